@@ -1,0 +1,79 @@
+//! Bytes in shared memory.
+
+use alloc::vec::Vec;
+use core::fmt;
+
+use fastsgx_queue::Payload;
+
+use crate::{Error, Result};
+
+/// The bytes of a message, behind a handle. Get one from a [`Message`](crate::Message), or from
+/// [`Worker::buffer`](crate::Worker::buffer) to fill. Sending it copies nothing, and dropping it
+/// frees it.
+///
+/// The bytes lie where the host can read and change them at any time, so there is no slice of them:
+/// every read copies. **Read a value once, then check it, then use it.** A second read may differ.
+#[derive(Default)]
+pub struct Buffer(pub(crate) Payload);
+
+impl Buffer {
+    /// How many bytes it holds. In a received message, this is the sender's choice.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether it holds no bytes.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// How many bytes it can hold.
+    pub fn capacity(&self) -> usize {
+        self.0.capacity()
+    }
+
+    /// Fills `out` with the bytes from `offset` on, or fails if there are too few.
+    #[inline]
+    pub fn read_at(&self, offset: usize, out: &mut [u8]) -> Result<()> {
+        self.0.read_at(offset, out).map_err(|_| Error::OutOfRange)
+    }
+
+    /// Copies all the bytes into a new vector, or fails if the heap has no room for it.
+    pub fn to_vec(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.copy_into(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Makes `out` a copy of all the bytes. Allocates only if `out` has too little capacity.
+    pub fn copy_into(&self, out: &mut Vec<u8>) -> Result<()> {
+        let more = self.len().saturating_sub(out.len());
+        out.try_reserve_exact(more).map_err(|_| Error::OutOfMemory)?;
+        out.resize(self.len(), 0);
+        self.read_at(0, out)
+    }
+
+    /// Adds `bytes` at the end, or fails if that would pass the capacity.
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.write_at(self.len(), bytes)
+    }
+
+    /// Writes `bytes` from `offset` on, growing the buffer if they pass its end. Fails if `offset`
+    /// is past the end, or the bytes would pass the capacity.
+    pub fn write_at(&mut self, offset: usize, bytes: &[u8]) -> Result<()> {
+        self.0.write_at(offset, bytes).map_err(|_| Error::OutOfRange)
+    }
+
+    /// Shortens the buffer to at most `len` bytes, keeping its capacity.
+    pub fn truncate(&mut self, len: usize) {
+        self.0.truncate(len);
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Buffer").field("len", &self.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,178 @@
+//! What can go wrong with a message.
+
+use core::fmt;
+
+use fastsgx_queue::SET_ASIDE_LIMIT;
+
+use crate::{Address, EnclaveId};
+
+/// The result of an operation on messages.
+pub type Result<T, E = Error> = core::result::Result<T, E>;
+
+/// Why an operation on messages failed. **Whenever a send fails, its message was not sent.**
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Error {
+    /// A `try_` receive found no matching message.
+    Empty,
+    /// A `try_` send found the channel to this address full.
+    Full(Address),
+    /// A timed send or receive ran out of time.
+    TimedOut,
+    /// This worker was told to stop, or its enclave or its runtime has ended.
+    Stopped,
+    /// No enclave with this number was ever loaded.
+    UnknownEnclave(EnclaveId),
+    /// The destination has ended, so the message was not sent.
+    Closed {
+        /// The destination.
+        to: Address,
+        /// Why it ended.
+        cause: Cause,
+    },
+    /// The sender that a filter names has ended, and none of its messages is left. It may have
+    /// acted on what was sent to it.
+    Disconnected {
+        /// The sender.
+        from: Address,
+        /// Why it ended.
+        cause: Cause,
+    },
+    /// The message has more bytes than the runtime allows.
+    TooLarge {
+        /// The bytes in the message.
+        len: usize,
+        /// The most that are allowed.
+        limit: usize,
+    },
+    /// Messages and buffers already take up all the shared memory that the runtime allows.
+    RegionExhausted,
+    /// A filter rejected the next message, and 1,024 are already set aside. Nothing is lost.
+    SetAsideFull,
+    /// A read or a write does not fit its [`Buffer`](crate::Buffer).
+    OutOfRange,
+    /// The heap has no room for a copy of the bytes.
+    OutOfMemory,
+    /// The buffer came from another runtime.
+    ForeignBuffer,
+    /// The shared memory holds something that only a faulty or hostile host would write.
+    Corrupt,
+}
+
+/// Why a worker or an enclave ended. The host says so, and may lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The worker returned or was dropped. Its enclave goes on.
+    WorkerEnded,
+    /// The enclave was unloaded, or its runtime shut down.
+    Unloaded,
+    /// One of the enclave's workers panicked.
+    Panicked,
+    /// The enclave's memory was lost, as it is after a suspend or a `fork`.
+    Lost,
+}
+
+impl Cause {
+    /// The word that the region holds for this cause.
+    pub(crate) fn code(self) -> u64 {
+        match self {
+            Self::Unloaded => 0,
+            Self::Panicked => 1,
+            Self::Lost => 2,
+            Self::WorkerEnded => 3,
+        }
+    }
+
+    pub(crate) fn from_code(code: u64) -> Self {
+        let known = [Self::Panicked, Self::Lost, Self::WorkerEnded];
+        known.into_iter().find(|cause| cause.code() == code).unwrap_or(Self::Unloaded)
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::WorkerEnded => "has stopped; use its enclave's id to reach any of its workers",
+            Self::Unloaded => {
+                "has stopped, because it was unloaded; load it again and use the new id"
+            }
+            Self::Panicked => "has stopped, because it panicked; load it again and use the new id",
+            Self::Lost => "was lost to a suspend or a fork; load it again and use the new id",
+        })
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Empty => f.write_str("no matching message is waiting"),
+            Self::Full(to) => write!(
+                f,
+                "not sent: the channel to {to} is full; try again, or raise `channel_capacity`"
+            ),
+            Self::TimedOut => f.write_str("the wait timed out"),
+            Self::Stopped => f.write_str("this worker has been told to stop"),
+            Self::UnknownEnclave(id) => {
+                write!(f, "{id} was never loaded; use the id of a handle from `Runtime::load`")
+            }
+            Self::Closed { to, cause } => write!(f, "not sent: {to} {cause}"),
+            Self::Disconnected { from, cause } => {
+                write!(f, "no reply will come, though the request may have run: {from} {cause}")
+            }
+            Self::TooLarge { len, limit } => write!(
+                f,
+                "not sent: {len} bytes is past the limit of {limit}; send them in pieces, or raise \
+                 `max_message_bytes`"
+            ),
+            Self::RegionExhausted => f.write_str(
+                "the shared region has no memory left; receive or drop some messages and buffers, \
+                 or raise `region_bytes`",
+            ),
+            Self::SetAsideFull => write!(
+                f,
+                "{SET_ASIDE_LIMIT} rejected messages are already set aside; receive them with a \
+                 wider filter, or wait for replies with `Filter::direct`"
+            ),
+            Self::OutOfRange => {
+                f.write_str("the range does not fit the buffer; check its `len` and `capacity`")
+            }
+            Self::OutOfMemory => f.write_str(
+                "the heap has no room for these bytes; read them in pieces, or enlarge the heap",
+            ),
+            Self::ForeignBuffer => {
+                f.write_str("not sent: the buffer belongs to another runtime; send a copy of it")
+            }
+            Self::Corrupt => f.write_str(
+                "the shared region has been overwritten; shut this runtime down and start another",
+            ),
+        }
+    }
+}
+
+/// A batch that was sent only in part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BatchError {
+    /// How many messages, from the front, were sent. The rest are untouched.
+    pub sent: usize,
+    /// Why the next was not.
+    pub error: Error,
+}
+
+impl fmt::Display for BatchError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "after {} messages of the batch: {}", self.sent, self.error)
+    }
+}
+
+impl From<BatchError> for Error {
+    fn from(batch: BatchError) -> Self {
+        batch.error
+    }
+}
+
+#[cfg(feature = "std")]
+impl std::error::Error for Error {}
+#[cfg(feature = "std")]
+impl std::error::Error for BatchError {}

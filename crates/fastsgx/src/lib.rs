@@ -1,0 +1,47 @@
+//! Fast, safe messaging with Intel SGX enclaves.
+//!
+//! Threads stay inside their enclave and exchange messages through lock-free queues in shared
+//! memory, so a message costs a cache miss and not a transition. This is the crate that trusted
+//! code and the host both import; the host loads enclaves with `fastsgx-host`.
+//!
+//! ```
+//! use fastsgx::{Filter, Worker};
+//!
+//! fn echo(worker: &mut Worker) -> fastsgx::Result<()> {
+//!     loop {
+//!         let message = worker.recv(Filter::ANY)?;
+//!         worker.send(message.from, message.id, message.word).ok();
+//!     }
+//! }
+//!
+//! fastsgx::enclave! { start: echo }
+//! ```
+//!
+//! **Messages are not secret.** The host can read, alter, repeat and forge any of them, sender
+//! included. What it cannot do is make trusted code misbehave in memory, panic or ignore a stop.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
+
+mod address;
+#[doc(hidden)]
+pub mod backend;
+mod body;
+mod buffer;
+mod error;
+mod filter;
+mod image;
+mod locals;
+mod worker;
+
+pub use address::{Address, EnclaveId};
+pub use body::Body;
+pub use buffer::Buffer;
+pub use error::{BatchError, Cause, Error, Result};
+pub use filter::Filter;
+pub use image::Image;
+pub use worker::{Message, Worker};

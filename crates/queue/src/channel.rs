@@ -1,0 +1,288 @@
+//! A channel: a linked list of segments, each an array of slots that is used once.
+//!
+//! To send (`sender.rs`):
+//! 1. Claim slots in the tail segment by adding to its `claimed` count.
+//! 2. Write each slot, and publish it by changing its first word from vacant. If a receiver has
+//!    skipped it first, give up the rest of the claim too, so that a batch keeps its order, and
+//!    claim again.
+//! 3. If the claim lies past the segment's end, link a new segment that already holds the message,
+//!    unless the channel is full. Anyone may then move the tail.
+//!
+//! To receive (`receiver.rs`):
+//! 1. Read the head segment's `taken` count, and the slot that it names.
+//! 2. If the slot is published, copy it, and take it by raising `taken` with compare-and-swap.
+//! 3. If it is vacant while a later one is published, its sender has stalled: mark it skipped.
+//! 4. Past the segment's end, move the tail and then the head to the next one, and retire it.
+//!
+//! A message is taken once, because `taken` passes each slot once. A thread's messages keep their
+//! order, because each is published before the next is, in a later slot. Nobody waits for anybody:
+//! every failed step means that another thread's message was published or taken.
+//!
+//! Every slot has a position, which counts from the channel's start modulo 2³². Positions start
+//! just below the wrap, so that every run crosses it.
+
+use crate::entry::{Entry, SKIPPED, VACANT};
+use crate::layout::{
+    Block, Class, APART, CHANNELS, CHANNEL_TABLE, CHANNEL_WORDS, LINE, SEGMENT_HEADER, SIDES,
+};
+use crate::region::Offset;
+use crate::{Fault, Seat, Shared, RETRIES};
+
+const INDEX_BITS: u32 = 20;
+const FIRST_POSITION: u32 = u32::MAX - 100;
+/// The `next` of a closed channel's last segment.
+pub(crate) const NO_NEXT: u64 = u64::MAX;
+
+// The words of a channel. All but the last change rarely.
+/// The generation, over a phase.
+const STATE: usize = 0;
+pub(crate) const HEAD: usize = 1;
+pub(crate) const TAIL: usize = 2;
+/// The event of a message arriving.
+pub(crate) const ARRIVAL: usize = 3;
+/// The event of the head moving on.
+pub(crate) const ROOM: usize = 4;
+/// The event of the receivers ending.
+pub(crate) const END: usize = 5;
+/// The seat that last went to sleep for `ARRIVAL`. Its cache is the warmest.
+pub(crate) const LAST_SLEEPER: usize = 6;
+/// Why the channel was sealed.
+const REASON: usize = 7;
+/// The position that some receiver is spinning on, with bit 32 set; or zero.
+pub(crate) const WATCHED: usize = 8;
+
+const OPEN: u64 = 1;
+const SEALED: u64 = 2;
+const ENDED: u64 = 3;
+
+/// The name of a channel: a place in the table, and a generation that is never used there again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ChannelId(u64);
+
+impl ChannelId {
+    /// The highest generation.
+    pub const LAST_GENERATION: u64 = u64::MAX >> INDEX_BITS;
+
+    /// The channel that all threads of side `side` receive from.
+    #[inline]
+    pub const fn of_side(side: u32) -> Self {
+        Self((side as u64) << INDEX_BITS | (side as usize % SIDES) as u64)
+    }
+
+    /// The inbox of one occupant of `seat`.
+    pub fn of_seat(seat: Seat, generation: u64) -> Self {
+        Self(generation << INDEX_BITS | (SIDES + seat.number()) as u64)
+    }
+
+    /// Any word is safe to use as a channel.
+    #[inline(always)]
+    pub const fn from_raw(raw: u64) -> Self {
+        Self(raw)
+    }
+
+    /// This name as a word.
+    #[inline(always)]
+    pub const fn raw(self) -> u64 {
+        self.0
+    }
+
+    #[inline(always)]
+    fn index(self) -> usize {
+        (self.0 & ((1 << INDEX_BITS) - 1)) as usize
+    }
+
+    /// The seat whose inbox this is.
+    pub fn seat(self) -> Seat {
+        Seat::new(self.index().wrapping_sub(SIDES))
+    }
+
+    #[inline(always)]
+    pub(crate) fn exists(self) -> bool {
+        self.index() < CHANNELS
+    }
+
+    #[inline(always)]
+    pub(crate) fn word(self, word: usize) -> Offset {
+        CHANNEL_TABLE + self.index() * CHANNEL_WORDS + word
+    }
+
+    #[inline(always)]
+    fn state(self, phase: u64) -> u64 {
+        self.0 >> INDEX_BITS << 2 | phase
+    }
+}
+
+/// A segment whose name has been checked.
+#[derive(Clone, Copy)]
+pub(crate) struct Segment {
+    pub(crate) block: Block,
+    start: Offset,
+    pub(crate) slots: u32,
+    /// The position of the first slot.
+    pub(crate) position: u32,
+}
+
+impl Segment {
+    /// The word that names this segment in a head, a tail or a `next`.
+    pub(crate) fn link(&self) -> u64 {
+        u64::from(self.position) << 32 | self.block.raw()
+    }
+
+    #[inline(always)]
+    pub(crate) fn claimed(&self) -> Offset {
+        self.start
+    }
+
+    #[inline(always)]
+    pub(crate) fn next(&self) -> Offset {
+        self.start + APART
+    }
+
+    #[inline(always)]
+    pub(crate) fn taken(&self) -> Offset {
+        self.start + 2 * APART
+    }
+
+    #[inline(always)]
+    pub(crate) fn slot(&self, index: u32) -> Offset {
+        self.start + SEGMENT_HEADER + index as usize * LINE
+    }
+
+    /// The position of slot number `index`, or of the segment's end if that comes first.
+    #[inline(always)]
+    pub(crate) fn position_of(&self, index: u64) -> u32 {
+        self.position.wrapping_add(index.min(self.slots.into()) as u32)
+    }
+
+    pub(crate) fn end(&self) -> u32 {
+        self.position.wrapping_add(self.slots)
+    }
+}
+
+impl Shared {
+    /// Checks a link that was read from the region.
+    #[inline]
+    pub(crate) fn segment(&self, link: u64) -> Result<Segment, Fault> {
+        let block = self.layout.segment_block(link as u32).ok_or(Fault::Corrupt)?;
+        let (start, slots) = (self.layout.start(block), self.layout.class_of(block).slots());
+        Ok(Segment { block, start, slots, position: (link >> 32) as u32 })
+    }
+
+    /// An empty segment that no other thread knows.
+    pub(crate) fn new_segment(&self, class: &Class, position: u32) -> Result<Segment, Fault> {
+        let block = self.pool(class).take_one()?;
+        let segment =
+            Segment { block, start: self.layout.start(block), slots: class.slots(), position };
+        for word in [segment.claimed(), segment.next(), segment.taken()] {
+            self.at(word).store(0);
+        }
+        (0..segment.slots).for_each(|index| self.at(segment.slot(index)).store(VACANT));
+        Ok(segment)
+    }
+
+    /// Opens `channel`, whose place in the table must be new or closed.
+    pub fn open(&self, channel: ChannelId) -> Result<(), Fault> {
+        let link = self.new_segment(self.layout.class(0), FIRST_POSITION)?.link();
+        for (word, value) in [(HEAD, link), (TAIL, link), (REASON, 0), (WATCHED, 0)] {
+            self.at(channel.word(word)).store(value);
+        }
+        self.at(channel.word(STATE)).swap(channel.state(OPEN));
+        Ok(())
+    }
+
+    /// Whether `channel` takes messages.
+    #[inline(always)]
+    pub fn is_open(&self, channel: ChannelId) -> bool {
+        self.at(channel.word(STATE)).load() == channel.state(OPEN)
+    }
+
+    /// Whether the receivers of `channel` have sent their last, or never existed.
+    pub fn has_ended(&self, channel: ChannelId) -> bool {
+        let state = self.at(channel.word(STATE)).load();
+        !channel.exists() || (state != channel.state(OPEN) && state != channel.state(SEALED))
+    }
+
+    /// Whether `channel` has ever been opened. For a generation that was passed over, says yes.
+    pub fn was_opened(&self, channel: ChannelId) -> bool {
+        channel.exists() && self.at(channel.word(STATE)).load() >= channel.state(OPEN)
+    }
+
+    /// The reason that `channel` was sealed with, until its place is used again; otherwise zero.
+    pub fn reason(&self, channel: ChannelId) -> u64 {
+        let reason = self.at(channel.word(REASON)).load();
+        let current = self.at(channel.word(STATE)).load() | ENDED == channel.state(ENDED);
+        reason * u64::from(current)
+    }
+
+    /// Refuses further sends, and fails those that wait for room. Receivers can go on.
+    pub fn seal(&self, channel: ChannelId, reason: u64) {
+        self.at(channel.word(REASON)).store(reason);
+        self.at(channel.word(STATE)).cas(channel.state(OPEN), channel.state(SEALED));
+        self.wake_all(channel.word(ROOM));
+    }
+
+    /// Refuses further sends, and fails those who wait for a message from this channel's receivers.
+    pub fn end(&self, channel: ChannelId) {
+        self.at(channel.word(STATE)).swap(channel.state(ENDED));
+        self.wake_all(channel.word(ROOM));
+        self.wake_all(channel.word(END));
+    }
+
+    /// Ends `channel` and frees all that it holds. It must have no receiver left, so its segments
+    /// need no hazard pointer; it may still have senders.
+    pub fn close(&self, channel: ChannelId) {
+        self.end(channel);
+        self.at(channel.word(TAIL)).swap(0);
+        let mut link = self.at(channel.word(HEAD)).swap(0);
+        let mut position = (link >> 32) as u32;
+        // Positions must follow on, which a cycle cannot manage within this many steps.
+        for _ in 0..crate::Limits::MAX_CAPACITY {
+            let Ok(segment) = self.segment(link) else { return };
+            if segment.position != position {
+                return;
+            }
+            self.discard_segment(&segment);
+            self.at(segment.next()).cas(0, NO_NEXT);
+            (link, position) = (self.at(segment.next()).load(), segment.end());
+            if self.retire(segment.block) {
+                self.reclaim(self.layout.class_of(segment.block));
+            }
+        }
+    }
+
+    fn discard_segment(&self, segment: &Segment) {
+        let slots = u64::from(segment.slots);
+        let claimed = self.at(segment.claimed()).add(slots).min(slots);
+        let mut entry = Entry::default();
+        // The low half only: a receiver that was lost may have left a mark above it.
+        for index in self.at(segment.taken()).load() as u32..claimed as u32 {
+            let slot = segment.slot(index);
+            if !self.at(slot).cas(VACANT, SKIPPED) {
+                entry.read(self, slot, self.at(slot).load());
+                self.discard(&entry);
+            }
+        }
+    }
+
+    /// About how many messages wait in `channel`: exact while nothing moves and none was skipped.
+    pub fn depth(&self, channel: ChannelId) -> usize {
+        let position = |word: usize, count: fn(&Segment) -> Offset| {
+            for _ in 0..RETRIES {
+                let link = self.at(channel.word(word)).load();
+                let segment = self.segment(link).ok()?;
+                let count = self.at(count(&segment)).load() as u32;
+                // With no hazard pointer, the count is this segment's only if it is still linked.
+                if self.at(channel.word(word)).load() == link {
+                    return Some(segment.position_of(count.into()));
+                }
+            }
+            None
+        };
+        match (position(TAIL, Segment::claimed), position(HEAD, Segment::taken)) {
+            (Some(tail), Some(head)) if !self.has_ended(channel) => {
+                (tail.wrapping_sub(head) as i32).max(0) as usize
+            }
+            _ => 0,
+        }
+    }
+}

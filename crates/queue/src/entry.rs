@@ -1,0 +1,138 @@
+//! A message as it lies in a slot: one cache line.
+//!
+//! | Word | Holds |
+//! |---|---|
+//! | 0 | the slot's state (bit 0), the payload's form (bits 8 to 15), the sender's side (32 up) |
+//! | 1, 2, 3 | the sender's inbox, the message's id, its word |
+//! | 4 to 7 | up to 32 bytes padded with zeros, or a block and a length |
+
+use crate::layout::{Block, LINE};
+use crate::region::Offset;
+use crate::{ChannelId, Fault, Shared};
+
+/// Word 0 of a slot that has not been published.
+pub(crate) const VACANT: u64 = 0;
+/// Word 0 of a slot that will never be published.
+pub(crate) const SKIPPED: u64 = 2;
+const PUBLISHED: u64 = 1;
+
+/// The most bytes that travel in the slot itself.
+pub(crate) const INLINE_BYTES: usize = 32;
+/// The form of a payload in a block. Any other form is the length of one in the slot.
+const IN_BLOCK: u8 = 0xff;
+
+/// Who sent a message, and the two words that every message has. The host can forge all of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// The sender's side.
+    pub side: u32,
+    /// The sender's inbox.
+    pub from: ChannelId,
+    /// What the message is about.
+    pub id: u64,
+    /// What it carries besides its payload.
+    pub word: u64,
+}
+
+/// Where an entry's payload is, once checked.
+pub(crate) enum Carried {
+    Inline(u8, [u8; INLINE_BYTES]),
+    Block(Block, usize),
+}
+
+/// A private copy of a slot. One that was read from the region is unchecked.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Entry(pub(crate) [u64; LINE]);
+
+impl Entry {
+    #[inline(always)]
+    pub(crate) fn new(header: Header) -> Self {
+        let first = u64::from(header.side) << 32 | PUBLISHED;
+        Self([first, header.from.raw(), header.id, header.word, 0, 0, 0, 0])
+    }
+
+    /// Adds `bytes`, of which there are at most [`INLINE_BYTES`].
+    #[inline]
+    pub(crate) fn set_inline(&mut self, bytes: &[u8]) {
+        let mut padded = [[0; 8]; INLINE_BYTES / 8];
+        padded.iter_mut().zip(bytes.chunks(8)).for_each(|(to, from)| {
+            to[..from.len()].copy_from_slice(from);
+        });
+        self.0[0] |= (bytes.len() as u64) << 8;
+        self.0[4..].copy_from_slice(&padded.map(u64::from_le_bytes));
+    }
+
+    #[inline]
+    pub(crate) fn set_block(&mut self, block: Block, len: usize) {
+        self.0[0] |= u64::from(IN_BLOCK) << 8;
+        self.0[4] = block.raw();
+        self.0[5] = len as u64;
+    }
+
+    #[inline(always)]
+    fn form(&self) -> u8 {
+        (self.0[0] >> 8) as u8
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_payload(&self) -> bool {
+        self.form() != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn header(&self) -> Header {
+        let [first, from, id, word, ..] = self.0;
+        Header { side: (first >> 32) as u32, from: ChannelId::from_raw(from), id, word }
+    }
+
+    #[inline]
+    pub(crate) fn carried(&self, shared: &Shared) -> Result<Carried, Fault> {
+        if usize::from(self.form()) <= INLINE_BYTES {
+            let mut bytes = [0; INLINE_BYTES];
+            for (to, word) in bytes.chunks_exact_mut(8).zip(&self.0[4..]) {
+                to.copy_from_slice(&word.to_le_bytes());
+            }
+            return Ok(Carried::Inline(self.form(), bytes));
+        }
+        let block = self.block(shared).ok_or(Fault::Corrupt)?;
+        let fits = shared.layout.class_of(block).bytes().min(shared.layout.limits().payload);
+        match self.0[5] {
+            len if len <= fits as u64 => Ok(Carried::Block(block, len as usize)),
+            _ => Err(Fault::Corrupt),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn block(&self, shared: &Shared) -> Option<Block> {
+        (self.form() == IN_BLOCK).then(|| shared.layout.payload_block(self.0[4] as u32))?
+    }
+
+    /// Copies in the slot at `slot`, whose word 0 was read as `first`.
+    #[inline(always)]
+    pub(crate) fn read(&mut self, shared: &Shared, slot: Offset, first: u64) {
+        self.0[0] = first;
+        (1..4).for_each(|i| self.0[i] = shared.at(slot + i).load());
+        if self.has_payload() {
+            (4..LINE).for_each(|i| self.0[i] = shared.at(slot + i).load());
+        }
+    }
+
+    /// Writes all but word 0, which publishes the slot.
+    #[inline(always)]
+    pub(crate) fn write_body(&self, shared: &Shared, slot: Offset) {
+        (1..4).for_each(|i| shared.at(slot + i).store(self.0[i]));
+        if self.has_payload() {
+            (4..LINE).for_each(|i| shared.at(slot + i).store(self.0[i]));
+        }
+    }
+}
+
+impl Shared {
+    /// Frees the payload of a message that nobody will receive.
+    pub(crate) fn discard(&self, entry: &Entry) {
+        if let Some(block) = entry.block(self) {
+            self.note_released(block);
+            self.free(block);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! A thread's access to every channel: what a worker is, underneath.
+
+mod receive;
+mod send;
+
+use alloc::collections::VecDeque;
+use alloc::sync::Arc;
+
+pub use send::Outgoing;
+
+use crate::entry::Entry;
+use crate::pace::Spin;
+use crate::receiver::Receiver;
+use crate::seat::SENDERS;
+use crate::sender::Sender;
+use crate::stock::Stock;
+use crate::{ChannelId, Fault, Payload, Seat, Shared, Side};
+
+/// One thread's means to send to any channel, and to receive from its inbox and its side's channel.
+pub struct Port {
+    shared: Arc<Shared>,
+    state: State,
+}
+
+/// Apart from the [`Shared`], so that a method can hold that as a plain reference throughout.
+struct State {
+    side: Arc<Side>,
+    seat: Seat,
+    stock: Arc<Stock>,
+    /// Once a stop has been seen, the host cannot take it back.
+    stopped: bool,
+
+    senders: [Sender; SENDERS],
+    /// The sender used last, and the one to give up next.
+    last_sender: usize,
+    spare_sender: usize,
+    room_spin: Spin,
+    sent: u64,
+
+    inbox: Receiver,
+    /// Messages from the inbox that a filter rejected, oldest first.
+    inbox_aside: VecDeque<Entry>,
+    common: Receiver,
+    /// Whether the last message came from the side's channel.
+    serving: bool,
+    message_spin: Spin,
+    received: u64,
+
+    /// Sends since the last receive, and receives since the last send. A run of either is a stream.
+    send_run: u32,
+    receive_run: u32,
+}
+
+impl Port {
+    /// Takes the seat that `inbox` belongs to. The host has prepared it and opened the inbox, and
+    /// vacates and closes them after the port is dropped.
+    pub fn new(side: Arc<Side>, inbox: ChannelId) -> Result<Self, Fault> {
+        let (shared, seat) = (Arc::clone(&side.shared), inbox.seat());
+        let state = State {
+            seat,
+            stock: Arc::new(Stock::new(Arc::clone(&shared))),
+            stopped: false,
+            senders: core::array::from_fn(|i| Sender::new(seat.word(i), inbox)),
+            last_sender: 0,
+            spare_sender: 0,
+            room_spin: Spin::new(),
+            sent: 0,
+            inbox: Receiver::new(&shared, seat.word(SENDERS), inbox)?,
+            inbox_aside: VecDeque::new(),
+            common: Receiver::new(&shared, seat.word(SENDERS + 1), side.channel())?,
+            serving: false,
+            message_spin: Spin::new(),
+            received: 0,
+            send_run: 0,
+            receive_run: 0,
+            side,
+        };
+        Ok(Self { shared, state })
+    }
+
+    /// The side that this thread belongs to.
+    pub fn side(&self) -> &Side {
+        &self.state.side
+    }
+
+    /// The channel that reaches this thread alone.
+    pub fn inbox(&self) -> ChannelId {
+        self.state.inbox.channel
+    }
+
+    /// Whether this thread or its side has been told to stop.
+    pub fn is_stopped(&mut self) -> bool {
+        self.state.check_stop(&self.shared).is_err()
+    }
+
+    /// An empty payload with room for at least `capacity` bytes.
+    pub fn payload(&self, capacity: usize) -> Result<Payload, Fault> {
+        Payload::with_capacity(&self.state.stock, capacity)
+    }
+}
+
+impl State {
+    #[inline(always)]
+    fn check_stop(&mut self, shared: &Shared) -> Result<(), Fault> {
+        if self.stopped || shared.is_told_to_stop(self.seat) || self.side.is_stopped() {
+            self.stopped = true;
+            return Err(Fault::Stopped);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Port {
+    fn drop(&mut self) {
+        self.state.inbox_aside.iter().for_each(|entry| self.shared.discard(entry));
+    }
+}

@@ -1,0 +1,362 @@
+//! Receiving: choosing among the two channels and what was set aside, and waiting for more.
+//!
+//! A sender wakes one sleeper for each message, or none if a spinning receiver has said that it is
+//! watching that very position. Either thread then answers for the message. If it leaves its wait
+//! while messages remain, it wakes another.
+
+use core::hint::spin_loop;
+
+use super::{Port, State};
+use crate::aside::SET_ASIDE_LIMIT;
+use crate::channel::{ARRIVAL, END, LAST_SLEEPER, WATCHED};
+use crate::entry::Entry;
+use crate::layout::scaled;
+use crate::pace::Timer;
+use crate::receiver::Look;
+use crate::seat::{ANSWERED, RECEIVED, ROLL_CALL};
+use crate::sender::wake_receiver;
+use crate::{Fault, Header, Payload, Select, Shared, Wait, RETRIES};
+
+/// Receives in a row that make a stream.
+const STREAM: u32 = 8;
+/// Pauses that a receiver makes when it catches up with a stream. Polling the slot that the sender
+/// is writing would cost both of them a cache miss for each message.
+const STREAM_PAUSES: u32 = scaled(32, 0) as u32;
+/// Every this many messages, the side's channel is served before the inbox.
+const FAIRNESS: u64 = 16;
+
+impl Port {
+    /// Receives the oldest message that `select` accepts.
+    #[inline(always)]
+    pub fn recv(&mut self, select: &Select, wait: Wait) -> Result<(Header, Payload), Fault> {
+        let (shared, state) = (&*self.shared, &mut self.state);
+        let mut entry = Entry::default();
+        state.check_stop(shared)?;
+        if !state.find(shared, select, Look::Glance, &mut entry)? {
+            state.await_message(shared, select, wait, &mut entry)?;
+        }
+        state.deliver(shared, &entry)
+    }
+
+    /// Hands `each` up to `limit` messages that are ready now, and returns how many. It stops
+    /// short at anything out of the ordinary, and leaves that for `recv` to deal with.
+    #[inline]
+    pub fn recv_ready(
+        &mut self,
+        select: &Select,
+        limit: usize,
+        mut each: impl FnMut(Header, Payload),
+    ) -> usize {
+        let (shared, state) = (&*self.shared, &mut self.state);
+        let mut entry = Entry::default();
+        for count in 0..limit {
+            let Ok(true) = state.find(shared, select, Look::Glance, &mut entry) else {
+                return count;
+            };
+            let Ok((header, payload)) = state.deliver(shared, &entry) else { return count };
+            each(header, payload);
+        }
+        limit
+    }
+}
+
+impl State {
+    #[inline(always)]
+    fn deliver(&mut self, shared: &Shared, entry: &Entry) -> Result<(Header, Payload), Fault> {
+        self.received = self.received.wrapping_add(1);
+        shared.at(self.seat.word(RECEIVED)).store(self.received);
+        (self.send_run, self.receive_run) = (0, self.receive_run.saturating_add(1));
+        let payload = match entry.has_payload() {
+            true => Payload::received(&self.stock, entry)?,
+            false => Payload::default(),
+        };
+        Ok((entry.header(), payload))
+    }
+
+    /// Takes a message from either channel, if there is one.
+    #[inline(always)]
+    fn find(
+        &mut self,
+        shared: &Shared,
+        select: &Select,
+        look: Look,
+        entry: &mut Entry,
+    ) -> Result<bool, Fault> {
+        let mut blocked = false;
+        let common_first = self.received % FAIRNESS == FAIRNESS - 1;
+        for common in [common_first, !common_first] {
+            let found = match common {
+                true if select.inbox_only => continue,
+                true => self.find_in_common(shared, select, look, entry),
+                false => self.find_in_inbox(shared, select, look, entry),
+            };
+            match found {
+                Ok(false) => {}
+                Err(Fault::AsideFull) => blocked = true,
+                found => {
+                    self.serving = common;
+                    return found;
+                }
+            }
+        }
+        match blocked {
+            true => Err(Fault::AsideFull),
+            false => Ok(false),
+        }
+    }
+
+    #[inline(always)]
+    fn find_in_inbox(
+        &mut self,
+        shared: &Shared,
+        select: &Select,
+        look: Look,
+        entry: &mut Entry,
+    ) -> Result<bool, Fault> {
+        if !self.inbox_aside.is_empty() {
+            if let Some(found) = self.take_from_inbox_aside(select) {
+                *entry = found;
+                return Ok(true);
+            }
+        }
+        // Each round adds to the store, which is capped.
+        while self.inbox.peek(shared, &self.side.aside, look, entry)? {
+            if select.accepts(&entry.header()) {
+                self.inbox.take_alone(shared);
+                return Ok(true);
+            }
+            self.set_aside_from_inbox(shared, *entry)?;
+        }
+        Ok(false)
+    }
+
+    #[cold]
+    fn take_from_inbox_aside(&mut self, select: &Select) -> Option<Entry> {
+        let place = self.inbox_aside.iter().position(|entry| select.accepts(&entry.header()))?;
+        self.inbox_aside.remove(place)
+    }
+
+    #[cold]
+    fn set_aside_from_inbox(&mut self, shared: &Shared, entry: Entry) -> Result<(), Fault> {
+        if self.inbox_aside.len() == SET_ASIDE_LIMIT || self.inbox_aside.try_reserve(1).is_err() {
+            return Err(Fault::AsideFull);
+        }
+        self.inbox.take_alone(shared);
+        if let Some(block) = entry.block(shared) {
+            shared.note_held(block);
+        }
+        self.inbox_aside.push_back(entry);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn find_in_common(
+        &mut self,
+        shared: &Shared,
+        select: &Select,
+        look: Look,
+        entry: &mut Entry,
+    ) -> Result<bool, Fault> {
+        let ready = self.common.peek(shared, &self.side.aside, look, entry)?;
+        if self.side.aside.is_empty() {
+            if !ready {
+                return Ok(false);
+            }
+            if select.accepts(&entry.header()) && self.common.take(shared) {
+                return Ok(true);
+            }
+        }
+        let found = self.sort_through_common(shared, select, look)?;
+        *entry = found.unwrap_or_default();
+        Ok(found.is_some())
+    }
+
+    /// Takes a message from the side's channel or from what was set aside, in the order of
+    /// `aside.rs`, and sets aside those that are in the way.
+    #[inline(never)]
+    fn sort_through_common(
+        &mut self,
+        shared: &Shared,
+        select: &Select,
+        look: Look,
+    ) -> Result<Option<Entry>, Fault> {
+        let aside = &self.side.aside;
+        let mut entry = Entry::default();
+        let (mut rejected, mut checked_at) = (0, None);
+        for _ in 0..RETRIES {
+            let ready = self.common.peek(shared, aside, look, &mut entry)?;
+            // If only this thread has moved the head, the store has gained nothing that it wants.
+            if !aside.is_empty() && checked_at != Some(self.common.position()) {
+                if let Some(older) = aside.take(select) {
+                    return Ok(Some(older));
+                }
+            }
+            if !ready {
+                return Ok(None);
+            }
+            if select.accepts(&entry.header()) {
+                if self.common.take(shared) {
+                    return Ok(Some(entry));
+                }
+                continue;
+            }
+            if self.common.set_aside(shared, aside, &entry)? {
+                checked_at = Some(self.common.position().wrapping_add(1));
+                shared
+                    .wake_interested(self.common.channel.word(ARRIVAL), entry.header().interest());
+            }
+            // Other threads can keep this one sorting for ever. It must get back to its inbox, its
+            // deadline and its orders; `watch` is not zero, so it will not sleep.
+            rejected += 1;
+            if rejected > SET_ASIDE_LIMIT {
+                return Ok(None);
+            }
+        }
+        Err(Fault::Corrupt)
+    }
+
+    /// After finding nothing: whether the head of a channel that `select` covers has changed.
+    #[inline(always)]
+    fn has_news(&self, shared: &Shared, select: &Select) -> bool {
+        shared.at(self.inbox.watch).load() != 0
+            || (!select.inbox_only && shared.at(self.common.watch).load() != 0)
+    }
+
+    #[inline(never)]
+    fn await_message(
+        &mut self,
+        shared: &Shared,
+        select: &Select,
+        wait: Wait,
+        entry: &mut Entry,
+    ) -> Result<(), Fault> {
+        if wait == Wait::Never {
+            return self.search(shared, select, entry)?.then_some(()).ok_or(Fault::Empty);
+        }
+        let watched = self.start_watch(shared, select);
+        let found = self.spin(shared, select, entry);
+        let abandoned = watched.is_some() && !(found == Ok(true) && self.serving);
+        if abandoned {
+            shared.at(self.common.channel.word(WATCHED)).swap(0);
+        }
+        let result = match found {
+            Ok(true) if !abandoned => return Ok(()),
+            Ok(false) => self.sleep(shared, select, wait, entry),
+            found => found.map(drop),
+        };
+        self.pass_on(shared, select);
+        result
+    }
+
+    /// Spares senders a system call while this thread spins and others sleep.
+    #[inline(always)]
+    fn start_watch(&self, shared: &Shared, select: &Select) -> Option<()> {
+        let channel = self.common.channel;
+        let worthwhile = self.serving
+            && shared.has_sleepers(channel.word(ARRIVAL))
+            && *select == Select::ANY
+            && self.message_spin.polls() != 0;
+        worthwhile.then(|| {
+            shared.at(channel.word(WATCHED)).store(1 << 32 | u64::from(self.common.position()));
+        })
+    }
+
+    #[inline(always)]
+    fn spin(&mut self, shared: &Shared, select: &Select, entry: &mut Entry) -> Result<bool, Fault> {
+        let polls = self.message_spin.polls();
+        if self.receive_run >= STREAM {
+            (0..STREAM_PAUSES.min(polls)).for_each(|_| spin_loop());
+        }
+        for _ in 0..polls {
+            spin_loop();
+            if self.has_news(shared, select) {
+                match self.find(shared, select, Look::Glance, entry) {
+                    Ok(false) => self.check_stop(shared)?,
+                    found => {
+                        self.message_spin.paid();
+                        return found;
+                    }
+                }
+            }
+        }
+        self.message_spin.failed();
+        Ok(false)
+    }
+
+    #[cold]
+    fn sleep(
+        &mut self,
+        shared: &Shared,
+        select: &Select,
+        wait: Wait,
+        entry: &mut Entry,
+    ) -> Result<(), Fault> {
+        let mut timer = Timer::new(wait);
+        let channels =
+            [Some(self.inbox.channel), (!select.inbox_only).then_some(self.common.channel)];
+        let [inbox, common] = channels.map(|channel| Some(channel?.word(ARRIVAL)));
+        let peer = select.peer().filter(|peer| peer.exists()).map(|peer| peer.word(END));
+        loop {
+            for channel in channels.into_iter().flatten() {
+                shared.at(channel.word(LAST_SLEEPER)).store(self.seat.number() as u64);
+            }
+            // A watch that is long over would pass for a current one once positions have wrapped.
+            if common.is_some() && shared.at(self.common.channel.word(WATCHED)).load() != 0 {
+                shared.at(self.common.channel.word(WATCHED)).store(0);
+            }
+            let nap = shared.declare(self.seat, [inbox, common, peer], select.interest());
+            self.check_stop(shared)?;
+            if self.search(shared, select, entry)? {
+                return Ok(());
+            }
+            let timeout = timer.remaining(&*shared.os)?;
+            if !self.has_news(shared, select) {
+                nap.sleep(timeout);
+            }
+            drop(nap);
+            self.check_stop(shared)?;
+            if self.search(shared, select, entry)? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Looks thoroughly. If there is nothing, checks that this side and the awaited sender still
+    /// exist, and answers the host's roll call.
+    #[inline(never)]
+    fn search(
+        &mut self,
+        shared: &Shared,
+        select: &Select,
+        entry: &mut Entry,
+    ) -> Result<bool, Fault> {
+        // These are read first: whatever was sent before them is then found.
+        let side_ended = shared.has_ended(self.common.channel);
+        let roll_call = shared.at(self.seat.word(ROLL_CALL)).load();
+        let peer_ended = select.peer().is_some_and(|peer| shared.has_ended(peer));
+        if self.find(shared, select, Look::Search, entry)? {
+            return Ok(true);
+        }
+        if (peer_ended || side_ended) && !self.has_news(shared, select) {
+            return Err(if peer_ended { Fault::Closed } else { Fault::Stopped });
+        }
+        // A thread that has asked something and awaits the answer is not idle.
+        let asking = self.send_run != 0 && select.peer() == Some(self.sender().channel);
+        if roll_call != 0 && !asking {
+            shared.at(self.seat.word(ANSWERED)).store(roll_call);
+        }
+        Ok(false)
+    }
+
+    /// Wakes another sleeper if the side's channel still holds a message.
+    #[cold]
+    fn pass_on(&mut self, shared: &Shared, select: &Select) {
+        let channel = self.common.channel;
+        if !select.inbox_only && shared.has_sleepers(channel.word(ARRIVAL)) {
+            let aside = &self.side.aside;
+            if self.common.peek(shared, aside, Look::Search, &mut Entry::default()) == Ok(true) {
+                wake_receiver(shared, channel);
+            }
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Sending: staging payloads, and waiting for room.
+
+use core::hint::spin_loop;
+
+use super::{Port, State};
+use crate::channel::{HEAD, ROOM};
+use crate::entry::Entry;
+use crate::event::Interest;
+use crate::pace::Timer;
+use crate::seat::{SENDERS, SENT};
+use crate::sender::Sender;
+use crate::{ChannelId, Fault, Header, Shared, Source, Wait};
+
+/// The most messages that one claim covers.
+const BATCH: usize = 32;
+/// Sends in a row that make a stream.
+const STREAM: u32 = 4;
+
+/// A message to send.
+pub struct Outgoing<'a> {
+    /// What the message is about.
+    pub id: u64,
+    /// Its word.
+    pub word: u64,
+    /// Its bytes.
+    pub source: Source<'a>,
+}
+
+impl Port {
+    /// Sends one message. After an error it was not sent, and its source is as it was.
+    #[inline(always)]
+    pub fn send(&mut self, to: ChannelId, message: Outgoing<'_>, wait: Wait) -> Result<(), Fault> {
+        let (shared, state) = (&*self.shared, &mut self.state);
+        let entry = [state.stage(&message)?];
+        let result = state.push(shared, to, &entry, &mut Timer::new(wait));
+        message.source.settle(&state.stock, &entry[0], result.is_ok());
+        result.map(drop)
+    }
+
+    /// Sends `messages` in order. An error comes with the number that were sent.
+    #[inline]
+    pub fn send_batch<T>(
+        &mut self,
+        to: ChannelId,
+        messages: &mut [T],
+        view: impl Fn(&mut T) -> Outgoing<'_>,
+        wait: Wait,
+    ) -> Result<(), (usize, Fault)> {
+        let (shared, state) = (&*self.shared, &mut self.state);
+        let mut timer = Timer::new(wait);
+        let mut entries = [Entry::default(); BATCH];
+        let mut done = 0;
+        while done < messages.len() {
+            let (mut staged, mut sent, mut fault) = (0, 0, None);
+            for (entry, message) in entries.iter_mut().zip(&mut messages[done..]) {
+                match state.stage(&view(message)) {
+                    Ok(ready) => (*entry, staged) = (ready, staged + 1),
+                    Err(first) if staged == 0 => return Err((done, first)),
+                    // Those before it go first. That may free the memory that this one needs.
+                    Err(_) => break,
+                }
+            }
+            while sent < staged && fault.is_none() {
+                match state.push(shared, to, &entries[sent..staged], &mut timer) {
+                    Ok(pushed) => sent += pushed,
+                    Err(failed) => fault = Some(failed),
+                }
+            }
+            for (i, (entry, message)) in
+                entries[..staged].iter().zip(&mut messages[done..]).enumerate()
+            {
+                view(message).source.settle(&state.stock, entry, i < sent);
+            }
+            done += sent;
+            if let Some(fault) = fault {
+                return Err((done, fault));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    #[inline(always)]
+    fn stage(&self, message: &Outgoing<'_>) -> Result<Entry, Fault> {
+        let Outgoing { id, word, ref source } = *message;
+        let mut entry =
+            Entry::new(Header { side: self.side.id, from: self.inbox.channel, id, word });
+        source.stage(&self.stock, &mut entry)?;
+        Ok(entry)
+    }
+
+    #[inline(always)]
+    pub(super) fn sender(&mut self) -> &mut Sender {
+        &mut self.senders[self.last_sender % SENDERS]
+    }
+
+    fn turn_to(&mut self, to: ChannelId) {
+        match self.senders.iter().position(|sender| sender.channel == to) {
+            Some(known) => self.last_sender = known,
+            None => {
+                self.last_sender = self.spare_sender;
+                self.spare_sender = (self.spare_sender + 1) % SENDERS;
+                self.sender().turn_to(to);
+            }
+        }
+    }
+
+    /// Sends one or more of `entries`, from the front, and returns how many.
+    #[inline(always)]
+    fn push(
+        &mut self,
+        shared: &Shared,
+        to: ChannelId,
+        entries: &[Entry],
+        timer: &mut Timer,
+    ) -> Result<usize, Fault> {
+        if self.sender().channel != to {
+            self.turn_to(to);
+        }
+        // A worker that is told to stop may still send its last replies. A stopped side may not.
+        if self.side.is_stopped() {
+            return Err(Fault::Stopped);
+        }
+        let streaming = self.send_run >= STREAM || entries.len() > 1;
+        let pushed = match self.sender().push(shared, entries, streaming) {
+            Ok(pushed) => pushed,
+            Err(Fault::Full) => self.await_room(shared, entries, timer)?,
+            Err(fault) => return Err(fault),
+        };
+        self.sent = self.sent.wrapping_add(pushed as u64);
+        shared.at(self.seat.word(SENT)).store(self.sent);
+        (self.send_run, self.receive_run) = (self.send_run.saturating_add(1), 0);
+        Ok(pushed)
+    }
+
+    #[cold]
+    fn await_room(
+        &mut self,
+        shared: &Shared,
+        entries: &[Entry],
+        timer: &mut Timer,
+    ) -> Result<usize, Fault> {
+        self.check_stop(shared)?;
+        if timer.wait == Wait::Never {
+            return Err(Fault::Full);
+        }
+        let to = self.sender().channel;
+        for _ in 0..self.room_spin.polls() {
+            spin_loop();
+            if shared.at(to.word(HEAD)).load() != self.sender().full_at {
+                match self.sender().push(shared, entries, false) {
+                    Err(Fault::Full) => {}
+                    result => {
+                        self.room_spin.paid();
+                        return result;
+                    }
+                }
+            }
+        }
+        self.room_spin.failed();
+        loop {
+            let nap = shared.declare(self.seat, [Some(to.word(ROOM)), None, None], Interest::ALL);
+            self.check_stop(shared)?;
+            match self.sender().push(shared, entries, false) {
+                Err(Fault::Full) if shared.has_ended(self.common.channel) => {
+                    return Err(Fault::Stopped)
+                }
+                Err(Fault::Full) => nap.sleep(timer.remaining(&*shared.os)?),
+                result => return result,
+            }
+        }
+    }
+}

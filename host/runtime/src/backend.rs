@@ -1,0 +1,68 @@
+//! The choice of back end, and what each must provide.
+
+use std::fmt;
+use std::str::FromStr;
+
+use fastsgx::backend::queue::ChannelId;
+
+use crate::{Error, Result};
+
+/// Where trusted code runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Backend {
+    /// On ordinary threads of the host. Needs nothing, and protects nothing.
+    Embedded,
+    /// In a signed enclave under Intel's simulator. Needs Intel's SDK, and protects nothing.
+    Simulation,
+    /// In a signed enclave on SGX hardware.
+    Hardware,
+}
+
+impl Backend {
+    /// The back end that the `SGX_MODE` variable names.
+    pub fn from_env() -> Result<Self> {
+        std::env::var_os("SGX_MODE").unwrap_or_default().to_string_lossy().parse()
+    }
+}
+
+impl FromStr for Backend {
+    type Err = Error;
+
+    /// Reads a value of `SGX_MODE`, in either case: `HW`, `SIM`, `SW`, or nothing.
+    fn from_str(mode: &str) -> Result<Self> {
+        match mode.trim().to_ascii_uppercase().as_str() {
+            "" => Ok(Self::Embedded),
+            "SIM" | "SW" => Ok(Self::Simulation),
+            "HW" => Ok(Self::Hardware),
+            _ => Err(Error::UnknownMode(mode.into())),
+        }
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Embedded => "embedded",
+            Self::Simulation => "SGX simulation",
+            Self::Hardware => "SGX hardware",
+        })
+    }
+}
+
+/// How a worker's stay in its enclave ended.
+pub(crate) enum Exit {
+    /// Its function returned.
+    Returned(fastsgx::Result<()>),
+    /// It panicked, with this text.
+    Panicked(String),
+}
+
+/// One load of an enclave, on some back end. Dropping it destroys the enclave.
+pub(crate) trait Instance: Send + Sync {
+    /// How many workers can be inside at once.
+    fn thread_slots(&self) -> usize;
+
+    /// Runs a worker on this thread, until it ends.
+    fn run(&self, inbox: ChannelId) -> Exit;
+}

@@ -1,0 +1,226 @@
+//! A loaded enclave and the threads inside it, from its load to its teardown.
+//!
+//! An enclave ends in three steps. It is *sealed*, and takes no more messages or workers. Its
+//! workers are *stopped*. Whoever then finds it sealed and empty *tears it down*: usually the last
+//! worker to leave. One that never leaves therefore keeps the enclave's memory, and nothing else.
+
+use std::collections::BTreeMap;
+use std::panic::{catch_unwind, AssertUnwindSafe};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread;
+use std::time::Instant;
+
+use fastsgx::backend::queue::ChannelId;
+use fastsgx::{Address, Cause, EnclaveId};
+
+use crate::backend::{Exit, Instance};
+use crate::hub::Hub;
+use crate::meter::Meter;
+use crate::seats::Lease;
+use crate::{lock, Error, Result};
+
+/// What a worker's function returned. Empty if it never did.
+pub(crate) type Outcome = Arc<OnceLock<fastsgx::Result<()>>>;
+
+pub(crate) struct Crew {
+    pub(crate) id: EnclaveId,
+    pub(crate) name: String,
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) meter: Arc<Meter>,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+struct State {
+    /// Taken by the thread that tears the enclave down. The channel is this enclave's until then.
+    instance: Option<Arc<dyn Instance>>,
+    workers: BTreeMap<ChannelId, Lease>,
+    sealed: Option<Cause>,
+    /// The text of the first panic.
+    panic: Option<String>,
+    gone: bool,
+}
+
+impl Crew {
+    pub(crate) fn new(
+        id: EnclaveId,
+        name: String,
+        hub: Arc<Hub>,
+        meter: Arc<Meter>,
+        instance: Arc<dyn Instance>,
+    ) -> Self {
+        let (instance, workers) = (Some(instance), BTreeMap::new());
+        let state = Mutex::new(State { instance, workers, sealed: None, panic: None, gone: false });
+        Self { id, name, hub, meter, state, changed: Condvar::new() }
+    }
+
+    fn channel(&self) -> ChannelId {
+        ChannelId::of_side(self.id.get())
+    }
+
+    pub(crate) fn address(&self, inbox: ChannelId) -> Address {
+        fastsgx::backend::address(self.id, inbox)
+    }
+
+    pub(crate) fn start_worker(self: &Arc<Self>) -> Result<(ChannelId, Outcome)> {
+        let mut state = lock(&self.state);
+        let instance = match (&state.instance, self.ending(&state)) {
+            (Some(instance), None) => Arc::clone(instance),
+            (_, ending) => return Err(ending.unwrap_or(self.ended(Cause::Unloaded))),
+        };
+        if state.workers.len() >= instance.thread_slots() {
+            return Err(Error::NoThreadSlot { enclave: self.id, limit: instance.thread_slots() });
+        }
+        let lease = Lease::new(&self.hub, &self.meter)?;
+        let (inbox, outcome) = (lease.inbox(), Outcome::default());
+        let (crew, report) = (Arc::clone(self), Arc::clone(&outcome));
+        thread::Builder::new()
+            .name(format!("fastsgx-{}-{}", self.id.get(), inbox.seat().number()))
+            .spawn(move || {
+                let exit = instance.run(inbox);
+                drop(instance);
+                crew.worker_left(inbox, exit, &report);
+            })
+            .map_err(Error::Thread)?;
+        state.workers.insert(inbox, lease);
+        Ok((inbox, outcome))
+    }
+
+    fn worker_left(&self, inbox: ChannelId, exit: Exit, outcome: &Outcome) {
+        let mut state = lock(&self.state);
+        match exit {
+            Exit::Returned(result) => {
+                if let Err(error) = result {
+                    tracing::warn!("{} ({}) ended: {error}", self.address(inbox), self.name);
+                }
+                outcome.get_or_init(|| result);
+            }
+            Exit::Panicked(text) => {
+                tracing::error!("{} ({}) panicked: {text}", self.address(inbox), self.name);
+                state.panic.get_or_insert(text);
+                self.seal_locked(&mut state, Cause::Panicked);
+                self.stop_locked(&state);
+                self.disconnect_locked(&state);
+            }
+        }
+        state.workers.remove(&inbox);
+        self.changed.notify_all();
+        self.tear_down_if_empty(state);
+    }
+
+    fn seal_locked(&self, state: &mut State, cause: Cause) {
+        // A failure while an unload drains is the better explanation.
+        if state.instance.is_some() && matches!(state.sealed, None | Some(Cause::Unloaded)) {
+            state.sealed = Some(cause);
+            fastsgx::backend::seal(self.hub.shared(), self.id, cause);
+        }
+    }
+
+    fn stop_locked(&self, state: &State) {
+        state.workers.keys().for_each(|inbox| self.hub.shared().stop_seat(inbox.seat()));
+    }
+
+    /// Fails everyone who waits for this enclave, without waiting for its workers.
+    fn disconnect_locked(&self, state: &State) {
+        if state.instance.is_some() {
+            self.hub.shared().end(self.channel());
+            state.workers.keys().for_each(|&inbox| self.hub.shared().end(inbox));
+        }
+    }
+
+    fn tear_down_if_empty(&self, mut state: MutexGuard<'_, State>) {
+        if state.sealed.is_none() || !state.workers.is_empty() {
+            return;
+        }
+        let Some(instance) = state.instance.take() else { return };
+        drop(state);
+        let shared = self.hub.shared();
+        shared.close(self.channel());
+        // On the embedded back end, this runs the destructors of the enclave's own state.
+        if catch_unwind(AssertUnwindSafe(|| drop(instance))).is_err() {
+            tracing::error!("{} ({}) panicked while it was unloaded", self.id, self.name);
+        }
+        let mut roster = lock(&self.hub.roster);
+        roster.departed.absorb(self.meter.read(shared));
+        roster.crews.remove(&self.id);
+        drop(roster);
+        lock(&self.state).gone = true;
+        self.changed.notify_all();
+    }
+
+    pub(crate) fn seal(&self) {
+        self.seal_locked(&mut lock(&self.state), Cause::Unloaded);
+    }
+
+    pub(crate) fn stop_workers(&self) {
+        let state = lock(&self.state);
+        self.stop_locked(&state);
+        self.tear_down_if_empty(state);
+    }
+
+    pub(crate) fn stop_worker(&self, inbox: ChannelId) {
+        // Under the lock, since the seat is someone else's as soon as the worker has left.
+        let state = lock(&self.state);
+        if state.workers.contains_key(&inbox) {
+            self.hub.shared().stop_seat(inbox.seat());
+        }
+    }
+
+    fn wait_until(
+        &self,
+        deadline: Option<Instant>,
+        done: impl Fn(&State) -> bool,
+    ) -> MutexGuard<'_, State> {
+        let (state, pending) = (lock(&self.state), |state: &mut State| !done(state));
+        match deadline {
+            None => self.changed.wait_while(state, pending).unwrap_or_else(PoisonError::into_inner),
+            Some(deadline) => {
+                let left = deadline.saturating_duration_since(Instant::now());
+                let waited = self.changed.wait_timeout_while(state, left, pending);
+                waited.unwrap_or_else(PoisonError::into_inner).0
+            }
+        }
+    }
+
+    /// Waits for the teardown. At the deadline, gives the enclave up and names who is still inside.
+    pub(crate) fn await_teardown(&self, deadline: Option<Instant>) -> Vec<Address> {
+        let state = self.wait_until(deadline, |state| state.gone);
+        self.disconnect_locked(&state);
+        state.workers.keys().map(|&inbox| self.address(inbox)).collect()
+    }
+
+    pub(crate) fn await_worker(
+        &self,
+        inbox: ChannelId,
+        outcome: &Outcome,
+        deadline: Option<Instant>,
+    ) -> Result<()> {
+        let state = self.wait_until(deadline, |state| !state.workers.contains_key(&inbox));
+        if state.workers.contains_key(&inbox) {
+            return Err(Error::Stuck(vec![self.address(inbox)]));
+        }
+        match (self.ending(&state), outcome.get()) {
+            (None | Some(Error::Ended { cause: Cause::Unloaded, .. }), Some(result)) => {
+                result.map_err(Error::Messaging)
+            }
+            (ending, _) => Err(ending.unwrap_or(self.ended(Cause::Unloaded))),
+        }
+    }
+
+    pub(crate) fn has_worker(&self, inbox: ChannelId) -> bool {
+        lock(&self.state).workers.contains_key(&inbox)
+    }
+
+    pub(crate) fn status(&self) -> Result<()> {
+        self.ending(&lock(&self.state)).map_or(Ok(()), Err)
+    }
+
+    fn ending(&self, state: &State) -> Option<Error> {
+        let panicked = |text: &String| Error::Panicked { enclave: self.id, text: text.clone() };
+        state.panic.as_ref().map(panicked).or(state.sealed.map(|cause| self.ended(cause)))
+    }
+
+    fn ended(&self, cause: Cause) -> Error {
+        Error::Ended { enclave: self.id, cause }
+    }
+}

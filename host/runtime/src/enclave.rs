@@ -1,0 +1,114 @@
+//! The host's handles on an enclave and on a worker in it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fastsgx::backend::queue::ChannelId;
+use fastsgx::{Address, EnclaveId};
+
+use crate::crew::{Crew, Outcome};
+use crate::{shutdown, Result, Stats};
+
+/// A loaded enclave. Dropping the handle stops nothing.
+#[derive(Clone)]
+pub struct Enclave(pub(crate) Arc<Crew>);
+
+impl Enclave {
+    /// The id to send its messages to.
+    #[inline]
+    pub fn id(&self) -> EnclaveId {
+        self.0.id
+    }
+
+    /// Starts a thread that enters the enclave, runs its `start` function and stays until that
+    /// returns. Messages sent while an enclave has no worker wait for one.
+    pub fn new_worker(&self) -> Result<WorkerThread> {
+        let (inbox, outcome) = self.0.start_worker()?;
+        Ok(WorkerThread { crew: Arc::clone(&self.0), inbox, outcome })
+    }
+
+    /// Succeeds while the enclave runs. Afterwards, the error says why it ended.
+    pub fn status(&self) -> Result<()> {
+        self.0.status()
+    }
+
+    /// This enclave's counters.
+    pub fn stats(&self) -> Stats {
+        let shared = self.0.hub.shared();
+        Stats { region_bytes: shared.bytes_in_use(), ..self.0.meter.read(shared) }
+    }
+
+    /// As [`unload_timeout`](Self::unload_timeout), with the runtime's
+    /// [`shutdown_timeout`](crate::Builder::shutdown_timeout).
+    pub fn unload(&self) -> Result<()> {
+        self.unload_timeout(self.0.hub.shutdown_timeout)
+    }
+
+    /// Refuses new messages, gives the workers half of `timeout` to serve those already sent, stops
+    /// them, and frees the enclave. Does nothing to one that has already gone.
+    ///
+    /// Fails with [`Error::Stuck`](crate::Error::Stuck) if a worker is still inside at the end. The
+    /// enclave is then cut off, and is freed if that worker ever comes out.
+    pub fn unload_timeout(&self, timeout: Duration) -> Result<()> {
+        self.0.seal();
+        shutdown::end(std::slice::from_ref(&self.0), timeout)
+    }
+}
+
+impl fmt::Debug for Enclave {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Enclave").field("id", &self.0.id).field("name", &self.0.name).finish()
+    }
+}
+
+/// A worker inside an enclave. Dropping the handle stops nothing.
+pub struct WorkerThread {
+    crew: Arc<Crew>,
+    inbox: ChannelId,
+    outcome: Outcome,
+}
+
+impl WorkerThread {
+    /// The address that reaches this worker alone.
+    pub fn address(&self) -> Address {
+        self.crew.address(self.inbox)
+    }
+
+    /// Whether the worker has left its enclave.
+    pub fn is_finished(&self) -> bool {
+        !self.crew.has_worker(self.inbox)
+    }
+
+    /// Makes the worker's next receive fail, and then does as [`join`](Self::join) does. Messages
+    /// to its enclave stay for the other workers; those to its own address are dropped.
+    pub fn stop(&self) -> Result<()> {
+        self.crew.stop_worker(self.inbox);
+        self.join()
+    }
+
+    /// As [`stop`](Self::stop), but fails with [`Error::Stuck`](crate::Error::Stuck) if the worker
+    /// is still inside after `timeout`.
+    pub fn stop_timeout(&self, timeout: Duration) -> Result<()> {
+        self.crew.stop_worker(self.inbox);
+        self.join_timeout(timeout)
+    }
+
+    /// Waits for the worker to leave. Fails if its enclave has panicked, or if its function
+    /// returned an error other than [`Stopped`](fastsgx::Error::Stopped).
+    pub fn join(&self) -> Result<()> {
+        self.crew.await_worker(self.inbox, &self.outcome, None)
+    }
+
+    /// As [`join`](Self::join), but fails with [`Error::Stuck`](crate::Error::Stuck) if the worker
+    /// is still inside after `timeout`.
+    pub fn join_timeout(&self, timeout: Duration) -> Result<()> {
+        self.crew.await_worker(self.inbox, &self.outcome, Instant::now().checked_add(timeout))
+    }
+}
+
+impl fmt::Debug for WorkerThread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("WorkerThread").field(&self.address()).finish()
+    }
+}

@@ -1,0 +1,55 @@
+//! The host's side of `fastsgx`: loads enclaves, and owns their shared memory and their threads.
+//!
+//! ```
+//! use fastsgx::{Filter, Worker};
+//! use fastsgx_host::{Backend, Runtime};
+//!
+//! # mod echo {
+//! # fn echo(worker: &mut fastsgx::Worker) -> fastsgx::Result<()> {
+//! #     loop {
+//! #         let message = worker.recv(fastsgx::Filter::ANY)?;
+//! #         worker.send(message.from, message.id, message.word + 1).ok();
+//! #     }
+//! # }
+//! # fastsgx::enclave! { start: echo }
+//! # }
+//! let runtime = Runtime::builder().backend(Backend::Embedded).build()?;
+//! let enclave = runtime.load(&echo::ENCLAVE)?;
+//! enclave.new_worker()?;
+//!
+//! let mut me: Worker = runtime.worker()?;
+//! me.send(enclave.id(), 7, 41)?;
+//! assert_eq!(me.recv(Filter::ANY.from(enclave.id()))?.word, 42);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod backend;
+mod builder;
+mod crew;
+mod embedded;
+mod enclave;
+mod error;
+mod hub;
+mod janitor;
+#[allow(unsafe_code)]
+mod mapping;
+mod meter;
+mod runtime;
+mod seats;
+#[doc(hidden)]
+pub mod settings;
+mod shutdown;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use backend::Backend;
+pub use builder::Builder;
+pub use enclave::{Enclave, WorkerThread};
+pub use error::{Error, Result};
+pub use meter::Stats;
+pub use runtime::Runtime;
+
+/// No user code runs under this crate's locks, so a poisoned one still guards whole data.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,121 @@
+//! The counters that a user can read.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::Mutex;
+
+use fastsgx::backend::queue::{ChannelId, Shared, Tally};
+use fastsgx::EnclaveId;
+
+use crate::lock;
+
+/// What one enclave, or a whole runtime, has done and is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Messages that its workers have sent.
+    pub sent: u64,
+    /// Messages that its workers have received.
+    pub received: u64,
+    /// Messages waiting in its channel and its workers' inboxes, apart from those set aside.
+    pub depth: usize,
+    /// Workers that exist now.
+    pub workers: usize,
+    /// Times that one of its threads has gone to sleep.
+    pub sleeps: u64,
+    /// Times that one of its threads has woken another.
+    pub wakes: u64,
+    /// Calls into or out of an enclave. The embedded back end counts those that SGX would make.
+    pub transitions: u64,
+    /// Bytes of the region that hold channels, messages and buffers. The region is shared, so this
+    /// is always the whole runtime's figure.
+    pub region_bytes: usize,
+}
+
+impl Stats {
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.add_tally(Tally { sent: other.sent, received: other.received });
+        self.depth += other.depth;
+        self.workers += other.workers;
+        self.sleeps += other.sleeps;
+        self.wakes += other.wakes;
+        self.transitions += other.transitions;
+    }
+
+    /// Wraps, because tallies come from the region.
+    fn add_tally(&mut self, tally: Tally) {
+        self.sent = self.sent.wrapping_add(tally.sent);
+        self.received = self.received.wrapping_add(tally.received);
+    }
+}
+
+/// The counters of one side. They order nothing, so they are relaxed.
+pub(crate) struct Meter {
+    side: EnclaveId,
+    sleeps: AtomicU64,
+    wakes: AtomicU64,
+    transitions: AtomicU64,
+    workers: Mutex<Workers>,
+}
+
+#[derive(Default)]
+struct Workers {
+    inboxes: BTreeSet<ChannelId>,
+    departed: Stats,
+}
+
+impl Meter {
+    pub(crate) fn new(side: EnclaveId) -> Self {
+        let [sleeps, wakes, transitions] = Default::default();
+        Self { side, sleeps, wakes, transitions, workers: Mutex::default() }
+    }
+
+    pub(crate) fn count_transition(&self) {
+        if self.side != EnclaveId::HOST {
+            self.transitions.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub(crate) fn count_sleep(&self) {
+        self.sleeps.fetch_add(1, Relaxed);
+        self.count_transition();
+    }
+
+    pub(crate) fn count_wake(&self) {
+        self.wakes.fetch_add(1, Relaxed);
+        self.count_transition();
+    }
+
+    pub(crate) fn enrol(&self, inbox: ChannelId) {
+        lock(&self.workers).inboxes.insert(inbox);
+    }
+
+    pub(crate) fn discharge(&self, shared: &Shared, inbox: ChannelId) {
+        let mut workers = lock(&self.workers);
+        workers.inboxes.remove(&inbox);
+        workers.departed.add_tally(shared.tally(inbox.seat()));
+    }
+
+    /// Runs `each` on every worker's inbox, while none can leave.
+    pub(crate) fn for_each_worker(&self, each: impl FnMut(ChannelId)) {
+        lock(&self.workers).inboxes.iter().copied().for_each(each);
+    }
+
+    /// Everything but `region_bytes`.
+    pub(crate) fn read(&self, shared: &Shared) -> Stats {
+        let workers = lock(&self.workers);
+        let mut stats = Stats {
+            depth: shared.depth(ChannelId::of_side(self.side.get())),
+            workers: workers.inboxes.len(),
+            sleeps: self.sleeps.load(Relaxed),
+            wakes: self.wakes.load(Relaxed),
+            transitions: self.transitions.load(Relaxed),
+            ..workers.departed
+        };
+        for &inbox in &workers.inboxes {
+            stats.add_tally(shared.tally(inbox.seat()));
+            stats.depth += shared.depth(inbox);
+        }
+        stats
+    }
+}

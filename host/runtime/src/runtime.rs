@@ -1,0 +1,134 @@
+//! The runtime: one region, and the enclaves that share it.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use fastsgx::backend::queue::{ChannelId, Layout};
+use fastsgx::{EnclaveId, Image, Worker};
+use tracing::subscriber::NoSubscriber;
+
+use crate::crew::Crew;
+use crate::embedded::Embedded;
+use crate::hub::Hub;
+use crate::janitor::Janitor;
+use crate::meter::Meter;
+use crate::seats::Lease;
+use crate::{lock, shutdown, Backend, Builder, Enclave, Error, Result, Stats};
+
+/// Loads enclaves, and lets the host's threads exchange messages with them.
+///
+/// Dropping it does what [`shutdown`](Self::shutdown) does, and logs any error.
+pub struct Runtime {
+    pub(crate) hub: Arc<Hub>,
+    backend: Backend,
+    /// Gone once the runtime has shut down.
+    janitor: Option<Janitor>,
+}
+
+impl Runtime {
+    /// A runtime with the default settings, on the back end that `SGX_MODE` names.
+    pub fn from_env() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Settings for a new runtime.
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    pub(crate) fn start(backend: Backend, layout: Layout, timeout: Duration) -> Result<Self> {
+        match backend {
+            Backend::Embedded if cfg!(feature = "embedded") => warn_unprotected(),
+            Backend::Embedded => return Err(Error::NoEmbedded),
+            _ => return Err(Error::Unsupported(backend)),
+        }
+        let hub = Arc::new(Hub::new(layout, timeout)?);
+        Ok(Self { janitor: Some(Janitor::start(&hub)?), hub, backend })
+    }
+
+    /// Where this runtime's enclaves run.
+    pub fn backend(&self) -> Backend {
+        self.backend
+    }
+
+    /// Loads an enclave, with no workers yet. Each load of one image is a separate enclave.
+    pub fn load(&self, image: &Image) -> Result<Enclave> {
+        let hub = &self.hub;
+        let _one_at_a_time = lock(&hub.loading);
+        let id = lock(&hub.roster).next_id().ok_or(Error::TooManyEnclaves)?;
+        let meter = Arc::new(Meter::new(id));
+        let instance = Arc::new(Embedded::load(image, id, &hub.mapping, &meter)?);
+        hub.open(ChannelId::of_side(id.get()))?;
+        let crew = Arc::new(Crew::new(id, image.name().into(), Arc::clone(hub), meter, instance));
+        let mut roster = lock(&hub.roster);
+        roster.last_id = id.get();
+        roster.crews.insert(id, Arc::clone(&crew));
+        Ok(Enclave(crew))
+    }
+
+    /// A worker of the host, for one thread to send and receive with. It can move between threads.
+    pub fn worker(&self) -> Result<Worker> {
+        let lease = Lease::new(&self.hub, &self.hub.meter)?;
+        Ok(self.hub.context.worker(lease.inbox(), Box::new(lease))?)
+    }
+
+    /// The counters of the host and of every enclave, past and present, added up.
+    pub fn stats(&self) -> Stats {
+        self.hub.stats()
+    }
+
+    /// Lets the enclaves finish what was sent, including what they send each other meanwhile, and
+    /// unloads them, all within the [`shutdown_timeout`](Builder::shutdown_timeout). The host's
+    /// workers can then receive what has reached them, and their waits fail.
+    ///
+    /// Fails with [`Error::Stuck`] if a worker never comes out, and leaks its enclave.
+    pub fn shutdown(mut self) -> Result<()> {
+        self.shut_down()
+    }
+
+    fn shut_down(&mut self) -> Result<()> {
+        let Some(_janitor) = self.janitor.take() else { return Ok(()) };
+        let crews: Vec<_> = lock(&self.hub.roster).crews.values().cloned().collect();
+        let result = shutdown::end(&crews, self.hub.shutdown_timeout);
+        let shared = self.hub.shared();
+        shared.end(ChannelId::of_side(EnclaveId::HOST.get()));
+        self.hub.meter.for_each_worker(|inbox| shared.ring(inbox.seat()));
+        result
+    }
+
+    /// The addresses of the region, for tests that play a hostile host.
+    #[doc(hidden)]
+    pub fn __region(&self) -> Range<usize> {
+        self.hub.mapping.range()
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        if let Err(error) = self.shut_down() {
+            warn(&error);
+        }
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime").field("backend", &self.backend).finish_non_exhaustive()
+    }
+}
+
+fn warn_unprotected() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| warn(&"the embedded back end protects nothing; set SGX_MODE=HW for that"));
+}
+
+/// Logs a warning that must be seen even by a program that has no `tracing` subscriber.
+fn warn(text: &dyn fmt::Display) {
+    if tracing::dispatcher::get_default(|dispatch| dispatch.is::<NoSubscriber>()) {
+        eprintln!("fastsgx: warning: {text}");
+    } else {
+        tracing::warn!("{text}");
+    }
+}

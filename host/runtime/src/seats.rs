@@ -1,0 +1,105 @@
+//! Handing out the region's seats, and their inboxes, to workers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fastsgx::backend::queue::{ChannelId, Seat, SEATS};
+
+use crate::hub::Hub;
+use crate::meter::Meter;
+use crate::{lock, Error, Result};
+
+/// The janitor's seat, which has no inbox.
+pub(crate) const JANITOR: usize = 0;
+
+#[derive(Default)]
+pub(crate) struct Seats {
+    /// Seats that have been given back, each with its next generation. The lowest goes first, since
+    /// reclaiming and waking look through every seat up to the highest ever used.
+    vacant: BTreeMap<Seat, u64>,
+    highest: usize,
+}
+
+impl Seats {
+    fn take(&mut self) -> Option<(Seat, u64)> {
+        self.vacant.pop_first().or_else(|| {
+            self.highest = Some(self.highest + 1).filter(|&next| next < SEATS)?;
+            Some((Seat::new(self.highest), 1))
+        })
+    }
+
+    /// A seat whose generations have run out is not used again, so an address never comes back.
+    fn give_back(&mut self, seat: Seat, generation: u64) {
+        if generation < ChannelId::LAST_GENERATION {
+            self.vacant.insert(seat, generation + 1);
+        }
+    }
+}
+
+/// A seat with an open inbox. Drop it only when its worker has gone.
+pub(crate) struct Lease {
+    hub: Arc<Hub>,
+    meter: Arc<Meter>,
+    seat: Seat,
+    generation: u64,
+}
+
+impl Lease {
+    pub(crate) fn new(hub: &Arc<Hub>, meter: &Arc<Meter>) -> Result<Self> {
+        let (seat, generation) = lock(&hub.seats).take().ok_or(Error::TooManyWorkers)?;
+        let lease = Self { hub: Arc::clone(hub), meter: Arc::clone(meter), seat, generation };
+        hub.shared().prepare_seat(seat);
+        hub.open(lease.inbox())?;
+        meter.enrol(lease.inbox());
+        Ok(lease)
+    }
+
+    pub(crate) fn inbox(&self) -> ChannelId {
+        ChannelId::of_seat(self.seat, self.generation)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let shared = self.hub.shared();
+        self.meter.discharge(shared, self.inbox());
+        shared.vacate_seat(self.seat);
+        shared.close(self.inbox());
+        lock(&self.hub.seats).give_back(self.seat, self.generation);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fastsgx::{Cause, Filter};
+
+    use super::*;
+    use crate::{Backend, Runtime};
+
+    #[test]
+    fn an_address_is_not_reused_when_a_seats_generations_run_out() {
+        let runtime = Runtime::builder().backend(Backend::Embedded).build().unwrap();
+        let mut me = runtime.worker().unwrap();
+        let first = runtime.worker().unwrap().address();
+        *lock(&runtime.hub.seats).vacant.values_mut().next().unwrap() =
+            ChannelId::LAST_GENERATION - 2;
+        let mut stale = vec![first];
+        for _ in 0..6 {
+            let mut worker = runtime.worker().unwrap();
+            for &to in &stale {
+                let refused = fastsgx::Error::Closed { to, cause: Cause::WorkerEnded };
+                assert_eq!(me.send(to, 0, 0), Err(refused));
+            }
+            me.send(worker.address(), 0, 5).unwrap();
+            assert_eq!(worker.try_recv(Filter::ANY).unwrap().word, 5);
+            stale.push(worker.address());
+        }
+        assert_eq!(lock(&runtime.hub.seats).highest, 3);
+    }
+
+    #[test]
+    fn seats_run_out_at_the_limit() {
+        let mut seats = Seats::default();
+        assert_eq!(std::iter::from_fn(|| seats.take()).count(), SEATS - 1);
+    }
+}

@@ -155,14 +155,17 @@ impl Layout {
         let mut classes = [Class::default(); CLASSES];
         let mut end = SEAT_TABLE.0 + SEATS * SEAT_WORDS;
         let mut ledger_words = 0;
+        // Channels have a bound of their own, and must be able to reach it however low the memory
+        // limit is. A full one takes less than two lines for each message of its capacity.
+        let segment_words =
+            (limits.memory.max(scaled(1 << 28, 0)) / 8).max(limits.capacity * 2 * LINE);
         for (number, class) in classes.iter_mut().enumerate().take(class_for(limits.payload) + 1) {
             let words = match number.checked_sub(SEGMENT_CLASSES) {
                 None => SMALLEST_SEGMENT << (2 * number),
                 Some(step) => SMALLEST_PAYLOAD << step,
             };
             let wanted = match number < SEGMENT_CLASSES {
-                // Channels have a bound of their own, and must work however low the limit is.
-                true => limits.memory.max(scaled(1 << 28, 0)) / 8 / words,
+                true => segment_words / words,
                 false => scaled(limits.memory / 8 / words, 2),
             };
             let count = wanted.min((1 << INDEX_BITS) - 1);

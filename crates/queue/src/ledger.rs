@@ -3,6 +3,10 @@
 //! A real enclave is destroyed without running its destructors, so the host needs this to get the
 //! blocks back. It has a bit for each block. The bit is set after the enclave gets the block and
 //! cleared before it lets go, so a sudden end can leak a block but never free one twice.
+//!
+//! A message set aside from a side's channel has no bit: another thread could take and free it
+//! before the bit was set. Only [`Side::discard_set_aside`](crate::Side::discard_set_aside) frees
+//! those, so an enclave calls that before it ends.
 
 use crate::layout::{Block, SEGMENT_CLASSES};
 use crate::sync::{ones, Word};

@@ -156,12 +156,14 @@ impl Source<'_> {
             }
             Self::Nothing => {}
             _ if sent => {}
-            source => {
+            Self::Payload(Payload { place: Place::Block(Held { stock: home, block }), .. }) => {
+                block.iter().for_each(|&block| home.shared.note_held(block));
+            }
+            Self::Payload(_) => {}
+            Self::Bytes(_) => {
                 let Some(block) = entry.block(&stock.shared) else { return };
                 stock.shared.note_held(block);
-                if matches!(source, Self::Bytes(_)) {
-                    stock.give(block);
-                }
+                stock.give(block);
             }
         }
     }
@@ -186,7 +188,7 @@ fn stage_payload(stock: &Stock, payload: &Payload, entry: &mut Entry) -> Result<
         Place::Block(Held { stock: home, block: Some(block) })
             if home.shared.region.is(&stock.shared.region) =>
         {
-            stock.shared.note_released(*block);
+            home.shared.note_released(*block);
             entry.set_block(*block, payload.len);
             Ok(())
         }

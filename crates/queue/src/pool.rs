@@ -156,7 +156,7 @@ impl Shared {
         self.pool(self.layout.class_of(block)).give(&[block.index()]);
     }
 
-    fn bytes_in_classes(&self, first: usize) -> usize {
+    pub(crate) fn bytes_in_classes(&self, first: usize) -> usize {
         self.layout.classes().skip(first).map(|class| self.pool(class).bytes_in_use()).sum()
     }
 

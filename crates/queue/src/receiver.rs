@@ -33,7 +33,7 @@ pub(crate) struct Receiver {
 impl Receiver {
     pub(crate) fn new(shared: &Shared, hazard: Offset, channel: ChannelId) -> Result<Self, Fault> {
         for _ in 0..RETRIES {
-            if let Some(segment) = shared.protect(hazard, channel.word(HEAD))? {
+            if let Some(segment) = enter_head(shared, hazard, channel)? {
                 let watch = segment.slot(0);
                 return Ok(Self { channel, hazard, segment, lost: false, index: 0, watch });
             }
@@ -84,7 +84,7 @@ impl Receiver {
         let mut may_reclaim = true;
         for _ in 0..RETRIES {
             if self.lost {
-                if let Some(segment) = shared.protect(self.hazard, self.channel.word(HEAD))? {
+                if let Some(segment) = enter_head(shared, self.hazard, self.channel)? {
                     (self.segment, self.lost) = (segment, false);
                 }
                 continue;
@@ -140,8 +140,6 @@ impl Receiver {
             shared.at(self.channel.word(TAIL)).cas(old.link(), next);
         }
         let unlinked = shared.at(self.channel.word(HEAD)).cas(old.link(), next);
-        // Even if another thread moved the head: it may have stalled before it could do this.
-        shared.wake_all(self.channel.word(ROOM));
         if unlinked {
             shared.at(self.hazard).store(0);
             if shared.retire(old.block) && core::mem::take(may_reclaim) {
@@ -189,4 +187,16 @@ impl Receiver {
         aside.confirm(((mark & !MOVING) >> 32) as usize, || taken.load() == mark);
         taken.cas(mark, u64::from(mark as u32) + 1);
     }
+}
+
+/// Protects the head segment, and wakes those who wait for room. Every receiver that arrives there
+/// does so, because the one that moved the head may have stalled before it could.
+fn enter_head(
+    shared: &Shared,
+    hazard: Offset,
+    channel: ChannelId,
+) -> Result<Option<Segment>, Fault> {
+    let segment = shared.protect(hazard, channel.word(HEAD))?;
+    shared.wake_all(channel.word(ROOM));
+    Ok(segment)
 }

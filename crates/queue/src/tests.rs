@@ -1,5 +1,38 @@
 //! Tests that need the crate's insides.
+//!
+//! The models run the shipped code under loom:
+//! `RUSTFLAGS="--cfg loom" cargo test -p fastsgx-queue --release --lib --target-dir target/loom`.
+//! The rest run on one thread, and get their interleavings from the step hook in `atomic.rs`.
 
+#[cfg(not(loom))]
+pub(crate) mod atomic;
+#[cfg(loom)]
 pub(crate) mod atomic {
-    pub(crate) use core::sync::atomic::AtomicU64;
+    pub(crate) use loom::sync::atomic::AtomicU64;
 }
+
+#[cfg_attr(loom, path = "tests/loom_machine.rs")]
+#[allow(unsafe_code)]
+mod machine;
+mod rig;
+
+#[cfg(loom)]
+mod models;
+
+#[cfg(not(loom))]
+mod delivery;
+#[cfg(not(loom))]
+mod frozen;
+#[cfg(not(loom))]
+mod hostile;
+#[cfg(not(loom))]
+#[allow(unsafe_code)]
+mod layout;
+#[cfg(not(loom))]
+mod ledger;
+#[cfg(not(loom))]
+mod payload;
+#[cfg(not(loom))]
+mod pool;
+#[cfg(not(loom))]
+mod wrap;

@@ -1,0 +1,107 @@
+//! Ports against a plain model, and what a channel holds.
+
+use std::collections::VecDeque;
+
+use fastrand::Rng;
+
+use super::rig::{outgoing, with_id, Letter, Rig, Shorthand, COMMON};
+use crate::{ChannelId, Fault, Header, Select, Wait, SET_ASIDE_LIMIT};
+
+fn letter(rng: &mut Rng) -> Letter {
+    let most = [0, 40, 300, 20_000][rng.usize(..4)];
+    let mut bytes = vec![0; rng.usize(..=most)];
+    rng.fill(&mut bytes);
+    (rng.u64(..4), rng.u64(..), bytes)
+}
+
+#[test]
+fn a_receiver_gets_the_oldest_message_that_it_accepts() {
+    for seed in 0..20 {
+        let (mut rng, rig) = (Rng::with_seed(seed), Rig::new(1024));
+        let mut ports = [(); 3].map(|()| rig.port());
+        let channels = [ports[0].inbox(), ports[1].inbox(), ports[2].inbox(), COMMON];
+        let mut model: [VecDeque<(Header, Vec<u8>)>; 4] = Default::default();
+        for _ in 0..3000 {
+            let (me, to) = (rng.usize(..3), rng.usize(..6).min(3));
+            if rng.u8(..12) == 0 && model[to].len() < 200 {
+                let mut batch: Vec<_> = (0..rng.usize(1..40)).map(|_| letter(&mut rng)).collect();
+                ports[me].send_batch(channels[to], &mut batch, outgoing, Wait::Never).unwrap();
+                let header = |id, word| Header { side: 0, from: channels[me], id, word };
+                model[to]
+                    .extend(batch.into_iter().map(|(id, word, bytes)| (header(id, word), bytes)));
+                continue;
+            }
+            let select = Select {
+                side: (rng.u8(..4) == 0).then_some(0),
+                from: rng.bool().then(|| channels[rng.usize(..3)]),
+                id: rng.bool().then(|| rng.u64(..5)),
+                inbox_only: rng.u8(..4) == 0,
+            };
+            let wanted = |(header, _): &(Header, _)| {
+                select.id.unwrap_or(header.id) == header.id
+                    && select.from.unwrap_or(header.from) == header.from
+            };
+            let oldest: Vec<_> = [me, 3][..2 - usize::from(select.inbox_only)]
+                .iter()
+                .filter_map(|&at| Some((at, model[at].iter().position(wanted)?)))
+                .collect();
+            match ports[me].recv(&select, Wait::Never) {
+                Err(fault) => assert_eq!((fault, oldest), (Fault::Empty, vec![]), "seed {seed}"),
+                Ok((header, payload)) => {
+                    let found = oldest.into_iter().find(|&(at, i)| model[at][i].0 == header);
+                    let (at, i) = found.unwrap_or_else(|| panic!("seed {seed}: {header:?}"));
+                    let mut bytes = vec![0; payload.len()];
+                    payload.read_at(0, &mut bytes).unwrap();
+                    assert_eq!(bytes, model[at].remove(i).unwrap().1, "seed {seed}");
+                }
+            }
+        }
+        drop(ports);
+        rig.side.discard_set_aside();
+        channels.into_iter().for_each(|channel| rig.shared().close(channel));
+        assert_eq!(rig.payload_bytes(), 0, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_channel_holds_its_capacity_and_not_much_more() {
+    let mut rng = Rng::with_seed(1);
+    for capacity in (1..30).chain([239, 240, 241, 1007, 1008, 1009, 5000]) {
+        let rig = Rig::new(capacity);
+        let (mut port, mut held) = (rig.port(), 0);
+        for _ in 0..20 {
+            while port.try_send(COMMON, 0, 0) != Err(Fault::Full) {
+                held += 1;
+                assert!(held <= capacity + (capacity / 2).max(24), "{held} of {capacity}");
+            }
+            assert!(held >= capacity, "{held} of {capacity}");
+            assert_eq!(rig.shared().depth(COMMON), held);
+            held -= port.recv_ready(&Select::ANY, rng.usize(..=held), |_, _| {});
+        }
+    }
+}
+
+#[test]
+fn a_full_store_fails_a_filtered_receive_and_loses_nothing() {
+    for to_inbox in [false, true] {
+        let rig = Rig::new(4096);
+        let mut port = rig.port();
+        let to = if to_inbox { port.inbox() } else { COMMON };
+        let words: Vec<_> = (0..=SET_ASIDE_LIMIT as u64).collect();
+        words.iter().for_each(|&word| port.try_send(to, 0, word).unwrap());
+        assert_eq!(port.word(with_id(1), Wait::Never), Err(Fault::AsideFull));
+        assert_eq!(port.drain(), words);
+    }
+}
+
+#[test]
+fn a_send_to_a_channel_that_is_not_open_is_refused() {
+    let rig = Rig::new(8);
+    let (mut port, old) = (rig.port(), rig.port().inbox());
+    port.try_send(old, 0, 0).unwrap();
+    rig.shared().close(old);
+    rig.shared().open(ChannelId::of_seat(old.seat(), 2)).unwrap();
+    for to in [old, ChannelId::of_side(1), ChannelId::from_raw(u64::MAX)] {
+        assert_eq!(port.try_send(to, 0, 0), Err(Fault::Closed));
+    }
+}

@@ -1,0 +1,136 @@
+//! A host that rewrites the region between any two steps.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::atomic::hooked;
+use super::rig::{outgoing, with_id, Rig, Shorthand, COMMON};
+use crate::channel::HEAD;
+use crate::layout::SEATS_SEEN;
+use crate::region::Offset;
+use crate::{ChannelId, Fault, Port, Select, Wait, RETRIES};
+
+/// The most steps in one operation: a few loops that run to their bound.
+const MOST_STEPS: usize = 200 * RETRIES;
+
+/// A value for a word that holds `old`. `other` is what some other live word holds.
+fn forge(rng: &mut Rng, old: u64, other: u64) -> u64 {
+    match rng.u8(..12) {
+        0 => rng.u64(..),
+        1 => 0,
+        2 => rng.u64(..16),
+        3 => u64::MAX - rng.u64(..3),
+        4 => (1 << [24, 31, 32, 63][rng.usize(..4)]) - rng.u64(..2),
+        5 => old ^ 1 << rng.u32(..64),
+        6 => old.wrapping_add(rng.u64(..3)).wrapping_sub(1),
+        // The mark of a move, the first word of a slot, and a link one segment on.
+        7 => 1 << 63 | rng.u64(..3) << 32 | rng.u64(..14),
+        8 => [0xff, 32, 33][rng.usize(..3)] << 8 | 1,
+        9 => other.wrapping_add(12 << 32),
+        _ => other,
+    }
+}
+
+fn operate(rng: &mut Rng, port: &mut Port, to: ChannelId) -> Result<(), Fault> {
+    let wait = [Wait::Never, Wait::For(Duration::from_millis(3))][usize::from(rng.u8(..16) == 0)];
+    let mut letter = (rng.u64(..3), 0, vec![1; [0, 20, 100, 9000][rng.usize(..4)]]);
+    let select = if rng.bool() { Select::ANY } else { with_id(rng.u64(..3)) };
+    match rng.u8(..16) {
+        0..=3 => port.send(to, outgoing(&mut letter), wait),
+        4 => port.send_batch(to, &mut vec![letter; 9], outgoing, wait).map_err(|(_, fault)| fault),
+        5 => {
+            assert!(port.recv_ready(&select, 9, |_, _| {}) <= 9);
+            Ok(())
+        }
+        6 => port.payload(letter.2.len())?.write_at(0, &letter.2),
+        _ => {
+            let (_, payload) = port.recv(&select, wait)?;
+            assert!(payload.len() <= payload.capacity());
+            payload.read_at(0, &mut vec![0; payload.len()])
+        }
+    }
+}
+
+#[test]
+fn every_operation_returns_whatever_the_host_writes() {
+    let mut faults = Vec::new();
+    for seed in 0..600 {
+        let mut rng = Rng::with_seed(seed);
+        let rig = Rig::new([1, 30, 300][rng.usize(..3)]);
+        let side = rig.enclave(1);
+        let mut ports = [rig.port_of(&side), rig.port_of(&side)];
+        let channels = [side.channel(), ports[0].inbox(), ports[1].inbox()];
+        let steps = Rc::new(Cell::new(0));
+        let (region, base, counter) = (rig.machine.region(), rig.machine.base, Rc::clone(&steps));
+        let (mut host, mut live, mut writes) = (rng.fork(), [Offset(1); 64], 40);
+        let rarity = [30, 300, 3000][rng.usize(..3)];
+        let hook = move |address: usize| {
+            assert!(counter.replace(counter.get() + 1) < MOST_STEPS, "seed {seed}");
+            let next = Offset(address.wrapping_sub(base) / 8);
+            if next.0 >= region.words() || writes == 0 {
+                return;
+            }
+            live[host.usize(..64)] = next;
+            if host.u32(..rarity) == 0 {
+                let at = if host.bool() { next } else { live[host.usize(..64)] };
+                let other = region.at(live[host.usize(..64)]).load();
+                let value = forge(&mut host, region.at(at).load(), other);
+                // A scan of every seat is bounded but slow, so most seeds are spared it.
+                region.at(at).store(if at == SEATS_SEEN && seed % 50 != 0 {
+                    value % 64
+                } else {
+                    value
+                });
+                writes -= 1;
+            }
+        };
+        hooked(hook, || {
+            for _ in 0..200 {
+                let (me, to) = (rng.usize(..2), channels[rng.usize(..3)]);
+                faults.extend(operate(&mut rng, &mut ports[me], to).err());
+                steps.set(0);
+            }
+            side.stop();
+            assert_eq!(ports[0].word(Select::ANY, Wait::Forever), Err(Fault::Stopped));
+            drop((ports, side));
+            let shared = rig.shared();
+            for channel in channels {
+                shared.depth(channel);
+                shared.close(channel);
+                steps.set(0);
+            }
+            shared.sweep_ledger(1);
+            shared.trim(4096, |range| assert!(range.end <= shared.layout.words() * 8));
+        });
+    }
+    for fault in [Fault::Corrupt, Fault::Closed, Fault::Exhausted, Fault::TimedOut] {
+        assert!(faults.contains(&fault), "the host never caused {fault:?}");
+    }
+}
+
+#[test]
+fn a_segment_that_links_to_itself_is_corrupt() {
+    for advance in [0, 12 << 32] {
+        let rig = Rig::new(8);
+        let (mut port, shared) = (rig.port(), rig.shared());
+        let segment = shared.segment(shared.at(COMMON.word(HEAD)).load()).unwrap();
+        shared.at(segment.next()).store(segment.link().wrapping_add(advance));
+        shared.at(segment.claimed()).store(99);
+        shared.at(segment.taken()).store(99);
+        assert_eq!(port.try_send(COMMON, 0, 0), Err(Fault::Corrupt));
+        assert_eq!(port.word(Select::ANY, Wait::Never), Err(Fault::Corrupt));
+    }
+}
+
+#[test]
+fn the_host_cannot_take_back_a_stop_that_was_seen() {
+    let rig = Rig::new(8);
+    let mut port = rig.port();
+    rig.shared().stop_seat(port.inbox().seat());
+    assert!(port.is_stopped());
+    rig.shared().prepare_seat(port.inbox().seat());
+    assert_eq!(port.word(Select::ANY, Wait::Forever), Err(Fault::Stopped));
+}

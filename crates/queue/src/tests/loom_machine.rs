@@ -1,0 +1,51 @@
+//! Memory and a futex for the models. A lost wake-up shows as a deadlock.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use loom::sync::Notify;
+
+use crate::layout::{SEATS, SEAT_TABLE, SEAT_WORDS};
+use crate::sync::Word;
+use crate::{Os, Region};
+
+#[derive(Clone)]
+pub(super) struct Machine {
+    memory: Arc<[Word]>,
+    /// One for each seat. Like a futex, it may return for no reason.
+    bells: Arc<[Notify; SEATS]>,
+}
+
+impl Machine {
+    pub(super) fn new(words: usize) -> Self {
+        let memory = (0..words).map(|_| Word::default()).collect();
+        Self { memory, bells: Arc::new(std::array::from_fn(|_| Notify::new())) }
+    }
+
+    /// Keep a clone of the machine for as long as the result.
+    pub(super) fn region(&self) -> Region {
+        // SAFETY: the machine owns the memory, which holds atomic words only.
+        unsafe { Region::new(self.memory.as_ptr() as *mut u8, self.memory.len()) }.unwrap()
+    }
+
+    fn bell(&self, word: usize) -> &Notify {
+        &self.bells[(word - SEAT_TABLE.0) / SEAT_WORDS]
+    }
+}
+
+impl Os for Machine {
+    fn sleep(&self, word: usize, expected: u32, _: Option<Duration>) {
+        // Only a changed bell ends the sleep, so that an early return hides no lost wake-up.
+        while self.memory[word].load() as u32 == expected {
+            self.bell(word).wait();
+        }
+    }
+
+    fn wake(&self, word: usize) {
+        self.bell(word).notify();
+    }
+
+    fn now(&self) -> Duration {
+        Duration::ZERO
+    }
+}

@@ -1,0 +1,258 @@
+//! loom models. A segment has two slots here, and every retirement is followed by a reclaim.
+
+use std::sync::Arc;
+
+use loom::thread::{Builder, JoinHandle};
+
+use super::rig::{outgoing, with_id, Rig, Shorthand, COMMON};
+use crate::{Fault, Port, Select, Wait};
+
+const ANY: Select = Select::ANY;
+
+fn model(preemptions: usize, capacity: usize, body: fn(&Rig)) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(preemptions);
+    builder.max_branches = 20_000;
+    builder.check(move || spawn(move || body(&Rig::new(capacity))).join().unwrap());
+}
+
+fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+    Builder::new().stack_size(1 << 14).spawn(work).unwrap()
+}
+
+fn on<T: Send + 'static>(mut port: Port, work: fn(&mut Port) -> T) -> JoinHandle<T> {
+    spawn(move || work(&mut port))
+}
+
+/// Sends messages whose id is their word.
+fn post(port: &mut Port, words: &[u64]) {
+    words.iter().for_each(|&word| port.try_send(COMMON, word, word).unwrap());
+}
+
+fn poll(port: &mut Port) -> Option<u64> {
+    let word = port.word(ANY, Wait::Never);
+    (word != Err(Fault::Empty)).then(|| word.unwrap())
+}
+
+fn wait(port: &mut Port) -> Result<u64, Fault> {
+    port.word(ANY, Wait::Forever)
+}
+
+fn sorted(mut words: Vec<u64>) -> Vec<u64> {
+    words.sort_unstable();
+    words
+}
+
+#[test]
+fn two_senders_that_race_to_link_keep_their_order() {
+    model(3, 8, |rig| {
+        let mut me = rig.port();
+        let other = on(rig.port(), |port| post(port, &[11, 12]));
+        post(&mut me, &[1, 2]);
+        other.join().unwrap();
+        let (mine, theirs): (Vec<_>, Vec<_>) = me.drain().into_iter().partition(|&word| word < 10);
+        assert_eq!((mine, theirs), (vec![1, 2], vec![11, 12]));
+    });
+}
+
+#[test]
+fn a_batch_that_is_skipped_keeps_its_order() {
+    model(3, 8, |rig| {
+        let mut me = rig.port();
+        let batch = on(rig.port(), |port| {
+            let mut letters = [1, 2].map(|word| (0, word, vec![]));
+            port.send_batch(COMMON, &mut letters, outgoing, Wait::Never).unwrap();
+        });
+        post(&mut me, &[11]);
+        let mut words = vec![poll(&mut me).expect("a stalled sender hid a message")];
+        batch.join().unwrap();
+        words.extend(me.drain());
+        assert!([[11, 1, 2], [1, 11, 2], [1, 2, 11]].iter().any(|order| *order == *words));
+    });
+}
+
+#[test]
+fn two_receivers_take_each_message_once() {
+    model(3, 8, |rig| {
+        let mut me = rig.port();
+        post(&mut me, &[1, 2, 3, 4]);
+        let other = on(rig.port(), |port| [poll(port).unwrap(), poll(port).unwrap()]);
+        let mine = [poll(&mut me).unwrap(), poll(&mut me).unwrap()];
+        let theirs = other.join().unwrap();
+        assert!(mine[0] < mine[1] && theirs[0] < theirs[1]);
+        assert_eq!(sorted([mine, theirs].concat()), [1, 2, 3, 4]);
+    });
+}
+
+#[test]
+fn closing_against_a_sender_frees_each_payload_once() {
+    model(3, 8, |rig| {
+        let (mut sender, to) = (rig.port(), rig.port().inbox());
+        sender.try_send(to, 0, 0).unwrap();
+        let sender = spawn(move || {
+            [(); 2].map(|()| sender.send(to, outgoing(&mut (0, 0, vec![7; 40])), Wait::Never))
+        });
+        rig.shared().close(to);
+        let (sent, closed) = (Ok(()), Err(Fault::Closed));
+        assert!([[sent; 2], [sent, closed], [closed; 2]].contains(&sender.join().unwrap()));
+        assert_eq!(rig.payload_bytes(), 0);
+        let mut free = [0; 3];
+        let count = rig.shared().pool(rig.shared().layout.class(1)).take_warm(&mut free).unwrap();
+        assert!(count == 1 || (count == 2 && free[0] != free[1]), "{count} of {free:?}");
+    });
+}
+
+#[test]
+fn a_segment_is_not_reused_under_a_sender() {
+    model(2, 8, |rig| {
+        let mut me = rig.port();
+        let other = on(rig.port(), |port| post(port, &[11]));
+        post(&mut me, &[1, 2, 3]);
+        let mut words = me.drain();
+        // A segment that has been freed goes to the inbox now.
+        (21..24).for_each(|word| me.try_send(me.inbox(), 0, word).unwrap());
+        other.join().unwrap();
+        let inbox = Select { inbox_only: true, ..ANY };
+        (21..24).for_each(|word| assert_eq!(me.word(inbox, Wait::Never), Ok(word)));
+        assert_eq!(me.word(inbox, Wait::Never), Err(Fault::Empty));
+        words.extend(me.drain());
+        assert_eq!(sorted(words), [1, 2, 3, 11]);
+    });
+}
+
+#[test]
+fn a_segment_is_not_reused_under_a_receiver() {
+    model(2, 8, |rig| {
+        let mut me = rig.port();
+        post(&mut me, &[1, 2, 3]);
+        let other = on(rig.port(), poll);
+        let mut words = me.drain();
+        post(&mut me, &[4, 5]);
+        words.extend(other.join().unwrap());
+        words.extend(me.drain());
+        assert_eq!(sorted(words), [1, 2, 3, 4, 5]);
+    });
+}
+
+#[test]
+fn no_message_overtakes_one_that_is_being_set_aside() {
+    model(3, 8, |rig| {
+        let mut me = rig.port();
+        post(&mut me, &[1, 2]);
+        let picky = on(rig.port(), |port| port.word(with_id(9), Wait::Never));
+        assert_eq!([poll(&mut me), poll(&mut me)], [Some(1), Some(2)]);
+        assert_eq!(picky.join().unwrap(), Err(Fault::Empty));
+        assert_eq!(me.drain(), []);
+    });
+}
+
+#[test]
+fn two_filters_each_get_their_message() {
+    model(3, 8, |rig| {
+        let mut me = rig.port();
+        post(&mut me, &[1, 2, 3]);
+        let other = on(rig.port(), |port| port.word(with_id(1), Wait::Never));
+        assert_eq!(me.word(with_id(2), Wait::Never), Ok(2));
+        assert_eq!(other.join().unwrap(), Ok(1));
+        assert_eq!(me.drain(), [3]);
+    });
+}
+
+#[test]
+fn a_message_set_aside_wakes_one_who_wants_it() {
+    model(1, 8, |rig| {
+        let mut me = rig.port();
+        let [first, second] = [1, 2].map(|id| {
+            let mut port = rig.port();
+            spawn(move || port.word(with_id(id), Wait::Forever))
+        });
+        post(&mut me, &[1]);
+        assert_eq!(first.join().unwrap(), Ok(1));
+        post(&mut me, &[2]);
+        assert_eq!(second.join().unwrap(), Ok(2));
+    });
+}
+
+#[test]
+fn an_arrival_wakes_a_sleeper() {
+    model(2, 8, |rig| {
+        let (mut me, port) = (rig.port(), rig.port());
+        let inbox = port.inbox();
+        post(&mut me, &[8, 9]);
+        assert_eq!(me.drain(), [8, 9]);
+        let sleeper = on(port, |port| [wait(port).unwrap(), wait(port).unwrap()]);
+        post(&mut me, &[1]);
+        me.try_send(inbox, 0, 2).unwrap();
+        assert_eq!(sorted(sleeper.join().unwrap().to_vec()), [1, 2]);
+    });
+}
+
+#[test]
+fn room_wakes_a_sender() {
+    model(3, 1, |rig| {
+        let mut me = rig.port();
+        post(&mut me, &[1, 2, 3, 4]);
+        assert_eq!(me.try_send(COMMON, 0, 5), Err(Fault::Full));
+        let sender =
+            on(rig.port(), |port| port.send(COMMON, outgoing(&mut (0, 5, vec![])), Wait::Forever));
+        (1..4).for_each(|word| assert_eq!(poll(&mut me), Some(word)));
+        assert_eq!(sender.join().unwrap(), Ok(()));
+        assert_eq!(me.drain(), [4, 5]);
+    });
+}
+
+#[test]
+fn a_stop_wakes_a_sleeper() {
+    model(4, 8, |rig| {
+        let port = rig.port();
+        let seat = port.inbox().seat();
+        let sleeper = on(port, wait);
+        rig.shared().stop_seat(seat);
+        assert_eq!(sleeper.join().unwrap(), Err(Fault::Stopped));
+    });
+}
+
+#[test]
+fn a_peers_end_wakes_a_sleeper_after_its_last_message() {
+    model(2, 8, |rig| {
+        let (mut peer, mut port) = (rig.port(), rig.port());
+        let select = Select { from: Some(peer.inbox()), ..ANY };
+        let sleeper = spawn(move || [(); 2].map(|()| port.word(select, Wait::Forever)));
+        post(&mut peer, &[1]);
+        rig.shared().end(peer.inbox());
+        assert_eq!(sleeper.join().unwrap(), [Ok(1), Err(Fault::Closed)]);
+    });
+}
+
+#[test]
+fn one_wake_for_a_batch_is_passed_on() {
+    model(1, 8, |rig| {
+        let mut me = rig.port();
+        let sleepers = [(); 2].map(|()| on(rig.port(), wait));
+        let mut letters = [1, 2].map(|word| (0, word, vec![]));
+        me.send_batch(COMMON, &mut letters, outgoing, Wait::Never).unwrap();
+        assert_eq!(sorted(sleepers.map(|each| each.join().unwrap().unwrap()).to_vec()), [1, 2]);
+    });
+}
+
+#[test]
+fn a_watcher_that_leaves_with_another_message_wakes_a_sleeper() {
+    use crate::channel::ARRIVAL;
+    use crate::event::Interest;
+    use crate::seat::BELL;
+
+    model(3, 8, |rig| {
+        let (mut me, mut watcher, sleeper) = (rig.port(), rig.port(), rig.seat());
+        let (inbox, side) = (watcher.inbox(), Arc::clone(&rig.side));
+        // Only a thread whose last message came from the side's channel watches it.
+        post(&mut me, &[9]);
+        assert_eq!(poll(&mut watcher), Some(9));
+        let events = [Some(COMMON.word(ARRIVAL)), None, None];
+        let _nap = side.shared().declare(sleeper, events, Interest::ALL);
+        let watcher = on(watcher, wait);
+        me.try_send(inbox, 0, 2).unwrap();
+        post(&mut me, &[1]);
+        let taken = watcher.join().unwrap().unwrap();
+        assert!(taken == 1 || rig.shared().at(sleeper.word(BELL)).load() != 0);
+    });
+}

@@ -1,0 +1,103 @@
+//! A region with one open side, and shorthands for using it.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use super::machine::Machine;
+use crate::layout::scaled;
+use crate::{
+    ChannelId, Fault, Layout, Limits, Outgoing, Port, Seat, Select, Shared, Side, Source, Wait,
+};
+
+/// The channel of the rig's side.
+pub(super) const COMMON: ChannelId = ChannelId::of_side(0);
+
+pub(super) struct Rig {
+    pub(super) side: Arc<Side>,
+    #[cfg_attr(loom, allow(dead_code))]
+    pub(super) machine: Machine,
+    seats: Cell<usize>,
+}
+
+fn view(machine: &Machine, layout: &Layout) -> Shared {
+    Shared::new(machine.region(), layout.clone(), Box::new(machine.clone())).unwrap()
+}
+
+impl Rig {
+    pub(super) fn new(capacity: usize) -> Self {
+        let (memory, payload) = (scaled(16 << 20, 960), scaled(1 << 16, 64));
+        let layout = Layout::new(Limits { memory, payload, capacity }).unwrap();
+        let machine = Machine::new(layout.words());
+        let side = Arc::new(Side::new(view(&machine, &layout), 0));
+        side.shared().open(COMMON).unwrap();
+        Self { side, machine, seats: Cell::new(0) }
+    }
+
+    pub(super) fn shared(&self) -> &Shared {
+        self.side.shared()
+    }
+
+    /// Opens another side, which keeps a ledger.
+    #[cfg(not(loom))]
+    pub(super) fn enclave(&self, id: u32) -> Arc<Side> {
+        self.shared().open(ChannelId::of_side(id)).unwrap();
+        Arc::new(Side::new(view(&self.machine, self.shared().layout()).with_ledger(id), id))
+    }
+
+    pub(super) fn seat(&self) -> Seat {
+        let seat = Seat::new(self.seats.replace(self.seats.get() + 1));
+        self.shared().prepare_seat(seat);
+        seat
+    }
+
+    pub(super) fn port_of(&self, side: &Arc<Side>) -> Port {
+        let inbox = ChannelId::of_seat(self.seat(), 1);
+        self.shared().open(inbox).unwrap();
+        Port::new(Arc::clone(side), inbox).unwrap()
+    }
+
+    pub(super) fn port(&self) -> Port {
+        self.port_of(&self.side)
+    }
+
+    /// The bytes of payload blocks that are not in a pool.
+    pub(super) fn payload_bytes(&self) -> usize {
+        self.shared().bytes_in_classes(crate::layout::SEGMENT_CLASSES)
+    }
+}
+
+pub(super) fn with_id(id: u64) -> Select {
+    Select { id: Some(id), ..Select::ANY }
+}
+
+/// A message's id, word and bytes.
+pub(super) type Letter = (u64, u64, Vec<u8>);
+
+pub(super) fn outgoing((id, word, bytes): &mut Letter) -> Outgoing<'_> {
+    Outgoing { id: *id, word: *word, source: Source::Bytes(bytes) }
+}
+
+pub(super) trait Shorthand {
+    fn try_send(&mut self, to: ChannelId, id: u64, word: u64) -> Result<(), Fault>;
+    /// Receives a message, and returns its word.
+    fn word(&mut self, select: Select, wait: Wait) -> Result<u64, Fault>;
+
+    /// The words of all the messages that are ready.
+    fn drain(&mut self) -> Vec<u64> {
+        let next = || match self.word(Select::ANY, Wait::Never) {
+            Err(Fault::Empty) => None,
+            word => Some(word.unwrap()),
+        };
+        std::iter::from_fn(next).collect()
+    }
+}
+
+impl Shorthand for Port {
+    fn try_send(&mut self, to: ChannelId, id: u64, word: u64) -> Result<(), Fault> {
+        self.send(to, Outgoing { id, word, source: Source::Nothing }, Wait::Never)
+    }
+
+    fn word(&mut self, select: Select, wait: Wait) -> Result<u64, Fault> {
+        self.recv(&select, wait).map(|(header, _)| header.word)
+    }
+}

@@ -1,0 +1,75 @@
+//! Counters as they wrap.
+
+use super::machine::MEANWHILE;
+use super::rig::{Rig, Shorthand, COMMON};
+use crate::channel::{HEAD, TAIL, WATCHED};
+use crate::layout::SEGMENT_CLASSES;
+use crate::seat::{BELL, DECLARATIONS};
+use crate::stack::Stack;
+use crate::{Port, Select, Wait};
+
+/// Sends `port` a message while it sleeps. The machine panics if that does not wake it.
+fn wake(rig: &Rig, port: &mut Port) {
+    let mut sender = rig.port();
+    MEANWHILE.set(Some(Box::new(move || sender.try_send(COMMON, 0, 7).unwrap())));
+    assert_eq!(port.word(Select::ANY, Wait::Forever), Ok(7));
+}
+
+#[test]
+fn order_depth_and_capacity_survive_the_wrap_of_positions() {
+    for first in [u32::MAX - 30, u32::MAX - 11, i32::MAX as u32 - 30] {
+        let rig = Rig::new(24);
+        for end in [HEAD, TAIL].map(|word| rig.shared().at(COMMON.word(word))) {
+            end.store(u64::from(first) << 32 | u64::from(end.load() as u32));
+        }
+        let mut port = rig.port();
+        for _ in 0..3 {
+            let sent: Vec<_> =
+                (0..99).take_while(|&n| port.try_send(COMMON, 0, n).is_ok()).collect();
+            assert!((24..=48).contains(&sent.len()));
+            assert_eq!(rig.shared().depth(COMMON), sent.len());
+            assert_eq!(port.drain(), sent);
+            wake(&rig, &mut port);
+        }
+    }
+}
+
+#[test]
+fn a_stacks_tag_changes_at_each_step_across_its_wrap() {
+    let rig = Rig::new(8);
+    let class = rig.shared().layout.class(SEGMENT_CLASSES);
+    let (stack, top) =
+        (Stack::new(rig.shared(), class, class.pool()), rig.shared().at(class.pool()));
+    top.store(3 << 24);
+    let mut seen = std::collections::BTreeSet::new();
+    for _ in 0..4 {
+        stack.push(&[5, 0]);
+        assert!(seen.insert(top.load()));
+        let mut out = [9; 3];
+        assert_eq!((stack.pop(&mut out), out), (Ok(2), [5, 0, 9]));
+        assert!(seen.insert(top.load()));
+    }
+}
+
+#[test]
+fn a_sleeper_is_woken_as_its_bell_and_its_declarations_wrap() {
+    for bell in [1, (1 << 32) + 1] {
+        let rig = Rig::new(8);
+        let mut port = rig.port();
+        let seat = port.inbox().seat();
+        rig.shared().at(seat.word(BELL)).store(bell);
+        rig.shared().at(seat.word(DECLARATIONS)).store(u64::MAX - 2);
+        (0..4).for_each(|_| wake(&rig, &mut port));
+        assert_eq!(rig.machine.wakes(seat), 4);
+    }
+}
+
+#[test]
+fn a_watch_from_half_a_wrap_ago_hides_no_arrival() {
+    let rig = Rig::new(8);
+    let mut port = rig.port();
+    let head = (rig.shared().at(COMMON.word(HEAD)).load() >> 32) as u32;
+    let stale = head.wrapping_sub((1 << 31) + 5);
+    rig.shared().at(COMMON.word(WATCHED)).store(1 << 32 | u64::from(stale));
+    wake(&rig, &mut port);
+}

@@ -64,7 +64,7 @@ impl Word {
 /// that it is on x86-64.
 #[inline(always)]
 fn fenced<T>(result: T) -> T {
-    #[cfg(loom)]
+    #[cfg(all(test, loom))]
     loom::sync::atomic::fence(SeqCst);
     result
 }

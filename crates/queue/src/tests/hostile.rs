@@ -57,7 +57,7 @@ fn operate(rng: &mut Rng, port: &mut Port, to: ChannelId) -> Result<(), Fault> {
 #[test]
 fn every_operation_returns_whatever_the_host_writes() {
     let mut faults = Vec::new();
-    for seed in 0..600 {
+    for seed in 0..2000 {
         let mut rng = Rng::with_seed(seed);
         let rig = Rig::new([1, 30, 300][rng.usize(..3)]);
         let side = rig.enclave(1);

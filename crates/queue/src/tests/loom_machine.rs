@@ -1,5 +1,6 @@
 //! Memory and a futex for the models. A lost wake-up shows as a deadlock.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,12 +15,22 @@ pub(super) struct Machine {
     memory: Arc<[Word]>,
     /// One for each seat. Like a futex, it may return for no reason.
     bells: Arc<[Notify; SEATS]>,
+    /// How many sleeps have begun. loom does not see the count, so it adds no interleavings.
+    sleeps: Arc<(AtomicUsize, Notify)>,
 }
 
 impl Machine {
     pub(super) fn new(words: usize) -> Self {
         let memory = (0..words).map(|_| Word::default()).collect();
-        Self { memory, bells: Arc::new(std::array::from_fn(|_| Notify::new())) }
+        let bells = Arc::new(std::array::from_fn(|_| Notify::new()));
+        Self { memory, bells, sleeps: Arc::default() }
+    }
+
+    /// Spends no preemption on getting threads to sleep.
+    pub(super) fn await_sleeps(&self, count: usize) {
+        while self.sleeps.0.load(Relaxed) < count {
+            self.sleeps.1.wait();
+        }
     }
 
     /// Keep a clone of the machine for as long as the result.
@@ -35,6 +46,8 @@ impl Machine {
 
 impl Os for Machine {
     fn sleep(&self, word: usize, expected: u32, _: Option<Duration>) {
+        self.sleeps.0.fetch_add(1, Relaxed);
+        self.sleeps.1.notify();
         // Only a changed bell ends the sleep, so that an early return hides no lost wake-up.
         while self.memory[word].load() as u32 == expected {
             self.bell(word).wait();

@@ -1,4 +1,4 @@
-//! loom models. A segment has two slots here, and every retirement is followed by a reclaim.
+//! loom models. A segment has two slots here, and a batch of retirements is one.
 
 use std::sync::Arc;
 
@@ -45,7 +45,7 @@ fn sorted(mut words: Vec<u64>) -> Vec<u64> {
 
 #[test]
 fn two_senders_that_race_to_link_keep_their_order() {
-    model(3, 8, |rig| {
+    model(5, 8, |rig| {
         let mut me = rig.port();
         let other = on(rig.port(), |port| post(port, &[11, 12]));
         post(&mut me, &[1, 2]);
@@ -57,7 +57,7 @@ fn two_senders_that_race_to_link_keep_their_order() {
 
 #[test]
 fn a_batch_that_is_skipped_keeps_its_order() {
-    model(3, 8, |rig| {
+    model(5, 8, |rig| {
         let mut me = rig.port();
         let batch = on(rig.port(), |port| {
             let mut letters = [1, 2].map(|word| (0, word, vec![]));
@@ -73,7 +73,7 @@ fn a_batch_that_is_skipped_keeps_its_order() {
 
 #[test]
 fn two_receivers_take_each_message_once() {
-    model(3, 8, |rig| {
+    model(5, 8, |rig| {
         let mut me = rig.port();
         post(&mut me, &[1, 2, 3, 4]);
         let other = on(rig.port(), |port| [poll(port).unwrap(), poll(port).unwrap()]);
@@ -86,7 +86,7 @@ fn two_receivers_take_each_message_once() {
 
 #[test]
 fn closing_against_a_sender_frees_each_payload_once() {
-    model(3, 8, |rig| {
+    model(5, 8, |rig| {
         let (mut sender, to) = (rig.port(), rig.port().inbox());
         sender.try_send(to, 0, 0).unwrap();
         let sender = spawn(move || {
@@ -104,11 +104,16 @@ fn closing_against_a_sender_frees_each_payload_once() {
 
 #[test]
 fn a_segment_is_not_reused_under_a_sender() {
-    model(2, 8, |rig| {
-        let mut me = rig.port();
-        let other = on(rig.port(), |port| post(port, &[11]));
+    model(4, 8, |rig| {
+        let (mut me, other) = (rig.port(), rig.port());
+        // The first segment is pinned by the other port's receiver, so start in the second.
+        post(&mut me, &[7, 8, 9]);
+        assert_eq!(me.drain(), [7, 8, 9]);
+        let other = on(other, |port| post(port, &[11]));
         post(&mut me, &[1, 2, 3]);
         let mut words = me.drain();
+        // The pinned segment has put the next reclaim off.
+        rig.shared().reclaim(rig.shared().layout.class(0));
         // A segment that has been freed goes to the inbox now.
         (21..24).for_each(|word| me.try_send(me.inbox(), 0, word).unwrap());
         other.join().unwrap();
@@ -122,7 +127,7 @@ fn a_segment_is_not_reused_under_a_sender() {
 
 #[test]
 fn a_segment_is_not_reused_under_a_receiver() {
-    model(2, 8, |rig| {
+    model(4, 8, |rig| {
         let mut me = rig.port();
         post(&mut me, &[1, 2, 3]);
         let other = on(rig.port(), poll);
@@ -136,7 +141,7 @@ fn a_segment_is_not_reused_under_a_receiver() {
 
 #[test]
 fn no_message_overtakes_one_that_is_being_set_aside() {
-    model(3, 8, |rig| {
+    model(4, 8, |rig| {
         let mut me = rig.port();
         post(&mut me, &[1, 2]);
         let picky = on(rig.port(), |port| port.word(with_id(9), Wait::Never));
@@ -148,7 +153,7 @@ fn no_message_overtakes_one_that_is_being_set_aside() {
 
 #[test]
 fn two_filters_each_get_their_message() {
-    model(3, 8, |rig| {
+    model(4, 8, |rig| {
         let mut me = rig.port();
         post(&mut me, &[1, 2, 3]);
         let other = on(rig.port(), |port| port.word(with_id(1), Wait::Never));
@@ -160,11 +165,14 @@ fn two_filters_each_get_their_message() {
 
 #[test]
 fn a_message_set_aside_wakes_one_who_wants_it() {
-    model(1, 8, |rig| {
+    model(2, 8, |rig| {
         let mut me = rig.port();
+        // A sender wakes the last to fall asleep, which is the one that rejects the message.
         let [first, second] = [1, 2].map(|id| {
             let mut port = rig.port();
-            spawn(move || port.word(with_id(id), Wait::Forever))
+            let sleeper = spawn(move || port.word(with_id(id), Wait::Forever));
+            rig.machine.await_sleeps(id as usize);
+            sleeper
         });
         post(&mut me, &[1]);
         assert_eq!(first.join().unwrap(), Ok(1));
@@ -175,7 +183,7 @@ fn a_message_set_aside_wakes_one_who_wants_it() {
 
 #[test]
 fn an_arrival_wakes_a_sleeper() {
-    model(2, 8, |rig| {
+    model(3, 8, |rig| {
         let (mut me, port) = (rig.port(), rig.port());
         let inbox = port.inbox();
         post(&mut me, &[8, 9]);
@@ -189,7 +197,7 @@ fn an_arrival_wakes_a_sleeper() {
 
 #[test]
 fn room_wakes_a_sender() {
-    model(3, 1, |rig| {
+    model(4, 1, |rig| {
         let mut me = rig.port();
         post(&mut me, &[1, 2, 3, 4]);
         assert_eq!(me.try_send(COMMON, 0, 5), Err(Fault::Full));
@@ -214,7 +222,7 @@ fn a_stop_wakes_a_sleeper() {
 
 #[test]
 fn a_peers_end_wakes_a_sleeper_after_its_last_message() {
-    model(2, 8, |rig| {
+    model(3, 8, |rig| {
         let (mut peer, mut port) = (rig.port(), rig.port());
         let select = Select { from: Some(peer.inbox()), ..ANY };
         let sleeper = spawn(move || [(); 2].map(|()| port.word(select, Wait::Forever)));
@@ -226,9 +234,13 @@ fn a_peers_end_wakes_a_sleeper_after_its_last_message() {
 
 #[test]
 fn one_wake_for_a_batch_is_passed_on() {
-    model(1, 8, |rig| {
+    model(2, 8, |rig| {
         let mut me = rig.port();
-        let sleepers = [(); 2].map(|()| on(rig.port(), wait));
+        let sleepers = [1, 2].map(|count| {
+            let sleeper = on(rig.port(), wait);
+            rig.machine.await_sleeps(count);
+            sleeper
+        });
         let mut letters = [1, 2].map(|word| (0, word, vec![]));
         me.send_batch(COMMON, &mut letters, outgoing, Wait::Never).unwrap();
         assert_eq!(sorted(sleepers.map(|each| each.join().unwrap().unwrap()).to_vec()), [1, 2]);

@@ -14,7 +14,6 @@ pub(super) const COMMON: ChannelId = ChannelId::of_side(0);
 
 pub(super) struct Rig {
     pub(super) side: Arc<Side>,
-    #[cfg_attr(loom, allow(dead_code))]
     pub(super) machine: Machine,
     seats: Cell<usize>,
 }
@@ -25,7 +24,7 @@ fn view(machine: &Machine, layout: &Layout) -> Shared {
 
 impl Rig {
     pub(super) fn new(capacity: usize) -> Self {
-        let (memory, payload) = (scaled(16 << 20, 960), scaled(1 << 16, 64));
+        let (memory, payload) = (scaled(16 << 20, 1280), scaled(1 << 16, 64));
         let layout = Layout::new(Limits { memory, payload, capacity }).unwrap();
         let machine = Machine::new(layout.words());
         let side = Arc::new(Side::new(view(&machine, &layout), 0));

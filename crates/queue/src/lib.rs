@@ -12,6 +12,8 @@
 //! the host writes, the worst result is a wrong message or a [`Fault`].
 
 #![cfg_attr(not(test), no_std)]
+// In the layout for the models, some counts are one and some are zero.
+#![cfg_attr(loom, allow(clippy::modulo_one, clippy::unnecessary_min_or_max))]
 
 extern crate alloc;
 

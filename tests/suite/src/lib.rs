@@ -1,0 +1,11 @@
+//! What the suite's test binaries share. Nothing here names a back end: `SGX_MODE` picks it.
+
+mod child;
+mod deadline;
+#[allow(unsafe_code)]
+pub mod os;
+mod rig;
+
+pub use child::{assert_passed, in_child, run_child};
+pub use deadline::{until, watchdog, Watchdog, BRIEFLY, PATIENCE};
+pub use rig::{assert_says, call, fill, patient, words, Rig};

@@ -1,0 +1,5 @@
+//! The tests that measure a whole process. Each runs in a child of its own.
+
+mod memory;
+mod scheduling;
+mod system_calls;

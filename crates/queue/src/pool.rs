@@ -59,6 +59,13 @@ impl<'a> Pool<'a> {
 
     /// Takes at least one block and at most `out.len()`, and returns how many.
     pub(crate) fn take(&self, out: &mut [u32]) -> Result<usize, Fault> {
+        let mut allowed = out.len();
+        if self.class.number >= SEGMENT_CLASSES {
+            let used = self.shared.bytes_in_classes(SEGMENT_CLASSES);
+            let room = self.shared.layout.limits().memory.saturating_sub(used);
+            allowed = allowed.min(room.checked_div(self.class.bytes()).unwrap_or(0));
+        }
+        let out = &mut out[..allowed];
         match self.take_warm(out)? {
             0 => self.grow(out),
             taken => Ok(taken),
@@ -92,13 +99,6 @@ impl<'a> Pool<'a> {
 
     #[cold]
     fn grow(&self, out: &mut [u32]) -> Result<usize, Fault> {
-        let mut allowed = out.len();
-        if self.class.number >= SEGMENT_CLASSES {
-            let used = self.shared.bytes_in_classes(SEGMENT_CLASSES);
-            let room = self.shared.layout.limits().memory.saturating_sub(used);
-            allowed = allowed.min(room.checked_div(self.class.bytes()).unwrap_or(0));
-        }
-        let out = &mut out[..allowed];
         let mut taken = self.take_cold(out)?;
         if taken == 0 {
             let first = self.word(CARVED).add(out.len() as u64);

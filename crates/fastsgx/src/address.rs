@@ -60,7 +60,8 @@ impl Address {
         (u128::from(self.enclave.0) << 64 | u128::from(self.channel.raw())).to_le_bytes()
     }
 
-    /// Undoes [`to_bytes`](Self::to_bytes). Any bytes are safe: at worst, sending fails.
+    /// Undoes [`to_bytes`](Self::to_bytes). Any bytes are safe, but they prove nothing: sending to
+    /// them may fail, or may reach a worker outside the [`enclave`](Self::enclave) that they name.
     pub fn from_bytes(bytes: [u8; 16]) -> Self {
         let whole = u128::from_le_bytes(bytes);
         Self {

@@ -79,6 +79,18 @@ fn the_region_limit_holds_over_a_mix_of_sizes_that_were_each_used_before() {
 }
 
 #[test]
+fn idle_workers_cannot_use_a_small_region_up() {
+    let (_dog, mut rig) = (watchdog(), Rig::with(patient().region_bytes(1 << 20), 8));
+    for to in rig.threads.iter().map(|thread| thread.address()) {
+        for bit in (7..=13).cycle().take(7 * 20) {
+            rig.me.send(to, DISCARD, pattern(1 << bit)).unwrap();
+            suite::call(&mut rig.me, to, ECHO, 0);
+        }
+    }
+    assert_eq!(rig.call(ECHO, pattern(1 << 19)).bytes.len(), 1 << 19);
+}
+
+#[test]
 fn a_misspelt_mode_is_refused_with_the_right_spellings() {
     let test = "bad_input::a_misspelt_mode_is_refused_with_the_right_spellings";
     assert_passed(run_child(test, &[("SGX_MODE", "SIMM")], || {

@@ -80,3 +80,20 @@ fn a_burst_of_payloads_smaller_than_a_page_is_given_back() {
         burst(200_000, 200)
     });
 }
+
+#[test]
+fn memory_on_its_way_back_to_the_os_does_not_count_as_used() {
+    in_child("memory::memory_on_its_way_back_to_the_os_does_not_count_as_used", || {
+        let (rig, count) = (Rig::with(patient().region_bytes(64 * MIB), 0), 250_000);
+        let fill = |_| {
+            let mut buffer = rig.me.buffer(256).unwrap();
+            buffer.append(&[1]).unwrap();
+            buffer
+        };
+        drop(Vec::from_iter((0..count).map(fill)));
+        until("the burst's memory is given back", || {
+            (0..200_000).for_each(|_| drop(rig.me.buffer(32 * MIB).unwrap()));
+            resident(&rig) < 16 * MIB
+        });
+    });
+}

@@ -13,6 +13,9 @@ use crate::{Fault, Shared};
 /// The classes that are cached: 128 bytes to 8 KiB.
 const CACHED: usize = scaled(7, 0);
 const BATCH: usize = 8;
+/// A class is cached only if the memory limit holds this many full shelves of it, since an idle
+/// thread keeps what it has cached.
+const LEAST_SHELVES: usize = 1024;
 
 #[derive(Clone, Copy, Default)]
 struct Shelf {
@@ -34,6 +37,9 @@ impl Stock {
     #[inline]
     fn with_shelf<T>(&self, class: &Class, work: impl FnOnce(&mut Shelf) -> T) -> Option<T> {
         let shelf = class.number.checked_sub(SEGMENT_CLASSES)?;
+        if 2 * BATCH * class.bytes() > self.shared.layout.limits().memory / LEAST_SHELVES {
+            return None;
+        }
         self.shelves.try_lock()?.get_mut(shelf).map(work)
     }
 

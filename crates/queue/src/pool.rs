@@ -121,8 +121,21 @@ impl<'a> Pool<'a> {
         }
     }
 
+    /// Takes warm blocks for the janitor. They count as cold from now on, and never as in use.
+    pub(crate) fn borrow_warm(&self, out: &mut [u32]) -> Result<usize, Fault> {
+        let taken = self.stack(WARM).pop(out)?;
+        self.word(COLD_COUNT).add(taken as u64);
+        self.word(WARM_COUNT).sub(taken as u64);
+        Ok(taken)
+    }
+
+    /// Takes cold blocks for the janitor. They still count as cold.
+    pub(crate) fn borrow_cold(&self, out: &mut [u32]) -> Result<usize, Fault> {
+        self.stack(COLD).pop(out)
+    }
+
+    /// Takes back blocks that the janitor borrowed.
     pub(crate) fn give_cold(&self, indices: &[u32]) {
-        self.word(COLD_COUNT).add(indices.len() as u64);
         self.stack(COLD).push(indices);
     }
 

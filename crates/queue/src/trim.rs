@@ -49,8 +49,8 @@ impl Shared {
         let mut blocks = Vec::new();
         if class.bytes() < page && left != 0 {
             // A page can go only when all its blocks are in hand, so these go all at once.
-            pop_into(&mut blocks, left, |out| pool.take_warm(out))?;
-            pop_into(&mut blocks, pool.carved(), |out| pool.take_cold(out))?;
+            pop_into(&mut blocks, left, |out| pool.borrow_warm(out))?;
+            pop_into(&mut blocks, pool.carved(), |out| pool.borrow_cold(out))?;
             left = 0;
         }
         loop {
@@ -59,7 +59,7 @@ impl Shared {
             pool.give_cold(&blocks);
             blocks.clear();
             let piece = left.min(PIECE_BYTES.div_ceil(class.bytes()));
-            pop_into(&mut blocks, piece, |out| pool.take_warm(out))?;
+            pop_into(&mut blocks, piece, |out| pool.borrow_warm(out))?;
             if blocks.is_empty() {
                 return Ok(());
             }

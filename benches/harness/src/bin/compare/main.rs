@@ -1,0 +1,97 @@
+//! Runs the contestants in alternating rounds, and compares their medians.
+
+mod chart;
+mod heading;
+mod latency;
+mod rounds;
+mod table;
+
+use std::io::{stderr, stdout, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use fastsgx_benches::{Group, Result};
+
+use rounds::Results;
+
+/// Compare fastsgx with its baselines, on the back end that SGX_MODE names.
+///
+/// A missed target is reported, but only a wrong answer or an error fails the command.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask bench")]
+struct Options {
+    /// The group to run; all of them if none is given
+    group: Option<String>,
+    /// Print one JSON object from "group/contestant" to median nanoseconds an operation, and move
+    /// the table to standard error
+    #[arg(long)]
+    json: bool,
+    /// Also write a bar chart of the run
+    #[arg(long, value_name = "FILE.svg")]
+    chart: Option<PathBuf>,
+    /// Print percentiles of single round trips instead
+    #[arg(long, conflicts_with_all = ["group", "json", "chart"])]
+    latency: bool,
+    /// How long to measure each group
+    #[arg(long, default_value = "12", value_parser = seconds)]
+    seconds: Duration,
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+}
+
+fn main() -> ExitCode {
+    let Err(error) = run(&Options::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("compare: {error}");
+    ExitCode::FAILURE
+}
+
+fn run(options: &Options) -> Result<()> {
+    let groups =
+        select(if options.latency { Some("round_trip") } else { options.group.as_deref() })?;
+    let heading = heading::describe()?;
+    let out: &mut dyn Write = if options.json { &mut stderr() } else { &mut stdout() };
+    writeln!(out, "{heading}")?;
+    if options.latency {
+        return latency::report(out, &groups[0], options.seconds);
+    }
+
+    let mut all = Vec::new();
+    for group in &groups {
+        let results = rounds::measure(group, options.seconds)?;
+        table::write(out, &results)?;
+        all.push(results);
+    }
+    if options.json {
+        writeln!(stdout(), "{:#}", json(&all))?;
+    }
+    if let Some(path) = &options.chart {
+        std::fs::write(path, chart::draw(&heading, &all)?)
+            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    }
+    Ok(())
+}
+
+fn select(name: Option<&str>) -> Result<Vec<Group>> {
+    let mut groups = fastsgx_benches::groups();
+    let Some(name) = name else { return Ok(groups) };
+    let known = groups.iter().map(|group| group.name).collect::<Vec<_>>().join(", ");
+    groups.retain(|group| group.name == name);
+    if groups.is_empty() {
+        return Err(format!("there is no group `{name}`; choose from {known}").into());
+    }
+    Ok(groups)
+}
+
+fn json(all: &[Results]) -> serde_json::Value {
+    let entries = all.iter().flat_map(|results| {
+        results.best().map(|figure| {
+            let name = format!("{}/{}", results.group.name, figure.contestant.name);
+            (name, (figure.median * 100.0).round() / 100.0)
+        })
+    });
+    entries.collect()
+}

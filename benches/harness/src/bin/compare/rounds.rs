@@ -1,0 +1,118 @@
+//! Taking turns, so that a change in the machine's speed falls on every contestant alike.
+
+use std::time::{Duration, Instant};
+
+use fastsgx_benches::{Contestant, Group, Result, Runner};
+
+/// One variant of a contestant, set up, and the samples that it has given.
+pub struct Entrant<'a, T> {
+    pub contestant: &'a Contestant,
+    pub label: &'static str,
+    pub runner: Runner,
+    pub samples: Vec<T>,
+    /// How many operations fill a turn.
+    pub iterations: u64,
+}
+
+/// Sets up every variant of the contestants that are `wanted`, and gives each a `turn` in every
+/// round until `budget` is spent. There is always one round.
+pub fn alternate<'a, T>(
+    group: &'a Group,
+    wanted: impl Fn(&Contestant) -> bool,
+    budget: Duration,
+    turn: impl Fn(&mut Entrant<T>) -> Result<()>,
+) -> Result<Vec<Entrant<'a, T>>> {
+    let start = Instant::now();
+    let blame = |who: &Contestant, error| format!("{}/{}: {error}", group.name, who.name);
+    let mut entrants = Vec::new();
+    for contestant in group.contestants.iter().filter(|contestant| wanted(contestant)) {
+        for variant in &contestant.variants {
+            let mut runner = variant.set_up().map_err(|error| blame(contestant, error))?;
+            let iterations =
+                calibrate(&mut runner, group.turn).map_err(|error| blame(contestant, error))?;
+            let (label, samples) = (variant.label, Vec::new());
+            entrants.push(Entrant { contestant, label, runner, samples, iterations });
+        }
+    }
+    let mut order: Vec<_> = entrants.iter_mut().collect();
+    while !order.is_empty() {
+        for entrant in &mut order {
+            turn(entrant).map_err(|error| blame(entrant.contestant, error))?;
+        }
+        if start.elapsed() >= budget {
+            break;
+        }
+        // Nobody always follows the same neighbour.
+        order.reverse();
+    }
+    Ok(entrants)
+}
+
+/// Finds how many operations fill a turn. It trusts the faster of two runs, since one may have
+/// been interrupted.
+fn calibrate(runner: &mut Runner, turn: Duration) -> Result<u64> {
+    let mut iterations = 256;
+    loop {
+        let elapsed = runner.run(iterations)?.min(runner.run(iterations)?);
+        if elapsed >= turn / 2 {
+            return Ok((iterations as f64 * turn.div_duration_f64(elapsed)).ceil() as u64);
+        }
+        iterations *= 4;
+    }
+}
+
+/// The sample that `fraction` of the `sorted` ones do not exceed.
+pub fn quantile<T: Copy>(sorted: &[T], fraction: f64) -> T {
+    sorted[((sorted.len() - 1) as f64 * fraction).round() as usize]
+}
+
+/// One variant's nanoseconds an operation, over its rounds.
+pub struct Figure<'a> {
+    pub contestant: &'a Contestant,
+    pub label: &'static str,
+    pub median: f64,
+    pub quartiles: [f64; 2],
+}
+
+/// The figures of one group.
+pub struct Results<'a> {
+    pub group: &'a Group,
+    pub rounds: usize,
+    /// Fastest first.
+    figures: Vec<Figure<'a>>,
+}
+
+impl<'a> Results<'a> {
+    /// A contestant's variants, fastest first. A skipped one has none.
+    pub fn of<'s>(&'s self, name: &'s str) -> impl Iterator<Item = &'s Figure<'a>> {
+        self.figures.iter().filter(move |figure| figure.contestant.name == name)
+    }
+
+    /// The median of a contestant's fastest variant.
+    pub fn median(&self, name: &str) -> Option<f64> {
+        self.of(name).next().map(|figure| figure.median)
+    }
+
+    /// The fastest variant of each contestant that ran, in the group's order.
+    pub fn best(&self) -> impl Iterator<Item = &Figure<'a>> {
+        self.group.contestants.iter().filter_map(|contestant| self.of(&contestant.name).next())
+    }
+}
+
+pub fn measure(group: &Group, budget: Duration) -> Result<Results<'_>> {
+    let turn = |entrant: &mut Entrant<f64>| {
+        let elapsed = entrant.runner.run(entrant.iterations)?;
+        entrant.samples.push(elapsed.as_nanos() as f64 / entrant.iterations as f64);
+        Ok(())
+    };
+    let entrants = alternate(group, |_| true, budget, turn)?;
+    let rounds = entrants.first().map_or(0, |entrant| entrant.samples.len());
+    let mut figures = Vec::new();
+    for Entrant { contestant, label, mut samples, .. } in entrants {
+        samples.sort_by(f64::total_cmp);
+        let [low, median, high] = [0.25, 0.5, 0.75].map(|fraction| quantile(&samples, fraction));
+        figures.push(Figure { contestant, label, median, quartiles: [low, high] });
+    }
+    figures.sort_by(|a, b| a.median.total_cmp(&b.median));
+    Ok(Results { group, rounds, figures })
+}

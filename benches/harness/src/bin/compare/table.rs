@@ -1,0 +1,48 @@
+//! A group's results as text.
+
+use std::io::{Result, Write};
+
+use fastsgx_benches::{Bound, Contestant, Target};
+
+use crate::rounds::Results;
+
+pub fn write(out: &mut dyn Write, results: &Results) -> Result<()> {
+    let group = results.group;
+    writeln!(out, "\n{}: {} ({} rounds)", group.name, group.operation, results.rounds)?;
+    writeln!(out, "  {:<20}{:>10}{:>20}{:>9}", "contestant", "median ns", "quartiles", "ratio")?;
+    for contestant in &group.contestants {
+        writeln!(out, "  {:<20}{}", contestant.name, row(results, contestant).trim_end())?;
+        for slower in results.of(&contestant.name).skip(1) {
+            writeln!(out, "  {:<20}{:>10.1}  with {}", "", slower.median, slower.label)?;
+        }
+    }
+    group.targets.iter().try_for_each(|target| writeln!(out, "  {}", verdict(results, target)))
+}
+
+fn row(results: &Results, contestant: &Contestant) -> String {
+    let Some(best) = results.of(&contestant.name).next() else {
+        return format!("skipped: {}", contestant.skipped.as_deref().unwrap_or_default());
+    };
+    let yardstick = contestant.yardstick.as_ref().unwrap_or(&results.group.contestants[0].name);
+    let ratio = results
+        .median(yardstick)
+        .map_or_else(String::new, |other| format!("{:.2}x {yardstick}", best.median / other));
+    let [low, high] = best.quartiles;
+    let notes = [best.label, contestant.note.unwrap_or_default()];
+    let notes: Vec<_> = notes.into_iter().filter(|note| !note.is_empty()).collect();
+    let quartiles = format!("{low:.1}-{high:.1}");
+    format!("{:>10.1}{quartiles:>20}    {ratio:<18}{}", best.median, notes.join("; "))
+}
+
+fn verdict(results: &Results, &Target { ours, bound, theirs }: &Target) -> String {
+    let claim = match bound {
+        Bound::AtMost(limit) => format!("{ours} takes at most {limit}x as long as {theirs}"),
+        Bound::AsFast(limit) => format!("{ours} is at least {limit}x as fast as {theirs}"),
+    };
+    let times = results.median(ours).zip(results.median(theirs));
+    match times.map(|(ours, theirs)| bound.judge(ours, theirs)) {
+        Some((ratio, true)) => format!("met     {claim}: {ratio:.2}x"),
+        Some((ratio, false)) => format!("MISSED  {claim}: {ratio:.2}x"),
+        None => format!("skipped {claim}"),
+    }
+}

@@ -1,0 +1,11 @@
+//! The contestants: one module for each mechanism.
+
+pub(crate) mod crossbeam;
+pub(crate) mod floor;
+pub(crate) mod hotcalls;
+mod lines;
+pub(crate) mod ours;
+pub(crate) mod paper_queue;
+#[allow(unsafe_code)]
+pub(crate) mod payload_floor;
+mod ping;

@@ -1,0 +1,29 @@
+//! The `compare` program's command line and output.
+
+use std::collections::BTreeMap;
+use std::process::{Command, Output};
+
+use fastsgx_benches::Result;
+
+fn compare(arguments: &[&str]) -> Result<Output> {
+    Ok(Command::new(env!("CARGO_BIN_EXE_compare")).args(arguments).output()?)
+}
+
+#[test]
+fn json_is_all_of_standard_output_and_the_chart_has_a_bar_for_each_entry() -> Result<()> {
+    let chart = concat!(env!("CARGO_TARGET_TMPDIR"), "/one_core.svg");
+    let output = compare(&["one_core", "--json", "--seconds", "0", "--chart", chart])?;
+    assert!(output.status.success(), "{output:?}");
+    let medians: BTreeMap<String, f64> = serde_json::from_slice(&output.stdout)?;
+    assert!(medians.keys().eq(["one_core/crossbeam", "one_core/fastsgx"]), "{medians:?}");
+    assert_eq!(std::fs::read_to_string(chart)?.matches(" ns</text>").count(), 2);
+    Ok(())
+}
+
+#[test]
+fn an_unknown_group_names_the_real_ones() -> Result<()> {
+    let output = compare(&["roundtrip"])?;
+    assert!(!output.status.success());
+    assert!(String::from_utf8(output.stderr)?.contains("round_trip, stream"));
+    Ok(())
+}

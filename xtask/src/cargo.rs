@@ -1,0 +1,22 @@
+//! Running cargo from a task.
+
+use std::process::Command;
+
+use crate::Result;
+
+/// A command for the cargo that started this program.
+pub fn command(subcommand: &str) -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.arg(subcommand);
+    command
+}
+
+/// Runs `command` with this program's output, and fails if it does.
+pub fn run(command: &mut Command) -> Result {
+    let status = command.status().map_err(|error| format!("cannot start {command:?}: {error}"))?;
+    if status.success() {
+        return Ok(());
+    }
+    let arguments: Vec<_> = command.get_args().map(|word| word.to_string_lossy()).collect();
+    Err(format!("`cargo {}` failed ({status})", arguments.join(" ")).into())
+}

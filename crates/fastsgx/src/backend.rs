@@ -1,5 +1,7 @@
 //! What the back ends and the macros use. None of it is stable.
 
+pub mod abi;
+
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 
@@ -17,9 +19,15 @@ pub struct Program {
 }
 
 /// Makes an [`Image`]. Without the embedded back end it keeps no reference to the code.
-pub const fn image(name: &'static str, program: Program, manifest: &'static str) -> Image {
+pub const fn image(
+    name: &'static str,
+    version: &'static str,
+    program: Program,
+    manifest: &'static str,
+) -> Image {
     Image {
         name,
+        version,
         embedded: if cfg!(feature = "embedded") { Some((program, manifest)) } else { None },
     }
 }
@@ -55,6 +63,13 @@ impl Context {
     /// The enclave's side of the region.
     pub fn side(&self) -> &Side {
         &self.side
+    }
+
+    /// Drops this, and tells whether that was the last thing that could reach the region.
+    pub fn release(self) -> bool {
+        let shared = Arc::downgrade(self.side.shared());
+        drop(self);
+        shared.strong_count() == 0
     }
 
     /// A worker on an inbox that the host has opened. It drops `lease` after its last use of that.

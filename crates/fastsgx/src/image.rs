@@ -8,6 +8,7 @@ use crate::backend::Program;
 /// `ENCLAVE`.
 pub struct Image {
     pub(crate) name: &'static str,
+    pub(crate) version: &'static str,
     /// The code and the manifest, which only the embedded back end links into the host.
     pub(crate) embedded: Option<(Program, &'static str)>,
 }
@@ -16,6 +17,11 @@ impl Image {
     /// The name of the trusted crate's package.
     pub fn name(&self) -> &'static str {
         self.name
+    }
+
+    /// The version of the trusted crate's package.
+    pub fn version(&self) -> &'static str {
+        self.version
     }
 }
 
@@ -49,6 +55,7 @@ macro_rules! enclave {
         /// This crate as an enclave, for the host to load.
         pub static ENCLAVE: $crate::Image = $crate::backend::image(
             ::core::env!("CARGO_PKG_NAME"),
+            ::core::env!("CARGO_PKG_VERSION"),
             __FASTSGX_PROGRAM,
             ::core::include_str!(::core::concat!(
                 ::core::env!("CARGO_MANIFEST_DIR"),

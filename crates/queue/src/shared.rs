@@ -71,7 +71,7 @@ impl Side {
     }
 
     /// This side's view of the region.
-    pub fn shared(&self) -> &Shared {
+    pub fn shared(&self) -> &Arc<Shared> {
         &self.shared
     }
 

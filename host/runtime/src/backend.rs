@@ -2,9 +2,14 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
+use std::thread;
 
 use fastsgx::backend::queue::ChannelId;
+use fastsgx::EnclaveId;
 
+use crate::mapping::Mapping;
+use crate::meter::Meter;
 use crate::{Error, Result};
 
 /// Where trusted code runs.
@@ -50,19 +55,32 @@ impl fmt::Display for Backend {
     }
 }
 
+/// Where an enclave is being loaded.
+#[derive(Clone, Copy)]
+pub(crate) struct Site<'a> {
+    pub(crate) id: EnclaveId,
+    pub(crate) mapping: &'a Arc<Mapping>,
+    pub(crate) meter: &'a Arc<Meter>,
+}
+
 /// How a worker's stay in its enclave ended.
 pub(crate) enum Exit {
     /// Its function returned.
     Returned(fastsgx::Result<()>),
     /// It panicked, with this text.
     Panicked(String),
+    /// The enclave was lost under it.
+    Lost,
 }
+
+/// What to do when a worker has left. It may tear the enclave down.
+pub(crate) type OnExit = Box<dyn FnOnce(Exit) + Send>;
 
 /// One load of an enclave, on some back end. Dropping it destroys the enclave.
 pub(crate) trait Instance: Send + Sync {
     /// How many workers can be inside at once.
     fn thread_slots(&self) -> usize;
 
-    /// Runs a worker on this thread, until it ends.
-    fn run(&self, inbox: ChannelId) -> Exit;
+    /// Starts a worker on a new thread. Only if that succeeds is `on_exit` ever called.
+    fn start(&self, thread: thread::Builder, inbox: ChannelId, on_exit: OnExit) -> Result<()>;
 }

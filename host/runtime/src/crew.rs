@@ -33,7 +33,7 @@ pub(crate) struct Crew {
 
 struct State {
     /// Taken by the thread that tears the enclave down. The channel is this enclave's until then.
-    instance: Option<Arc<dyn Instance>>,
+    instance: Option<Box<dyn Instance>>,
     workers: BTreeMap<ChannelId, Lease>,
     sealed: Option<Cause>,
     /// The text of the first panic.
@@ -47,7 +47,7 @@ impl Crew {
         name: String,
         hub: Arc<Hub>,
         meter: Arc<Meter>,
-        instance: Arc<dyn Instance>,
+        instance: Box<dyn Instance>,
     ) -> Self {
         let (instance, workers) = (Some(instance), BTreeMap::new());
         let state = Mutex::new(State { instance, workers, sealed: None, panic: None, gone: false });
@@ -65,7 +65,7 @@ impl Crew {
     pub(crate) fn start_worker(self: &Arc<Self>) -> Result<(ChannelId, Outcome)> {
         let mut state = lock(&self.state);
         let instance = match (&state.instance, self.ending(&state)) {
-            (Some(instance), None) => Arc::clone(instance),
+            (Some(instance), None) => instance,
             (_, ending) => return Err(ending.unwrap_or(self.ended(Cause::Unloaded))),
         };
         if state.workers.len() >= instance.thread_slots() {
@@ -74,14 +74,16 @@ impl Crew {
         let lease = Lease::new(&self.hub, &self.meter)?;
         let (inbox, outcome) = (lease.inbox(), Outcome::default());
         let (crew, report) = (Arc::clone(self), Arc::clone(&outcome));
-        thread::Builder::new()
-            .name(format!("fastsgx-{}-{}", self.id.get(), inbox.seat().number()))
-            .spawn(move || {
-                let exit = instance.run(inbox);
-                drop(instance);
-                crew.worker_left(inbox, exit, &report);
-            })
-            .map_err(Error::Thread)?;
+        let name = format!("fastsgx-{}-{}", self.id.get(), inbox.seat().number());
+        let on_exit = Box::new(move |exit| crew.worker_left(inbox, exit, &report));
+        if let Err(error) = instance.start(thread::Builder::new().name(name), inbox, on_exit) {
+            drop(lease);
+            if let Error::Ended { cause, .. } = error {
+                self.fail_locked(&mut state, cause);
+                self.tear_down_if_empty(state);
+            }
+            return Err(error);
+        }
         state.workers.insert(inbox, lease);
         Ok((inbox, outcome))
     }
@@ -98,14 +100,22 @@ impl Crew {
             Exit::Panicked(text) => {
                 tracing::error!("{} ({}) panicked: {text}", self.address(inbox), self.name);
                 state.panic.get_or_insert(text);
-                self.seal_locked(&mut state, Cause::Panicked);
-                self.stop_locked(&state);
-                self.disconnect_locked(&state);
+                self.fail_locked(&mut state, Cause::Panicked);
+            }
+            Exit::Lost => {
+                tracing::error!("{} ({}) was lost", self.id, self.name);
+                self.fail_locked(&mut state, Cause::Lost);
             }
         }
         state.workers.remove(&inbox);
         self.changed.notify_all();
         self.tear_down_if_empty(state);
+    }
+
+    fn fail_locked(&self, state: &mut State, cause: Cause) {
+        self.seal_locked(state, cause);
+        self.stop_locked(state);
+        self.disconnect_locked(state);
     }
 
     fn seal_locked(&self, state: &mut State, cause: Cause) {
@@ -136,7 +146,7 @@ impl Crew {
         drop(state);
         let shared = self.hub.shared();
         shared.close(self.channel());
-        // On the embedded back end, this runs the destructors of the enclave's own state.
+        // This runs the destructors of the enclave's own state.
         if catch_unwind(AssertUnwindSafe(|| drop(instance))).is_err() {
             tracing::error!("{} ({}) panicked while it was unloaded", self.id, self.name);
         }

@@ -2,37 +2,45 @@
 
 use std::any::Any;
 use std::panic::{catch_unwind, AssertUnwindSafe};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
+use std::thread;
 
 use fastsgx::backend::queue::ChannelId;
 use fastsgx::backend::{Context, Program};
-use fastsgx::{EnclaveId, Image};
+use fastsgx::Image;
 
-use crate::backend::{Exit, Instance};
-use crate::mapping::Mapping;
+use crate::backend::{Exit, Instance, OnExit, Site};
 use crate::meter::Meter;
 use crate::settings::Settings;
-use crate::{Error, Result};
+use crate::{warn, Error, Result};
 
 pub(crate) struct Embedded {
     context: Context,
     program: Program,
     thread_slots: usize,
+    stack: usize,
     meter: Arc<Meter>,
 }
 
 impl Embedded {
-    pub(crate) fn load(
-        image: &Image,
-        id: EnclaveId,
-        mapping: &Arc<Mapping>,
-        meter: &Arc<Meter>,
-    ) -> Result<Self> {
+    pub(crate) fn load(image: &Image, Site { id, mapping, meter }: Site<'_>) -> Result<Self> {
         let (program, manifest) = fastsgx::backend::embedded(image).ok_or(Error::NoEmbedded)?;
         let settings = Settings::from_manifest(manifest)
             .map_err(|problem| Error::Setting(format!("{}: {problem}", image.name())))?;
+        static WARNED: Once = Once::new();
+        WARNED.call_once(|| {
+            warn(&"the embedded back end protects nothing; set SGX_MODE=HW for that")
+        });
+        // Unwinding and printing a backtrace take stack that an enclave does not need.
+        let stack = settings.stack + (1 << 20);
         let context = Context::new(mapping.view(meter), id);
-        Ok(Self { context, program, thread_slots: settings.thread_slots, meter: Arc::clone(meter) })
+        Ok(Self {
+            context,
+            program,
+            thread_slots: settings.thread_slots,
+            stack,
+            meter: Arc::clone(meter),
+        })
     }
 }
 
@@ -41,16 +49,23 @@ impl Instance for Embedded {
         self.thread_slots
     }
 
-    fn run(&self, inbox: ChannelId) -> Exit {
-        self.meter.count_transition();
-        // Nothing that the panic may have broken is used again: the whole enclave ends.
-        match catch_unwind(AssertUnwindSafe(|| self.context.run(self.program, inbox))) {
-            Ok(result) => Exit::Returned(result),
-            Err(panic) => {
-                self.context.side().stop();
-                Exit::Panicked(text_of(&*panic).into())
-            }
-        }
+    fn start(&self, thread: thread::Builder, inbox: ChannelId, on_exit: OnExit) -> Result<()> {
+        let (context, program) = (self.context.clone(), self.program);
+        let work = move || {
+            // Nothing that a panic may have broken is used again: the whole enclave ends.
+            let exit = match catch_unwind(AssertUnwindSafe(|| context.run(program, inbox))) {
+                Ok(result) => Exit::Returned(result),
+                Err(panic) => {
+                    context.side().stop();
+                    Exit::Panicked(text_of(&*panic).into())
+                }
+            };
+            drop(context);
+            on_exit(exit);
+        };
+        // Entering, and the ocall that says so.
+        (0..2).for_each(|_| self.meter.count_transition());
+        thread.stack_size(self.stack).spawn(work).map(drop).map_err(Error::Thread)
     }
 }
 

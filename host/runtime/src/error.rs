@@ -1,9 +1,12 @@
 //! What can go wrong on the host.
 
+use std::path::PathBuf;
 use std::{fmt, io};
 
+use fastsgx::backend::abi::PROTOCOL;
 use fastsgx::backend::queue::{SEATS, SIDES};
 use fastsgx::{Address, Cause, EnclaveId};
+use sgx_types::sgx_status_t;
 
 use crate::Backend;
 
@@ -18,8 +21,30 @@ pub enum Error {
     UnknownMode(String),
     /// The embedded back end was asked for, and this program was built without it.
     NoEmbedded,
-    /// This build has no such back end.
-    Unsupported(Backend),
+    /// A signed image cannot be used.
+    Image {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: ImageProblem,
+    },
+    /// Intel's loader library could not be opened.
+    NoLoader {
+        /// The back end that needs it.
+        backend: Backend,
+        /// The dynamic linker's reason.
+        reason: String,
+    },
+    /// There is no SGX device, or this user may not open it.
+    NoDevice(io::Error),
+    /// Intel's loader returned this `sgx_status_t`.
+    Sgx(u32),
+    /// The enclave was built with a version of `fastsgx` that speaks this other protocol.
+    Protocol(u64),
+    /// The enclave refused the region, as it does if it has been given one before.
+    AttachRefused,
+    /// The enclave has no free TCS, though its workers are within their limit.
+    OutOfTcs(EnclaveId),
     /// A setting is wrong, in the way that this says.
     Setting(String),
     /// The OS would not reserve the region's address space.
@@ -73,9 +98,39 @@ impl fmt::Display for Error {
                 "this program was built without the embedded back end; set SGX_MODE to HW or SIM, \
                  or enable the `embedded` feature of fastsgx-host",
             ),
-            Self::Unsupported(backend) => {
-                write!(f, "there is no {backend} back end in this build; unset SGX_MODE")
-            }
+            Self::Image { path, problem } => write!(f, "{} {problem}", path.display()),
+            Self::NoLoader { backend: Backend::Hardware, reason } => write!(
+                f,
+                "could not open Intel's SGX loader ({reason}); install the libsgx-urts package"
+            ),
+            Self::NoLoader { reason, .. } => write!(
+                f,
+                "could not open Intel's SGX simulator ({reason}); install the SGX SDK and source \
+                 its `environment` file"
+            ),
+            Self::NoDevice(source) => write!(
+                f,
+                "could not open the SGX device ({source}); run `cargo fastsgx doctor`, or set \
+                 SGX_MODE=SIM"
+            ),
+            Self::Sgx(status) => write!(
+                f,
+                "Intel's loader failed with {status:#06x} ({}); run `cargo fastsgx doctor`",
+                sgx_status_t::from_repr(*status).as_ref().map_or("unknown", sgx_status_t::as_str)
+            ),
+            Self::Protocol(theirs) => write!(
+                f,
+                "the enclave speaks protocol {theirs} and this program {PROTOCOL}; build both with \
+                 one version of fastsgx"
+            ),
+            Self::AttachRefused => f.write_str(
+                "the enclave refused the region, which it takes only once; create the enclave again",
+            ),
+            Self::OutOfTcs(enclave) => write!(
+                f,
+                "{enclave} has no free thread slot (SGX_ERROR_OUT_OF_TCS); stop a worker, or raise \
+                 TCSNum in its configuration"
+            ),
             Self::Setting(problem) => f.write_str(problem),
             Self::Reserve { bytes, source } => write!(
                 f,
@@ -129,5 +184,54 @@ impl std::error::Error for Error {}
 impl From<fastsgx::Error> for Error {
     fn from(error: fastsgx::Error) -> Self {
         Self::Messaging(error)
+    }
+}
+
+/// What is wrong with a signed image.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ImageProblem {
+    /// There is no such file.
+    Missing,
+    /// The file cannot be read, for this reason.
+    Unreadable(String),
+    /// The file is cut short, or is no ELF file.
+    Damaged,
+    /// The file was not linked by `cargo fastsgx`.
+    Foreign,
+    /// The file was linked but not signed.
+    Unsigned,
+    /// The file does not match its signature.
+    Altered,
+    /// The file is older than this input, or was built from this other package or version.
+    Stale(String),
+    /// The file was built for this other back end.
+    BuiltFor(Backend),
+}
+
+impl fmt::Display for ImageProblem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Missing => f.write_str("does not exist")?,
+            Self::Unreadable(reason) => {
+                return write!(f, "cannot be read ({reason}); check the path")
+            }
+            Self::Damaged => f.write_str("is truncated, or is not an enclave")?,
+            Self::Foreign => {
+                return f.write_str("is not a fastsgx image; create it yourself and use `attach!`")
+            }
+            Self::Unsigned => f.write_str("is not signed")?,
+            Self::Altered => f.write_str("does not match its signature")?,
+            Self::Stale(why) => write!(f, "is stale, as {why}")?,
+            Self::BuiltFor(backend) => {
+                let mode = if *backend == Backend::Hardware { "HW" } else { "SIM" };
+                return write!(
+                    f,
+                    "was built for {backend}; set SGX_MODE={mode}, or build it again in the mode \
+                     that you want"
+                );
+            }
+        }
+        f.write_str("; run `cargo fastsgx build`")
     }
 }

@@ -38,18 +38,33 @@ mod runtime;
 mod seats;
 #[doc(hidden)]
 pub mod settings;
+#[allow(unsafe_code)]
+#[doc(hidden)]
+pub mod sgx;
 mod shutdown;
 
+use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tracing::subscriber::NoSubscriber;
 
 pub use backend::Backend;
 pub use builder::Builder;
 pub use enclave::{Enclave, WorkerThread};
-pub use error::{Error, Result};
+pub use error::{Error, ImageProblem, Result};
 pub use meter::Stats;
 pub use runtime::Runtime;
 
 /// No user code runs under this crate's locks, so a poisoned one still guards whole data.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Logs a warning that must be seen even by a program that has no `tracing` subscriber.
+fn warn(text: &dyn fmt::Display) {
+    if tracing::dispatcher::get_default(|dispatch| dispatch.is::<NoSubscriber>()) {
+        eprintln!("fastsgx: warning: {text}");
+    } else {
+        tracing::warn!("{text}");
+    }
 }

@@ -47,6 +47,10 @@ impl Mapping {
         self.base as usize..self.base as usize + self.layout.words() * 8
     }
 
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
     /// A side's view of the region, whose sleeps and wakes `meter` counts.
     pub(crate) fn view(self: &Arc<Self>, meter: &Arc<Meter>) -> Shared {
         // SAFETY: the `Shared` that owns the region also owns `os`, which keeps the mapping.

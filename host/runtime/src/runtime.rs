@@ -2,20 +2,22 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, Once};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastsgx::backend::queue::{ChannelId, Layout};
 use fastsgx::{EnclaveId, Image, Worker};
-use tracing::subscriber::NoSubscriber;
 
+use crate::backend::{Instance, Site};
 use crate::crew::Crew;
 use crate::embedded::Embedded;
 use crate::hub::Hub;
 use crate::janitor::Janitor;
 use crate::meter::Meter;
 use crate::seats::Lease;
-use crate::{lock, shutdown, Backend, Builder, Enclave, Error, Result, Stats};
+use crate::sgx::{Existing, ImageFile, Sgx};
+use crate::{lock, shutdown, warn, Backend, Builder, Enclave, Error, Result, Stats};
 
 /// Loads enclaves, and lets the host's threads exchange messages with them.
 ///
@@ -39,11 +41,6 @@ impl Runtime {
     }
 
     pub(crate) fn start(backend: Backend, layout: Layout, timeout: Duration) -> Result<Self> {
-        match backend {
-            Backend::Embedded if cfg!(feature = "embedded") => warn_unprotected(),
-            Backend::Embedded => return Err(Error::NoEmbedded),
-            _ => return Err(Error::Unsupported(backend)),
-        }
         let hub = Arc::new(Hub::new(layout, timeout)?);
         Ok(Self { janitor: Some(Janitor::start(&hub)?), hub, backend })
     }
@@ -54,14 +51,41 @@ impl Runtime {
     }
 
     /// Loads an enclave, with no workers yet. Each load of one image is a separate enclave.
+    ///
+    /// On SGX, this loads the file that `cargo fastsgx build` signed. It is looked for in
+    /// `enclaves/sim` or `enclaves/hw` beside the program, or in `sim` or `hw` under the folder that
+    /// `FASTSGX_ENCLAVES` names.
     pub fn load(&self, image: &Image) -> Result<Enclave> {
+        self.admit(image.name(), |site| match self.backend {
+            Backend::Embedded => Ok(Box::new(Embedded::load(image, site)?)),
+            backend => Ok(Box::new(Sgx::load(&ImageFile::find(image, backend)?, site)?)),
+        })
+    }
+
+    /// Loads an enclave from a file that `cargo fastsgx build` signed. Needs an SGX back end.
+    pub fn load_path(&self, path: impl AsRef<Path>) -> Result<Enclave> {
+        let file = ImageFile::open(path.as_ref(), self.backend)?;
+        self.admit(&file.label.name, |site| Ok(Box::new(Sgx::load(&file, site)?)))
+    }
+
+    /// What [`attach!`](crate::attach) calls.
+    #[doc(hidden)]
+    pub fn __attach(&self, existing: Existing) -> Result<Enclave> {
+        self.admit("attached", |site| Ok(Box::new(Sgx::attach(existing, site)?)))
+    }
+
+    fn admit(
+        &self,
+        name: &str,
+        load: impl FnOnce(Site<'_>) -> Result<Box<dyn Instance>>,
+    ) -> Result<Enclave> {
         let hub = &self.hub;
         let _one_at_a_time = lock(&hub.loading);
         let id = lock(&hub.roster).next_id().ok_or(Error::TooManyEnclaves)?;
         let meter = Arc::new(Meter::new(id));
-        let instance = Arc::new(Embedded::load(image, id, &hub.mapping, &meter)?);
+        let instance = load(Site { id, mapping: &hub.mapping, meter: &meter })?;
         hub.open(ChannelId::of_side(id.get()))?;
-        let crew = Arc::new(Crew::new(id, image.name().into(), Arc::clone(hub), meter, instance));
+        let crew = Arc::new(Crew::new(id, name.into(), Arc::clone(hub), meter, instance));
         let mut roster = lock(&hub.roster);
         roster.last_id = id.get();
         roster.crews.insert(id, Arc::clone(&crew));
@@ -116,19 +140,5 @@ impl Drop for Runtime {
 impl fmt::Debug for Runtime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Runtime").field("backend", &self.backend).finish_non_exhaustive()
-    }
-}
-
-fn warn_unprotected() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| warn(&"the embedded back end protects nothing; set SGX_MODE=HW for that"));
-}
-
-/// Logs a warning that must be seen even by a program that has no `tracing` subscriber.
-fn warn(text: &dyn fmt::Display) {
-    if tracing::dispatcher::get_default(|dispatch| dispatch.is::<NoSubscriber>()) {
-        eprintln!("fastsgx: warning: {text}");
-    } else {
-        tracing::warn!("{text}");
     }
 }

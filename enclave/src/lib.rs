@@ -1,0 +1,39 @@
+//! `fastsgx` inside a real SGX enclave.
+//!
+//! `cargo fastsgx build` links this crate for you. Depend on it yourself only to add `fastsgx` to
+//! an enclave that you already build: import `fastsgx.edl`, use [`entry!`] once, and call
+//! [`on_panic`] from your panic handler or hook. It brings no allocator and no panic handler.
+
+#![no_std]
+#![allow(unsafe_code)]
+
+extern crate alloc;
+
+mod ecall;
+mod ocall;
+mod panic;
+#[doc(hidden)]
+pub mod standalone;
+mod threads;
+
+#[doc(hidden)]
+pub use ecall::ecall;
+pub use panic::on_panic;
+
+/// The text of `fastsgx.edl`, which `cargo fastsgx edl` prints.
+pub const EDL: &str = include_str!("../fastsgx.edl");
+
+/// Defines the ecall of `fastsgx.edl`. Name the crate or the module that uses `fastsgx::enclave!`:
+/// `entry!(crate)`, or `entry!(my_trusted_crate)`.
+#[macro_export]
+macro_rules! entry {
+    ($($module:ident)::+) => {
+        const _: () = {
+            #[no_mangle]
+            unsafe extern "C" fn fastsgx_ecall(frame: *mut u64) {
+                // SAFETY: only `sgx_edger8r`'s bridge calls this, with its own copy of the frame.
+                unsafe { $crate::ecall($($module)::+::__FASTSGX_PROGRAM, frame) }
+            }
+        };
+    };
+}

@@ -1,0 +1,45 @@
+//! Ending an enclave after a panic, without taking the host down.
+//!
+//! An abort leaves the other threads running on hardware, and kills the process in the simulator.
+//! So the thread marks the enclave failed and parks in an ocall, and the host does the rest.
+
+use core::fmt::{self, Write};
+
+use crate::ecall::attachment;
+use crate::threads::Thread;
+
+/// Call this first in your panic handler or panic hook. On a thread of your own, it returns at
+/// once. On a `fastsgx` worker it never returns: it stops the other workers and tells the host,
+/// whose callers then get an error. It does not allocate.
+///
+/// The host gets the first 256 bytes of `text`. A panic's text can hold secrets, so pass it only
+/// from a debug enclave.
+pub fn on_panic(text: Option<&dyn fmt::Display>) {
+    let Some(thread) = Thread::current() else { return };
+    if let Some((context, _)) = attachment() {
+        context.side().stop();
+    }
+    let mut line = Line { bytes: [0; 256], len: 0 };
+    // Formatting runs the user's code, which may panic in its turn.
+    let _ = match text.filter(|_| thread.begin_panic()) {
+        Some(text) => write!(line, "{text}"),
+        None => line.write_str("(the enclave withholds the text)"),
+    };
+    thread.host().park(&line.bytes[..line.len]);
+}
+
+/// Text that is cut off at a fixed length.
+struct Line {
+    bytes: [u8; 256],
+    len: usize,
+}
+
+impl Write for Line {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        for (place, byte) in self.bytes[self.len..].iter_mut().zip(text.bytes()) {
+            *place = byte;
+            self.len += 1;
+        }
+        Ok(())
+    }
+}

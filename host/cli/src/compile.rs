@@ -1,0 +1,200 @@
+//! Compiling a trusted crate into a static library.
+//!
+//! A generated crate owns the panic handler and the allocator. It is a workspace of its own, so
+//! that no feature that the host turns on reaches the enclave.
+
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{bail, Context, Result};
+use cargo_metadata::diagnostic::Diagnostic;
+use cargo_metadata::{Message, Package};
+use toml::{toml, Table, Value};
+
+use crate::cargo_args::CargoArgs;
+use crate::project::{Project, Trusted, TARGET};
+use crate::{shell, wrapper};
+
+pub struct Compiled {
+    pub archive: PathBuf,
+    /// The source files of the local packages in it.
+    pub sources: Vec<PathBuf>,
+}
+
+pub fn compile(project: &Project, trusted: &Trusted, args: &CargoArgs) -> Result<Compiled> {
+    let name = &trusted.package.name;
+    let folder = project.target_dir.join("fastsgx/crates").join(name.as_str());
+    generate(project, trusted, &folder)?;
+
+    let mut flags = vec!["-Crelocation-model=pie"];
+    // Each set of flags has its own folder, or two enclaves would keep rebuilding each other's crates.
+    let mut target_dir = project.target_dir.join("fastsgx/cargo");
+    if trusted.settings.lvi_hardening {
+        flags.push("-Ctarget-feature=+lvi-cfi,+lvi-load-hardening");
+        target_dir.set_file_name("cargo-lvi");
+    }
+    let mut cargo = shell::cargo();
+    cargo
+        .current_dir(&project.root)
+        .args(["build", "--message-format=json", "--target", TARGET, "--manifest-path"])
+        .arg(folder.join("Cargo.toml"))
+        .arg("--target-dir")
+        .arg(target_dir)
+        .args((args.profile != "debug").then_some("--release"))
+        .args(args.offline.then_some("--offline"))
+        .args(args.quiet.then_some("--quiet"))
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+        .env("CARGO_INCREMENTAL", "0")
+        .stdout(Stdio::piped());
+    wrapper::install(&mut cargo)?;
+
+    let mut child = cargo.spawn().context("could not run cargo")?;
+    let (mut archive, mut needs_std) = (None, None);
+    let mut sources = vec![trusted.package.manifest_path.clone().into()];
+    for message in Message::parse_stream(BufReader::new(child.stdout.take().context("no pipe")?)) {
+        match message? {
+            Message::CompilerArtifact(artifact) => {
+                let library =
+                    artifact.filenames.into_iter().find(|file| file.extension() == Some("a"));
+                archive = library.map(PathBuf::from).or(archive);
+            }
+            Message::CompilerMessage(compiler) => match user_of_std(&compiler.message, trusted) {
+                Some(user) => needs_std = Some(user),
+                None if is_lvi_warning(&compiler.message) => {}
+                None => eprint!("{}", compiler.message.rendered.unwrap_or_default()),
+            },
+            _ => {}
+        }
+    }
+    let succeeded = child.wait()?.success();
+    match (archive.filter(|_| succeeded), needs_std) {
+        (Some(archive), _) => {
+            sources.extend(dependencies(&shell::read_text(&archive.with_extension("d"))?));
+            sources.retain(|source| !source.starts_with(&project.target_dir));
+            Ok(Compiled { archive, sources })
+        }
+        (_, Some(user)) if user == name.replace('-', "_") => {
+            bail!("{name} uses `std`, which an enclave lacks; put `#![no_std]` at the top of its lib.rs")
+        }
+        (_, Some(user)) => bail!(
+            "{name} pulls in `std` through `{user}`; turn that crate's `std` feature off \
+             (`default-features = false`), or replace it"
+        ),
+        _ => bail!("could not compile {name} as an enclave"),
+    }
+}
+
+fn generate(project: &Project, trusted: &Trusted, folder: &Path) -> Result<()> {
+    let Trusted { package, settings, fastsgx } = trusted;
+    let (name, version) = (format!("{}-sgx", package.name), package.version.to_string());
+    let mut user =
+        dependency(package, &package.name, package.manifest_path.parent().map(Into::into))?;
+    user.insert("features".into(), settings.features.clone().into());
+    // In a checkout it is two folders up; among unpacked packages it is alongside.
+    let nearby = ["../../enclave".into(), format!("../fastsgx-enclave-{}", fastsgx.version)];
+    let nearby = nearby
+        .iter()
+        .filter_map(|path| fastsgx.manifest_path.parent()?.join(path).canonicalize().ok());
+    let runtime = dependency(fastsgx, "fastsgx-enclave", { nearby }.next())?;
+    let patch = patches(&project.root)?;
+    let manifest = toml! {
+        [package]
+        name = name
+        version = version
+        edition = "2021"
+
+        [lib]
+        path = "lib.rs"
+        crate-type = ["staticlib"]
+
+        [dependencies]
+        trusted = user
+        fastsgx-enclave = runtime
+
+        [profile.dev]
+        panic = "abort"
+        opt-level = 1
+        debug = "line-tables-only"
+
+        [profile.release]
+        panic = "abort"
+        lto = true
+        codegen-units = 1
+
+        [workspace]
+    };
+    let mut manifest = manifest;
+    manifest.insert("patch".into(), patch.into());
+    shell::write(&folder.join("Cargo.toml"), manifest.to_string())?;
+    let reveal = settings.reveal_panics;
+    let source =
+        format!("#![no_std]\nfastsgx_enclave::standalone!(trusted, reveal_panics: {reveal});\n");
+    shell::write(&folder.join("lib.rs"), source)?;
+
+    // Cargo prunes its copy of the lock file, so a second copy tells when the user's has changed.
+    let lock = shell::read(&project.root.join("Cargo.lock"))?;
+    if shell::write(&folder.join("Cargo.lock.original"), &lock)? {
+        shell::write(&folder.join("Cargo.lock"), &lock)?;
+    }
+    Ok(())
+}
+
+/// A dependency on package `name`, from wherever `like` came from.
+fn dependency(like: &Package, name: &str, path: Option<PathBuf>) -> Result<Table> {
+    let mut table = Table::from_iter([("package".into(), name.into())]);
+    let mut set = |key: &str, value: &str| table.insert(key.into(), value.into());
+    let source = like.source.as_ref().map(|source| source.repr.as_str());
+    if let Some(git) = source.and_then(|source| source.strip_prefix("git+")) {
+        let git = git.split('#').next().unwrap_or(git);
+        let (url, query) = git.split_once('?').unwrap_or((git, ""));
+        set("git", url);
+        query.split_once('=').map(|(kind, reference)| set(kind, &reference.replace("%2F", "/")));
+    } else if let Some(source) = &like.source {
+        set("version", &format!("={}", like.version));
+        if !source.is_crates_io() {
+            set("registry-index", source.repr.trim_start_matches("registry+"));
+        }
+    } else {
+        let path = path.with_context(|| format!("{name} is not beside {}", like.manifest_path))?;
+        set("path", &path.to_string_lossy());
+    }
+    Ok(table)
+}
+
+/// The workspace's `[patch]` tables, with their paths made absolute.
+fn patches(root: &Path) -> Result<Table> {
+    let manifest = shell::read_text(&root.join("Cargo.toml"))?;
+    let mut manifest: Table = manifest.trim_start_matches('\u{feff}').parse()?;
+    let Some(Value::Table(mut patch)) = manifest.remove("patch") else { return Ok(Table::new()) };
+    let sources = patch.iter_mut().filter_map(|(_, source)| source.as_table_mut());
+    for (_, entry) in sources.flatten() {
+        if let Some(Value::String(path)) = entry.get_mut("path") {
+            *path = root.join(&*path).to_string_lossy().into_owned();
+        }
+    }
+    Ok(patch)
+}
+
+/// The crate that rustc blames for a second panic handler, which is `std`'s.
+fn user_of_std(diagnostic: &Diagnostic, trusted: &Trusted) -> Option<String> {
+    diagnostic.code.as_ref().filter(|code| code.code == "E0152")?;
+    let note = |note: &Diagnostic| {
+        let (_, rest) = note.message.split_once("crate `std` (which `")?;
+        rest.split('`').next().map(String::from)
+    };
+    let user = diagnostic.children.iter().find_map(note)?;
+    Some(if user == "trusted" { trusted.package.name.replace('-', "_") } else { user })
+}
+
+/// rustc calls these features unstable, once for each crate, and honours them.
+fn is_lvi_warning(diagnostic: &Diagnostic) -> bool {
+    diagnostic.message.contains("`-Ctarget-feature`: `lvi-")
+}
+
+/// The prerequisites in one of cargo's dep-info files, where a space in a name has a backslash.
+fn dependencies(rule: &str) -> Vec<PathBuf> {
+    let rule = rule.replace("\\ ", "\0");
+    let files = rule.lines().next().unwrap_or_default().split(' ').skip(1);
+    files.map(|file| file.replace('\0', " ").into()).collect()
+}

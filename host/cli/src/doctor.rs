@@ -1,0 +1,4 @@
+//! Checking a machine.
+pub fn run() -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("x")
+}

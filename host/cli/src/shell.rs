@@ -1,0 +1,47 @@
+//! Running other programs, writing files, and reporting progress.
+
+use std::fmt::Display;
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{bail, Context, Result};
+
+/// Prints a line of progress, aligned with cargo's.
+pub fn status(verb: &str, text: impl Display) {
+    eprintln!("{verb:>12} {text}");
+}
+
+pub fn cargo() -> Command {
+    Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
+/// Runs a program to its end, and returns what it printed. A failure carries all of its output.
+pub fn output(command: &mut Command) -> Result<String> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let output = command.stdin(Stdio::null()).output();
+    let output = output.with_context(|| format!("could not run `{program}`; install it"))?;
+    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    if !output.status.success() {
+        bail!("`{program}` failed:\n{}", format!("{out}{err}").trim());
+    }
+    Ok(out.into_owned())
+}
+
+/// Writes a file unless it already holds `contents`, and tells whether it did.
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<bool> {
+    if fs::read(path).is_ok_and(|old| old == contents.as_ref()) {
+        return Ok(false);
+    }
+    let written =
+        path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, contents));
+    written.with_context(|| format!("could not write {}", path.display())).map(|()| true)
+}
+
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).with_context(|| format!("could not read {}", path.display()))
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
+    Ok(String::from_utf8_lossy(&read(path)?).into_owned())
+}

@@ -1,0 +1,184 @@
+//! The SGX back end: a signed enclave under Intel's loader. Not a stable interface.
+
+mod crossing;
+pub mod image;
+mod loader;
+pub mod sys;
+
+use std::sync::{mpsc, Arc};
+use std::thread;
+
+use fastsgx::backend::abi::{self, frame, Frame, PROTOCOL};
+use fastsgx::backend::queue::{ChannelId, Shared};
+use fastsgx::{Cause, EnclaveId};
+use sgx_types::{sgx_enclave_id_t, sgx_status_t};
+
+use self::crossing::{Door, Link, Outcome};
+pub(crate) use self::image::ImageFile;
+use self::loader::Loader;
+pub use self::loader::{check_loader, open_device};
+use crate::backend::{Exit, Instance, OnExit, Site};
+use crate::{Error, Result};
+
+/// Starts `fastsgx` in an enclave that the program created itself, and returns its
+/// [`Enclave`](crate::Enclave): `attach!(runtime, enclave_id, thread_slots)`.
+///
+/// `thread_slots` is the most workers to allow. Keep it below the enclave's `TCSNum`, so that your
+/// own ecalls still get in. Unloading stops the workers; destroying the enclave afterwards stays
+/// your job. An enclave can be attached once in its life.
+///
+/// # Safety
+///
+/// Use it in an `unsafe` block. The enclave's EDL must import `fastsgx.edl`, and this program must
+/// link the untrusted half that `sgx_edger8r` made from that same EDL.
+#[macro_export]
+macro_rules! attach {
+    ($runtime:expr, $enclave_id:expr, $thread_slots:expr $(,)?) => {{
+        extern "C" {
+            fn fastsgx_ecall(enclave: u64, frame: *mut u64) -> u32;
+        }
+        $runtime.__attach($crate::sgx::Existing::new(fastsgx_ecall, $enclave_id, $thread_slots))
+    }};
+}
+
+/// An enclave that the program created and owns.
+pub struct Existing {
+    door: Door,
+    thread_slots: usize,
+}
+
+impl Existing {
+    /// # Safety
+    ///
+    /// `proxy` must make the ecall of `fastsgx.edl` in `enclave`, with an ocall table that leads to
+    /// this crate's `fastsgx_ocall`.
+    pub unsafe fn new(
+        proxy: sys::EcallProxy,
+        enclave: sgx_enclave_id_t,
+        thread_slots: usize,
+    ) -> Self {
+        Self { door: Door::Theirs(proxy, enclave), thread_slots }
+    }
+}
+
+pub(crate) struct Sgx {
+    id: EnclaveId,
+    link: Arc<Link>,
+    thread_slots: usize,
+    /// The host's view of the region, to sweep the enclave's ledger with.
+    shared: Shared,
+    attached: bool,
+}
+
+impl Sgx {
+    pub(crate) fn load(file: &ImageFile, site: Site<'_>) -> Result<Self> {
+        let loader = Loader::open(file.label.backend)?;
+        Self::new(Door::Ours(loader, loader.create(file)?), file.label.thread_slots, site)
+    }
+
+    pub(crate) fn attach(existing: Existing, site: Site<'_>) -> Result<Self> {
+        Self::new(existing.door, existing.thread_slots, site)
+    }
+
+    fn new(door: Door, thread_slots: usize, site: Site<'_>) -> Result<Self> {
+        let link = Arc::new(Link::new(door, site));
+        let shared = site.mapping.view(site.meter);
+        let mut sgx = Self { id: site.id, link, thread_slots, shared, attached: false };
+        let limits = site.mapping.layout().limits();
+        let answer = sgx.call(frame(&[
+            abi::ATTACH,
+            PROTOCOL,
+            sgx.link.cookie(),
+            site.id.get().into(),
+            site.mapping.range().start as u64,
+            limits.memory as u64,
+            limits.payload as u64,
+            limits.capacity as u64,
+            // Only an enclave that we destroy is sure to have finished with its blocks.
+            matches!(door, Door::Ours(..)).into(),
+        ]))?;
+        match answer[0] {
+            abi::DONE => sgx.attached = true,
+            abi::WRONG_PROTOCOL => return Err(Error::Protocol(answer[1])),
+            _ => return Err(Error::AttachRefused),
+        }
+        Ok(sgx)
+    }
+
+    /// Makes an ecall that is no worker. It too gets a thread, since a panic would keep that.
+    fn call(&self, frame: Frame) -> Result<Frame> {
+        let (report, outcome) = mpsc::channel();
+        let on_exit = Box::new(move |outcome| drop(report.send(outcome)));
+        let early = self.link.enter(thread::Builder::new(), frame, on_exit)?;
+        match early.or_else(|| outcome.recv().ok()) {
+            Some(Outcome::Returned(frame)) => Ok(frame),
+            Some(failure) => Err(self.explain(failure)),
+            None => Err(Error::AttachRefused),
+        }
+    }
+
+    fn explain(&self, failure: Outcome) -> Error {
+        let status = match failure {
+            Outcome::Returned(_) => return Error::AttachRefused,
+            Outcome::Panicked(text) => return Error::Panicked { enclave: self.id, text },
+            Outcome::Failed(status) => status,
+        };
+        match sgx_status_t::from_repr(status) {
+            Some(sgx_status_t::SGX_ERROR_OUT_OF_TCS) => Error::OutOfTcs(self.id),
+            _ if is_loss(status) => Error::Ended { enclave: self.id, cause: Cause::Lost },
+            _ => Error::Sgx(status),
+        }
+    }
+}
+
+fn is_loss(status: u32) -> bool {
+    use sgx_status_t::{SGX_ERROR_ENCLAVE_LOST, SGX_ERROR_INVALID_ENCLAVE_ID};
+    matches!(
+        sgx_status_t::from_repr(status),
+        Some(SGX_ERROR_ENCLAVE_LOST | SGX_ERROR_INVALID_ENCLAVE_ID)
+    )
+}
+
+impl Instance for Sgx {
+    fn thread_slots(&self) -> usize {
+        self.thread_slots
+    }
+
+    fn start(&self, thread: thread::Builder, inbox: ChannelId, on_exit: OnExit) -> Result<()> {
+        let on_exit = Box::new(move |outcome| {
+            on_exit(match outcome {
+                Outcome::Returned([_, kind, a, b, c, ..]) => {
+                    Exit::Returned(abi::decode([kind, a, b, c]))
+                }
+                Outcome::Panicked(text) => Exit::Panicked(text),
+                Outcome::Failed(status) if is_loss(status) => Exit::Lost,
+                Outcome::Failed(status) => Exit::Panicked(Error::Sgx(status).to_string()),
+            });
+        });
+        match self.link.enter(thread, frame(&[abi::RUN, inbox.raw()]), on_exit)? {
+            Some(failure) => Err(self.explain(failure)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Drop for Sgx {
+    /// Every worker is out or parked by now, so destroying the enclave cannot hang.
+    fn drop(&mut self) {
+        let released = !self.attached
+            || match self.call(frame(&[abi::DETACH])) {
+                Ok(answer) => answer[0] == abi::DONE,
+                Err(error) => matches!(error, Error::Ended { .. }),
+            };
+        match self.link.door {
+            Door::Ours(loader, enclave) => {
+                loader.destroy(enclave);
+                self.link.release_parked();
+                self.shared.sweep_ledger(self.id.get());
+            }
+            // It lives on, and may yet touch the region or make an ocall. Both must stay valid.
+            Door::Theirs(..) if !released => std::mem::forget(Arc::clone(&self.link)),
+            Door::Theirs(..) => {}
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Threads going into an enclave, and the ocalls that they make from it.
+
+use std::cell::RefCell;
+use std::ffi::c_void;
+use std::sync::{mpsc, Arc, Condvar, Mutex};
+use std::thread::{self, JoinHandle, ThreadId};
+use std::time::Duration;
+
+use fastsgx::backend::abi::{self, Frame};
+use fastsgx::backend::queue::Os;
+use sgx_types::{sgx_enclave_id_t, sgx_status_t};
+
+use super::loader::Loader;
+use super::sys;
+use crate::backend::Site;
+use crate::mapping::HostOs;
+use crate::meter::Meter;
+use crate::{lock, Error, Result};
+
+/// The way into an enclave.
+#[derive(Clone, Copy)]
+pub(super) enum Door {
+    /// We created it, and its EDL is ours.
+    Ours(&'static Loader, sgx_enclave_id_t),
+    /// The program created it, and `sgx_edger8r` made the proxy.
+    Theirs(sys::EcallProxy, sgx_enclave_id_t),
+}
+
+/// How an ecall ended.
+pub(super) enum Outcome {
+    Returned(Frame),
+    /// The thread is parked in an ocall.
+    Panicked(String),
+    /// The loader returned this status.
+    Failed(u32),
+}
+
+type OnOutcome = Box<dyn FnOnce(Outcome) + Send>;
+
+/// What an enclave's ocalls need. The enclave knows its address, as the cookie.
+pub(super) struct Link {
+    pub(super) door: Door,
+    os: HostOs,
+    meter: Arc<Meter>,
+    threads: Mutex<Threads>,
+    destroyed: Condvar,
+}
+
+#[derive(Default)]
+struct Threads {
+    /// Those whose ecall has not returned.
+    inside: Vec<JoinHandle<()>>,
+    destroyed: bool,
+}
+
+/// The ecall that this thread is in.
+struct Visit {
+    /// Whoever started the thread listens here until it has entered or failed to.
+    starter: Option<mpsc::Sender<Option<Outcome>>>,
+    on_outcome: OnOutcome,
+}
+
+thread_local! {
+    static VISIT: RefCell<Option<Visit>> = const { RefCell::new(None) };
+}
+
+impl Visit {
+    fn conclude(self, outcome: Outcome) {
+        match self.starter {
+            Some(starter) => drop(starter.send(Some(outcome))),
+            None => (self.on_outcome)(outcome),
+        }
+    }
+}
+
+impl Link {
+    pub(super) fn new(door: Door, site: Site<'_>) -> Self {
+        let (os, meter) = (site.mapping.os(site.meter), Arc::clone(site.meter));
+        Self { door, os, meter, threads: Mutex::default(), destroyed: Condvar::new() }
+    }
+
+    pub(super) fn cookie(self: &Arc<Self>) -> u64 {
+        Arc::as_ptr(self) as u64
+    }
+
+    /// Makes an ecall on a new thread. Returns its outcome if it ends without saying that it has
+    /// entered. Otherwise returns as soon as it says so, and `on_outcome` gets the outcome.
+    pub(super) fn enter(
+        self: &Arc<Self>,
+        thread: thread::Builder,
+        mut frame: Frame,
+        on_outcome: OnOutcome,
+    ) -> Result<Option<Outcome>> {
+        let (link, (starter, news)) = (Arc::clone(self), mpsc::channel());
+        let visit = move || {
+            VISIT.set(Some(Visit { starter: Some(starter), on_outcome }));
+            let status = link.ecall(&mut frame);
+            link.forget(thread::current().id());
+            if let Some(visit) = VISIT.take() {
+                visit.conclude(match status == sgx_status_t::SGX_SUCCESS as u32 {
+                    true => Outcome::Returned(frame),
+                    false => Outcome::Failed(status),
+                });
+            }
+        };
+        // Locked first, so that the thread cannot forget itself before it is listed.
+        let mut threads = lock(&self.threads);
+        threads.inside.push(thread.spawn(visit).map_err(Error::Thread)?);
+        drop(threads);
+        Ok(news.recv().unwrap_or(Some(Outcome::Failed(sgx_status_t::SGX_ERROR_UNEXPECTED as u32))))
+    }
+
+    fn forget(&self, thread: ThreadId) {
+        lock(&self.threads).inside.retain(|handle| handle.thread().id() != thread);
+    }
+
+    fn ecall(&self, frame: &mut Frame) -> u32 {
+        static OCALLS: sys::OcallTable = sys::OcallTable { count: 1, bridges: [bridge] };
+        self.meter.count_transition();
+        let frame = frame.as_mut_ptr();
+        match self.door {
+            // SAFETY: the image's label says that `cargo fastsgx` linked it, with our EDL.
+            Door::Ours(loader, enclave) => unsafe {
+                loader.ecall(enclave, &OCALLS, &mut sys::EcallArguments { frame })
+            },
+            // SAFETY: whoever made the `Existing` vouched for the proxy.
+            Door::Theirs(proxy, enclave) => unsafe { proxy(enclave, frame) },
+        }
+    }
+
+    /// Lets the threads that panicked go, and joins them. Their enclave must have been destroyed,
+    /// so that the loader does not let them back in.
+    pub(super) fn release_parked(&self) {
+        let mut threads = lock(&self.threads);
+        threads.destroyed = true;
+        let parked = std::mem::take(&mut threads.inside);
+        drop(threads);
+        self.destroyed.notify_all();
+        parked.into_iter().for_each(|thread| drop(thread.join()));
+    }
+
+    fn ocall(&self, frame: &mut Frame, text: &[u8]) {
+        let [operation, _cookie, word, expected, nanos, ..] = *frame;
+        match operation {
+            abi::SLEEP => {
+                let timeout = (nanos != u64::MAX).then(|| Duration::from_nanos(nanos));
+                self.os.sleep(word as usize, expected as u32, timeout);
+            }
+            abi::WAKE => self.os.wake(word as usize),
+            abi::NOW => frame[1] = self.os.now().as_nanos() as u64,
+            abi::ENTERED => {
+                self.meter.count_transition();
+                let starter = VISIT.with_borrow_mut(|visit| visit.as_mut()?.starter.take());
+                starter.into_iter().for_each(|starter| drop(starter.send(None)));
+            }
+            abi::PANIC => self.park(String::from_utf8_lossy(text).into_owned()),
+            _ => self.meter.count_transition(),
+        }
+    }
+
+    /// Reports a panic, and keeps this thread out of the enclave for as long as that exists.
+    fn park(&self, text: String) {
+        self.meter.count_transition();
+        if let Some(visit) = VISIT.take() {
+            // Another thread must report it, since reporting may destroy the enclave and join this.
+            let report = Arc::new(Mutex::new(Some((visit, text))));
+            let conclude = move || {
+                if let Some((visit, text)) = lock(&report).take() {
+                    visit.conclude(Outcome::Panicked(text));
+                }
+            };
+            while thread::Builder::new()
+                .name("fastsgx-panic".into())
+                .spawn(conclude.clone())
+                .is_err()
+            {
+                thread::sleep(Duration::from_millis(10));
+            }
+        }
+        drop(self.destroyed.wait_while(lock(&self.threads), |threads| !threads.destroyed));
+    }
+}
+
+/// The ocall of `fastsgx.edl`.
+///
+/// # Safety
+///
+/// `frame` must point to a frame that holds a live cookie, and `text` to `len` bytes unless null.
+#[no_mangle]
+pub unsafe extern "C" fn fastsgx_ocall(frame: *mut u64, text: *const u8, len: usize) {
+    let place = frame.cast::<Frame>();
+    // SAFETY: the enclave's bridge copied the frame and the text out. A link lives until its enclave
+    // is destroyed or has let go of the cookie, and a parked thread holds a reference of its own.
+    unsafe {
+        let mut frame = place.read_unaligned();
+        let text = if text.is_null() { &[] } else { std::slice::from_raw_parts(text, len) };
+        (*(frame[1] as *const Link)).ocall(&mut frame, text);
+        place.write_unaligned(frame);
+    }
+}
+
+/// What `sgx_edger8r` would put in the ocall table.
+unsafe extern "C" fn bridge(arguments: *mut c_void) -> u32 {
+    // SAFETY: the loader passes on what the trusted half of the same EDL wrote.
+    unsafe {
+        let sys::OcallArguments { frame, text, len } =
+            arguments.cast::<sys::OcallArguments>().read();
+        fastsgx_ocall(frame, text, len);
+    }
+    sgx_status_t::SGX_SUCCESS as u32
+}

@@ -1,0 +1,168 @@
+//! Finding and checking a signed image, so that each mistake gets its own words and not a status.
+//!
+//! `cargo fastsgx` writes what this reads: a [`Label`] in the file, and its [`Inputs`] beside it.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use fastsgx::Image;
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSection};
+
+use crate::{Backend, Error, ImageProblem, Result};
+
+/// The variable that names the folder of the images.
+pub const FOLDER_VARIABLE: &str = "FASTSGX_ENCLAVES";
+/// That folder's name, beside a program.
+pub const FOLDER: &str = "enclaves";
+
+/// Where the image of package `name` lies within the folder.
+pub fn file_name(name: &str, backend: Backend) -> PathBuf {
+    Path::new(mode_name(backend)).join(format!("{name}.signed.so"))
+}
+
+/// The short name of an SGX back end.
+pub fn mode_name(backend: Backend) -> &'static str {
+    match backend {
+        Backend::Hardware => "hw",
+        _ => "sim",
+    }
+}
+
+/// What an image says of itself, as lines of text in a section that is not measured.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Label {
+    /// The back end that it was linked for.
+    pub backend: Backend,
+    /// How many workers it has room for.
+    pub thread_slots: usize,
+    /// Its package's name.
+    pub name: String,
+    /// Its package's version.
+    pub version: String,
+}
+
+impl Label {
+    /// The section's name.
+    pub const SECTION: &'static str = ".fastsgx";
+
+    /// The section's contents. Later versions may add lines.
+    pub fn to_text(&self) -> String {
+        let Self { backend, thread_slots, name, version } = self;
+        format!("{}\n{thread_slots}\n{name}\n{version}\n", mode_name(*backend))
+    }
+
+    fn parse(section: &[u8]) -> Option<Self> {
+        let mut lines = std::str::from_utf8(section).ok()?.lines();
+        Some(Self {
+            backend: lines.next()?.parse().ok().filter(|&backend| backend != Backend::Embedded)?,
+            thread_slots: lines.next()?.parse().ok()?,
+            name: lines.next()?.into(),
+            version: lines.next()?.into(),
+        })
+    }
+}
+
+/// The source files that an image was built from, each with its time of change. The list stays on
+/// the machine that built the image; without it, nothing is checked.
+pub struct Inputs;
+
+impl Inputs {
+    /// Where the list for `image` lies.
+    pub fn path(image: &Path) -> PathBuf {
+        image.with_extension("inputs")
+    }
+
+    /// The list for `files`, as they are now.
+    pub fn to_text(files: &[PathBuf]) -> String {
+        let line = |file: &PathBuf| Some(format!("{} {}\n", stamp(file)?, file.to_str()?));
+        files.iter().filter_map(line).collect()
+    }
+
+    /// Every listed file of `image` that is not as it was, gone ones included.
+    pub fn changed(image: &Path) -> Vec<PathBuf> {
+        let list = fs::read_to_string(Self::path(image)).unwrap_or_default();
+        let entries = list.lines().filter_map(|line| line.split_once(' '));
+        let differs = |(then, file): &(&str, &str)| stamp(Path::new(file)).as_deref() != Some(then);
+        entries.filter(differs).map(|(_, file)| file.into()).collect()
+    }
+}
+
+fn stamp(file: &Path) -> Option<String> {
+    let changed = fs::metadata(file).ok()?.modified().ok()?;
+    Some(changed.duration_since(UNIX_EPOCH).ok()?.as_nanos().to_string())
+}
+
+/// An image that has passed the checks.
+pub(crate) struct ImageFile {
+    pub(crate) path: PathBuf,
+    pub(crate) label: Label,
+}
+
+impl ImageFile {
+    pub(crate) fn find(image: &Image, backend: Backend) -> Result<Self> {
+        let folders: Vec<PathBuf> =
+            match std::env::var_os(FOLDER_VARIABLE).filter(|set| !set.is_empty()) {
+                Some(folder) => vec![folder.into()],
+                None => {
+                    let program = std::env::current_exe().unwrap_or_default();
+                    let beside = program.parent().unwrap_or(Path::new("."));
+                    // Cargo keeps tests, benchmarks and examples one folder further down.
+                    let nested = beside.ends_with("deps") || beside.ends_with("examples");
+                    let above = beside.parent().filter(|_| nested);
+                    above.into_iter().chain([beside]).map(|folder| folder.join(FOLDER)).collect()
+                }
+            };
+        let places = |backend| {
+            folders.iter().map(move |folder| folder.join(file_name(image.name(), backend)))
+        };
+        // One that was built for the other mode explains more than a missing one.
+        let any_mode = [backend, Backend::Simulation, Backend::Hardware];
+        let found = any_mode.into_iter().flat_map(places).find(|path| path.exists());
+        let file =
+            Self::open(&found.or_else(|| places(backend).next()).unwrap_or_default(), backend)?;
+
+        let Label { name, version, .. } = &file.label;
+        let why = if (name.as_str(), version.as_str()) != (image.name(), image.version()) {
+            format!("it is {name} {version} and not {} {}", image.name(), image.version())
+        } else if let Some(input) = Inputs::changed(&file.path).iter().find(|input| input.exists())
+        {
+            format!("{} has changed", input.display())
+        } else {
+            return Ok(file);
+        };
+        Err(Error::Image { path: file.path, problem: ImageProblem::Stale(why) })
+    }
+
+    pub(crate) fn open(path: &Path, backend: Backend) -> Result<Self> {
+        match read_label(path) {
+            Ok(label) if label.backend == backend => Ok(Self { path: path.into(), label }),
+            Ok(label) => Err(ImageProblem::BuiltFor(label.backend)),
+            Err(problem) => Err(problem),
+        }
+        .map_err(|problem| Error::Image { path: path.into(), problem })
+    }
+}
+
+fn read_label(path: &Path) -> Result<Label, ImageProblem> {
+    let unreadable = |error: std::io::Error| match error.kind() {
+        ErrorKind::NotFound => ImageProblem::Missing,
+        _ => ImageProblem::Unreadable(error.to_string()),
+    };
+    if !fs::metadata(path).map_err(unreadable)?.is_file() {
+        return Err(ImageProblem::Unreadable("it is not a file".into()));
+    }
+    let bytes = fs::read(path).map_err(unreadable)?;
+    let elf = ElfFile64::<LittleEndian>::parse(&*bytes).map_err(|_| ImageProblem::Damaged)?;
+    let section = |name| elf.section_by_name(name).and_then(|section| section.data().ok());
+    let label = section(Label::SECTION).and_then(Label::parse).ok_or(ImageProblem::Foreign)?;
+    // The signer fills this note in. Until then, it has only its header and its name.
+    let metadata = section(".note.sgxmeta").ok_or(ImageProblem::Damaged)?;
+    let magic = sgx_types::metadata::METADATA_MAGIC.to_le_bytes();
+    match metadata.windows(magic.len()).take(64).any(|window| window == magic) {
+        true => Ok(label),
+        false => Err(ImageProblem::Unsigned),
+    }
+}

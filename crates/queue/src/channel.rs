@@ -1,41 +1,43 @@
-//! A channel: a linked list of segments, each an array of slots that is used once.
+//! A channel: a linked list of segments, each an array of slots.
 //!
 //! To send (`sender.rs`):
 //! 1. Claim slots in the tail segment by adding to its `claimed` count.
-//! 2. Write each slot, and publish it by changing its first word from vacant. If a receiver has
-//!    skipped it first, give up the rest of the claim too, so that a batch keeps its order, and
-//!    claim again.
+//! 2. Write each slot, and publish it by stamping its first word with compare-and-swap. If a
+//!    receiver has skipped it first, give up the rest of the claim too, so that a batch keeps its
+//!    order, and claim again.
 //! 3. If the claim lies past the segment's end, link a new segment that already holds the message,
 //!    unless the channel is full. Anyone may then move the tail.
+//! 4. Or, if every slot has been taken and none was ever skipped, move the end on by a *lap*, and
+//!    use the same slots again under the next stamp. Requests and replies then stay on a few lines,
+//!    which a CPU passes between its cores faster than fresh ones.
 //!
 //! To receive (`receiver.rs`):
 //! 1. Read the head segment's `taken` count, and the slot that it names.
-//! 2. If the slot is published, copy it, and take it by raising `taken` with compare-and-swap.
-//! 3. If it is vacant while a later one is published, its sender has stalled: mark it skipped.
+//! 2. If the slot is published, copy it, and take it by raising `taken` with compare-and-swap. That
+//!    fails if the slot could have been used again meanwhile.
+//! 3. If it is vacant while a later one is published, its sender has stalled: mark it skipped. That
+//!    sender may still write to it, which is why the segment then has no more laps.
 //! 4. Past the segment's end, move the tail and then the head to the next one, and retire it.
 //!
-//! A message is taken once, because `taken` passes each slot once. A thread's messages keep their
-//! order, because each is published before the next is, in a later slot. Nobody waits for anybody:
+//! A message is taken once, because `taken` passes each count once. A thread's messages keep their
+//! order, because each is published before the next is, at a later count. Nobody waits for anybody:
 //! every failed step means that another thread's message was published or taken.
 //!
-//! Every slot has a position, which counts from the channel's start modulo 2³². Positions start
+//! Every message has a position, which counts from the channel's start modulo 2³². Positions start
 //! just below the wrap, so that every run crosses it.
 
-use crate::entry::{Entry, SKIPPED, VACANT};
-use crate::layout::{
-    Block, Class, APART, CHANNELS, CHANNEL_TABLE, CHANNEL_WORDS, LINE, SEGMENT_HEADER, SIDES,
-};
+use crate::entry::Entry;
+use crate::layout::{CHANNELS, CHANNEL_TABLE, CHANNEL_WORDS, SIDES};
 use crate::region::Offset;
+use crate::segment::{Segment, Sequel};
 use crate::{Fault, Seat, Shared, RETRIES};
 
 const INDEX_BITS: u32 = 20;
 const FIRST_POSITION: u32 = u32::MAX - 100;
-/// The `next` of a closed channel's last segment.
-pub(crate) const NO_NEXT: u64 = u64::MAX;
 
 // The words of a channel. All but the last change rarely.
 /// The generation, over a phase.
-const STATE: usize = 0;
+pub(crate) const STATE: usize = 0;
 pub(crate) const HEAD: usize = 1;
 pub(crate) const TAIL: usize = 2;
 /// The event of a message arriving.
@@ -51,7 +53,7 @@ const REASON: usize = 7;
 /// The position that some receiver is spinning on, with bit 32 set; or zero.
 pub(crate) const WATCHED: usize = 8;
 
-const OPEN: u64 = 1;
+pub(crate) const OPEN: u64 = 1;
 const SEALED: u64 = 2;
 const ENDED: u64 = 3;
 
@@ -107,79 +109,12 @@ impl ChannelId {
     }
 
     #[inline(always)]
-    fn state(self, phase: u64) -> u64 {
+    pub(crate) fn state(self, phase: u64) -> u64 {
         self.0 >> INDEX_BITS << 2 | phase
     }
 }
 
-/// A segment whose name has been checked.
-#[derive(Clone, Copy)]
-pub(crate) struct Segment {
-    pub(crate) block: Block,
-    start: Offset,
-    pub(crate) slots: u32,
-    /// The position of the first slot.
-    pub(crate) position: u32,
-}
-
-impl Segment {
-    /// The word that names this segment in a head, a tail or a `next`.
-    pub(crate) fn link(&self) -> u64 {
-        u64::from(self.position) << 32 | self.block.raw()
-    }
-
-    #[inline(always)]
-    pub(crate) fn claimed(&self) -> Offset {
-        self.start
-    }
-
-    #[inline(always)]
-    pub(crate) fn next(&self) -> Offset {
-        self.start + APART
-    }
-
-    #[inline(always)]
-    pub(crate) fn taken(&self) -> Offset {
-        self.start + 2 * APART
-    }
-
-    #[inline(always)]
-    pub(crate) fn slot(&self, index: u32) -> Offset {
-        self.start + SEGMENT_HEADER + index as usize * LINE
-    }
-
-    /// The position of slot number `index`, or of the segment's end if that comes first.
-    #[inline(always)]
-    pub(crate) fn position_of(&self, index: u64) -> u32 {
-        self.position.wrapping_add(index.min(self.slots.into()) as u32)
-    }
-
-    pub(crate) fn end(&self) -> u32 {
-        self.position.wrapping_add(self.slots)
-    }
-}
-
 impl Shared {
-    /// Checks a link that was read from the region.
-    #[inline]
-    pub(crate) fn segment(&self, link: u64) -> Result<Segment, Fault> {
-        let block = self.layout.segment_block(link as u32).ok_or(Fault::Corrupt)?;
-        let (start, slots) = (self.layout.start(block), self.layout.class_of(block).slots());
-        Ok(Segment { block, start, slots, position: (link >> 32) as u32 })
-    }
-
-    /// An empty segment that no other thread knows.
-    pub(crate) fn new_segment(&self, class: &Class, position: u32) -> Result<Segment, Fault> {
-        let block = self.pool(class).take_one()?;
-        let segment =
-            Segment { block, start: self.layout.start(block), slots: class.slots(), position };
-        for word in [segment.claimed(), segment.next(), segment.taken()] {
-            self.at(word).store(0);
-        }
-        (0..segment.slots).for_each(|index| self.at(segment.slot(index)).store(VACANT));
-        Ok(segment)
-    }
-
     /// Opens `channel`, whose place in the table must be new or closed.
     pub fn open(&self, channel: ChannelId) -> Result<(), Fault> {
         let link = self.new_segment(self.layout.class(0), FIRST_POSITION)?.link();
@@ -241,27 +176,43 @@ impl Shared {
             if segment.position != position {
                 return;
             }
-            self.discard_segment(&segment);
-            self.at(segment.next()).cas(0, NO_NEXT);
-            (link, position) = (self.at(segment.next()).load(), segment.end());
+            link = self.discard_segment(segment);
+            position = (link >> 32) as u32;
             if self.retire(segment.block) {
                 self.reclaim(self.layout.class_of(segment.block));
             }
         }
     }
 
-    fn discard_segment(&self, segment: &Segment) {
-        let slots = u64::from(segment.slots);
-        let claimed = self.at(segment.claimed()).add(slots).min(slots);
+    /// Fixes the segment's end, frees what waits in it, and returns the link to the next.
+    fn discard_segment(&self, mut segment: Segment) -> u64 {
+        let mut link = 0;
+        for _ in 0..RETRIES {
+            match self.sequel(&mut segment) {
+                Ok(Sequel::Open) => {
+                    self.at(segment.next()).cas(segment.open(), segment.closed());
+                }
+                Ok(Sequel::Closed) => break,
+                Ok(Sequel::Next(next)) => {
+                    link = next;
+                    break;
+                }
+                Err(_) => return 0,
+            }
+        }
         let mut entry = Entry::default();
         // The low half only: a receiver that was lost may have left a mark above it.
-        for index in self.at(segment.taken()).load() as u32..claimed as u32 {
-            let slot = segment.slot(index);
-            if !self.at(slot).cas(VACANT, SKIPPED) {
-                entry.read(self, slot, self.at(slot).load());
+        let taken = u64::from(self.at(segment.taken()).load() as u32);
+        for index in segment.index_of(taken).unwrap_or(segment.slots)..segment.slots {
+            let slot = self.region.line(segment.slot(index));
+            segment.skip(slot);
+            let first = slot[0].load();
+            if segment.holds_message(first) {
+                entry.read(slot, first);
                 self.discard(&entry);
             }
         }
+        link
     }
 
     /// About how many messages wait in `channel`: exact while nothing moves and none was skipped.
@@ -269,11 +220,13 @@ impl Shared {
         let position = |word: usize, count: fn(&Segment) -> Offset| {
             for _ in 0..RETRIES {
                 let link = self.at(channel.word(word)).load();
-                let segment = self.segment(link).ok()?;
+                let mut segment = self.segment(link).ok()?;
                 let count = self.at(count(&segment)).load() as u32;
-                // With no hazard pointer, the count is this segment's only if it is still linked.
+                let known = self.sequel(&mut segment).is_ok();
+                // With no hazard pointer, these are this segment's only if it is still linked.
                 if self.at(channel.word(word)).load() == link {
-                    return Some(segment.position_of(count.into()));
+                    return known
+                        .then(|| segment.position.wrapping_add(count.min(segment.limit())));
                 }
             }
             None

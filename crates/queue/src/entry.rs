@@ -2,19 +2,18 @@
 //!
 //! | Word | Holds |
 //! |---|---|
-//! | 0 | the slot's state (bit 0), the payload's form (bits 8 to 15), the sender's side (32 up) |
+//! | 0 | published (bit 0), the payload's form (8 to 15), a stamp (16 to 31), the sender's side |
 //! | 1, 2, 3 | the sender's inbox, the message's id, its word |
 //! | 4 to 7 | up to 32 bytes padded with zeros, or a block and a length |
 
 use crate::layout::{Block, LINE};
-use crate::region::Offset;
+use crate::region::Line;
 use crate::{ChannelId, Fault, Shared};
 
-/// Word 0 of a slot that has not been published.
-pub(crate) const VACANT: u64 = 0;
-/// Word 0 of a slot that will never be published.
-pub(crate) const SKIPPED: u64 = 2;
-const PUBLISHED: u64 = 1;
+/// Clear in a slot that was skipped.
+pub(crate) const PUBLISHED: u64 = 1;
+pub(crate) const STAMP_SHIFT: u32 = 16;
+pub(crate) const STAMP: u64 = 0xffff << STAMP_SHIFT;
 
 /// The most bytes that travel in the slot itself.
 pub(crate) const INLINE_BYTES: usize = 32;
@@ -107,22 +106,22 @@ impl Entry {
         (self.form() == IN_BLOCK).then(|| shared.layout.payload_block(self.0[4] as u32))?
     }
 
-    /// Copies in the slot at `slot`, whose word 0 was read as `first`.
+    /// Copies in `slot`, whose word 0 was read as `first`.
     #[inline(always)]
-    pub(crate) fn read(&mut self, shared: &Shared, slot: Offset, first: u64) {
+    pub(crate) fn read(&mut self, slot: &Line, first: u64) {
         self.0[0] = first;
-        (1..4).for_each(|i| self.0[i] = shared.at(slot + i).load());
+        (1..4).for_each(|i| self.0[i] = slot[i].load());
         if self.has_payload() {
-            (4..LINE).for_each(|i| self.0[i] = shared.at(slot + i).load());
+            (4..LINE).for_each(|i| self.0[i] = slot[i].load());
         }
     }
 
     /// Writes all but word 0, which publishes the slot.
     #[inline(always)]
-    pub(crate) fn write_body(&self, shared: &Shared, slot: Offset) {
-        (1..4).for_each(|i| shared.at(slot + i).store(self.0[i]));
+    pub(crate) fn write_body(&self, slot: &Line) {
+        (1..4).for_each(|i| slot[i].store(self.0[i]));
         if self.has_payload() {
-            (4..LINE).for_each(|i| shared.at(slot + i).store(self.0[i]));
+            (4..LINE).for_each(|i| slot[i].store(self.0[i]));
         }
     }
 }

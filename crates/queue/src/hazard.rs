@@ -10,10 +10,10 @@
 //! A hazard pointer stays put until its owner moves to another segment, so a message pays nothing
 //! for it. The purgatory is in the region, so a thread that ends has nothing to hand over.
 
-use crate::channel::Segment;
 use crate::layout::{scaled, Block, Class};
 use crate::region::Offset;
 use crate::seat::HAZARDS;
+use crate::segment::Segment;
 use crate::stack::Chain;
 use crate::{Fault, Shared};
 

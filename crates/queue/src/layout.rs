@@ -35,7 +35,7 @@ pub(crate) const APART: usize = scaled(LINE, 1);
 pub(crate) const CHANNEL_WORDS: usize = scaled(16, 9);
 pub(crate) const SEAT_WORDS: usize = scaled(32, 16);
 const POOL_WORDS: usize = scaled(16, 8);
-const PAGE_WORDS: usize = scaled(512, 1);
+const PAGE_WORDS: usize = scaled(512, LINE);
 
 /// One more than the highest seat that has ever been taken.
 pub(crate) const SEATS_SEEN: Offset = Offset(0);
@@ -48,7 +48,7 @@ pub(crate) const SEAT_TABLE: Offset = Offset(CHANNEL_TABLE.0 + CHANNELS * CHANNE
 
 /// The first classes hold segments, of 1, 4 and 16 KiB. The rest hold payloads.
 pub(crate) const SEGMENT_CLASSES: usize = scaled(3, 1);
-pub(crate) const SEGMENT_HEADER: usize = 4 * APART;
+pub(crate) const SEGMENT_HEADER: usize = scaled(4 * APART, LINE);
 const SMALLEST_SEGMENT: usize = scaled(128, SEGMENT_HEADER + 2 * LINE);
 const SMALLEST_PAYLOAD: usize = scaled(16, 8);
 const INDEX_BITS: u32 = 24;
@@ -120,6 +120,9 @@ impl Class {
 pub(crate) struct Block(u32);
 
 impl Block {
+    /// Stands in where there is no block, and is never freed.
+    pub(crate) const NONE: Self = Self(0);
+
     pub(crate) fn raw(self) -> u64 {
         self.0.into()
     }

@@ -32,6 +32,7 @@ mod receiver;
 #[allow(unsafe_code)]
 mod region;
 mod seat;
+mod segment;
 mod select;
 mod sender;
 mod shared;

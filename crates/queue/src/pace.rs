@@ -1,6 +1,7 @@
 //! How long to spin, and how long to wait. Spinning is counted in polls, because reading a clock
 //! from an enclave is a transition.
 
+use core::hint::spin_loop;
 use core::time::Duration;
 
 use crate::layout::scaled;
@@ -72,12 +73,24 @@ impl Spin {
         }
     }
 
+    /// Polls `ready` within the budget, after up to `pauses` pauses. Returns whether it held.
     #[inline(always)]
-    pub(crate) fn paid(&mut self) {
-        *self = Self::new();
+    pub(crate) fn until(&mut self, pauses: u32, mut ready: impl FnMut() -> bool) -> bool {
+        let polls = self.polls();
+        (0..pauses.min(polls)).for_each(|_| spin_loop());
+        for _ in 0..polls {
+            spin_loop();
+            if ready() {
+                *self = Self::new();
+                return true;
+            }
+        }
+        self.failed();
+        false
     }
 
-    pub(crate) fn failed(&mut self) {
+    #[cold]
+    fn failed(&mut self) {
         if self.until_trial == 0 {
             self.gap = (self.gap * 2).min(MOST_GAP);
             self.until_trial = self.gap;

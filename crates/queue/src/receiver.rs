@@ -1,11 +1,14 @@
 //! One thread's place at the head of one channel. The protocol is in `channel.rs`.
 
 use crate::aside::Aside;
-use crate::channel::{Segment, HEAD, NO_NEXT, ROOM, TAIL};
-use crate::entry::{Entry, SKIPPED, VACANT};
+use crate::channel::{HEAD, ROOM, TAIL};
+use crate::entry::Entry;
 use crate::region::Offset;
+use crate::segment::{Segment, Sequel};
 use crate::{ChannelId, Fault, Shared, RETRIES};
 
+/// How many slots ahead a streaming receiver asks for a line.
+const PREFETCH_AHEAD: u32 = 8;
 /// Set in `taken` while its slot is being set aside, over the number of the cell (`aside.rs`).
 const MOVING: u64 = 1 << 63;
 
@@ -21,21 +24,20 @@ pub(crate) enum Look {
 pub(crate) struct Receiver {
     pub(crate) channel: ChannelId,
     hazard: Offset,
-    /// Protected by `hazard`, except while `lost`.
+    /// None, or a segment that `hazard` protects.
     segment: Segment,
-    lost: bool,
-    /// The head slot, as of the last `peek`.
-    index: u32,
-    /// After a `peek` that found nothing: a word that is zero until there may be something.
-    pub(crate) watch: Offset,
+    /// The segment's `taken` count, as of the last `peek` or `take`.
+    count: u32,
+    /// After a `peek` that found nothing: a word, and the value that it has until there may be
+    /// something.
+    watch: (Offset, u64),
 }
 
 impl Receiver {
     pub(crate) fn new(shared: &Shared, hazard: Offset, channel: ChannelId) -> Result<Self, Fault> {
         for _ in 0..RETRIES {
             if let Some(segment) = enter_head(shared, hazard, channel)? {
-                let watch = segment.slot(0);
-                return Ok(Self { channel, hazard, segment, lost: false, index: 0, watch });
+                return Ok(Self { channel, hazard, segment, count: 0, watch: (segment.next(), 0) });
             }
         }
         Err(Fault::Corrupt)
@@ -44,7 +46,14 @@ impl Receiver {
     /// The head's position, as of the last `peek` or `take`.
     #[inline(always)]
     pub(crate) fn position(&self) -> u32 {
-        self.segment.position.wrapping_add(self.index)
+        self.segment.position.wrapping_add(self.count)
+    }
+
+    /// Whether the head may have changed since a `peek` found nothing. After one that found a
+    /// message, always.
+    #[inline(always)]
+    pub(crate) fn has_news(&self, shared: &Shared) -> bool {
+        shared.at(self.watch.0).load() != self.watch.1
     }
 
     /// Copies the message at the head into `entry`, without taking it. Returns whether there is one.
@@ -56,72 +65,88 @@ impl Receiver {
         look: Look,
         entry: &mut Entry,
     ) -> Result<bool, Fault> {
-        let taken = shared.at(self.segment.taken()).load();
-        if taken < self.segment.slots.into() && !self.lost {
-            self.index = taken as u32;
-            self.watch = self.segment.slot(self.index);
-            match shared.at(self.watch).load() {
-                VACANT if look == Look::Glance => return Ok(false),
-                VACANT | SKIPPED => {}
-                first => {
-                    entry.read(shared, self.watch, first);
-                    return Ok(true);
-                }
-            }
-        }
-        match self.clear_the_way(shared, aside, look)? {
-            VACANT => Ok(false),
-            first => {
-                entry.read(shared, self.watch, first);
-                Ok(true)
-            }
+        match self.peek_here(shared, entry) {
+            Some(ready) if ready || look == Look::Glance => Ok(ready),
+            _ => self.clear_the_way(shared, aside, look, entry),
         }
     }
 
-    /// Steps 3 and 4, until the head is a message or there is none. Returns the slot's first word.
+    /// A glance that gives no answer unless the head is in the lap at hand, and is not skipped.
+    #[inline(always)]
+    pub(crate) fn peek_here(&mut self, shared: &Shared, entry: &mut Entry) -> Option<bool> {
+        let taken = shared.at(self.segment.taken()).load();
+        let at = self.segment.slot(self.segment.index_of(taken)?);
+        let slot = shared.region.line(at);
+        let first = slot[0].load();
+        self.count = taken as u32;
+        if self.segment.holds_message(first) {
+            entry.read(slot, first);
+            self.watch = (at, 0);
+            return Some(true);
+        }
+        self.watch = (at, first);
+        self.segment.is_vacant(first).then_some(false)
+    }
+
+    /// Steps 3 and 4, until the head is a message or there is none.
     #[inline(never)]
-    fn clear_the_way(&mut self, shared: &Shared, aside: &Aside, look: Look) -> Result<u64, Fault> {
+    fn clear_the_way(
+        &mut self,
+        shared: &Shared,
+        aside: &Aside,
+        look: Look,
+        entry: &mut Entry,
+    ) -> Result<bool, Fault> {
         let mut may_reclaim = true;
         for _ in 0..RETRIES {
-            if self.lost {
-                if let Some(segment) = enter_head(shared, self.hazard, self.channel)? {
-                    (self.segment, self.lost) = (segment, false);
-                }
+            if self.segment.is_none() {
+                self.segment =
+                    enter_head(shared, self.hazard, self.channel)?.unwrap_or(self.segment);
                 continue;
             }
-            let segment = self.segment;
-            let taken = shared.at(segment.taken()).load();
-            if taken & MOVING != 0 {
-                self.finish_move(shared, aside, taken);
-            } else if taken >= segment.slots.into() {
-                (self.index, self.watch) = (segment.slots, segment.next());
-                match shared.at(segment.next()).load() {
-                    0 => return Ok(VACANT),
-                    NO_NEXT => return Err(Fault::Closed),
-                    next => self.leave_segment(shared, next, &mut may_reclaim)?,
-                }
-            } else {
-                (self.index, self.watch) = (taken as u32, segment.slot(taken as u32));
-                match shared.at(self.watch).load() {
-                    VACANT if look == Look::Glance || !self.is_overtaken(shared) => {
-                        return Ok(VACANT)
+            let sequel = shared.sequel(&mut self.segment)?;
+            let (segment, taken) = (self.segment, shared.at(self.segment.taken()));
+            let count = taken.load();
+            if count & MOVING != 0 {
+                self.finish_move(shared, aside, count);
+            } else if let Some(index) = segment.index_of(count) {
+                let slot = shared.region.line(segment.slot(index));
+                match self.peek_here(shared, entry) {
+                    _ if u64::from(self.count) != count => {}
+                    Some(true) => return Ok(true),
+                    Some(false) if look == Look::Glance || !self.is_overtaken(shared, index) => {
+                        return Ok(false)
                     }
-                    VACANT => shared.at(self.watch).cas(VACANT, SKIPPED),
-                    SKIPPED => shared.at(segment.taken()).cas(taken, taken + 1),
-                    first => return Ok(first),
-                };
+                    Some(false) => {
+                        shared.at(segment.tainted()).swap(1);
+                        segment.skip(slot);
+                    }
+                    // Skipped; or else `taken` has moved on, and this fails.
+                    None if segment.is_skipped(slot[0].load()) => {
+                        taken.cas(count, count + 1);
+                    }
+                    None => {}
+                }
+            } else if count == segment.limit().into() {
+                (self.count, self.watch) = (segment.limit(), (segment.next(), segment.open()));
+                match sequel {
+                    Sequel::Open if self.has_news(shared) => {}
+                    Sequel::Open => return Ok(false),
+                    Sequel::Closed => return Err(Fault::Closed),
+                    Sequel::Next(next) => self.leave_segment(shared, next, &mut may_reclaim)?,
+                }
             }
         }
         Err(Fault::Corrupt)
     }
 
-    /// Whether a message has been published behind the head slot.
-    fn is_overtaken(&self, shared: &Shared) -> bool {
+    /// Whether a message has been published behind slot `head`.
+    fn is_overtaken(&self, shared: &Shared, head: u32) -> bool {
         let segment = &self.segment;
-        let claimed = shared.at(segment.claimed()).load();
-        let published = |index| !matches!(shared.at(segment.slot(index)).load(), VACANT | SKIPPED);
-        (self.index + 1..claimed.min(segment.slots.into()) as u32).any(published)
-            || (claimed >= segment.slots.into() && shared.at(segment.next()).load() != 0)
+        let unclaimed = segment.index_of(shared.at(segment.claimed()).load());
+        let published = |index| segment.holds_message(shared.at(segment.slot(index)).load());
+        (head + 1..unclaimed.unwrap_or(segment.slots)).any(published)
+            || (unclaimed.is_none() && shared.at(segment.next()).load() != segment.open())
     }
 
     /// Step 4. Reclaims at most once for each `may_reclaim`, which bounds a hostile list's cost.
@@ -131,16 +156,12 @@ impl Receiver {
         next: u64,
         may_reclaim: &mut bool,
     ) -> Result<(), Fault> {
-        let old = self.segment;
-        if shared.segment(next)?.position != old.end() {
-            return Err(Fault::Corrupt);
-        }
-        self.lost = true;
+        shared.segment(next)?;
+        let old = core::mem::replace(&mut self.segment, Segment::none(self.hazard));
         if shared.at(self.channel.word(TAIL)).load() == old.link() {
             shared.at(self.channel.word(TAIL)).cas(old.link(), next);
         }
-        let unlinked = shared.at(self.channel.word(HEAD)).cas(old.link(), next);
-        if unlinked {
+        if shared.at(self.channel.word(HEAD)).cas(old.link(), next) {
             shared.at(self.hazard).store(0);
             if shared.retire(old.block) && core::mem::take(may_reclaim) {
                 shared.reclaim(shared.layout.class_of(old.block));
@@ -152,16 +173,24 @@ impl Receiver {
     /// Takes the message that `peek` found, unless another receiver was faster.
     #[inline(always)]
     pub(crate) fn take(&mut self, shared: &Shared) -> bool {
-        let index = u64::from(self.index);
-        self.index += 1;
-        shared.at(self.segment.taken()).cas(index, index + 1)
+        let count = u64::from(self.count);
+        self.count += 1;
+        shared.at(self.segment.taken()).cas(count, count + 1)
     }
 
     /// Takes the message that `peek` found, from a channel that has no other receiver.
     #[inline(always)]
     pub(crate) fn take_alone(&mut self, shared: &Shared) {
-        self.index += 1;
-        shared.at(self.segment.taken()).store(self.index.into());
+        self.count += 1;
+        shared.at(self.segment.taken()).store(self.count.into());
+    }
+
+    /// Asks for a slot some way past the message that `peek` found.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, shared: &Shared) {
+        if let Some(index) = self.segment.index_of((self.count + PREFETCH_AHEAD).into()) {
+            shared.region.prefetch(self.segment.slot(index));
+        }
     }
 
     /// Moves the message that `peek` found into `aside`. Returns whether it was still there.
@@ -172,8 +201,8 @@ impl Receiver {
         entry: &Entry,
     ) -> Result<bool, Fault> {
         let offer = aside.offer(entry)?;
-        let mark = MOVING | (offer.cell as u64) << 32 | u64::from(self.index);
-        let won = shared.at(self.segment.taken()).cas(self.index.into(), mark);
+        let mark = MOVING | (offer.cell as u64) << 32 | u64::from(self.count);
+        let won = shared.at(self.segment.taken()).cas(self.count.into(), mark);
         if won {
             self.finish_move(shared, aside, mark);
         }

@@ -6,6 +6,7 @@
 use core::ops::Add;
 use core::ptr::NonNull;
 
+use crate::layout::LINE;
 use crate::sync::Word;
 
 /// A place in the region, counted in words. Any value is safe to use.
@@ -21,6 +22,9 @@ impl Add<usize> for Offset {
     }
 }
 
+/// The words of one cache line.
+pub(crate) type Line = [Word; LINE];
+
 /// The memory that the host and its enclaves share.
 pub struct Region {
     base: NonNull<Word>,
@@ -34,7 +38,7 @@ unsafe impl Sync for Region {}
 
 impl Region {
     /// Takes `words` words at `base`. Refuses a null or unaligned base, a length that is not a
-    /// power of two, and a range that wraps.
+    /// power of two of whole lines, and a range that wraps.
     ///
     /// # Safety
     ///
@@ -45,7 +49,8 @@ impl Region {
         let address = base.as_ptr() as usize;
         let bytes = isize::try_from(words.checked_mul(8)?).ok()?;
         address.checked_add_signed(bytes)?;
-        (address % 8 == 0 && words.is_power_of_two()).then(|| Self { base, mask: words - 1 })
+        (address % 8 == 0 && words.is_power_of_two() && words >= LINE)
+            .then(|| Self { base, mask: words - 1 })
     }
 
     pub(crate) fn words(&self) -> usize {
@@ -66,6 +71,25 @@ impl Region {
     pub(crate) fn at(&self, at: Offset) -> &Word {
         // SAFETY: the pointer is aligned and mapped, and an atomic may change under a reference.
         unsafe { &*self.pointer(at) }
+    }
+
+    /// The line that holds `at`.
+    #[inline(always)]
+    pub(crate) fn line(&self, at: Offset) -> &Line {
+        // SAFETY: as for `at`. The region is a whole number of lines, so all of this one is in it.
+        unsafe { &*self.pointer(Offset(at.0 & !(LINE - 1))).cast() }
+    }
+
+    /// Asks for the line at `at`, ready to be read.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, at: Offset) {
+        let line = self.pointer(at);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch changes nothing that a program can read.
+        unsafe {
+            core::arch::asm!("prefetcht0 [{}]", in(reg) line, options(nostack, preserves_flags, readonly));
+        }
+        let _ = line;
     }
 
     /// Asks for the line at `at`, ready to be written.

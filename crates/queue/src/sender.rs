@@ -1,26 +1,29 @@
 //! One thread's place at the tail of one channel. The protocol is in `channel.rs`.
 
-use crate::channel::{Segment, ARRIVAL, HEAD, LAST_SLEEPER, NO_NEXT, TAIL, WATCHED};
-use crate::entry::{Entry, SKIPPED, VACANT};
-use crate::layout::{Class, SEGMENT_CLASSES};
+use crate::channel::{ARRIVAL, HEAD, LAST_SLEEPER, TAIL, WATCHED};
+use crate::entry::Entry;
+use crate::layout::{scaled, Class, SEGMENT_CLASSES};
 use crate::region::Offset;
+use crate::segment::{Segment, Sequel};
 use crate::{ChannelId, Fault, Seat, Shared, RETRIES};
 
 /// How many slots ahead a streaming sender asks for a line.
 const PREFETCH_AHEAD: u32 = 8;
+/// The class of segment that goes round in laps. A smaller one would turn too often.
+const LAPPING_CLASS: usize = scaled(1, 0);
 
 pub(crate) struct Sender {
     pub(crate) channel: ChannelId,
     hazard: Offset,
-    /// A segment of `channel` that `hazard` protects.
-    segment: Option<Segment>,
+    /// None, or a segment of `channel` that `hazard` protects.
+    segment: Segment,
     /// The channel's head as it was when the channel was last found full.
     pub(crate) full_at: u64,
 }
 
 impl Sender {
     pub(crate) fn new(hazard: Offset, channel: ChannelId) -> Self {
-        Self { channel, hazard, segment: None, full_at: 0 }
+        Self { channel, hazard, segment: Segment::none(hazard), full_at: 0 }
     }
 
     pub(crate) fn turn_to(&mut self, channel: ChannelId) {
@@ -36,140 +39,191 @@ impl Sender {
         entries: &[Entry],
         streaming: bool,
     ) -> Result<usize, Fault> {
-        match self.push_here(shared, entries, streaming)? {
-            0 => self.push_onward(shared, entries),
-            pushed => Ok(pushed),
+        let mut claim = None;
+        if !self.segment.is_none() && shared.is_open(self.channel) {
+            let count = shared.at(self.segment.claimed()).add(entries.len() as u64);
+            match self.segment.index_of(count) {
+                Some(index) => match self.publish(shared, index, entries, streaming) {
+                    0 => {}
+                    pushed => return Ok(pushed),
+                },
+                None => claim = Some(count),
+            }
+        }
+        // A copy, so that a single entry need not be in memory on the way that matters.
+        match entries {
+            &[entry] => self.push_onward(shared, &[entry], streaming, claim),
+            _ => self.push_onward(shared, entries, streaming, claim),
         }
     }
 
-    /// Steps 1 and 2, in the segment at hand. Returns zero if that took nothing.
+    /// Step 2, for a claim that starts at slot `first`. Returns how many were published.
     #[inline(always)]
-    fn push_here(
-        &self,
-        shared: &Shared,
-        entries: &[Entry],
-        streaming: bool,
-    ) -> Result<usize, Fault> {
-        let Some(segment) = &self.segment else { return Ok(0) };
-        if !shared.is_open(self.channel) {
-            return Err(Fault::Closed);
-        }
-        let first = shared.at(segment.claimed()).add(entries.len() as u64);
-        if first >= segment.slots.into() {
-            return Ok(0);
-        }
-        let first = first as u32;
+    fn publish(&self, shared: &Shared, first: u32, entries: &[Entry], streaming: bool) -> usize {
+        let segment = &self.segment;
         let mut pushed = 0;
         for (entry, index) in entries.iter().zip(first..segment.slots) {
-            let slot = segment.slot(index);
             if streaming && index + PREFETCH_AHEAD < segment.slots {
                 shared.region.prefetch_for_write(segment.slot(index + PREFETCH_AHEAD));
             }
-            entry.write_body(shared, slot);
-            if !shared.at(slot).cas(VACANT, entry.0[0]) {
-                abandon(shared, segment, index + 1, entries.len() - pushed - 1);
+            let slot = shared.region.line(segment.slot(index));
+            let old = slot[0].load();
+            entry.write_body(slot);
+            if !segment.is_vacant(old) || !slot[0].cas(old, segment.stamped(entry.0[0])) {
+                self.abandon(shared, index + 1, entries.len() - pushed - 1);
                 break;
             }
             pushed += 1;
         }
-        if pushed != 0 {
-            announce(
-                shared,
-                self.channel,
-                segment.position.wrapping_add(first + pushed as u32 - 1),
-            );
+        if pushed != 0 && shared.has_sleepers(self.channel.word(ARRIVAL)) {
+            let behind = segment.slots - (first + pushed as u32 - 1);
+            announce(shared, self.channel, segment.end().wrapping_sub(behind));
         }
-        Ok(pushed)
+        pushed
     }
 
+    /// Marks up to `count` claimed slots skipped, so that no receiver need wait to find that out.
     #[cold]
-    fn push_onward(&mut self, shared: &Shared, entries: &[Entry]) -> Result<usize, Fault> {
+    fn abandon(&self, shared: &Shared, first: u32, count: usize) {
+        for index in (first..self.segment.slots).take(count) {
+            self.segment.skip(shared.region.line(self.segment.slot(index)));
+        }
+    }
+
+    /// Goes on from a `claim` that is outside the lap at hand, or from none.
+    #[cold]
+    fn push_onward(
+        &mut self,
+        shared: &Shared,
+        entries: &[Entry],
+        streaming: bool,
+        mut claim: Option<u64>,
+    ) -> Result<usize, Fault> {
         let (channel, Some(first)) = (self.channel, entries.first()) else { return Ok(0) };
         for _ in 0..RETRIES {
-            match self.segment {
-                None if !channel.exists() || !shared.is_open(channel) => return Err(Fault::Closed),
-                // `push_here` then checks the state, and so that this tail was our generation's.
-                None => self.segment = shared.protect(self.hazard, channel.word(TAIL))?,
-                Some(segment) if shared.at(segment.claimed()).load() < segment.slots.into() => {}
-                Some(segment) => {
-                    if self.extend(shared, &segment, first)? {
-                        return Ok(1);
-                    }
+            // After `protect`, this also shows that the tail was our generation's.
+            if !channel.exists() || !shared.is_open(channel) {
+                self.turn_to(channel);
+                return Err(Fault::Closed);
+            }
+            if self.segment.is_none() {
+                self.segment =
+                    shared.protect(self.hazard, channel.word(TAIL))?.unwrap_or(self.segment);
+                continue;
+            }
+            let claimed = shared.at(self.segment.claimed());
+            let count = *claim.get_or_insert_with(|| claimed.add(entries.len() as u64));
+            let sequel = shared.sequel(&mut self.segment)?;
+            if let Some(index) = self.segment.index_of(count) {
+                match self.publish(shared, index, entries, false) {
+                    0 => claim = None,
+                    pushed => return Ok(pushed),
                 }
+                continue;
             }
-            match self.push_here(shared, entries, false)? {
-                0 => {}
-                pushed => return Ok(pushed),
+            let mut linked = false;
+            let next = match sequel {
+                Sequel::Closed => return Err(Fault::Closed),
+                Sequel::Next(next) => next,
+                Sequel::Open => {
+                    let drained =
+                        !streaming && entries.len() == 1 && self.is_drained(shared, count);
+                    if drained && self.lap(shared) {
+                        continue;
+                    }
+                    let Some(next) = self.link(shared, first, drained)? else { continue };
+                    linked = true;
+                    next
+                }
+            };
+            shared.at(channel.word(TAIL)).cas(self.segment.link(), next);
+            self.turn_to(channel);
+            if linked {
+                return Ok(1);
             }
+            claim = None;
         }
         Err(Fault::Corrupt)
     }
 
-    /// Step 3. Returns whether `entry` was published.
-    fn extend(&mut self, shared: &Shared, last: &Segment, entry: &Entry) -> Result<bool, Fault> {
-        let mut linked = false;
-        if shared.at(last.next()).load() == 0 {
-            self.check_room(shared, last)?;
-            let fresh = shared.new_segment(next_class(shared, last), last.end())?;
-            entry.write_body(shared, fresh.slot(0));
-            shared.at(fresh.slot(0)).store(entry.0[0]);
-            shared.at(fresh.claimed()).store(1);
-            linked = shared.at(last.next()).cas(0, fresh.link());
-            if linked {
-                announce(shared, self.channel, last.end());
-            } else {
-                shared.free(fresh.block);
-            }
+    /// Whether every slot has been taken, and `count` is the first claim past them. Then no claim
+    /// has been dropped, which would leave a hole in another lap.
+    fn is_drained(&self, shared: &Shared, count: u64) -> bool {
+        let limit = u64::from(self.segment.limit());
+        count == limit && shared.at(self.segment.taken()).load() == limit
+    }
+
+    /// Step 4, on a drained segment. Returns whether what follows it has now been decided.
+    fn lap(&self, shared: &Shared) -> bool {
+        let segment = &self.segment;
+        let suitable = shared.layout.class_of(segment.block).number == LAPPING_CLASS
+            && shared.at(segment.tainted()).load() == 0;
+        let lapped = segment.lapped().filter(|_| suitable);
+        lapped.map(|lapped| shared.at(segment.next()).cas(segment.open(), lapped)).is_some()
+    }
+
+    /// Step 3. Returns the new link, unless another thread decided first what follows.
+    fn link(
+        &mut self,
+        shared: &Shared,
+        entry: &Entry,
+        drained: bool,
+    ) -> Result<Option<u64>, Fault> {
+        let last = self.segment;
+        self.check_room(shared)?;
+        let fresh = shared.new_segment(next_class(shared, &last, drained), last.end())?;
+        let slot = shared.region.line(fresh.slot(0));
+        entry.write_body(slot);
+        slot[0].store(fresh.stamped(entry.0[0]));
+        shared.at(fresh.claimed()).store(1);
+        if !shared.at(last.next()).cas(last.open(), fresh.link()) {
+            shared.free(fresh.block);
+            return Ok(None);
         }
-        self.segment = None;
-        match shared.at(last.next()).load() {
-            NO_NEXT if !linked => return Err(Fault::Closed),
-            next => shared.at(self.channel.word(TAIL)).cas(last.link(), next),
-        };
-        Ok(linked)
+        if shared.has_sleepers(self.channel.word(ARRIVAL)) {
+            announce(shared, self.channel, last.end());
+        }
+        Ok(Some(fresh.link()))
     }
 
     /// A channel is full when the segments behind its head hold `capacity` slots.
-    fn check_room(&mut self, shared: &Shared, last: &Segment) -> Result<(), Fault> {
-        self.full_at = shared.at(self.channel.word(HEAD)).load();
+    fn check_room(&mut self, shared: &Shared) -> Result<(), Fault> {
+        let head = shared.at(self.channel.word(HEAD));
+        self.full_at = head.load();
         if !shared.is_open(self.channel) {
             return Err(Fault::Closed);
         }
-        // Negative if the head has already passed `last`.
-        let waiting = last.end().wrapping_sub(shared.segment(self.full_at)?.end()) as i32;
-        match i64::from(waiting) < shared.layout.limits().capacity as i64 {
+        let head_end = shared.at(shared.segment(self.full_at)?.next()).load() >> 32;
+        // Negative if the head has already passed this segment.
+        let waiting = self.segment.end().wrapping_sub(head_end as u32) as i32;
+        // The head has no hazard pointer. If it has moved, it has also made room.
+        match i64::from(waiting) < shared.layout.limits().capacity as i64
+            || head.load() != self.full_at
+        {
             true => Ok(()),
             false => Err(Fault::Full),
         }
     }
 }
 
-/// Each segment is a size larger than the last, up to a quarter of the channel's capacity.
-fn next_class<'a>(shared: &'a Shared, last: &Segment) -> &'a Class {
+/// Each segment is a size larger than the last, up to a quarter of the channel's capacity. A channel
+/// whose receivers keep up goes back to the size that laps.
+fn next_class<'a>(shared: &'a Shared, last: &Segment, drained: bool) -> &'a Class {
     let class = shared.layout.class_of(last.block);
-    let larger = shared.layout.class((class.number + 1).min(SEGMENT_CLASSES - 1));
-    match larger.slots() as usize <= shared.layout.limits().capacity / 4 {
-        true => larger,
+    let most = if drained { LAPPING_CLASS } else { SEGMENT_CLASSES - 1 };
+    let wanted = shared.layout.class((class.number + 1).min(most));
+    match wanted.slots() as usize <= shared.layout.limits().capacity / 4 {
+        true => wanted,
         false => class,
     }
 }
 
-/// Marks up to `count` claimed slots skipped, so that no receiver need wait to find that out.
-#[cold]
-fn abandon(shared: &Shared, segment: &Segment, first: u32, count: usize) {
-    for index in (first..segment.slots).take(count) {
-        shared.at(segment.slot(index)).swap(SKIPPED);
-    }
-}
-
 /// Wakes a sleeper for the message at `position`, unless a spinning receiver answers for it.
-#[inline(always)]
+#[inline(never)]
 fn announce(shared: &Shared, channel: ChannelId, position: u32) {
-    if shared.has_sleepers(channel.word(ARRIVAL)) {
-        let watched = shared.at(channel.word(WATCHED)).load();
-        if watched == 0 || ((watched as u32).wrapping_sub(position) as i32) < 0 {
-            wake_receiver(shared, channel);
-        }
+    let watched = shared.at(channel.word(WATCHED)).load();
+    if watched == 0 || ((watched as u32).wrapping_sub(position) as i32) < 0 {
+        wake_receiver(shared, channel);
     }
 }
 

@@ -4,8 +4,6 @@
 //! watching that very position. Either thread then answers for the message. If it leaves its wait
 //! while messages remain, it wakes another.
 
-use core::hint::spin_loop;
-
 use super::{Port, State};
 use crate::aside::SET_ASIDE_LIMIT;
 use crate::channel::{ARRIVAL, END, LAST_SLEEPER, WATCHED};
@@ -22,6 +20,8 @@ const STREAM: u32 = 8;
 /// Pauses that a receiver makes when it catches up with a stream. Polling the slot that the sender
 /// is writing would cost both of them a cache miss for each message.
 const STREAM_PAUSES: u32 = scaled(32, 0) as u32;
+/// A receiver that loses this many messages in a row to others is not needed, and sleeps.
+const SPINS: usize = scaled(8, 1);
 /// Every this many messages, the side's channel is served before the inbox.
 const FAIRNESS: u64 = 16;
 
@@ -30,10 +30,20 @@ impl Port {
     #[inline(always)]
     pub fn recv(&mut self, select: &Select, wait: Wait) -> Result<(Header, Payload), Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
-        let mut entry = Entry::default();
         state.check_stop(shared)?;
-        if !state.find(shared, select, Look::Glance, &mut entry)? {
-            state.await_message(shared, select, wait, &mut entry)?;
+        let mut entry = Entry::default();
+        let mut quick = state.take_quickly(shared, select, &mut entry);
+        // The commonest wait ends here, with the message still in registers.
+        let mut spun = false;
+        if quick == Some(false) && wait != Wait::Never && !state.others_sleep(shared) {
+            if state.spin_for_news(shared, select) {
+                quick = state.take_quickly(shared, select, &mut entry);
+            } else {
+                spun = true;
+            }
+        }
+        if quick != Some(true) {
+            entry = state.await_message(shared, select, wait, spun)?;
         }
         state.deliver(shared, &entry)
     }
@@ -50,9 +60,13 @@ impl Port {
         let (shared, state) = (&*self.shared, &mut self.state);
         let mut entry = Entry::default();
         for count in 0..limit {
-            let Ok(true) = state.find(shared, select, Look::Glance, &mut entry) else {
-                return count;
-            };
+            if state.take_quickly(shared, select, &mut entry) != Some(true) {
+                let mut found = Entry::default();
+                let Ok(true) = state.find(shared, select, Look::Glance, &mut found) else {
+                    return count;
+                };
+                entry = found;
+            }
             let Ok((header, payload)) = state.deliver(shared, &entry) else { return count };
             each(header, payload);
         }
@@ -67,14 +81,64 @@ impl State {
         shared.at(self.seat.word(RECEIVED)).store(self.received);
         (self.send_run, self.receive_run) = (0, self.receive_run.saturating_add(1));
         let payload = match entry.has_payload() {
-            true => Payload::received(&self.stock, entry)?,
+            true => Payload::received(&self.stock, &{ *entry })?,
             false => Payload::default(),
         };
         Ok((entry.header(), payload))
     }
 
-    /// Takes a message from either channel, if there is one.
+    /// Takes the message at the head of either channel, in the plain case. Gives no answer if there
+    /// is anything else to do.
     #[inline(always)]
+    fn take_quickly(
+        &mut self,
+        shared: &Shared,
+        select: &Select,
+        entry: &mut Entry,
+    ) -> Option<bool> {
+        if !self.inbox_aside.is_empty() {
+            return None;
+        }
+        if self.inbox.peek_here(shared, entry)? {
+            if !select.accepts(&entry.header()) || self.is_commons_turn(shared, select) {
+                return None;
+            }
+            self.inbox.take_alone(shared);
+            self.serving = false;
+            if self.receive_run >= STREAM {
+                self.inbox.prefetch(shared);
+            }
+            return Some(true);
+        }
+        if select.inbox_only {
+            return Some(false);
+        }
+        let ready = self.common.peek_here(shared, entry)?;
+        if !self.side.aside.is_empty() {
+            return None;
+        }
+        if ready {
+            if !select.accepts(&entry.header()) || !self.common.take(shared) {
+                return None;
+            }
+            self.serving = true;
+            if self.receive_run >= STREAM {
+                self.common.prefetch(shared);
+            }
+        }
+        Some(ready)
+    }
+
+    /// Whether to serve the side's channel before the inbox, so that it is not starved.
+    #[inline(always)]
+    fn is_commons_turn(&self, shared: &Shared, select: &Select) -> bool {
+        !select.inbox_only
+            && (self.common.has_news(shared) || !self.side.aside.is_empty())
+            && self.received % FAIRNESS == FAIRNESS - 1
+    }
+
+    /// Takes a message from either channel, if there is one.
+    #[inline(never)]
     fn find(
         &mut self,
         shared: &Shared,
@@ -206,7 +270,7 @@ impl State {
                     .wake_interested(self.common.channel.word(ARRIVAL), entry.header().interest());
             }
             // Other threads can keep this one sorting for ever. It must get back to its inbox, its
-            // deadline and its orders; `watch` is not zero, so it will not sleep.
+            // deadline and its orders; it has news, so it will not sleep.
             rejected += 1;
             if rejected > SET_ASIDE_LIMIT {
                 return Ok(None);
@@ -218,68 +282,78 @@ impl State {
     /// After finding nothing: whether the head of a channel that `select` covers has changed.
     #[inline(always)]
     fn has_news(&self, shared: &Shared, select: &Select) -> bool {
-        shared.at(self.inbox.watch).load() != 0
-            || (!select.inbox_only && shared.at(self.common.watch).load() != 0)
+        self.inbox.has_news(shared) || (!select.inbox_only && self.common.has_news(shared))
     }
 
+    /// The whole of a receive. It has `spun` if it has used up its spin budget.
     #[inline(never)]
     fn await_message(
         &mut self,
         shared: &Shared,
         select: &Select,
         wait: Wait,
-        entry: &mut Entry,
-    ) -> Result<(), Fault> {
+        spun: bool,
+    ) -> Result<Entry, Fault> {
+        let mut entry = Entry::default();
         if wait == Wait::Never {
-            return self.search(shared, select, entry)?.then_some(()).ok_or(Fault::Empty);
+            return self.search(shared, select, &mut entry)?.then_some(entry).ok_or(Fault::Empty);
         }
-        let watched = self.start_watch(shared, select);
-        let found = self.spin(shared, select, entry);
-        let abandoned = watched.is_some() && !(found == Ok(true) && self.serving);
+        if !spun && self.find(shared, select, Look::Glance, &mut entry)? {
+            return Ok(entry);
+        }
+        let watched = !spun && self.start_watch(shared, select);
+        let found = if spun { Ok(false) } else { self.spin(shared, select, &mut entry) };
+        let abandoned = watched && !(found == Ok(true) && self.serving);
         if abandoned {
             shared.at(self.common.channel.word(WATCHED)).swap(0);
         }
         let result = match found {
-            Ok(true) if !abandoned => return Ok(()),
-            Ok(false) => self.sleep(shared, select, wait, entry),
+            Ok(true) if !abandoned => return Ok(entry),
+            Ok(false) => self.sleep(shared, select, wait, &mut entry),
             found => found.map(drop),
         };
         self.pass_on(shared, select);
-        result
+        result.map(|()| entry)
+    }
+
+    /// Whether this thread serves its side's channel while others sleep on it.
+    #[inline(always)]
+    fn others_sleep(&self, shared: &Shared) -> bool {
+        self.serving && shared.has_sleepers(self.common.channel.word(ARRIVAL))
     }
 
     /// Spares senders a system call while this thread spins and others sleep.
+    fn start_watch(&self, shared: &Shared, select: &Select) -> bool {
+        let worthwhile =
+            self.others_sleep(shared) && *select == Select::ANY && self.message_spin.polls() != 0;
+        if worthwhile {
+            let watch = 1 << 32 | u64::from(self.common.position());
+            shared.at(self.common.channel.word(WATCHED)).store(watch);
+        }
+        worthwhile
+    }
+
+    /// Spins until the head of a channel changes, or the budget is used up.
     #[inline(always)]
-    fn start_watch(&self, shared: &Shared, select: &Select) -> Option<()> {
-        let channel = self.common.channel;
-        let worthwhile = self.serving
-            && shared.has_sleepers(channel.word(ARRIVAL))
-            && *select == Select::ANY
-            && self.message_spin.polls() != 0;
-        worthwhile.then(|| {
-            shared.at(channel.word(WATCHED)).store(1 << 32 | u64::from(self.common.position()));
+    fn spin_for_news(&mut self, shared: &Shared, select: &Select) -> bool {
+        let pauses = if self.receive_run >= STREAM { STREAM_PAUSES } else { 0 };
+        let (inbox, common) = (&self.inbox, &self.common);
+        self.message_spin.until(pauses, || {
+            inbox.has_news(shared) || (!select.inbox_only && common.has_news(shared))
         })
     }
 
-    #[inline(always)]
+    /// Spins for a message. News that is for another thread starts the spin again, a few times.
     fn spin(&mut self, shared: &Shared, select: &Select, entry: &mut Entry) -> Result<bool, Fault> {
-        let polls = self.message_spin.polls();
-        if self.receive_run >= STREAM {
-            (0..STREAM_PAUSES.min(polls)).for_each(|_| spin_loop());
-        }
-        for _ in 0..polls {
-            spin_loop();
-            if self.has_news(shared, select) {
-                match self.find(shared, select, Look::Glance, entry) {
-                    Ok(false) => self.check_stop(shared)?,
-                    found => {
-                        self.message_spin.paid();
-                        return found;
-                    }
-                }
+        for _ in 0..SPINS {
+            if !self.spin_for_news(shared, select) {
+                break;
             }
+            if self.find(shared, select, Look::Glance, entry)? {
+                return Ok(true);
+            }
+            self.check_stop(shared)?;
         }
-        self.message_spin.failed();
         Ok(false)
     }
 

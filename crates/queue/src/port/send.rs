@@ -1,7 +1,5 @@
 //! Sending: staging payloads, and waiting for room.
 
-use core::hint::spin_loop;
-
 use super::{Port, State};
 use crate::channel::{HEAD, ROOM};
 use crate::entry::Entry;
@@ -125,7 +123,11 @@ impl State {
         let streaming = self.send_run >= STREAM || entries.len() > 1;
         let pushed = match self.sender().push(shared, entries, streaming) {
             Ok(pushed) => pushed,
-            Err(Fault::Full) => self.await_room(shared, entries, timer)?,
+            Err(Fault::Full) => match entries {
+                // A copy, as in `Sender::push`.
+                &[entry] => self.await_room(shared, &[entry], timer)?,
+                _ => self.await_room(shared, entries, timer)?,
+            },
             Err(fault) => return Err(fault),
         };
         self.sent = self.sent.wrapping_add(pushed as u64);
@@ -146,23 +148,17 @@ impl State {
             return Err(Fault::Full);
         }
         let to = self.sender().channel;
-        for _ in 0..self.room_spin.polls() {
-            spin_loop();
-            if shared.at(to.word(HEAD)).load() != self.sender().full_at {
-                match self.sender().push(shared, entries, false) {
-                    Err(Fault::Full) => {}
-                    result => {
-                        self.room_spin.paid();
-                        return result;
-                    }
-                }
+        let full_at = self.sender().full_at;
+        if self.room_spin.until(0, || shared.at(to.word(HEAD)).load() != full_at) {
+            match self.sender().push(shared, entries, true) {
+                Err(Fault::Full) => {}
+                result => return result,
             }
         }
-        self.room_spin.failed();
         loop {
             let nap = shared.declare(self.seat, [Some(to.word(ROOM)), None, None], Interest::ALL);
             self.check_stop(shared)?;
-            match self.sender().push(shared, entries, false) {
+            match self.sender().push(shared, entries, true) {
                 Err(Fault::Full) if shared.has_ended(self.common.channel) => {
                     return Err(Fault::Stopped)
                 }

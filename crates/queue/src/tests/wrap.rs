@@ -22,6 +22,8 @@ fn order_depth_and_capacity_survive_the_wrap_of_positions() {
         for end in [HEAD, TAIL].map(|word| rig.shared().at(COMMON.word(word))) {
             end.store(u64::from(first) << 32 | u64::from(end.load() as u32));
         }
+        let segment = rig.shared().segment(rig.shared().at(COMMON.word(HEAD)).load()).unwrap();
+        rig.shared().at(segment.next()).store(segment.open());
         let mut port = rig.port();
         for _ in 0..3 {
             let sent: Vec<_> =

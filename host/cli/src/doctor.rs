@@ -1,4 +1,161 @@
-//! Checking a machine.
-pub fn run() -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("x")
+//! Checking that this machine can build and run enclaves, and saying how to mend what is wrong.
+
+use std::arch::x86_64::{__cpuid, __cpuid_count};
+use std::io::{self, ErrorKind};
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+use fastsgx_host::sgx::{check_loader, open_device};
+use fastsgx_host::{Backend, Error};
+
+use crate::sdk::Sdk;
+use crate::shell;
+
+/// What was found; or what is wrong, and its remedy.
+type Finding = std::result::Result<String, String>;
+
+/// Prints every check. Only those that the mode in `SGX_MODE` needs decide the exit status.
+pub fn run() -> Result<ExitCode> {
+    let backend = Backend::from_env()?;
+    let (hardware, simulation) = (backend == Backend::Hardware, backend == Backend::Simulation);
+    let builds = hardware || simulation;
+    let opened = open_device();
+    let checks = [
+        ("CPU", hardware, Cpu::read().judge()),
+        ("device", hardware, device(&opened)),
+        ("permissions", hardware, permissions(&opened)),
+        ("loader", hardware, loader(Backend::Hardware)),
+        ("SDK", builds, sdk()),
+        ("cc", builds, tool("cc", "--version", "build-essential")),
+        ("openssl", builds, tool("openssl", "version", "openssl")),
+        ("simulator", simulation, loader(Backend::Simulation)),
+    ];
+    let mut faults = Vec::new();
+    for (name, is_needed, finding) in checks {
+        let (verdict, text) = match finding {
+            Ok(text) => ("ok", text),
+            Err(text) if is_needed => {
+                faults.push(name);
+                ("FAILED", text)
+            }
+            Err(text) => ("unneeded", text),
+        };
+        println!("{name:<12}{verdict:<9}{text}");
+    }
+    if !faults.is_empty() {
+        println!("\nNot ready for {backend}; mend: {}.", faults.join(", "));
+        return Ok(ExitCode::FAILURE);
+    }
+    match builds {
+        true => println!("\nReady for {backend}."),
+        false => println!("\nSGX_MODE is unset, and the embedded back end needs none of these."),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// What CPUID says of SGX.
+#[derive(Clone, Copy)]
+struct Cpu {
+    sgx: bool,
+    /// Whether the firmware has turned the first set of instructions on.
+    sgx1: bool,
+    sgx2: bool,
+    launch_control: bool,
+}
+
+impl Cpu {
+    fn read() -> Self {
+        let last = __cpuid(0).eax;
+        let leaf = |leaf| (leaf <= last).then(|| __cpuid_count(leaf, 0));
+        let (features, sgx) = (leaf(7), leaf(0x12));
+        Self {
+            sgx: features.is_some_and(|leaf| leaf.ebx & (1 << 2) != 0),
+            sgx1: sgx.is_some_and(|leaf| leaf.eax & 1 != 0),
+            sgx2: sgx.is_some_and(|leaf| leaf.eax & 2 != 0),
+            launch_control: features.is_some_and(|leaf| leaf.ecx & (1 << 30) != 0),
+        }
+    }
+
+    fn judge(self) -> Finding {
+        Err(match self {
+            Self { sgx: false, .. } => {
+                "it reports no SGX; use a machine or a VM that has it, or set SGX_MODE=SIM"
+            }
+            Self { sgx1: false, .. } => "SGX is turned off; enable it in the firmware's settings",
+            Self { launch_control: false, .. } => {
+                "it has SGX without flexible launch control (FLC), which Linux's driver needs; \
+                 enable that in the firmware's settings, or use a newer CPU"
+            }
+            Self { sgx2: true, .. } => return Ok("SGX1, SGX2 and FLC".into()),
+            Self { sgx2: false, .. } => return Ok("SGX1 and FLC, without SGX2".into()),
+        }
+        .into())
+    }
+}
+
+fn device(opened: &io::Result<&str>) -> Finding {
+    match opened {
+        Ok(path) => Ok((*path).into()),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok("it exists".into()),
+        Err(error) => Err(format!(
+            "{error}; use Linux 5.11 or later with CONFIG_X86_SGX, and give a container \
+             `--device /dev/sgx_enclave`"
+        )),
+    }
+}
+
+fn permissions(opened: &io::Result<&str>) -> Finding {
+    match opened {
+        Ok(_) => Ok("this user can read and write the device".into()),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            Err("this user may not open the device; join its group, usually with \
+             `sudo usermod -aG sgx $USER`, and log in again"
+                .into())
+        }
+        Err(_) => Err("they cannot be checked; mend the device first".into()),
+    }
+}
+
+fn loader(backend: Backend) -> Finding {
+    match check_loader(backend) {
+        Ok(()) => Ok("its library opens".into()),
+        Err(Error::NoDevice(_)) => {
+            Err("it cannot be checked; mend the device, and install the libsgx-urts package".into())
+        }
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+fn sdk() -> Finding {
+    Sdk::find().map(|sdk| sdk.root.display().to_string()).map_err(|error| error.to_string())
+}
+
+fn tool(program: &str, version: &str, package: &str) -> Finding {
+    match shell::output(Command::new(program).arg(version)) {
+        Ok(text) => Ok(text.lines().next().unwrap_or_default().into()),
+        Err(_) => Err(format!("`{program}` does not run; install the {package} package")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_lack_of_a_cpu_has_its_own_remedy() {
+        let full = Cpu { sgx: true, sgx1: true, sgx2: true, launch_control: true };
+        assert_eq!(full.judge().unwrap(), "SGX1, SGX2 and FLC");
+        assert!(Cpu { sgx2: false, ..full }.judge().unwrap().contains("without SGX2"));
+        assert!(Cpu { sgx: false, ..full }.judge().unwrap_err().contains("SGX_MODE=SIM"));
+        assert!(Cpu { sgx1: false, ..full }.judge().unwrap_err().contains("turned off"));
+        assert!(Cpu { launch_control: false, ..full }.judge().unwrap_err().contains("FLC"));
+    }
+
+    #[test]
+    fn a_forbidden_device_is_told_from_a_missing_one() {
+        let forbidden = Err(ErrorKind::PermissionDenied.into());
+        assert!(device(&forbidden).is_ok());
+        assert!(permissions(&forbidden).unwrap_err().contains("usermod"));
+        assert!(device(&Err(ErrorKind::NotFound.into())).unwrap_err().contains("Linux 5.11"));
+    }
 }

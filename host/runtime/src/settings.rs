@@ -59,12 +59,25 @@ impl Settings {
                 format!("Cargo.toml is not valid: {}", error.message())
             })?;
         let mut settings = Self::default();
-        let table =
-            manifest.get("package").and_then(|package| package.get("metadata")?.get("fastsgx"));
-        let Some(table) = table else { return Ok(settings) };
+        let tools = manifest.get("package").and_then(|package| package.get("metadata")?.as_table());
+        let Some(tools) = tools else { return Ok(settings) };
+        let is_typo = |tool: &&String| {
+            *tool != "fastsgx" && strsim::damerau_levenshtein(&canonical(tool), "fastsgx") <= 1
+        };
+        if let Some(tool) = tools.keys().find(is_typo) {
+            return Err(format!(
+                "nothing reads [package.metadata.{tool}]; did you mean [package.metadata.fastsgx]?"
+            ));
+        }
+        let Some(table) = tools.get("fastsgx") else { return Ok(settings) };
         let table = table.as_table().ok_or("`package.metadata.fastsgx` must be a table")?;
         for (name, value) in table {
-            settings.set(name, value).map_err(|problem| {
+            let twin = table.keys().find(|key| *key != name && canonical(key) == canonical(name));
+            let result = match twin {
+                Some(twin) => Err(format!("is also set as `{twin}`; remove one")),
+                None => settings.set(name, value),
+            };
+            result.map_err(|problem| {
                 format!("`{name}` under [package.metadata.fastsgx] {problem}")
             })?;
         }
@@ -72,7 +85,7 @@ impl Settings {
     }
 
     fn set(&mut self, name: &str, value: &Value) -> Result<(), String> {
-        match name.to_ascii_lowercase().replace('_', "-").as_str() {
+        match canonical(name).as_str() {
             "thread-slots" => self.thread_slots = number(value, 1..=1024)?,
             "heap" => self.heap = size(value, 256 << 10..=1 << 40)?,
             "stack" => self.stack = size(value, 32 << 10..=1 << 30)?,
@@ -82,8 +95,9 @@ impl Settings {
             "reveal-panics" => self.reveal_panics = switch(value)?,
             "features" => self.features = names(value).ok_or("must be a list of names")?,
             other => {
-                let nearest = NAMES.iter().min_by_key(|known| {
-                    (!other.contains(**known), strsim::damerau_levenshtein(known, other))
+                let nearest = NAMES.iter().max_by_key(|known| {
+                    let overlaps = other.contains(**known) || known.contains(other);
+                    (overlaps, (strsim::jaro_winkler(known, other) * 1000.0) as u32)
                 });
                 return Err(format!(
                     "is not a setting; did you mean `{}`?",
@@ -93,6 +107,10 @@ impl Settings {
         }
         Ok(())
     }
+}
+
+fn canonical(name: &str) -> String {
+    name.to_ascii_lowercase().replace('_', "-")
 }
 
 fn number(value: &Value, range: RangeInclusive<usize>) -> Result<usize, String> {
@@ -141,4 +159,94 @@ fn parse_size(text: &str) -> Option<usize> {
         _ => return None,
     };
     Some((amount * f64::from(1 << shift)).ceil() as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(settings: &str) -> Result<Settings, String> {
+        Settings::from_manifest(&format!("[package.metadata.fastsgx]\n{settings}"))
+    }
+
+    #[track_caller]
+    fn assert_refused(settings: &str, advice: &str) {
+        let problem = read(settings).unwrap_err();
+        assert!(problem.ends_with(advice) && !problem.contains('\n'), "{problem}");
+    }
+
+    #[test]
+    fn a_manifest_without_the_table_has_the_defaults() {
+        let manifest = "[package]\nname = 'a'\n[package.metadata.docs.rs]\nall-features = true";
+        assert_eq!(Settings::from_manifest(manifest), Ok(Settings::default()));
+    }
+
+    #[test]
+    fn every_setting_is_read_with_a_byte_order_mark_and_crlf() {
+        let manifest = "\u{feff}[package.metadata.fastsgx]\r\nthread_slots = 3\r\nheap = '1m'\r\n\
+                        Stack = 65536\r\nproduct-id = '9'\r\nsecurity-version = 65535\r\n\
+                        lvi-hardening = true\r\nreveal-panics = 'True'\r\nfeatures = ['a']\r\n";
+        let expected = Settings {
+            thread_slots: 3,
+            heap: 1 << 20,
+            stack: 65536,
+            product_id: 9,
+            security_version: 65535,
+            lvi_hardening: true,
+            reveal_panics: true,
+            features: vec!["a".into()],
+        };
+        assert_eq!(Settings::from_manifest(manifest), Ok(expected));
+    }
+
+    #[test]
+    fn every_spelling_of_a_size_means_the_same() {
+        let quoted = ["64MiB", "64 MB", "64m", "65536k", "0.0625 GiB", "0x4000000", "67108864"];
+        let quoted = quoted.map(|size| format!("'{size}'"));
+        for size in quoted.iter().map(String::as_str).chain(["67108864", "0x400_0000"]) {
+            assert_eq!(read(&format!("heap = {size}")).map(|it| it.heap), Ok(64 << 20), "{size}");
+        }
+        assert_eq!(read("stack = 65537").map(|it| it.stack), Ok(65536 + 4096));
+    }
+
+    #[test]
+    fn a_wrong_value_is_told_what_is_allowed() {
+        for size in ["'lots'", "'1,5m'", "'64 Mbit'", "''", "-1", "1.5", "'1048576.5'"] {
+            assert_refused(&format!("heap = {size}"), "or a number of bytes");
+        }
+        assert_refused("heap = 64", "is 64 bytes; set it between 256 KiB and 1024 GiB");
+        assert_refused("heap = '99999999999999999999g'", "between 256 KiB and 1024 GiB");
+        assert_refused("thread-slots = 0", "from 1 to 1024");
+        assert_refused("product-id = 65536", "from 0 to 65535");
+        assert_refused("lvi-hardening = 1", "true or false");
+        assert_refused("features = 'a'", "a list of names");
+    }
+
+    #[test]
+    fn a_misspelt_setting_names_the_nearest() {
+        for (wrong, right) in [
+            ("haep", "heap"),
+            ("heap-size", "heap"),
+            ("StackMaxSize", "stack"),
+            ("threads", "thread-slots"),
+            ("lvi", "lvi-hardening"),
+            ("ProdID", "product-id"),
+            ("version", "security-version"),
+        ] {
+            assert_refused(&format!("{wrong} = 1"), &format!("did you mean `{right}`?"));
+        }
+    }
+
+    #[test]
+    fn a_setting_in_two_spellings_is_refused() {
+        assert_refused("security-version = 2\nsecurity_version = 1", "remove one");
+    }
+
+    #[test]
+    fn a_misspelt_table_is_not_ignored() {
+        for table in ["fast-sgx", "FastSGX", "fastsxg"] {
+            let problem = Settings::from_manifest(&format!("[package.metadata.{table}]\nheap = 1"));
+            assert!(problem.unwrap_err().ends_with("did you mean [package.metadata.fastsgx]?"));
+        }
+    }
 }

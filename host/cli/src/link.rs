@@ -6,8 +6,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{bail, Result};
-use fastsgx_host::sgx::image::Label;
+use anyhow::{bail, Context, Result};
+use fastsgx_host::sgx::image::{self, Label};
 use fastsgx_host::Backend;
 
 use crate::sdk::Sdk;
@@ -92,5 +92,9 @@ pub fn link(sdk: &Sdk, libraries: &Path, archive: &Path, label: &Label, work: &P
     cc.args(["-Wl,--whole-archive", &format!("-l{runtime}"), "-Wl,--no-whole-archive"]);
     cc.arg("-Wl,--start-group").arg(archive).args(["-lsgx_tstdc", "-lsgx_tcxx", "-lsgx_tcrypto"]);
     cc.args([&format!("-lsgx_tservice{sim}"), "-Wl,--end-group"]);
-    shell::output(&mut cc).map(drop)
+    shell::output(&mut cc)?;
+
+    let mut enclave = shell::read(&work.join(LINKED))?;
+    image::add_checksum(&mut enclave).context("the linker dropped the enclave's label")?;
+    shell::write(&work.join(LINKED), enclave).map(drop)
 }

@@ -48,14 +48,14 @@ impl Label {
     /// The section's name.
     pub const SECTION: &'static str = ".fastsgx";
 
-    /// The section's contents. Later versions may add lines.
+    /// The section's contents, with room for [`add_checksum`]. Later versions may add lines.
     pub fn to_text(&self) -> String {
         let Self { backend, thread_slots, name, version } = self;
-        format!("{}\n{thread_slots}\n{name}\n{version}\n", mode_name(*backend))
+        format!("{}\n{thread_slots}\n{name}\n{version}\n{NO_CHECKSUM}\n", mode_name(*backend))
     }
 
-    fn parse(section: &[u8]) -> Option<Self> {
-        let mut lines = std::str::from_utf8(section).ok()?.lines();
+    fn parse(section: &str) -> Option<Self> {
+        let mut lines = section.lines();
         Some(Self {
             backend: lines.next()?.parse().ok().filter(|&backend| backend != Backend::Embedded)?,
             thread_slots: lines.next()?.parse().ok()?,
@@ -63,6 +63,34 @@ impl Label {
             version: lines.next()?.into(),
         })
     }
+}
+
+/// The label's line for the checksum, until that is known.
+const NO_CHECKSUM: &str = "????????????????";
+
+/// Completes the label of an enclave that has just been linked. Returns `None` if it has none.
+///
+/// The simulator never compares an image with its signature, so without this it would run a corrupt
+/// one. The checksum catches accidents only; on hardware the CPU checks the signature.
+pub fn add_checksum(enclave: &mut [u8]) -> Option<()> {
+    let elf = ElfFile64::<LittleEndian>::parse(&*enclave).ok()?;
+    let (start, len) = elf.section_by_name(Label::SECTION)?.file_range()?;
+    let sum = checksum(&elf)?;
+    let label = enclave.get_mut(start as usize..)?.get_mut(..len as usize)?;
+    let place = label.windows(sum.len()).rposition(|line| line == NO_CHECKSUM.as_bytes())?;
+    label[place..][..sum.len()].copy_from_slice(sum.as_bytes());
+    Some(())
+}
+
+/// FNV-1a over the sections that are loaded, which neither signing nor stripping changes.
+fn checksum(elf: &ElfFile64<'_, LittleEndian>) -> Option<String> {
+    let mut sum = 0xcbf2_9ce4_8422_2325_u64;
+    for section in elf.sections().filter(|section| section.address() != 0) {
+        for &byte in section.data().ok()? {
+            sum = (sum ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        }
+    }
+    Some(format!("{sum:016x}"))
 }
 
 /// The source files that an image was built from, each with its time of change. The list stays on
@@ -157,12 +185,17 @@ fn read_label(path: &Path) -> Result<Label, ImageProblem> {
     let bytes = fs::read(path).map_err(unreadable)?;
     let elf = ElfFile64::<LittleEndian>::parse(&*bytes).map_err(|_| ImageProblem::Damaged)?;
     let section = |name| elf.section_by_name(name).and_then(|section| section.data().ok());
-    let label = section(Label::SECTION).and_then(Label::parse).ok_or(ImageProblem::Foreign)?;
+    let text = section(Label::SECTION).and_then(|text| std::str::from_utf8(text).ok());
+    let (text, label) = text.zip(text.and_then(Label::parse)).ok_or(ImageProblem::Foreign)?;
     // The signer fills this note in. Until then, it has only its header and its name.
     let metadata = section(".note.sgxmeta").ok_or(ImageProblem::Damaged)?;
     let magic = sgx_types::metadata::METADATA_MAGIC.to_le_bytes();
-    match metadata.windows(magic.len()).take(64).any(|window| window == magic) {
+    if !metadata.windows(magic.len()).take(64).any(|window| window == magic) {
+        return Err(ImageProblem::Unsigned);
+    }
+    let sum = checksum(&elf).ok_or(ImageProblem::Damaged)?;
+    match text.lines().any(|line| line == sum) {
         true => Ok(label),
-        false => Err(ImageProblem::Unsigned),
+        false => Err(ImageProblem::Altered),
     }
 }

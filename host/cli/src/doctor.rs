@@ -1,7 +1,9 @@
 //! Checking that this machine can build and run enclaves, and saying how to mend what is wrong.
 
 use std::arch::x86_64::{__cpuid, __cpuid_count};
+use std::env;
 use std::io::{self, ErrorKind};
+use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
@@ -17,6 +19,15 @@ type Finding = std::result::Result<String, String>;
 /// Prints every check. Only those that the mode in `SGX_MODE` needs decide the exit status.
 pub fn run() -> Result<ExitCode> {
     let backend = Backend::from_env()?;
+    // `cargo fastsgx run` gives a program the simulator's folder, which counts only from its start.
+    if let Some(sdk) = Sdk::find().ok().filter(|sdk| !sdk.simulator_is_on_path()) {
+        let mut again = Command::new(env::current_exe()?);
+        return Err(again
+            .arg("doctor")
+            .env("LD_LIBRARY_PATH", sdk.simulator_path()?)
+            .exec()
+            .into());
+    }
     let (hardware, simulation) = (backend == Backend::Hardware, backend == Backend::Simulation);
     let builds = hardware || simulation;
     let opened = open_device();

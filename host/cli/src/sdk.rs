@@ -46,11 +46,20 @@ impl Sdk {
         self.root.join("lib64")
     }
 
+    fn simulator(&self) -> PathBuf {
+        self.root.join("sdk_libs")
+    }
+
+    pub fn simulator_is_on_path(&self) -> bool {
+        let path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        env::split_paths(&path).any(|folder| folder == self.simulator())
+    }
+
     /// `LD_LIBRARY_PATH` with the simulator's libraries added, which find each other only there.
     pub fn simulator_path(&self) -> Result<OsString> {
         let old = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
         let old = env::split_paths(&old).filter(|folder| !folder.as_os_str().is_empty());
-        env::join_paths([self.root.join("sdk_libs")].into_iter().chain(old))
+        env::join_paths([self.simulator()].into_iter().chain(old))
             .context("the SDK's path holds a colon; move it")
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{bail, Context, Result};
+use anyhow::{anyhow, bail, Context, Result};
 
 /// Prints a line of progress, aligned with cargo's.
 pub fn status(verb: &str, text: impl Display) {
@@ -39,7 +39,8 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<bool> {
 }
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).with_context(|| format!("could not read {}", path.display()))
+    fs::read(path)
+        .map_err(|error| anyhow!("could not read {} ({error}); check the path", path.display()))
 }
 
 pub fn read_text(path: &Path) -> Result<String> {

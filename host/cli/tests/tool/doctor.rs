@@ -1,0 +1,44 @@
+//! `doctor`, whose exit status follows the mode.
+
+use fastsgx_host::sgx::open_device;
+
+use crate::run::{assert_has, tool, Run};
+
+fn line<'a>(report: &'a str, check: &str) -> &'a str {
+    report.lines().find(|line| line.starts_with(check)).expect(report)
+}
+
+#[test]
+fn the_simulator_needs_the_sdk_and_the_tools_and_no_hardware() {
+    sdk_or_skip!();
+    let report = tool().arg("doctor").env_remove("LD_LIBRARY_PATH").succeeds();
+    assert_has(&report, "Ready for SGX simulation");
+
+    let empty = tempfile::tempdir().unwrap();
+    let report = tool().arg("doctor").env("PATH", empty.path()).fails();
+    assert_has(line(&report, "cc"), "install the build-essential package");
+    assert_has(&report, "mend: cc, openssl.");
+}
+
+#[test]
+fn a_missing_sdk_fails_every_mode_but_the_embedded_one() {
+    let empty = tempfile::tempdir().unwrap();
+    for (mode, verdict) in [("SIM", "FAILED"), ("HW", "FAILED"), ("", "unneeded")] {
+        let mut doctor = tool();
+        doctor.arg("doctor").env("SGX_SDK", empty.path()).env("SGX_MODE", mode);
+        let (succeeded, report) = doctor.finish();
+        assert_eq!(succeeded, mode.is_empty(), "{report}");
+        assert_has(line(&report, "SDK"), verdict);
+        assert_has(line(&report, "SDK"), "set it to the SDK's `sgxsdk` folder");
+    }
+}
+
+#[test]
+fn hardware_needs_the_device() {
+    if !open_device().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) {
+        return println!("skipped: this machine has an SGX device");
+    }
+    let report = tool().arg("doctor").env("SGX_MODE", "HW").fails();
+    assert_has(line(&report, "device"), "FAILED   there is no /dev/sgx_enclave; use Linux 5.11");
+    assert_has(line(&report, "Not ready for SGX hardware"), "device, permissions, loader");
+}

@@ -1,0 +1,56 @@
+//! Settings, from the manifest to the running enclave.
+
+use std::path::Path;
+use std::process::Command;
+
+use fastsgx_host::Error;
+
+use crate::project::Project;
+use crate::run::{assert_has, dump, Run};
+use crate::sample::{assert_runs, Loaded, ALLOCATE};
+
+#[test]
+fn the_identity_the_heap_and_the_thread_slots_reach_the_image() {
+    let sdk = sdk_or_skip!();
+    let project = Project::new("configured");
+    project.set("product-id = 0x123\nsecurity-version = 7\nheap = '64 MB'\nthread-slots = 3");
+    let manifest = std::fs::read_to_string(project.root.join("Cargo.toml")).unwrap();
+    project.write("Cargo.toml", format!("\u{feff}{}", manifest.replace('\n', "\r\n")));
+    project.tool("build").env("SGX_MODE", "sim").succeeds();
+    let image = project.image("debug", "sim");
+    let dump = dump(&sdk, &image);
+    assert_has(&dump, "isv_prod_id: 0x123\n");
+    assert_has(&dump, "isv_svn: 0x7\n");
+
+    let loaded = Loaded::new(&image).unwrap();
+    assert_eq!([60 << 20, 65 << 20].map(|bytes| loaded.ask(ALLOCATE, bytes)), [1, 0]);
+    let _workers = [(); 3].map(|()| loaded.enclave.new_worker().unwrap());
+    assert!(matches!(loaded.enclave.new_worker(), Err(Error::NoThreadSlot { limit: 3, .. })));
+}
+
+#[test]
+fn lvi_hardening_fences_the_trusted_crates_loads_and_still_runs() {
+    sdk_or_skip!();
+    let fences = |image: &Path| {
+        let listing = Command::new("objdump").arg("-dC").arg(image).succeeds();
+        let is_ours = |code: &&str| code.lines().next().unwrap().contains("<hardened::serve");
+        let serve = listing.split("\n\n").filter(|code| !code.is_empty()).find(is_ours).unwrap();
+        serve.matches("lfence").count()
+    };
+    let project = Project::new("hardened");
+    let plain = fences(&project.build());
+    project.set("lvi-hardening = true");
+    let output = project.tool("build").succeeds();
+    assert!(!output.contains("warning"), "{output}");
+    let image = project.image("debug", "sim");
+    assert!(fences(&image) > plain + 5, "{} against {plain}", fences(&image));
+    assert_runs(&image);
+}
+
+#[test]
+fn a_misspelt_setting_stops_the_build_and_names_the_nearest() {
+    sdk_or_skip!();
+    let project = Project::new("misspelt");
+    project.set("thread-slot = 2");
+    project.tool("build").refuses("Cargo.toml: `thread-slot`", "did you mean `thread-slots`?");
+}

@@ -1,0 +1,97 @@
+//! The debug key, the user's key, and a key held elsewhere.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use crate::project::Project;
+use crate::run::{assert_has, mrenclave, Run};
+use crate::sample::{assert_runs, Loaded, SECRET};
+
+#[test]
+fn the_debug_key_is_made_once_and_kept_from_git_and_other_users() {
+    sdk_or_skip!();
+    let project = Project::new("keyed");
+    project.run("git init -q");
+    assert_has(&project.tool("build").succeeds(), "a debug signing key");
+    let path = project.root.join(".fastsgx/debug-key.pem");
+    let key = fs::read(&path).unwrap();
+    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o077, 0);
+    project.set("security-version = 1");
+    assert_has(&project.tool("build").succeeds(), "Signed");
+    assert_eq!(fs::read(&path).unwrap(), key);
+    let status = project.run("git status --porcelain --untracked-files=all");
+    assert!(status.contains("Cargo.toml") && !status.contains(".fastsgx"), "{status}");
+}
+
+#[test]
+fn a_panics_text_leaves_only_a_debug_enclave_unless_the_author_allows_it() {
+    sdk_or_skip!();
+    let project = Project::new("panicking");
+    let image = project.build();
+    let panic = || {
+        let text = Loaded::new(&image).unwrap().panic();
+        assert_runs(&image);
+        text
+    };
+    assert_has(&panic(), &format!("{SECRET} 1234"));
+
+    project.run("openssl genrsa -3 -out key.pem 3072");
+    assert_has(&project.tool("build --key key.pem").succeeds(), "for production");
+    assert_eq!(panic(), "(the enclave withholds the text)");
+
+    project.set("reveal-panics = true");
+    project.tool("build --key key.pem").succeeds();
+    assert_has(&panic(), &format!("{SECRET} 1234"));
+}
+
+#[test]
+fn two_steps_sign_for_production_with_a_key_held_elsewhere() {
+    sdk_or_skip!();
+    let project = Project::new("detached");
+    let (image, sign) = (project.image("debug", "sim"), "sign --public-key p.pem --signature sig");
+    let material = image.with_file_name("detached.material");
+    project.run("openssl genrsa -3 -out key.pem 3072");
+    project.run("openssl pkey -in key.pem -pubout -out p.pem");
+    let _ = fs::remove_file(&material);
+    project.write("sig", "c2lnbmF0dXJl");
+    project.tool(sign).refuses("is not a raw signature", "openssl dgst");
+    project.write("sig", [7; 384]);
+    project.tool(sign).refuses("does not exist", "run `cargo fastsgx material`");
+
+    let first = project.tool("material").succeeds();
+    project.tool(sign).refuses("is not this key's signature", "material` again");
+    project.write("material", fs::read(&material).unwrap());
+    project.run("openssl dgst -sha256 -sign key.pem -out sig material");
+    assert_eq!(mrenclave(&project.tool(sign).succeeds()), mrenclave(&first));
+    assert_runs(&image);
+    assert!(!Loaded::new(&image).unwrap().panic().contains(SECRET));
+
+    project.tool(&sign.replace("p.pem", "key.pem")).refuses("is a private key", "-pubout");
+    project.set("heap = '1m'");
+    project.tool(sign).refuses("over this build", "material` again");
+}
+
+#[test]
+fn each_wrong_kind_of_key_gets_its_remedy() {
+    sdk_or_skip!();
+    let project = Project::new("miskeyed");
+    project.run("openssl genrsa -3 -out short.pem 2048");
+    project.run("openssl genrsa -out exponent.pem 3072");
+    project.run("openssl genpkey -algorithm ed25519 -out curve.pem");
+    project.run("openssl pkey -in short.pem -pubout -out public.pem");
+    project.run("openssl pkey -in short.pem -outform der -out binary.der");
+    project.run("openssl pkey -in short.pem -aes128 -passout pass:word -out locked.pem");
+    project.write("cut.pem", &fs::read(project.root.join("short.pem")).unwrap()[..300]);
+    for (key, problem, remedy) in [
+        ("short.pem", "3,072 bits with the exponent 3", "openssl genrsa -3"),
+        ("exponent.pem", "3,072 bits with the exponent 3", "openssl genrsa -3"),
+        ("curve.pem", "is not an RSA key", "openssl genrsa -3"),
+        ("public.pem", "is a public key", "give the private one"),
+        ("binary.der", "is not a key in PEM form", "openssl genrsa -3"),
+        ("locked.pem", "has a passphrase", "decrypt a copy"),
+        ("cut.pem", "is a damaged key", "openssl genrsa -3"),
+        ("gone.pem", "could not read", "check the path"),
+    ] {
+        project.tool("build --key").arg(key).refuses(problem, remedy);
+    }
+}

@@ -14,7 +14,7 @@ use toml::{toml, Table, Value};
 
 use crate::cargo_args::CargoArgs;
 use crate::project::{Project, Trusted, TARGET};
-use crate::{shell, wrapper};
+use crate::{lockfile, shell, wrapper};
 
 pub struct Compiled {
     pub archive: PathBuf,
@@ -131,13 +131,7 @@ fn generate(project: &Project, trusted: &Trusted, folder: &Path) -> Result<()> {
     let source =
         format!("#![no_std]\nfastsgx_enclave::standalone!(trusted, reveal_panics: {reveal});\n");
     shell::write(&folder.join("lib.rs"), source)?;
-
-    // Cargo prunes its copy of the lock file, so a second copy tells when the user's has changed.
-    let lock = shell::read(&project.root.join("Cargo.lock"))?;
-    if shell::write(&folder.join("Cargo.lock.original"), &lock)? {
-        shell::write(&folder.join("Cargo.lock"), &lock)?;
-    }
-    Ok(())
+    lockfile::copy(&project.root, fastsgx, folder)
 }
 
 /// A dependency on package `name`, from wherever `like` came from.

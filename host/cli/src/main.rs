@@ -7,6 +7,7 @@ mod compile;
 mod doctor;
 mod key;
 mod link;
+mod lockfile;
 mod project;
 mod sdk;
 mod shell;

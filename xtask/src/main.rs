@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod test;
 
 use std::process::ExitCode;
 
@@ -14,11 +15,13 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     Bench(bench::Bench),
+    Test(test::Test),
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Bench(task) => task.run(),
+        Task::Test(task) => task.run(),
     };
     outcome.map_or_else(
         |error| {

@@ -40,6 +40,10 @@ pub const PANIC: u64 = 16;
 pub const QUIT: u64 = 17;
 /// Returns from the worker's function with `OutOfRange`.
 pub const FAIL: u64 = 18;
+/// Keeps the bytes for as long as this worker lives, and answers.
+pub const KEEP: u64 = 19;
+/// Answers, then sets every message aside until a [`PANIC`] comes, and obeys that.
+pub const AWAIT_PANIC: u64 = 20;
 /// The first id that is no command.
 pub const FREE: u64 = 100;
 

@@ -34,11 +34,13 @@ struct Probe {
     census: Option<Arc<Census>>,
     latest: Latest,
     copy: Vec<u8>,
+    kept: Vec<Buffer>,
     received: Vec<Message>,
     answers: Vec<(u64, (u64, Buffer))>,
 }
 
-fn serve(worker: &mut Worker) -> Result<()> {
+/// What each worker runs.
+pub fn serve(worker: &mut Worker) -> Result<()> {
     let mut probe = Probe::default();
     loop {
         let message = probe.next(worker)?;
@@ -139,6 +141,15 @@ impl Probe {
                     spin_loop();
                 }
                 Ok(())
+            }
+            KEEP => {
+                self.kept.push(bytes);
+                worker.send(from, id, 0)
+            }
+            AWAIT_PANIC => {
+                worker.send(from, id, 0)?;
+                let order = worker.recv(Filter::ANY.id(PANIC))?;
+                self.obey(worker, order)
             }
             PANIC => panic!("the probe was told to panic"),
             FAIL => Err(Error::OutOfRange),

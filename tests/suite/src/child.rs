@@ -9,10 +9,15 @@ use crate::os;
 
 const MARK: &str = "SUITE_CHILD";
 
+/// Whether [`run_child`] started this process.
+pub fn is_child() -> bool {
+    env::var_os(MARK).is_some()
+}
+
 /// Runs the test with the full name `test` again, in a child that has the variables `vars`, and
 /// there runs `body`. Returns what the child did, or `None` in the child.
 pub fn run_child(test: &str, vars: &[(&str, &str)], body: impl FnOnce()) -> Option<Output> {
-    if env::var_os(MARK).is_some() {
+    if is_child() {
         os::die_after(TEST_LIMIT);
         body();
         return None;

@@ -6,6 +6,6 @@ mod deadline;
 pub mod os;
 mod rig;
 
-pub use child::{assert_passed, in_child, run_child};
+pub use child::{assert_passed, in_child, is_child, run_child};
 pub use deadline::{until, watchdog, Watchdog, BRIEFLY, PATIENCE};
 pub use rig::{assert_says, call, fill, patient, words, Rig};

@@ -56,6 +56,11 @@ pub fn resident_bytes() -> usize {
     line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
 }
 
+/// How many threads this process has.
+pub fn threads() -> usize {
+    std::fs::read_dir("/proc/self/task").unwrap().count()
+}
+
 /// What all the threads of this process have used.
 pub struct Usage {
     /// Processor time.
@@ -95,6 +100,13 @@ pub(crate) fn die_after(limit: Duration) {
     unsafe { libc::alarm(limit.as_secs() as u32) };
 }
 
+/// Keeps a process that is meant to crash from writing a core file.
+pub fn forbid_core_dumps() {
+    let off: libc::c_ulong = 0;
+    // SAFETY: this takes no pointer.
+    check(unsafe { libc::prctl(libc::PR_SET_DUMPABLE, off, off, off, off) });
+}
+
 /// From now on, any system call but [`exit`]'s, by any thread, kills this process with `SIGSYS`.
 pub fn forbid_system_calls() {
     let step = |code: u32, k: u32, jf: u8| libc::sock_filter { code: code as u16, jt: 0, jf, k };
@@ -107,10 +119,10 @@ pub fn forbid_system_calls() {
     ];
     let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
     let (mode, all_threads) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_TSYNC);
+    forbid_core_dumps();
     let [off, on]: [libc::c_ulong; 2] = [0, 1];
     // SAFETY: the only pointer is to `filter`, which outlives the call along with its steps.
     unsafe {
-        check(libc::prctl(libc::PR_SET_DUMPABLE, off, off, off, off));
         check(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, on, off, off, off));
         check(libc::syscall(libc::SYS_seccomp, mode, all_threads, &filter));
     }

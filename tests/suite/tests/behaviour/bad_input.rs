@@ -150,12 +150,9 @@ fn an_address_made_of_garbage_reaches_nobody() {
 #[test]
 fn a_load_past_the_limit_says_to_unload_one() {
     let (_dog, mut rig) = (watchdog(), Rig::new(1));
-    // Only the embedded back end can afford to have this many at once.
-    if rig.runtime.backend() == fastsgx_host::Backend::Embedded {
-        let loaded = Vec::from_iter((1..255).map(|_| rig.runtime.load(&narrow::ENCLAVE).unwrap()));
-        assert_says(rig.runtime.load(&narrow::ENCLAVE).unwrap_err(), &["255", "unload one"]);
-        loaded[100].unload().unwrap();
-        assert!(rig.another().id() > loaded[253].id());
-    }
+    let loaded = Vec::from_iter((1..255).map(|_| rig.runtime.load(&narrow::ENCLAVE).unwrap()));
+    assert_says(rig.runtime.load(&narrow::ENCLAVE).unwrap_err(), &["255", "unload one"]);
+    loaded[100].unload().unwrap();
+    assert!(rig.another().id() > loaded[253].id());
     rig.assert_usable();
 }

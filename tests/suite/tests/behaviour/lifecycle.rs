@@ -70,6 +70,19 @@ fn a_panic_fails_every_caller_and_the_enclave_can_be_loaded_again() {
 }
 
 #[test]
+fn a_worker_that_another_workers_panic_stops_reports_that_panic() {
+    let (_dog, mut rig) = (watchdog(), Rig::new(0));
+    for _ in 0..30 {
+        let enclave = rig.runtime.load(&probe::ENCLAVE).unwrap();
+        let [bystander, culprit] = [(); 2].map(|()| enclave.new_worker().unwrap());
+        // It sees the stop at once, and may come out before the host has heard why.
+        call(&mut rig.me, bystander.address(), POLL, 0);
+        rig.me.send(culprit.address(), PANIC, 0).unwrap();
+        assert_says(bystander.join().unwrap_err(), &["the probe was told to panic"]);
+    }
+}
+
+#[test]
 fn a_worker_that_returns_reports_its_result_and_its_enclave_goes_on() {
     let (_dog, mut rig) = (watchdog(), Rig::new(3));
     rig.me.send(rig.threads[0].address(), QUIT, 0).unwrap();

@@ -8,6 +8,7 @@ mod filters;
 mod hostile;
 mod lifecycle;
 mod messages;
+mod reclaim;
 mod routing;
 mod shutdown;
 mod stats;

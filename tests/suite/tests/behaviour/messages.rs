@@ -31,10 +31,13 @@ fn bytes_of_any_size_arrive_whole() {
 
 #[test]
 fn arguments_far_larger_than_an_enclaves_stack_arrive_whole() {
-    let (_dog, mut rig) = (watchdog(), Rig::new(1));
+    let (_dog, mut rig) = (watchdog(), Rig::new(0));
+    let enclave = rig.runtime.load(&roomy::ENCLAVE).unwrap();
+    enclave.new_worker().unwrap();
     for len in [20_000_000, 64 << 20] {
         let bytes = pattern(len);
-        assert!(rig.call(COPY, &bytes).bytes.to_vec().unwrap() == bytes, "{len} bytes changed");
+        let copy = suite::call(&mut rig.me, enclave.id(), COPY, &bytes);
+        assert!(copy.bytes.to_vec().unwrap() == bytes, "{len} bytes changed");
     }
 }
 

@@ -26,7 +26,7 @@ fn a_sleep_and_a_wake_are_counted_and_are_transitions() {
     let (_dog, mut rig) = (watchdog(), Rig::new(1));
     until("the worker has entered and slept", || {
         let stats = rig.enclave.stats();
-        stats.sleeps == 1 && stats.transitions >= 2
+        stats.sleeps == 1 && stats.transitions == 4
     });
     let (entered, wakes) = (rig.enclave.stats().transitions, rig.runtime.stats().wakes);
     rig.me.send(rig.id, DISCARD, 0).unwrap();
@@ -37,6 +37,23 @@ fn a_sleep_and_a_wake_are_counted_and_are_transitions() {
     });
     assert_eq!(rig.enclave.stats().wakes, 0);
     assert_eq!(rig.runtime.stats().transitions, entered + 1);
+}
+
+#[test]
+fn a_load_an_entry_a_panic_and_an_unload_cost_the_same_transitions_on_every_back_end() {
+    let (_dog, mut rig) = (watchdog(), Rig::new(0));
+    assert_eq!(rig.enclave.stats().transitions, 1);
+    rig.enclave.unload().unwrap();
+    assert_eq!(rig.runtime.stats().transitions, 2);
+
+    // The message is there first, so the worker never waits.
+    for (order, transitions) in [(QUIT, 4), (PANIC, 5)] {
+        let enclave = rig.runtime.load(&probe::ENCLAVE).unwrap();
+        rig.me.send(enclave.id(), order, 0).unwrap();
+        assert_eq!(enclave.new_worker().unwrap().join().is_ok(), order == QUIT);
+        enclave.unload().unwrap();
+        assert_eq!(enclave.stats().transitions, transitions);
+    }
 }
 
 #[test]

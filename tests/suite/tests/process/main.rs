@@ -3,3 +3,4 @@
 mod memory;
 mod scheduling;
 mod system_calls;
+mod threads;

@@ -84,6 +84,9 @@ pub(crate) fn attachment() -> Option<(Context, Host)> {
 
 fn run(program: Program, inbox: ChannelId) -> Option<Frame> {
     let (context, host) = attachment().filter(|(context, _)| !context.side().is_stopped())?;
+    if !(inbox.is_inbox() && context.side().shared().is_open(inbox)) {
+        return None;
+    }
     let _visit = Visit::begin(host)?;
     host.entered();
     let [kind, a, b, c] = abi::encode(context.run(program, inbox));
@@ -91,7 +94,10 @@ fn run(program: Program, inbox: ChannelId) -> Option<Frame> {
 }
 
 fn detach() -> u64 {
-    let phase = core::mem::replace(&mut *PHASE.lock(), Phase::Over);
+    let phase = match &mut *PHASE.lock() {
+        Phase::New => return abi::REFUSED,
+        phase => core::mem::replace(phase, Phase::Over),
+    };
     let Phase::Attached(context, host) = phase else { return abi::REFUSED };
     let _visit = Visit::begin(host);
     context.side().stop();

@@ -93,6 +93,11 @@ impl ChannelId {
         (self.0 & ((1 << INDEX_BITS) - 1)) as usize
     }
 
+    /// Whether this names a seat's inbox, and not a side's channel or nothing.
+    pub fn is_inbox(self) -> bool {
+        (SIDES..CHANNELS).contains(&self.index())
+    }
+
     /// The seat whose inbox this is.
     pub fn seat(self) -> Seat {
         Seat::new(self.index().wrapping_sub(SIDES))

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ffi::c_void;
 use std::sync::{mpsc, Arc, Condvar, Mutex};
 use std::thread::{self, JoinHandle, ThreadId};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastsgx::backend::abi::{self, Frame};
 use fastsgx::backend::queue::Os;
@@ -16,6 +16,10 @@ use crate::backend::Site;
 use crate::mapping::HostOs;
 use crate::meter::Meter;
 use crate::{lock, Error, Result};
+
+/// How long an ecall waits for a TCS of an enclave that the program created. Under `TCSPolicy` 0, a
+/// thread that has left keeps its TCS until the kernel has removed the thread.
+const TCS_PATIENCE: Duration = Duration::from_millis(500);
 
 /// The way into an enclave.
 #[derive(Clone, Copy)]
@@ -123,8 +127,18 @@ impl Link {
             Door::Ours(loader, enclave) => unsafe {
                 loader.ecall(enclave, &OCALLS, &mut sys::EcallArguments { frame })
             },
-            // SAFETY: whoever made the `Existing` vouched for the proxy.
-            Door::Theirs(proxy, enclave) => unsafe { proxy(enclave, frame) },
+            Door::Theirs(proxy, enclave) => {
+                let start = Instant::now();
+                loop {
+                    // SAFETY: whoever made the `Existing` vouched for the proxy.
+                    let status = unsafe { proxy(enclave, frame) };
+                    let no_tcs = status == sgx_status_t::SGX_ERROR_OUT_OF_TCS as u32;
+                    if !no_tcs || start.elapsed() > TCS_PATIENCE {
+                        return status;
+                    }
+                    thread::sleep(Duration::from_millis(1));
+                }
+            }
         }
     }
 

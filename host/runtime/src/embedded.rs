@@ -34,6 +34,8 @@ impl Embedded {
         // Unwinding and printing a backtrace take stack that an enclave does not need.
         let stack = settings.stack + (1 << 20);
         let context = Context::new(mapping.view(meter), id);
+        // The ecall that attaches.
+        meter.count_transition();
         Ok(Self {
             context,
             program,
@@ -51,12 +53,15 @@ impl Instance for Embedded {
 
     fn start(&self, thread: thread::Builder, inbox: ChannelId, on_exit: OnExit) -> Result<()> {
         let (context, program) = (self.context.clone(), self.program);
+        let meter = Arc::clone(&self.meter);
         let work = move || {
             // Nothing that a panic may have broken is used again: the whole enclave ends.
             let exit = match catch_unwind(AssertUnwindSafe(|| context.run(program, inbox))) {
                 Ok(result) => Exit::Returned(result),
                 Err(panic) => {
                     context.side().stop();
+                    // The ocall that reports it.
+                    meter.count_transition();
                     Exit::Panicked(text_of(&*panic).into())
                 }
             };
@@ -66,6 +71,13 @@ impl Instance for Embedded {
         // Entering, and the ocall that says so.
         (0..2).for_each(|_| self.meter.count_transition());
         thread.stack_size(self.stack).spawn(work).map(drop).map_err(Error::Thread)
+    }
+}
+
+impl Drop for Embedded {
+    fn drop(&mut self) {
+        // The ecall that detaches.
+        self.meter.count_transition();
     }
 }
 

@@ -83,14 +83,18 @@ pub(crate) fn attachment() -> Option<(Context, Host)> {
 }
 
 fn run(program: Program, inbox: ChannelId) -> Option<Frame> {
-    let (context, host) = attachment().filter(|(context, _)| !context.side().is_stopped())?;
+    let (context, host) = attachment()?;
     if !(inbox.is_inbox() && context.side().shared().is_open(inbox)) {
         return None;
     }
     let _visit = Visit::begin(host)?;
     host.entered();
-    let [kind, a, b, c] = abi::encode(context.run(program, inbox));
-    Some(abi::frame(&[abi::DONE, kind, a, b, c]))
+    let is_halted = || context.side().is_stopped();
+    let result = (!is_halted()).then(|| context.run(program, inbox)).filter(|_| !is_halted());
+    Some(match result.map(abi::encode) {
+        Some([kind, a, b, c]) => abi::frame(&[abi::DONE, kind, a, b, c]),
+        None => abi::frame(&[abi::HALTED]),
+    })
 }
 
 fn detach() -> u64 {

@@ -67,6 +67,8 @@ pub(crate) struct Site<'a> {
 pub(crate) enum Exit {
     /// Its function returned.
     Returned(fastsgx::Result<()>),
+    /// Another worker's panic stopped it. That worker may not have said so yet.
+    Halted,
     /// It panicked, with this text.
     Panicked(String),
     /// The enclave was lost under it.

@@ -97,6 +97,13 @@ impl Crew {
                 }
                 outcome.get_or_init(|| result);
             }
+            Exit::Halted => {
+                // Whoever joins this worker must hear of the panic, so it leaves after the report.
+                drop(state);
+                let deadline = Instant::now().checked_add(self.hub.shutdown_timeout);
+                state = self.wait_until(deadline, |state| state.panic.is_some());
+                self.fail_locked(&mut state, Cause::Panicked);
+            }
             Exit::Panicked(text) => {
                 tracing::error!("{} ({}) panicked: {text}", self.address(inbox), self.name);
                 state.panic.get_or_insert(text);

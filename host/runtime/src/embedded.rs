@@ -57,6 +57,7 @@ impl Instance for Embedded {
         let work = move || {
             // Nothing that a panic may have broken is used again: the whole enclave ends.
             let exit = match catch_unwind(AssertUnwindSafe(|| context.run(program, inbox))) {
+                Ok(_) if context.side().is_stopped() => Exit::Halted,
                 Ok(result) => Exit::Returned(result),
                 Err(panic) => {
                     context.side().stop();

@@ -147,6 +147,7 @@ impl Instance for Sgx {
     fn start(&self, thread: thread::Builder, inbox: ChannelId, on_exit: OnExit) -> Result<()> {
         let on_exit = Box::new(move |outcome| {
             on_exit(match outcome {
+                Outcome::Returned([abi::HALTED, ..]) => Exit::Halted,
                 Outcome::Returned([_, kind, a, b, c, ..]) => {
                     Exit::Returned(abi::decode([kind, a, b, c]))
                 }

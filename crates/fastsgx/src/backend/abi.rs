@@ -34,6 +34,8 @@ pub const WRONG_PROTOCOL: u64 = 1;
 pub const REFUSED: u64 = 2;
 /// Status of `DETACH`: something in the enclave can still reach the region.
 pub const STILL_ATTACHED: u64 = 3;
+/// Status of `RUN`: the whole enclave has stopped, as it does when another worker panics.
+pub const HALTED: u64 = 4;
 
 // Every ocall has the cookie in word 1.
 /// Ocall: `[cookie, word, expected, nanoseconds or u64::MAX]`.

@@ -11,6 +11,9 @@ use crate::{Fault, Shared};
 
 /// Warm bytes that each class may keep while idle.
 const KEEP_BYTES: usize = 128 << 10;
+/// The same for segments. They are freed in batches, so steady traffic must have room to swing by
+/// several of the largest without waking the janitor.
+const KEEP_SEGMENT_BYTES: usize = 256 << 10;
 
 pub(crate) struct Pool<'a> {
     shared: &'a Shared,
@@ -140,7 +143,9 @@ impl<'a> Pool<'a> {
     }
 
     fn past_keep(&self, blocks: usize) -> usize {
-        blocks.saturating_sub(KEEP_BYTES.checked_div(self.class.bytes()).unwrap_or(0))
+        let keep =
+            if self.class.number < SEGMENT_CLASSES { KEEP_SEGMENT_BYTES } else { KEEP_BYTES };
+        blocks.saturating_sub(keep.checked_div(self.class.bytes()).unwrap_or(0))
     }
 
     /// Warm blocks beyond those that an idle pool keeps.

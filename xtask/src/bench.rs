@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: builds the `compare` program for release, and runs it.
 
+use std::env;
 use std::ffi::OsString;
 
 use crate::{cargo, Result};
@@ -15,8 +16,13 @@ pub struct Bench {
 
 impl Bench {
     pub fn run(self) -> Result {
+        let mut command = cargo::command("run");
+        if env::var_os("SGX_MODE").is_some_and(|mode| !mode.is_empty()) {
+            // Makes this `cargo fastsgx run`, which builds and signs the enclaves first.
+            command.args(["--package", "cargo-fastsgx", "--", "run"]);
+        }
         cargo::run(
-            cargo::command("run")
+            command
                 .args(["--release", "--package", "fastsgx-benches", "--bin", "compare", "--"])
                 .args(self.arguments),
         )

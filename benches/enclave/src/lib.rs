@@ -4,13 +4,15 @@
 
 extern crate alloc;
 
-mod check;
+mod digest;
+mod tally;
 
 use alloc::vec::Vec;
 
 use fastsgx::{Address, Filter, Message, Result, Worker};
 
-pub use check::{digest, Tally};
+pub use digest::digest;
+pub use tally::Tally;
 
 /// Answer with the next word.
 pub const PING: u64 = 1;

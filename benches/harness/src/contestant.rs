@@ -13,11 +13,20 @@ pub struct Group {
     /// What one operation is.
     pub operation: &'static str,
     /// How long one contestant runs in one round.
-    pub turn: Duration,
+    pub turn: Turn,
     /// The contestants, in the order shown.
     pub contestants: Vec<Contestant>,
     /// What ours should achieve.
     pub targets: Vec<Target>,
+}
+
+/// How much one contestant does in one round.
+#[derive(Clone, Copy, Debug)]
+pub enum Turn {
+    /// As many operations as take about this long.
+    Lasting(Duration),
+    /// This many operations, for a group that spends most of its time off the clock.
+    Operations(u64),
 }
 
 /// One way to do a group's work.
@@ -39,7 +48,7 @@ impl Contestant {
     pub(crate) fn new(
         name: impl Into<String>,
         cpus: &Result<Cpus>,
-        set_up: impl Fn(Cpus) -> Result<Runner> + Copy + 'static,
+        set_up: impl Fn(Cpus) -> Result<Runner> + Clone + 'static,
     ) -> Self {
         Self::tuned(name, cpus, [("", ())], move |cpus, ()| set_up(cpus))
     }
@@ -49,7 +58,7 @@ impl Contestant {
         name: impl Into<String>,
         cpus: &Result<Cpus>,
         tunings: impl IntoIterator<Item = (&'static str, T)>,
-        set_up: impl Fn(Cpus, T) -> Result<Runner> + Copy + 'static,
+        set_up: impl Fn(Cpus, T) -> Result<Runner> + Clone + 'static,
     ) -> Self {
         let cpus = match cpus {
             Ok(cpus) => *cpus,
@@ -57,9 +66,9 @@ impl Contestant {
         };
         let variants = tunings
             .into_iter()
-            .map(|(label, tuning)| Variant {
-                label,
-                set_up: Box::new(move || set_up(cpus, tuning)),
+            .map(|(label, tuning)| {
+                let set_up = set_up.clone();
+                Variant { label, set_up: Box::new(move || set_up(cpus, tuning)) }
             })
             .collect();
         Self { name: name.into(), yardstick: None, note: None, skipped: None, variants }
@@ -122,14 +131,14 @@ impl Runner {
 }
 
 /// How one contestant's time should compare with another's.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Target {
     /// The contestant that is judged.
-    pub ours: &'static str,
+    pub ours: String,
     /// What it should achieve.
     pub bound: Bound,
     /// The contestant that it is judged by.
-    pub theirs: &'static str,
+    pub theirs: String,
 }
 
 /// A limit on a ratio of times.

@@ -4,8 +4,10 @@ pub(crate) mod crossbeam;
 pub(crate) mod floor;
 pub(crate) mod hotcalls;
 mod lines;
+pub(crate) mod maps;
 pub(crate) mod ours;
 pub(crate) mod paper_queue;
 #[allow(unsafe_code)]
 pub(crate) mod payload_floor;
 mod ping;
+pub(crate) mod sdk;

@@ -20,6 +20,23 @@ impl Cpus {
         Ok(Self { caller: set_of(&[caller]), peer: set_of(&[peer]) })
     }
 
+    /// As [`apart`](Self::apart), with a second CPU for two peers if a third is allowed.
+    pub(crate) fn apart_with_two_peers() -> Result<Self> {
+        let (mut cpus, taken) = (Self::apart()?, two_allowed()?);
+        let mut spare = allowed()?;
+        spare.retain(|cpu| !taken.contains(cpu));
+        let own_core = spare.iter().find(|&&cpu| !taken.map(core).contains(&core(cpu)));
+        if let Some(&third) = own_core.or(spare.first()) {
+            cpus.peer.set(third);
+        }
+        Ok(cpus)
+    }
+
+    /// How many CPUs the peers have.
+    pub(crate) fn for_peers(&self) -> u32 {
+        self.peer.count()
+    }
+
     /// All threads share two CPUs, however many the machine has.
     pub(crate) fn crowded() -> Result<Self> {
         let both = set_of(&two_allowed()?);
@@ -68,12 +85,14 @@ fn allowed() -> Result<Vec<usize>> {
     Ok((0..CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).collect())
 }
 
+/// The same for two threads of one core.
+fn core(cpu: usize) -> Option<String> {
+    let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
+    fs::read_to_string(path).ok()
+}
+
 /// Prefers two cores to two threads of one core, which share their caches.
 fn two_allowed() -> Result<[usize; 2]> {
-    let core = |cpu: usize| {
-        let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
-        fs::read_to_string(path).ok()
-    };
     let allowed = allowed()?;
     let (first, others) = (allowed[0], &allowed[1..]);
     let second = others.iter().find(|&&cpu| core(cpu) != core(first)).or(others.first());

@@ -5,8 +5,8 @@
 //!
 //! To add a contestant, write a function in `contestants/` that sets it up and returns a [`Runner`],
 //! and name it in `registry.rs`. A runner starts its threads through `Cpus::place`, hands its
-//! operation to the `Stopwatch`, and ends its threads before it returns, so that only one
-//! contestant's threads ever run.
+//! operation to the `Stopwatch`, and ends its threads or lets them fall asleep before it returns, so
+//! that only one contestant's threads ever run.
 
 mod contestant;
 mod contestants;
@@ -15,7 +15,7 @@ mod registry;
 mod stopwatch;
 mod stream;
 
-pub use contestant::{Bound, Contestant, Group, Runner, Target, Variant};
+pub use contestant::{Bound, Contestant, Group, Runner, Target, Turn, Variant};
 pub use registry::groups;
 
 /// A result whose error is only for showing.

@@ -2,29 +2,41 @@
 
 use std::time::Duration;
 
-use crate::contestants::{crossbeam, floor, hotcalls, ours, paper_queue, payload_floor};
+use ::maps::{Layout, Structure, GET_PERCENTS};
+use bench_sdk::Mechanism::{Ecall, Switchless};
+
+use crate::contestants::maps::Shape;
+use crate::contestants::{crossbeam, floor, hotcalls, maps, ours, paper_queue, payload_floor, sdk};
 use crate::cpus::Cpus;
 use crate::Bound::{AsFast, AtMost};
-use crate::{Bound, Contestant, Group, Target};
+use crate::{Bound, Contestant, Group, Target, Turn};
 
 const FROM_PAPER: &str = "our code, written from the paper";
 
 /// The cost of moving a cache line drifts as a hypervisor moves virtual CPUs, so turns are short.
-const SHORT_TURN: Duration = Duration::from_millis(8);
+const SHORT_TURN: Turn = Turn::Lasting(Duration::from_millis(8));
 /// Threads that share a CPU need several of the scheduler's time slices to show their worth.
-const LONG_TURN: Duration = Duration::from_millis(50);
+const LONG_TURN: Turn = Turn::Lasting(Duration::from_millis(50));
+
+/// The pause before each call of `rare_call`.
+const RARE_GAP: Duration = Duration::from_millis(5);
 
 /// Every group. Nothing is set up until it is asked for.
 pub fn groups() -> Vec<Group> {
-    vec![round_trip(), stream(), crowded(), one_core(), payload()]
+    vec![round_trip(), stream(), crowded(), one_core(), payload(), rare_call(), maps()]
 }
 
-fn target(ours: &'static str, bound: Bound, theirs: &'static str) -> Target {
-    Target { ours, bound, theirs }
+fn target(ours: &str, bound: Bound, theirs: &str) -> Target {
+    Target { ours: ours.into(), bound, theirs: theirs.into() }
+}
+
+/// `ours` beats both of Intel's mechanisms, whose names end in `suffix`.
+fn ahead_of_sdk(ours: &str, suffix: &str) -> [Target; 2] {
+    ["sdk_ecall", "sdk_switchless"].map(|sdk| target(ours, AsFast(1.0), &format!("{sdk}_{suffix}")))
 }
 
 fn round_trip() -> Group {
-    let cpus = &Cpus::apart();
+    let (cpus, with_sdk) = (&Cpus::apart(), &sdk::on(Cpus::apart()));
     Group {
         name: "round_trip",
         operation: "a word there and back, between two CPUs",
@@ -37,12 +49,15 @@ fn round_trip() -> Group {
                 .note(FROM_PAPER),
             Contestant::new("paper_queue", cpus, paper_queue::round_trip).note(FROM_PAPER),
             Contestant::tuned("crossbeam", cpus, crossbeam::all(), crossbeam::round_trip),
+            Contestant::new("sdk_ecall", with_sdk, |cpus| sdk::round_trip(cpus, Ecall)),
+            Contestant::new("sdk_switchless", with_sdk, |cpus| sdk::round_trip(cpus, Switchless)),
         ],
         targets: vec![
             target("fastsgx", AtMost(1.25), "floor"),
             target("enclave_to_enclave", AtMost(1.25), "floor"),
             target("fastsgx", AsFast(1.8), "paper_queue"),
             target("fastsgx", AsFast(1.4), "crossbeam"),
+            target("fastsgx", AsFast(5.0), "sdk_switchless"),
         ],
     }
 }
@@ -99,7 +114,7 @@ fn one_core() -> Group {
 }
 
 fn payload() -> Group {
-    let cpus = &Cpus::apart();
+    let (cpus, with_sdk) = (&Cpus::apart(), &sdk::on(Cpus::apart()));
     let sizes = [("0", 0), ("64", 64), ("1k", 1 << 10), ("8k", 8 << 10), ("32k", 32 << 10)];
     let contestants = sizes.into_iter().flat_map(|(size, len)| {
         let floor = format!("floor_{size}");
@@ -109,14 +124,69 @@ fn payload() -> Group {
             Contestant::new(format!("reference_{size}"), cpus, move |cpus| {
                 ours::reference(cpus, len)
             }),
+            Contestant::new(format!("sdk_ecall_{size}"), with_sdk, move |cpus| {
+                sdk::copy(cpus, Ecall, len)
+            }),
+            Contestant::new(format!("sdk_switchless_{size}"), with_sdk, move |cpus| {
+                sdk::copy(cpus, Switchless, len)
+            }),
         ]
         .map(|contestant| contestant.yardstick(&floor))
     });
+    let mut targets = vec![target("copy_32k", AtMost(1.25), "floor_32k")];
+    targets.extend(sizes.iter().flat_map(|(size, _)| ahead_of_sdk(&format!("copy_{size}"), size)));
     Group {
         name: "payload",
         operation: "a ping with bytes and its pong, between two CPUs",
         turn: SHORT_TURN,
         contestants: contestants.collect(),
-        targets: vec![target("copy_32k", AtMost(1.25), "floor_32k")],
+        targets,
+    }
+}
+
+fn rare_call() -> Group {
+    let with_sdk = &sdk::on(Cpus::apart());
+    Group {
+        name: "rare_call",
+        operation: "a word there and back, once every 5 ms",
+        turn: Turn::Operations(10),
+        contestants: vec![Contestant::new("sdk_ecall", with_sdk, |cpus| {
+            sdk::rare_call(cpus, Ecall, RARE_GAP)
+        })],
+        targets: Vec::new(),
+    }
+}
+
+fn maps() -> Group {
+    let (mut contestants, mut targets) = (Vec::new(), Vec::new());
+    for (layout, enclaves) in [(Layout::OneEnclave, 1), (Layout::TwoEnclaves, 2)] {
+        let place = if enclaves == 1 { Cpus::apart } else { Cpus::apart_with_two_peers };
+        let (cpus, with_sdk) = (&place(), &sdk::on(place()));
+        for (structure, map) in [(Structure::Hash, "hash"), (Structure::Tree, "tree")] {
+            let shape = Shape { structure, layout };
+            let (fastsgx, ecall, switchless) =
+                (maps::ours(shape), maps::sdk(shape, Ecall), maps::sdk(shape, Switchless));
+            for gets in GET_PERCENTS {
+                let suffix = format!("{map}{enclaves}_get{gets}");
+                let name = |mechanism| format!("{mechanism}_{suffix}");
+                let mut row = [
+                    Contestant::new(name("fastsgx"), cpus, fastsgx.at(gets)),
+                    Contestant::new(name("sdk_ecall"), with_sdk, ecall.at(gets)),
+                    Contestant::new(name("sdk_switchless"), with_sdk, switchless.at(gets)),
+                ];
+                if cpus.as_ref().is_ok_and(|cpus| shape.lacks_a_cpu(cpus)) {
+                    row[2].note = Some("keys by ecall: no CPU for a second worker");
+                }
+                contestants.extend(row.map(|contestant| contestant.yardstick(&name("fastsgx"))));
+                targets.extend(ahead_of_sdk(&name("fastsgx"), &suffix));
+            }
+        }
+    }
+    Group {
+        name: "maps",
+        operation: "a get or put of 1 KiB, by map, number of enclaves and percentage of gets",
+        turn: SHORT_TURN,
+        contestants,
+        targets,
     }
 }

@@ -7,7 +7,7 @@ use crate::cpus::Cpus;
 use crate::Result;
 
 /// Untimed round trips, which let a new thread start and fill its caches.
-const WARM_UP: u64 = 200;
+pub(crate) const WARM_UP: u64 = 200;
 
 /// Says how much work to do, and records how long it took.
 pub(crate) struct Stopwatch {
@@ -55,6 +55,29 @@ impl Stopwatch {
         self.expect_all(right)
     }
 
+    /// As [`each`](Self::each), but sleeps for `gap` before each timed trip, off the clock. Every
+    /// trip's time includes one reading of the clock.
+    pub(crate) fn spaced(
+        &mut self,
+        gap: Duration,
+        mut trip: impl FnMut(u64) -> Result<bool>,
+    ) -> Result<()> {
+        let mut right = 0;
+        for number in 0..WARM_UP {
+            right += u64::from(trip(number)?);
+        }
+        let mut laps = Vec::with_capacity(self.iterations as usize);
+        for number in WARM_UP..self.trips() {
+            thread::sleep(gap);
+            let start = Instant::now();
+            right += u64::from(trip(number)?);
+            laps.push(start.elapsed());
+        }
+        self.elapsed = laps.iter().sum();
+        self.laps = self.laps.take().and(Some(laps));
+        self.expect_all(right)
+    }
+
     /// For trips that are made elsewhere: `trips` makes that many, and returns how many were right.
     pub(crate) fn delegated(&mut self, mut trips: impl FnMut(u64) -> Result<u64>) -> Result<()> {
         let mut right = trips(WARM_UP)?;
@@ -99,6 +122,7 @@ mod tests {
         for mut watch in [Stopwatch::new(5), Stopwatch::with_laps(5)] {
             assert!(watch.each(|_| Ok(true)).is_ok());
             assert!(watch.each(|number| Ok(number != WARM_UP + 4)).is_err());
+            assert!(watch.spaced(Duration::ZERO, |number| Ok(number != WARM_UP)).is_err());
             assert!(watch.delegated(|trips| Ok(trips - 1)).is_err());
         }
     }

@@ -7,8 +7,8 @@ use crate::rounds::Results;
 const WIDTH: usize = 720;
 const ROW: usize = 20;
 const MARGIN: usize = 16;
-const BARS_START: f64 = 160.0;
-const LONGEST_BAR: f64 = 460.0;
+const BARS_START: f64 = 220.0;
+const LONGEST_BAR: f64 = 400.0;
 
 /// The chart brings its own background, because an image cannot know the colour of its page.
 const STYLE: &str = "\

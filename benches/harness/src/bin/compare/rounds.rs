@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use fastsgx_benches::{Contestant, Group, Result, Runner};
+use fastsgx_benches::{Contestant, Group, Result, Runner, Turn};
 
 /// One variant of a contestant, set up, and the samples that it has given.
 pub struct Entrant<'a, T> {
@@ -50,7 +50,11 @@ pub fn alternate<'a, T>(
 
 /// Finds how many operations fill a turn. It trusts the faster of two runs, since one may have
 /// been interrupted.
-fn calibrate(runner: &mut Runner, turn: Duration) -> Result<u64> {
+fn calibrate(runner: &mut Runner, turn: Turn) -> Result<u64> {
+    let turn = match turn {
+        Turn::Lasting(time) => time,
+        Turn::Operations(count) => return Ok(count),
+    };
     let mut iterations = 256;
     loop {
         let elapsed = runner.run(iterations)?.min(runner.run(iterations)?);

@@ -8,12 +8,17 @@ use crate::rounds::Results;
 
 pub fn write(out: &mut dyn Write, results: &Results) -> Result<()> {
     let group = results.group;
+    let width = group.contestants.iter().map(|one| one.name.len() + 1).fold(20, usize::max);
     writeln!(out, "\n{}: {} ({} rounds)", group.name, group.operation, results.rounds)?;
-    writeln!(out, "  {:<20}{:>10}{:>20}{:>9}", "contestant", "median ns", "quartiles", "ratio")?;
+    writeln!(
+        out,
+        "  {:<width$}{:>10}{:>20}{:>9}",
+        "contestant", "median ns", "quartiles", "ratio"
+    )?;
     for contestant in &group.contestants {
-        writeln!(out, "  {:<20}{}", contestant.name, row(results, contestant).trim_end())?;
+        writeln!(out, "  {:<width$}{}", contestant.name, row(results, contestant).trim_end())?;
         for slower in results.of(&contestant.name).skip(1) {
-            writeln!(out, "  {:<20}{:>10.1}  with {}", "", slower.median, slower.label)?;
+            writeln!(out, "  {:<width$}{:>10.1}  with {}", "", slower.median, slower.label)?;
         }
     }
     group.targets.iter().try_for_each(|target| writeln!(out, "  {}", verdict(results, target)))
@@ -31,10 +36,10 @@ fn row(results: &Results, contestant: &Contestant) -> String {
     let notes = [best.label, contestant.note.unwrap_or_default()];
     let notes: Vec<_> = notes.into_iter().filter(|note| !note.is_empty()).collect();
     let quartiles = format!("{low:.1}-{high:.1}");
-    format!("{:>10.1}{quartiles:>20}    {ratio:<18}{}", best.median, notes.join("; "))
+    format!("{:>10.1}{quartiles:>20}    {ratio:<17} {}", best.median, notes.join("; "))
 }
 
-fn verdict(results: &Results, &Target { ours, bound, theirs }: &Target) -> String {
+fn verdict(results: &Results, Target { ours, bound, theirs }: &Target) -> String {
     let claim = match bound {
         Bound::AtMost(limit) => format!("{ours} takes at most {limit}x as long as {theirs}"),
         Bound::AsFast(limit) => format!("{ours} is at least {limit}x as fast as {theirs}"),

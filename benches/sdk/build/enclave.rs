@@ -9,7 +9,7 @@ use crate::MODES;
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 
 /// One image is signed for each, since a large heap is slow to load.
-const HEAPS: [(&str, usize); 2] = [("small", 1 << 20), ("large", 128 << 20)];
+const HEAPS: [(&str, usize); 3] = [("small", 1 << 20), ("medium", 32 << 20), ("large", 128 << 20)];
 
 const EXPORTS: &str = "{ global: enclave_entry; g_global_data; g_global_data_sim; local: *; };";
 

@@ -20,7 +20,11 @@ pub(crate) struct Loaded {
 impl Loaded {
     pub(crate) fn new(mode: Mode, mechanism: Mechanism, role: Option<Role>) -> Result<Self> {
         let host = library::open(mode)?;
-        let heap = if role.is_some() { "large" } else { "small" };
+        let heap = match role {
+            Some(Role::Hash | Role::Tree) => "large",
+            Some(_) => "medium",
+            None => "small",
+        };
         let image = CString::new(library::path(heap, mode, "signed.so"))?;
         let mut id = 0;
         let mut create = |switchless: Option<&sys::sgx_uswitchless_config_t>| {

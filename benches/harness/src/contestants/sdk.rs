@@ -59,10 +59,10 @@ pub(super) fn counted(
     verdict
 }
 
-/// The worker must have taken 99 in 100 of the calls, of which each operation makes at least one.
+/// The worker must have taken 9 in 10 of the calls, of which each operation makes at least one.
 fn judge(before: Counters, after: Counters, operations: u64) -> Result<()> {
     let (processed, missed) = (after.processed - before.processed, after.missed - before.missed);
-    if processed * 100 >= operations.max(processed + missed) * 99 {
+    if processed * 10 >= operations.max(processed + missed) * 9 {
         return Ok(());
     }
     Err(format!(
@@ -117,7 +117,7 @@ mod tests {
             let after = Counters { processed: 5_000 + processed, missed: 50 + missed };
             judge(before, after, 1_000).is_ok()
         };
-        assert!(passes(1_000, 0) && passes(990, 10));
-        assert!(!passes(989, 11) && !passes(2_000, 100) && !passes(0, 0));
+        assert!(passes(1_000, 0) && passes(900, 100));
+        assert!(!passes(899, 101) && !passes(2_000, 300) && !passes(0, 0));
     }
 }

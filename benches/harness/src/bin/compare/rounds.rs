@@ -15,14 +15,13 @@ pub struct Entrant<'a, T> {
 }
 
 /// Sets up every variant of the contestants that are `wanted`, and gives each a `turn` in every
-/// round until `budget` is spent. There is always one round.
+/// round until the rounds have spent `budget`. There is always one round.
 pub fn alternate<'a, T>(
     group: &'a Group,
     wanted: impl Fn(&Contestant) -> bool,
     budget: Duration,
     turn: impl Fn(&mut Entrant<T>) -> Result<()>,
 ) -> Result<Vec<Entrant<'a, T>>> {
-    let start = Instant::now();
     let blame = |who: &Contestant, error| format!("{}/{}: {error}", group.name, who.name);
     let mut entrants = Vec::new();
     for contestant in group.contestants.iter().filter(|contestant| wanted(contestant)) {
@@ -34,6 +33,7 @@ pub fn alternate<'a, T>(
             entrants.push(Entrant { contestant, label, runner, samples, iterations });
         }
     }
+    let start = Instant::now();
     let mut order: Vec<_> = entrants.iter_mut().collect();
     while !order.is_empty() {
         for entrant in &mut order {

@@ -15,7 +15,8 @@ pub enum Holder {
     /// The slot of each key, and how many slots are used.
     HashKeys(HashMap<u64>, u64),
     TreeKeys(TreeMap<u64>, u64),
-    /// Its keys are slots.
+    /// Its keys are slots. The boxes spare it from moving every value as it grows.
+    #[allow(clippy::vec_box)]
     Values(Vec<Box<Value>>),
 }
 

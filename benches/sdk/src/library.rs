@@ -22,7 +22,11 @@ pub(crate) fn open(mode: Mode) -> Result<&'static sys::Host> {
     // SAFETY: the bindings were generated from this library's headers.
     let open = || Ok(unsafe { sys::Host::new(path("host", mode, "so")) }?);
     let host = HOSTS[mode as usize].get_or_init(open).as_ref();
-    host.map_err(|error| format!("{error}; run this through `cargo fastsgx`").into())
+    let remedy = match mode {
+        Mode::Simulation => "run this through `cargo fastsgx`",
+        Mode::Hardware => "install Intel's loader, `libsgx-urts`",
+    };
+    host.map_err(|error| format!("{error}; {remedy}").into())
 }
 
 #[inline]

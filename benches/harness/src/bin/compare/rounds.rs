@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use fastsgx_benches::{Contestant, Group, Result, Runner};
+use fastsgx_benches::{Contestant, Group, Result, Runner, Turn};
 
 /// One variant of a contestant, set up, and the samples that it has given.
 pub struct Entrant<'a, T> {
@@ -15,14 +15,13 @@ pub struct Entrant<'a, T> {
 }
 
 /// Sets up every variant of the contestants that are `wanted`, and gives each a `turn` in every
-/// round until `budget` is spent. There is always one round.
+/// round until the rounds have spent `budget`. There is always one round.
 pub fn alternate<'a, T>(
     group: &'a Group,
     wanted: impl Fn(&Contestant) -> bool,
     budget: Duration,
     turn: impl Fn(&mut Entrant<T>) -> Result<()>,
 ) -> Result<Vec<Entrant<'a, T>>> {
-    let start = Instant::now();
     let blame = |who: &Contestant, error| format!("{}/{}: {error}", group.name, who.name);
     let mut entrants = Vec::new();
     for contestant in group.contestants.iter().filter(|contestant| wanted(contestant)) {
@@ -34,6 +33,7 @@ pub fn alternate<'a, T>(
             entrants.push(Entrant { contestant, label, runner, samples, iterations });
         }
     }
+    let start = Instant::now();
     let mut order: Vec<_> = entrants.iter_mut().collect();
     while !order.is_empty() {
         for entrant in &mut order {
@@ -50,7 +50,11 @@ pub fn alternate<'a, T>(
 
 /// Finds how many operations fill a turn. It trusts the faster of two runs, since one may have
 /// been interrupted.
-fn calibrate(runner: &mut Runner, turn: Duration) -> Result<u64> {
+fn calibrate(runner: &mut Runner, turn: Turn) -> Result<u64> {
+    let turn = match turn {
+        Turn::Lasting(time) => time,
+        Turn::Operations(count) => return Ok(count),
+    };
     let mut iterations = 256;
     loop {
         let elapsed = runner.run(iterations)?.min(runner.run(iterations)?);

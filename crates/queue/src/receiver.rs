@@ -135,6 +135,9 @@ impl Receiver {
                     Sequel::Closed => return Err(Fault::Closed),
                     Sequel::Next(next) => self.leave_segment(shared, next, &mut may_reclaim)?,
                 }
+            } else if (shared.at(segment.next()).load() >> 32) as u32 == segment.end() {
+                // Only a lap that has begun meanwhile can account for any other count.
+                return Err(Fault::Corrupt);
             }
         }
         Err(Fault::Corrupt)

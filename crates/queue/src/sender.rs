@@ -146,11 +146,13 @@ impl Sender {
         Err(Fault::Corrupt)
     }
 
-    /// Whether every slot has been taken, and `count` is the first claim past them. Then no claim
-    /// has been dropped, which would leave a hole in another lap.
+    /// Whether every slot has been taken, and `count` is the only claim past them. A claim that was
+    /// dropped because the channel was full would leave a hole in another lap.
     fn is_drained(&self, shared: &Shared, count: u64) -> bool {
         let limit = u64::from(self.segment.limit());
-        count == limit && shared.at(self.segment.taken()).load() == limit
+        count == limit
+            && shared.at(self.segment.taken()).load() == limit
+            && shared.at(self.segment.claimed()).load() == limit + 1
     }
 
     /// Step 4, on a drained segment. Returns whether what follows it has now been decided.

@@ -1,7 +1,6 @@
 //! Tests that need the crate's insides.
 //!
-//! The models run the shipped code under loom:
-//! `RUSTFLAGS="--cfg loom" cargo test -p fastsgx-queue --release --lib --target-dir target/loom`.
+//! The models run the shipped code under loom, with `cargo xtask loom`.
 //! The rest run on one thread, and get their interleavings from the step hook in `atomic.rs`.
 
 #[cfg(not(loom))]
@@ -25,6 +24,8 @@ mod delivery;
 mod frozen;
 #[cfg(not(loom))]
 mod hostile;
+#[cfg(not(loom))]
+mod laps;
 #[cfg(not(loom))]
 #[allow(unsafe_code)]
 mod layout;

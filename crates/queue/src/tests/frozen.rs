@@ -15,11 +15,11 @@ const CAPACITY: usize = 100;
 /// With three ports: 32 segments of 1 KiB, and the payload blocks in the ports' stocks.
 const MOST_BYTES: usize = (32 << 10) + 3 * 16 * 128;
 /// The ids of the frozen sender's messages and of everyone else's.
-const FROZEN: u64 = 0;
-const OTHERS: u64 = 1;
+pub(super) const FROZEN: u64 = 0;
+pub(super) const OTHERS: u64 = 1;
 
 /// Runs `work`, and `meanwhile` just before its step number `step`. Tells whether it got so far.
-fn freeze(step: usize, meanwhile: impl FnOnce() + 'static, work: impl FnOnce()) -> bool {
+pub(super) fn freeze(step: usize, meanwhile: impl FnOnce() + 'static, work: impl FnOnce()) -> bool {
     let steps = Rc::new(Cell::new(0));
     let (counter, mut meanwhile) = (Rc::clone(&steps), Some(meanwhile));
     let hook = move |_| {
@@ -32,7 +32,7 @@ fn freeze(step: usize, meanwhile: impl FnOnce() + 'static, work: impl FnOnce()) 
 }
 
 /// Tries steps 0, 1, 2 and so on, until the operation ends before the step.
-fn at_every_step(trial: impl FnMut(&usize) -> bool) {
+pub(super) fn at_every_step(trial: impl FnMut(&usize) -> bool) {
     let steps = (0..).take_while(trial).count();
     assert!(steps >= 8, "only {steps} steps were seen");
 }
@@ -89,11 +89,11 @@ impl Others {
     }
 }
 
-fn bytes_for(word: u64) -> Vec<u8> {
+pub(super) fn bytes_for(word: u64) -> Vec<u8> {
     vec![word as u8; [0, 20, 100][word as usize % 3]]
 }
 
-fn receive(port: &mut Port, select: Select) -> Option<(u64, u64)> {
+pub(super) fn receive(port: &mut Port, select: Select) -> Option<(u64, u64)> {
     let (header, payload) = match port.recv(&select, Wait::Never) {
         Err(Fault::Empty) => return None,
         message => message.unwrap(),

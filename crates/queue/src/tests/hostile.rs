@@ -9,8 +9,10 @@ use fastrand::Rng;
 use super::atomic::hooked;
 use super::rig::{outgoing, with_id, Rig, Shorthand, COMMON};
 use crate::channel::HEAD;
+use crate::entry::STAMP_SHIFT;
 use crate::layout::SEATS_SEEN;
 use crate::region::Offset;
+use crate::segment::Segment;
 use crate::{ChannelId, Fault, Port, Select, Wait, RETRIES};
 
 /// The most steps in one operation: a few loops that run to their bound.
@@ -18,7 +20,8 @@ const MOST_STEPS: usize = 200 * RETRIES;
 
 /// A value for a word that holds `old`. `other` is what some other live word holds.
 fn forge(rng: &mut Rng, old: u64, other: u64) -> u64 {
-    match rng.u8(..12) {
+    let laps = [1, 2, (1 << 15) - 2, (1 << 15) - 1, 1 << 15, (1 << 32) - 1][rng.usize(..6)];
+    match rng.u8(..14) {
         0 => rng.u64(..),
         1 => 0,
         2 => rng.u64(..16),
@@ -30,6 +33,9 @@ fn forge(rng: &mut Rng, old: u64, other: u64) -> u64 {
         7 => 1 << 63 | rng.u64(..3) << 32 | rng.u64(..14),
         8 => [0xff, 32, 33][rng.usize(..3)] << 8 | 1,
         9 => other.wrapping_add(12 << 32),
+        // An end or a count some laps away, and another lap's stamp.
+        10 => old.wrapping_add((60 * laps) << [0, 32][rng.usize(..2)]),
+        11 => old.wrapping_add(laps << STAMP_SHIFT),
         _ => other,
     }
 }
@@ -56,13 +62,22 @@ fn operate(rng: &mut Rng, port: &mut Port, to: ChannelId) -> Result<(), Fault> {
 
 #[test]
 fn every_operation_returns_whatever_the_host_writes() {
-    let mut faults = Vec::new();
+    let (mut faults, mut laps) = (Vec::new(), 0);
     for seed in 0..2000 {
         let mut rng = Rng::with_seed(seed);
         let rig = Rig::new([1, 30, 300][rng.usize(..3)]);
         let side = rig.enclave(1);
         let mut ports = [rig.port_of(&side), rig.port_of(&side)];
         let channels = [side.channel(), ports[0].inbox(), ports[1].inbox()];
+        // Where channels can lap, each starts a few messages before it would.
+        let lapping = rig.shared().layout.limits().capacity == 300;
+        for (channel, owner) in channels.into_iter().zip([0, 0, 1]).filter(|_| lapping) {
+            for _ in 0..12 + 60 * rng.usize(1..3) - rng.usize(..4) {
+                ports[owner].try_send(channel, 0, 0).unwrap();
+                assert_eq!(ports[owner].word(Select::ANY, Wait::Never), Ok(0));
+            }
+        }
+        let ends = channels.map(|channel| rig.tail(channel));
         let steps = Rc::new(Cell::new(0));
         let (region, base, counter) = (rig.machine.region(), rig.machine.base, Rc::clone(&steps));
         let (mut host, mut live, mut writes) = (rng.fork(), [Offset(1); 64], 40);
@@ -93,6 +108,8 @@ fn every_operation_returns_whatever_the_host_writes() {
                 faults.extend(operate(&mut rng, &mut ports[me], to).err());
                 steps.set(0);
             }
+            let lapped = |end: &Segment| Some(rig.shared().at(end.next()).load()) == end.lapped();
+            laps += ends.into_iter().filter(lapped).count();
             side.stop();
             assert_eq!(ports[0].word(Select::ANY, Wait::Forever), Err(Fault::Stopped));
             drop((ports, side));
@@ -106,6 +123,7 @@ fn every_operation_returns_whatever_the_host_writes() {
             shared.trim(4096, |range| assert!(range.end <= shared.layout.words() * 8));
         });
     }
+    assert!(laps >= 100, "only {laps} laps were made under attack");
     for fault in [Fault::Corrupt, Fault::Closed, Fault::Exhausted, Fault::TimedOut] {
         assert!(faults.contains(&fault), "the host never caused {fault:?}");
     }
@@ -123,6 +141,16 @@ fn a_segment_that_links_to_itself_is_corrupt() {
         assert_eq!(port.try_send(COMMON, 0, 0), Err(Fault::Corrupt));
         assert_eq!(port.word(Select::ANY, Wait::Never), Err(Fault::Corrupt));
     }
+}
+
+#[test]
+fn a_count_that_lies_in_no_lap_is_corrupt_at_once() {
+    let rig = Rig::new(8);
+    let mut port = rig.port();
+    rig.shared().at(rig.tail(COMMON).taken()).store(99);
+    let mut steps = 0..100;
+    let hook = move |_| assert!(steps.next().is_some(), "the receiver keeps trying");
+    assert_eq!(hooked(hook, || port.word(Select::ANY, Wait::Never)), Err(Fault::Corrupt));
 }
 
 #[test]

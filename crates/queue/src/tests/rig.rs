@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use super::machine::Machine;
+use crate::channel::TAIL;
 use crate::layout::scaled;
+use crate::segment::Segment;
 use crate::{
     ChannelId, Fault, Layout, Limits, Outgoing, Port, Seat, Select, Shared, Side, Source, Wait,
 };
@@ -24,7 +26,7 @@ fn view(machine: &Machine, layout: &Layout) -> Shared {
 
 impl Rig {
     pub(super) fn new(capacity: usize) -> Self {
-        let (memory, payload) = (scaled(16 << 20, 1280), scaled(1 << 16, 64));
+        let (memory, payload) = (scaled(16 << 20, 1536), scaled(1 << 16, 64));
         let layout = Layout::new(Limits { memory, payload, capacity }).unwrap();
         let machine = Machine::new(layout.words());
         let side = Arc::new(Side::new(view(&machine, &layout), 0));
@@ -57,6 +59,20 @@ impl Rig {
 
     pub(super) fn port(&self) -> Port {
         self.port_of(&self.side)
+    }
+
+    /// The segment at the tail of `channel`, as of its last lap.
+    pub(super) fn tail(&self, channel: ChannelId) -> Segment {
+        let shared = self.shared();
+        let mut segment = shared.segment(shared.at(channel.word(TAIL)).load()).unwrap();
+        shared.sequel(&mut segment).unwrap();
+        segment
+    }
+
+    /// Which lap that segment is in, counting from one.
+    pub(super) fn lap(&self, channel: ChannelId) -> u32 {
+        let segment = self.tail(channel);
+        segment.limit() / segment.slots
     }
 
     /// The bytes of payload blocks that are not in a pool.

@@ -125,6 +125,8 @@ impl Receiver {
                     None if segment.is_skipped(slot[0].load()) => {
                         taken.cas(count, count + 1);
                     }
+                    // A later lap's stamp, on a slot that this lap has not passed.
+                    None if taken.load() == count => return Err(Fault::Corrupt),
                     None => {}
                 }
             } else if count == segment.limit().into() {

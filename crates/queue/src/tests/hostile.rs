@@ -144,13 +144,16 @@ fn a_segment_that_links_to_itself_is_corrupt() {
 }
 
 #[test]
-fn a_count_that_lies_in_no_lap_is_corrupt_at_once() {
-    let rig = Rig::new(8);
-    let mut port = rig.port();
-    rig.shared().at(rig.tail(COMMON).taken()).store(99);
-    let mut steps = 0..100;
-    let hook = move |_| assert!(steps.next().is_some(), "the receiver keeps trying");
-    assert_eq!(hooked(hook, || port.word(Select::ANY, Wait::Never)), Err(Fault::Corrupt));
+fn a_count_or_a_stamp_from_no_lap_is_corrupt_at_once() {
+    for stamp in [false, true] {
+        let rig = Rig::new(8);
+        let (mut port, segment) = (rig.port(), rig.tail(COMMON));
+        let word = if stamp { segment.slot(0) } else { segment.taken() };
+        rig.shared().at(word).store(2 << STAMP_SHIFT);
+        let mut steps = 0..100;
+        let hook = move |_| assert!(steps.next().is_some(), "the receiver keeps trying");
+        assert_eq!(hooked(hook, || port.word(Select::ANY, Wait::Never)), Err(Fault::Corrupt));
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
-//! loom models. A segment has two slots here, and a batch of retirements is one.
+//! loom models. A segment has two slots and two laps here, and a batch of retirements is one.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::Arc;
 
 use loom::thread::{Builder, JoinHandle};
@@ -9,11 +10,20 @@ use crate::{Fault, Port, Select, Wait};
 
 const ANY: Select = Select::ANY;
 
-fn model(preemptions: usize, capacity: usize, body: fn(&Rig)) {
+fn model(preemptions: usize, capacity: usize, body: impl Fn(&Rig) + Copy + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = 20_000;
     builder.check(move || spawn(move || body(&Rig::new(capacity))).join().unwrap());
+}
+
+/// A model whose `body` tells whether it met the case that it is about. Some execution must.
+fn model_reaching(preemptions: usize, body: fn(&Rig) -> bool) {
+    let reached: &AtomicBool = Box::leak(Box::default());
+    model(preemptions, 8, move |rig| {
+        reached.fetch_or(body(rig), Relaxed);
+    });
+    assert!(reached.load(Relaxed), "no execution met the case");
 }
 
 fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
@@ -30,8 +40,18 @@ fn post(port: &mut Port, words: &[u64]) {
 }
 
 fn poll(port: &mut Port) -> Option<u64> {
-    let word = port.word(ANY, Wait::Never);
-    (word != Err(Fault::Empty)).then(|| word.unwrap())
+    let header = match port.recv(&ANY, Wait::Never) {
+        Err(Fault::Empty) => return None,
+        message => message.unwrap().0,
+    };
+    assert_eq!(header.id, header.word, "a torn message");
+    Some(header.word)
+}
+
+/// Uses up the first lap of the side's channel.
+fn finish_lap(port: &mut Port) {
+    post(port, &[8, 9]);
+    assert_eq!([poll(port), poll(port)], [Some(8), Some(9)]);
 }
 
 fn wait(port: &mut Port) -> Result<u64, Fault> {
@@ -60,7 +80,7 @@ fn a_batch_that_is_skipped_keeps_its_order() {
     model(5, 8, |rig| {
         let mut me = rig.port();
         let batch = on(rig.port(), |port| {
-            let mut letters = [1, 2].map(|word| (0, word, vec![]));
+            let mut letters = [1, 2].map(|word| (word, word, vec![]));
             port.send_batch(COMMON, &mut letters, outgoing, Wait::Never).unwrap();
         });
         post(&mut me, &[11]);
@@ -104,11 +124,12 @@ fn closing_against_a_sender_frees_each_payload_once() {
 
 #[test]
 fn a_segment_is_not_reused_under_a_sender() {
-    model(4, 8, |rig| {
+    model_reaching(4, |rig| {
         let (mut me, other) = (rig.port(), rig.port());
         // The first segment is pinned by the other port's receiver, so start in the second.
         post(&mut me, &[7, 8, 9]);
         assert_eq!(me.drain(), [7, 8, 9]);
+        let second = rig.tail(COMMON).block;
         let other = on(other, |port| post(port, &[11]));
         post(&mut me, &[1, 2, 3]);
         let mut words = me.drain();
@@ -122,20 +143,121 @@ fn a_segment_is_not_reused_under_a_sender() {
         assert_eq!(me.word(inbox, Wait::Never), Err(Fault::Empty));
         words.extend(me.drain());
         assert_eq!(sorted(words), [1, 2, 3, 11]);
+        rig.tail(me.inbox()).block == second
     });
 }
 
 #[test]
 fn a_segment_is_not_reused_under_a_receiver() {
-    model(4, 8, |rig| {
-        let mut me = rig.port();
+    model_reaching(4, |rig| {
+        let (mut me, first) = (rig.port(), rig.tail(COMMON).block);
         post(&mut me, &[1, 2, 3]);
         let other = on(rig.port(), poll);
         let mut words = me.drain();
-        post(&mut me, &[4, 5]);
-        words.extend(other.join().unwrap());
+        // Until this send, the sender's own hazard pointer pins the first segment.
+        post(&mut me, &[4]);
+        rig.shared().reclaim(rig.shared().layout.class(0));
+        post(&mut me, &[5]);
+        let theirs = other.join().unwrap();
+        assert_ne!(theirs, Some(5), "a message overtook another through a reused segment");
+        words.extend(theirs);
         words.extend(me.drain());
         assert_eq!(sorted(words), [1, 2, 3, 4, 5]);
+        rig.tail(COMMON).block == first
+    });
+}
+
+#[test]
+fn a_lap_that_races_a_link_loses_nothing() {
+    model_reaching(4, |rig| {
+        let mut me = rig.port();
+        finish_lap(&mut me);
+        let other = on(rig.port(), |port| post(port, &[11]));
+        post(&mut me, &[1, 2]);
+        let lapped = rig.lap(COMMON) == 2;
+        other.join().unwrap();
+        let words = me.drain();
+        assert!([[11, 1, 2], [1, 11, 2], [1, 2, 11]].iter().any(|order| *order == *words));
+        lapped
+    });
+}
+
+#[test]
+fn a_skipped_sender_writes_into_no_later_lap() {
+    model_reaching(4, |rig| {
+        let (mut me, first) = (rig.port(), rig.tail(COMMON));
+        let other = on(rig.port(), |port| post(port, &[11]));
+        post(&mut me, &[1]);
+        let mut words = me.drain();
+        post(&mut me, &[2]);
+        other.join().unwrap();
+        words.extend(me.drain());
+        assert_eq!(sorted(words), [1, 2, 11]);
+        rig.shared().at(first.tainted()).load() != 0
+    });
+}
+
+#[test]
+fn a_receiver_that_is_lapped_takes_nothing_twice_or_torn() {
+    model_reaching(4, |rig| {
+        let mut me = rig.port();
+        post(&mut me, &[1, 2]);
+        let other = on(rig.port(), poll);
+        let mut words = Vec::from_iter(poll(&mut me));
+        post(&mut me, &[3, 4]);
+        words.extend(other.join().unwrap());
+        words.extend(me.drain());
+        assert_eq!(sorted(words), [1, 2, 3, 4]);
+        rig.lap(COMMON) == 2
+    });
+}
+
+#[test]
+fn a_late_skip_spares_the_next_lap() {
+    model_reaching(3, |rig| {
+        let (mut me, first) = (rig.port(), rig.tail(COMMON));
+        // The other thread can find the first slot vacant, and then the second one published.
+        let other = on(rig.port(), poll);
+        post(&mut me, &[1, 2]);
+        let mut words = me.drain();
+        post(&mut me, &[3]);
+        words.extend(other.join().unwrap());
+        words.extend(me.drain());
+        assert_eq!(sorted(words), [1, 2, 3]);
+        rig.lap(COMMON) == 2 && rig.shared().at(first.tainted()).load() != 0
+    });
+}
+
+#[test]
+fn closing_against_a_lap_frees_each_payload_once() {
+    model_reaching(5, |rig| {
+        let (mut sender, mut owner) = (rig.port(), rig.port());
+        let to = owner.inbox();
+        (0..2).for_each(|word| sender.try_send(to, word, word).unwrap());
+        assert_eq!(owner.drain(), [0, 1]);
+        let mut segment = rig.tail(to);
+        let sender =
+            spawn(move || sender.send(to, outgoing(&mut (0, 0, vec![7; 40])), Wait::Never));
+        rig.shared().close(to);
+        assert!([Ok(()), Err(Fault::Closed)].contains(&sender.join().unwrap()));
+        assert_eq!(rig.payload_bytes(), 0);
+        let mut free = [0; 3];
+        let count = rig.shared().pool(rig.shared().layout.class(1)).take_warm(&mut free).unwrap();
+        assert!(count == 1 || (count == 2 && free[0] != free[1]), "{count} of {free:?}");
+        rig.shared().sequel(&mut segment).unwrap();
+        segment.limit() == 2 * segment.slots
+    });
+}
+
+#[test]
+fn a_lap_wakes_a_sleeper() {
+    model(3, 8, |rig| {
+        let (mut me, port) = (rig.port(), rig.port());
+        finish_lap(&mut me);
+        let sleeper = on(port, wait);
+        post(&mut me, &[1]);
+        assert_eq!(sleeper.join().unwrap(), Ok(1));
+        assert_eq!(rig.lap(COMMON), 2);
     });
 }
 
@@ -148,6 +270,19 @@ fn no_message_overtakes_one_that_is_being_set_aside() {
         assert_eq!([poll(&mut me), poll(&mut me)], [Some(1), Some(2)]);
         assert_eq!(picky.join().unwrap(), Err(Fault::Empty));
         assert_eq!(me.drain(), []);
+    });
+}
+
+/// The last model with the roles exchanged. loom never starts that one's plain receive late.
+#[test]
+fn no_message_overtakes_one_that_has_been_set_aside() {
+    model(3, 8, |rig| {
+        let mut me = rig.port();
+        post(&mut me, &[1, 2]);
+        let plain = on(rig.port(), poll);
+        assert_eq!(me.word(with_id(9), Wait::Never), Err(Fault::Empty));
+        assert_eq!(plain.join().unwrap(), Some(1));
+        assert_eq!(me.drain(), [2]);
     });
 }
 

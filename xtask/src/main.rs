@@ -2,6 +2,8 @@
 
 mod bench;
 mod cargo;
+mod loom;
+mod msrv;
 
 use std::process::ExitCode;
 
@@ -14,11 +16,15 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     Bench(bench::Bench),
+    Loom(loom::Loom),
+    Msrv(msrv::Msrv),
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Bench(task) => task.run(),
+        Task::Loom(task) => task.run(),
+        Task::Msrv(task) => task.run(),
     };
     outcome.map_or_else(
         |error| {

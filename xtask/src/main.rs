@@ -3,6 +3,8 @@
 mod bench;
 mod cargo;
 mod test;
+mod loom;
+mod msrv;
 
 use std::process::ExitCode;
 
@@ -16,12 +18,16 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 enum Task {
     Bench(bench::Bench),
     Test(test::Test),
+    Loom(loom::Loom),
+    Msrv(msrv::Msrv),
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Bench(task) => task.run(),
         Task::Test(task) => task.run(),
+        Task::Loom(task) => task.run(),
+        Task::Msrv(task) => task.run(),
     };
     outcome.map_or_else(
         |error| {

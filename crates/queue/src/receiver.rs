@@ -125,6 +125,8 @@ impl Receiver {
                     None if segment.is_skipped(slot[0].load()) => {
                         taken.cas(count, count + 1);
                     }
+                    // A later lap's stamp, on a slot that this lap has not passed.
+                    None if taken.load() == count => return Err(Fault::Corrupt),
                     None => {}
                 }
             } else if count == segment.limit().into() {
@@ -135,6 +137,9 @@ impl Receiver {
                     Sequel::Closed => return Err(Fault::Closed),
                     Sequel::Next(next) => self.leave_segment(shared, next, &mut may_reclaim)?,
                 }
+            } else if (shared.at(segment.next()).load() >> 32) as u32 == segment.end() {
+                // Only a lap that has begun meanwhile can account for any other count.
+                return Err(Fault::Corrupt);
             }
         }
         Err(Fault::Corrupt)

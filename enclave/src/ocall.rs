@@ -53,6 +53,10 @@ impl Os for Host {
         self.call(abi::WAKE, [word as u64, 0, 0], &[]);
     }
 
+    fn give_way(&self) -> Duration {
+        Duration::from_nanos(self.call(abi::GIVE_WAY, [0; 3], &[])[1])
+    }
+
     fn now(&self) -> Duration {
         Duration::from_nanos(self.call(abi::NOW, [0; 3], &[])[1])
     }

@@ -2,9 +2,9 @@
 
 mod bench;
 mod cargo;
-mod test;
 mod loom;
 mod msrv;
+mod test;
 
 use std::process::ExitCode;
 

@@ -174,15 +174,15 @@ impl Shared {
         self.end(channel);
         self.at(channel.word(TAIL)).swap(0);
         let mut link = self.at(channel.word(HEAD)).swap(0);
-        let mut position = (link >> 32) as u32;
-        // Positions must follow on, which a cycle cannot manage within this many steps.
         for _ in 0..crate::Limits::MAX_CAPACITY {
             let Ok(segment) = self.segment(link) else { return };
-            if segment.position != position {
-                return;
-            }
-            link = self.discard_segment(segment);
-            position = (link >> 32) as u32;
+            let next = self.discard_segment(segment);
+            // Positions rise, so a cycle cannot get back to a segment under the same link.
+            link = if ((next >> 32) as u32).wrapping_sub(segment.position) as i32 > 0 {
+                next
+            } else {
+                0
+            };
             if self.retire(segment.block) {
                 self.reclaim(self.layout.class_of(segment.block));
             }

@@ -12,6 +12,7 @@ use crate::{ChannelId, Fault, Shared};
 
 /// Clear in a slot that was skipped.
 pub(crate) const PUBLISHED: u64 = 1;
+pub(crate) const FORM: u64 = 0xff00;
 pub(crate) const STAMP_SHIFT: u32 = 16;
 pub(crate) const STAMP: u64 = 0xffff << STAMP_SHIFT;
 
@@ -80,7 +81,11 @@ impl Entry {
 
     #[inline(always)]
     pub(crate) fn header(&self) -> Header {
-        let [first, from, id, word, ..] = self.0;
+        Self::header_of([self.0[0], self.0[1], self.0[2], self.0[3]])
+    }
+
+    #[inline(always)]
+    pub(crate) fn header_of([first, from, id, word]: [u64; 4]) -> Header {
         Header { side: (first >> 32) as u32, from: ChannelId::from_raw(from), id, word }
     }
 

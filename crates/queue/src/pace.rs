@@ -44,6 +44,12 @@ impl Timer {
 
 /// About 50 µs: longer than it takes to wake a sleeper, so that two threads can stop sleeping.
 const MOST_POLLS: u32 = scaled(2048, 1) as u32;
+const MOST_YIELDS: u32 = scaled(16, 0) as u32;
+/// A yield that takes longer than these has let another thread run, or has lost a whole time slice.
+const SWITCHED: Duration = Duration::from_nanos(1200);
+const STARVED: Duration = Duration::from_micros(500);
+/// Waits with no sign of another thread on this CPU, before spinning is tried again.
+const SHARED_GAP: u32 = 32;
 const LEAST_GAP: u32 = 2;
 const MOST_GAP: u32 = 512;
 
@@ -53,22 +59,30 @@ const MOST_GAP: u32 = 512;
 /// falls to nothing. From there only a trial can show that things have changed, and trials that
 /// fail grow further apart.
 pub(crate) struct Spin {
+    most: u32,
     budget: u32,
     /// Waits between two trials, and waits until the next.
     gap: u32,
     until_trial: u32,
+    /// How often to give way before sleeping.
+    yields: u32,
 }
 
 impl Spin {
     pub(crate) fn new() -> Self {
-        Self { budget: MOST_POLLS, gap: LEAST_GAP, until_trial: LEAST_GAP }
+        Self::up_to(MOST_POLLS)
+    }
+
+    #[inline(always)]
+    pub(crate) fn up_to(most: u32) -> Self {
+        Self { most, budget: most, gap: LEAST_GAP, until_trial: LEAST_GAP, yields: MOST_YIELDS }
     }
 
     /// How many polls the wait that starts now may make.
     #[inline(always)]
     pub(crate) fn polls(&self) -> u32 {
         match self.until_trial {
-            0 => MOST_POLLS,
+            0 => self.most,
             _ => self.budget,
         }
     }
@@ -78,10 +92,10 @@ impl Spin {
     pub(crate) fn until(&mut self, pauses: u32, mut ready: impl FnMut() -> bool) -> bool {
         let polls = self.polls();
         (0..pauses.min(polls)).for_each(|_| spin_loop());
-        for _ in 0..polls {
+        for used in 0..polls {
             spin_loop();
             if ready() {
-                *self = Self::new();
+                self.paid(used);
                 return true;
             }
         }
@@ -89,11 +103,45 @@ impl Spin {
         false
     }
 
+    /// After a spin that failed: polls `ready` between turns given to other threads. Where threads
+    /// share a CPU, that costs one system call, and a sleep and a wake cost several times as much.
+    #[cold]
+    pub(crate) fn give_way_until(&mut self, os: &dyn Os, mut ready: impl FnMut() -> bool) -> bool {
+        for _ in 0..self.yields {
+            let away = os.give_way();
+            if away > STARVED {
+                // Some other program wants the CPU, and only a sleeper gets it back promptly.
+                (self.yields, self.gap, self.until_trial) = (0, MOST_GAP, MOST_GAP);
+                return false;
+            }
+            if away > SWITCHED {
+                // Another thread was waiting for this CPU, so spinning only holds it up.
+                (self.budget, self.until_trial) = (0, SHARED_GAP);
+            }
+            if ready() {
+                self.yields = MOST_YIELDS;
+                return true;
+            }
+        }
+        self.yields /= 2;
+        false
+    }
+
+    /// The budget grows slowly, since a thread that was preempted as it spun also finds its news.
+    #[inline(always)]
+    fn paid(&mut self, used: u32) {
+        if self.budget < self.most {
+            self.budget = (self.budget + self.budget / 8).max(used + used / 2 + 16).min(self.most);
+            self.gap = (self.gap - self.gap / 8 - 1).max(LEAST_GAP);
+            self.until_trial = self.gap;
+        }
+    }
+
     #[cold]
     fn failed(&mut self) {
         if self.until_trial == 0 {
             self.gap = (self.gap * 2).min(MOST_GAP);
-            self.until_trial = self.gap;
+            (self.until_trial, self.yields) = (self.gap, MOST_YIELDS);
         } else if self.budget == 0 {
             self.until_trial -= 1;
         }

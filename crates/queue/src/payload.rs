@@ -13,6 +13,8 @@ pub struct Payload {
     place: Place,
 }
 
+/// The tag is a whole word, so that the bytes are aligned and a payload moves in few instructions.
+#[repr(u64)]
 enum Place {
     Inline([u8; INLINE_BYTES]),
     Block(Held),

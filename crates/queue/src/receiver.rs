@@ -2,10 +2,10 @@
 
 use crate::aside::Aside;
 use crate::channel::{HEAD, ROOM, TAIL};
-use crate::entry::Entry;
+use crate::entry::{Entry, FORM};
 use crate::region::Offset;
 use crate::segment::{Segment, Sequel};
-use crate::{ChannelId, Fault, Shared, RETRIES};
+use crate::{ChannelId, Fault, Header, Shared, RETRIES};
 
 /// How many slots ahead a streaming receiver asks for a line.
 const PREFETCH_AHEAD: u32 = 8;
@@ -181,6 +181,42 @@ impl Receiver {
         let count = u64::from(self.count);
         self.count += 1;
         shared.at(self.segment.taken()).cas(count, count + 1)
+    }
+
+    /// Copies the words of the messages at the head, up to the first that has bytes or is not
+    /// `wanted`, and returns how many.
+    #[inline(always)]
+    pub(crate) fn peek_run(
+        &mut self,
+        shared: &Shared,
+        out: &mut [[u64; 4]],
+        wanted: impl Fn(&Header) -> bool,
+    ) -> usize {
+        let taken = shared.at(self.segment.taken()).load();
+        let Some(head) = self.segment.index_of(taken) else { return 0 };
+        self.count = taken as u32;
+        let mut found = 0;
+        for (words, index) in out.iter_mut().zip(head..self.segment.slots) {
+            let slot = shared.region.line(self.segment.slot(index));
+            let first = slot[0].load();
+            *words = [first, slot[1].load(), slot[2].load(), slot[3].load()];
+            if !self.segment.holds_message(first)
+                || first & FORM != 0
+                || !wanted(&Entry::header_of(*words))
+            {
+                break;
+            }
+            found += 1;
+        }
+        found
+    }
+
+    /// Takes the `found` messages of `peek_run`, unless another receiver was faster.
+    #[inline(always)]
+    pub(crate) fn take_run(&mut self, shared: &Shared, found: usize) -> bool {
+        let count = u64::from(self.count);
+        self.count += found as u32;
+        shared.at(self.segment.taken()).cas(count, self.count.into())
     }
 
     /// Takes the message that `peek` found, from a channel that has no other receiver.

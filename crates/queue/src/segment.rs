@@ -137,6 +137,17 @@ impl Segment {
         first & (STAMP | PUBLISHED) == self.stamp
     }
 
+    /// Stamps `slot` with `header`, unless it has been skipped.
+    #[inline(always)]
+    pub(crate) fn publish(&self, slot: &Line, header: u64) -> bool {
+        // Reading the word first would fetch its line twice, so guess that the last lap was alike.
+        let guess = if self.base == 0 { 0 } else { self.stamped(header) - (1 << STAMP_SHIFT) };
+        slot[0].cas(guess, self.stamped(header)) || {
+            let first = slot[0].load();
+            self.is_vacant(first) && slot[0].cas(first, self.stamped(header))
+        }
+    }
+
     /// Marks `slot` skipped, if it is still vacant in this lap.
     pub(crate) fn skip(&self, slot: &Line) {
         let first = slot[0].load();

@@ -62,14 +62,17 @@ impl Sender {
     fn publish(&self, shared: &Shared, first: u32, entries: &[Entry], streaming: bool) -> usize {
         let segment = &self.segment;
         let mut pushed = 0;
+        // A batch asks for its lines at once, since each swap below waits for its own.
+        for index in first + 1..segment.slots.min(first + entries.len() as u32) {
+            shared.region.prefetch_for_write(segment.slot(index));
+        }
         for (entry, index) in entries.iter().zip(first..segment.slots) {
             if streaming && index + PREFETCH_AHEAD < segment.slots {
                 shared.region.prefetch_for_write(segment.slot(index + PREFETCH_AHEAD));
             }
             let slot = shared.region.line(segment.slot(index));
-            let old = slot[0].load();
             entry.write_body(slot);
-            if !segment.is_vacant(old) || !slot[0].cas(old, segment.stamped(entry.0[0])) {
+            if !segment.publish(slot, entry.0[0]) {
                 self.abandon(shared, index + 1, entries.len() - pushed - 1);
                 break;
             }

@@ -20,6 +20,11 @@ pub trait Os: Send + Sync {
     /// Wakes the thread that sleeps on word number `word`.
     fn wake(&self, word: usize);
 
+    /// Lets any other thread have this CPU, and returns how long this one was without it.
+    fn give_way(&self) -> Duration {
+        Duration::MAX
+    }
+
     /// The time since some fixed moment. It decides timeouts only.
     fn now(&self) -> Duration;
 }

@@ -115,6 +115,13 @@ impl Os for HostOs {
         let _ = futex::wake(self.mapping.futex(word), futex::Flags::PRIVATE, 1);
     }
 
+    fn give_way(&self) -> Duration {
+        self.meter.count_transition();
+        let start = Instant::now();
+        std::thread::yield_now();
+        start.elapsed()
+    }
+
     fn now(&self) -> Duration {
         self.meter.count_transition();
         self.mapping.born.elapsed()

@@ -1,7 +1,8 @@
 //! What crosses the boundary in the one ecall and the one ocall: a frame of words.
 //!
 //! Word 0 is the operation on the way in, and its status on the way back. In every version of the
-//! protocol a frame is 16 words, and `ATTACH` is 1 and has the version in word 1.
+//! protocol a frame is 16 words, `ATTACH` is 1 and has the version in word 1, and
+//! `WRONG_PROTOCOL` is 1.
 
 use fastsgx_queue::ChannelId;
 
@@ -48,6 +49,8 @@ pub const NOW: u64 = 3;
 pub const ENTERED: u64 = 4;
 /// Ocall: `[cookie]`, with the text. Returns only once the enclave has been destroyed.
 pub const PANIC: u64 = 5;
+/// Ocall: `[cookie]`. Yields the CPU. Returns `[nanoseconds without it]`.
+pub const GIVE_WAY: u64 = 6;
 
 /// A worker's result as words.
 pub fn encode(result: Result<()>) -> [u64; 4] {

@@ -22,6 +22,8 @@ const STREAM: u32 = 8;
 const STREAM_PAUSES: u32 = scaled(32, 0) as u32;
 /// A receiver that loses this many messages in a row to others is not needed, and sleeps.
 const SPINS: usize = scaled(8, 1);
+/// The most messages that one compare-and-swap takes.
+const RUN: usize = 32;
 /// Every this many messages, the side's channel is served before the inbox.
 const FAIRNESS: u64 = 16;
 
@@ -59,7 +61,8 @@ impl Port {
     ) -> usize {
         let (shared, state) = (&*self.shared, &mut self.state);
         let mut entry = Entry::default();
-        for count in 0..limit {
+        let start = state.take_run(shared, select, limit, &mut each);
+        for count in start..limit {
             if state.take_quickly(shared, select, &mut entry) != Some(true) {
                 let mut found = Entry::default();
                 let Ok(true) = state.find(shared, select, Look::Glance, &mut found) else {
@@ -127,6 +130,32 @@ impl State {
             }
         }
         Some(ready)
+    }
+
+    /// Takes up to `limit` plain words from the side's channel in one step, and returns how many.
+    #[inline(always)]
+    fn take_run(
+        &mut self,
+        shared: &Shared,
+        select: &Select,
+        limit: usize,
+        each: &mut impl FnMut(Header, Payload),
+    ) -> usize {
+        let mut words = [[0; 4]; RUN];
+        let words = &mut words[..limit.min(RUN)];
+        let found = if select.inbox_only {
+            0
+        } else {
+            self.common.peek_run(shared, words, |header| select.accepts(header))
+        };
+        if found == 0 || !self.side.aside.is_empty() || !self.common.take_run(shared, found) {
+            return 0;
+        }
+        self.received = self.received.wrapping_add(found as u64);
+        shared.at(self.seat.word(RECEIVED)).store(self.received);
+        self.receive_run = self.receive_run.saturating_add(found as u32);
+        words[..found].iter().for_each(|&words| each(Entry::header_of(words), Payload::default()));
+        found
     }
 
     /// Whether to serve the side's channel before the inbox, so that it is not starved.
@@ -303,6 +332,10 @@ impl State {
         }
         let watched = !spun && self.start_watch(shared, select);
         let found = if spun { Ok(false) } else { self.spin(shared, select, &mut entry) };
+        let found = match found {
+            Ok(false) => self.give_way(shared, select, &mut entry),
+            found => found,
+        };
         let abandoned = watched && !(found == Ok(true) && self.serving);
         if abandoned {
             shared.at(self.common.channel.word(WATCHED)).swap(0);
@@ -355,6 +388,19 @@ impl State {
             self.check_stop(shared)?;
         }
         Ok(false)
+    }
+
+    #[cold]
+    fn give_way(
+        &mut self,
+        shared: &Shared,
+        select: &Select,
+        entry: &mut Entry,
+    ) -> Result<bool, Fault> {
+        let (inbox, common) = (&self.inbox, &self.common);
+        let news = || inbox.has_news(shared) || (!select.inbox_only && common.has_news(shared));
+        Ok(self.message_spin.give_way_until(&*shared.os, news)
+            && self.find(shared, select, Look::Glance, entry)?)
     }
 
     #[cold]

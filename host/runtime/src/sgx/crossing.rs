@@ -161,6 +161,7 @@ impl Link {
                 self.os.sleep(word as usize, expected as u32, timeout);
             }
             abi::WAKE => self.os.wake(word as usize),
+            abi::GIVE_WAY => frame[1] = self.os.give_way().as_nanos() as u64,
             abi::NOW => frame[1] = self.os.now().as_nanos() as u64,
             abi::ENTERED => {
                 self.meter.count_transition();

@@ -2,21 +2,22 @@
 //! number of threads.
 
 use alloc::boxed::Box;
+use alloc::sync::Arc;
 
 use fastsgx::backend::abi::{self, Frame, PROTOCOL};
 use fastsgx::backend::queue::{ChannelId, Layout, Limits, Region, Shared};
-use fastsgx::backend::{Context, Program};
+use fastsgx::backend::{Node, Program};
 use fastsgx::EnclaveId;
 use spin::mutex::SpinMutex;
 
 use crate::ocall::Host;
-use crate::threads::Visit;
+use crate::threads::{Thread, Visit};
 
 /// It only moves forward. If the host could attach again, it could reset the enclave's local state
 /// while its statics lived on.
 enum Phase {
     New,
-    Attached(Context, Host),
+    Attached(Arc<Node>, Host),
     Over,
 }
 
@@ -33,16 +34,23 @@ pub unsafe fn ecall(program: Program, frame: *mut u64) {
     let Some(frame) = (unsafe { frame.cast::<Frame>().as_mut() }) else { return };
     *frame = match frame[0] {
         abi::ATTACH if frame[1] != PROTOCOL => abi::frame(&[abi::WRONG_PROTOCOL, PROTOCOL]),
-        abi::ATTACH => abi::frame(&[attach(frame).map_or(abi::REFUSED, |()| abi::DONE), PROTOCOL]),
-        abi::RUN => {
-            run(program, ChannelId::from_raw(frame[1])).unwrap_or(abi::frame(&[abi::REFUSED]))
+        abi::ATTACH => {
+            let status = attach(program, frame).map_or(abi::REFUSED, |()| abi::DONE);
+            abi::frame(&[status, PROTOCOL, program.start.is_some().into(), program.serves.into()])
+        }
+        abi::RUN => enter(frame[1], |node, inbox, host| {
+            host.entered();
+            node.run(inbox, frame[2] != 0)
+        }),
+        abi::VISIT => {
+            enter(frame[1], |node, inbox, _| node.visit(inbox, ChannelId::from_raw(frame[2])))
         }
         abi::DETACH => abi::frame(&[detach()]),
         _ => abi::frame(&[abi::REFUSED]),
     };
 }
 
-fn attach(frame: &Frame) -> Option<()> {
+fn attach(program: Program, frame: &Frame) -> Option<()> {
     let [_, _, cookie, id, base, memory, payload, capacity, ledger, ..] = *frame;
     if !matches!(*PHASE.lock(), Phase::New) {
         return None;
@@ -56,9 +64,10 @@ fn attach(frame: &Frame) -> Option<()> {
     if ledger != 0 {
         shared = shared.with_ledger(id);
     }
-    let context = Context::new(shared, EnclaveId::new(id));
+    fastsgx::backend::set_slot_finder(Thread::slot);
+    let node = Node::new(shared, EnclaveId::new(id), program, None);
     let mut phase = PHASE.lock();
-    matches!(*phase, Phase::New).then(|| *phase = Phase::Attached(context, host))
+    matches!(*phase, Phase::New).then(|| *phase = Phase::Attached(node, host))
 }
 
 /// The region at `base`, if all of it lies outside the enclave.
@@ -75,26 +84,30 @@ fn outside(base: u64, words: usize) -> Option<Region> {
     unsafe { Region::new(base as *mut u8, words) }
 }
 
-pub(crate) fn attachment() -> Option<(Context, Host)> {
+pub(crate) fn attachment() -> Option<(Arc<Node>, Host)> {
     match &*PHASE.lock() {
-        Phase::Attached(context, host) => Some((context.clone(), *host)),
+        Phase::Attached(node, host) => Some((Arc::clone(node), *host)),
         _ => None,
     }
 }
 
-fn run(program: Program, inbox: ChannelId) -> Option<Frame> {
-    let (context, host) = attachment()?;
-    if !(inbox.is_inbox() && context.side().shared().is_open(inbox)) {
-        return None;
+/// Does `work` on the seat of `inbox`, as a thread that a panic would end the enclave from.
+fn enter(
+    inbox: u64,
+    work: impl FnOnce(&Arc<Node>, ChannelId, Host) -> fastsgx::Result<()>,
+) -> Frame {
+    let inbox = ChannelId::from_raw(inbox);
+    let attached =
+        attachment().filter(|(node, _)| inbox.is_inbox() && node.shared().is_open(inbox));
+    let entered = attached.and_then(|(node, host)| Some((Visit::begin(host)?, node, host)));
+    let Some((_visit, node, host)) = entered else { return abi::frame(&[abi::REFUSED]) };
+    match work(&node, inbox, host) {
+        Ok(()) if node.side().is_stopped() => abi::frame(&[abi::HALTED]),
+        result => {
+            let [kind, a, b, c] = abi::encode(result);
+            abi::frame(&[abi::DONE, kind, a, b, c])
+        }
     }
-    let _visit = Visit::begin(host)?;
-    host.entered();
-    let is_halted = || context.side().is_stopped();
-    let result = (!is_halted()).then(|| context.run(program, inbox)).filter(|_| !is_halted());
-    Some(match result.map(abi::encode) {
-        Some([kind, a, b, c]) => abi::frame(&[abi::DONE, kind, a, b, c]),
-        None => abi::frame(&[abi::HALTED]),
-    })
 }
 
 fn detach() -> u64 {
@@ -102,12 +115,13 @@ fn detach() -> u64 {
         Phase::New => return abi::REFUSED,
         phase => core::mem::replace(phase, Phase::Over),
     };
-    let Phase::Attached(context, host) = phase else { return abi::REFUSED };
+    let Phase::Attached(node, host) = phase else { return abi::REFUSED };
     let _visit = Visit::begin(host);
-    context.side().stop();
-    context.side().discard_set_aside();
-    // A thread that panicked keeps its reference, so no destructor meets what it left half done.
-    match context.release() {
+    let panicked = node.side().is_stopped();
+    node.side().stop();
+    node.side().discard_set_aside();
+    // No destructor may meet what a panic left half done.
+    match !panicked && node.release() {
         true => abi::DONE,
         false => abi::STILL_ATTACHED,
     }

@@ -5,6 +5,8 @@
 
 use core::fmt::{self, Write};
 
+use fastsgx::backend::Line;
+
 use crate::ecall::attachment;
 use crate::threads::Thread;
 
@@ -16,30 +18,14 @@ use crate::threads::Thread;
 /// from a debug enclave.
 pub fn on_panic(text: Option<&dyn fmt::Display>) {
     let Some(thread) = Thread::current() else { return };
-    if let Some((context, _)) = attachment() {
-        context.side().stop();
+    if let Some((node, _)) = attachment() {
+        node.side().stop();
     }
-    let mut line = Line { bytes: [0; 256], len: 0 };
+    let mut line = Line::<256>::default();
     // Formatting runs the user's code, which may panic in its turn.
     let _ = match text.filter(|_| thread.begin_panic()) {
         Some(text) => write!(line, "{text}"),
         None => line.write_str("(the enclave withholds the text)"),
     };
-    thread.host().park(&line.bytes[..line.len]);
-}
-
-/// Text that is cut off at a fixed length.
-struct Line {
-    bytes: [u8; 256],
-    len: usize,
-}
-
-impl Write for Line {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        for (place, byte) in self.bytes[self.len..].iter_mut().zip(text.bytes()) {
-            *place = byte;
-            self.len += 1;
-        }
-        Ok(())
-    }
+    thread.host().park(line.bytes());
 }

@@ -6,6 +6,8 @@
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
+use fastsgx::backend::Slot;
+
 use crate::ocall::Host;
 
 extern "C" {
@@ -20,13 +22,19 @@ pub(crate) struct Thread {
     name: AtomicUsize,
     cookie: AtomicU64,
     panicking: AtomicBool,
+    slot: Slot,
 }
+
+// SAFETY: only the named thread reaches `slot`, and the reference that it gets cannot leave that
+// thread. The slot is empty again before the name is cleared.
+unsafe impl Sync for Thread {}
 
 #[allow(clippy::declare_interior_mutable_const)] // It is only there to be repeated.
 const FREE: Thread = Thread {
     name: AtomicUsize::new(0),
     cookie: AtomicU64::new(0),
     panicking: AtomicBool::new(false),
+    slot: Slot::new(),
 };
 static THREADS: [Thread; MOST] = [FREE; MOST];
 
@@ -39,6 +47,10 @@ impl Thread {
     pub(crate) fn current() -> Option<&'static Self> {
         let name = my_name();
         THREADS.iter().find(|thread| thread.name.load(SeqCst) == name)
+    }
+
+    pub(crate) fn slot() -> Option<&'static Slot> {
+        Self::current().map(|thread| &thread.slot)
     }
 
     pub(crate) fn host(&self) -> Host {

@@ -2,20 +2,58 @@
 
 pub mod abi;
 
-use alloc::boxed::Box;
-use alloc::sync::Arc;
+pub use alloc::boxed::Box;
+pub use alloc::string::String;
+pub use alloc::vec::Vec;
 
 pub use fastsgx_queue as queue;
-use queue::{ChannelId, Port, Shared, Side};
+use queue::{ChannelId, Shared, MAILBOXES};
+pub use {log, serde};
 
-use crate::locals::Locals;
-use crate::{Address, Cause, EnclaveId, Error, Image, Result, Worker};
+pub use crate::actor::{
+    set_slot_finder, Born, Descriptor, Interface, Line, Listing, LogRecord, Method, Node, Platform,
+    Reach, Replier, Request, Serve, Slot, State, Thread, Transport,
+};
+use crate::{Address, Cause, EnclaveId, Image, Result, Service, Worker};
 
-/// The code of an enclave.
+/// The code of a side.
 #[derive(Clone, Copy)]
 pub struct Program {
-    /// What each worker runs.
-    pub start: fn(&mut Worker) -> Result<()>,
+    /// What each worker from `new_worker` runs.
+    pub start: Option<fn(&mut Worker) -> Result<()>>,
+    /// What others may spawn.
+    pub actors: &'static [Listing],
+    /// What runs at set moments.
+    pub services: &'static [&'static dyn Service],
+    /// How many actors may exist at once.
+    pub max_actors: usize,
+    /// The most detailed log records that leave.
+    pub log: log::LevelFilter,
+    /// Whether it has workers for actors.
+    pub serves: bool,
+}
+
+impl Program {
+    /// An enclave that does nothing.
+    pub const EMPTY: Self = Self {
+        start: None,
+        actors: &[],
+        services: &[],
+        max_actors: 16384,
+        log: log::LevelFilter::Off,
+        serves: false,
+    };
+    /// The host, which spawns nothing but can serve.
+    pub const HOST: Self = Self { max_actors: MAILBOXES, serves: true, ..Self::EMPTY };
+}
+
+/// The service that `init` in [`enclave!`](crate::enclave) stands for.
+pub struct Init(pub fn() -> Result<()>);
+
+impl Service for Init {
+    fn start(&self) -> Result<()> {
+        self.0()
+    }
 }
 
 /// Makes an [`Image`]. Without the embedded back end it keeps no reference to the code.
@@ -45,44 +83,4 @@ pub fn address(enclave: EnclaveId, inbox: ChannelId) -> Address {
 /// Refuses further messages to `enclave`, and tells their senders why.
 pub fn seal(shared: &Shared, enclave: EnclaveId, cause: Cause) {
     shared.seal(ChannelId::of_side(enclave.get()), cause.code());
-}
-
-/// What the workers of one enclave, or of the host, have in common.
-#[derive(Clone)]
-pub struct Context {
-    pub(crate) locals: Arc<Locals>,
-    side: Arc<Side>,
-}
-
-impl Context {
-    /// The context of enclave `id`.
-    pub fn new(shared: Shared, id: EnclaveId) -> Self {
-        Self { locals: Arc::default(), side: Arc::new(Side::new(shared, id.get())) }
-    }
-
-    /// The enclave's side of the region.
-    pub fn side(&self) -> &Side {
-        &self.side
-    }
-
-    /// Drops this, and tells whether that was the last thing that could reach the region.
-    pub fn release(self) -> bool {
-        let shared = Arc::downgrade(self.side.shared());
-        drop(self);
-        shared.strong_count() == 0
-    }
-
-    /// A worker on an inbox that the host has opened. It drops `lease` after its last use of that.
-    pub fn worker(&self, inbox: ChannelId, lease: Box<dyn Send + Sync>) -> Result<Worker> {
-        let port = Port::new(Arc::clone(&self.side), inbox).map_err(|_| Error::Corrupt)?;
-        Ok(Worker { port, context: self.clone(), _lease: lease })
-    }
-
-    /// Runs one worker of `program` to its end. Being told to stop is no error.
-    pub fn run(&self, program: Program, inbox: ChannelId) -> Result<()> {
-        match (program.start)(&mut self.worker(inbox, Box::new(()))?) {
-            Err(Error::Stopped) => Ok(()),
-            result => result,
-        }
-    }
 }

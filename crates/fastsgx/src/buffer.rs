@@ -49,10 +49,9 @@ impl Buffer {
 
     /// Makes `out` a copy of all the bytes. Allocates only if `out` has too little capacity.
     pub fn copy_into(&self, out: &mut Vec<u8>) -> Result<()> {
-        let more = self.len().saturating_sub(out.len());
-        out.try_reserve_exact(more).map_err(|_| Error::OutOfMemory)?;
-        out.resize(self.len(), 0);
-        self.read_at(0, out)
+        out.clear();
+        out.try_reserve_exact(self.len()).map_err(|_| Error::OutOfMemory)?;
+        self.0.read_into(0, self.len(), out).map_err(|_| Error::OutOfRange)
     }
 
     /// Adds `bytes` at the end, or fails if that would pass the capacity.

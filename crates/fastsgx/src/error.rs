@@ -2,15 +2,16 @@
 
 use core::fmt;
 
-use fastsgx_queue::SET_ASIDE_LIMIT;
+use fastsgx_queue::{ChannelId, Fault, Shared, SET_ASIDE_LIMIT};
 
-use crate::{Address, EnclaveId};
+use crate::{Address, EnclaveId, Failure};
 
 /// The result of an operation on messages.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
-/// Why an operation on messages failed. **Whenever a send fails, its message was not sent.**
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why a message or a call failed. **Whenever a send fails, its message was not sent.** Its `Debug`
+/// form is its message, so that `main` can return it.
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
     /// A `try_` receive found no matching message.
@@ -57,6 +58,65 @@ pub enum Error {
     ForeignBuffer,
     /// The shared memory holds something that only a faulty or hostile host would write.
     Corrupt,
+    /// This needs a handler, a task or a worker of an enclave that has actors, and ran elsewhere.
+    NotAWorker,
+    /// A call to an actor failed.
+    Call {
+        /// The interface's name.
+        interface: &'static str,
+        /// The method's name.
+        method: &'static str,
+        /// What went wrong.
+        failure: Failure,
+    },
+}
+
+impl Error {
+    /// A failure of the call at hand, which [`naming`](Self::naming) completes.
+    pub(crate) const fn failed(failure: Failure) -> Self {
+        Self::Call { interface: "", method: "", failure }
+    }
+
+    #[cold]
+    pub(crate) fn naming(self, (interface, method): (&'static str, &'static str)) -> Self {
+        match self {
+            Self::Call { interface: "", failure, .. } => Self::Call { interface, method, failure },
+            other => other,
+        }
+    }
+
+    /// Words for a fault that was met in dealing with `peer`.
+    pub(crate) fn explain(
+        shared: &Shared,
+        fault: Fault,
+        peer: Address,
+        ended: impl FnOnce(Cause) -> Self,
+    ) -> Self {
+        let enclave = ChannelId::of_side(peer.enclave.get());
+        match fault {
+            Fault::Empty => Self::Empty,
+            Fault::Full => Self::Full(peer),
+            Fault::TimedOut => Self::TimedOut,
+            Fault::Stopped => Self::Stopped,
+            Fault::Closed if !shared.was_opened(enclave) => Self::UnknownEnclave(peer.enclave),
+            Fault::Closed if peer.is_worker() && shared.is_open(enclave) => {
+                ended(Cause::WorkerEnded)
+            }
+            Fault::Closed => ended(Cause::from_code(shared.reason(enclave))),
+            Fault::TooLarge(len) => Self::TooLarge { len, limit: shared.layout().limits().payload },
+            Fault::Exhausted => Self::RegionExhausted,
+            Fault::AsideFull => Self::SetAsideFull,
+            Fault::OutOfRange => Self::OutOfRange,
+            Fault::Foreign => Self::ForeignBuffer,
+            Fault::Corrupt => Self::Corrupt,
+        }
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 /// Why a worker or an enclave ended. The host says so, and may lie.
@@ -142,6 +202,14 @@ impl fmt::Display for Error {
             ),
             Self::ForeignBuffer => {
                 f.write_str("not sent: the buffer belongs to another runtime; send a copy of it")
+            }
+            Self::NotAWorker => f.write_str(
+                "this thread is no worker here; do it in a handler, a task or a service of an \
+                 enclave that lists `actors`, or on the host name the `&Enclave` or the `&Runtime`",
+            ),
+            Self::Call { interface: "", failure, .. } => write!(f, "a call {failure}"),
+            Self::Call { interface, method, failure } => {
+                write!(f, "`{interface}::{method}` {failure}")
             }
             Self::Corrupt => f.write_str(
                 "the shared region has been overwritten; shut this runtime down and start another",

@@ -31,10 +31,20 @@ impl fmt::Debug for Image {
     }
 }
 
-/// Makes this crate an enclave, by defining `pub static ENCLAVE: Image`. Use it once, at the root.
+/// Makes this crate an enclave, by defining `pub static ENCLAVE: Image`. Use it once, in `lib.rs`.
 ///
-/// Each new worker runs `start`, a `fn(&mut Worker) -> fastsgx::Result<()>`, and ends when that
-/// returns. A panic ends the whole enclave.
+/// Every setting is optional, and they can come in any order:
+///
+/// | Setting | Meaning |
+/// |---|---|
+/// | `actors: [Type as Trait, ...]` | What others may spawn here. Nothing else can be. |
+/// | `max_actors: 100` | How many actors may exist at once: 16,384 by default, 32,766 at most. |
+/// | `init: function` | A `fn() -> Result<()>` to run before any call: the place to serve a value. |
+/// | `services: [&VALUE, ...]` | [`Service`](crate::Service)s, which start in order after `init`. |
+/// | `log: Info` | The most detailed `log` records that go to the host. None do by default. |
+/// | `start: function` | A `fn(&mut Worker) -> Result<()>` that each `new_worker` runs. |
+///
+/// A panic anywhere ends the whole enclave.
 ///
 /// ```
 /// fn idle(worker: &mut fastsgx::Worker) -> fastsgx::Result<()> {
@@ -43,24 +53,67 @@ impl fmt::Debug for Image {
 ///     }
 /// }
 ///
-/// fastsgx::enclave! { start: idle }
+/// fastsgx::enclave! { start: idle, log: Warn }
 /// ```
 #[macro_export]
 macro_rules! enclave {
-    (start: $start:expr $(,)?) => {
+    ($($settings:tt)*) => {
         #[doc(hidden)]
-        pub const __FASTSGX_PROGRAM: $crate::backend::Program =
-            $crate::backend::Program { start: $start };
+        pub const __FASTSGX_PROGRAM: $crate::backend::Program = {
+            let mut program = $crate::backend::Program::EMPTY;
+            $crate::__settings!(program [] [] $($settings)*);
+            program
+        };
 
         /// This crate as an enclave, for the host to load.
         pub static ENCLAVE: $crate::Image = $crate::backend::image(
             ::core::env!("CARGO_PKG_NAME"),
             ::core::env!("CARGO_PKG_VERSION"),
             __FASTSGX_PROGRAM,
-            ::core::include_str!(::core::concat!(
-                ::core::env!("CARGO_MANIFEST_DIR"),
-                "/Cargo.toml"
-            )),
+            ::core::include_str!(::core::concat!(::core::env!("CARGO_MANIFEST_DIR"), "/Cargo.toml")),
         );
+    };
+}
+
+/// Applies the settings of `enclave!` one by one, collecting `init` and the services for the end.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __settings {
+    ($program:ident [$($init:expr)?] [$($service:expr),*]) => {
+        const SERVICES: &[&dyn $crate::Service] = &[$(&$crate::backend::Init($init),)? $($service),*];
+        $program.services = SERVICES;
+        $program.serves |= !SERVICES.is_empty();
+    };
+    ($program:ident $init:tt $services:tt actors: [$($actor:ty as $interface:path),* $(,)?] $(, $($rest:tt)*)?) => {
+        const ACTORS: &[$crate::backend::Listing] = &[$($crate::backend::Listing {
+            interface: <$actor as $interface>::__FASTSGX_INTERFACE,
+            construct: <$actor as $interface>::__fastsgx_construct,
+        }),*];
+        ($program.actors, $program.serves) = (ACTORS, true);
+        $crate::__settings!($program $init $services $($($rest)*)?);
+    };
+    ($program:ident [] $services:tt init: $init:expr $(, $($rest:tt)*)?) => {
+        $crate::__settings!($program [$init] $services $($($rest)*)?);
+    };
+    ($program:ident $init:tt [] services: [$($service:expr),* $(,)?] $(, $($rest:tt)*)?) => {
+        $crate::__settings!($program $init [$($service),*] $($($rest)*)?);
+    };
+    ($program:ident $init:tt $services:tt start: $start:expr $(, $($rest:tt)*)?) => {
+        $program.start = ::core::option::Option::Some($start);
+        $crate::__settings!($program $init $services $($($rest)*)?);
+    };
+    ($program:ident $init:tt $services:tt max_actors: $most:expr $(, $($rest:tt)*)?) => {
+        $program.max_actors = $most;
+        $crate::__settings!($program $init $services $($($rest)*)?);
+    };
+    ($program:ident $init:tt $services:tt log: $level:ident $(, $($rest:tt)*)?) => {
+        $program.log = $crate::backend::log::LevelFilter::$level;
+        $crate::__settings!($program $init $services $($($rest)*)?);
+    };
+    ($program:ident $init:tt $services:tt $unknown:tt $($rest:tt)*) => {
+        ::core::compile_error!(::core::concat!(
+            "`enclave!` cannot use `", ::core::stringify!($unknown), "` here; it takes each of ",
+            "`actors: [Type as Trait]`, `max_actors`, `init`, `services`, `log` and `start` once"
+        ));
     };
 }

@@ -4,6 +4,29 @@
 //! memory, so a message costs a cache miss and not a transition. This is the crate that trusted
 //! code and the host both import; the host loads enclaves with `fastsgx-host`.
 //!
+//! Most programs write a trait, and implement it as an actor:
+//!
+//! ```
+//! #[fastsgx::interface]
+//! pub trait Counter {
+//!     async fn add(&mut self, amount: u64) -> u64;
+//! }
+//!
+//! #[derive(Default)]
+//! pub struct Total(u64);
+//!
+//! impl Counter for Total {
+//!     async fn add(&mut self, amount: u64) -> u64 {
+//!         self.0 = self.0.saturating_add(amount);
+//!         self.0
+//!     }
+//! }
+//!
+//! fastsgx::enclave! { actors: [Total as Counter] }
+//! ```
+//!
+//! Beneath that are workers, which send and receive messages themselves:
+//!
 //! ```
 //! use fastsgx::{Filter, Worker};
 //!
@@ -27,21 +50,31 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+mod actor;
 mod address;
 #[doc(hidden)]
 pub mod backend;
 mod body;
 mod buffer;
 mod error;
+mod failure;
 mod filter;
 mod image;
 mod locals;
+#[doc(hidden)]
+pub mod wire;
 mod worker;
 
+pub use actor::{
+    buffer, caller, local, sleep, spawn, yield_now, ActorStats, Call, Handle, Here, Place, Service,
+    Task,
+};
 pub use address::{Address, EnclaveId};
 pub use body::Body;
 pub use buffer::Buffer;
 pub use error::{BatchError, Cause, Error, Result};
+pub use failure::Failure;
+pub use fastsgx_macros::interface;
 pub use filter::Filter;
 pub use image::Image;
 pub use worker::{Message, Worker};

@@ -11,6 +11,10 @@ use spin::mutex::SpinMutex;
 pub(crate) struct Locals(SpinMutex<Vec<Arc<dyn Any + Send + Sync>>>);
 
 impl Locals {
+    pub(crate) fn take(&self) -> Vec<Arc<dyn Any + Send + Sync>> {
+        core::mem::take(&mut *self.0.lock())
+    }
+
     pub(crate) fn get<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         let find = |values: &[Arc<dyn Any + Send + Sync>]| {
             values.iter().find(|value| value.is::<T>()).cloned()?.downcast().ok()

@@ -6,10 +6,10 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::time::Duration;
 
-use fastsgx_queue::{ChannelId, Fault, Header, Payload, Port, Wait};
+use fastsgx_queue::{Fault, Header, Payload, Port, Wait};
 
-use crate::backend::Context;
-use crate::{Address, BatchError, Body, Buffer, Cause, EnclaveId, Error, Filter, Result};
+use crate::actor::Node;
+use crate::{Address, BatchError, Body, Buffer, EnclaveId, Error, Filter, Result};
 
 /// A received message. **The host can read all of it, and can forge all of it.**
 #[derive(Debug)]
@@ -43,7 +43,7 @@ impl Message {
 /// the receiver's filter.
 pub struct Worker {
     pub(crate) port: Port,
-    pub(crate) context: Context,
+    pub(crate) node: Arc<Node>,
     /// Declared after `port`, so that it is dropped after it.
     pub(crate) _lease: Box<dyn Send + Sync>,
 }
@@ -62,7 +62,7 @@ impl Worker {
     /// The one `T` that all workers of this enclave share, made on first use. Unlike a `static`,
     /// it is separate for each load on every back end. Keep the result; this call takes a lock.
     pub fn local<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        self.context.locals.get()
+        self.node.locals.get()
     }
 
     /// An empty buffer in shared memory, with room for at least `capacity` bytes. **The host sees
@@ -233,37 +233,13 @@ impl Worker {
 
     #[cold]
     fn send_error(&self, fault: Fault, to: Address) -> Error {
-        self.explain(fault, to, |cause| Error::Closed { to, cause })
+        Error::explain(self.node.shared(), fault, to, |cause| Error::Closed { to, cause })
     }
 
     #[cold]
     fn recv_error(&self, fault: Fault, filter: &Filter) -> Error {
         let from = filter.sender().unwrap_or(self.address());
-        self.explain(fault, from, |cause| Error::Disconnected { from, cause })
-    }
-
-    fn explain(&self, fault: Fault, peer: Address, ended: impl FnOnce(Cause) -> Error) -> Error {
-        let shared = self.port.side().shared();
-        let enclave = ChannelId::of_side(peer.enclave.get());
-        match fault {
-            Fault::Empty => Error::Empty,
-            Fault::Full => Error::Full(peer),
-            Fault::TimedOut => Error::TimedOut,
-            Fault::Stopped => Error::Stopped,
-            Fault::Closed if !shared.was_opened(enclave) => Error::UnknownEnclave(peer.enclave),
-            Fault::Closed if peer.is_worker() && shared.is_open(enclave) => {
-                ended(Cause::WorkerEnded)
-            }
-            Fault::Closed => ended(Cause::from_code(shared.reason(enclave))),
-            Fault::TooLarge(len) => {
-                Error::TooLarge { len, limit: shared.layout().limits().payload }
-            }
-            Fault::Exhausted => Error::RegionExhausted,
-            Fault::AsideFull => Error::SetAsideFull,
-            Fault::OutOfRange => Error::OutOfRange,
-            Fault::Foreign => Error::ForeignBuffer,
-            Fault::Corrupt => Error::Corrupt,
-        }
+        Error::explain(self.node.shared(), fault, from, |cause| Error::Disconnected { from, cause })
     }
 }
 

@@ -30,10 +30,10 @@ use crate::entry::Entry;
 use crate::layout::{CHANNELS, CHANNEL_TABLE, CHANNEL_WORDS, SIDES};
 use crate::region::Offset;
 use crate::segment::{Segment, Sequel};
-use crate::{Fault, Seat, Shared, RETRIES};
+use crate::{Fault, Header, Seat, Shared, RETRIES};
 
-const INDEX_BITS: u32 = 20;
-const FIRST_POSITION: u32 = u32::MAX - 100;
+const INDEX_BITS: u32 = 24;
+pub(crate) const FIRST_POSITION: u32 = u32::MAX - 100;
 
 // The words of a channel. All but the last change rarely.
 /// The generation, over a phase.
@@ -62,8 +62,8 @@ const ENDED: u64 = 3;
 pub struct ChannelId(u64);
 
 impl ChannelId {
-    /// The highest generation.
-    pub const LAST_GENERATION: u64 = u64::MAX >> INDEX_BITS;
+    /// The highest generation. It leaves a name's top bit clear.
+    pub const LAST_GENERATION: u64 = u64::MAX >> (INDEX_BITS + 1);
 
     /// The channel that all threads of side `side` receive from.
     #[inline]
@@ -74,6 +74,14 @@ impl ChannelId {
     /// The inbox of one occupant of `seat`.
     pub fn of_seat(seat: Seat, generation: u64) -> Self {
         Self(generation << INDEX_BITS | (SIDES + seat.number()) as u64)
+    }
+
+    pub(crate) fn at(index: usize, generation: u64) -> Self {
+        Self(generation << INDEX_BITS | index as u64)
+    }
+
+    pub(crate) fn generation(self) -> u64 {
+        self.0 >> INDEX_BITS
     }
 
     /// Any word is safe to use as a channel.
@@ -89,7 +97,7 @@ impl ChannelId {
     }
 
     #[inline(always)]
-    fn index(self) -> usize {
+    pub(crate) fn index(self) -> usize {
         (self.0 & ((1 << INDEX_BITS) - 1)) as usize
     }
 
@@ -171,12 +179,17 @@ impl Shared {
     /// Ends `channel` and frees all that it holds. It must have no receiver left, so its segments
     /// need no hazard pointer; it may still have senders.
     pub fn close(&self, channel: ChannelId) {
+        self.close_with(channel, &mut |_| {});
+    }
+
+    /// As [`close`](Self::close), showing `lost` each message that it throws away.
+    pub fn close_with(&self, channel: ChannelId, lost: &mut dyn FnMut(Header)) {
         self.end(channel);
         self.at(channel.word(TAIL)).swap(0);
         let mut link = self.at(channel.word(HEAD)).swap(0);
         for _ in 0..crate::Limits::MAX_CAPACITY {
             let Ok(segment) = self.segment(link) else { return };
-            let next = self.discard_segment(segment);
+            let next = self.discard_segment(segment, lost);
             // Positions rise, so a cycle cannot get back to a segment under the same link.
             link = if ((next >> 32) as u32).wrapping_sub(segment.position) as i32 > 0 {
                 next
@@ -190,7 +203,7 @@ impl Shared {
     }
 
     /// Fixes the segment's end, frees what waits in it, and returns the link to the next.
-    fn discard_segment(&self, mut segment: Segment) -> u64 {
+    fn discard_segment(&self, mut segment: Segment, lost: &mut dyn FnMut(Header)) -> u64 {
         let mut link = 0;
         for _ in 0..RETRIES {
             match self.sequel(&mut segment) {
@@ -215,31 +228,41 @@ impl Shared {
             if segment.holds_message(first) {
                 entry.read(slot, first);
                 self.discard(&entry);
+                lost(entry.header());
             }
         }
         link
     }
 
+    /// The position that the head or the tail has reached.
+    fn position(
+        &self,
+        channel: ChannelId,
+        end: usize,
+        count: fn(&Segment) -> Offset,
+    ) -> Option<u32> {
+        for _ in 0..RETRIES {
+            let link = self.at(channel.word(end)).load();
+            let mut segment = self.segment(link).ok()?;
+            let count = self.at(count(&segment)).load() as u32;
+            let known = self.sequel(&mut segment).is_ok();
+            // With no hazard pointer, these are this segment's only if it is still linked.
+            if self.at(channel.word(end)).load() == link {
+                return known.then(|| segment.position.wrapping_add(count.min(segment.limit())));
+            }
+        }
+        None
+    }
+
+    /// The position of the next message to be taken from `channel`.
+    pub fn head_position(&self, channel: ChannelId) -> Option<u32> {
+        self.position(channel, HEAD, Segment::taken).filter(|_| !self.has_ended(channel))
+    }
+
     /// About how many messages wait in `channel`: exact while nothing moves and none was skipped.
     pub fn depth(&self, channel: ChannelId) -> usize {
-        let position = |word: usize, count: fn(&Segment) -> Offset| {
-            for _ in 0..RETRIES {
-                let link = self.at(channel.word(word)).load();
-                let mut segment = self.segment(link).ok()?;
-                let count = self.at(count(&segment)).load() as u32;
-                let known = self.sequel(&mut segment).is_ok();
-                // With no hazard pointer, these are this segment's only if it is still linked.
-                if self.at(channel.word(word)).load() == link {
-                    return known
-                        .then(|| segment.position.wrapping_add(count.min(segment.limit())));
-                }
-            }
-            None
-        };
-        match (position(TAIL, Segment::claimed), position(HEAD, Segment::taken)) {
-            (Some(tail), Some(head)) if !self.has_ended(channel) => {
-                (tail.wrapping_sub(head) as i32).max(0) as usize
-            }
+        match (self.position(channel, TAIL, Segment::claimed), self.head_position(channel)) {
+            (Some(tail), Some(head)) => (tail.wrapping_sub(head) as i32).max(0) as usize,
             _ => 0,
         }
     }

@@ -17,7 +17,7 @@ pub(crate) const STAMP_SHIFT: u32 = 16;
 pub(crate) const STAMP: u64 = 0xffff << STAMP_SHIFT;
 
 /// The most bytes that travel in the slot itself.
-pub(crate) const INLINE_BYTES: usize = 32;
+pub const INLINE_BYTES: usize = 32;
 /// The form of a payload in a block. Any other form is the length of one in the slot.
 const IN_BLOCK: u8 = 0xff;
 
@@ -54,12 +54,18 @@ impl Entry {
     /// Adds `bytes`, of which there are at most [`INLINE_BYTES`].
     #[inline]
     pub(crate) fn set_inline(&mut self, bytes: &[u8]) {
-        let mut padded = [[0; 8]; INLINE_BYTES / 8];
-        padded.iter_mut().zip(bytes.chunks(8)).for_each(|(to, from)| {
-            to[..from.len()].copy_from_slice(from);
-        });
-        self.0[0] |= (bytes.len() as u64) << 8;
-        self.0[4..].copy_from_slice(&padded.map(u64::from_le_bytes));
+        let mut padded = [0; INLINE_BYTES];
+        padded[..bytes.len()].copy_from_slice(bytes);
+        self.set_padded(&padded, bytes.len());
+    }
+
+    /// Adds the first `len` of `bytes`, whose rest is zeros.
+    #[inline(always)]
+    pub(crate) fn set_padded(&mut self, bytes: &[u8; INLINE_BYTES], len: usize) {
+        self.0[0] |= (len as u64) << 8;
+        for (word, chunk) in self.0[4..].iter_mut().zip(bytes.chunks_exact(8)) {
+            *word = chunk.try_into().map_or(0, u64::from_le_bytes);
+        }
     }
 
     #[inline]

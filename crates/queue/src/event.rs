@@ -20,6 +20,7 @@
 
 use core::time::Duration;
 
+use crate::layout::SEATS_SEEN;
 use crate::region::Offset;
 use crate::seat::{BELL, DECLARATIONS, DECLARED, EVENTS, INTEREST};
 use crate::{Seat, Shared};
@@ -45,7 +46,7 @@ pub(crate) struct Nap<'a> {
 
 impl Nap<'_> {
     pub(crate) fn sleep(&self, timeout: Option<Duration>) {
-        self.shared.os.sleep(self.seat.word(BELL).0, self.bell, timeout);
+        self.shared.sleep_on_bell(self.seat, self.bell, timeout);
     }
 }
 
@@ -63,7 +64,7 @@ impl Shared {
         events: [Option<Offset>; 3],
         wants: Interest,
     ) -> Nap<'_> {
-        let bell = self.at(seat.word(BELL)).load() as u32;
+        let bell = self.read_bell(seat);
         for (i, event) in events.into_iter().enumerate() {
             self.at(seat.word(EVENTS + i)).store(event.map_or(0, |event| event.0 as u64));
             if let Some(event) = event {
@@ -104,6 +105,22 @@ impl Shared {
     pub fn ring(&self, seat: Seat) {
         self.at(seat.word(BELL)).sub(1);
         self.os.wake(seat.word(BELL).0);
+    }
+
+    /// The bell of `seat`, to be read before looking for what [`ring`](Self::ring) announces.
+    pub fn read_bell(&self, seat: Seat) -> u32 {
+        self.at(seat.word(BELL)).load() as u32
+    }
+
+    /// Sleeps unless the bell of `seat` has rung since it read `bell`.
+    pub fn sleep_on_bell(&self, seat: Seat, bell: u32, timeout: Option<Duration>) {
+        self.os.sleep(seat.word(BELL).0, bell, timeout);
+    }
+
+    /// Gives up the CPU for about `time`.
+    pub fn pause(&self, time: Duration) {
+        // Nobody wakes this word, and it hardly ever changes.
+        self.os.sleep(SEATS_SEEN.0, self.at(SEATS_SEEN).load() as u32, Some(time));
     }
 
     #[inline(always)]

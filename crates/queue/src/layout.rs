@@ -2,7 +2,7 @@
 //! keeps it in its own memory.
 //!
 //! ```text
-//! globals | pools | channels | seats | links | ledgers | one arena for each class of block
+//! globals | pools | channels | seats | cells | links | ledgers | one arena for each class of block
 //! ```
 //!
 //! Every class has an arena as large as the whole memory limit. That costs address space only, and
@@ -25,15 +25,19 @@ pub(crate) const fn scaled(real: usize, model: usize) -> usize {
 pub const SIDES: usize = scaled(256, 1);
 /// How many threads can take part at once.
 pub const SEATS: usize = scaled(1 << 16, 4);
-/// A channel for each side, then an inbox for each seat.
-pub(crate) const CHANNELS: usize = SIDES + SEATS;
+/// How many mailboxes each side has. The first two are its agenda and its log.
+pub const MAILBOXES: usize = scaled(1 << 15, 1);
+/// How many calls each side can await at once.
+pub const CELLS: usize = scaled(1 << 16, 1);
+/// A channel for each side, an inbox for each seat, and then each side's mailboxes.
+pub(crate) const CHANNELS: usize = SIDES + SEATS + SIDES * MAILBOXES;
 
 /// The words of a cache line, and so of a slot.
 pub(crate) const LINE: usize = 8;
 /// The distance that keeps two words from sharing a line.
 pub(crate) const APART: usize = scaled(LINE, 1);
-pub(crate) const CHANNEL_WORDS: usize = scaled(16, 9);
-pub(crate) const SEAT_WORDS: usize = scaled(32, 16);
+pub(crate) const CHANNEL_WORDS: usize = scaled(24, 9);
+pub(crate) const SEAT_WORDS: usize = scaled(40, 16);
 const POOL_WORDS: usize = scaled(16, 8);
 const PAGE_WORDS: usize = scaled(512, LINE);
 
@@ -41,10 +45,15 @@ const PAGE_WORDS: usize = scaled(512, LINE);
 pub(crate) const SEATS_SEEN: Offset = Offset(0);
 /// The event that the host's janitor sleeps on.
 pub(crate) const SURPLUS: Offset = Offset(1);
-const POOLS: usize = scaled(16, 2);
+/// The event that the host's conductor sleeps on.
+pub(crate) const ATTENTION: Offset = Offset(2);
+const POOLS: usize = scaled(16, 3);
 const CLASSES: usize = scaled(32, 2);
 pub(crate) const CHANNEL_TABLE: Offset = Offset(POOLS + CLASSES * POOL_WORDS);
 pub(crate) const SEAT_TABLE: Offset = Offset(CHANNEL_TABLE.0 + CHANNELS * CHANNEL_WORDS);
+
+pub(crate) const CELL_TABLE: Offset =
+    Offset((SEAT_TABLE.0 + SEATS * SEAT_WORDS).next_multiple_of(LINE));
 
 /// The first classes hold segments, of 1, 4 and 16 KiB. The rest hold payloads.
 pub(crate) const SEGMENT_CLASSES: usize = scaled(3, 1);
@@ -156,7 +165,7 @@ impl Layout {
             return None;
         }
         let mut classes = [Class::default(); CLASSES];
-        let mut end = SEAT_TABLE.0 + SEATS * SEAT_WORDS;
+        let mut end = CELL_TABLE.0 + SIDES * CELLS * LINE;
         let mut ledger_words = 0;
         // Channels have a bound of their own, and must be able to reach it however low the memory
         // limit is. A full one takes less than two lines for each message of its capacity.

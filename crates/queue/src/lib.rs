@@ -17,13 +17,16 @@
 
 extern crate alloc;
 
+mod agenda;
 mod aside;
+mod cell;
 mod channel;
 mod entry;
 mod event;
 mod hazard;
 mod layout;
 mod ledger;
+mod mailbox;
 mod pace;
 mod payload;
 mod pool;
@@ -44,12 +47,14 @@ mod tests;
 mod trim;
 
 pub use aside::SET_ASIDE_LIMIT;
+pub use cell::{Listener, Ticket};
 pub use channel::ChannelId;
-pub use entry::Header;
-pub use layout::{Layout, Limits, SEATS, SIDES};
-pub use pace::Wait;
+pub use entry::{Header, INLINE_BYTES};
+pub use layout::{Layout, Limits, CELLS, MAILBOXES, SEATS, SIDES};
+pub use mailbox::{Cover, Mailbox, Note};
+pub use pace::{Timer, Wait};
 pub use payload::{Payload, Source};
-pub use port::{Outgoing, Port};
+pub use port::{Glimpse, Outgoing, Port};
 pub use region::Region;
 pub use seat::{Seat, Tally};
 pub use select::Select;

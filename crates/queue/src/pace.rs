@@ -19,19 +19,20 @@ pub enum Wait {
 }
 
 /// A [`Wait`] under way. It reads the clock only when the thread is about to sleep.
-pub(crate) struct Timer {
+pub struct Timer {
     pub(crate) wait: Wait,
     deadline: Option<Duration>,
 }
 
 impl Timer {
+    /// Starts `wait`.
     #[inline(always)]
-    pub(crate) fn new(wait: Wait) -> Self {
+    pub fn new(wait: Wait) -> Self {
         Self { wait, deadline: None }
     }
 
     /// The longest that the thread may now sleep.
-    pub(crate) fn remaining(&mut self, os: &dyn Os) -> Result<Option<Duration>, Fault> {
+    pub fn remaining(&mut self, os: &dyn Os) -> Result<Option<Duration>, Fault> {
         let Wait::For(limit) = self.wait else { return Ok(None) };
         let now = os.now();
         let left = self.deadline.get_or_insert(now.saturating_add(limit)).saturating_sub(now);

@@ -1,6 +1,7 @@
 //! The bytes of a message: a few in the handle itself, or more in a block of the region.
 
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 
 use crate::entry::{Carried, Entry, INLINE_BYTES};
 use crate::layout::Block;
@@ -49,6 +50,21 @@ impl Payload {
         Ok(Self::holding(stock, stock.take(capacity)?, 0))
     }
 
+    /// The first `len` of `bytes`. The rest must be zeros, since they are sent too.
+    #[inline(always)]
+    pub fn inline(bytes: [u8; INLINE_BYTES], len: usize) -> Self {
+        Self { len: len.min(INLINE_BYTES), place: Place::Inline(bytes) }
+    }
+
+    /// The bytes, if they are in this handle and so out of the host's reach.
+    #[inline(always)]
+    pub fn as_inline(&self) -> Option<&[u8]> {
+        match &self.place {
+            Place::Inline(bytes) => bytes.get(..self.len),
+            Place::Block(_) => None,
+        }
+    }
+
     fn holding(stock: &Arc<Stock>, block: Block, len: usize) -> Self {
         Self { len, place: Place::Block(Held { stock: Arc::clone(stock), block: Some(block) }) }
     }
@@ -91,6 +107,9 @@ impl Payload {
     /// Shortens the payload to at most `len` bytes.
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
+        if let Place::Inline(bytes) = &mut self.place {
+            bytes[self.len..].fill(0);
+        }
     }
 
     /// Fills `out` with the bytes from `offset` on.
@@ -102,6 +121,27 @@ impl Payload {
             Place::Block(Held { stock, block }) => {
                 let start = stock.shared.layout.start(block.ok_or(Fault::OutOfRange)?);
                 stock.shared.region.read(start, offset, out);
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends `len` bytes from `offset` on to `out`, which must have the capacity for them.
+    pub fn read_into(&self, offset: usize, len: usize, out: &mut Vec<u8>) -> Result<(), Fault> {
+        let within = offset.checked_add(len).is_some_and(|end| end <= self.len);
+        match &self.place {
+            _ if !within || out.capacity() - out.len() < len => return Err(Fault::OutOfRange),
+            Place::Block(Held { stock, block: Some(block) }) if offset % 8 == 0 => {
+                stock.shared.region.read_into(
+                    stock.shared.layout.start(*block) + offset / 8,
+                    len,
+                    out,
+                );
+            }
+            _ => {
+                let start = out.len();
+                out.resize(start + len, 0);
+                self.read_at(offset, &mut out[start..])?;
             }
         }
         Ok(())
@@ -142,6 +182,12 @@ impl Source<'_> {
         match self {
             Self::Nothing => Ok(()),
             Self::Bytes(bytes) => stage_bytes(stock, bytes, entry),
+            Self::Payload(Payload { len, place: Place::Inline(bytes) })
+                if *len <= stock.shared.layout.limits().payload =>
+            {
+                entry.set_padded(bytes, *len);
+                Ok(())
+            }
             Self::Payload(payload) => stage_payload(stock, payload, entry),
         }
     }

@@ -1,17 +1,20 @@
 //! A thread's access to every channel: what a worker is, underneath.
 
+mod calls;
 mod receive;
 mod send;
 
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 
+pub use calls::Glimpse;
 pub use send::Outgoing;
 
 use crate::entry::Entry;
 use crate::pace::Spin;
 use crate::receiver::Receiver;
-use crate::seat::SENDERS;
+use crate::region::Offset;
+use crate::seat::{COUNTERS, PORT_HAZARDS, SENDERS};
 use crate::sender::Sender;
 use crate::stock::Stock;
 use crate::{ChannelId, Fault, Payload, Seat, Shared, Side};
@@ -26,6 +29,8 @@ pub struct Port {
 struct State {
     side: Arc<Side>,
     seat: Seat,
+    /// Where `sent` and then `received` are published.
+    counters: Offset,
     stock: Arc<Stock>,
     /// Once a stop has been seen, the host cannot take it back.
     stopped: bool,
@@ -45,6 +50,9 @@ struct State {
     serving: bool,
     message_spin: Spin,
     received: u64,
+    reply_spin: Spin,
+    /// For a future, which may hold its executor up only for a few microseconds.
+    brief_spin: Spin,
 
     /// Sends since the last receive, and receives since the last send. A run of either is a stream.
     send_run: u32,
@@ -55,22 +63,41 @@ impl Port {
     /// Takes the seat that `inbox` belongs to. The host has prepared it and opened the inbox, and
     /// vacates and closes them after the port is dropped.
     pub fn new(side: Arc<Side>, inbox: ChannelId) -> Result<Self, Fault> {
+        let common = side.channel();
+        Self::numbered(0, side, inbox, common)
+    }
+
+    /// The seat's second port, for calls. It takes from `common` with [`take`](Self::take).
+    pub fn for_calls(side: Arc<Side>, inbox: ChannelId, common: ChannelId) -> Result<Self, Fault> {
+        Self::numbered(1, side, inbox, common)
+    }
+
+    fn numbered(
+        number: usize,
+        side: Arc<Side>,
+        inbox: ChannelId,
+        common: ChannelId,
+    ) -> Result<Self, Fault> {
         let (shared, seat) = (Arc::clone(&side.shared), inbox.seat());
+        let hazard = |i| seat.word(number * PORT_HAZARDS + i);
         let state = State {
             seat,
+            counters: seat.word(COUNTERS[number]),
             stock: Arc::new(Stock::new(Arc::clone(&shared))),
             stopped: false,
-            senders: core::array::from_fn(|i| Sender::new(seat.word(i), inbox)),
+            senders: core::array::from_fn(|i| Sender::new(hazard(i), inbox)),
             last_sender: 0,
             spare_sender: 0,
             room_spin: Spin::new(),
             sent: 0,
-            inbox: Receiver::new(&shared, seat.word(SENDERS), inbox)?,
+            inbox: Receiver::new(&shared, hazard(SENDERS), inbox)?,
             inbox_aside: VecDeque::new(),
-            common: Receiver::new(&shared, seat.word(SENDERS + 1), side.channel())?,
+            common: Receiver::new(&shared, hazard(SENDERS + 1), common)?,
             serving: false,
             message_spin: Spin::new(),
             received: 0,
+            reply_spin: Spin::new(),
+            brief_spin: Spin::up_to(128),
             send_run: 0,
             receive_run: 0,
             side,

@@ -30,7 +30,7 @@ pub(crate) struct Receiver {
     count: u32,
     /// After a `peek` that found nothing: a word, and the value that it has until there may be
     /// something.
-    watch: (Offset, u64),
+    pub(crate) watch: (Offset, u64),
 }
 
 impl Receiver {

@@ -3,6 +3,7 @@
 //! Every access is an aligned 8-byte one (INTEL-SA-00615, INTEL-SA-00657), and every offset is
 //! masked, so that not even a speculative access leaves the region.
 
+use alloc::vec::Vec;
 use core::ops::Add;
 use core::ptr::NonNull;
 
@@ -113,6 +114,25 @@ impl Region {
         self.read_part(at, within, head);
         self.read_words(body_at, body);
         self.read_part(body_at + body.len() / 8, 0, tail);
+    }
+
+    /// Appends the `len` bytes at `at` to `out`, with no need to zero them first.
+    pub(crate) fn read_into(&self, at: Offset, len: usize, out: &mut Vec<u8>) {
+        #[allow(unused_mut)]
+        let mut copied = 0;
+        #[cfg(all(target_arch = "x86_64", not(loom)))]
+        if self.suits_bulk(at, len) && out.capacity() - out.len() >= len {
+            copied = len & !7;
+            // SAFETY: the source is within the region, and the copy initialises that much of the
+            // vector's spare capacity.
+            unsafe {
+                move_words(self.pointer(at).cast(), out.as_mut_ptr().add(out.len()), len / 8);
+                out.set_len(out.len() + copied);
+            }
+        }
+        let start = out.len();
+        out.resize(start + len - copied, 0);
+        self.read(at, copied, &mut out[start..]);
     }
 
     /// Writes `bytes` from `skip` bytes past `start`. The rest of the last word is kept if

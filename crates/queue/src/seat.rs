@@ -7,11 +7,13 @@ use crate::{Shared, RETRIES};
 /// The channels that a thread can send to in turn without moving a hazard pointer.
 pub(crate) const SENDERS: usize = scaled(8, 1);
 /// One for each sender, one for the inbox and one for the side's channel.
-pub(crate) const HAZARDS: usize = SENDERS + 2;
+pub(crate) const PORT_HAZARDS: usize = SENDERS + 2;
+/// A seat has a port for messages and another for calls.
+pub(crate) const HAZARDS: usize = scaled(2, 1) * PORT_HAZARDS;
 
 // The words of a seat, after its hazard pointers. Those that change with every message have a
 // line to themselves.
-const WAITING: usize = scaled(2 * APART, HAZARDS);
+const WAITING: usize = scaled(3 * APART, HAZARDS);
 /// The futex word.
 pub(crate) const BELL: usize = WAITING;
 /// Nonzero while the thread is a declared sleeper, and different each time.
@@ -21,8 +23,8 @@ pub(crate) const EVENTS: usize = WAITING + 2;
 pub(crate) const INTEREST: usize = WAITING + 5;
 const STOP: usize = WAITING + 6;
 pub(crate) const ROLL_CALL: usize = WAITING + 7;
-pub(crate) const SENT: usize = WAITING + 8;
-pub(crate) const RECEIVED: usize = WAITING + 9;
+/// Messages sent and then messages received, by each of the two ports.
+pub(crate) const COUNTERS: [usize; 2] = [WAITING + 8, WAITING + scaled(12, 8)];
 /// The last roll call that the thread has answered.
 pub(crate) const ANSWERED: usize = WAITING + 10;
 pub(crate) const DECLARATIONS: usize = WAITING + 11;
@@ -65,7 +67,8 @@ impl Shared {
 
     /// Readies a vacant seat for a new thread.
     pub fn prepare_seat(&self, seat: Seat) {
-        for word in [STOP, ROLL_CALL, ANSWERED, SENT, RECEIVED] {
+        let counters = COUNTERS.into_iter().flat_map(|sent| [sent, sent + 1]);
+        for word in [STOP, ROLL_CALL, ANSWERED].into_iter().chain(counters) {
             self.at(seat.word(word)).store(0);
         }
         let needed = seat.number() as u64 + 1;
@@ -107,7 +110,15 @@ impl Shared {
 
     /// The counters of `seat`.
     pub fn tally(&self, seat: Seat) -> Tally {
-        let [sent, received] = [SENT, RECEIVED].map(|word| self.at(seat.word(word)).load());
-        Tally { sent, received }
+        let sum = |which| {
+            let [messages, calls] = COUNTERS.map(|sent| self.at(seat.word(sent + which)).load());
+            messages.wrapping_add(calls)
+        };
+        Tally { sent: sum(0), received: sum(1) }
+    }
+
+    /// Whether the thread on `seat` is a declared sleeper.
+    pub fn is_asleep(&self, seat: Seat) -> bool {
+        self.at(seat.word(DECLARED)).load() != 0
     }
 }

@@ -91,6 +91,11 @@ impl Segment {
         (index < self.slots.into()).then_some(index as u32)
     }
 
+    #[inline(always)]
+    pub(crate) fn position_of(&self, index: u32) -> u32 {
+        self.position.wrapping_add(self.base as u32 + index)
+    }
+
     /// The count at which this lap ends.
     pub(crate) fn limit(&self) -> u32 {
         self.base as u32 + self.slots

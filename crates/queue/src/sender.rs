@@ -19,15 +19,17 @@ pub(crate) struct Sender {
     segment: Segment,
     /// The channel's head as it was when the channel was last found full.
     pub(crate) full_at: u64,
+    /// The position of the last message published.
+    pub(crate) last: u32,
 }
 
 impl Sender {
     pub(crate) fn new(hazard: Offset, channel: ChannelId) -> Self {
-        Self { channel, hazard, segment: Segment::none(hazard), full_at: 0 }
+        Self { channel, hazard, segment: Segment::none(hazard), full_at: 0, last: 0 }
     }
 
     pub(crate) fn turn_to(&mut self, channel: ChannelId) {
-        *self = Self::new(self.hazard, channel);
+        (self.channel, self.segment) = (channel, Segment::none(self.hazard));
     }
 
     /// Publishes one or more of `entries`, from the front, wakes a receiver if need be, and
@@ -59,7 +61,13 @@ impl Sender {
 
     /// Step 2, for a claim that starts at slot `first`. Returns how many were published.
     #[inline(always)]
-    fn publish(&self, shared: &Shared, first: u32, entries: &[Entry], streaming: bool) -> usize {
+    fn publish(
+        &mut self,
+        shared: &Shared,
+        first: u32,
+        entries: &[Entry],
+        streaming: bool,
+    ) -> usize {
         let segment = &self.segment;
         let mut pushed = 0;
         // A batch asks for its lines at once, since each swap below waits for its own.
@@ -78,9 +86,9 @@ impl Sender {
             }
             pushed += 1;
         }
+        self.last = segment.position_of(first + pushed as u32).wrapping_sub(1);
         if pushed != 0 && shared.has_sleepers(self.channel.word(ARRIVAL)) {
-            let behind = segment.slots - (first + pushed as u32 - 1);
-            announce(shared, self.channel, segment.end().wrapping_sub(behind));
+            announce(shared, self.channel, self.last);
         }
         pushed
     }
@@ -185,14 +193,19 @@ impl Sender {
             shared.free(fresh.block);
             return Ok(None);
         }
+        self.last = last.end();
         if shared.has_sleepers(self.channel.word(ARRIVAL)) {
-            announce(shared, self.channel, last.end());
+            announce(shared, self.channel, self.last);
         }
         Ok(Some(fresh.link()))
     }
 
     /// A channel is full when the segments behind its head hold `capacity` slots.
     fn check_room(&mut self, shared: &Shared) -> Result<(), Fault> {
+        // Each entry there stands for an actor or an awaited call, and those have limits of their own.
+        if self.channel.is_agenda() {
+            return Ok(());
+        }
         let head = shared.at(self.channel.word(HEAD));
         self.full_at = head.load();
         if !shared.is_open(self.channel) {

@@ -49,6 +49,11 @@ impl Shared {
         &self.layout
     }
 
+    /// The operating system, as this side reaches it.
+    pub fn os(&self) -> &dyn Os {
+        &*self.os
+    }
+
     #[inline(always)]
     pub(crate) fn at(&self, at: Offset) -> &Word {
         self.region.at(at)

@@ -78,11 +78,30 @@ pub(crate) enum Exit {
 /// What to do when a worker has left. It may tear the enclave down.
 pub(crate) type OnExit = Box<dyn FnOnce(Exit) + Send>;
 
+/// Serves one call on this thread, given an inbox and the mailbox. The exit may be reported from
+/// another thread.
+pub(crate) type Visitor = Box<dyn FnOnce(ChannelId, ChannelId, OnExit)>;
+
 /// One load of an enclave, on some back end. Dropping it destroys the enclave.
 pub(crate) trait Instance: Send + Sync {
     /// How many workers can be inside at once.
     fn thread_slots(&self) -> usize;
 
-    /// Starts a worker on a new thread. Only if that succeeds is `on_exit` ever called.
-    fn start(&self, thread: thread::Builder, inbox: ChannelId, on_exit: OnExit) -> Result<()>;
+    /// Whether it has a `start` function.
+    fn has_start(&self) -> bool;
+
+    /// Whether it has actors or services.
+    fn serves(&self) -> bool;
+
+    /// The way for a caller to serve its own call, if there is one.
+    fn visitor(&self) -> Option<Visitor>;
+
+    /// Starts a worker, for `actors` or else for `start`, on a new thread. Only if that succeeds is `on_exit` ever called.
+    fn start(
+        &self,
+        thread: thread::Builder,
+        inbox: ChannelId,
+        actors: bool,
+        on_exit: OnExit,
+    ) -> Result<()>;
 }

@@ -4,6 +4,8 @@
 //! workers are *stopped*. Whoever then finds it sealed and empty *tears it down*: usually the last
 //! worker to leave. One that never leaves therefore keeps the enclave's memory, and nothing else.
 
+mod staff;
+
 use std::collections::BTreeMap;
 use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -13,6 +15,8 @@ use std::time::Instant;
 use fastsgx::backend::queue::ChannelId;
 use fastsgx::{Address, Cause, EnclaveId};
 
+use self::staff::Staffing;
+pub(crate) use self::staff::Watch;
 use crate::backend::{Exit, Instance};
 use crate::hub::Hub;
 use crate::meter::Meter;
@@ -27,6 +31,8 @@ pub(crate) struct Crew {
     pub(crate) name: String,
     pub(crate) hub: Arc<Hub>,
     pub(crate) meter: Arc<Meter>,
+    /// Whether it has actors, and so an agenda.
+    pub(crate) serves: bool,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -34,11 +40,20 @@ pub(crate) struct Crew {
 struct State {
     /// Taken by the thread that tears the enclave down. The channel is this enclave's until then.
     instance: Option<Box<dyn Instance>>,
-    workers: BTreeMap<ChannelId, Lease>,
+    workers: BTreeMap<ChannelId, Member>,
+    staffing: Staffing,
     sealed: Option<Cause>,
     /// The text of the first panic.
     panic: Option<String>,
     gone: bool,
+}
+
+struct Member {
+    _lease: Lease,
+    /// Whether it serves actors, and has not been told to stop.
+    on_duty: bool,
+    /// How much work it had done when it was last reviewed.
+    reviewed_at: Option<u64>,
 }
 
 impl Crew {
@@ -49,9 +64,17 @@ impl Crew {
         meter: Arc<Meter>,
         instance: Box<dyn Instance>,
     ) -> Self {
+        let (serves, staffing) = (instance.serves(), Staffing::new(id, &*instance));
         let (instance, workers) = (Some(instance), BTreeMap::new());
-        let state = Mutex::new(State { instance, workers, sealed: None, panic: None, gone: false });
-        Self { id, name, hub, meter, state, changed: Condvar::new() }
+        let state = Mutex::new(State {
+            instance,
+            workers,
+            staffing,
+            sealed: None,
+            panic: None,
+            gone: false,
+        });
+        Self { id, name, hub, meter, serves, state, changed: Condvar::new() }
     }
 
     fn channel(&self) -> ChannelId {
@@ -62,12 +85,18 @@ impl Crew {
         fastsgx::backend::address(self.id, inbox)
     }
 
-    pub(crate) fn start_worker(self: &Arc<Self>) -> Result<(ChannelId, Outcome)> {
+    pub(crate) fn start_worker(self: &Arc<Self>, actors: bool) -> Result<(ChannelId, Outcome)> {
         let mut state = lock(&self.state);
         let instance = match (&state.instance, self.ending(&state)) {
             (Some(instance), None) => instance,
             (_, ending) => return Err(ending.unwrap_or(self.ended(Cause::Unloaded))),
         };
+        if !actors && !instance.has_start() {
+            return Err(Error::Setting(format!(
+                "{} has no `start` function; its actors get their workers by `set_workers`",
+                self.name
+            )));
+        }
         if state.workers.len() >= instance.thread_slots() {
             return Err(Error::NoThreadSlot { enclave: self.id, limit: instance.thread_slots() });
         }
@@ -75,8 +104,10 @@ impl Crew {
         let (inbox, outcome) = (lease.inbox(), Outcome::default());
         let (crew, report) = (Arc::clone(self), Arc::clone(&outcome));
         let name = format!("fastsgx-{}-{}", self.id.get(), inbox.seat().number());
-        let on_exit = Box::new(move |exit| crew.worker_left(inbox, exit, &report));
-        if let Err(error) = instance.start(thread::Builder::new().name(name), inbox, on_exit) {
+        let on_exit = Box::new(move |exit| crew.worker_left(inbox, actors, exit, &report));
+        if let Err(error) =
+            instance.start(thread::Builder::new().name(name), inbox, actors, on_exit)
+        {
             drop(lease);
             if let Error::Ended { cause, .. } = error {
                 self.fail_locked(&mut state, cause);
@@ -84,12 +115,32 @@ impl Crew {
             }
             return Err(error);
         }
-        state.workers.insert(inbox, lease);
+        state.workers.insert(inbox, Member { _lease: lease, on_duty: actors, reviewed_at: None });
         Ok((inbox, outcome))
     }
 
-    fn worker_left(&self, inbox: ChannelId, exit: Exit, outcome: &Outcome) {
+    fn worker_left(&self, inbox: ChannelId, actors: bool, exit: Exit, outcome: &Outcome) {
+        let mut state = self.note_exit(inbox, actors, exit, outcome);
+        state.workers.remove(&inbox);
+        self.changed.notify_all();
+        self.tear_down_if_empty(state);
+    }
+
+    fn note_exit(
+        &self,
+        inbox: ChannelId,
+        actors: bool,
+        exit: Exit,
+        outcome: &Outcome,
+    ) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
+        // An enclave cannot go on once its services fail to start, or its agenda is corrupt.
+        let exit = match exit {
+            Exit::Returned(Err(error)) if actors => {
+                Exit::Panicked(format!("it could not serve its actors: {error}"))
+            }
+            exit => exit,
+        };
         match exit {
             Exit::Returned(result) => {
                 if let Err(error) = result {
@@ -114,9 +165,7 @@ impl Crew {
                 self.fail_locked(&mut state, Cause::Lost);
             }
         }
-        state.workers.remove(&inbox);
-        self.changed.notify_all();
-        self.tear_down_if_empty(state);
+        state
     }
 
     fn fail_locked(&self, state: &mut State, cause: Cause) {
@@ -142,20 +191,46 @@ impl Crew {
         if state.instance.is_some() {
             self.hub.shared().end(self.channel());
             state.workers.keys().for_each(|&inbox| self.hub.shared().end(inbox));
+            self.actor_channels().for_each(|channel| self.hub.shared().end(channel));
+            self.announce_end(state.sealed);
+        }
+    }
+
+    fn actor_channels(&self) -> impl Iterator<Item = ChannelId> + '_ {
+        let (shared, side) = (self.hub.shared(), self.id.get());
+        shared.mailboxes(side).chain([ChannelId::agenda(side)]).filter(|_| self.serves)
+    }
+
+    /// Fails the calls that this side owes a reply, and has others stop the actors that it owned.
+    fn announce_end(&self, cause: Option<Cause>) {
+        let serving = self.hub.serving().into_iter().map(|crew| crew.id);
+        let others: Vec<_> = serving.filter(|&id| id != self.id && id != EnclaveId::HOST).collect();
+        if self.serves || !others.is_empty() {
+            self.hub.node.send_ended(self.id, cause.unwrap_or(Cause::Unloaded), &others);
         }
     }
 
     fn tear_down_if_empty(&self, mut state: MutexGuard<'_, State>) {
-        if state.sealed.is_none() || !state.workers.is_empty() {
+        if state.sealed.is_none() || !state.workers.is_empty() || state.staffing.visiting {
             return;
         }
         let Some(instance) = state.instance.take() else { return };
-        drop(state);
+        let (cause, seat) = (state.sealed, state.staffing.visitors_seat.take());
+        drop((state, seat));
         let shared = self.hub.shared();
-        shared.close(self.channel());
+        match self.id {
+            // The host's workers outlive the runtime, and may still take what has reached them.
+            EnclaveId::HOST => self.hub.end_host(),
+            _ => shared.close(self.channel()),
+        }
+        self.actor_channels().for_each(|channel| shared.close(channel));
+        self.announce_end(cause);
         // This runs the destructors of the enclave's own state.
         if catch_unwind(AssertUnwindSafe(|| drop(instance))).is_err() {
             tracing::error!("{} ({}) panicked while it was unloaded", self.id, self.name);
+        }
+        if self.id != EnclaveId::HOST {
+            shared.reset_cells(self.id.get());
         }
         let mut roster = lock(&self.hub.roster);
         roster.departed.absorb(self.meter.read(shared));
@@ -203,7 +278,13 @@ impl Crew {
     pub(crate) fn await_teardown(&self, deadline: Option<Instant>) -> Vec<Address> {
         let state = self.wait_until(deadline, |state| state.gone);
         self.disconnect_locked(&state);
-        state.workers.keys().map(|&inbox| self.address(inbox)).collect()
+        let visitor = state
+            .staffing
+            .visitors_seat
+            .iter()
+            .filter(|_| state.staffing.visiting)
+            .map(Lease::inbox);
+        state.workers.keys().copied().chain(visitor).map(|inbox| self.address(inbox)).collect()
     }
 
     pub(crate) fn await_worker(

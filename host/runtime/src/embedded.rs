@@ -6,17 +6,17 @@ use std::sync::{Arc, Once};
 use std::thread;
 
 use fastsgx::backend::queue::ChannelId;
-use fastsgx::backend::{Context, Program};
+use fastsgx::backend::Node;
 use fastsgx::Image;
 
-use crate::backend::{Exit, Instance, OnExit, Site};
+use crate::backend::{Exit, Instance, OnExit, Site, Visitor};
 use crate::meter::Meter;
 use crate::settings::Settings;
 use crate::{warn, Error, Result};
 
 pub(crate) struct Embedded {
-    context: Context,
-    program: Program,
+    /// Taken when this is dropped.
+    node: Option<Arc<Node>>,
     thread_slots: usize,
     stack: usize,
     meter: Arc<Meter>,
@@ -33,16 +33,20 @@ impl Embedded {
         });
         // Unwinding and printing a backtrace take stack that an enclave does not need.
         let stack = settings.stack + (1 << 20);
-        let context = Context::new(mapping.view(meter), id);
+        let node = Some(Node::new(mapping.view(meter), id, program, None));
         // The ecall that attaches.
         meter.count_transition();
-        Ok(Self {
-            context,
-            program,
-            thread_slots: settings.thread_slots,
-            stack,
+        Ok(Self { node, thread_slots: settings.thread_slots, stack, meter: Arc::clone(meter) })
+    }
+
+    /// The host itself, as a place for the workers of its own actors.
+    pub(crate) fn host(node: &Arc<Node>, meter: &Arc<Meter>) -> Self {
+        Self {
+            node: Some(Arc::clone(node)),
+            thread_slots: 256,
+            stack: 2 << 20,
             meter: Arc::clone(meter),
-        })
+        }
     }
 }
 
@@ -51,27 +55,54 @@ impl Instance for Embedded {
         self.thread_slots
     }
 
-    fn start(&self, thread: thread::Builder, inbox: ChannelId, on_exit: OnExit) -> Result<()> {
-        let (context, program) = (self.context.clone(), self.program);
-        let meter = Arc::clone(&self.meter);
-        let work = move || {
-            // Nothing that a panic may have broken is used again: the whole enclave ends.
-            let exit = match catch_unwind(AssertUnwindSafe(|| context.run(program, inbox))) {
-                Ok(_) if context.side().is_stopped() => Exit::Halted,
-                Ok(result) => Exit::Returned(result),
-                Err(panic) => {
-                    context.side().stop();
-                    // The ocall that reports it.
-                    meter.count_transition();
-                    Exit::Panicked(text_of(&*panic).into())
-                }
-            };
-            drop(context);
-            on_exit(exit);
-        };
+    fn has_start(&self) -> bool {
+        self.node.as_ref().is_some_and(|node| node.program.start.is_some())
+    }
+
+    fn serves(&self) -> bool {
+        self.node.as_ref().is_some_and(|node| node.program.serves)
+    }
+
+    fn visitor(&self) -> Option<Visitor> {
+        let (node, meter) = (self.node.clone(), Arc::clone(&self.meter));
+        Some(Box::new(move |inbox, mailbox, on_exit| {
+            meter.count_transition();
+            on_exit(stay(node, meter, |node| node.visit(inbox, mailbox)));
+        }))
+    }
+
+    fn start(
+        &self,
+        thread: thread::Builder,
+        inbox: ChannelId,
+        actors: bool,
+        on_exit: OnExit,
+    ) -> Result<()> {
+        let (node, meter) = (self.node.clone(), Arc::clone(&self.meter));
+        let work = move || on_exit(stay(node, meter, |node| node.run(inbox, actors)));
         // Entering, and the ocall that says so.
         (0..2).for_each(|_| self.meter.count_transition());
         thread.stack_size(self.stack).spawn(work).map(drop).map_err(Error::Thread)
+    }
+}
+
+/// Does `work` as if inside an enclave.
+fn stay(
+    node: Option<Arc<Node>>,
+    meter: Arc<Meter>,
+    work: impl FnOnce(&Arc<Node>) -> fastsgx::Result<()>,
+) -> Exit {
+    let Some(node) = node else { return Exit::Halted };
+    // Nothing that a panic may have broken is used again: the whole enclave ends.
+    match catch_unwind(AssertUnwindSafe(|| work(&node))) {
+        Ok(Ok(())) if node.side().is_stopped() => Exit::Halted,
+        Ok(result) => Exit::Returned(result),
+        Err(panic) => {
+            node.side().stop();
+            // The ocall that reports it.
+            meter.count_transition();
+            Exit::Panicked(text_of(&*panic).into())
+        }
     }
 }
 
@@ -79,6 +110,7 @@ impl Drop for Embedded {
     fn drop(&mut self) {
         // The ecall that detaches.
         self.meter.count_transition();
+        self.node.take().map(Node::release);
     }
 }
 

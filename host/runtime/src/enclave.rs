@@ -1,11 +1,13 @@
 //! The host's handles on an enclave and on a worker in it.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastsgx::backend::queue::ChannelId;
-use fastsgx::{Address, EnclaveId};
+use fastsgx::backend::Node;
+use fastsgx::{Address, EnclaveId, Place};
 
 use crate::crew::{Crew, Outcome};
 use crate::{shutdown, Result, Stats};
@@ -24,8 +26,23 @@ impl Enclave {
     /// Starts a thread that enters the enclave, runs its `start` function and stays until that
     /// returns. Messages sent while an enclave has no worker wait for one.
     pub fn new_worker(&self) -> Result<WorkerThread> {
-        let (inbox, outcome) = self.0.start_worker()?;
+        let (inbox, outcome) = self.0.start_worker(false)?;
         Ok(WorkerThread { crew: Arc::clone(&self.0), inbox, outcome })
+    }
+
+    /// Sets how many workers serve the enclave's actors: `2..=2` for a fixed number. Within the
+    /// range, one is added when calls have waited a millisecond or so, and one that has been idle
+    /// for half a second is retired. The default is from one to all of its thread slots.
+    pub fn set_workers(&self, count: RangeInclusive<usize>) -> Result<()> {
+        self.0.set_workers(count)
+    }
+
+    /// Lets a host thread in [`wait`](fastsgx::Call::wait) enter the enclave and run its own call,
+    /// when no worker is awake or none takes it in time. For rare calls, one transition is quicker
+    /// than waking a worker. One thread does so at a time, and never for a call with a timeout or
+    /// into an enclave that was attached. Off by default.
+    pub fn set_fallback(&self, on: bool) {
+        self.0.set_fallback(on);
     }
 
     /// Succeeds while the enclave runs. Afterwards, the error says why it ended.
@@ -46,13 +63,18 @@ impl Enclave {
     }
 
     /// Refuses new messages, gives the workers half of `timeout` to serve those already sent, stops
-    /// them, and frees the enclave. Does nothing to one that has already gone.
+    /// its actors and then its workers, and frees the enclave. Does nothing to one that has already gone.
     ///
     /// Fails with [`Error::Stuck`](crate::Error::Stuck) if a worker is still inside at the end. The
     /// enclave is then cut off, and is freed if that worker ever comes out.
     pub fn unload_timeout(&self, timeout: Duration) -> Result<()> {
-        self.0.seal();
-        shutdown::end(std::slice::from_ref(&self.0), timeout)
+        shutdown::unload(&self.0, timeout)
+    }
+}
+
+impl Place for &Enclave {
+    fn __locate(self) -> fastsgx::Result<(Arc<Node>, EnclaveId)> {
+        Ok((Arc::clone(&self.0.hub.node), self.0.id))
     }
 }
 

@@ -1,29 +1,32 @@
 //! What a runtime shares with the handles that may outlive it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use fastsgx::backend::queue::{ChannelId, Fault, Layout, Shared, SIDES};
-use fastsgx::backend::Context;
+use fastsgx::backend::{Node, Platform, Program};
 use fastsgx::EnclaveId;
 
 use crate::crew::Crew;
 use crate::mapping::Mapping;
 use crate::meter::Meter;
-use crate::seats::Seats;
+use crate::seats::{Lease, Seats};
 use crate::{lock, Error, Result, Stats};
 
 pub(crate) struct Hub {
     pub(crate) mapping: Arc<Mapping>,
     /// The host as a side, with its counters.
-    pub(crate) context: Context,
+    pub(crate) node: Arc<Node>,
     pub(crate) meter: Arc<Meter>,
     pub(crate) shutdown_timeout: Duration,
     pub(crate) seats: Mutex<Seats>,
     /// Held throughout a load, so that a failed one uses up no id.
     pub(crate) loading: Mutex<()>,
     pub(crate) roster: Mutex<Roster>,
+    /// Whether any enclave has ever let callers in. Until then, no call looks at the roster.
+    pub(crate) has_fallback: AtomicBool,
 }
 
 /// The enclaves that still occupy a channel.
@@ -47,18 +50,34 @@ impl Roster {
 }
 
 impl Hub {
-    pub(crate) fn new(layout: Layout, shutdown_timeout: Duration) -> Result<Self> {
+    pub(crate) fn new(layout: Layout, shutdown_timeout: Duration) -> Result<Arc<Self>> {
         let mapping = Arc::new(Mapping::new(layout)?);
         let meter = Arc::new(Meter::new(EnclaveId::HOST));
-        let context = Context::new(mapping.view(&meter), EnclaveId::HOST);
-        let (seats, loading, roster) = Default::default();
-        let hub = Self { mapping, context, meter, shutdown_timeout, seats, loading, roster };
-        hub.open(ChannelId::of_side(EnclaveId::HOST.get()))?;
+        let hub = Arc::new_cyclic(|hub| {
+            let platform = Box::new(HostPlatform(Weak::clone(hub)));
+            let node =
+                Node::new(mapping.view(&meter), EnclaveId::HOST, Program::HOST, Some(platform));
+            let (seats, loading, roster, has_fallback) = Default::default();
+            Self { mapping, node, meter, shutdown_timeout, seats, loading, roster, has_fallback }
+        });
+        let channels = [ChannelId::of_side(0), ChannelId::agenda(0), ChannelId::log()];
+        channels.into_iter().try_for_each(|channel| hub.open(channel))?;
         Ok(hub)
     }
 
+    /// The sides that have actors, the host among them.
+    pub(crate) fn serving(&self) -> Vec<Arc<Crew>> {
+        lock(&self.roster).crews.values().filter(|crew| crew.serves).cloned().collect()
+    }
+
+    /// Fails every wait of the host's own threads.
+    pub(crate) fn end_host(&self) {
+        self.shared().end(ChannelId::of_side(EnclaveId::HOST.get()));
+        self.meter.for_each_worker(|inbox| self.shared().ring(inbox.seat()));
+    }
+
     pub(crate) fn shared(&self) -> &Shared {
-        self.context.side().shared()
+        self.node.shared()
     }
 
     pub(crate) fn open(&self, channel: ChannelId) -> Result<()> {
@@ -75,8 +94,35 @@ impl Hub {
         let mut total = Stats { region_bytes: shared.bytes_in_use(), ..self.meter.read(shared) };
         let roster = lock(&self.roster);
         total.absorb(roster.departed);
-        roster.crews.values().for_each(|crew| total.absorb(crew.meter.read(shared)));
+        for crew in roster.crews.values() {
+            // The host's channel has been counted already.
+            let stats = crew.meter.read(shared);
+            total.absorb(Stats {
+                depth: if crew.id == EnclaveId::HOST { 0 } else { stats.depth },
+                ..stats
+            });
+        }
         total
+    }
+}
+
+/// The hub, as the host's own node reaches it.
+struct HostPlatform(Weak<Hub>);
+
+impl Platform for HostPlatform {
+    fn lease(&self) -> fastsgx::Result<(ChannelId, Box<dyn Send + Sync>)> {
+        let hub = self.0.upgrade().ok_or(fastsgx::Error::Stopped)?;
+        match Lease::new(&hub, &hub.meter) {
+            Ok(lease) => Ok((lease.inbox(), Box::new(lease))),
+            Err(Error::Messaging(error)) => Err(error),
+            Err(_) => Err(fastsgx::Error::RegionExhausted),
+        }
+    }
+
+    fn visit(&self, enclave: EnclaveId, mailbox: ChannelId, overdue: bool) -> bool {
+        let hub = self.0.upgrade().filter(|hub| hub.has_fallback.load(Relaxed));
+        let crew = hub.and_then(|hub| lock(&hub.roster).crews.get(&enclave).cloned());
+        crew.is_some_and(|crew| crew.visit(mailbox, overdue))
     }
 }
 

@@ -25,6 +25,7 @@
 
 mod backend;
 mod builder;
+mod conductor;
 mod crew;
 mod embedded;
 mod enclave;

@@ -116,7 +116,7 @@ impl Os for HostOs {
     }
 
     fn give_way(&self) -> Duration {
-        self.meter.count_transition();
+        self.meter.count_yield();
         let start = Instant::now();
         std::thread::yield_now();
         start.elapsed()

@@ -25,6 +25,8 @@ pub struct Stats {
     pub sleeps: u64,
     /// Times that one of its threads has woken another.
     pub wakes: u64,
+    /// Times that one of its threads has offered its CPU to another before sleeping.
+    pub yields: u64,
     /// Calls into or out of an enclave. The embedded back end counts those that SGX would make.
     pub transitions: u64,
     /// Bytes of the region that hold channels, messages and buffers. The region is shared, so this
@@ -39,6 +41,7 @@ impl Stats {
         self.workers += other.workers;
         self.sleeps += other.sleeps;
         self.wakes += other.wakes;
+        self.yields += other.yields;
         self.transitions += other.transitions;
     }
 
@@ -54,6 +57,7 @@ pub(crate) struct Meter {
     side: EnclaveId,
     sleeps: AtomicU64,
     wakes: AtomicU64,
+    yields: AtomicU64,
     transitions: AtomicU64,
     workers: Mutex<Workers>,
 }
@@ -66,8 +70,8 @@ struct Workers {
 
 impl Meter {
     pub(crate) fn new(side: EnclaveId) -> Self {
-        let [sleeps, wakes, transitions] = Default::default();
-        Self { side, sleeps, wakes, transitions, workers: Mutex::default() }
+        let [sleeps, wakes, yields, transitions] = Default::default();
+        Self { side, sleeps, wakes, yields, transitions, workers: Mutex::default() }
     }
 
     pub(crate) fn count_transition(&self) {
@@ -83,6 +87,11 @@ impl Meter {
 
     pub(crate) fn count_wake(&self) {
         self.wakes.fetch_add(1, Relaxed);
+        self.count_transition();
+    }
+
+    pub(crate) fn count_yield(&self) {
+        self.yields.fetch_add(1, Relaxed);
         self.count_transition();
     }
 
@@ -109,6 +118,7 @@ impl Meter {
             workers: workers.inboxes.len(),
             sleeps: self.sleeps.load(Relaxed),
             wakes: self.wakes.load(Relaxed),
+            yields: self.yields.load(Relaxed),
             transitions: self.transitions.load(Relaxed),
             ..workers.departed
         };

@@ -1,15 +1,17 @@
 //! The runtime: one region, and the enclaves that share it.
 
 use std::fmt;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastsgx::backend::queue::{ChannelId, Layout};
-use fastsgx::{EnclaveId, Image, Worker};
+use fastsgx::backend::{Node, Thread};
+use fastsgx::{EnclaveId, Image, Place, Worker};
 
 use crate::backend::{Instance, Site};
+use crate::conductor::Conductor;
 use crate::crew::Crew;
 use crate::embedded::Embedded;
 use crate::hub::Hub;
@@ -26,7 +28,9 @@ pub struct Runtime {
     pub(crate) hub: Arc<Hub>,
     backend: Backend,
     /// Gone once the runtime has shut down.
-    janitor: Option<Janitor>,
+    threads: Option<(Janitor, Conductor)>,
+    /// The workers of the host's own actors.
+    host: Arc<Crew>,
 }
 
 impl Runtime {
@@ -41,8 +45,13 @@ impl Runtime {
     }
 
     pub(crate) fn start(backend: Backend, layout: Layout, timeout: Duration) -> Result<Self> {
-        let hub = Arc::new(Hub::new(layout, timeout)?);
-        Ok(Self { janitor: Some(Janitor::start(&hub)?), hub, backend })
+        let hub = Hub::new(layout, timeout)?;
+        let threads = Some((Janitor::start(&hub)?, Conductor::start(&hub)?));
+        let (id, meter) = (EnclaveId::HOST, Arc::new(Meter::new(EnclaveId::HOST)));
+        let instance = Box::new(Embedded::host(&hub.node, &meter));
+        let host = Arc::new(Crew::new(id, "host".into(), Arc::clone(&hub), meter, instance));
+        lock(&hub.roster).crews.insert(id, Arc::clone(&host));
+        Ok(Self { hub, backend, threads, host })
     }
 
     /// Where this runtime's enclaves run.
@@ -50,7 +59,7 @@ impl Runtime {
         self.backend
     }
 
-    /// Loads an enclave, with no workers yet. Each load of one image is a separate enclave.
+    /// Loads an enclave. If it has actors it gets a worker for them, and more as it needs them. Each load of one image is a separate enclave.
     ///
     /// On SGX, this loads the file that `cargo fastsgx build` signed. It is looked for in
     /// `enclaves/sim` or `enclaves/hw` beside the program, or in `sim` or `hw` under the folder that
@@ -85,17 +94,33 @@ impl Runtime {
         let meter = Arc::new(Meter::new(id));
         let instance = load(Site { id, mapping: &hub.mapping, meter: &meter })?;
         hub.open(ChannelId::of_side(id.get()))?;
+        if instance.serves() {
+            hub.shared().set_tasks(id.get(), 0, 0);
+            hub.shared().set_alarm(id.get(), 0);
+            hub.open(ChannelId::agenda(id.get()))?;
+        }
         let crew = Arc::new(Crew::new(id, name.into(), Arc::clone(hub), meter, instance));
         let mut roster = lock(&hub.roster);
         roster.last_id = id.get();
         roster.crews.insert(id, Arc::clone(&crew));
-        Ok(Enclave(crew))
+        drop(roster);
+        let enclave = Enclave(crew);
+        match enclave.0.restaff() {
+            Ok(()) => Ok(enclave),
+            Err(error) => enclave.unload().and(Err(error)),
+        }
     }
 
     /// A worker of the host, for one thread to send and receive with. It can move between threads.
     pub fn worker(&self) -> Result<Worker> {
         let lease = Lease::new(&self.hub, &self.hub.meter)?;
-        Ok(self.hub.context.worker(lease.inbox(), Box::new(lease))?)
+        Ok(self.hub.node.worker(lease.inbox(), Box::new(lease))?)
+    }
+
+    /// As [`Enclave::set_workers`], for the actors that the host serves. By default the host starts
+    /// a worker when an actor or an awaited call first needs one, and has 256 at most.
+    pub fn set_workers(&self, count: RangeInclusive<usize>) -> Result<()> {
+        self.host.set_workers(count)
     }
 
     /// The counters of the host and of every enclave, past and present, added up.
@@ -113,19 +138,32 @@ impl Runtime {
     }
 
     fn shut_down(&mut self) -> Result<()> {
-        let Some(_janitor) = self.janitor.take() else { return Ok(()) };
-        let crews: Vec<_> = lock(&self.hub.roster).crews.values().cloned().collect();
-        let result = shutdown::end(&crews, self.hub.shutdown_timeout);
-        let shared = self.hub.shared();
-        shared.end(ChannelId::of_side(EnclaveId::HOST.get()));
-        self.hub.meter.for_each_worker(|inbox| shared.ring(inbox.seat()));
-        result
+        let Some(_threads) = self.threads.take() else { return Ok(()) };
+        let (start, timeout) = (Instant::now(), self.hub.shutdown_timeout);
+        let mut crews: Vec<_> = lock(&self.hub.roster).crews.values().cloned().collect();
+        crews.iter().for_each(|crew| crew.prepare_to_end());
+        shutdown::drain(&crews, start.checked_add(timeout / 2));
+        // The host's actors go last, since an enclave's stop hooks may call them.
+        crews.retain(|crew| crew.id != EnclaveId::HOST);
+        let enclaves = shutdown::finish(&crews, timeout.saturating_sub(start.elapsed()) / 8 * 7);
+        let host = shutdown::finish(
+            std::slice::from_ref(&self.host),
+            timeout.saturating_sub(start.elapsed()),
+        );
+        Thread::forget_ended();
+        enclaves.and(host)
     }
 
     /// The addresses of the region, for tests that play a hostile host.
     #[doc(hidden)]
     pub fn __region(&self) -> Range<usize> {
         self.hub.mapping.range()
+    }
+}
+
+impl Place for &Runtime {
+    fn __locate(self) -> fastsgx::Result<(Arc<Node>, EnclaveId)> {
+        Ok((Arc::clone(&self.hub.node), EnclaveId::HOST))
     }
 }
 

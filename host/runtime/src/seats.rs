@@ -94,7 +94,7 @@ mod tests {
             assert_eq!(worker.try_recv(Filter::ANY).unwrap().word, 5);
             stale.push(worker.address());
         }
-        assert_eq!(lock(&runtime.hub.seats).highest, 3);
+        assert_eq!(lock(&runtime.hub.seats).highest, 4);
     }
 
     #[test]

@@ -17,7 +17,7 @@ use self::crossing::{Door, Link, Outcome};
 pub(crate) use self::image::ImageFile;
 use self::loader::Loader;
 pub use self::loader::{check_loader, open_device};
-use crate::backend::{Exit, Instance, OnExit, Site};
+use crate::backend::{Exit, Instance, OnExit, Site, Visitor};
 use crate::{Error, Result};
 
 /// Starts `fastsgx` in an enclave that the program created itself, and returns its
@@ -68,6 +68,8 @@ pub(crate) struct Sgx {
     /// The host's view of the region, to sweep the enclave's ledger with.
     shared: Shared,
     attached: bool,
+    has_start: bool,
+    serves: bool,
 }
 
 impl Sgx {
@@ -83,7 +85,15 @@ impl Sgx {
     fn new(door: Door, thread_slots: usize, site: Site<'_>) -> Result<Self> {
         let link = Arc::new(Link::new(door, site));
         let shared = site.mapping.view(site.meter);
-        let mut sgx = Self { id: site.id, link, thread_slots, shared, attached: false };
+        let mut sgx = Self {
+            id: site.id,
+            link,
+            thread_slots,
+            shared,
+            attached: false,
+            has_start: false,
+            serves: false,
+        };
         let limits = site.mapping.layout().limits();
         let answer = sgx.call(frame(&[
             abi::ATTACH,
@@ -98,7 +108,9 @@ impl Sgx {
             matches!(door, Door::Ours(..)).into(),
         ]))?;
         match answer[0] {
-            abi::DONE => sgx.attached = true,
+            abi::DONE => {
+                (sgx.attached, sgx.has_start, sgx.serves) = (true, answer[2] != 0, answer[3] != 0)
+            }
             abi::WRONG_PROTOCOL => return Err(Error::Protocol(answer[1])),
             _ => return Err(Error::AttachRefused),
         }
@@ -139,24 +151,49 @@ fn is_loss(status: u32) -> bool {
     )
 }
 
+fn exit_of(outcome: Outcome) -> Exit {
+    match outcome {
+        Outcome::Returned([abi::HALTED, ..]) => Exit::Halted,
+        Outcome::Returned([_, kind, a, b, c, ..]) => Exit::Returned(abi::decode([kind, a, b, c])),
+        Outcome::Panicked(text) => Exit::Panicked(text),
+        Outcome::Failed(status) if is_loss(status) => Exit::Lost,
+        Outcome::Failed(status) => Exit::Panicked(Error::Sgx(status).to_string()),
+    }
+}
+
 impl Instance for Sgx {
     fn thread_slots(&self) -> usize {
         self.thread_slots
     }
 
-    fn start(&self, thread: thread::Builder, inbox: ChannelId, on_exit: OnExit) -> Result<()> {
-        let on_exit = Box::new(move |outcome| {
-            on_exit(match outcome {
-                Outcome::Returned([abi::HALTED, ..]) => Exit::Halted,
-                Outcome::Returned([_, kind, a, b, c, ..]) => {
-                    Exit::Returned(abi::decode([kind, a, b, c]))
-                }
-                Outcome::Panicked(text) => Exit::Panicked(text),
-                Outcome::Failed(status) if is_loss(status) => Exit::Lost,
-                Outcome::Failed(status) => Exit::Panicked(Error::Sgx(status).to_string()),
-            });
-        });
-        match self.link.enter(thread, frame(&[abi::RUN, inbox.raw()]), on_exit)? {
+    fn has_start(&self) -> bool {
+        self.has_start
+    }
+
+    fn serves(&self) -> bool {
+        self.serves
+    }
+
+    /// Only into an enclave that we destroy, since nothing else frees a visitor that panics.
+    fn visitor(&self) -> Option<Visitor> {
+        let link = matches!(self.link.door, Door::Ours(..)).then(|| Arc::clone(&self.link))?;
+        Some(Box::new(move |inbox, mailbox, on_exit| {
+            link.visit(
+                frame(&[abi::VISIT, inbox.raw(), mailbox.raw()]),
+                Box::new(|outcome| on_exit(exit_of(outcome))),
+            );
+        }))
+    }
+
+    fn start(
+        &self,
+        thread: thread::Builder,
+        inbox: ChannelId,
+        actors: bool,
+        on_exit: OnExit,
+    ) -> Result<()> {
+        let on_exit = Box::new(|outcome| on_exit(exit_of(outcome)));
+        match self.link.enter(thread, frame(&[abi::RUN, inbox.raw(), actors.into()]), on_exit)? {
             Some(failure) => Err(self.explain(failure)),
             None => Ok(()),
         }

@@ -7,10 +7,22 @@ use std::time::{Duration, Instant};
 use crate::crew::Crew;
 use crate::{Error, Result};
 
-/// Gives `crews` half of `timeout` to finish what was sent, and the rest to come out.
-pub(crate) fn end(crews: &[Arc<Crew>], timeout: Duration) -> Result<()> {
-    let start = Instant::now();
+/// Gives an enclave half of `timeout` to finish what was sent, and the rest to stop.
+pub(crate) fn unload(crew: &Arc<Crew>, timeout: Duration) -> Result<()> {
+    let (start, crews) = (Instant::now(), std::slice::from_ref(crew));
+    crew.prepare_to_end();
+    crew.seal();
     drain(crews, start.checked_add(timeout / 2));
+    finish(crews, timeout.saturating_sub(start.elapsed()))
+}
+
+/// Gives the actors of `crews` half of `timeout` to stop, and their workers the rest to come out.
+pub(crate) fn finish(crews: &[Arc<Crew>], timeout: Duration) -> Result<()> {
+    let start = Instant::now();
+    let serving: Vec<_> =
+        crews.iter().filter(|crew| crew.serves && crew.on_duty() != 0).cloned().collect();
+    serving.iter().for_each(|crew| crew.hub.node.send_shutdown(crew.id));
+    drain(&serving, start.checked_add(timeout / 2));
     crews.iter().for_each(|crew| crew.seal());
     crews.iter().for_each(|crew| crew.stop_workers());
     let deadline = start.checked_add(timeout);
@@ -23,7 +35,7 @@ pub(crate) fn end(crews: &[Arc<Crew>], timeout: Duration) -> Result<()> {
 
 /// Calls the roll until every worker has found nothing to receive, in a round during which none of
 /// them sent or received. No message can then be in a worker's hands or on its way between two.
-fn drain(crews: &[Arc<Crew>], deadline: Option<Instant>) {
+pub(crate) fn drain(crews: &[Arc<Crew>], deadline: Option<Instant>) {
     let traffic = || -> Vec<_> {
         let read = crews.iter().map(|crew| crew.meter.read(crew.hub.shared()));
         read.map(|stats| (stats.sent, stats.received)).collect()
@@ -31,7 +43,15 @@ fn drain(crews: &[Arc<Crew>], deadline: Option<Instant>) {
     let all_answered = || {
         let mut all = true;
         for crew in crews {
-            crew.meter.for_each_worker(|inbox| all &= crew.hub.shared().has_answered(inbox.seat()));
+            let shared = crew.hub.shared();
+            crew.meter.for_each_worker(|inbox| {
+                let answered = shared.has_answered(inbox.seat());
+                // It went to sleep while a handler was suspended, and may have missed its end.
+                if !answered && crew.serves {
+                    shared.ring(inbox.seat());
+                }
+                all &= answered;
+            });
         }
         all
     };

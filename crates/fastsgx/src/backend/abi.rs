@@ -6,7 +6,7 @@
 
 use fastsgx_queue::ChannelId;
 
-use crate::{Address, Cause, EnclaveId, Error, Result};
+use crate::{Address, Cause, EnclaveId, Error, Failure, Result};
 
 /// Changes whenever the frames or the region's layout do.
 pub const PROTOCOL: u64 = 1;
@@ -20,12 +20,14 @@ pub fn frame(words: &[u64]) -> Frame {
 }
 
 /// Ecall: `[version, cookie, id, base, memory, payload, capacity, keep a ledger]`. Gives the enclave
-/// its region, once in its life. Returns `[version]`.
+/// its region, once in its life. Returns `[version, has a start function, has actors]`.
 pub const ATTACH: u64 = 1;
-/// Ecall: `[inbox]`. Runs a worker. Returns what [`encode`] makes of its result.
+/// Ecall: `[inbox, serves actors]`. Runs a worker. Returns what [`encode`] makes of its result.
 pub const RUN: u64 = 2;
 /// Ecall. Makes the enclave let go of the region.
 pub const DETACH: u64 = 3;
+/// Ecall: `[inbox, mailbox]`. Serves one call on the caller's own thread.
+pub const VISIT: u64 = 4;
 
 /// Status: done.
 pub const DONE: u64 = 0;
@@ -74,10 +76,12 @@ pub fn encode(result: Result<()>) -> [u64; 4] {
         Error::OutOfMemory => plain(12),
         Error::ForeignBuffer => plain(13),
         Error::Corrupt => plain(14),
+        Error::NotAWorker => plain(15),
+        Error::Call { failure, .. } => [16, failure as u64, 0, 0],
     }
 }
 
-/// Undoes [`encode`].
+/// Undoes [`encode`], but for the names in a failed call.
 pub fn decode([kind, a, b, c]: [u64; 4]) -> Result<()> {
     let address = Address { enclave: EnclaveId::new(a as u32), channel: ChannelId::from_raw(b) };
     Err(match kind {
@@ -95,6 +99,10 @@ pub fn decode([kind, a, b, c]: [u64; 4]) -> Result<()> {
         11 => Error::OutOfRange,
         12 => Error::OutOfMemory,
         13 => Error::ForeignBuffer,
+        15 => Error::NotAWorker,
+        16 => {
+            Failure::ALL.get(a as usize).map_or(Error::Corrupt, |&failure| Error::failed(failure))
+        }
         _ => Error::Corrupt,
     })
 }
@@ -105,7 +113,7 @@ mod tests {
 
     #[test]
     fn every_kind_of_result_survives_the_crossing() {
-        for kind in 0..=14 {
+        for kind in 0..=16 {
             let result = decode([kind, 7, 9, 2]);
             assert_eq!(encode(result)[0], kind);
             assert_eq!(decode(encode(result)), result);

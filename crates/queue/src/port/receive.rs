@@ -11,15 +11,15 @@ use crate::entry::Entry;
 use crate::layout::scaled;
 use crate::pace::Timer;
 use crate::receiver::Look;
-use crate::seat::{ANSWERED, RECEIVED, ROLL_CALL};
+use crate::seat::{ANSWERED, ROLL_CALL};
 use crate::sender::wake_receiver;
 use crate::{Fault, Header, Payload, Select, Shared, Wait, RETRIES};
 
 /// Receives in a row that make a stream.
-const STREAM: u32 = 8;
+pub(super) const STREAM: u32 = 8;
 /// Pauses that a receiver makes when it catches up with a stream. Polling the slot that the sender
 /// is writing would cost both of them a cache miss for each message.
-const STREAM_PAUSES: u32 = scaled(32, 0) as u32;
+pub(super) const STREAM_PAUSES: u32 = scaled(32, 0) as u32;
 /// A receiver that loses this many messages in a row to others is not needed, and sleeps.
 const SPINS: usize = scaled(8, 1);
 /// The most messages that one compare-and-swap takes.
@@ -79,10 +79,19 @@ impl Port {
 
 impl State {
     #[inline(always)]
-    fn deliver(&mut self, shared: &Shared, entry: &Entry) -> Result<(Header, Payload), Fault> {
+    pub(super) fn count_received(&mut self, shared: &Shared) {
         self.received = self.received.wrapping_add(1);
-        shared.at(self.seat.word(RECEIVED)).store(self.received);
+        shared.at(self.counters + 1).store(self.received);
         (self.send_run, self.receive_run) = (0, self.receive_run.saturating_add(1));
+    }
+
+    #[inline(always)]
+    pub(super) fn deliver(
+        &mut self,
+        shared: &Shared,
+        entry: &Entry,
+    ) -> Result<(Header, Payload), Fault> {
+        self.count_received(shared);
         let payload = match entry.has_payload() {
             true => Payload::received(&self.stock, &{ *entry })?,
             false => Payload::default(),
@@ -152,7 +161,7 @@ impl State {
             return 0;
         }
         self.received = self.received.wrapping_add(found as u64);
-        shared.at(self.seat.word(RECEIVED)).store(self.received);
+        shared.at(self.counters + 1).store(self.received);
         self.receive_run = self.receive_run.saturating_add(found as u32);
         words[..found].iter().for_each(|&words| each(Entry::header_of(words), Payload::default()));
         found

@@ -5,7 +5,7 @@ use crate::channel::{HEAD, ROOM};
 use crate::entry::Entry;
 use crate::event::Interest;
 use crate::pace::Timer;
-use crate::seat::{SENDERS, SENT};
+use crate::seat::SENDERS;
 use crate::sender::Sender;
 use crate::{ChannelId, Fault, Header, Shared, Source, Wait};
 
@@ -106,7 +106,7 @@ impl State {
 
     /// Sends one or more of `entries`, from the front, and returns how many.
     #[inline(always)]
-    fn push(
+    pub(super) fn push(
         &mut self,
         shared: &Shared,
         to: ChannelId,
@@ -130,10 +130,15 @@ impl State {
             },
             Err(fault) => return Err(fault),
         };
-        self.sent = self.sent.wrapping_add(pushed as u64);
-        shared.at(self.seat.word(SENT)).store(self.sent);
-        (self.send_run, self.receive_run) = (self.send_run.saturating_add(1), 0);
+        self.count_sent(shared, pushed);
         Ok(pushed)
+    }
+
+    #[inline(always)]
+    pub(super) fn count_sent(&mut self, shared: &Shared, count: usize) {
+        self.sent = self.sent.wrapping_add(count as u64);
+        shared.at(self.counters).store(self.sent);
+        (self.send_run, self.receive_run) = (self.send_run.saturating_add(1), 0);
     }
 
     #[cold]
@@ -159,7 +164,7 @@ impl State {
             let nap = shared.declare(self.seat, [Some(to.word(ROOM)), None, None], Interest::ALL);
             self.check_stop(shared)?;
             match self.sender().push(shared, entries, true) {
-                Err(Fault::Full) if shared.has_ended(self.common.channel) => {
+                Err(Fault::Full) if shared.has_ended(self.side.channel()) => {
                     return Err(Fault::Stopped)
                 }
                 Err(Fault::Full) => nap.sleep(timer.remaining(&*shared.os)?),

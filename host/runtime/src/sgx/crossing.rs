@@ -92,26 +92,33 @@ impl Link {
     pub(super) fn enter(
         self: &Arc<Self>,
         thread: thread::Builder,
-        mut frame: Frame,
+        frame: Frame,
         on_outcome: OnOutcome,
     ) -> Result<Option<Outcome>> {
         let (link, (starter, news)) = (Arc::clone(self), mpsc::channel());
-        let visit = move || {
-            VISIT.set(Some(Visit { starter: Some(starter), on_outcome }));
-            let status = link.ecall(&mut frame);
-            link.forget(thread::current().id());
-            if let Some(visit) = VISIT.take() {
-                visit.conclude(match status == sgx_status_t::SGX_SUCCESS as u32 {
-                    true => Outcome::Returned(frame),
-                    false => Outcome::Failed(status),
-                });
-            }
-        };
+        let visit = move || link.cross(frame, Visit { starter: Some(starter), on_outcome });
         // Locked first, so that the thread cannot forget itself before it is listed.
         let mut threads = lock(&self.threads);
         threads.inside.push(thread.spawn(visit).map_err(Error::Thread)?);
         drop(threads);
         Ok(news.recv().unwrap_or(Some(Outcome::Failed(sgx_status_t::SGX_ERROR_UNEXPECTED as u32))))
+    }
+
+    /// Makes an ecall on this thread. After a panic, it returns once the enclave is destroyed.
+    pub(super) fn visit(&self, frame: Frame, on_outcome: OnOutcome) {
+        self.cross(frame, Visit { starter: None, on_outcome });
+    }
+
+    fn cross(&self, mut frame: Frame, visit: Visit) {
+        VISIT.set(Some(visit));
+        let status = self.ecall(&mut frame);
+        self.forget(thread::current().id());
+        if let Some(visit) = VISIT.take() {
+            visit.conclude(match status == sgx_status_t::SGX_SUCCESS as u32 {
+                true => Outcome::Returned(frame),
+                false => Outcome::Failed(status),
+            });
+        }
     }
 
     fn forget(&self, thread: ThreadId) {

@@ -26,17 +26,17 @@ fn a_sleep_and_a_wake_are_counted_and_are_transitions() {
     let (_dog, mut rig) = (watchdog(), Rig::new(1));
     until("the worker has entered and slept", || {
         let stats = rig.enclave.stats();
-        stats.sleeps == 1 && stats.transitions == 4
+        stats.sleeps == 1 && stats.transitions == 4 + stats.yields
     });
-    let (entered, wakes) = (rig.enclave.stats().transitions, rig.runtime.stats().wakes);
+    let wakes = rig.runtime.stats().wakes;
     rig.me.send(rig.id, DISCARD, 0).unwrap();
     assert_eq!(rig.runtime.stats().wakes, wakes + 1);
     until("it sleeps again", || {
         let stats = rig.enclave.stats();
-        stats.sleeps == 2 && stats.transitions == entered + 1
+        stats.sleeps == 2 && stats.transitions == 5 + stats.yields
     });
     assert_eq!(rig.enclave.stats().wakes, 0);
-    assert_eq!(rig.runtime.stats().transitions, entered + 1);
+    assert_eq!(rig.runtime.stats().transitions, 5 + rig.enclave.stats().yields);
 }
 
 #[test]

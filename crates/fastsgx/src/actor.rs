@@ -1,0 +1,34 @@
+//! Actors: values that serve the methods of an interface, one side calling another.
+//!
+//! A call goes into the actor's mailbox, and its reply into a cell that the caller watches. Anything
+//! else that a side's workers must attend to comes through its agenda. A `Node` is one side's state,
+//! a `Thread` is one thread's, and a `Desk` decides which of an actor's calls may start.
+
+mod call;
+mod cells;
+mod control;
+mod deadlock;
+mod desk;
+mod envelope;
+mod handle;
+mod interface;
+mod lock;
+mod logging;
+mod node;
+mod runner;
+mod schedule;
+mod service;
+mod task;
+mod thread;
+mod timer;
+
+pub use call::Call;
+pub use handle::{ActorStats, Handle, Here, Place, Reach, Transport};
+pub use interface::{Born, Descriptor, Interface, Listing, Method, Replier, Request, Serve, State};
+pub use logging::{Line, LogRecord};
+pub use node::{Node, Platform};
+pub use service::{buffer, local, Service};
+pub use task::{caller, spawn, yield_now, Task};
+pub(crate) use thread::Scratch;
+pub use thread::{set_slot_finder, Slot, Thread};
+pub use timer::sleep;

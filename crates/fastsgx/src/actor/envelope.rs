@@ -1,0 +1,163 @@
+//! The three words of a message to an actor or an agenda, and the tail of its bytes.
+//!
+//! | Word | Request | Reply |
+//! |---|---|---|
+//! | `from` | the ticket, or zero if no reply is wanted | |
+//! | `id` | a method's id, or the errand's subject | 0 for a result, or else the kind of error |
+//! | `word` | the head's length; the words in the tail (bits 32 up); the errand (40 up) | the head's length, or a detail of the error |
+
+use fastsgx_queue::{ChannelId, Header, Payload, Ticket};
+
+use crate::wire::{Encoded, Store};
+use crate::{EnclaveId, Error, Failure, Result};
+
+/// What a message on an agenda asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Errand {
+    /// A call to the actor at the end of the path, on behalf of one of its running handlers.
+    /// In a mailbox, any call.
+    Call,
+    /// The subject is a mailbox with a message that is not covered.
+    Serve,
+    /// The subject is a cell whose reply has come.
+    Wake,
+    /// The subject is the time.
+    Alarm,
+    /// The subject is a side that has ended.
+    Ended,
+    /// The subject is an interface. The tail ends with its version and its constructor's id.
+    Spawn,
+    /// As for `Spawn`.
+    Lookup,
+    /// The subject is a mailbox.
+    Stop,
+    /// Stop every actor.
+    Shutdown,
+}
+
+impl Errand {
+    const ALL: [Self; 9] = {
+        use Errand::*;
+        [Call, Serve, Wake, Alarm, Ended, Spawn, Lookup, Stop, Shutdown]
+    };
+
+    #[inline(always)]
+    pub(crate) fn word(self, head_len: usize, tail_words: usize) -> u64 {
+        (self as u64) << 40 | (tail_words as u64) << 32 | head_len as u64
+    }
+}
+
+/// The most actors that a path remembers.
+const PATH: usize = 8;
+
+/// The actors whose handlers await a call, outermost first; or the same with two more words.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Path {
+    len: usize,
+    words: [u64; PATH + 2],
+}
+
+/// One handler on a path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Step {
+    pub(crate) mailbox: ChannelId,
+    pub(crate) exclusive: bool,
+}
+
+/// A mailbox's name never has this bit, since its generation stops short of it.
+const EXCLUSIVE: u64 = 1 << 63;
+
+impl Step {
+    pub(crate) fn from_word(word: u64) -> Self {
+        Self { mailbox: ChannelId::from_raw(word & !EXCLUSIVE), exclusive: word & EXCLUSIVE != 0 }
+    }
+}
+
+impl Path {
+    #[inline(always)]
+    pub(crate) fn words(&self) -> &[u64] {
+        &self.words[..self.len.min(PATH + 2)]
+    }
+
+    #[inline(always)]
+    pub(crate) fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    pub(crate) fn steps(&self) -> impl Iterator<Item = Step> + '_ {
+        self.words().iter().copied().map(Step::from_word)
+    }
+
+    pub(crate) fn find(&self, mailbox: ChannelId) -> Option<Step> {
+        self.steps().find(|step| step.mailbox == mailbox)
+    }
+
+    /// Adds a handler unless its actor is there, forgetting the outermost if need be.
+    pub(crate) fn enter(&mut self, step: Step) {
+        if self.find(step.mailbox).is_none() {
+            while self.len >= PATH {
+                self.words.copy_within(1.., 0);
+                self.len -= 1;
+            }
+            self.push(step.mailbox.raw() | if step.exclusive { EXCLUSIVE } else { 0 });
+        }
+    }
+
+    pub(crate) fn push(&mut self, word: u64) {
+        if let Some(place) = self.words.get_mut(self.len) {
+            (*place, self.len) = (word, self.len + 1);
+        }
+    }
+
+    pub(crate) fn pop(&mut self) -> Result<u64> {
+        self.len = self.len.checked_sub(1).ok_or(Error::failed(Failure::Undecodable))?;
+        Ok(self.words[self.len])
+    }
+}
+
+/// A request's words, as the host may have forged them.
+#[derive(Clone, Copy)]
+pub(crate) struct Envelope(pub(crate) Header);
+
+impl Envelope {
+    #[inline(always)]
+    pub(crate) fn ticket(&self) -> Option<Ticket> {
+        Ticket::from_raw(self.0.from.raw())
+    }
+
+    #[inline(always)]
+    pub(crate) fn caller(&self) -> EnclaveId {
+        EnclaveId::new(self.0.side)
+    }
+
+    #[inline(always)]
+    pub(crate) fn subject(&self) -> u64 {
+        self.0.id
+    }
+
+    pub(crate) fn errand(&self) -> Option<Errand> {
+        Errand::ALL.get((self.0.word >> 40) as usize).copied()
+    }
+
+    /// Moves the tail of `payload` into `tail`, and returns the rest.
+    #[inline(always)]
+    pub(crate) fn open(&self, mut payload: Payload, tail: &mut Path) -> Result<Encoded> {
+        tail.clear();
+        let words = usize::from((self.0.word >> 32) as u8);
+        if words != 0 {
+            read_tail(&mut payload, words, tail).ok_or(Error::failed(Failure::Undecodable))?;
+        }
+        Ok(Encoded { store: Store::Shared(payload), head_len: self.0.word as u32 as usize })
+    }
+}
+
+fn read_tail(payload: &mut Payload, words: usize, tail: &mut Path) -> Option<()> {
+    let start = payload.len().checked_sub(8 * words).filter(|_| words <= PATH + 2)?;
+    for offset in (start..).step_by(8).take(words) {
+        let mut word = [0; 8];
+        payload.read_at(offset, &mut word).ok()?;
+        tail.push(u64::from_le_bytes(word));
+    }
+    payload.truncate(start);
+    Some(())
+}

@@ -1,0 +1,201 @@
+//! What the threads of one side have in common, and what a back end does with it.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+
+use fastsgx_queue::{ChannelId, Fault, Port, Shared, Side, SIDES};
+
+use super::cells::Cells;
+use super::control::Registry;
+use super::envelope::Errand;
+use super::lock::Lock;
+use super::task::Tasks;
+use super::thread::Role;
+use super::timer::Timers;
+use super::{schedule, Thread};
+use crate::backend::Program;
+use crate::locals::Locals;
+use crate::{Cause, EnclaveId, Error, Result, Worker};
+
+/// What the host can do for its own side, and an enclave cannot.
+pub trait Platform: Send + Sync {
+    /// An inbox for a thread that is not yet a worker, and what to drop when it has finished.
+    fn lease(&self) -> Result<(ChannelId, Box<dyn Send + Sync>)>;
+
+    /// Takes this thread into `enclave` to serve `mailbox` once, if the enclave allows that. Unless
+    /// the call is `overdue`, it does so only while no worker is awake. Returns whether it did.
+    fn visit(&self, enclave: EnclaveId, mailbox: ChannelId, overdue: bool) -> bool;
+}
+
+/// One side: an enclave, or the host.
+pub struct Node {
+    pub(crate) side: Arc<Side>,
+    /// What the side runs.
+    pub program: Program,
+    pub(crate) platform: Option<Box<dyn Platform>>,
+    pub(crate) locals: Locals,
+    pub(crate) cells: Lock<Cells>,
+    pub(crate) registry: Lock<Registry>,
+    pub(crate) tasks: Lock<Tasks>,
+    /// How many tasks are ready, for a spinning worker to poll without the lock.
+    pub(crate) ready: AtomicUsize,
+    /// Handlers that have started and are suspended.
+    pub(crate) suspended: AtomicUsize,
+    pub(crate) timers: Lock<Timers>,
+    pub(crate) services_begun: AtomicBool,
+    pub(crate) services_started: AtomicBool,
+    pub(crate) dropped_logs: AtomicU64,
+}
+
+impl Node {
+    /// The side numbered `id`, which runs `program`.
+    pub fn new(
+        shared: Shared,
+        id: EnclaveId,
+        program: Program,
+        platform: Option<Box<dyn Platform>>,
+    ) -> Arc<Self> {
+        super::logging::install(program.log);
+        let (locals, cells, registry, tasks, ready, suspended, timers) = Default::default();
+        let (services_begun, services_started, dropped_logs) = Default::default();
+        let side = Arc::new(Side::new(shared, id.get()));
+        Arc::new(Self {
+            side,
+            program,
+            platform,
+            locals,
+            cells,
+            registry,
+            tasks,
+            ready,
+            suspended,
+            timers,
+            services_begun,
+            services_started,
+            dropped_logs,
+        })
+    }
+
+    /// The side of the region.
+    pub fn side(&self) -> &Arc<Side> {
+        &self.side
+    }
+
+    /// The side's view of the region.
+    #[inline(always)]
+    pub fn shared(&self) -> &Shared {
+        self.side.shared()
+    }
+
+    #[inline(always)]
+    pub(crate) fn id(&self) -> EnclaveId {
+        EnclaveId::new(self.side.id())
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.shared().has_ended(ChannelId::of_side(self.side.id()))
+    }
+
+    /// Why `side` takes no more messages, if it does not.
+    pub(crate) fn cause(&self, side: EnclaveId) -> Option<Cause> {
+        let channel = ChannelId::of_side(side.get());
+        (!self.shared().is_open(channel)).then(|| Cause::from_code(self.shared().reason(channel)))
+    }
+
+    /// Words for a fault that was met in sending to `side`.
+    #[cold]
+    pub(crate) fn explain(&self, fault: Fault, side: EnclaveId) -> Error {
+        let to = side.into();
+        Error::explain(self.shared(), fault, to, |cause| Error::Closed { to, cause })
+    }
+
+    /// A worker on an inbox that the host has opened. It drops `lease` after its last use of that.
+    pub fn worker(
+        self: &Arc<Self>,
+        inbox: ChannelId,
+        lease: Box<dyn Send + Sync>,
+    ) -> Result<Worker> {
+        let port = Port::new(Arc::clone(&self.side), inbox).map_err(|_| Error::Corrupt)?;
+        Ok(Worker { port, node: Arc::clone(self), _lease: lease })
+    }
+
+    /// Runs one worker to its end: one that serves `actors`, or else the `start` function. Being
+    /// told to stop is no error.
+    pub fn run(self: &Arc<Self>, inbox: ChannelId, actors: bool) -> Result<()> {
+        if self.side.is_stopped() {
+            return Ok(());
+        }
+        let role = if actors { Role::Handlers } else { Role::Start };
+        let thread = Thread::new(self, role, inbox, Box::new(()))?;
+        let _installed = thread.install();
+        let result = match self.program.start {
+            _ if actors && self.program.serves => schedule::work(&thread),
+            Some(start) if !actors => start(&mut self.worker(inbox, Box::new(()))?),
+            _ => Ok(()),
+        };
+        result.or_else(|error| if error == Error::Stopped { Ok(()) } else { Err(error) })
+    }
+
+    /// Serves one call of `mailbox`, on a thread that is no worker.
+    pub fn visit(self: &Arc<Self>, inbox: ChannelId, mailbox: ChannelId) -> Result<()> {
+        if self.side.is_stopped() || !self.program.serves {
+            return Ok(());
+        }
+        let thread = Thread::new(self, Role::Handlers, inbox, Box::new(()))?;
+        let _installed = thread.install();
+        schedule::visit(&thread, mailbox)
+    }
+
+    /// Drops the side's actors, tasks and local state, whose handles would keep it alive. No worker
+    /// may be left. Returns whether nothing else can still reach the region.
+    pub fn release(self: Arc<Self>) -> bool {
+        let shared = self.shared();
+        self.side.discard_set_aside();
+        // Each is dropped after its lock is, since a destructor may well take that lock.
+        let tasks = core::mem::take(&mut *self.tasks.lock(shared));
+        let registry = self.registry.lock(shared).close();
+        drop((tasks, registry, self.locals.take()));
+        self.wake_all_callers();
+        self.fire_timers(u64::MAX);
+        self.ready.store(0, SeqCst);
+        let shared = Arc::downgrade(self.side.shared());
+        drop(self);
+        shared.strong_count() == 0
+    }
+
+    /// For the host: tells `side` the time.
+    pub fn send_alarm(self: &Arc<Self>, side: EnclaveId, nanos: u64) {
+        let _ = Thread::with(self, |thread| Ok(thread.post(side, Errand::Alarm, nanos)));
+    }
+
+    /// Runs `work` on a state of its own, since the thread may be the user's and may never call.
+    fn once(self: &Arc<Self>, work: impl FnOnce(&Thread)) {
+        let lease = self.platform.as_ref().and_then(|platform| platform.lease().ok());
+        let thread =
+            lease.and_then(|(inbox, lease)| Thread::new(self, Role::Caller, inbox, lease).ok());
+        if let Some(thread) = thread {
+            work(&thread);
+        }
+    }
+
+    /// For the host: asks `side` to stop its actors and its services.
+    pub fn send_shutdown(self: &Arc<Self>, side: EnclaveId) {
+        self.once(|thread| _ = thread.post(side, Errand::Shutdown, 0));
+    }
+
+    /// For the host: fails every call that `ended` has not answered, and tells `others` of its end.
+    pub fn send_ended(self: &Arc<Self>, ended: EnclaveId, cause: Cause, others: &[EnclaveId]) {
+        let error = Error::Disconnected { from: ended.into(), cause };
+        self.once(|thread| {
+            for side in 0..SIDES as u32 {
+                for ticket in self.shared().debts(side, ended.get()) {
+                    thread.reply(Some(ticket), Err(error));
+                }
+            }
+            others
+                .iter()
+                .for_each(|&side| _ = thread.post(side, Errand::Ended, ended.get().into()));
+        });
+    }
+}

@@ -1,0 +1,302 @@
+//! One thread's means to make and answer calls, and how a handle finds it.
+//!
+//! A handle can be used on any thread, and a waker cannot carry a context, so each thread has a
+//! slot. With `std` that is a thread-local; in an enclave the back end says where it is.
+
+use alloc::boxed::Box;
+use alloc::rc::Rc;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::cell::{Cell, RefCell};
+
+use fastsgx_queue::{ChannelId, Fault, Payload, Port, Source, Ticket, Timer, Wait};
+
+use super::envelope::Errand;
+use super::runner::Frame;
+use super::Node;
+use crate::backend::abi;
+use crate::wire::{Encoded, Store};
+use crate::{EnclaveId, Error, Failure, Result};
+
+/// Where a thread keeps its [`Thread`]. It is not `Sync`, so a reference stays on that thread.
+#[derive(Default)]
+pub struct Slot(RefCell<Option<Rc<Thread>>>);
+
+impl Slot {
+    /// An empty slot.
+    pub const fn new() -> Self {
+        Self(RefCell::new(None))
+    }
+}
+
+static SLOT_FINDER: spin::Once<fn() -> Option<&'static Slot>> = spin::Once::new();
+
+/// Tells a build without `std` how to find the current thread's slot.
+pub fn set_slot_finder(finder: fn() -> Option<&'static Slot>) {
+    SLOT_FINDER.call_once(|| finder);
+}
+
+#[cfg(feature = "std")]
+std::thread_local! {
+    static SLOT: Slot = const { Slot::new() };
+    /// This thread's state as a caller, in each runtime that it has called through.
+    static CALLERS: RefCell<Vec<Rc<Thread>>> = const { RefCell::new(Vec::new()) };
+}
+
+#[inline(always)]
+fn with_slot<T>(work: impl FnOnce(&Slot) -> T) -> Option<T> {
+    #[cfg(feature = "std")]
+    return SLOT.try_with(work).ok();
+    #[cfg(not(feature = "std"))]
+    SLOT_FINDER.get()?().map(work)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// A thread of the host program.
+    Caller,
+    /// It runs an enclave's `start` function.
+    Start,
+    /// It runs handlers, and so must never block.
+    Handlers,
+}
+
+/// One thread's state on one side.
+pub struct Thread {
+    pub(crate) node: Arc<Node>,
+    pub(crate) role: Role,
+    /// Never borrowed while user code runs.
+    pub(crate) port: RefCell<Port>,
+    /// The handler or the task that is being polled.
+    pub(crate) frame: RefCell<Option<Box<Frame>>>,
+    /// A free cell, so that one call after another takes no lock.
+    pub(crate) spare_cell: Cell<Option<Ticket>>,
+    scratch: Cell<Vec<u8>>,
+    /// Declared after `port`, so that it is dropped after it.
+    _lease: Box<dyn Send + Sync>,
+}
+
+/// Keeps a thread's slot set, and then puts back what was there.
+pub(crate) struct Installed(Option<Rc<Thread>>);
+
+impl Drop for Installed {
+    fn drop(&mut self) {
+        with_slot(|slot| slot.0.replace(self.0.take()));
+    }
+}
+
+impl Thread {
+    pub(crate) fn new(
+        node: &Arc<Node>,
+        role: Role,
+        inbox: ChannelId,
+        lease: Box<dyn Send + Sync>,
+    ) -> Result<Rc<Self>> {
+        let common =
+            if role == Role::Handlers { ChannelId::agenda(node.id().get()) } else { inbox };
+        let port =
+            Port::for_calls(Arc::clone(&node.side), inbox, common).map_err(|_| Error::Corrupt)?;
+        let (frame, spare_cell, scratch) = Default::default();
+        let (node, port) = (Arc::clone(node), RefCell::new(port));
+        Ok(Rc::new(Self { node, role, port, frame, spare_cell, scratch, _lease: lease }))
+    }
+
+    pub(crate) fn install(self: &Rc<Self>) -> Installed {
+        Installed(with_slot(|slot| slot.0.replace(Some(Rc::clone(self)))).flatten())
+    }
+
+    /// Whatever this thread's slot holds.
+    #[inline(always)]
+    pub(crate) fn current() -> Result<Rc<Self>> {
+        with_slot(|slot| slot.0.borrow().clone()).flatten().ok_or(Error::NotAWorker)
+    }
+
+    /// This thread, if it is a worker.
+    pub(crate) fn worker() -> Result<Rc<Self>> {
+        Self::current().ok().filter(|thread| thread.role != Role::Caller).ok_or(Error::NotAWorker)
+    }
+
+    /// Runs `work` with this thread's state on `node`, which is current meanwhile.
+    #[inline(always)]
+    pub(crate) fn with<T>(node: &Arc<Node>, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let mut _restore = None;
+        let thread = match Self::current() {
+            Ok(thread) if Arc::ptr_eq(&thread.node, node) => thread,
+            _ => Self::join(node, &mut _restore)?,
+        };
+        work(&thread)
+    }
+
+    /// Makes this thread a caller on the host. It stays current, unless that would hide a worker.
+    #[cold]
+    #[cfg(feature = "std")]
+    fn join(node: &Arc<Node>, restore: &mut Option<Installed>) -> Result<Rc<Self>> {
+        let platform = node.platform.as_ref().ok_or(Error::NotAWorker)?;
+        Self::forget_ended();
+        let mine = |callers: &RefCell<Vec<Rc<Self>>>| {
+            callers.borrow().iter().find(|thread| Arc::ptr_eq(&thread.node, node)).cloned()
+        };
+        let thread = match CALLERS.try_with(mine).map_err(|_| Error::NotAWorker)? {
+            Some(thread) => thread,
+            None => {
+                let (inbox, lease) = platform.lease()?;
+                let thread = Self::new(node, Role::Caller, inbox, lease)?;
+                CALLERS.with_borrow_mut(|callers| callers.push(Rc::clone(&thread)));
+                thread
+            }
+        };
+        let mut installed = thread.install();
+        let worker = installed.0.take().filter(|previous| previous.role != Role::Caller);
+        *restore = worker.map(|worker| Installed(Some(worker)));
+        // It now holds nothing, and dropping it would empty the slot.
+        core::mem::forget(installed);
+        Ok(thread)
+    }
+
+    #[cfg(not(feature = "std"))]
+    fn join(_: &Arc<Node>, _: &mut Option<Installed>) -> Result<Rc<Self>> {
+        Err(Error::NotAWorker)
+    }
+
+    /// Lets go of the runtimes that have shut down, whose regions this thread would keep mapped.
+    #[cfg(feature = "std")]
+    pub fn forget_ended() {
+        let ended = |thread: &Rc<Self>| thread.role == Role::Caller && thread.node.has_ended();
+        if Self::current().is_ok_and(|thread| ended(&thread)) {
+            with_slot(|slot| slot.0.take());
+        }
+        let _ = CALLERS.try_with(|callers| callers.borrow_mut().retain(|thread| !ended(thread)));
+    }
+
+    pub(crate) fn store(&self, capacity: usize) -> Result<Store> {
+        let payload = self.port.borrow().payload(capacity);
+        payload.map(Store::Shared).map_err(|fault| self.node.explain(fault, self.node.id()))
+    }
+
+    /// The bytes of `store` in the region, with `tail` after them.
+    #[inline(always)]
+    pub(crate) fn share<'a>(&self, store: &'a mut Store, tail: &[u64]) -> Result<&'a mut Payload> {
+        if !tail.is_empty() || matches!(store, Store::Private(_)) {
+            self.extend(store, tail)?;
+        }
+        match store {
+            Store::Shared(payload) => Ok(payload),
+            Store::Private(_) => Err(Error::failed(Failure::Unencodable)),
+        }
+    }
+
+    #[inline(never)]
+    fn extend(&self, store: &mut Store, tail: &[u64]) -> Result<()> {
+        let (len, needed) = (store.len(), store.len() + 8 * tail.len());
+        if !matches!(store, Store::Shared(payload) if payload.capacity() >= needed) {
+            let (mut larger, mut chunk) = (self.store(needed)?, [0; 1024]);
+            for offset in (0..len).step_by(chunk.len()) {
+                let chunk = &mut chunk[..(len - offset).min(1024)];
+                store.read_at(offset, chunk)?;
+                larger.append(chunk)?;
+            }
+            *store = larger;
+        }
+        tail.iter().try_for_each(|word| store.append(&word.to_le_bytes()))
+    }
+
+    /// Puts an errand that has no bytes and wants no reply on the agenda of `side`.
+    pub(crate) fn post(&self, side: EnclaveId, errand: Errand, subject: u64) -> Result<(), Fault> {
+        self.post_to_agenda(side, [0, subject, errand.word(0, 0)], Source::Nothing).map(drop)
+    }
+
+    pub(crate) fn post_to_agenda(
+        &self,
+        side: EnclaveId,
+        words: [u64; 3],
+        source: Source<'_>,
+    ) -> Result<u32, Fault> {
+        let (agenda, shared) = (ChannelId::agenda(side.get()), self.node.shared());
+        let position =
+            self.port.borrow_mut().post(agenda, words, source, &mut Timer::new(Wait::Never))?;
+        // Sending has woken a sleeper, if there was one.
+        if shared.idle_workers(side.get()) == 0 {
+            shared.call_conductor();
+        }
+        Ok(position)
+    }
+
+    /// Answers a call. Returns whether its caller still wanted that.
+    #[inline(always)]
+    pub(crate) fn reply(&self, ticket: Option<Ticket>, result: Result<Encoded>) -> bool {
+        let Some(ticket) = ticket else { return false };
+        let sent = result.and_then(|mut encoded| {
+            let payload = self.share(&mut encoded.store, &[])?;
+            self.answer(ticket, [0, encoded.head_len as u64], payload)
+        });
+        sent.unwrap_or_else(|error| self.reply_error(ticket, error))
+    }
+
+    #[cold]
+    fn reply_error(&self, ticket: Ticket, error: Error) -> bool {
+        let [kind, a, b, c] = abi::encode(Err(error));
+        let mut bytes = [0; 32];
+        bytes
+            .chunks_exact_mut(8)
+            .zip([b, c])
+            .for_each(|(to, word)| to.copy_from_slice(&word.to_le_bytes()));
+        // The words that matter most need no room for bytes, however low the limit on those is.
+        let len = if [b, c] == [0; 2] { 0 } else { 16 };
+        self.answer(ticket, [kind, a], &mut Payload::inline(bytes, len)).unwrap_or(false)
+    }
+
+    #[inline(always)]
+    fn answer(&self, ticket: Ticket, words: [u64; 2], payload: &mut Payload) -> Result<bool> {
+        let answered = self.port.borrow_mut().answer(ticket, words, payload);
+        match answered {
+            Ok(None) => Ok(true),
+            Ok(Some(side)) => {
+                Ok(self.post(EnclaveId::new(side), Errand::Wake, ticket.cell() as u64).is_ok())
+            }
+            Err(Fault::Closed) => Ok(false),
+            Err(fault) => Err(self.node.explain(fault, self.node.id())),
+        }
+    }
+
+    /// Takes a reply that is there, and frees its cell.
+    #[inline(always)]
+    pub(crate) fn take_reply(&self, ticket: Ticket) -> Result<Encoded> {
+        let reply = self.port.borrow_mut().take_reply(ticket);
+        self.free_cell(ticket);
+        let (header, payload) = reply.map_err(|_| Error::Corrupt)?;
+        if header.id == 0 {
+            return Ok(Encoded { store: Store::Shared(payload), head_len: header.word as usize });
+        }
+        let word = |offset| {
+            let mut word = [0; 8];
+            payload.read_at(offset, &mut word).map_or(0, |()| u64::from_le_bytes(word))
+        };
+        Err(abi::decode([header.id, header.word, word(0), word(8)]).err().unwrap_or(Error::Corrupt))
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        self.spare_cell.take().into_iter().for_each(|ticket| self.node.return_cell(ticket));
+    }
+}
+
+/// An empty vector that the current thread lends, so that decoding a long head allocates only once.
+pub(crate) struct Scratch(pub(crate) Vec<u8>);
+
+impl Scratch {
+    const KEPT: usize = 16 << 10;
+
+    pub(crate) fn take() -> Self {
+        Self(Thread::current().map(|thread| thread.scratch.take()).unwrap_or_default())
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let (true, Ok(thread)) = (self.0.capacity() <= Self::KEPT, Thread::current()) {
+            self.0.clear();
+            thread.scratch.set(core::mem::take(&mut self.0));
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! What can go wrong with a call.
+
+use core::fmt;
+
+/// Why a call to an actor failed. Unless a case says otherwise, its handler did not run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Failure {
+    /// The actor has stopped, or is stopping.
+    Stopped,
+    /// The enclave neither lists nor serves this interface.
+    NotFound,
+    /// The actor has no method of this name, signature and interface version.
+    Mismatch,
+    /// The arguments could not be decoded; or the handler ran, and its result could not.
+    Undecodable,
+    /// As `Undecodable`, because a value nests more than 64 deep, or would take more than 1 MiB and
+    /// 64 bytes for each of its own.
+    TooComplex,
+    /// The arguments could not be encoded; or the handler ran, and its result could not.
+    Unencodable,
+    /// The call awaits a handler that awaits it. If it was already in the mailbox, it may yet run.
+    Deadlock,
+    /// A handler would have blocked its worker.
+    WouldBlock,
+    /// The enclave has as many actors as it allows.
+    TooManyActors,
+    /// This side awaits 65,536 calls already, or an actor is nested too deeply in itself.
+    TooManyCalls,
+    /// On the host, the handler or the task panicked. Its actor has stopped.
+    Panicked,
+    /// The call had finished, or was forwarded with another result type, or a value was to be served
+    /// on another side, or `this` was asked for outside such an actor.
+    Misused,
+}
+
+impl Failure {
+    /// In the order of their numbers.
+    pub(crate) const ALL: [Self; 12] = {
+        use Failure::*;
+        [
+            Stopped,
+            NotFound,
+            Mismatch,
+            Undecodable,
+            TooComplex,
+            Unencodable,
+            Deadlock,
+            WouldBlock,
+            TooManyActors,
+            TooManyCalls,
+            Panicked,
+            Misused,
+        ]
+    };
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Stopped => "did not run, as the actor has stopped; keep the handle that owns it, or `detach` it",
+            Self::NotFound => "found no such actor; list it under `actors` in `enclave!` to spawn it, or serve it to look it up",
+            Self::Mismatch => "did not run, as the actor has another signature or version of it; build both sides from one interface",
+            Self::Undecodable => "met bytes that do not decode; if a type has changed, raise the interface's `version`",
+            Self::TooComplex => "met a value that nests too deeply or grows too large as it decodes; flatten it, or send it in pieces",
+            Self::Unencodable => "met a value that does not encode; check its `Serialize`, which must give lengths and write the same each time",
+            Self::Deadlock => "would wait for ever in a cycle of calls through `&mut self`; use `tell` or `forward` for one of them",
+            Self::WouldBlock => "would block a handler's worker; use `.await`, `tell_async` or `start_async`",
+            Self::TooManyActors => "did not run, as the enclave has all the actors it allows; stop one, or raise `max_actors`",
+            Self::TooManyCalls => "did not run, as too many calls are in flight; collect some first",
+            Self::Panicked => "panicked on the host; serve or spawn it again",
+            Self::Misused => "was used again after it finished, forwarded with another result type, or made in the wrong place",
+        })
+    }
+}

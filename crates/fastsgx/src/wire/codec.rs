@@ -1,0 +1,189 @@
+//! The ways to encode a type. `#[interface]` picks one from how the type is written, because serde
+//! alone would move a `Vec<u8>` a byte at a time, and has no long arrays.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::marker::PhantomData;
+
+use serde::de::DeserializeOwned;
+use serde::Serialize;
+
+use super::{Reader, Writer, UNDECODABLE};
+use crate::{Error, Result};
+
+/// A way to write a `T`.
+pub trait Encode<T: ?Sized> {
+    /// Writes `value`.
+    fn encode(value: &T, writer: &mut Writer<'_>) -> Result<()>;
+}
+
+/// A way to read a `T`.
+pub trait Decode<T> {
+    /// Reads a value.
+    fn decode(reader: &mut Reader<'_>) -> Result<T>;
+}
+
+/// Any serde type.
+pub struct Serde;
+
+impl<T: Serialize> Encode<T> for Serde {
+    #[inline(always)]
+    fn encode(value: &T, writer: &mut Writer<'_>) -> Result<()> {
+        writer.value(value)
+    }
+}
+
+impl<T: DeserializeOwned> Decode<T> for Serde {
+    #[inline(always)]
+    fn decode(reader: &mut Reader<'_>) -> Result<T> {
+        reader.value()
+    }
+}
+
+/// Bytes and text, in bulk.
+pub struct Bytes;
+
+macro_rules! encode_bytes {
+    ($($type:ty),*) => {$(
+        impl Encode<$type> for Bytes {
+            #[inline]
+            fn encode(value: &$type, writer: &mut Writer<'_>) -> Result<()> {
+                writer.value(&value.len())?;
+                writer.run(value.as_ref())
+            }
+        }
+    )*};
+}
+
+encode_bytes!(&[u8], Vec<u8>, &str, String);
+
+impl Decode<Vec<u8>> for Bytes {
+    #[inline]
+    fn decode(reader: &mut Reader<'_>) -> Result<Vec<u8>> {
+        let len = reader.value()?;
+        reader.run_to_vec(len)
+    }
+}
+
+impl Decode<String> for Bytes {
+    fn decode(reader: &mut Reader<'_>) -> Result<String> {
+        String::from_utf8(Self::decode(reader)?).map_err(|_| UNDECODABLE)
+    }
+}
+
+impl<const N: usize> Encode<[u8; N]> for Bytes {
+    #[inline]
+    fn encode(value: &[u8; N], writer: &mut Writer<'_>) -> Result<()> {
+        writer.run(value)
+    }
+}
+
+impl<const N: usize> Encode<&[u8; N]> for Bytes {
+    #[inline]
+    fn encode(value: &&[u8; N], writer: &mut Writer<'_>) -> Result<()> {
+        writer.run(*value)
+    }
+}
+
+impl<const N: usize> Decode<[u8; N]> for Bytes {
+    #[inline]
+    fn decode(reader: &mut Reader<'_>) -> Result<[u8; N]> {
+        let mut bytes = [0; N];
+        reader.run(&mut bytes).map(|()| bytes)
+    }
+}
+
+/// An `Option` of something that `C` encodes.
+pub struct Maybe<C>(PhantomData<C>);
+
+impl<T, C: Encode<T>> Encode<Option<T>> for Maybe<C> {
+    #[inline]
+    fn encode(value: &Option<T>, writer: &mut Writer<'_>) -> Result<()> {
+        writer.value(&value.is_some())?;
+        value.iter().try_for_each(|value| C::encode(value, writer))
+    }
+}
+
+impl<T, C: Decode<T>> Decode<Option<T>> for Maybe<C> {
+    #[inline]
+    fn decode(reader: &mut Reader<'_>) -> Result<Option<T>> {
+        reader.value::<bool>()?.then(|| C::decode(reader)).transpose()
+    }
+}
+
+/// A `Result` whose value `C` encodes, and whose error `D` does.
+pub struct Outcome<C, D>(PhantomData<(C, D)>);
+
+impl<T, E, C: Encode<T>, D: Encode<E>> Encode<Result<T, E>> for Outcome<C, D> {
+    #[inline]
+    fn encode(value: &Result<T, E>, writer: &mut Writer<'_>) -> Result<()> {
+        writer.value(&value.is_err())?;
+        match value {
+            Ok(value) => C::encode(value, writer),
+            Err(error) => D::encode(error, writer),
+        }
+    }
+}
+
+impl<T, E, C: Decode<T>, D: Decode<E>> Decode<Result<T, E>> for Outcome<C, D> {
+    #[inline]
+    fn decode(reader: &mut Reader<'_>) -> Result<Result<T, E>> {
+        match reader.value()? {
+            false => C::decode(reader).map(Ok),
+            true => D::decode(reader).map(Err),
+        }
+    }
+}
+
+/// A `Vec` of something that `C` encodes.
+pub struct List<C>(PhantomData<C>);
+
+impl<T, C: Encode<T>> Encode<Vec<T>> for List<C> {
+    fn encode(value: &Vec<T>, writer: &mut Writer<'_>) -> Result<()> {
+        writer.value(&value.len())?;
+        value.iter().try_for_each(|item| C::encode(item, writer))
+    }
+}
+
+impl<T, C: Decode<T>> Decode<Vec<T>> for List<C> {
+    fn decode(reader: &mut Reader<'_>) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        for _ in 0..reader.value::<usize>()? {
+            // What fills an item came from the message, so only its upkeep is charged.
+            let bulk = reader.bulk.start;
+            let item = C::decode(reader)?;
+            reader
+                .budget
+                .spend(core::mem::size_of::<T>().saturating_sub(reader.bulk.start - bulk))?;
+            items.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
+            items.push(item);
+        }
+        Ok(items)
+    }
+}
+
+macro_rules! tuples {
+    ($(($($type:ident $codec:ident $index:tt),*))*) => {$(
+        impl<$($type, $codec: Encode<$type>),*> Encode<($($type,)*)> for ($($codec,)*) {
+            #[inline]
+            fn encode(value: &($($type,)*), writer: &mut Writer<'_>) -> Result<()> {
+                $($codec::encode(&value.$index, writer)?;)*
+                Ok(())
+            }
+        }
+
+        impl<$($type, $codec: Decode<$type>),*> Decode<($($type,)*)> for ($($codec,)*) {
+            #[inline]
+            fn decode(reader: &mut Reader<'_>) -> Result<($($type,)*)> {
+                Ok(($($codec::decode(reader)?,)*))
+            }
+        }
+    )*};
+}
+
+tuples! {
+    (T A 0)
+    (T A 0, U B 1)
+    (T A 0, U B 1, V C 2)
+    (T A 0, U B 1, V C 2, W D 3)
+}

@@ -1,0 +1,360 @@
+//! Writing out the trait, its table, its handle and its dispatch function.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{parse_quote, Ident, ItemTrait, TraitItemFn, Type};
+
+use crate::codec::codec;
+use crate::model::{digest, Function, Interface};
+
+/// A name of the generated code's own, which no argument of the user's can hide.
+fn own(name: &str) -> Ident {
+    Ident::new(name, Span::mixed_site())
+}
+
+pub(crate) fn expand(interface: &Interface) -> TokenStream {
+    let handle = format_ident!("{}Ref", interface.shell.ident);
+    let parts = [
+        the_trait(interface, &handle),
+        the_handle(interface, &handle),
+        dispatch(interface, &handle),
+    ];
+    parts.into_iter().collect()
+}
+
+fn write(ty: &Type, value: TokenStream) -> TokenStream {
+    let (codec, writer) = (codec(ty), own("writer"));
+    quote_spanned!(ty.span()=> <#codec as ::fastsgx::wire::Encode<#ty>>::encode(#value, #writer))
+}
+
+fn read(ty: &Type, into: Option<&TokenStream>) -> TokenStream {
+    let (codec, reader, into) =
+        (codec(ty), own("reader"), into.map_or_else(|| quote!(#ty), Clone::clone));
+    quote_spanned!(ty.span()=> <#codec as ::fastsgx::wire::Decode<#into>>::decode(#reader))
+}
+
+impl Function {
+    /// The function as the trait declares it: an async one promises a future that is `Send`.
+    fn declaration(&self) -> TraitItemFn {
+        let (mut item, returns) = (self.item.clone(), &self.returns);
+        if item.sig.asyncness.take().is_some() {
+            item.sig.output = parse_quote!(-> impl ::core::future::Future<Output = #returns> + ::core::marker::Send);
+            if let Some(body) = item.default.take() {
+                item.default = Some(parse_quote!({ async move #body }));
+                item.attrs.push(parse_quote!(#[allow(clippy::manual_async_fn)]));
+            }
+        }
+        item
+    }
+
+    fn parameters(&self) -> TokenStream {
+        self.arguments
+            .iter()
+            .map(|argument| {
+                let (name, ty) = (&argument.name, &argument.ty);
+                quote!(#name: #ty,)
+            })
+            .collect()
+    }
+
+    /// A closure that writes the arguments.
+    fn writer(&self) -> TokenStream {
+        let writes = self.arguments.iter().map(|argument| {
+            let name = &argument.name;
+            write(&argument.ty, quote!(&#name))
+        });
+        let writer = own("writer");
+        quote!(|#writer| { let _ = &#writer; #(#writes?;)* ::core::result::Result::Ok(()) })
+    }
+
+    /// A statement that decodes the request, and the arguments to pass on from it.
+    fn decoder(&self) -> (TokenStream, Vec<TokenStream>) {
+        let names: Vec<_> =
+            (0..self.arguments.len()).map(|place| own(&format!("argument{place}"))).collect();
+        let reads =
+            self.arguments.iter().map(|argument| read(&argument.ty, argument.owner.as_ref()));
+        let [request, reader, replier] = ["request", "reader", "replier"].map(own);
+        let statement = quote! {
+            let ((#(#names,)*), #replier) =
+                #request.decode(|#reader| { let _ = &#reader; ::core::result::Result::Ok((#(#reads?,)*)) })?;
+        };
+        let passed =
+            self.arguments.iter().zip(&names).map(|(argument, name)| match argument.owner {
+                Some(_) => quote!(&#name),
+                None => quote!(#name),
+            });
+        (statement, passed.collect())
+    }
+}
+
+fn the_trait(interface: &Interface, handle: &Ident) -> TokenStream {
+    let ItemTrait { attrs, vis, ident, supertraits, .. } = &interface.shell;
+    let functions =
+        interface.constructor.iter().chain(&interface.methods).map(Function::declaration);
+    let [request, replier, writer, made] = ["request", "replier", "writer", "made"].map(own);
+    let (bound, construct) = match &interface.constructor {
+        None => (
+            quote!(where Self: ::core::default::Default),
+            quote! {
+                #request.decode(|_| ::core::result::Result::Ok(()))?;
+                let #made = <Self as ::core::default::Default>::default();
+            },
+        ),
+        Some(constructor) => {
+            let (name, (decode, passed)) = (&constructor.item.sig.ident, constructor.decoder());
+            let wait = constructor.item.sig.asyncness.map(|_| quote!(.await));
+            let check = constructor.error().map(|error| {
+                let write = write(error, quote!(&error));
+                quote! {
+                    let #made = match #made {
+                        ::core::result::Result::Ok(value) => value,
+                        ::core::result::Result::Err(error) => {
+                            let encoded = #replier.encode(|#writer| { #writer.value(&true)?; #write });
+                            return encoded.map(::fastsgx::backend::Born::failed);
+                        }
+                    };
+                }
+            });
+            (
+                quote!(),
+                quote!(#decode let _ = #replier; let #made = <Self as #ident>::#name(#(#passed),*) #wait; #check),
+            )
+        }
+    };
+    quote! {
+        #(#attrs)*
+        #vis trait #ident: ::core::marker::Sized + ::core::marker::Send + ::core::marker::Sync + 'static + #supertraits {
+            #(#functions)*
+
+            /// Runs once, alone, before the actor serves any call.
+            fn on_start(&mut self) -> impl ::core::future::Future<Output = ()> + ::core::marker::Send {
+                ::core::future::ready(())
+            }
+
+            /// Runs once, alone, after a stopping actor has served its last call.
+            fn on_stop(&mut self) -> impl ::core::future::Future<Output = ()> + ::core::marker::Send {
+                ::core::future::ready(())
+            }
+
+            #[doc(hidden)]
+            const __FASTSGX_INTERFACE: &'static ::fastsgx::backend::Interface = <#handle as ::fastsgx::Handle>::INTERFACE;
+
+            #[doc(hidden)]
+            fn __fastsgx_construct(#request: ::fastsgx::backend::Request) -> ::core::pin::Pin<::fastsgx::backend::Box<
+                dyn ::core::future::Future<Output = ::fastsgx::Result<::fastsgx::backend::Born>> + ::core::marker::Send,
+            >> #bound {
+                ::fastsgx::backend::Box::pin(async move {
+                    #construct
+                    ::core::result::Result::Ok(::fastsgx::backend::Born::alive::<Self, #handle>(#made))
+                })
+            }
+        }
+    }
+}
+
+fn table_entry(
+    interface: &Interface,
+    function: Option<&Function>,
+    returns: TokenStream,
+) -> TokenStream {
+    let (interface_name, id) = (interface.shell.ident.to_string(), interface.id(function));
+    let name = function.map_or("default".into(), |function| function.item.sig.ident.to_string());
+    let exclusive = function.is_some_and(|function| function.exclusive);
+    let attributes = interface
+        .attributes
+        .iter()
+        .chain(function.iter().flat_map(|function| &function.attributes));
+    quote! {
+        ::fastsgx::backend::Method {
+            interface: #interface_name,
+            name: #name,
+            id: #id,
+            exclusive: #exclusive,
+            returns: ::core::any::TypeId::of::<#returns>,
+            attributes: &[#(&#attributes),*],
+        }
+    }
+}
+
+/// `spawn` and `spawn_async`.
+fn spawners(interface: &Interface) -> TokenStream {
+    let (vis, constructor) = (&interface.shell.vis, interface.constructor.as_ref());
+    let [place, reader] = ["place", "reader"].map(own);
+    let parameters = constructor.map(Function::parameters);
+    let names = constructor
+        .iter()
+        .flat_map(|constructor| &constructor.arguments)
+        .map(|argument| &argument.name);
+    let writer =
+        constructor.map_or_else(|| quote!(|_| ::core::result::Result::Ok(())), Function::writer);
+    let found = quote!(::fastsgx::backend::Reach::read_found::<Self>(#reader, true)?);
+    let (result, decode) = match constructor.and_then(Function::error) {
+        None => (quote!(Self), quote!(#found.ok_or(::fastsgx::Error::Corrupt))),
+        Some(error) => {
+            let read = read(error, None);
+            let decode = quote! {
+                match #found {
+                    ::core::option::Option::Some(handle) => ::core::result::Result::Ok(::core::result::Result::Ok(handle)),
+                    ::core::option::Option::None => #read.map(::core::result::Result::Err),
+                }
+            };
+            (quote!(::core::result::Result<Self, #error>), decode)
+        }
+    };
+    quote! {
+        /// Makes an actor that the enclave lists, and blocks until it has started. It stops when
+        /// this handle and all its clones are dropped.
+        #vis fn spawn(#place: impl ::fastsgx::Place, #parameters) -> ::fastsgx::Result<#result> {
+            Self::spawn_async(#place, #(#names),*).wait()
+        }
+
+        /// As `spawn`, as a call to await or to give a timeout.
+        #vis fn spawn_async(#place: impl ::fastsgx::Place, #parameters) -> ::fastsgx::Call<#result> {
+            ::fastsgx::backend::Reach::spawn::<Self, _>(#place, |#reader| #decode, #writer)
+        }
+    }
+}
+
+fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
+    let ItemTrait { vis, ident, .. } = &interface.shell;
+    let (name, version) = (ident.to_string(), interface.version);
+    let (id, reader) = (digest(&name), own("reader"));
+    let summary = format!(
+        "A handle on an actor that implements [`{name}`]. It can be cloned, and sent in a call."
+    );
+    let constructor = table_entry(interface, interface.constructor.as_ref(), quote!(#handle));
+    let table = interface.methods.iter().map(|method| {
+        let returns = &method.returns;
+        table_entry(interface, Some(method), quote!(#returns))
+    });
+    let calls = interface.methods.iter().enumerate().map(|(place, method)| {
+        let (name, returns) = (&method.item.sig.ident, &method.returns);
+        let descriptor = format_ident!("__describe_{}", name);
+        let (parameters, writer, read) =
+            (method.parameters(), method.writer(), read(returns, None));
+        let docs = method.item.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
+        quote! {
+            #(#docs)*
+            #[inline]
+            #vis fn #name(&self, #parameters) -> ::fastsgx::Call<#returns> {
+                self.0.call(Self::#descriptor(), #writer)
+            }
+
+            #[doc(hidden)]
+            #[inline(always)]
+            #vis fn #descriptor() -> ::fastsgx::backend::Descriptor<#returns> {
+                ::fastsgx::backend::Descriptor {
+                    method: &<Self as ::fastsgx::Handle>::INTERFACE.methods[#place],
+                    decode: |#reader| #read,
+                }
+            }
+        }
+    });
+    let spawners = spawners(interface);
+    quote! {
+        #[doc = #summary]
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        #vis struct #handle(::fastsgx::backend::Reach);
+
+        #[allow(dead_code, clippy::too_many_arguments, clippy::wrong_self_convention, clippy::should_implement_trait, clippy::len_without_is_empty)]
+        impl #handle {
+            #spawners
+
+            /// Makes an actor of a value that this side holds, which others can then look up. It
+            /// stops when this handle and all its clones are dropped, unless it is detached.
+            #vis fn serve(place: impl ::fastsgx::Place, value: impl #ident) -> ::fastsgx::Result<Self> {
+                ::fastsgx::backend::Reach::serve(place, value)
+            }
+
+            /// Finds the newest actor that `place` serves under this interface.
+            #vis fn lookup(place: impl ::fastsgx::Place) -> ::fastsgx::Result<Self> {
+                Self::lookup_async(place).wait()
+            }
+
+            /// As `lookup`, as a call to await or to give a timeout.
+            #vis fn lookup_async(place: impl ::fastsgx::Place) -> ::fastsgx::Call<Self> {
+                ::fastsgx::backend::Reach::lookup(place)
+            }
+
+            #(#calls)*
+        }
+
+        impl ::fastsgx::Handle for #handle {
+            const INTERFACE: &'static ::fastsgx::backend::Interface = &::fastsgx::backend::Interface {
+                name: #name,
+                id: #id,
+                version: #version,
+                constructor: #constructor,
+                methods: &[#(#table),*],
+            };
+
+            fn __reach(&self) -> &::fastsgx::backend::Reach {
+                &self.0
+            }
+
+            fn __from_reach(reach: ::fastsgx::backend::Reach) -> Self {
+                Self(reach)
+            }
+        }
+
+        impl ::fastsgx::backend::serde::Serialize for #handle {
+            fn serialize<S: ::fastsgx::backend::serde::Serializer>(&self, to: S) -> ::core::result::Result<S::Ok, S::Error> {
+                ::fastsgx::backend::serde::Serialize::serialize(&self.0, to)
+            }
+        }
+
+        impl<'de> ::fastsgx::backend::serde::Deserialize<'de> for #handle {
+            fn deserialize<D: ::fastsgx::backend::serde::Deserializer<'de>>(from: D) -> ::core::result::Result<Self, D::Error> {
+                ::fastsgx::backend::serde::Deserialize::deserialize(from).map(Self)
+            }
+        }
+    }
+}
+
+fn dispatch(interface: &Interface, handle: &Ident) -> TokenStream {
+    let ident = &interface.shell.ident;
+    let [state, request, replier, writer, result, actor] =
+        ["state", "request", "replier", "writer", "result", "actor"].map(own);
+    let arms = interface.methods.iter().enumerate().map(|(place, method)| {
+        let (name, (decode, passed)) = (&method.item.sig.ident, method.decoder());
+        let (borrow, this) = match method.exclusive {
+            true => (quote!(let mut #actor = #state.exclusive()?;), quote!(&mut *#actor)),
+            false => (quote!(let #actor = #state.shared()?;), quote!(&*#actor)),
+        };
+        let write = write(&method.returns, quote!(&#result));
+        quote! {
+            #place => {
+                #decode
+                #borrow
+                let #result = <__Actor as #ident>::#name(#this, #(#passed),*).await;
+                #replier.encode(|#writer| #write)
+            }
+        }
+    });
+    quote! {
+        impl<__Actor: #ident> ::fastsgx::backend::Serve<__Actor> for #handle {
+            #[inline(always)]
+            #[allow(clippy::manual_async_fn, clippy::let_unit_value)]
+            fn dispatch(
+                #state: &::fastsgx::backend::State<__Actor>,
+                #request: ::fastsgx::backend::Request,
+            ) -> impl ::core::future::Future<Output = ::fastsgx::Result<::fastsgx::wire::Encoded>> + ::core::marker::Send + '_ {
+                async move {
+                    match #request.method {
+                        #(#arms)*
+                        hook => {
+                            let mut #actor = #state.exclusive()?;
+                            match hook {
+                                ::fastsgx::backend::Request::START => <__Actor as #ident>::on_start(&mut *#actor).await,
+                                ::fastsgx::backend::Request::STOP => <__Actor as #ident>::on_stop(&mut *#actor).await,
+                                _ => return ::core::result::Result::Err(::fastsgx::Error::Corrupt),
+                            }
+                            ::core::result::Result::Ok(::fastsgx::wire::Encoded::empty())
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! `#[interface]`. Use it through `fastsgx`, which re-exports it.
+
+mod codec;
+mod expand;
+mod model;
+
+use proc_macro::TokenStream;
+use quote::quote;
+
+/// Turns a trait of `async fn`s into an interface, and generates its handle: `StoreRef` for `Store`.
+///
+/// A method takes `&self`, and runs beside others like it, or `&mut self`, and runs alone. Its
+/// arguments are serde types, `&str`, `&[u8]` or byte arrays of any length, and its result is any of
+/// those that is owned. Bytes move in bulk wherever `Vec<u8>`, `[u8; N]` or `String` is written out,
+/// alone or within an `Option`, a `Result`, a `Vec` or a tuple of up to four.
+///
+/// One function may take no `self` and return `Self` or `Result<Self, E>`. It is the constructor,
+/// async or not, and `spawn` takes its arguments. Without one, an actor is made by `Default`.
+///
+/// The trait also gains `async fn on_start(&mut self)` and `async fn on_stop(&mut self)`, which do
+/// nothing unless an actor defines them.
+///
+/// The handle has each method, returning a `Call`; everything of `Handle`; and these:
+///
+/// | Function | Does |
+/// |---|---|
+/// | `spawn(place, ...)`, `spawn_async` | Makes an actor that the enclave lists. The handle owns it. |
+/// | `serve(place, value)` | Makes an actor of a value on this side. The handle owns it. |
+/// | `lookup(place)`, `lookup_async` | Finds the newest served actor of this interface. |
+///
+/// A method is known by its interface's name, its own name and its types as they are written, so
+/// adding or reordering methods keeps old callers working. After changing the inside of a type,
+/// write `#[interface(version = 2)]`, and callers of another version get an error.
+#[proc_macro_attribute]
+pub fn interface(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    let original = proc_macro2::TokenStream::from(item.clone());
+    match model::Interface::parse(arguments.into(), item.into()) {
+        Ok(interface) => expand::expand(&interface).into(),
+        // The trait stays, so that the one real error is not buried under others.
+        Err(error) => {
+            let error = error.into_compile_error();
+            quote!(#error #[allow(async_fn_in_trait)] #original).into()
+        }
+    }
+}

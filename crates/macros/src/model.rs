@@ -1,0 +1,205 @@
+//! Reading a trait, and refusing what an interface cannot be.
+
+use std::hash::Hasher;
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::{format_ident, ToTokens};
+use syn::parse::Parser;
+use syn::punctuated::Punctuated;
+use syn::{
+    parse_quote, Attribute, Error, Expr, FnArg, Ident, ItemTrait, LitInt, Pat, Result, ReturnType,
+    Token, TraitItem, TraitItemFn, Type,
+};
+
+use crate::codec::{self, bare, is_named, parts, spelling};
+
+/// The names that the handle or the trait has for itself.
+const RESERVED: [&str; 7] =
+    ["spawn", "spawn_async", "serve", "lookup", "lookup_async", "on_start", "on_stop"];
+
+pub(crate) struct Interface {
+    /// The trait, without its functions.
+    pub(crate) shell: ItemTrait,
+    pub(crate) version: u32,
+    pub(crate) attributes: Vec<Expr>,
+    pub(crate) constructor: Option<Function>,
+    pub(crate) methods: Vec<Function>,
+}
+
+pub(crate) struct Function {
+    pub(crate) item: TraitItemFn,
+    pub(crate) exclusive: bool,
+    pub(crate) arguments: Vec<Argument>,
+    pub(crate) returns: Type,
+    pub(crate) attributes: Vec<Expr>,
+}
+
+pub(crate) struct Argument {
+    pub(crate) name: Ident,
+    pub(crate) ty: Type,
+    /// What it is decoded into, if the handler borrows it.
+    pub(crate) owner: Option<TokenStream>,
+}
+
+fn refuse<T>(at: impl ToTokens, why: &str) -> Result<T> {
+    Err(Error::new_spanned(at, why))
+}
+
+pub(crate) fn digest(text: &str) -> u64 {
+    let mut hasher = fnv::FnvHasher::default();
+    hasher.write(text.as_bytes());
+    hasher.finish()
+}
+
+/// Takes the values out of every `#[fastsgx(...)]`.
+fn take_attributes(attributes: &mut Vec<Attribute>) -> Result<Vec<Expr>> {
+    let mut values = Vec::new();
+    for ours in attributes.iter().filter(|attribute| attribute.path().is_ident("fastsgx")) {
+        values.extend(ours.parse_args_with(Punctuated::<Expr, Token![,]>::parse_terminated)?);
+    }
+    attributes.retain(|attribute| !attribute.path().is_ident("fastsgx"));
+    Ok(values)
+}
+
+impl Interface {
+    pub(crate) fn parse(arguments: TokenStream, item: TokenStream) -> Result<Self> {
+        let mut version = 1;
+        syn::meta::parser(|meta| match meta.path.is_ident("version") {
+            true => meta.value()?.parse::<LitInt>()?.base10_parse().map(|number| version = number),
+            false => Err(meta.error("the only setting is `version = N`")),
+        })
+        .parse2(arguments)?;
+        let syn::Item::Trait(mut shell) = syn::parse2(item)? else {
+            return Err(Error::new(Span::call_site(), "`#[interface]` goes on a trait"));
+        };
+        if !shell.generics.params.is_empty() || shell.generics.where_clause.is_some() {
+            return refuse(&shell.generics, "an interface cannot be generic");
+        }
+        let attributes = take_attributes(&mut shell.attrs)?;
+        let (mut constructor, mut methods) = (None, Vec::new());
+        for item in std::mem::take(&mut shell.items) {
+            let TraitItem::Fn(item) = item else {
+                return refuse(item, "an interface holds only functions");
+            };
+            let function = Function::parse(item)?;
+            let signature = &function.item.sig;
+            if signature.receiver().is_some() {
+                function.check_method()?;
+                methods.push(function);
+            } else if !is_named(&function.returns, "Self") && function.error().is_none() {
+                return refuse(signature, "a method takes `&self` or `&mut self`, and a constructor returns `Self` or `Result<Self, E>`");
+            } else if let Some(first) = constructor.replace(function) {
+                return refuse(first.item.sig.ident, "an interface has one constructor at most");
+            }
+        }
+        Ok(Self { shell, version, attributes, constructor, methods })
+    }
+
+    /// The id of a function, or of the constructor that `Default` stands in for.
+    pub(crate) fn id(&self, function: Option<&Function>) -> u64 {
+        let signature = function.map_or_else(String::new, |function| {
+            let types: Vec<_> =
+                function.arguments.iter().map(|argument| spelling(&argument.ty)).collect();
+            let receiver = if function.exclusive { "&mut" } else { "&" };
+            format!(
+                "{}({receiver};{})->{}",
+                function.item.sig.ident,
+                types.join(","),
+                spelling(&function.returns)
+            )
+        });
+        digest(&format!("{}@{}::{signature}", self.shell.ident, self.version))
+    }
+}
+
+impl Function {
+    fn parse(mut item: TraitItemFn) -> Result<Self> {
+        let attributes = take_attributes(&mut item.attrs)?;
+        if let Some(cfg) = item.attrs.iter().find(|attribute| attribute.path().is_ident("cfg")) {
+            return refuse(cfg, "both sides must see the same methods, so one cannot have `cfg`");
+        }
+        let signature = &item.sig;
+        if !signature.generics.params.is_empty() || signature.generics.where_clause.is_some() {
+            return refuse(&signature.generics, "a function of an interface cannot be generic");
+        }
+        if signature.unsafety.is_some() || signature.abi.is_some() {
+            return refuse(
+                signature,
+                "anyone can call an interface, so it cannot be `unsafe` or `extern`",
+            );
+        }
+        let (mut exclusive, mut arguments) = (false, Vec::new());
+        for input in &signature.inputs {
+            match input {
+                FnArg::Receiver(receiver) if receiver.reference.is_none() => {
+                    return refuse(
+                        receiver,
+                        "an actor outlives its calls, so take `&self` or `&mut self`",
+                    );
+                }
+                FnArg::Receiver(receiver) => exclusive = receiver.mutability.is_some(),
+                FnArg::Typed(typed) => {
+                    let name = match &*typed.pat {
+                        Pat::Ident(named) => named.ident.clone(),
+                        _ => format_ident!("argument{}", arguments.len()),
+                    };
+                    arguments.push(Argument::new(name, &typed.ty)?);
+                }
+            }
+        }
+        let returns = match &signature.output {
+            ReturnType::Default => parse_quote!(()),
+            ReturnType::Type(_, ty) => (**ty).clone(),
+        };
+        Ok(Self { item, exclusive, arguments, returns, attributes })
+    }
+
+    fn check_method(&self) -> Result<()> {
+        let signature = &self.item.sig;
+        if signature.asyncness.is_none() {
+            return refuse(signature.fn_token, "a method of an interface is an `async fn`");
+        }
+        if RESERVED.iter().any(|reserved| signature.ident == reserved) {
+            return refuse(
+                &signature.ident,
+                "every interface has a function of this name already; pick another",
+            );
+        }
+        check_owned(&self.returns, "a result is sent back, so it must be an owned type with a name")
+    }
+
+    /// The error of a constructor that can fail.
+    pub(crate) fn error(&self) -> Option<&Type> {
+        match parts(&self.returns)? {
+            (name, types) if name == "Result" && types.len() == 2 && is_named(types[0], "Self") => {
+                Some(types[1])
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Argument {
+    fn new(name: Ident, ty: &Type) -> Result<Self> {
+        const WHY: &str =
+            "an argument is an owned type with a name, or one of `&str`, `&[u8]` and `&[u8; N]`";
+        let owner = match bare(ty) {
+            Type::Reference(reference) => {
+                let plain = reference.mutability.is_none() && reference.lifetime.is_none();
+                Some(
+                    codec::owner(&reference.elem)
+                        .filter(|_| plain)
+                        .ok_or_else(|| Error::new_spanned(ty, WHY))?,
+                )
+            }
+            _ => check_owned(ty, WHY).map(|()| None)?,
+        };
+        Ok(Self { name, ty: ty.clone(), owner })
+    }
+}
+
+fn check_owned(ty: &Type, why: &str) -> Result<()> {
+    let unfit =
+        |token: &TokenTree| ["&", "'", "impl", "Self"].contains(&token.to_string().as_str());
+    codec::find(ty.to_token_stream(), &unfit).map_or(Ok(()), |_| refuse(ty, why))
+}

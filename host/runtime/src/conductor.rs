@@ -1,0 +1,141 @@
+//! The thread that does for enclaves what they cannot do from inside: it adds and retires their
+//! workers, tells them when a timer is due, and passes their log records on.
+//!
+//! While there is any such activity it looks every millisecond, so that nobody has to leave an
+//! enclave to wake it. Otherwise it sleeps until it is called.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use fastsgx::backend::log::Level;
+use fastsgx::backend::queue::{ChannelId, Port, Seat};
+use fastsgx::backend::LogRecord;
+use fastsgx::EnclaveId;
+
+use crate::crew::Watch;
+use crate::hub::Hub;
+use crate::meter::Meter;
+use crate::seats::Lease;
+use crate::{Error, Result};
+
+const TICK: Duration = Duration::from_millis(1);
+/// How long it goes on looking after it was called, or last saw activity.
+const LINGER: Duration = Duration::from_millis(3);
+/// The same after a log record, since records come more sparsely and should cost no transition.
+const LOG_LINGER: Duration = Duration::from_millis(100);
+/// The most records that it passes on before it looks at anything else.
+const RECORDS: usize = 4096;
+
+pub(crate) struct Conductor {
+    hub: Arc<Hub>,
+    lease: Lease,
+    /// Set before the bell rings, and read after the conductor has read its bell.
+    stopped: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Conductor {
+    pub(crate) fn start(hub: &Arc<Hub>) -> Result<Self> {
+        let lease = Lease::new(hub, &Arc::new(Meter::new(EnclaveId::HOST)))?;
+        let port = Port::for_calls(Arc::clone(hub.node.side()), lease.inbox(), ChannelId::log());
+        let (now, stopped) = (Instant::now(), Arc::new(AtomicBool::new(false)));
+        let mut rounds = Rounds {
+            hub: Arc::clone(hub),
+            port: port.map_err(|_| fastsgx::Error::Corrupt)?,
+            cpus: thread::available_parallelism().map_or(1, usize::from),
+            watches: BTreeMap::new(),
+            looking_until: now,
+        };
+        let (seat, theirs) = (lease.inbox().seat(), Arc::clone(&stopped));
+        let thread = thread::Builder::new().name("fastsgx-conduct".into());
+        let thread = thread.spawn(move || rounds.run(seat, &theirs)).map_err(Error::Thread)?;
+        Ok(Self { hub: Arc::clone(hub), lease, stopped, thread: Some(thread) })
+    }
+}
+
+impl Drop for Conductor {
+    fn drop(&mut self) {
+        self.stopped.store(true, SeqCst);
+        self.hub.shared().ring(self.lease.inbox().seat());
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+struct Rounds {
+    hub: Arc<Hub>,
+    port: Port,
+    cpus: usize,
+    watches: BTreeMap<EnclaveId, Watch>,
+    looking_until: Instant,
+}
+
+impl Rounds {
+    fn run(&mut self, seat: Seat, stopped: &AtomicBool) {
+        let hub = Arc::clone(&self.hub);
+        while !stopped.load(SeqCst) {
+            let on_call = Instant::now() >= self.looking_until;
+            hub.shared().conductor_sleep(seat, on_call, || match stopped.load(SeqCst) {
+                true => Some(Duration::ZERO),
+                false => self.round(on_call),
+            });
+            if on_call {
+                self.looking_until = self.looking_until.max(Instant::now() + LINGER);
+            }
+        }
+        self.pass_records_on();
+    }
+
+    /// Does what is due, and returns how long to sleep.
+    fn round(&mut self, on_call: bool) -> Option<Duration> {
+        let (shared, now) = (self.hub.shared(), Instant::now());
+        let crews = self.hub.serving();
+        self.watches.retain(|id, _| crews.iter().any(|crew| crew.id == *id));
+        let mut naps = Vec::new();
+        for crew in &crews {
+            let due = shared.alarm(crew.id.get());
+            let time = if due == 0 { 0 } else { shared.os().now().as_nanos() as u64 };
+            if due > time {
+                naps.push(Duration::from_nanos(due - time));
+            } else if due != 0 {
+                shared.clear_alarm(crew.id.get(), due);
+                self.hub.node.send_alarm(crew.id, time);
+            }
+            let watch = self.watches.entry(crew.id).or_insert_with(|| Watch::new(now));
+            let (busy, again) = crew.follow_load(watch, now, self.cpus);
+            naps.extend(again.map(|again| again.saturating_duration_since(now)));
+            if busy {
+                self.looking_until = self.looking_until.max(now + LINGER);
+            }
+        }
+        if self.pass_records_on() {
+            self.looking_until = now + LOG_LINGER;
+        }
+        naps.extend((!on_call || self.looking_until > now).then_some(TICK));
+        naps.into_iter().min()
+    }
+
+    /// Returns whether there were any.
+    fn pass_records_on(&mut self) -> bool {
+        let messages = std::iter::from_fn(|| self.port.take(true).ok()?).take(RECORDS);
+        messages.filter_map(|(header, payload)| LogRecord::new(header, &payload)).map(emit).count()
+            != 0
+    }
+}
+
+fn emit(LogRecord { enclave, level, target, text, dropped }: LogRecord) {
+    const TARGET: &str = "fastsgx::enclave";
+    let enclave = enclave.get();
+    if dropped != 0 {
+        tracing::warn!(target: TARGET, enclave, "{dropped} log records came too fast, and were dropped");
+    }
+    match level {
+        Level::Error => tracing::error!(target: TARGET, enclave, module = target, "{text}"),
+        Level::Warn => tracing::warn!(target: TARGET, enclave, module = target, "{text}"),
+        Level::Info => tracing::info!(target: TARGET, enclave, module = target, "{text}"),
+        Level::Debug => tracing::debug!(target: TARGET, enclave, module = target, "{text}"),
+        Level::Trace => tracing::trace!(target: TARGET, enclave, module = target, "{text}"),
+    }
+}

@@ -1,0 +1,222 @@
+//! How many workers an enclave's actors get, and callers who serve themselves.
+
+use std::ops::RangeInclusive;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fastsgx::backend::queue::ChannelId;
+use fastsgx::EnclaveId;
+
+use super::{Crew, Outcome, State};
+use crate::backend::Instance;
+use crate::meter::Meter;
+use crate::seats::Lease;
+use crate::{lock, Error, Result};
+
+/// How long work must wait untouched for a worker to be added, and how long it must keep piling up
+/// though it is being served.
+const STALL: Duration = Duration::from_millis(1);
+const PILE_UP: Duration = Duration::from_millis(10);
+/// A worker that does nothing between two reviews is retired.
+const REVIEW: Duration = Duration::from_millis(250);
+
+pub(super) struct Staffing {
+    range: RangeInclusive<usize>,
+    fallback: bool,
+    /// Whether a caller is inside. It uses the spare thread slot, and this seat.
+    pub(super) visiting: bool,
+    pub(super) visitors_seat: Option<Lease>,
+}
+
+impl Staffing {
+    pub(super) fn new(id: EnclaveId, instance: &dyn Instance) -> Self {
+        let least = usize::from(id != EnclaveId::HOST).min(instance.thread_slots());
+        let range = if instance.serves() { least..=instance.thread_slots() } else { 0..=0 };
+        Self { range, fallback: false, visiting: false, visitors_seat: None }
+    }
+}
+
+/// What the conductor remembers of one side.
+pub(crate) struct Watch {
+    /// The side's progress, and when it was first seen.
+    progress: (u32, Instant),
+    /// Since when there has been work waiting and no worker asleep.
+    behind_since: Option<Instant>,
+    reviewed: Instant,
+}
+
+impl Watch {
+    pub(crate) fn new(now: Instant) -> Self {
+        Self { progress: (0, now), behind_since: None, reviewed: now }
+    }
+}
+
+impl State {
+    fn on_duty(&self) -> usize {
+        self.workers.values().filter(|member| member.on_duty).count()
+    }
+}
+
+impl Crew {
+    pub(crate) fn on_duty(&self) -> usize {
+        lock(&self.state).on_duty()
+    }
+
+    pub(crate) fn set_workers(self: &Arc<Self>, range: RangeInclusive<usize>) -> Result<()> {
+        let mut state = lock(&self.state);
+        self.ending(&state).map_or(Ok(()), Err)?;
+        let limit = state.instance.as_ref().map_or(0, |instance| instance.thread_slots());
+        if !self.serves {
+            return Err(Error::Setting(format!(
+                "{} has no actors; start its workers with `new_worker`",
+                self.name
+            )));
+        } else if range.is_empty() {
+            return Err(Error::Setting(format!(
+                "{range:?} holds no number of workers; put the least first"
+            )));
+        } else if *range.start() > limit {
+            return Err(Error::NoThreadSlot { enclave: self.id, limit });
+        }
+        state.staffing.range = *range.start()..=limit.min(*range.end());
+        drop(state);
+        let staffed = self.restaff();
+        self.hub.shared().call_conductor();
+        staffed
+    }
+
+    /// Brings the number of workers into its range.
+    pub(crate) fn restaff(self: &Arc<Self>) -> Result<()> {
+        let deadline = Instant::now().checked_add(self.hub.shutdown_timeout);
+        loop {
+            let mut state = lock(&self.state);
+            let (count, range, inside) =
+                (state.on_duty(), state.staffing.range.clone(), state.workers.len());
+            if count > *range.end() {
+                self.retire(&mut state, |_| true);
+            } else if count >= *range.start() {
+                return Ok(());
+            } else {
+                drop(state);
+                match self.start_worker(true) {
+                    // Its slot may be about to come free, from a worker that was just retired.
+                    Err(error @ Error::NoThreadSlot { .. }) => {
+                        if self
+                            .wait_until(deadline, |state| state.workers.len() < inside)
+                            .workers
+                            .len()
+                            >= inside
+                        {
+                            return Err(error);
+                        }
+                    }
+                    started => drop(started?),
+                }
+            }
+        }
+    }
+
+    fn retire(&self, state: &mut State, wanted: impl Fn(ChannelId) -> bool) {
+        let mut on_duty = state.workers.iter_mut().rev().filter(|(_, member)| member.on_duty);
+        if let Some((inbox, member)) = on_duty.find(|(&inbox, _)| wanted(inbox)) {
+            member.on_duty = false;
+            self.hub.shared().stop_seat(inbox.seat());
+        }
+    }
+
+    /// An enclave needs a worker to serve what was sent to it, and to run its stop hooks.
+    pub(crate) fn prepare_to_end(self: &Arc<Self>) {
+        let needed = self.id != EnclaveId::HOST || self.hub.shared().backlog(self.id.get()).0 != 0;
+        if self.serves && needed && self.on_duty() == 0 {
+            let _ = self.start_worker(true);
+        }
+    }
+
+    /// Adds or retires a worker if the load calls for it. Returns whether the side is busy, and when
+    /// it should be looked at again even if it is not.
+    pub(crate) fn follow_load(
+        self: &Arc<Self>,
+        watch: &mut Watch,
+        now: Instant,
+        cpus: usize,
+    ) -> (bool, Option<Instant>) {
+        let shared = self.hub.shared();
+        let (waiting, progress) = shared.backlog(self.id.get());
+        let moved = progress != watch.progress.0;
+        if moved {
+            watch.progress = (progress, now);
+        }
+        let behind = waiting != 0 && shared.idle_workers(self.id.get()) == 0;
+        watch.behind_since = behind.then(|| watch.behind_since.unwrap_or(now));
+
+        let mut state = lock(&self.state);
+        let (count, range) = (state.on_duty(), state.staffing.range.clone());
+        // Someone has to be there for timers and for replies to tasks.
+        let spare = count > (*range.start()).max(1);
+        if now >= watch.reviewed + REVIEW {
+            watch.reviewed = now;
+            self.review(&mut state, spare);
+        }
+        let room = count < *range.end() && state.sealed.is_none();
+        drop(state);
+
+        // Workers that are stuck in long handlers leave their CPUs to be shared, if not idle. Those
+        // that are keeping busy gain nothing from company beyond the number of CPUs.
+        let short = |since: Instant| {
+            count == 0
+                || now >= since.max(watch.progress.1) + STALL
+                || (count < cpus && now >= since + PILE_UP)
+        };
+        if room && watch.behind_since.is_some_and(short) {
+            watch.behind_since = None;
+            // With no slot free, the work goes on waiting, and is looked at again.
+            let _ = self.start_worker(true);
+        }
+        (moved || (behind && room), spare.then(|| watch.reviewed + REVIEW))
+    }
+
+    fn review(&self, state: &mut State, may_retire: bool) {
+        let shared = self.hub.shared();
+        let mut idle = None;
+        for (&inbox, member) in state.workers.iter_mut().filter(|(_, member)| member.on_duty) {
+            let done = Some(shared.tally(inbox.seat()).received);
+            if std::mem::replace(&mut member.reviewed_at, done) == done
+                && shared.is_asleep(inbox.seat())
+            {
+                idle = Some(inbox);
+            }
+        }
+        self.retire(state, |inbox| may_retire && Some(inbox) == idle);
+    }
+
+    pub(crate) fn set_fallback(&self, on: bool) {
+        self.hub.has_fallback.fetch_or(on, Relaxed);
+        lock(&self.state).staffing.fallback = on;
+    }
+
+    /// Takes this thread in to serve one call of `mailbox`. Returns whether it went.
+    pub(crate) fn visit(self: &Arc<Self>, mailbox: ChannelId, overdue: bool) -> bool {
+        let mut state = lock(&self.state);
+        let asleep = self.hub.shared().idle_workers(self.id.get()) >= state.on_duty() as u64;
+        let allowed = state.staffing.fallback && !state.staffing.visiting && state.sealed.is_none();
+        let instance = state.instance.as_ref().filter(|_| allowed && (overdue || asleep));
+        let Some(visitor) = instance.and_then(|instance| instance.visitor()) else { return false };
+        let seat = &mut state.staffing.visitors_seat;
+        if seat.is_none() {
+            // With a meter of its own, since it is no worker and answers no roll call.
+            *seat = Lease::new(&self.hub, &Arc::new(Meter::new(self.id))).ok();
+        }
+        let Some(inbox) = seat.as_ref().map(Lease::inbox) else { return false };
+        state.staffing.visiting = true;
+        drop(state);
+        let crew = Arc::clone(self);
+        let on_exit = move |exit| {
+            let mut state = crew.note_exit(inbox, true, exit, &Outcome::default());
+            state.staffing.visiting = false;
+            crew.tear_down_if_empty(state);
+        };
+        visitor(inbox, mailbox, Box::new(on_exit));
+        true
+    }
+}

@@ -84,8 +84,9 @@ impl Encoded {
     pub(crate) fn decode<T>(&self, read: impl FnOnce(&mut Reader<'_>) -> Result<T>) -> Result<T> {
         let bulk_len = self.store.len().checked_sub(self.head_len).ok_or(UNDECODABLE)?;
         let (mut window, mut scratch);
-        let head = match self.store.as_slice() {
-            Some(bytes) => &bytes[bulk_len..],
+        let inline = self.store.as_inline();
+        let head = match &inline {
+            Some(bytes) => bytes.get(bulk_len..self.store.len()).ok_or(UNDECODABLE)?,
             None if self.head_len <= WINDOW => {
                 window = [0; WINDOW];
                 self.store.read_at(bulk_len, &mut window[..self.head_len])?;
@@ -123,10 +124,10 @@ impl Store {
     }
 
     #[inline(always)]
-    fn as_slice(&self) -> Option<&[u8]> {
+    fn as_inline(&self) -> Option<[u8; INLINE_BYTES]> {
         match self {
             Self::Shared(payload) => payload.as_inline(),
-            Self::Private(bytes) => Some(bytes),
+            Self::Private(_) => None,
         }
     }
 

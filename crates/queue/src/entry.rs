@@ -8,7 +8,7 @@
 
 use crate::layout::{Block, LINE};
 use crate::region::Line;
-use crate::{ChannelId, Fault, Shared};
+use crate::{ChannelId, Shared};
 
 /// Clear in a slot that was skipped.
 pub(crate) const PUBLISHED: u64 = 1;
@@ -34,10 +34,19 @@ pub struct Header {
     pub word: u64,
 }
 
-/// Where an entry's payload is, once checked.
-pub(crate) enum Carried {
-    Inline(u8, [u8; INLINE_BYTES]),
-    Block(Block, usize),
+#[inline(always)]
+pub(crate) fn words_of(bytes: &[u8; INLINE_BYTES]) -> [u64; 4] {
+    core::array::from_fn(|i| bytes[8 * i..8 * i + 8].try_into().map_or(0, u64::from_le_bytes))
+}
+
+#[inline(always)]
+pub(crate) fn bytes_of(words: [u64; 4]) -> [u8; INLINE_BYTES] {
+    let mut bytes = [0; INLINE_BYTES];
+    bytes
+        .chunks_exact_mut(8)
+        .zip(words)
+        .for_each(|(to, word)| to.copy_from_slice(&word.to_le_bytes()));
+    bytes
 }
 
 /// A private copy of a slot. One that was read from the region is unchecked.
@@ -51,21 +60,11 @@ impl Entry {
         Self([first, header.from.raw(), header.id, header.word, 0, 0, 0, 0])
     }
 
-    /// Adds `bytes`, of which there are at most [`INLINE_BYTES`].
-    #[inline]
-    pub(crate) fn set_inline(&mut self, bytes: &[u8]) {
-        let mut padded = [0; INLINE_BYTES];
-        padded[..bytes.len()].copy_from_slice(bytes);
-        self.set_padded(&padded, bytes.len());
-    }
-
-    /// Adds the first `len` of `bytes`, whose rest is zeros.
+    /// Adds `len` bytes, which are followed by zeros in `words`.
     #[inline(always)]
-    pub(crate) fn set_padded(&mut self, bytes: &[u8; INLINE_BYTES], len: usize) {
+    pub(crate) fn set_inline(&mut self, [a, b, c, d]: [u64; 4], len: usize) {
         self.0[0] |= (len as u64) << 8;
-        for (word, chunk) in self.0[4..].iter_mut().zip(bytes.chunks_exact(8)) {
-            *word = chunk.try_into().map_or(0, u64::from_le_bytes);
-        }
+        (self.0[4], self.0[5], self.0[6], self.0[7]) = (a, b, c, d);
     }
 
     #[inline]
@@ -95,21 +94,9 @@ impl Entry {
         Header { side: (first >> 32) as u32, from: ChannelId::from_raw(from), id, word }
     }
 
-    #[inline]
-    pub(crate) fn carried(&self, shared: &Shared) -> Result<Carried, Fault> {
-        if usize::from(self.form()) <= INLINE_BYTES {
-            let mut bytes = [0; INLINE_BYTES];
-            for (to, word) in bytes.chunks_exact_mut(8).zip(&self.0[4..]) {
-                to.copy_from_slice(&word.to_le_bytes());
-            }
-            return Ok(Carried::Inline(self.form(), bytes));
-        }
-        let block = self.block(shared).ok_or(Fault::Corrupt)?;
-        let fits = shared.layout.class_of(block).bytes().min(shared.layout.limits().payload);
-        match self.0[5] {
-            len if len <= fits as u64 => Ok(Carried::Block(block, len as usize)),
-            _ => Err(Fault::Corrupt),
-        }
+    #[inline(always)]
+    pub(crate) fn inline_len(&self) -> Option<usize> {
+        Some(self.form().into()).filter(|&len| len <= INLINE_BYTES)
     }
 
     #[inline]

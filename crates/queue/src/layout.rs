@@ -132,6 +132,13 @@ impl Block {
     /// Stands in where there is no block, and is never freed.
     pub(crate) const NONE: Self = Self(0);
 
+    /// Undoes `raw`, for a word that has stayed in this side's own memory.
+    #[inline(always)]
+    pub(crate) fn trusted(raw: u64) -> Self {
+        Self(raw as u32)
+    }
+
+    #[inline(always)]
     pub(crate) fn raw(self) -> u64 {
         self.0.into()
     }

@@ -3,43 +3,36 @@
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use crate::entry::{Carried, Entry, INLINE_BYTES};
+use crate::entry::{bytes_of, words_of, Entry, INLINE_BYTES};
 use crate::layout::Block;
+use crate::region::Offset;
 use crate::stock::Stock;
-use crate::Fault;
+use crate::{Fault, Shared};
 
 /// An owned run of bytes that can only be copied in and out.
+///
+/// It is plain words and no enum, since moving one is on the way of every message, and a CPU stalls
+/// when it reads memory in other widths than it has just written it.
+#[derive(Default)]
 pub struct Payload {
     len: usize,
-    place: Place,
+    /// With no `home`, the bytes, and zeros after them. With one, the first is the block.
+    words: [u64; 4],
+    home: Option<Arc<Stock>>,
 }
 
-/// The tag is a whole word, so that the bytes are aligned and a payload moves in few instructions.
-#[repr(u64)]
-enum Place {
-    Inline([u8; INLINE_BYTES]),
-    Block(Held),
-}
-
-struct Held {
-    stock: Arc<Stock>,
-    /// Gone once the block has been sent.
-    block: Option<Block>,
-}
-
-impl Drop for Held {
+impl Drop for Payload {
+    #[inline(always)]
     fn drop(&mut self) {
-        if let Some(block) = self.block {
-            self.stock.give(block);
+        if let Some(home) = self.home.take() {
+            give_back(home, self.words[0]);
         }
     }
 }
 
-impl Default for Payload {
-    #[inline(always)]
-    fn default() -> Self {
-        Self { len: 0, place: Place::Inline([0; INLINE_BYTES]) }
-    }
+#[inline(never)]
+fn give_back(home: Arc<Stock>, block: u64) {
+    home.give(Block::trusted(block));
 }
 
 impl Payload {
@@ -47,38 +40,49 @@ impl Payload {
         if capacity <= INLINE_BYTES.min(stock.shared.layout.limits().payload) {
             return Ok(Self::default());
         }
-        Ok(Self::holding(stock, stock.take(capacity)?, 0))
+        Ok(Self {
+            len: 0,
+            words: [stock.take(capacity)?.raw(), 0, 0, 0],
+            home: Some(Arc::clone(stock)),
+        })
     }
 
     /// The first `len` of `bytes`. The rest must be zeros, since they are sent too.
     #[inline(always)]
     pub fn inline(bytes: [u8; INLINE_BYTES], len: usize) -> Self {
-        Self { len: len.min(INLINE_BYTES), place: Place::Inline(bytes) }
+        Self::inline_words(words_of(&bytes), len)
     }
 
-    /// The bytes, if they are in this handle and so out of the host's reach.
+    /// As [`inline`](Self::inline), from little-endian words.
     #[inline(always)]
-    pub fn as_inline(&self) -> Option<&[u8]> {
-        match &self.place {
-            Place::Inline(bytes) => bytes.get(..self.len),
-            Place::Block(_) => None,
-        }
+    pub fn inline_words(words: [u64; 4], len: usize) -> Self {
+        Self { len: len.min(INLINE_BYTES), words, home: None }
     }
 
-    fn holding(stock: &Arc<Stock>, block: Block, len: usize) -> Self {
-        Self { len, place: Place::Block(Held { stock: Arc::clone(stock), block: Some(block) }) }
+    /// The bytes and then padding, if they are in this handle and so out of the host's reach.
+    #[inline(always)]
+    pub fn as_inline(&self) -> Option<[u8; INLINE_BYTES]> {
+        self.home.is_none().then(|| bytes_of(self.words))
     }
 
     /// Takes ownership of what a received entry carries.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn received(stock: &Arc<Stock>, entry: &Entry) -> Result<Self, Fault> {
-        Ok(match entry.carried(&stock.shared)? {
-            Carried::Inline(len, bytes) => Self { len: len.into(), place: Place::Inline(bytes) },
-            Carried::Block(block, len) => {
-                stock.shared.note_held(block);
-                Self::holding(stock, block, len)
+        let [.., a, b, c, d] = entry.0;
+        match entry.inline_len() {
+            Some(len) => Ok(Self { len, words: [a, b, c, d], home: None }),
+            None => {
+                let home = adopt(stock, a, b).ok_or(Fault::Corrupt)?;
+                Ok(Self { len: b as usize, words: [a, 0, 0, 0], home: Some(home) })
             }
-        })
+        }
+    }
+
+    /// The view that the block lies in, and where.
+    #[inline]
+    fn place(&self) -> Option<(&Shared, Offset)> {
+        let shared = &*self.home.as_ref()?.shared;
+        Some((shared, shared.layout.start(Block::trusted(self.words[0]))))
     }
 
     /// How many bytes have been written.
@@ -95,20 +99,17 @@ impl Payload {
 
     /// How many bytes fit.
     pub fn capacity(&self) -> usize {
-        match &self.place {
-            Place::Inline(_) => INLINE_BYTES,
-            Place::Block(Held { stock, block }) => block.map_or(0, |block| {
-                let layout = &stock.shared.layout;
-                layout.class_of(block).bytes().min(layout.limits().payload)
-            }),
-        }
+        self.home
+            .as_ref()
+            .map_or(INLINE_BYTES, |home| capacity(&home.shared, Block::trusted(self.words[0])))
     }
 
     /// Shortens the payload to at most `len` bytes.
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
-        if let Place::Inline(bytes) = &mut self.place {
+        if let Some(mut bytes) = self.as_inline() {
             bytes[self.len..].fill(0);
+            self.words = words_of(&bytes);
         }
     }
 
@@ -116,12 +117,9 @@ impl Payload {
     pub fn read_at(&self, offset: usize, out: &mut [u8]) -> Result<(), Fault> {
         let end = offset.checked_add(out.len()).filter(|&end| end <= self.len);
         let range = offset..end.ok_or(Fault::OutOfRange)?;
-        match &self.place {
-            Place::Inline(bytes) => out.copy_from_slice(bytes.get(range).ok_or(Fault::OutOfRange)?),
-            Place::Block(Held { stock, block }) => {
-                let start = stock.shared.layout.start(block.ok_or(Fault::OutOfRange)?);
-                stock.shared.region.read(start, offset, out);
-            }
+        match self.place() {
+            Some((shared, start)) => shared.region.read(start, offset, out),
+            None => out.copy_from_slice(bytes_of(self.words).get(range).ok_or(Fault::OutOfRange)?),
         }
         Ok(())
     }
@@ -129,14 +127,10 @@ impl Payload {
     /// Appends `len` bytes from `offset` on to `out`, which must have the capacity for them.
     pub fn read_into(&self, offset: usize, len: usize, out: &mut Vec<u8>) -> Result<(), Fault> {
         let within = offset.checked_add(len).is_some_and(|end| end <= self.len);
-        match &self.place {
+        match self.place() {
             _ if !within || out.capacity() - out.len() < len => return Err(Fault::OutOfRange),
-            Place::Block(Held { stock, block: Some(block) }) if offset % 8 == 0 => {
-                stock.shared.region.read_into(
-                    stock.shared.layout.start(*block) + offset / 8,
-                    len,
-                    out,
-                );
+            Some((shared, start)) if offset % 8 == 0 => {
+                shared.region.read_into(start + offset / 8, len, out)
             }
             _ => {
                 let start = out.len();
@@ -153,16 +147,31 @@ impl Payload {
         let end = offset.checked_add(bytes.len());
         let end = end.filter(|&end| offset <= self.len && end <= self.capacity());
         let end = end.ok_or(Fault::OutOfRange)?;
-        match &mut self.place {
-            Place::Inline(inline) => inline[offset..end].copy_from_slice(bytes),
-            Place::Block(Held { stock, block }) => {
-                let start = stock.shared.layout.start(block.ok_or(Fault::OutOfRange)?);
-                stock.shared.region.write(start, offset, bytes, end < self.len);
+        match self.place() {
+            Some((shared, start)) => shared.region.write(start, offset, bytes, end < self.len),
+            None => {
+                let mut inline = bytes_of(self.words);
+                inline[offset..end].copy_from_slice(bytes);
+                self.words = words_of(&inline);
             }
         }
         self.len = self.len.max(end);
         Ok(())
     }
+}
+
+fn capacity(shared: &Shared, block: Block) -> usize {
+    shared.layout.class_of(block).bytes().min(shared.layout.limits().payload)
+}
+
+/// Checks a received block and its length, and notes the block as held.
+#[inline(never)]
+fn adopt(stock: &Arc<Stock>, block: u64, len: u64) -> Option<Arc<Stock>> {
+    let block = stock.shared.layout.payload_block(block.try_into().ok()?)?;
+    (len <= capacity(&stock.shared, block) as u64).then(|| {
+        stock.shared.note_held(block);
+        Arc::clone(stock)
+    })
 }
 
 /// Where the bytes of an outgoing message come from.
@@ -179,17 +188,27 @@ impl Source<'_> {
     /// Puts the bytes into `entry`, or into a block that it names. `settle` must follow.
     #[inline(always)]
     pub(crate) fn stage(&self, stock: &Stock, entry: &mut Entry) -> Result<(), Fault> {
+        let limit = stock.shared.layout.limits().payload;
         match self {
-            Self::Nothing => Ok(()),
-            Self::Bytes(bytes) => stage_bytes(stock, bytes, entry),
-            Self::Payload(Payload { len, place: Place::Inline(bytes) })
-                if *len <= stock.shared.layout.limits().payload =>
-            {
-                entry.set_padded(bytes, *len);
-                Ok(())
+            Self::Nothing => {}
+            Self::Bytes(bytes) if bytes.len() <= INLINE_BYTES.min(limit) => {
+                let mut padded = [0; INLINE_BYTES];
+                padded[..bytes.len()].copy_from_slice(bytes);
+                entry.set_inline(words_of(&padded), bytes.len());
             }
-            Self::Payload(payload) => stage_payload(stock, payload, entry),
+            Self::Bytes(bytes) => entry.set_block(copy_in(stock, bytes)?, bytes.len()),
+            Self::Payload(payload) => match &payload.home {
+                None if payload.len > limit => return Err(Fault::TooLarge(payload.len)),
+                None => entry.set_inline(payload.words, payload.len),
+                Some(home) if home.shared.region.is(&stock.shared.region) => {
+                    let block = Block::trusted(payload.words[0]);
+                    home.shared.note_released(block);
+                    entry.set_block(block, payload.len);
+                }
+                Some(_) => return Err(Fault::Foreign),
+            },
         }
+        Ok(())
     }
 
     /// Completes `stage` if the entry was `sent`, and otherwise undoes it.
@@ -197,49 +216,27 @@ impl Source<'_> {
     pub(crate) fn settle(self, stock: &Stock, entry: &Entry, sent: bool) {
         match self {
             Self::Payload(payload) if sent => {
-                if let Place::Block(held) = &mut payload.place {
-                    held.block = None;
-                }
-                *payload = Payload::default();
+                (payload.home, payload.len, payload.words) = (None, 0, [0; 4])
             }
-            Self::Nothing => {}
-            _ if sent => {}
-            Self::Payload(Payload { place: Place::Block(Held { stock: home, block }), .. }) => {
-                block.iter().for_each(|&block| home.shared.note_held(block));
+            Self::Payload(payload) => {
+                payload
+                    .home
+                    .iter()
+                    .for_each(|home| home.shared.note_held(Block::trusted(payload.words[0])));
             }
-            Self::Payload(_) => {}
-            Self::Bytes(_) => {
+            Self::Bytes(_) if !sent => {
                 let Some(block) = entry.block(&stock.shared) else { return };
                 stock.shared.note_held(block);
                 stock.give(block);
             }
+            _ => {}
         }
     }
 }
 
-fn stage_bytes(stock: &Stock, bytes: &[u8], entry: &mut Entry) -> Result<(), Fault> {
-    let shared = &*stock.shared;
-    if bytes.len() <= INLINE_BYTES.min(shared.layout.limits().payload) {
-        entry.set_inline(bytes);
-    } else {
-        let block = stock.take(bytes.len())?;
-        shared.note_released(block);
-        shared.region.write(shared.layout.start(block), 0, bytes, false);
-        entry.set_block(block, bytes.len());
-    }
-    Ok(())
-}
-
-fn stage_payload(stock: &Stock, payload: &Payload, entry: &mut Entry) -> Result<(), Fault> {
-    match &payload.place {
-        Place::Inline(bytes) => stage_bytes(stock, &bytes[..payload.len], entry),
-        Place::Block(Held { stock: home, block: Some(block) })
-            if home.shared.region.is(&stock.shared.region) =>
-        {
-            home.shared.note_released(*block);
-            entry.set_block(*block, payload.len);
-            Ok(())
-        }
-        Place::Block(_) => Err(Fault::Foreign),
-    }
+fn copy_in(stock: &Stock, bytes: &[u8]) -> Result<Block, Fault> {
+    let (shared, block) = (&*stock.shared, stock.take(bytes.len())?);
+    shared.note_released(block);
+    shared.region.write(shared.layout.start(block), 0, bytes, false);
+    Ok(block)
 }

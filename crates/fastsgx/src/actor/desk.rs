@@ -17,7 +17,7 @@ use super::envelope::{Envelope, Errand, Path, Step};
 use super::lock::{Guard, Lock};
 use super::runner::{Factory, Progress, Runner};
 use super::{Interface, Request, Thread};
-use crate::wire::{heap_has_room, Encoded};
+use crate::wire::{heap_has_room, Encoded, Store};
 use crate::{EnclaveId, Error, Failure, Result};
 
 /// The most `&self` handlers of one actor that run at once. Later calls stay in the mailbox.
@@ -120,12 +120,14 @@ impl Actor {
             return self.unusual_turn(thread, desk);
         }
         let (running, thoroughly) = (desk.shared_running, thoroughly || desk.sealed);
-        let taken = thread.port.borrow_mut().take_from(&mut desk.mailbox, thoroughly, |header| {
-            let (place, exclusive) = self.method(header.id);
-            (if exclusive { running == 0 } else { running < MOST_SHARED })
-                .then_some((place, exclusive))
-        });
-        let ((method, exclusive), header, payload) = match taken {
+        let keep = |payload| thread.arguments.borrow_mut().store = Store::Shared(payload);
+        let taken =
+            thread.port.borrow_mut().take_from(&mut desk.mailbox, thoroughly, keep, |header| {
+                let (place, exclusive) = self.method(header.id);
+                (if exclusive { running == 0 } else { running < MOST_SHARED })
+                    .then_some((place, exclusive))
+            });
+        let ((method, exclusive), header, whole) = match taken {
             Ok(taken) => taken,
             Err(Fault::Empty) if !desk.sealed => {
                 self.cover_next(thread, &desk);
@@ -151,10 +153,12 @@ impl Actor {
             self.schedule(thread);
         }
         let envelope = Envelope(header);
-        let mut path = Path::default();
-        let tail = runner.as_mut().map_or(&mut path, |runner| &mut runner.frame().path);
-        let arguments =
-            payload.map_err(|_| Error::Corrupt).and_then(|payload| envelope.open(payload, tail));
+        let arguments = match &mut runner {
+            Some(runner) if whole => {
+                envelope.open_in_place(&mut thread.arguments.borrow_mut(), &mut runner.frame().path)
+            }
+            _ => Err(Error::Corrupt),
+        };
         self.start(thread, runner, exclusive, envelope, method, arguments);
         Turn::Ran
     }
@@ -177,7 +181,8 @@ impl Actor {
                 let mut runner = desk.begin(thread, false);
                 drop(desk);
                 runner.iter_mut().for_each(|runner| runner.frame().path = path);
-                return self.start(thread, runner, false, envelope, method, Ok(arguments));
+                thread.arguments.replace(arguments);
+                return self.start(thread, runner, false, envelope, method, Ok(()));
             }
         };
         drop(desk);
@@ -192,11 +197,11 @@ impl Actor {
         exclusive: bool,
         envelope: Envelope,
         method: Option<usize>,
-        arguments: Result<Encoded>,
+        arguments: Result<()>,
     ) {
         let (caller, ticket) = (envelope.caller(), envelope.ticket());
         let (runner, refusal) = match (runner, method, arguments) {
-            (Some(mut runner), Some(method), Ok(arguments)) => {
+            (Some(mut runner), Some(method), Ok(())) => {
                 let frame = runner.frame();
                 (frame.caller, frame.ticket) = (Some(caller), ticket);
                 frame.returns = Some(self.interface.methods[method].returns);
@@ -204,13 +209,14 @@ impl Actor {
                     thread,
                     runner,
                     exclusive,
-                    Request { caller, method, arguments },
+                    Request { caller, method, arguments: None },
                 );
             }
             (None, ..) => (None, Error::OutOfMemory),
             (runner, None, _) => (runner, Error::failed(Failure::Mismatch)),
             (runner, _, Err(error)) => (runner, error),
         };
+        thread.arguments.replace(Encoded::empty());
         thread.reply(ticket, Err(refusal));
         self.desk(thread).end(thread, runner, exclusive, true);
     }
@@ -240,12 +246,10 @@ impl Actor {
         let (ticket, exclusive) = (frame.ticket, frame.step.is_some_and(|step| step.exclusive));
         match progress {
             Progress::Suspended => return Some(runner),
-            Progress::Handled(result) if frame.returns.is_some() => {
-                let failed = result.is_err();
-                thread.reply(ticket, result);
+            Progress::Handled { failed } if frame.returns.is_some() => {
                 self.desk(thread).end(thread, Some(runner), exclusive, failed);
             }
-            Progress::Handled(_) => self.end_hook(thread, runner, ticket),
+            Progress::Handled { .. } => self.end_hook(thread, runner, ticket),
             Progress::Finished | Progress::Panicked => {
                 self.break_down(thread, runner, ticket, exclusive)
             }
@@ -309,7 +313,12 @@ impl Actor {
         let frame = runner.frame();
         (frame.caller, frame.ticket, frame.returns, frame.path) =
             (None, ticket, None, Path::default());
-        self.launch(thread, runner, true, Request::new(thread.node.id(), hook, Encoded::empty()));
+        self.launch(
+            thread,
+            runner,
+            true,
+            Request { caller: thread.node.id(), method: hook, arguments: None },
+        );
         Turn::Ran
     }
 

@@ -140,14 +140,22 @@ impl Envelope {
     }
 
     /// Moves the tail of `payload` into `tail`, and returns the rest.
+    pub(crate) fn open(&self, payload: Payload, tail: &mut Path) -> Result<Encoded> {
+        let mut arguments = Encoded { store: Store::Shared(payload), head_len: 0 };
+        self.open_in_place(&mut arguments, tail).map(|()| arguments)
+    }
+
+    /// As `open`, where the payload lies.
     #[inline(always)]
-    pub(crate) fn open(&self, mut payload: Payload, tail: &mut Path) -> Result<Encoded> {
+    pub(crate) fn open_in_place(&self, arguments: &mut Encoded, tail: &mut Path) -> Result<()> {
         tail.clear();
-        let words = usize::from((self.0.word >> 32) as u8);
-        if words != 0 {
-            read_tail(&mut payload, words, tail).ok_or(Error::failed(Failure::Undecodable))?;
+        arguments.head_len = self.0.word as u32 as usize;
+        match (usize::from((self.0.word >> 32) as u8), &mut arguments.store) {
+            (words @ 1.., Store::Shared(payload)) => {
+                read_tail(payload, words, tail).ok_or(Error::failed(Failure::Undecodable))
+            }
+            _ => Ok(()),
         }
-        Ok(Encoded { store: Store::Shared(payload), head_len: self.0.word as u32 as usize })
     }
 }
 

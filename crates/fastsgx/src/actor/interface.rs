@@ -59,7 +59,9 @@ pub struct Request {
     pub caller: EnclaveId,
     /// The method's place in the table, or one of the hooks.
     pub method: usize,
-    pub(crate) arguments: Encoded,
+    /// None for a call from a mailbox. Its arguments wait in the thread, and its result goes straight
+    /// to its caller, so that neither is moved from future to future.
+    pub(crate) arguments: Option<Box<Encoded>>,
 }
 
 impl Request {
@@ -70,7 +72,7 @@ impl Request {
 
     /// A call that an extension has taken delivery of.
     pub fn new(caller: EnclaveId, method: usize, arguments: Encoded) -> Self {
-        Self { caller, method, arguments }
+        Self { caller, method, arguments: Some(Box::new(arguments)) }
     }
 
     /// Decodes the arguments, and frees their bytes.
@@ -79,25 +81,53 @@ impl Request {
         self,
         read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
     ) -> Result<(T, Replier)> {
-        let private = matches!(self.arguments.store, Store::Private(_));
-        Ok((self.arguments.decode(read)?, Replier { private }))
+        let (thread, mut waiting, mut given);
+        let (arguments, way): (&mut Encoded, _) = match self.arguments {
+            None => {
+                thread = Thread::current()?;
+                waiting = thread.arguments.borrow_mut();
+                (&mut waiting, Way::Direct)
+            }
+            Some(arguments) => {
+                given = arguments;
+                let private = matches!(given.store, Store::Private(_));
+                (&mut given, if private { Way::Private } else { Way::Shared })
+            }
+        };
+        let values = arguments.decode(read);
+        *arguments = Encoded::empty();
+        Ok((values?, Replier(way)))
     }
 }
 
 /// Encodes a result: out of the host's sight if the arguments were.
 #[derive(Clone, Copy)]
-pub struct Replier {
-    private: bool,
+pub struct Replier(Way);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Way {
+    Direct,
+    Shared,
+    Private,
 }
 
 impl Replier {
-    /// Encodes what `write` writes.
+    /// Encodes what `write` writes. For a call from a mailbox, sends it and returns nothing.
     #[inline(always)]
     pub fn encode(self, write: impl Fn(&mut Writer<'_>) -> Result<()>) -> Result<Encoded> {
-        Encoded::new(write, |capacity| match self.private {
-            true => Store::private(capacity),
-            false => Thread::current()?.store(capacity),
-        })
+        let place = |capacity| match self.0 {
+            Way::Private => Store::private(capacity),
+            _ => Thread::current()?.store(capacity),
+        };
+        if self.0 != Way::Direct {
+            return Encoded::new(write, place);
+        }
+        let thread = Thread::current()?;
+        let ticket = thread.frame.borrow().as_ref().and_then(|frame| frame.ticket);
+        if let Some(ticket) = ticket {
+            thread.send_result(ticket, &mut Encoded::new(write, place)?)?;
+        }
+        Ok(Encoded::empty())
     }
 }
 

@@ -17,8 +17,7 @@ use super::envelope::{Path, Step};
 use super::interface::BoxFuture;
 use super::task::Signal;
 use super::{Node, Request, Serve, State, Thread};
-use crate::wire::Encoded;
-use crate::{EnclaveId, Result};
+use crate::{EnclaveId, Error};
 
 /// Makes the futures of one actor, and owns its value.
 pub(crate) type Factory = Arc<dyn Fn() -> BoxFuture<()> + Send + Sync>;
@@ -37,7 +36,8 @@ pub(crate) struct Frame {
     /// Set when the caller has been passed on, which ends the handler.
     pub(crate) forwarded: bool,
     pub(crate) request: Option<Request>,
-    pub(crate) result: Option<Result<Encoded>>,
+    /// Set when the handler is over, to whether its call failed.
+    pub(crate) failed: Option<bool>,
 }
 
 impl Frame {
@@ -58,8 +58,10 @@ pub(crate) struct Runner {
 }
 
 pub(crate) enum Progress {
-    /// A handler has its result, and the runner can take another request.
-    Handled(Result<Encoded>),
+    /// A handler has replied, with an error if `failed`, and the runner can take another request.
+    Handled {
+        failed: bool,
+    },
     Suspended,
     /// A task has finished.
     Finished,
@@ -99,9 +101,11 @@ impl Runner {
         match polled {
             None => Progress::Panicked,
             Some(Poll::Ready(())) => Progress::Finished,
-            Some(Poll::Pending) => {
-                self.frame().result.take().map_or(Progress::Suspended, Progress::Handled)
-            }
+            Some(Poll::Pending) => self
+                .frame()
+                .failed
+                .take()
+                .map_or(Progress::Suspended, |failed| Progress::Handled { failed }),
         }
     }
 }
@@ -111,21 +115,31 @@ pub(crate) fn with_frame<T>(work: impl FnOnce(&mut Frame) -> Option<T>) -> Optio
     work(Thread::current().ok()?.frame.borrow_mut().as_mut()?)
 }
 
+/// Gives the running handler's caller an error, and returns true.
+#[cold]
+fn fail(error: Error) -> bool {
+    let ticket = with_frame(|frame| frame.returns.and(frame.ticket));
+    Thread::current().iter().for_each(|thread| _ = thread.reply(ticket, Err(error)));
+    true
+}
+
 pub(crate) async fn serve<A: Send + Sync + 'static, H: Serve<A>>(state: Arc<State<A>>) {
     loop {
         let take = || with_frame(|frame| frame.request.take());
         let request = poll_fn(|_| take().map_or(Poll::Pending, Poll::Ready)).await;
-        let result = {
+        let failed = {
             let mut handler = pin!(H::dispatch(&state, request));
             poll_fn(|context| match handler.as_mut().poll(context) {
                 Poll::Pending if with_frame(|frame| frame.forwarded.then_some(())).is_some() => {
-                    Poll::Ready(Ok(Encoded::empty()))
+                    Poll::Ready(false)
                 }
-                polled => polled,
+                Poll::Pending => Poll::Pending,
+                Poll::Ready(Ok(_)) => Poll::Ready(false),
+                Poll::Ready(Err(error)) => Poll::Ready(fail(error)),
             })
             .await
         };
-        // The next round finds no request, and so hands the result over by suspending.
-        with_frame(|frame| frame.result.replace(result));
+        // The next round finds no request, and so hands over by suspending.
+        with_frame(|frame| frame.failed.replace(failed));
     }
 }

@@ -69,6 +69,8 @@ pub struct Thread {
     pub(crate) port: RefCell<Port>,
     /// The handler or the task that is being polled.
     pub(crate) frame: RefCell<Option<Box<Frame>>>,
+    /// Those of the call that is about to start.
+    pub(crate) arguments: RefCell<Encoded>,
     /// A free cell, so that one call after another takes no lock.
     pub(crate) spare_cell: Cell<Option<Ticket>>,
     scratch: Cell<Vec<u8>>,
@@ -98,7 +100,16 @@ impl Thread {
             Port::for_calls(Arc::clone(&node.side), inbox, common).map_err(|_| Error::Corrupt)?;
         let (frame, spare_cell, scratch) = Default::default();
         let (node, port) = (Arc::clone(node), RefCell::new(port));
-        Ok(Rc::new(Self { node, role, port, frame, spare_cell, scratch, _lease: lease }))
+        Ok(Rc::new(Self {
+            node,
+            role,
+            port,
+            frame,
+            arguments: RefCell::new(Encoded::empty()),
+            spare_cell,
+            scratch,
+            _lease: lease,
+        }))
     }
 
     pub(crate) fn install(self: &Rc<Self>) -> Installed {
@@ -222,14 +233,16 @@ impl Thread {
     }
 
     /// Answers a call. Returns whether its caller still wanted that.
-    #[inline(always)]
     pub(crate) fn reply(&self, ticket: Option<Ticket>, result: Result<Encoded>) -> bool {
         let Some(ticket) = ticket else { return false };
-        let sent = result.and_then(|mut encoded| {
-            let payload = self.share(&mut encoded.store, &[])?;
-            self.answer(ticket, [0, encoded.head_len as u64], payload)
-        });
+        let sent = result.and_then(|mut encoded| self.send_result(ticket, &mut encoded));
         sent.unwrap_or_else(|error| self.reply_error(ticket, error))
+    }
+
+    #[inline(always)]
+    pub(crate) fn send_result(&self, ticket: Ticket, result: &mut Encoded) -> Result<bool> {
+        let payload = self.share(&mut result.store, &[])?;
+        self.answer(ticket, [0, result.head_len as u64], payload)
     }
 
     #[cold]

@@ -103,13 +103,15 @@ impl Port {
 
     /// Takes the next message from `mailbox` if `admit` accepts it. Fails with `Empty` if there is
     /// none, looking past stalled senders only if `thoroughly`, and with `Full` if it is refused.
+    /// Also returns whether its payload was whole, and so went to `keep`.
     #[inline(always)]
     pub fn take_from<T>(
         &mut self,
         mailbox: &mut Mailbox,
         thoroughly: bool,
+        keep: impl FnOnce(Payload),
         admit: impl FnOnce(&Header) -> Option<T>,
-    ) -> Result<(T, Header, Result<Payload, Fault>), Fault> {
+    ) -> Result<(T, Header, bool), Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
         let mut entry = Entry::default();
         let look = if thoroughly { Look::Search } else { Look::Glance };
@@ -121,7 +123,11 @@ impl Port {
         if state.receive_run >= STREAM {
             mailbox.0.prefetch(shared);
         }
-        Ok((admitted, entry.header(), state.deliver(shared, &entry).map(|(_, payload)| payload)))
+        Ok((
+            admitted,
+            entry.header(),
+            state.deliver(shared, &entry).map(|(_, payload)| keep(payload)).is_ok(),
+        ))
     }
 
     /// Whether `mailbox` holds a message.

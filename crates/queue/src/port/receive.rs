@@ -92,11 +92,7 @@ impl State {
         entry: &Entry,
     ) -> Result<(Header, Payload), Fault> {
         self.count_received(shared);
-        let payload = match entry.has_payload() {
-            true => Payload::received(&self.stock, &{ *entry })?,
-            false => Payload::default(),
-        };
-        Ok((entry.header(), payload))
+        Ok((entry.header(), Payload::received(&self.stock, entry)?))
     }
 
     /// Takes the message at the head of either channel, in the plain case. Gives no answer if there

@@ -173,7 +173,7 @@ impl Exchange {
             thread,
             Manner {
                 ticket,
-                path: Some(path),
+                path: Some(&path),
                 timer: &mut Timer::new(Wait::Never),
                 may_visit: false,
             },

@@ -14,7 +14,7 @@ pub(super) struct Manner<'a> {
     /// Where the reply goes.
     pub(super) ticket: Option<Ticket>,
     /// The handlers that will await it.
-    pub(super) path: Option<Path>,
+    pub(super) path: Option<&'a Path>,
     pub(super) timer: &'a mut Timer,
     /// Whether this thread may serve it itself.
     pub(super) may_visit: bool,
@@ -66,7 +66,14 @@ impl Exchange {
         may_visit: bool,
     ) -> Result<Sent> {
         let spawns = matches!(self.stage, Stage::Unsent(Route::Errand(Errand::Spawn, ..), _));
-        let path = thread.frame.borrow().as_ref().map(|frame| frame.onward_path());
+        let onward;
+        let path = match &*thread.frame.borrow() {
+            Some(frame) => {
+                onward = frame.onward_path();
+                Some(&onward)
+            }
+            None => None,
+        };
         let ticket = thread.reserve_cell()?;
         match self.send(thread, Manner { ticket: Some(ticket), path, timer, may_visit }) {
             Ok(queued) => {
@@ -90,7 +97,7 @@ impl Exchange {
     ) -> Result<Option<(ChannelId, u32)>> {
         let Stage::Unsent(route, arguments) = &mut self.stage else { return Err(MISUSED) };
         let from = manner.ticket.map_or(0, Ticket::raw);
-        let sent = match (*route, &manner.path) {
+        let sent = match (*route, manner.path) {
             (Route::Mailbox(mailbox, method), None) => {
                 let words = [from, method.id, Errand::Call.word(arguments.head_len, 0)];
                 let source = Source::Payload(thread.share(&mut arguments.store, &[])?);
@@ -103,7 +110,7 @@ impl Exchange {
                 route,
                 arguments,
                 from,
-                path.unwrap_or_default(),
+                path.copied().unwrap_or_default(),
                 manner.timer,
             )?,
         };

@@ -1,5 +1,6 @@
 //! The contestants: one module for each mechanism.
 
+pub(crate) mod actors;
 pub(crate) mod crossbeam;
 pub(crate) mod floor;
 pub(crate) mod hotcalls;
@@ -11,3 +12,4 @@ pub(crate) mod paper_queue;
 pub(crate) mod payload_floor;
 mod ping;
 pub(crate) mod sdk;
+pub(crate) mod tokio;

@@ -6,7 +6,9 @@ use ::maps::{Layout, Structure, GET_PERCENTS};
 use bench_sdk::Mechanism::{Ecall, Switchless};
 
 use crate::contestants::maps::Shape;
-use crate::contestants::{crossbeam, floor, hotcalls, maps, ours, paper_queue, payload_floor, sdk};
+use crate::contestants::{
+    actors, crossbeam, floor, hotcalls, maps, ours, paper_queue, payload_floor, sdk, tokio,
+};
 use crate::cpus::Cpus;
 use crate::Bound::{AsFast, AtMost};
 use crate::{Bound, Contestant, Group, Target, Turn};
@@ -45,6 +47,13 @@ fn round_trip() -> Group {
             Contestant::new("floor", cpus, floor::round_trip).note("two cache lines, no queue"),
             Contestant::new("fastsgx", cpus, ours::round_trip),
             Contestant::new("enclave_to_enclave", cpus, ours::enclave_to_enclave),
+            Contestant::new("actor", cpus, |cpus| actors::round_trip(cpus, 0)),
+            Contestant::new("actor_shared", cpus, actors::shared_round_trip)
+                .note("a `&self` method"),
+            Contestant::new("actor_to_host", cpus, actors::to_host),
+            Contestant::new("actor_among_10k", cpus, |cpus| actors::round_trip(cpus, 10_000)),
+            Contestant::new("actor_await", cpus, actors::awaited).note("from a tokio task"),
+            Contestant::new("tokio", cpus, tokio::round_trip).note("mpsc and oneshot"),
             Contestant::tuned("hotcalls", cpus, hotcalls::PAUSES, hotcalls::round_trip)
                 .note(FROM_PAPER),
             Contestant::new("paper_queue", cpus, paper_queue::round_trip).note(FROM_PAPER),
@@ -58,6 +67,12 @@ fn round_trip() -> Group {
             target("fastsgx", AsFast(1.8), "paper_queue"),
             target("fastsgx", AsFast(1.4), "crossbeam"),
             target("fastsgx", AsFast(5.0), "sdk_switchless"),
+            target("actor", AtMost(1.6), "floor"),
+            target("actor", AsFast(4.0), "sdk_switchless"),
+            target("actor_to_host", AtMost(1.6), "floor"),
+            target("actor_to_host", AsFast(4.0), "sdk_switchless"),
+            target("actor_among_10k", AtMost(1.1), "actor"),
+            target("actor_await", AsFast(1.0), "tokio"),
         ],
     }
 }
@@ -71,6 +86,7 @@ fn stream() -> Group {
         contestants: vec![
             Contestant::new("fastsgx", cpus, |cpus| ours::stream(cpus, 1)),
             Contestant::new("fastsgx_batch", cpus, ours::batched_stream).note("32 at a time"),
+            Contestant::new("actor", cpus, actors::stream),
             Contestant::new("paper_queue", cpus, paper_queue::stream).note(FROM_PAPER),
             Contestant::tuned("crossbeam", cpus, crossbeam::all(), |cpus, tuning| {
                 crossbeam::stream(cpus, tuning, 1)
@@ -79,6 +95,7 @@ fn stream() -> Group {
         targets: vec![
             target("fastsgx", AsFast(1.0), "crossbeam"),
             target("fastsgx_batch", AsFast(1.5), "crossbeam"),
+            target("actor", AtMost(1.5), "crossbeam"),
         ],
     }
 }
@@ -133,7 +150,17 @@ fn payload() -> Group {
         ]
         .map(|contestant| contestant.yardstick(&floor))
     });
-    let mut targets = vec![target("copy_32k", AtMost(1.25), "floor_32k")];
+    let actors = [
+        Contestant::new("actor_32k", cpus, |cpus| actors::owned_bytes(cpus, 32 << 10))
+            .note("a `Vec<u8>`, made for each call"),
+        Contestant::new("actor_slice_32k", cpus, |cpus| actors::borrowed_bytes(cpus, 32 << 10))
+            .note("a `&[u8]`"),
+    ];
+    let contestants = contestants.chain(actors.map(|actor| actor.yardstick("floor_32k")));
+    let mut targets = vec![
+        target("copy_32k", AtMost(1.25), "floor_32k"),
+        target("actor_32k", AtMost(1.3), "copy_32k"),
+    ];
     targets.extend(sizes.iter().flat_map(|(size, _)| ahead_of_sdk(&format!("copy_{size}"), size)));
     Group {
         name: "payload",
@@ -145,15 +172,19 @@ fn payload() -> Group {
 }
 
 fn rare_call() -> Group {
-    let with_sdk = &sdk::on(Cpus::apart());
+    let (cpus, with_sdk) = (&Cpus::apart(), &sdk::on(Cpus::apart()));
     Group {
         name: "rare_call",
         operation: "a word there and back, once every 5 ms",
         turn: Turn::Operations(10),
-        contestants: vec![Contestant::new("sdk_ecall", with_sdk, |cpus| {
-            sdk::rare_call(cpus, Ecall, RARE_GAP)
-        })],
-        targets: Vec::new(),
+        contestants: vec![
+            Contestant::new("sdk_ecall", with_sdk, |cpus| sdk::rare_call(cpus, Ecall, RARE_GAP)),
+            Contestant::new("actor", cpus, |cpus| actors::rare_call(cpus, true, RARE_GAP))
+                .note("the caller enters the enclave"),
+            Contestant::new("actor_woken", cpus, |cpus| actors::rare_call(cpus, false, RARE_GAP))
+                .note("the caller wakes a worker"),
+        ],
+        targets: vec![target("actor", AtMost(1.5), "sdk_ecall")],
     }
 }
 

@@ -17,7 +17,7 @@ text { font: 13px system-ui, sans-serif; fill: #1f2328 }
 .page { fill: #fff } .ours { fill: #1f6feb } .other { fill: #8c959f }
 @media (prefers-color-scheme: dark) { text { fill: #e6edf3 } .page { fill: #161b22 } }";
 
-const OURS: [&str; 4] = ["fastsgx", "enclave_to_enclave", "copy_", "reference_"];
+const OURS: [&str; 5] = ["fastsgx", "actor", "enclave_to_enclave", "copy_", "reference_"];
 
 pub fn draw(heading: &str, all: &[Results]) -> Result<String, Error> {
     let mut body = String::new();

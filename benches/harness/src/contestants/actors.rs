@@ -1,0 +1,147 @@
+//! `fastsgx`'s actors, through the handles that `#[interface]` generates.
+
+use std::thread;
+use std::time::Duration;
+
+use bench_actors::{PeerRef, Responder};
+use bench_enclave::Tally;
+use fastsgx::Handle;
+use fastsgx_host::{Enclave, Runtime};
+
+use super::ping::Ping;
+use super::tokio::{executor, in_task};
+use crate::cpus::Cpus;
+use crate::stopwatch::Stopwatch;
+use crate::{stream, Result, Runner};
+
+/// Longer than an idle worker spins, and than the runtime goes on watching its load.
+const FALLING_ASLEEP: Duration = Duration::from_millis(6);
+
+/// One actor in an enclave whose one worker sleeps between runs.
+struct Rig {
+    cpus: Cpus,
+    actor: PeerRef,
+    enclave: Enclave,
+    runtime: Runtime,
+}
+
+impl Rig {
+    /// With the worker on the peer's CPUs.
+    fn new(cpus: Cpus) -> Result<Self> {
+        let runtime = Runtime::from_env()?;
+        let enclave = cpus.place(|| runtime.load(&bench_actors::ENCLAVE))?.0?;
+        enclave.set_workers(1..=1)?;
+        Ok(Self { cpus, actor: PeerRef::spawn(&enclave)?, enclave, runtime })
+    }
+
+    /// Gives the host one worker, on the caller's CPUs.
+    fn staff_host(&self) -> Result<()> {
+        let _pinned = self.cpus.place(|| ())?;
+        Ok(self.runtime.set_workers(1..=1)?)
+    }
+
+    /// A runner that does `run` on the caller's CPUs.
+    fn runner(
+        self,
+        mut run: impl FnMut(&PeerRef, &mut Stopwatch) -> Result<()> + 'static,
+    ) -> Result<Runner> {
+        thread::sleep(FALLING_ASLEEP);
+        Ok(Runner::new(move |watch| {
+            // Names the whole rig, since a closure keeps only the fields that it uses.
+            let rig = &self;
+            let _pinned = rig.cpus.place(|| ())?;
+            let outcome = run(&rig.actor, watch);
+            thread::sleep(FALLING_ASLEEP);
+            outcome
+        }))
+    }
+}
+
+/// A round trip to an actor that has `idle` others beside it.
+pub(crate) fn round_trip(cpus: Cpus, idle: usize) -> Result<Runner> {
+    let rig = Rig::new(cpus)?;
+    for _ in 0..idle {
+        PeerRef::spawn(&rig.enclave)?.detach();
+    }
+    rig.runner(|actor, watch| watch.each(|number| Ok(actor.ping(number).wait()? == number + 1)))
+}
+
+pub(crate) fn shared_round_trip(cpus: Cpus) -> Result<Runner> {
+    Rig::new(cpus)?.runner(|actor, watch| {
+        watch.each(|number| Ok(actor.ping_shared(number).wait()? == number + 1))
+    })
+}
+
+/// The enclave's actor makes the trips, to one that the host serves. The thread that asked for them
+/// sleeps meanwhile, and its one call is on the clock.
+pub(crate) fn to_host(cpus: Cpus) -> Result<Runner> {
+    let rig = Rig::new(cpus)?;
+    rig.staff_host()?;
+    let host = PeerRef::serve(&rig.runtime, Responder::default())?;
+    rig.runner(move |actor, watch| {
+        watch.delegated(|trips| Ok(actor.drive(host.clone(), trips).wait()?))
+    })
+}
+
+/// A tokio task makes the trips. The host's worker, which wakes it, shares its CPU.
+pub(crate) fn awaited(cpus: Cpus) -> Result<Runner> {
+    let (rig, executor) = (Rig::new(cpus)?, executor()?);
+    rig.staff_host()?;
+    rig.runner(move |actor, watch| {
+        watch.delegated(|trips| {
+            let actor = actor.clone();
+            in_task(&executor, async move {
+                let mut right = 0;
+                for word in 0..trips {
+                    right += u64::from(actor.ping(word).await? == word + 1);
+                }
+                Ok(right)
+            })
+        })
+    })
+}
+
+pub(crate) fn stream(cpus: Cpus) -> Result<Runner> {
+    Rig::new(cpus)?.runner(|actor, watch| {
+        // Wakes the worker, off the clock.
+        actor.end().wait()?;
+        let start = stream::send_shares(&mut [actor], watch.iterations, |actor, mut words| {
+            Ok(words.try_for_each(|word| actor.item(word).tell())?)
+        })?;
+        let tally = Tally::from_bytes(actor.end().wait()?);
+        watch.elapsed = start.elapsed();
+        stream::check(&[tally], watch.iterations)
+    })
+}
+
+/// A call takes its `Vec`, so making one for each call is on the clock.
+pub(crate) fn owned_bytes(cpus: Cpus, len: usize) -> Result<Runner> {
+    payload(cpus, len, |actor, bytes| actor.digest(bytes.to_vec()).wait())
+}
+
+pub(crate) fn borrowed_bytes(cpus: Cpus, len: usize) -> Result<Runner> {
+    payload(cpus, len, |actor, bytes| actor.digest_slice(bytes).wait())
+}
+
+fn payload(
+    cpus: Cpus,
+    len: usize,
+    digest: impl Fn(&PeerRef, &[u8]) -> fastsgx::Result<u64> + 'static,
+) -> Result<Runner> {
+    let mut ping = Ping::new(len);
+    Rig::new(cpus)?.runner(move |actor, watch| {
+        watch.each(|number| {
+            let (bytes, expected) = ping.stamped(number);
+            Ok(digest(actor, bytes)? == expected)
+        })
+    })
+}
+
+/// Each call finds the worker asleep. With `fallback` the caller goes in, and otherwise wakes it.
+pub(crate) fn rare_call(cpus: Cpus, fallback: bool, gap: Duration) -> Result<Runner> {
+    let rig = Rig::new(cpus)?;
+    rig.enclave.set_fallback(fallback);
+    rig.runner(move |actor, watch| {
+        watch.spaced(gap, |number| Ok(actor.ping(number).wait()? == number + 1))
+    })
+}

@@ -11,6 +11,7 @@
 mod contestant;
 mod contestants;
 mod cpus;
+pub mod load;
 mod registry;
 mod stopwatch;
 mod stream;

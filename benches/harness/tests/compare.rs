@@ -21,6 +21,18 @@ fn json_is_all_of_standard_output_and_the_chart_has_a_bar_for_each_entry() -> Re
 }
 
 #[test]
+fn the_load_has_a_row_for_each_step_and_a_line_in_each_panel() -> Result<()> {
+    let chart = concat!(env!("CARGO_TARGET_TMPDIR"), "/load.svg");
+    let output = compare(&["--load", chart, "--seconds", "0.2"])?;
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(String::from_utf8(output.stdout)?.matches("fixed at 4").count(), 5);
+    let chart = std::fs::read_to_string(chart)?;
+    assert_eq!(chart.matches(r#"class="pass3""#).count(), 4, "the legend and three panels");
+    assert!(!chart.contains("NaN"));
+    Ok(())
+}
+
+#[test]
 fn an_unknown_group_names_the_real_ones() -> Result<()> {
     let output = compare(&["roundtrip"])?;
     assert!(!output.status.success());

@@ -4,10 +4,13 @@ mod chart;
 mod heading;
 mod latency;
 mod rounds;
+mod steps;
+mod svg;
 mod table;
+mod timeline;
 
 use std::io::{stderr, stdout, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -34,7 +37,10 @@ struct Options {
     /// Print percentiles of single round trips instead
     #[arg(long, conflicts_with_all = ["group", "json", "chart"])]
     latency: bool,
-    /// How long to measure each group
+    /// Chart a load that steps up and down instead, with the default workers and with 1, 2 and 4
+    #[arg(long, value_name = "FILE.svg", conflicts_with_all = ["group", "json", "chart", "latency"])]
+    load: Option<PathBuf>,
+    /// How long to measure each group, or the whole load
     #[arg(long, default_value = "12", value_parser = seconds)]
     seconds: Duration,
 }
@@ -58,6 +64,11 @@ fn run(options: &Options) -> Result<()> {
     if options.latency {
         return latency::report(out, &groups[0], options.seconds);
     }
+    if let Some(path) = &options.load {
+        let (passes, step) = steps::measure(options.seconds)?;
+        steps::write_table(out, &passes, step)?;
+        return save(path, &timeline::draw(&heading, &passes, step)?);
+    }
 
     let mut all = Vec::new();
     for group in &groups {
@@ -69,10 +80,14 @@ fn run(options: &Options) -> Result<()> {
         writeln!(stdout(), "{:#}", json(&all))?;
     }
     if let Some(path) = &options.chart {
-        std::fs::write(path, chart::draw(&heading, &all)?)
-            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        save(path, &chart::draw(&heading, &all)?)?;
     }
     Ok(())
+}
+
+fn save(path: &Path, chart: &str) -> Result<()> {
+    std::fs::write(path, chart)
+        .map_err(|error| format!("cannot write {}: {error}", path.display()).into())
 }
 
 fn select(name: Option<&str>) -> Result<Vec<Group>> {

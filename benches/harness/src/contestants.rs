@@ -13,3 +13,4 @@ pub(crate) mod payload_floor;
 mod ping;
 pub(crate) mod sdk;
 pub(crate) mod tokio;
+mod worker_map;

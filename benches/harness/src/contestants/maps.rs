@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use bench_sdk::{Enclave, Mechanism, Role};
 use fastsgx_host::Runtime;
-use maps::{EnclaveMap, Layout, Store, Structure, Value, Workload};
+use maps::{Layout, Store, Structure, Value, Workload};
 
 use super::sdk;
+use super::worker_map::WorkerMap;
 use crate::cpus::Cpus;
 use crate::stopwatch::{Stopwatch, WARM_UP};
 use crate::{Result, Runner};
@@ -78,7 +79,7 @@ fn time(
 pub(crate) fn ours(Shape { structure, layout }: Shape) -> SharedMap {
     SharedMap::new(move |cpus| {
         let runtime = Runtime::from_env()?;
-        let (map, _pinned) = cpus.place(|| EnclaveMap::load(&runtime, structure, layout))?;
+        let (map, _pinned) = cpus.place(|| WorkerMap::load(&runtime, structure, layout))?;
         let mut rig = (map?, runtime);
         let mut workload = Workload::fill(&mut rig.0, layout.paper_size())?;
         Ok(Box::new(move |watch, gets| {

@@ -1,16 +1,9 @@
 //! The host's side of a map that lives in enclaves.
 
-use std::time::Duration;
-
-use fastsgx::{EnclaveId, Filter, Message, Worker};
-use fastsgx_host::{Enclave, Runtime, WorkerThread};
-use maps_enclave::protocol::*;
+use fastsgx_host::{Enclave, Runtime};
+use maps_enclave::{KeysRef, PairsRef, Structure, Value, ValuesRef, ENCLAVE};
 
 use crate::{Result, Store};
-
-/// An answer can come from either enclave, so no filter can name its sender and notice that it has
-/// ended. A time limit does that job.
-const PATIENCE: Duration = Duration::from_secs(30);
 
 /// How a map is spread over enclaves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,72 +24,80 @@ impl Layout {
     }
 }
 
-/// A map in one or two enclaves, each with one worker.
+/// A map in one or two enclaves.
 #[derive(Debug)]
 pub struct EnclaveMap {
-    me: Worker,
-    /// The enclave that holds the keys, and takes every request.
-    front: EnclaveId,
-    enclaves: Vec<(Enclave, WorkerThread)>,
+    actors: Actors,
+    enclaves: Vec<Enclave>,
+}
+
+#[derive(Debug)]
+enum Actors {
+    Whole(PairsRef),
+    /// Every call goes to the keys. An actor stops when its owning handle is dropped, so that of
+    /// the values is kept too.
+    Split {
+        keys: KeysRef,
+        _values: ValuesRef,
+    },
 }
 
 impl EnclaveMap {
-    /// Loads the enclaves of an empty map, and tells each its role.
+    /// Loads the enclaves of an empty map, and spawns an actor in each.
     pub fn load(runtime: &Runtime, structure: Structure, layout: Layout) -> Result<Self> {
-        let mut me = runtime.worker()?;
-        let mut enclaves = Vec::new();
-        let mut load = || -> Result<EnclaveId> {
-            let enclave = runtime.load(&maps_enclave::ENCLAVE)?;
-            enclaves.push((enclave.clone(), enclave.new_worker()?));
-            Ok(enclave.id())
-        };
-
-        let front = load()?;
-        match layout {
-            Layout::OneEnclave => me.send(front, HOLD_BOTH, structure as u64)?,
-            Layout::TwoEnclaves => {
-                let values = fastsgx::Address::from(load()?);
-                me.send(values, HOLD_VALUES, 0)?;
-                me.send(front, HOLD_KEYS, (structure as u64, &values.to_bytes()))?;
+        let front = runtime.load(&ENCLAVE)?;
+        Ok(match layout {
+            Layout::OneEnclave => {
+                let pairs = PairsRef::spawn(&front, structure)?;
+                Self { actors: Actors::Whole(pairs), enclaves: vec![front] }
             }
-        }
-        Ok(Self { me, front, enclaves })
+            Layout::TwoEnclaves => {
+                let back = runtime.load(&ENCLAVE)?;
+                let values = ValuesRef::spawn(&back)?;
+                let keys = KeysRef::spawn(&front, structure, values.clone())?;
+                Self {
+                    actors: Actors::Split { keys, _values: values },
+                    enclaves: vec![front, back],
+                }
+            }
+        })
     }
 
-    /// Frees the enclaves, and reports a worker that failed.
+    /// Frees the enclaves, and reports one that failed.
     pub fn unload(self) -> Result<()> {
-        for (enclave, worker) in self.enclaves {
-            worker.stop()?;
+        for enclave in &self.enclaves {
+            enclave.status()?;
             enclave.unload()?;
         }
         Ok(())
-    }
-
-    fn ask(&mut self, id: u64, word: u64) -> Result<Message> {
-        self.me.send(self.front, id, word)?;
-        Ok(self.me.recv_timeout(Filter::ANY.direct(), PATIENCE)?)
     }
 }
 
 impl Store for EnclaveMap {
     fn put(&mut self, key: u64, value: &Value) -> Result<()> {
-        Ok(self.me.send_timeout(self.front, PUT, (key, value), PATIENCE)?)
+        let call = match &self.actors {
+            Actors::Whole(pairs) => pairs.put(key, value),
+            Actors::Split { keys, .. } => keys.put(key, value),
+        };
+        // Returns as soon as the call is in the mailbox.
+        Ok(call.tell()?)
     }
 
     fn get(&mut self, key: u64, value: &mut Value) -> Result<bool> {
-        let answer = self.ask(GET, key)?;
-        match answer.id {
-            FOUND => answer.bytes.read_at(0, value)?,
-            MISSING => {}
-            _ => return Err(format!("a get was answered with {answer:?}").into()),
-        }
-        Ok(answer.id == FOUND)
+        let call = match &self.actors {
+            Actors::Whole(pairs) => pairs.get(key),
+            Actors::Split { keys, .. } => keys.get(key),
+        };
+        let Some(found) = call.wait()? else { return Ok(false) };
+        *value = found;
+        Ok(true)
     }
 
     fn flush(&mut self) -> Result<()> {
-        match self.ask(FLUSH, 0)? {
-            answer if answer.id == FLUSHED => Ok(()),
-            answer => Err(format!("a flush was answered with {answer:?}").into()),
-        }
+        let call = match &self.actors {
+            Actors::Whole(pairs) => pairs.flush(),
+            Actors::Split { keys, .. } => keys.flush(),
+        };
+        Ok(call.wait()?)
     }
 }

@@ -5,7 +5,7 @@ mod client;
 mod workload;
 
 pub use client::{EnclaveMap, Layout};
-pub use maps_enclave::protocol::{Structure, Value, VALUE_BYTES};
+pub use maps_enclave::{Structure, Value, VALUE_BYTES};
 pub use workload::{Store, Timing, Workload, WrongAnswer, GET_PERCENTS};
 
 /// A result whose error is only for showing.

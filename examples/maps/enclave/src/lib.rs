@@ -1,115 +1,154 @@
-//! An enclave that holds a map, or only its keys, or only its values. Its first message says which.
-//! The state belongs to the worker, so give each load one worker.
+//! A map as actors: [`Pairs`] in one enclave, or [`Keys`] in one and [`Values`] in another.
 //!
 //! Split in two, a get goes from the caller to the keys, on to the values, and straight back to the
 //! caller. The host relays nothing.
 //!
-//! Keys and values travel as plain messages, which the host can read and forge. A malformed request
-//! ends the worker with an error, which the host gets when it joins the worker.
+//! Keys and values travel as plain arguments and results, which the host can read and forge.
 
 #![no_std]
 
 extern crate alloc;
 
-pub mod protocol;
-
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use fastsgx::{Address, Buffer, Error, Filter, Result, Worker};
 use maps_structures::{HashMap, Map, TreeMap};
+use serde::{Deserialize, Serialize};
 
-use protocol::*;
+fastsgx::enclave! { actors: [PairHolder as Pairs, KeyHolder as Keys, ValueHolder as Values] }
 
-fastsgx::enclave! { start: start }
+/// The size of every value.
+pub const VALUE_BYTES: usize = 1024;
 
-fn start(worker: &mut Worker) -> Result<()> {
-    loop {
-        let role = worker.recv(Filter::ANY)?;
-        let tree = role.word == Structure::Tree as u64;
-        return match role.id {
-            HOLD_BOTH if tree => hold_both(worker, TreeMap::default()),
-            HOLD_BOTH => hold_both(worker, HashMap::default()),
-            HOLD_KEYS if tree => hold_keys(worker, TreeMap::default(), address_in(&role.bytes)?),
-            HOLD_KEYS => hold_keys(worker, HashMap::default(), address_in(&role.bytes)?),
-            HOLD_VALUES => hold_values(worker),
-            _ => continue,
-        };
-    }
+/// What a key maps to. The interfaces write the array out, which makes its bytes move in bulk.
+pub type Value = [u8; VALUE_BYTES];
+
+/// Which data structure holds the keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Structure {
+    /// A chained hash map.
+    Hash,
+    /// A red-black tree map.
+    Tree,
 }
 
-fn hold_both(worker: &mut Worker, mut map: impl Map<Box<Value>>) -> Result<()> {
-    loop {
-        let request = worker.recv(Filter::ANY)?;
-        let key = request.word;
-        match request.id {
-            PUT => match map.get_mut(key) {
-                Some(value) => request.bytes.read_at(0, &mut value[..])?,
-                None => drop(map.insert(key, value_in(&request.bytes)?)),
-            },
-            GET => answer(worker, request.from, map.get(key).map(Box::as_ref)),
-            FLUSH => drop(worker.send(request.from, FLUSHED, 0)),
-            _ => {}
+type AnyMap<V> = Box<dyn Map<V> + Send + Sync>;
+
+impl Structure {
+    fn empty<V: Send + Sync + 'static>(self) -> AnyMap<V> {
+        match self {
+            Self::Hash => Box::new(HashMap::default()),
+            Self::Tree => Box::new(TreeMap::default()),
         }
     }
 }
 
-/// Maps each key to a slot in the enclave at `values`.
-fn hold_keys(worker: &mut Worker, mut slots: impl Map<u64>, values: Address) -> Result<()> {
-    let mut used = 0;
-    loop {
-        let request = worker.recv(Filter::ANY)?;
-        let (key, caller) = (request.word, request.from.to_bytes());
-        match (request.id, slots.get(key).copied()) {
-            // The buffer moves on as it is: this enclave never copies a value.
-            (PUT, Some(slot)) => worker.send(values, PUT, (slot, request.bytes))?,
-            (PUT, None) => {
-                slots.insert(key, used);
-                worker.send(values, PUT, (used, request.bytes))?;
-                used += 1;
-            }
-            (GET, Some(slot)) => worker.send(values, GET, (slot, &caller))?,
-            (GET, None) => answer(worker, request.from, None),
-            (FLUSH, _) => worker.send(values, FLUSH, &caller)?,
-            _ => {}
+/// A whole map.
+#[fastsgx::interface]
+pub trait Pairs {
+    /// An empty one.
+    fn new(structure: Structure) -> Self;
+    /// Stores `value` under `key`.
+    async fn put(&mut self, key: u64, value: &[u8; VALUE_BYTES]);
+    /// The value under `key`.
+    async fn get(&self, key: u64) -> Option<[u8; VALUE_BYTES]>;
+    /// Returns once every earlier put has been applied.
+    async fn flush(&self);
+}
+
+struct PairHolder(AnyMap<Box<Value>>);
+
+impl Pairs for PairHolder {
+    fn new(structure: Structure) -> Self {
+        Self(structure.empty())
+    }
+
+    async fn put(&mut self, key: u64, value: &Value) {
+        match self.0.get_mut(key) {
+            Some(old) => **old = *value,
+            None => drop(self.0.insert(key, Box::new(*value))),
         }
+    }
+
+    async fn get(&self, key: u64) -> Option<Value> {
+        self.0.get(key).map(|value| **value)
+    }
+
+    // Calls start in order, and none starts while a `&mut self` call runs.
+    async fn flush(&self) {}
+}
+
+/// The front of a split map, which knows only the slot of each key's value.
+#[fastsgx::interface]
+pub trait Keys {
+    /// An empty one, which keeps its values in `values`. Those must be empty too.
+    fn new(structure: Structure, values: ValuesRef) -> Self;
+    /// Stores `value` under `key`.
+    async fn put(&mut self, key: u64, value: &[u8; VALUE_BYTES]);
+    /// The value under `key`.
+    async fn get(&self, key: u64) -> Option<[u8; VALUE_BYTES]>;
+    /// Returns once every earlier put has been applied.
+    async fn flush(&self);
+}
+
+struct KeyHolder {
+    slots: AnyMap<usize>,
+    used: usize,
+    values: ValuesRef,
+}
+
+impl Keys for KeyHolder {
+    fn new(structure: Structure, values: ValuesRef) -> Self {
+        Self { slots: structure.empty(), used: 0, values }
+    }
+
+    async fn put(&mut self, key: u64, value: &Value) {
+        let slot = self.slots.get(key).copied().unwrap_or(self.used);
+        // Nobody waits for a put. If the values have gone, the next get or flush says so.
+        let sent = self.values.put(slot, value).tell_async().await;
+        if sent.is_ok() && slot == self.used {
+            self.slots.insert(key, slot);
+            self.used += 1;
+        }
+    }
+
+    async fn get(&self, key: u64) -> Option<Value> {
+        let slot = *self.slots.get(key)?;
+        // The values answer our caller, and this actor is free for its next call at once.
+        self.values.get(slot).forward().await
+    }
+
+    async fn flush(&self) {
+        self.values.flush().forward().await
     }
 }
 
-fn hold_values(worker: &mut Worker) -> Result<()> {
-    let mut values: Vec<Box<Value>> = Vec::new();
-    loop {
-        let request = worker.recv(Filter::ANY)?;
-        let slot = request.word as usize;
-        match request.id {
-            PUT if slot == values.len() => values.push(value_in(&request.bytes)?),
-            PUT => {
-                let value = values.get_mut(slot).ok_or(Error::OutOfRange)?;
-                request.bytes.read_at(0, &mut value[..])?;
-            }
-            GET => answer(worker, address_in(&request.bytes)?, values.get(slot).map(Box::as_ref)),
-            FLUSH => drop(worker.send(address_in(&request.bytes)?, FLUSHED, 0)),
-            _ => {}
+/// The back of a split map: values in slots numbered from zero.
+#[fastsgx::interface]
+pub trait Values {
+    /// Stores `value` in a slot that is in use, or in the first that is not. Ignores any other.
+    async fn put(&mut self, slot: usize, value: &[u8; VALUE_BYTES]);
+    /// The value in `slot`.
+    async fn get(&self, slot: usize) -> Option<[u8; VALUE_BYTES]>;
+    /// Returns once every earlier put has been applied.
+    async fn flush(&self);
+}
+
+#[derive(Default)]
+struct ValueHolder(Vec<Box<Value>>);
+
+impl Values for ValueHolder {
+    async fn put(&mut self, slot: usize, value: &Value) {
+        if slot == self.0.len() {
+            self.0.push(Box::new(*value));
+        } else if let Some(old) = self.0.get_mut(slot) {
+            **old = *value;
         }
     }
-}
 
-/// A caller that has gone is no reason to stop serving, so a failed answer is ignored.
-fn answer(worker: &mut Worker, caller: Address, value: Option<&Value>) {
-    match value {
-        Some(value) => worker.send(caller, FOUND, value).ok(),
-        None => worker.send(caller, MISSING, 0).ok(),
-    };
-}
+    async fn get(&self, slot: usize) -> Option<Value> {
+        self.0.get(slot).map(|value| **value)
+    }
 
-fn value_in(bytes: &Buffer) -> Result<Box<Value>> {
-    let mut value = Box::new([0; VALUE_BYTES]);
-    bytes.read_at(0, &mut value[..])?;
-    Ok(value)
-}
-
-fn address_in(bytes: &Buffer) -> Result<Address> {
-    let mut address = [0; 16];
-    bytes.read_at(0, &mut address)?;
-    Ok(Address::from_bytes(address))
+    async fn flush(&self) {}
 }

@@ -134,7 +134,9 @@ pub trait Values {
     async fn flush(&self);
 }
 
+/// Each value is boxed, so that growing needs no second copy of them all in the enclave's heap.
 #[derive(Default)]
+#[allow(clippy::vec_box)]
 struct ValueHolder(Vec<Box<Value>>);
 
 impl Values for ValueHolder {

@@ -17,6 +17,9 @@ use crate::{stream, Result, Runner};
 /// Longer than an idle worker spins, and than the runtime goes on watching its load.
 const FALLING_ASLEEP: Duration = Duration::from_millis(6);
 
+/// On a busy machine, each wait for a spawn can cost a time slice.
+const SPAWNS_AT_ONCE: usize = 250;
+
 /// One actor in an enclave whose one worker sleeps between runs.
 struct Rig {
     cpus: Cpus,
@@ -60,8 +63,12 @@ impl Rig {
 /// A round trip to an actor that has `idle` others beside it.
 pub(crate) fn round_trip(cpus: Cpus, idle: usize) -> Result<Runner> {
     let rig = Rig::new(cpus)?;
-    for _ in 0..idle {
-        PeerRef::spawn(&rig.enclave)?.detach();
+    for first in (0..idle).step_by(SPAWNS_AT_ONCE) {
+        let batch = first..idle.min(first + SPAWNS_AT_ONCE);
+        let spawns = batch.map(|_| PeerRef::spawn_async(&rig.enclave).start());
+        for spawn in spawns.collect::<fastsgx::Result<Vec<_>>>()? {
+            spawn.wait()?.detach();
+        }
     }
     rig.runner(|actor, watch| watch.each(|number| Ok(actor.ping(number).wait()? == number + 1)))
 }

@@ -8,6 +8,8 @@ use crate::svg::{page, text, MARGIN};
 const ROW: usize = 20;
 const BARS_START: f64 = 220.0;
 const LONGEST_BAR: f64 = 400.0;
+/// A bar is cut short if it is this many times as long as the middle one of its group.
+const OUTLIER: f64 = 12.0;
 
 const STYLE: &str = ".ours { fill: #1f6feb } .other { fill: #8c959f }";
 
@@ -20,27 +22,41 @@ pub fn draw(heading: &str, all: &[Results]) -> Result<String, Error> {
         y += ROW + 8;
         let title = format!("{}: {}", results.group.name, results.group.operation);
         text(&mut body, "title", MARGIN as f64, y, &title)?;
-        let slowest = results.best().map(|figure| figure.median).fold(0.0, f64::max);
+        let scale = scale(results);
         for figure in results.best() {
             y += ROW;
             let name = &figure.contestant.name;
             let class =
                 if OURS.iter().any(|ours| name.starts_with(ours)) { "ours" } else { "other" };
-            let (top, width) = (y - 12, (figure.median / slowest * LONGEST_BAR).max(1.0));
+            let (top, width) =
+                (y - 12, (figure.median / scale * LONGEST_BAR).clamp(1.0, LONGEST_BAR));
             text(&mut body, "end", BARS_START - 8.0, y, name)?;
             writeln!(
                 body,
                 r#"<rect class="{class}" x="{BARS_START}" y="{top}" width="{width:.1}" height="14"/>"#
             )?;
-            text(
-                &mut body,
-                "value",
-                BARS_START + width + 6.0,
-                y,
-                &format!("{:.1} ns", figure.median),
-            )?;
+            if figure.median > scale {
+                let x = BARS_START + LONGEST_BAR - 24.0;
+                writeln!(body, r#"<path class="page" d="M{x} {}h5l-6 16h-5z"/>"#, top - 1)?;
+            }
+            text(&mut body, "value", BARS_START + width + 6.0, y, &time(figure.median))?;
         }
     }
-    let notes = ["Median time an operation; shorter is better. Blue is fastsgx.", heading];
+    let notes = [
+        "Median time an operation; shorter is better. Blue is fastsgx. A broken bar is cut short.",
+        heading,
+    ];
     page("fastsgx beside its baselines", STYLE, body, y, &notes)
+}
+
+/// The time that fills the width. A contestant that is far slower than most would flatten the others.
+fn scale(results: &Results) -> f64 {
+    let mut medians: Vec<_> = results.best().map(|figure| figure.median).collect();
+    medians.sort_by(f64::total_cmp);
+    let limit = medians.get(medians.len() / 2).map_or(0.0, |middle| middle * OUTLIER);
+    medians.into_iter().rfind(|&median| median <= limit).map_or(limit, |slowest| slowest * 1.1)
+}
+
+fn time(nanoseconds: f64) -> String {
+    format!("{nanoseconds:.*} ns", usize::from(nanoseconds < 100.0))
 }

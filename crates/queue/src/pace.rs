@@ -67,6 +67,8 @@ pub(crate) struct Spin {
     until_trial: u32,
     /// How often to give way before sleeping.
     yields: u32,
+    /// Waits that must go without, after a yield that lost a time slice.
+    ban: u32,
 }
 
 impl Spin {
@@ -76,7 +78,14 @@ impl Spin {
 
     #[inline(always)]
     pub(crate) fn up_to(most: u32) -> Self {
-        Self { most, budget: most, gap: LEAST_GAP, until_trial: LEAST_GAP, yields: MOST_YIELDS }
+        Self {
+            most,
+            budget: most,
+            gap: LEAST_GAP,
+            until_trial: LEAST_GAP,
+            yields: MOST_YIELDS,
+            ban: 0,
+        }
     }
 
     /// How many polls the wait that starts now may make.
@@ -108,11 +117,16 @@ impl Spin {
     /// share a CPU, that costs one system call, and a sleep and a wake cost several times as much.
     #[cold]
     pub(crate) fn give_way_until(&mut self, os: &dyn Os, mut ready: impl FnMut() -> bool) -> bool {
+        if self.ban != 0 {
+            self.ban -= 1;
+            return false;
+        }
         for _ in 0..self.yields {
             let away = os.give_way();
             if away > STARVED {
                 // Some other program wants the CPU, and only a sleeper gets it back promptly.
-                (self.yields, self.gap, self.until_trial) = (0, MOST_GAP, MOST_GAP);
+                // One wait for each microsecond lost keeps the loss below what sleeping costs.
+                self.ban = away.as_micros().min(1 << 14) as u32;
                 return false;
             }
             if away > SWITCHED {

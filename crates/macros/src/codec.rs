@@ -81,21 +81,14 @@ fn bulk(ty: &Type) -> Option<TokenStream> {
 pub(crate) fn spelling(ty: &impl ToTokens) -> String {
     let mut words = Vec::new();
     flatten(ty.to_token_stream(), &mut words);
-    let mut kept: Vec<String> = Vec::new();
-    for word in words {
-        let last = kept.last().map(String::as_str);
-        match word.as_str() {
-            ":" if last
-                .is_some_and(|last| last.starts_with(|c: char| c.is_alphabetic() || c == '_')) =>
-            {
-                kept.pop();
-            }
-            ":" => {}
-            ">" | ")" if last == Some(",") => *kept.last_mut().expect("there is a last") = word,
-            _ => kept.push(word),
-        }
-    }
-    kept.concat()
+    let is_name = |word: &str| word.starts_with(|c: char| c.is_alphabetic() || c == '_');
+    let kept = words.iter().enumerate().filter_map(|(place, word)| {
+        let next = |ahead: usize| words.get(place + ahead).map_or("", String::as_str);
+        let is_module = is_name(word) && next(1) == ":" && is_name(next(3));
+        let is_trailing = word == "," && matches!(next(1), ">" | ")");
+        (word != ":" && !is_module && !is_trailing).then_some(word.as_str())
+    });
+    kept.collect()
 }
 
 fn flatten(tokens: TokenStream, words: &mut Vec<String>) {
@@ -122,4 +115,16 @@ pub(crate) fn find(tokens: TokenStream, found: &impl Fn(&TokenTree) -> bool) -> 
         TokenTree::Group(group) => find(group.stream(), found),
         _ => found(&token).then_some(token),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spelling_keeps_what_tells_types_apart_and_nothing_else() {
+        assert_eq!(spelling(&quote!(::a::b::Map<c::K, (u8, d::V,),>)), "Map<K,(u8,V)>");
+        assert_eq!(spelling(&quote!(alloc::vec::Vec::<u8>)), "Vec<u8>");
+        assert_eq!(spelling(&quote!(&[u8; sizes::KEY])), "&[u8;KEY]");
+    }
 }

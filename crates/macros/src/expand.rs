@@ -2,8 +2,9 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{parse_quote, Ident, ItemTrait, TraitItemFn, Type};
+use syn::{parse_quote, Attribute, Ident, ItemTrait, TraitItemFn, Type};
 
 use crate::codec::codec;
 use crate::model::{digest, Function, Interface};
@@ -11,6 +12,14 @@ use crate::model::{digest, Function, Interface};
 /// A name of the generated code's own, which no argument of the user's can hide.
 fn own(name: &str) -> Ident {
     Ident::new(name, Span::mixed_site())
+}
+
+/// The lints that the user has silenced, silenced also for the code generated from theirs.
+fn allowances(attributes: &[Attribute]) -> TokenStream {
+    let lists = attributes.iter().filter_map(|attribute| attribute.meta.require_list().ok());
+    let silenced = lists.filter(|list| list.path.is_ident("allow") || list.path.is_ident("expect"));
+    let lints = silenced.map(|list| &list.tokens);
+    quote!(#(#[allow(#lints)])*)
 }
 
 pub(crate) fn expand(interface: &Interface) -> TokenStream {
@@ -140,6 +149,8 @@ fn the_trait(interface: &Interface, handle: &Ident) -> TokenStream {
             #[doc(hidden)]
             const __FASTSGX_INTERFACE: &'static ::fastsgx::backend::Interface = <#handle as ::fastsgx::Handle>::INTERFACE;
 
+            // A crate that only calls the interface makes no actor of it.
+            #[allow(dead_code)]
             #[doc(hidden)]
             fn __fastsgx_construct(#request: ::fastsgx::backend::Request) -> ::core::pin::Pin<::fastsgx::backend::Box<
                 dyn ::core::future::Future<Output = ::fastsgx::Result<::fastsgx::backend::Born>> + ::core::marker::Send,
@@ -159,7 +170,8 @@ fn table_entry(
     returns: TokenStream,
 ) -> TokenStream {
     let (interface_name, id) = (interface.shell.ident.to_string(), interface.id(function));
-    let name = function.map_or("default".into(), |function| function.item.sig.ident.to_string());
+    let name =
+        function.map_or("default".into(), |function| function.item.sig.ident.unraw().to_string());
     let exclusive = function.is_some_and(|function| function.exclusive);
     let attributes = interface
         .attributes
@@ -233,15 +245,20 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
         let descriptor = format_ident!("__describe_{}", name);
         let (parameters, writer, read) =
             (method.parameters(), method.writer(), read(returns, None));
-        let docs = method.item.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
+        let docs = method.item.attrs.iter().filter(|attribute| {
+            attribute.path().is_ident("doc") || attribute.path().is_ident("deprecated")
+        });
+        let allowed = allowances(&method.item.attrs);
         quote! {
             #(#docs)*
+            #allowed
             #[inline]
             #vis fn #name(&self, #parameters) -> ::fastsgx::Call<#returns> {
                 self.0.call(Self::#descriptor(), #writer)
             }
 
             #[doc(hidden)]
+            #allowed
             #[inline(always)]
             #vis fn #descriptor() -> ::fastsgx::backend::Descriptor<#returns> {
                 ::fastsgx::backend::Descriptor {
@@ -251,12 +268,13 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
             }
         }
     });
-    let spawners = spawners(interface);
+    let (spawners, allowed) = (spawners(interface), allowances(&interface.shell.attrs));
     quote! {
         #[doc = #summary]
         #[derive(Clone, Debug, PartialEq, Eq)]
         #vis struct #handle(::fastsgx::backend::Reach);
 
+        #allowed
         #[allow(dead_code, clippy::too_many_arguments, clippy::wrong_self_convention, clippy::should_implement_trait, clippy::len_without_is_empty)]
         impl #handle {
             #spawners
@@ -280,6 +298,7 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
             #(#calls)*
         }
 
+        #[allow(clippy::type_complexity)]
         impl ::fastsgx::Handle for #handle {
             const INTERFACE: &'static ::fastsgx::backend::Interface = &::fastsgx::backend::Interface {
                 name: #name,
@@ -335,7 +354,7 @@ fn dispatch(interface: &Interface, handle: &Ident) -> TokenStream {
     quote! {
         impl<__Actor: #ident> ::fastsgx::backend::Serve<__Actor> for #handle {
             #[inline(always)]
-            #[allow(clippy::manual_async_fn, clippy::let_unit_value)]
+            #[allow(deprecated, clippy::manual_async_fn, clippy::let_unit_value, clippy::type_complexity)]
             fn dispatch(
                 #state: &::fastsgx::backend::State<__Actor>,
                 #request: ::fastsgx::backend::Request,

@@ -4,11 +4,12 @@ use std::hash::Hasher;
 
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{format_ident, ToTokens};
+use syn::ext::IdentExt;
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::{
-    parse_quote, Attribute, Error, Expr, FnArg, Ident, ItemTrait, LitInt, Pat, Result, ReturnType,
-    Token, TraitItem, TraitItemFn, Type,
+    parse_quote, Attribute, Error, Expr, FnArg, Generics, Ident, ItemTrait, LitInt, Pat, Result,
+    ReturnType, Token, TraitItem, TraitItemFn, Type,
 };
 
 use crate::codec::{self, bare, is_named, parts, spelling};
@@ -16,6 +17,8 @@ use crate::codec::{self, bare, is_named, parts, spelling};
 /// The names that the handle or the trait has for itself.
 const RESERVED: [&str; 7] =
     ["spawn", "spawn_async", "serve", "lookup", "lookup_async", "on_start", "on_stop"];
+
+const UNOWNED_RESULT: &str = "a result is sent back, so it must be an owned type with a name";
 
 pub(crate) struct Interface {
     /// The trait, without its functions.
@@ -72,8 +75,9 @@ impl Interface {
         let syn::Item::Trait(mut shell) = syn::parse2(item)? else {
             return Err(Error::new(Span::call_site(), "`#[interface]` goes on a trait"));
         };
-        if !shell.generics.params.is_empty() || shell.generics.where_clause.is_some() {
-            return refuse(&shell.generics, "an interface cannot be generic");
+        check_concrete(&shell.generics, "an interface cannot be generic")?;
+        if shell.unsafety.is_some() {
+            return refuse(shell.unsafety, "an interface cannot be `unsafe`");
         }
         let attributes = take_attributes(&mut shell.attrs)?;
         let (mut constructor, mut methods) = (None, Vec::new());
@@ -88,8 +92,11 @@ impl Interface {
                 methods.push(function);
             } else if !is_named(&function.returns, "Self") && function.error().is_none() {
                 return refuse(signature, "a method takes `&self` or `&mut self`, and a constructor returns `Self` or `Result<Self, E>`");
-            } else if let Some(first) = constructor.replace(function) {
-                return refuse(first.item.sig.ident, "an interface has one constructor at most");
+            } else if constructor.is_some() {
+                return refuse(&signature.ident, "an interface has one constructor at most");
+            } else {
+                function.error().map_or(Ok(()), |error| check_owned(error, UNOWNED_RESULT))?;
+                constructor = Some(function);
             }
         }
         Ok(Self { shell, version, attributes, constructor, methods })
@@ -103,7 +110,7 @@ impl Interface {
             let receiver = if function.exclusive { "&mut" } else { "&" };
             format!(
                 "{}({receiver};{})->{}",
-                function.item.sig.ident,
+                function.item.sig.ident.unraw(),
                 types.join(","),
                 spelling(&function.returns)
             )
@@ -119,8 +126,12 @@ impl Function {
             return refuse(cfg, "both sides must see the same methods, so one cannot have `cfg`");
         }
         let signature = &item.sig;
-        if !signature.generics.params.is_empty() || signature.generics.where_clause.is_some() {
-            return refuse(&signature.generics, "a function of an interface cannot be generic");
+        check_concrete(&signature.generics, "a function of an interface cannot be generic")?;
+        if RESERVED.iter().any(|reserved| signature.ident.unraw() == reserved) {
+            return refuse(
+                &signature.ident,
+                "every interface has a function of this name already; pick another",
+            );
         }
         if signature.unsafety.is_some() || signature.abi.is_some() {
             return refuse(
@@ -131,7 +142,9 @@ impl Function {
         let (mut exclusive, mut arguments) = (false, Vec::new());
         for input in &signature.inputs {
             match input {
-                FnArg::Receiver(receiver) if receiver.reference.is_none() => {
+                FnArg::Receiver(receiver)
+                    if receiver.reference.is_none() || receiver.lifetime().is_some() =>
+                {
                     return refuse(
                         receiver,
                         "an actor outlives its calls, so take `&self` or `&mut self`",
@@ -141,7 +154,9 @@ impl Function {
                 FnArg::Typed(typed) => {
                     let name = match &*typed.pat {
                         Pat::Ident(named) => named.ident.clone(),
-                        _ => format_ident!("argument{}", arguments.len()),
+                        _ => {
+                            format_ident!("argument{}", arguments.len(), span = Span::mixed_site())
+                        }
                     };
                     arguments.push(Argument::new(name, &typed.ty)?);
                 }
@@ -159,13 +174,7 @@ impl Function {
         if signature.asyncness.is_none() {
             return refuse(signature.fn_token, "a method of an interface is an `async fn`");
         }
-        if RESERVED.iter().any(|reserved| signature.ident == reserved) {
-            return refuse(
-                &signature.ident,
-                "every interface has a function of this name already; pick another",
-            );
-        }
-        check_owned(&self.returns, "a result is sent back, so it must be an owned type with a name")
+        check_owned(&self.returns, UNOWNED_RESULT)
     }
 
     /// The error of a constructor that can fail.
@@ -195,6 +204,14 @@ impl Argument {
             _ => check_owned(ty, WHY).map(|()| None)?,
         };
         Ok(Self { name, ty: ty.clone(), owner })
+    }
+}
+
+fn check_concrete(generics: &Generics, why: &str) -> Result<()> {
+    match &generics.where_clause {
+        _ if !generics.params.is_empty() => refuse(generics, why),
+        Some(clause) => refuse(clause, why),
+        None => Ok(()),
     }
 }
 

@@ -76,20 +76,21 @@ macro_rules! enclave {
 }
 
 /// Applies the settings of `enclave!` one by one, collecting `init` and the services for the end.
+/// Each of the others is a constant, so that giving it twice does not compile.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __settings {
     ($program:ident [$($init:expr)?] [$($service:expr),*]) => {
-        const SERVICES: &[&dyn $crate::Service] = &[$(&$crate::backend::Init($init),)? $($service),*];
-        $program.services = SERVICES;
-        $program.serves |= !SERVICES.is_empty();
+        const __FASTSGX_SERVICES: &[&dyn $crate::Service] = &[$(&$crate::backend::Init($init),)? $($service),*];
+        $program.services = __FASTSGX_SERVICES;
+        $program.serves |= !__FASTSGX_SERVICES.is_empty();
     };
     ($program:ident $init:tt $services:tt actors: [$($actor:ty as $interface:path),* $(,)?] $(, $($rest:tt)*)?) => {
-        const ACTORS: &[$crate::backend::Listing] = &[$($crate::backend::Listing {
+        const __FASTSGX_ACTORS: &[$crate::backend::Listing] = &[$($crate::backend::Listing {
             interface: <$actor as $interface>::__FASTSGX_INTERFACE,
             construct: <$actor as $interface>::__fastsgx_construct,
         }),*];
-        ($program.actors, $program.serves) = (ACTORS, true);
+        ($program.actors, $program.serves) = (__FASTSGX_ACTORS, true);
         $crate::__settings!($program $init $services $($($rest)*)?);
     };
     ($program:ident [] $services:tt init: $init:expr $(, $($rest:tt)*)?) => {
@@ -99,15 +100,19 @@ macro_rules! __settings {
         $crate::__settings!($program $init [$($service),*] $($($rest)*)?);
     };
     ($program:ident $init:tt $services:tt start: $start:expr $(, $($rest:tt)*)?) => {
-        $program.start = ::core::option::Option::Some($start);
+        const __FASTSGX_START: fn(&mut $crate::Worker) -> $crate::Result<()> = $start;
+        $program.start = ::core::option::Option::Some(__FASTSGX_START);
         $crate::__settings!($program $init $services $($($rest)*)?);
     };
     ($program:ident $init:tt $services:tt max_actors: $most:expr $(, $($rest:tt)*)?) => {
-        $program.max_actors = $most;
+        const __FASTSGX_MAX_ACTORS: usize = $most;
+        const _: () = ::core::assert!(__FASTSGX_MAX_ACTORS <= 32_766, "`max_actors` is 32,766 at most");
+        $program.max_actors = __FASTSGX_MAX_ACTORS;
         $crate::__settings!($program $init $services $($($rest)*)?);
     };
     ($program:ident $init:tt $services:tt log: $level:ident $(, $($rest:tt)*)?) => {
-        $program.log = $crate::backend::log::LevelFilter::$level;
+        const __FASTSGX_LOG: $crate::backend::log::LevelFilter = $crate::backend::log::LevelFilter::$level;
+        $program.log = __FASTSGX_LOG;
         $crate::__settings!($program $init $services $($($rest)*)?);
     };
     ($program:ident $init:tt $services:tt $unknown:tt $($rest:tt)*) => {

@@ -97,7 +97,7 @@ impl Encoded {
                 &scratch.0[..]
             }
         };
-        let budget = Budget::new(self.head_len)?;
+        let budget = Budget::new(self.head_len, self.store.len())?;
         let mut reader = Reader { head, store: &self.store, bulk: 0..bulk_len, budget };
         let value = read(&mut reader)?;
         (reader.head.is_empty() && reader.bulk.is_empty()).then_some(value).ok_or(UNDECODABLE)
@@ -305,7 +305,7 @@ impl Reader<'_> {
     #[inline(always)]
     pub fn value<T: DeserializeOwned>(&mut self) -> Result<T> {
         let mut postcard = postcard::Deserializer::from_bytes(self.head);
-        let value = T::deserialize(Limited::new(&mut postcard, &self.budget));
+        let value = T::deserialize(Limited::filling::<T>(&mut postcard, &self.budget));
         let value = value.map_err(|_| self.budget.refusal().unwrap_or(UNDECODABLE))?;
         self.head = postcard.finalize().map_err(|_| UNDECODABLE)?;
         Ok(value)

@@ -21,6 +21,11 @@ const LEAST_ITEM: usize = 8;
 /// Beyond this many bytes, the heap is asked before it is relied on.
 const TRIFLE: usize = 32 << 10;
 
+/// The most that is decoded between two questions to the heap.
+const STEP: usize = 256 << 10;
+/// How many times its charge an item may really take: a map of one entry has room for eleven.
+const UPKEEP: usize = 12;
+
 /// Whether the heap can give `bytes`, and a little more. It guards allocations that cannot fail
 /// gracefully and whose number the host chooses.
 pub(crate) fn heap_has_room(bytes: usize) -> bool {
@@ -34,6 +39,8 @@ pub(crate) fn heap_has_room(bytes: usize) -> bool {
 pub(super) struct Budget {
     limit: usize,
     spent: Cell<usize>,
+    /// As `spent`, with small items at their true size.
+    held: Cell<usize>,
     /// How much can be spent before the heap is next asked.
     vouched: Cell<usize>,
     depth: Cell<u32>,
@@ -48,14 +55,15 @@ enum Refusal {
 
 impl Budget {
     #[inline(always)]
-    pub(super) fn new(head_len: usize) -> Result<Self> {
-        // Strings are copied out of the head without being charged.
-        if head_len > TRIFLE && !heap_has_room(head_len) {
+    pub(super) fn new(head_len: usize, len: usize) -> Result<Self> {
+        // Strings and bulk parts are copied out without being charged. Were the bulk to fill the
+        // heap, it would be the next small allocation that failed.
+        if (head_len > TRIFLE || len > 2 * TRIFLE) && !heap_has_room(len) {
             return Err(Error::OutOfMemory);
         }
-        let (spent, depth, refusal) = Default::default();
+        let (spent, held, depth, refusal) = Default::default();
         let limit = head_len.saturating_mul(EXPANSION).saturating_add(ALLOWANCE);
-        Ok(Self { limit, spent, vouched: Cell::new(TRIFLE), depth, refusal })
+        Ok(Self { limit, spent, held, vouched: Cell::new(TRIFLE), depth, refusal })
     }
 
     pub(super) fn refusal(&self) -> Option<Error> {
@@ -74,6 +82,7 @@ impl Budget {
     #[inline(always)]
     pub(super) fn spend(&self, bytes: usize) -> Result<()> {
         self.spent.set(self.spent.get().saturating_add(bytes.max(LEAST_ITEM)));
+        self.held.set(self.held.get().saturating_add(bytes));
         if self.spent.get() > self.vouched.get() {
             return self.vouch();
         }
@@ -86,12 +95,12 @@ impl Budget {
         if spent > self.limit {
             return Err(self.refuse(Refusal::Limit));
         }
+        let step = STEP.min(spent / 16);
         // A growing vector holds its old buffer and one twice as large at once.
-        let next = self.limit.min(spent + spent / 4);
-        if !heap_has_room(2 * next) {
+        if !heap_has_room(2 * self.held.get() + UPKEEP * step) {
             return Err(self.refuse(Refusal::Heap));
         }
-        self.vouched.set(next);
+        self.vouched.set(self.limit.min(spent + step));
         Ok(())
     }
 
@@ -111,12 +120,20 @@ impl Budget {
 pub(super) struct Limited<'b, T> {
     inner: T,
     budget: &'b Budget,
+    /// For a deserializer, the size of the place that its value goes in, which is accounted for.
+    room: usize,
 }
 
 impl<'b, T> Limited<'b, T> {
     #[inline(always)]
-    pub(super) fn new(inner: T, budget: &'b Budget) -> Self {
-        Self { inner, budget }
+    fn new(inner: T, budget: &'b Budget) -> Self {
+        Self { inner, budget, room: 0 }
+    }
+
+    /// A deserializer whose value goes in a `P`.
+    #[inline(always)]
+    pub(super) fn filling<P>(inner: T, budget: &'b Budget) -> Self {
+        Self { inner, budget, room: core::mem::size_of::<P>() }
     }
 
     #[inline(always)]
@@ -140,6 +157,10 @@ macro_rules! deserialize {
     (nesting: $($method:ident($($argument:ident: $type:ty),*))*) => {$(
         #[inline]
         fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value, D::Error> {
+            // serde does not show a box, but a value larger than its place must be in one.
+            if core::mem::size_of::<V::Value>() > self.room {
+                self.budget.spend(core::mem::size_of::<V::Value>()).map_err(de::Error::custom)?;
+            }
             let visitor = Limited::new(visitor, self.budget);
             self.budget.nested(|| self.inner.$method($($argument,)* visitor))
         }
@@ -191,11 +212,11 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Limited<'_, V> {
     }
 
     fn visit_some<D: Deserializer<'de>>(self, inner: D) -> Result<V::Value, D::Error> {
-        self.inner.visit_some(Limited::new(inner, self.budget))
+        self.inner.visit_some(Limited::filling::<V::Value>(inner, self.budget))
     }
 
     fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> Result<V::Value, D::Error> {
-        self.inner.visit_newtype_struct(Limited::new(inner, self.budget))
+        self.inner.visit_newtype_struct(Limited::filling::<V::Value>(inner, self.budget))
     }
 
     #[inline]
@@ -217,7 +238,7 @@ impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Limited<'_, S> {
 
     #[inline]
     fn deserialize<D: Deserializer<'de>>(self, inner: D) -> Result<S::Value, D::Error> {
-        self.inner.deserialize(Limited::new(inner, self.budget))
+        self.inner.deserialize(Limited::filling::<S::Value>(inner, self.budget))
     }
 }
 

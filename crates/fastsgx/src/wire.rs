@@ -79,6 +79,12 @@ impl Encoded {
         Ok(Self { store: writer.fill(store, &write)?, head_len })
     }
 
+    /// As [`new`](Self::new), but private however few the bytes are, so that the result is too.
+    pub(crate) fn new_private(write: impl Fn(&mut Writer<'_>) -> Result<()>) -> Result<Self> {
+        let (bytes, head_len) = Self::new(write, Store::private)?.into_private()?;
+        Ok(Self::private(bytes, head_len))
+    }
+
     /// Decodes all of it with `read`.
     #[inline(always)]
     pub(crate) fn decode<T>(&self, read: impl FnOnce(&mut Reader<'_>) -> Result<T>) -> Result<T> {

@@ -14,7 +14,7 @@ use super::call::Route;
 use super::envelope::Errand;
 use super::runner::with_frame;
 use super::{control, Born, Call, Descriptor, Interface, Method, Node, Serve, Thread};
-use crate::wire::{Encoded, Reader, Store, Writer};
+use crate::wire::{Encoded, Reader, Writer};
 use crate::{EnclaveId, Error, Failure, Result};
 
 /// What every handle that [`#[interface]`](crate::interface) generates can do.
@@ -183,7 +183,7 @@ impl Reach {
             return Call::new(&self.node, self.side, route, names, decode, arguments);
         };
         let carried =
-            Encoded::new(write, Store::private).map(|arguments| transport.call(method, arguments));
+            Encoded::new_private(write).map(|arguments| transport.call(method, arguments));
         Call::carried(&self.node, self.side, names, decode, carried)
     }
 

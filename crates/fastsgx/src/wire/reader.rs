@@ -1,0 +1,98 @@
+//! From bytes, which the host may have forged and may still be changing, to values.
+
+use alloc::vec::Vec;
+
+use serde::de::DeserializeOwned;
+
+use super::limit::{Budget, Limited};
+use super::{Encoded, Store, PADDING, SHORT, UNDECODABLE, WINDOW};
+use crate::{Error, Result};
+
+impl Encoded {
+    /// Decodes all of it with `read`.
+    #[inline(always)]
+    pub(crate) fn decode<T>(&self, read: impl FnOnce(&mut Reader<'_>) -> Result<T>) -> Result<T> {
+        let bulk_len = self.store.len().checked_sub(self.head_len).ok_or(UNDECODABLE)?;
+        let (mut window, mut scratch);
+        let head = match self.store.as_slice() {
+            Some(bytes) => &bytes[bulk_len..],
+            None if self.head_len <= WINDOW => {
+                window = [0; WINDOW];
+                self.store.read_at(bulk_len, &mut window[..self.head_len])?;
+                &window[..self.head_len]
+            }
+            None => {
+                scratch = crate::actor::Scratch::take();
+                self.store.read_into(bulk_len, self.head_len, &mut scratch.0)?;
+                &scratch.0[..]
+            }
+        };
+        let budget = Budget::new(self.head_len, self.store.len())?;
+        let mut reader = Reader { head, store: &self.store, bulk: 0..bulk_len, budget };
+        let value = read(&mut reader)?;
+        (reader.head.is_empty() && reader.bulk.is_empty()).then_some(value).ok_or(UNDECODABLE)
+    }
+}
+
+/// Where values are read from.
+pub struct Reader<'a> {
+    /// What is left of the head, in this side's own memory.
+    head: &'a [u8],
+    store: &'a Store,
+    /// What is left of the bulk parts.
+    pub(super) bulk: core::ops::Range<usize>,
+    pub(super) budget: Budget,
+}
+
+impl Reader<'_> {
+    /// Reads a serde value.
+    #[inline(always)]
+    pub fn value<T: DeserializeOwned>(&mut self) -> Result<T> {
+        let mut postcard = postcard::Deserializer::from_bytes(self.head);
+        let value = T::deserialize(Limited::filling::<T>(&mut postcard, &self.budget));
+        let value = value.map_err(|_| self.budget.refusal().unwrap_or(UNDECODABLE))?;
+        self.head = postcard.finalize().map_err(|_| UNDECODABLE)?;
+        Ok(value)
+    }
+
+    /// Takes all the bytes, undecoded.
+    pub(crate) fn rest(&mut self) -> Result<Encoded> {
+        let mut bytes = Vec::new();
+        self.store.read_into(0, self.store.len(), &mut bytes)?;
+        self.bulk = 0..0;
+        Ok(Encoded::private(bytes, core::mem::take(&mut self.head).len()))
+    }
+
+    /// Where the next bulk part starts, if it has `len` bytes.
+    fn bulk_part(&mut self, len: usize) -> Result<usize> {
+        let start = self.bulk.start.next_multiple_of(PADDING);
+        self.bulk.start =
+            start.checked_add(len).filter(|&end| end <= self.bulk.end).ok_or(UNDECODABLE)?;
+        Ok(start)
+    }
+
+    #[inline]
+    pub(super) fn run(&mut self, out: &mut [u8]) -> Result<()> {
+        if out.len() > SHORT {
+            let start = self.bulk_part(out.len())?;
+            return self.store.read_at(start, out);
+        }
+        out.copy_from_slice(self.head.get(..out.len()).ok_or(UNDECODABLE)?);
+        self.head = &self.head[out.len()..];
+        Ok(())
+    }
+
+    /// Reads a run of `len` bytes. Nothing is allocated unless the message really holds them.
+    pub(super) fn run_to_vec(&mut self, len: usize) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        if len > SHORT {
+            let start = self.bulk_part(len)?;
+            self.store.read_into(start, len, &mut bytes)?;
+        } else {
+            bytes.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
+            bytes.resize(len, 0);
+            self.run(&mut bytes)?;
+        }
+        Ok(bytes)
+    }
+}

@@ -22,7 +22,7 @@ const LEAST_ITEM: usize = 8;
 const TRIFLE: usize = 32 << 10;
 
 /// The most that is decoded between two questions to the heap.
-const STEP: usize = 256 << 10;
+const STEP: usize = 64 << 10;
 /// How many times its charge an item may really take: a map of one entry has room for eleven.
 const UPKEEP: usize = 12;
 

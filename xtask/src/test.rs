@@ -7,13 +7,13 @@ use std::process::Command;
 use crate::{cargo, Result};
 
 /// The packages whose tests run in signed enclaves.
-const IN_ENCLAVES: [&str; 3] = ["suite", "maps", "existing"];
+const IN_ENCLAVES: [&str; 4] = ["suite", "interfaces", "maps", "existing"];
 
 /// Run the workspace's tests on the embedded back end
 #[derive(clap::Args)]
 pub struct Test {
-    /// Run the behaviour suite, the maps example and the existing-enclave tests in signed enclaves,
-    /// under the simulator unless SGX_MODE is HW
+    /// Run the behaviour suite, the maps example, and the interface and existing-enclave tests in
+    /// signed enclaves, under the simulator unless SGX_MODE is HW
     #[arg(long)]
     sgx: bool,
     /// Passed to `cargo test`

@@ -1,6 +1,6 @@
 //! A host that overwrites the region during traffic.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use fastsgx::{EnclaveId, Error, Filter, Worker};
 use fastsgx_host::{Error as HostError, Runtime};
 use probe::{command::*, pattern};
 use suite::os::Region;
-use suite::{call, watchdog, Rig, PATIENCE};
+use suite::{call, scribble, watchdog, Rig, PATIENCE};
 
 const ROUNDS: u64 = 60;
 
@@ -21,28 +21,6 @@ fn traffic(me: &mut Worker, to: EnclaveId, random: &mut Rng) {
     let mut answers = Vec::new();
     me.recv_batch_timeout(Filter::ANY, &mut answers, 16, Duration::from_micros(50)).ok();
     answers.iter().for_each(|answer| drop(answer.bytes.to_vec()));
-}
-
-/// Overwrites `count` words. Most of a page is idle, so it favours words that are in use.
-fn scribble(pages: &[&[AtomicU64]], count: usize, random: &mut Rng) {
-    let pick = |random: &mut Rng| {
-        let tries = random.usize(..40);
-        let mut any = || {
-            let page = pages[random.usize(..pages.len())];
-            &page[random.usize(..page.len())]
-        };
-        (0..tries).map(|_| any()).find(|word| word.load(Relaxed) != 0).unwrap_or_else(any)
-    };
-    for _ in 0..count {
-        let word = pick(random);
-        let value = match random.u8(..5) {
-            0 => random.u64(..),
-            1 => [0, 1, u32::MAX.into(), u64::MAX][random.usize(..4)],
-            2 => word.load(Relaxed) ^ 1 << random.u32(..64),
-            _ => pick(random).load(Relaxed),
-        };
-        word.store(value, Relaxed);
-    }
 }
 
 /// Two probes with two workers each, which have all been told to endure.

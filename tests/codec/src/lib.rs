@@ -1,0 +1,22 @@
+//! The enclave whose interfaces have every kind of type and name.
+
+#![no_std]
+#![deny(warnings)]
+
+extern crate alloc;
+
+pub mod names;
+pub mod shapes;
+pub mod sink;
+
+use fastsgx::{Handle, Here};
+
+fn init() -> fastsgx::Result<()> {
+    names::NamesRef::serve(Here, names::Named(0)).map(|served| served.detach())
+}
+
+fastsgx::enclave! {
+    init: init,
+    actors: [shapes::Mirror as shapes::Shapes, names::Named as names::Names, sink::Drain as sink::Sink],
+    max_actors: 64,
+}

@@ -1,0 +1,7 @@
+//! Calls to the `codec` enclave, on whichever back end `SGX_MODE` picks.
+
+mod bad_input;
+mod hostile;
+mod seams;
+mod types;
+mod versions;

@@ -1,0 +1,12 @@
+struct Opaque;
+
+#[fastsgx::interface]
+trait Store {
+    async fn put(
+        &self,
+        key: u64,
+        value: Opaque,
+    );
+}
+
+fn main() {}

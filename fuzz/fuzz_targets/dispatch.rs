@@ -1,0 +1,42 @@
+//! `Serve::dispatch` on any method, head length and bytes.
+//!
+//! ```text
+//! cargo +nightly fuzz run dispatch -- -max_total_time=60 -timeout=5 -malloc_limit_mb=16
+//! ```
+
+#![no_main]
+
+use codec::names::{Named, NamesRef};
+use codec::shapes::{Mirror, ShapesRef};
+use codec::sink::{Drain, SinkRef};
+use fastsgx::backend::{Request, Serve, State};
+use fastsgx::wire::Encoded;
+use fastsgx::{EnclaveId, Error, Failure};
+use futures_lite::future::block_on;
+
+fn serve<A, H: Serve<A>>(actor: A, method: u8, arguments: Encoded) {
+    let (state, method) = (State::new(actor), usize::from(method));
+    let known = method < H::INTERFACE.methods.len();
+    match block_on(H::dispatch(&state, Request::new(EnclaveId::HOST, method, arguments))) {
+        Ok(result) => {
+            let (bytes, head_len) = result.into_private().unwrap();
+            assert!(known && head_len <= bytes.len());
+        }
+        Err(Error::Call { failure: Failure::Undecodable | Failure::TooComplex, .. }) if known => {}
+        Err(Error::Corrupt) if !known => {}
+        Err(error) => panic!("method {method} failed with: {error}"),
+    }
+    assert!(state.exclusive().is_ok(), "the actor cannot serve its next call");
+}
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let [choice, low, high, bytes @ ..] = data else { return };
+    // Counted from the bulk's end, so that zero means all head. It can wrap past the message.
+    let head_len = bytes.len().wrapping_sub(u16::from_le_bytes([*low, *high]).into());
+    let (method, arguments) = (choice & 15, Encoded::private(bytes.into(), head_len));
+    match choice >> 4 & 3 {
+        0 => serve::<_, NamesRef>(Named(1), method, arguments),
+        1 => serve::<_, ShapesRef>(Mirror, method, arguments),
+        _ => serve::<_, SinkRef>(Drain, method, arguments),
+    }
+});

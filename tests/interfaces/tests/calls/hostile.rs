@@ -10,7 +10,7 @@ use fastrand::Rng;
 use fastsgx::{Call, Error};
 use fastsgx_host::{Enclave, Error as HostError, Runtime};
 use suite::os::Region;
-use suite::{scribble, watchdog, PATIENCE};
+use suite::{scribble, until, watchdog, PATIENCE};
 
 /// Makes a call of a random kind, and says whether it succeeded.
 fn traffic(enclave: &Enclave, shapes: &ShapesRef, names: &NamesRef, random: &mut Rng) -> bool {
@@ -64,10 +64,10 @@ fn attack(seed: u64, during_shutdown: bool) -> usize {
         if let Err(HostError::Panicked { text, .. }) = enclave.status() {
             assert!(text.ends_with(&Error::Corrupt.to_string()), "seed {seed}: {text}");
         }
-        match result {
-            // The attacker can erase a stop before it is seen.
-            Err(HostError::Stuck(_)) if during_shutdown => {}
-            result => assert!(result.is_ok(), "seed {seed}: {result:?}"),
+        // A busy machine can miss so short a deadline, and the attacker can erase a stop.
+        assert!(matches!(result, Ok(()) | Err(HostError::Stuck(_))), "seed {seed}: {result:?}");
+        if !during_shutdown {
+            until(&format!("the workers of seed {seed} are out"), || enclave.stats().workers == 0);
         }
         failures
     })

@@ -25,13 +25,15 @@ pub enum Cover {
 }
 
 impl Cover {
+    /// `Before` carries the generation, so that a sender which stalls while the place is used again
+    /// cannot mark the next mailbox there as scheduled.
     #[inline(always)]
-    fn to_word(self) -> u64 {
+    fn to_word(self, mailbox: ChannelId) -> u64 {
         match self {
             Self::Served => 0,
             Self::Scheduled => 1,
             Self::Blocked => 2,
-            Self::Before(position) => 1 << 32 | u64::from(position),
+            Self::Before(position) => mailbox.generation() << 33 | 1 << 32 | u64::from(position),
         }
     }
 
@@ -65,6 +67,8 @@ pub enum Note {
     AwaitsPosition,
     /// That call's ticket.
     AwaitsTicket,
+    /// The ticket of the call whose handler that is, if it runs alone.
+    Answers,
 }
 
 impl ChannelId {
@@ -72,6 +76,11 @@ impl ChannelId {
     #[inline]
     pub(crate) fn of_mailbox(side: u32, number: usize, generation: u64) -> Self {
         Self::at(SIDES + SEATS + side as usize % SIDES * MAILBOXES + number % MAILBOXES, generation)
+    }
+
+    /// Whether this mailbox lies in the place of `side`.
+    pub fn is_mailbox_of(self, side: u32) -> bool {
+        self.index() == Self::of_mailbox(side, self.mailbox_number(), 0).index()
     }
 
     /// This mailbox's number within its side.
@@ -135,7 +144,7 @@ impl Shared {
         let id = ChannelId::of_mailbox(side, number, generation);
         self.note_mailbox_used(side, number);
         self.open(id)?;
-        (0..=Note::AwaitsTicket as usize).for_each(|note| self.spare_word(id, note).store(0));
+        (0..=Note::Answers as usize).for_each(|note| self.spare_word(id, note).store(0));
         self.set_cover(id, Cover::Before(FIRST_POSITION));
         // Its "hazard pointer" is a word of its own that nobody reads.
         Receiver::new(self, id.word(scaled(16, 0) + 7), id).map(Mailbox)
@@ -150,17 +159,17 @@ impl Shared {
     /// Changes the cover, and orders that before every later read.
     #[inline]
     pub fn set_cover(&self, mailbox: ChannelId, cover: Cover) {
-        self.at(mailbox.word(WATCHED)).swap(cover.to_word());
+        self.at(mailbox.word(WATCHED)).swap(cover.to_word(mailbox));
     }
 
     /// Changes the cover to one that covers more.
     #[inline(always)]
     pub fn widen_cover(&self, mailbox: ChannelId, cover: Cover) {
-        self.at(mailbox.word(WATCHED)).store(cover.to_word());
+        self.at(mailbox.word(WATCHED)).store(cover.to_word(mailbox));
     }
 
     /// Notes that the mailbox has been put on the agenda, unless its cover has changed from `old`.
     pub fn note_scheduled(&self, mailbox: ChannelId, old: Cover) {
-        self.at(mailbox.word(WATCHED)).cas(old.to_word(), Cover::Scheduled.to_word());
+        self.at(mailbox.word(WATCHED)).cas(old.to_word(mailbox), Cover::Scheduled.to_word(mailbox));
     }
 }

@@ -15,7 +15,7 @@ use fastsgx::backend::queue::{ChannelId, Port, Seat};
 use fastsgx::backend::LogRecord;
 use fastsgx::EnclaveId;
 
-use crate::crew::Watch;
+use crate::crew::{Crew, Watch};
 use crate::hub::Hub;
 use crate::meter::Meter;
 use crate::seats::Lease;
@@ -46,6 +46,7 @@ impl Conductor {
             hub: Arc::clone(hub),
             port: port.map_err(|_| fastsgx::Error::Corrupt)?,
             cpus: thread::available_parallelism().map_or(1, usize::from),
+            crews: Vec::new(),
             watches: BTreeMap::new(),
             looking_until: now,
         };
@@ -68,6 +69,8 @@ struct Rounds {
     hub: Arc<Hub>,
     port: Port,
     cpus: usize,
+    /// Empty between rounds, and kept so that a round allocates nothing.
+    crews: Vec<Arc<Crew>>,
     watches: BTreeMap<EnclaveId, Watch>,
     looking_until: Instant,
 }
@@ -91,21 +94,23 @@ impl Rounds {
     /// Does what is due, and returns how long to sleep.
     fn round(&mut self, on_call: bool) -> Option<Duration> {
         let (shared, now) = (self.hub.shared(), Instant::now());
-        let crews = self.hub.serving();
+        let crews = &mut self.crews;
+        self.hub.list_serving(crews);
         self.watches.retain(|id, _| crews.iter().any(|crew| crew.id == *id));
-        let mut naps = Vec::new();
-        for crew in &crews {
+        let mut nap = None;
+        let mut wake_in = |time: Option<Duration>| nap = nap.into_iter().chain(time).min();
+        for crew in crews.drain(..) {
             let due = shared.alarm(crew.id.get());
             let time = if due == 0 { 0 } else { shared.os().now().as_nanos() as u64 };
             if due > time {
-                naps.push(Duration::from_nanos(due - time));
+                wake_in(Some(Duration::from_nanos(due - time)));
             } else if due != 0 {
                 shared.clear_alarm(crew.id.get(), due);
                 self.hub.node.send_alarm(crew.id, time);
             }
             let watch = self.watches.entry(crew.id).or_insert_with(|| Watch::new(now));
             let (busy, again) = crew.follow_load(watch, now, self.cpus);
-            naps.extend(again.map(|again| again.saturating_duration_since(now)));
+            wake_in(again.map(|again| again.saturating_duration_since(now)));
             if busy {
                 self.looking_until = self.looking_until.max(now + LINGER);
             }
@@ -113,8 +118,8 @@ impl Rounds {
         if self.pass_records_on() {
             self.looking_until = now + LOG_LINGER;
         }
-        naps.extend((!on_call || self.looking_until > now).then_some(TICK));
-        naps.into_iter().min()
+        wake_in((!on_call || self.looking_until > now).then_some(TICK));
+        nap
     }
 
     /// Returns whether there were any.

@@ -86,7 +86,14 @@ impl Crew {
     }
 
     pub(crate) fn start_worker(self: &Arc<Self>, actors: bool) -> Result<(ChannelId, Outcome)> {
-        let mut state = lock(&self.state);
+        self.start_worker_locked(lock(&self.state), actors)
+    }
+
+    fn start_worker_locked(
+        self: &Arc<Self>,
+        mut state: MutexGuard<'_, State>,
+        actors: bool,
+    ) -> Result<(ChannelId, Outcome)> {
         let instance = match (&state.instance, self.ending(&state)) {
             (Some(instance), None) => instance,
             (_, ending) => return Err(ending.unwrap_or(self.ended(Cause::Unloaded))),

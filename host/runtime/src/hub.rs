@@ -67,7 +67,14 @@ impl Hub {
 
     /// The sides that have actors, the host among them.
     pub(crate) fn serving(&self) -> Vec<Arc<Crew>> {
-        lock(&self.roster).crews.values().filter(|crew| crew.serves).cloned().collect()
+        let mut crews = Vec::new();
+        self.list_serving(&mut crews);
+        crews
+    }
+
+    /// Appends those to `crews`.
+    pub(crate) fn list_serving(&self, crews: &mut Vec<Arc<Crew>>) {
+        crews.extend(lock(&self.roster).crews.values().filter(|crew| crew.serves).cloned());
     }
 
     /// Fails every wait of the host's own threads.

@@ -5,7 +5,9 @@ mod deadline;
 #[allow(unsafe_code)]
 pub mod os;
 mod rig;
+mod stage;
 
 pub use child::{assert_passed, in_child, is_child, run_child};
 pub use deadline::{until, watchdog, Watchdog, BRIEFLY, PATIENCE};
 pub use rig::{assert_says, call, fill, patient, words, Rig};
+pub use stage::{block_on, failure, Stage};

@@ -1,15 +1,17 @@
-//! Counts the allocations of the whole process, so this binary holds one test.
+//! Counts the allocations of the whole process, so each test runs in a child of its own.
 
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use cast::PlayerRef;
 use fastsgx::{Filter, Message};
 use probe::{command::*, pattern};
-use suite::{in_child, Rig};
+use suite::{in_child, Rig, Stage};
 
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
+static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 struct Counting;
 
@@ -17,11 +19,13 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.fetch_add(1, Relaxed);
+        HEAP_BYTES.fetch_add(layout.size(), Relaxed);
         // SAFETY: the caller's promises are those that `System` needs.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        HEAP_BYTES.fetch_sub(layout.size(), Relaxed);
         // SAFETY: `alloc` got the block from `System`.
         unsafe { System.dealloc(block, layout) }
     }
@@ -57,5 +61,53 @@ fn a_message_costs_no_allocation_in_steady_state() {
         assert!(before > 0, "the allocator counts nothing");
         (0..5000).for_each(|_| one_of_each(&mut rig, &bytes, &mut copy, &mut echoes));
         assert_eq!(ALLOCATIONS.load(Relaxed) - before, 0);
+    });
+}
+
+/// A signed enclave has a heap of its own, so there this sees only the caller's half.
+#[test]
+fn a_call_with_fixed_size_arguments_allocates_nothing() {
+    in_child("a_call_with_fixed_size_arguments_allocates_nothing", || {
+        let (_runtime, stage) = Stage::new();
+        stage.enclave.set_workers(1..=1).unwrap();
+        let players = [stage.player(), stage.player()];
+        let one_of_each = |word| {
+            let player = &players[word as usize / 10 % 2];
+            player.bump(1).tell().unwrap();
+            let started = player.add(1).start().unwrap();
+            assert_eq!(player.echo(word).wait(), Ok(word));
+            assert_eq!(player.mirror([7; 100]).wait(), Ok([7; 100]));
+            started.wait().unwrap();
+        };
+        (0..500).for_each(one_of_each);
+        let before = ALLOCATIONS.load(Relaxed);
+        (0..5000).for_each(one_of_each);
+        assert_eq!(ALLOCATIONS.load(Relaxed) - before, 0);
+    });
+}
+
+/// A signed enclave has a heap of its own, so there this leaves the actors' values out.
+#[test]
+fn an_idle_actor_costs_at_most_8_kib() {
+    in_child("an_idle_actor_costs_at_most_8_kib", || {
+        const ACTORS: usize = 300;
+        let (runtime, stage) = Stage::new();
+        stage.enclave.set_workers(1..=1).unwrap();
+        let used = || HEAP_BYTES.load(Relaxed) + runtime.stats().region_bytes;
+        let before = used();
+        let players = Vec::from_iter((0..ACTORS).map(|_| stage.player()));
+        let measure = |when: &str, work: &dyn Fn(&PlayerRef)| {
+            players.iter().for_each(work);
+            let each = || used().saturating_sub(before) / ACTORS;
+            println!("{when}: {} bytes each", each());
+            suite::until("an actor is small", || each() <= 8 << 10);
+        };
+        measure("new", &|_| {});
+        measure("after calls", &|player| (0..100).for_each(|_| player.bump(1).wait().unwrap()));
+        measure("after a burst", &|player| {
+            player.bump_slowly().tell().unwrap();
+            (0..2000).for_each(|_| player.bump(1).tell().unwrap());
+            assert_eq!(player.total().wait(), Ok(2101));
+        });
     });
 }

@@ -3,6 +3,7 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::sync::atomic::Ordering::SeqCst;
 
 use fastsgx_queue::{ChannelId, Fault, Ticket, MAILBOXES};
 use slab::Slab;
@@ -52,7 +53,7 @@ impl Node {
 }
 
 /// Room for one actor. Dropping it gives the room back.
-struct Berth(Arc<Node>);
+struct Berth(Option<Arc<Node>>);
 
 impl Berth {
     fn reserve(node: &Arc<Node>) -> Result<Self> {
@@ -66,11 +67,11 @@ impl Berth {
             count if !heap_has_room(64 * count) => return Err(Error::OutOfMemory),
             _ => registry.count += 1,
         }
-        Ok(Self(Arc::clone(node)))
+        Ok(Self(Some(Arc::clone(node))))
     }
 
     fn fill(
-        self,
+        mut self,
         thread: &Thread,
         interface: &'static Interface,
         factory: Factory,
@@ -92,8 +93,8 @@ impl Berth {
         debug_assert_eq!(registry.actors.vacant_key(), place);
         registry.actors.insert(Some(Arc::clone(&actor)));
         registry.served.extend(spawner.is_none().then(|| Arc::clone(&actor)));
-        // The berth's own count goes when it is dropped.
-        registry.count += 1;
+        // The room is the actor's now.
+        self.0 = None;
         let closing = registry.closing;
         drop(registry);
         if closing {
@@ -106,7 +107,8 @@ impl Berth {
 
 impl Drop for Berth {
     fn drop(&mut self) {
-        let mut registry = self.0.registry.lock(self.0.shared());
+        let Some(node) = &self.0 else { return };
+        let mut registry = node.registry.lock(node.shared());
         registry.count = registry.count.saturating_sub(1);
     }
 }
@@ -154,14 +156,14 @@ pub(crate) fn spawn(
     let construct = async move {
         let born = (listing.construct)(Request::new(caller, 0, arguments)).await;
         let Ok(thread) = Thread::current() else { return };
-        let failure = match born.map(|born| born.0) {
-            Ok(Ok(factory)) => {
+        let failure = match born.map(|born| (born.0, berth)) {
+            Ok((Ok(factory), berth)) => {
                 match berth.fill(&thread, listing.interface, factory, Some((caller, ticket))) {
                     Ok(_) => return,
                     Err(error) => Err(error),
                 }
             }
-            Ok(Err(refused)) => Ok(refused),
+            Ok((Err(refused), _)) => Ok(refused),
             Err(error) => Err(error),
         };
         thread.reply(ticket, failure);
@@ -198,11 +200,11 @@ pub(crate) fn unregister(thread: &Thread, actor: &Actor) {
     registry.count = registry.count.saturating_sub(1);
 }
 
-/// Stops the actors that `side` spawned, whose owning handles ended with it.
+/// Stops the actors that `side` spawned, and did not detach, whose owning handles ended with it.
 pub(crate) fn stop_orphans(thread: &Thread, side: EnclaveId) {
     thread
         .node
-        .actors_where(|actor| actor.spawner == Some(side))
+        .actors_where(|actor| actor.spawner == Some(side) && !actor.detached.load(SeqCst))
         .iter()
         .for_each(|actor| actor.stop(thread, None));
 }

@@ -8,14 +8,14 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use fastsgx_queue::{ChannelId, Cover, Fault, Glimpse, Mailbox, Note, Ticket};
 
 use super::deadlock;
 use super::envelope::{Envelope, Errand, Path, Step};
 use super::lock::{Guard, Lock};
-use super::runner::{Factory, Progress, Runner};
+use super::runner::{contain, Factory, Progress, Runner};
 use super::{Interface, Request, Thread};
 use crate::wire::{heap_has_room, Encoded};
 use crate::{EnclaveId, Error, Failure, Result};
@@ -28,6 +28,8 @@ pub(crate) struct Actor {
     pub(crate) interface: &'static Interface,
     /// The side whose handle owns it, if it was spawned.
     pub(crate) spawner: Option<EnclaveId>,
+    /// Whether that side has given it up.
+    pub(crate) detached: AtomicBool,
     desk: Lock<Desk>,
 }
 
@@ -96,6 +98,7 @@ impl Actor {
             mailbox: id,
             interface,
             spawner: spawner.map(|(side, _)| side),
+            detached: AtomicBool::new(false),
             desk: Lock::new(desk),
         }
     }
@@ -275,7 +278,7 @@ impl Actor {
         ticket: Option<Ticket>,
         exclusive: bool,
     ) {
-        drop(runner);
+        contain(thread, || drop(runner));
         thread.node.shared().seal(self.mailbox, 0);
         thread.reply(ticket, Err(Error::failed(Failure::Panicked)));
         let mut desk = self.desk(thread);
@@ -398,7 +401,7 @@ impl Actor {
         let (value, mourners) =
             ((desk.spare.take(), desk.factory.take()), core::mem::take(&mut desk.mourners));
         drop(desk);
-        drop(value);
+        contain(thread, || drop(value));
         thread.node.shared().close_with(self.mailbox, &mut |header| {
             thread.reply(Envelope(header).ticket(), Err(Error::failed(Failure::Stopped)));
         });

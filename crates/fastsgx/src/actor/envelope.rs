@@ -33,12 +33,14 @@ pub(crate) enum Errand {
     Stop,
     /// Stop every actor.
     Shutdown,
+    /// The subject is a mailbox whose actor is to outlive its spawner.
+    Detach,
 }
 
 impl Errand {
-    const ALL: [Self; 9] = {
+    const ALL: [Self; 10] = {
         use Errand::*;
-        [Call, Serve, Wake, Alarm, Ended, Spawn, Lookup, Stop, Shutdown]
+        [Call, Serve, Wake, Alarm, Ended, Spawn, Lookup, Stop, Shutdown, Detach]
     };
 
     #[inline(always)]

@@ -61,7 +61,7 @@ pub trait Handle: Clone + Send + Sync + 'static {
     /// Gives up ownership, for this handle and its clones: the actor then runs until it is stopped
     /// or its enclave ends.
     fn detach(&self) {
-        self.__reach().owner.iter().for_each(|owner| owner.detached.store(true, Relaxed));
+        self.__reach().owner.iter().for_each(|owner| owner.detach());
     }
 
     /// In a handler or a hook of an actor of this interface, a handle on that actor. It does not
@@ -150,12 +150,25 @@ struct Owner {
     detached: AtomicBool,
 }
 
+impl Owner {
+    fn post(&self, errand: Errand) {
+        let _ = Thread::with(&self.node, |thread| {
+            Ok(thread.post(self.side, errand, self.mailbox.raw()))
+        });
+    }
+
+    fn detach(&self) {
+        // Another side would otherwise stop the actor when this one ends.
+        if !self.detached.swap(true, Relaxed) && self.side != self.node.id() {
+            self.post(Errand::Detach);
+        }
+    }
+}
+
 impl Drop for Owner {
     fn drop(&mut self) {
         if !*self.detached.get_mut() && self.node.shared().is_open(self.mailbox) {
-            let _ = Thread::with(&self.node, |thread| {
-                Ok(thread.post(self.side, Errand::Stop, self.mailbox.raw()))
-            });
+            self.post(Errand::Stop);
         }
     }
 }

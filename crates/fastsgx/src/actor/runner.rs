@@ -86,15 +86,8 @@ impl Runner {
     #[inline(always)]
     pub(crate) fn poll(&mut self, thread: &Thread) -> Progress {
         let outer = thread.frame.replace(self.frame.take());
-        let mut poll = || self.future.as_mut().poll(&mut Context::from_waker(&self.waker));
-        // A panic ends a whole enclave, but on the host only the actor or the task.
-        #[cfg(feature = "std")]
-        let polled = match thread.node.platform {
-            Some(_) => std::panic::catch_unwind(core::panic::AssertUnwindSafe(poll)).ok(),
-            None => Some(poll()),
-        };
-        #[cfg(not(feature = "std"))]
-        let polled = Some(poll());
+        let polled =
+            contain(thread, || self.future.as_mut().poll(&mut Context::from_waker(&self.waker)));
         self.frame = thread.frame.replace(outer);
         match polled {
             None => Progress::Panicked,
@@ -103,6 +96,16 @@ impl Runner {
                 self.frame().result.take().map_or(Progress::Suspended, Progress::Handled)
             }
         }
+    }
+}
+
+/// Runs the user's code. A panic ends a whole enclave, but on the host only gives `None`.
+#[inline(always)]
+pub(crate) fn contain<T>(thread: &Thread, work: impl FnOnce() -> T) -> Option<T> {
+    match thread.node.platform {
+        #[cfg(feature = "std")]
+        Some(_) => std::panic::catch_unwind(core::panic::AssertUnwindSafe(work)).ok(),
+        _ => Some(work()),
     }
 }
 

@@ -152,6 +152,9 @@ impl Scheduler<'_> {
                 Errand::Alarm => node.fire_timers(subject),
                 Errand::Ended => control::stop_orphans(thread, EnclaveId::new(subject as u32)),
                 Errand::Shutdown => control::shut_down(thread),
+                Errand::Detach => {
+                    node.actor(mailbox).iter().for_each(|actor| actor.detached.store(true, SeqCst))
+                }
                 Errand::Spawn => control::spawn(thread, envelope, tail, arguments)?,
                 Errand::Lookup => {
                     _ = thread.reply(envelope.ticket(), control::look_up(thread, envelope, tail))

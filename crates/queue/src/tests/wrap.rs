@@ -6,7 +6,7 @@ use crate::channel::{HEAD, TAIL, WATCHED};
 use crate::layout::SEGMENT_CLASSES;
 use crate::seat::{BELL, DECLARATIONS};
 use crate::stack::Stack;
-use crate::{Port, Select, Wait};
+use crate::{ChannelId, Port, Select, Wait};
 
 /// Sends `port` a message while it sleeps. The machine panics if that does not wake it.
 fn wake(rig: &Rig, port: &mut Port) {
@@ -74,4 +74,17 @@ fn a_watch_from_half_a_wrap_ago_hides_no_arrival() {
     let stale = head.wrapping_sub((1 << 31) + 5);
     rig.shared().at(COMMON.word(WATCHED)).store(1 << 32 | u64::from(stale));
     wake(&rig, &mut port);
+}
+
+#[test]
+fn a_stalled_sender_does_not_mark_the_next_mailbox_in_a_place_as_scheduled() {
+    let rig = Rig::new(8);
+    let shared = rig.shared();
+    let open = || shared.open_mailbox(0, ChannelId::FIRST_ACTOR).unwrap().id();
+    let old = open();
+    let seen = shared.cover(old);
+    shared.close(old);
+    let new = open();
+    shared.note_scheduled(old, seen);
+    assert_eq!(shared.cover(new), seen);
 }

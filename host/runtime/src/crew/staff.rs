@@ -159,7 +159,6 @@ impl Crew {
             self.review(&mut state, spare);
         }
         let room = count < *range.end() && state.sealed.is_none();
-        drop(state);
 
         // Workers that are stuck in long handlers leave their CPUs to be shared, if not idle. Those
         // that are keeping busy gain nothing from company beyond the number of CPUs.
@@ -171,7 +170,8 @@ impl Crew {
         if room && watch.behind_since.is_some_and(short) {
             watch.behind_since = None;
             // With no slot free, the work goes on waiting, and is looked at again.
-            let _ = self.start_worker(true);
+            // The lock is still held, or `set_workers` could take the room first.
+            let _ = self.start_worker_locked(state, true);
         }
         (moved || (behind && room), spare.then(|| watch.reviewed + REVIEW))
     }

@@ -9,7 +9,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
-use fastsgx_queue::{Listener, Seat, Timer, Wait};
+use fastsgx_queue::{Listener, Seat, Ticket, Timer, Wait};
 
 use super::send::Manner;
 use super::{Call, Exchange, Stage, MISUSED};
@@ -132,9 +132,10 @@ impl Exchange {
         }
         sent.listening = true;
         thread.node.swap_waker(sent.ticket.cell(), Some(waker.clone()));
-        let path = thread.frame.borrow().as_ref().map(|frame| frame.onward_path());
-        if let (true, Some(path), Some((mailbox, position))) = (first, path, sent.queued) {
-            deadlock::note_wait(thread, &path, mailbox, position, sent.ticket);
+        if let (true, Some(frame), Some((mailbox, position))) =
+            (first, &*thread.frame.borrow(), sent.queued)
+        {
+            deadlock::note_wait(thread, frame, mailbox, position, sent.ticket);
         }
         self.look(thread, Listener::Task)
     }
@@ -169,27 +170,16 @@ impl Exchange {
             frame.as_ref().filter(|frame| frame.returns.is_some_and(|returns| returns() == result));
         // This handler will not await the call, so it is not on its path.
         let (ticket, path) = frame.map(|frame| (frame.ticket, frame.path)).ok_or(MISUSED)?;
-        self.send(
-            thread,
-            Manner {
-                ticket,
-                path: Some(path),
-                timer: &mut Timer::new(Wait::Never),
-                may_visit: false,
-            },
-        )?;
-        if let Some(ticket) = ticket {
-            let (shared, side) = (thread.node.shared(), self.side);
-            shared.pass_debt(ticket, side.get());
-            // If it ended before the debt was noted, the host's sweep has missed this call.
-            if let (true, Some(cause)) = (
-                shared.has_ended(fastsgx_queue::ChannelId::of_side(side.get())),
-                thread.node.cause(side),
-            ) {
-                thread.reply(Some(ticket), Err(Error::Disconnected { from: side.into(), cause }));
-            }
+        // The debt goes first: once the call is sent, its next handler may pass it on in turn.
+        ticket
+            .into_iter()
+            .for_each(|ticket| thread.node.shared().pass_debt(ticket, self.side.get()));
+        let timer = &mut Timer::new(Wait::Never);
+        let sent = self.send(thread, Manner { ticket, path: Some(path), timer, may_visit: false });
+        if let (Err(_), Some(ticket)) = (sent, ticket) {
+            take_debt_back(thread, ticket);
         }
-        Ok(())
+        sent.map(drop)
     }
 
     /// Polls a transport's future on this thread, sleeping between polls for as long as `wait`.
@@ -229,6 +219,16 @@ impl Exchange {
             thread.node.start_task(Box::pin(async { drop(future.await) }), |_| {});
         }
         Ok(())
+    }
+}
+
+/// Makes this side owe a reply again, after it could not pass the caller on.
+fn take_debt_back(thread: &Thread, ticket: Ticket) {
+    let (shared, side) = (thread.node.shared(), thread.node.id());
+    shared.pass_debt(ticket, side.get());
+    // If it ended meanwhile, the host's sweep has missed this call.
+    if let (true, Some(cause)) = (thread.node.has_ended(), thread.node.cause(side)) {
+        thread.reply(Some(ticket), Err(Error::Disconnected { from: side.into(), cause }));
     }
 }
 

@@ -88,6 +88,9 @@ impl Exchange {
         thread: &Thread,
         manner: Manner<'_>,
     ) -> Result<Option<(ChannelId, u32)>> {
+        if !thread.node.shared().is_open(ChannelId::of_side(self.side.get())) {
+            self.pass_seal(thread, manner.path.as_ref())?;
+        }
         let Stage::Unsent(route, arguments) = &mut self.stage else { return Err(MISUSED) };
         let from = manner.ticket.map_or(0, Ticket::raw);
         let sent = match (*route, &manner.path) {
@@ -115,6 +118,17 @@ impl Exchange {
             }
         }
         Ok(queued)
+    }
+
+    /// A side that is being unloaded takes only the calls that its own work needs.
+    #[cold]
+    fn pass_seal(&self, thread: &Thread, path: Option<&Path>) -> Result<()> {
+        let begun_there =
+            |path: &Path| path.steps().any(|step| step.mailbox.is_mailbox_of(self.side.get()));
+        match self.side == thread.node.id() || path.is_some_and(begun_there) {
+            true => Ok(()),
+            false => Err(self.explain_send(thread, Fault::Closed)),
+        }
     }
 
     /// Sees that a message which no worker covers is looked at.

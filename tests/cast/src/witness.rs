@@ -1,0 +1,62 @@
+//! A record of events, and a constructor that can fail.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use crate::gate;
+
+/// Hears of events. No enclave lists it.
+#[fastsgx::interface]
+pub trait Witness {
+    /// Records an event.
+    async fn note(&mut self, event: String);
+    /// The events so far.
+    async fn events(&self) -> Vec<String>;
+}
+
+/// Has an async constructor, which can fail.
+#[fastsgx::interface]
+pub trait Picky {
+    /// Refuses an empty name. If `gated`, waits at the gate first.
+    async fn new(name: &str, gated: bool, witness: Option<WitnessRef>) -> Result<Self, String>;
+    /// Its name.
+    async fn name(&self) -> String;
+}
+
+/// A list of words.
+#[derive(Default)]
+pub struct Diary(Vec<String>, Option<WitnessRef>);
+
+impl Witness for Diary {
+    async fn note(&mut self, event: String) {
+        self.0.push(event);
+    }
+
+    async fn events(&self) -> Vec<String> {
+        self.0.clone()
+    }
+}
+
+impl Picky for Diary {
+    async fn new(name: &str, gated: bool, witness: Option<WitnessRef>) -> Result<Self, String> {
+        fastsgx::sleep(Duration::from_micros(100)).await.unwrap();
+        if gated {
+            gate::pass().await;
+        }
+        match name {
+            "" => Err("no name".into()),
+            name => Ok(Self(alloc::vec![name.into()], witness)),
+        }
+    }
+
+    async fn name(&self) -> String {
+        self.0.concat()
+    }
+
+    async fn on_stop(&mut self) {
+        if let Some(witness) = &self.1 {
+            witness.note(self.0.concat()).await.unwrap();
+        }
+    }
+}

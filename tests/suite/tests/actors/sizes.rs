@@ -1,0 +1,34 @@
+//! Large arguments and replies.
+
+use cast::PlayerRef;
+use fastsgx::Error;
+use suite::{patient, watchdog, Stage};
+
+#[test]
+fn twenty_megabytes_reach_an_enclave_with_small_stacks() {
+    let (_watchdog, runtime) = (watchdog(), patient().build().unwrap());
+    let player = PlayerRef::spawn(&runtime.load(&understudy::ENCLAVE).unwrap(), None).unwrap();
+    let bytes = probe::pattern(20_000_000);
+    let weight = bytes.iter().zip(1..).map(|(&byte, place)| u64::from(byte) * place).sum();
+    assert_eq!(player.weigh(&bytes).wait(), Ok(weight));
+}
+
+#[test]
+fn a_reply_of_any_size_comes_back_in_one_call() {
+    let (_watchdog, (_runtime, stage)) = (watchdog(), Stage::new());
+    for amount in [0].into_iter().chain([1; 70]).chain([1000, 70_000, 2 << 20]) {
+        let len = stage.usher.add(amount).wait().unwrap() as usize;
+        assert!(stage.usher.sevens().wait().unwrap() == vec![7; len], "{len} bytes");
+    }
+}
+
+#[test]
+fn an_argument_or_a_reply_past_the_limit_fails_that_call_alone() {
+    let _watchdog = watchdog();
+    let (_runtime, stage) = Stage::with(patient().max_message_bytes(4096));
+    stage.usher.bump(5000).tell().unwrap();
+    for error in [stage.usher.weigh(&[0; 5000]).wait().err(), stage.usher.sevens().wait().err()] {
+        assert!(matches!(error, Some(Error::TooLarge { len: 5000.., limit: 4096 })), "{error:?}");
+    }
+    assert_eq!(stage.usher.total().wait(), Ok(5000));
+}

@@ -5,6 +5,7 @@ use crate::channel::{HEAD, ROOM, TAIL};
 use crate::entry::{Entry, FORM};
 use crate::region::Offset;
 use crate::segment::{Segment, Sequel};
+use crate::sender::LAPPING_CLASS;
 use crate::{ChannelId, Fault, Header, Shared, RETRIES};
 
 /// How many slots ahead a streaming receiver asks for a line.
@@ -224,6 +225,29 @@ impl Receiver {
     pub(crate) fn take_alone(&mut self, shared: &Shared) {
         self.count += 1;
         shared.at(self.segment.taken()).store(self.count.into());
+    }
+
+    /// After a `peek` that found nothing, on a channel that has no other receiver: gives up a segment
+    /// that traffic made large, for an empty one of the smallest size. Returns whether it did.
+    ///
+    /// It claims every slot that is left, if no sender holds one, and passes them all. Senders then
+    /// find the segment full, and go on to whichever is linked first: the small one or their own.
+    pub(crate) fn shrink(&mut self, shared: &Shared) -> bool {
+        let (segment, limit) = (self.segment, u64::from(self.segment.limit()));
+        if segment.is_none() || shared.layout.class_of(segment.block).number <= LAPPING_CLASS {
+            return false;
+        }
+        let count = u64::from(self.count);
+        if count != limit && !shared.at(segment.claimed()).cas(count, limit) {
+            return false;
+        }
+        shared.at(segment.taken()).store(limit);
+        if let Ok(fresh) = shared.new_segment(shared.layout.class(0), segment.end()) {
+            if !shared.at(segment.next()).cas(segment.open(), fresh.link()) {
+                shared.free(fresh.block);
+            }
+        }
+        true
     }
 
     /// Asks for a slot some way past the message that `peek` found.

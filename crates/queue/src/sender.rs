@@ -10,7 +10,7 @@ use crate::{ChannelId, Fault, Seat, Shared, RETRIES};
 /// How many slots ahead a streaming sender asks for a line.
 const PREFETCH_AHEAD: u32 = 8;
 /// The class of segment that goes round in laps. A smaller one would turn too often.
-const LAPPING_CLASS: usize = scaled(1, 0);
+pub(crate) const LAPPING_CLASS: usize = scaled(1, 0);
 
 pub(crate) struct Sender {
     pub(crate) channel: ChannelId,

@@ -369,6 +369,8 @@ impl Actor {
         } else if desk.sealed || desk.phase != Phase::Serving || self.uncover(thread, &mut desk) {
             drop(desk);
             self.schedule(thread);
+        } else {
+            thread.port.borrow().shrink(&mut desk.mailbox);
         }
     }
 

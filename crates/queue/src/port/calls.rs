@@ -135,6 +135,14 @@ impl Port {
         found == Ok(true)
     }
 
+    /// After finding `mailbox` empty, with no later message covered: frees what a burst left in it.
+    pub fn shrink(&self, mailbox: &mut Mailbox) {
+        if mailbox.0.shrink(&self.shared) {
+            // Looking moves the head on, and retires the old segment.
+            self.holds_message(mailbox);
+        }
+    }
+
     /// Takes the next message from this port's common channel, if there is one.
     #[inline]
     pub fn take(&mut self, thoroughly: bool) -> Result<Option<(Header, Payload)>, Fault> {

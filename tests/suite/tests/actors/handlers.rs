@@ -26,6 +26,30 @@ fn each_threads_calls_start_in_the_order_sent() {
 }
 
 #[test]
+fn bursts_keep_their_order_as_the_mailbox_grows_and_shrinks() {
+    let (_watchdog, (_runtime, stage)) = (watchdog(), Stage::new());
+    let (player, usher) = (&stage.player(), &stage.usher);
+    thread::scope(|scope| {
+        for sender in 0..3 {
+            scope.spawn(move || {
+                for n in 0..20_000 {
+                    player.push(n * 3 + sender).tell().unwrap();
+                    if n % (300 + 100 * sender) == 0 {
+                        // This takes the worker away from the mailbox.
+                        player.total().wait().unwrap();
+                        usher.total().wait().unwrap();
+                    }
+                }
+            });
+        }
+    });
+    let list = player.list().wait().unwrap();
+    for sender in 0..3 {
+        assert!(list.iter().filter(|&word| word % 3 == sender).map(|word| word / 3).eq(0..20_000));
+    }
+}
+
+#[test]
 fn a_read_sees_exactly_the_writes_sent_before_it() {
     let (_watchdog, (_runtime, stage)) = (watchdog(), Stage::new());
     stage.enclave.set_workers(3..=3).unwrap();

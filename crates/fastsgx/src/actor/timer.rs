@@ -64,7 +64,7 @@ impl Node {
     /// Wakes the timers that are due at `now`, and asks to be told of the next.
     pub(crate) fn fire_timers(&self, now: u64) {
         let shared = self.shared();
-        loop {
+        let next = loop {
             let mut timers = self.timers.lock(shared);
             match timers.set.first_entry() {
                 Some(first) if first.key().0 <= now => {
@@ -75,11 +75,13 @@ impl Node {
                 first => {
                     timers.alarm = first.map_or(0, |first| first.key().0);
                     shared.set_alarm(self.id().get(), timers.alarm);
-                    break;
+                    break timers.alarm;
                 }
             }
+        };
+        if next != 0 {
+            shared.call_conductor();
         }
-        shared.call_conductor();
     }
 }
 

@@ -8,6 +8,7 @@ mod doctor;
 mod key;
 mod link;
 mod lockfile;
+mod new;
 mod project;
 mod sdk;
 mod shell;
@@ -40,6 +41,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Make a project: a trusted crate with an actor, an app that calls it, and a test
+    New {
+        /// The project's folder, whose last part names its package
+        name: PathBuf,
+    },
     /// Compile, link, audit and sign the enclaves, then do `cargo build`
     Build(Wrapped),
     /// Build the enclaves, then do `cargo run`
@@ -106,6 +112,7 @@ fn run() -> Result<ExitCode> {
         words.split_off(words.iter().position(|word| word == "--").unwrap_or(words.len()));
     cargo_args::hoist(&mut words, &["--key", "--public-key", "--signature"]);
     match Cli::parse_from(words).command {
+        Command::New { name } => new::create(&name)?,
         Command::Build(wrapped) => wrap("build", wrapped, &for_program)?,
         Command::Run(wrapped) => wrap("run", wrapped, &for_program)?,
         Command::Test(wrapped) => wrap("test", wrapped, &for_program)?,

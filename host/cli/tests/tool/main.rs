@@ -17,6 +17,7 @@ mod building;
 mod doctor;
 mod host;
 mod images;
+mod new;
 mod project;
 mod run;
 mod sample;

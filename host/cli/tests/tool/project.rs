@@ -30,12 +30,25 @@ impl Project {
     }
 
     pub fn in_folder(name: &'static str, path: &str) -> Self {
+        let project = Self::empty(name, path);
+        project.configure("");
+        project.write("src/lib.rs", sample::SOURCE);
+        project
+    }
+
+    /// What `cargo fastsgx new` makes, in a folder named `parent`.
+    pub fn generated(name: &'static str, parent: &str) -> Self {
+        let project = Self::empty(name, &format!("{parent}/{name}"));
+        tool().arg("new").arg(&project.root).succeeds();
+        project
+    }
+
+    /// Only our lock file, so that no test needs the network.
+    fn empty(name: &'static str, path: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects");
         let project =
             Self { name, root: folder.path().join(path), target, ours: repository(), folder };
-        project.configure("");
-        project.write("src/lib.rs", sample::SOURCE);
         project.write("Cargo.lock", fs::read(project.ours.join("Cargo.lock")).unwrap());
         project
     }

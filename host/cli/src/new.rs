@@ -1,0 +1,88 @@
+//! `cargo fastsgx new`: a project with a trusted crate, an app and a test.
+
+mod name;
+mod source;
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{bail, Context, Result};
+
+use self::source::Source;
+use crate::shell;
+
+/// Makes a project in `folder`, named after its last part.
+pub fn create(folder: &Path) -> Result<()> {
+    let name = name::of(folder)?;
+    let (app, enclave) = (app_manifest(name, &Source::of_this_tool()?), enclave_manifest(name));
+    let files = [
+        ("Cargo.toml", app.as_str()),
+        (".gitignore", "/target\n*.pem\n"),
+        ("src/main.rs", include_str!("../template/main.rs")),
+        ("tests/counter.rs", include_str!("../template/test.rs")),
+        ("enclave/Cargo.toml", enclave.as_str()),
+        ("enclave/src/lib.rs", include_str!("../template/lib.rs")),
+    ];
+    let files = files.map(|(file, contents)| (folder.join(file), contents));
+    // All are checked first, so that a refusal leaves nothing behind.
+    if let Some(path) = files.iter().find_map(|(path, _)| obstacle(path)) {
+        bail!("{} already exists; move it away, or choose another name", path.display());
+    }
+    for (path, contents) in &files {
+        write_new(path, contents).with_context(|| format!("could not write {}", path.display()))?;
+    }
+    shell::status("Created", format_args!("`{name}`; try `cargo run` in {}", folder.display()));
+    Ok(())
+}
+
+/// Whatever is at `file`, even a broken link, or is in the place of one of its folders.
+fn obstacle(file: &Path) -> Option<&Path> {
+    file.ancestors()
+        .find(|path| path.symlink_metadata().is_ok() && (*path == file || !path.is_dir()))
+}
+
+fn write_new(path: &Path, contents: &str) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    File::create_new(path)?.write_all(contents.as_bytes())
+}
+
+fn app_manifest(name: &str, source: &Source) -> String {
+    let tables = source.tables();
+    format!(
+        r#"[package]
+name = "{name}"
+version = "0.1.0"
+edition = "2021"
+
+[dependencies]
+{name}-enclave = {{ path = "enclave" }}
+fastsgx.workspace = true
+fastsgx-host.workspace = true
+
+[workspace]
+members = ["enclave"]
+
+{tables}"#
+    )
+}
+
+fn enclave_manifest(name: &str) -> String {
+    format!(
+        r#"[package]
+name = "{name}-enclave"
+version = "0.1.0"
+edition = "2021"
+
+[lib]
+name = "enclave"
+
+[package.metadata.fastsgx]
+heap = "32MiB"
+thread-slots = 8
+
+[dependencies]
+fastsgx.workspace = true
+"#
+    )
+}

@@ -1,0 +1,94 @@
+//! `cargo fastsgx new`, and the project that it makes.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::Command;
+
+use crate::project::Project;
+use crate::run::{assert_has, tool, Run};
+
+fn new(parent: &Path, name: impl AsRef<OsStr>) -> Command {
+    let mut command = tool();
+    command.current_dir(parent).arg("new").arg(name);
+    command
+}
+
+fn entries(folder: &Path) -> usize {
+    fs::read_dir(folder).unwrap().count()
+}
+
+#[test]
+fn a_new_project_runs_and_passes_its_test_embedded() {
+    let project = Project::generated("First_app-1", "it's a \"$(folder)\" {name} é");
+    let cargo =
+        |line| project.command(Command::new("cargo"), line).env_remove("SGX_MODE").succeeds();
+    let output = cargo("run");
+    assert_has(&output, "The total is 42 (embedded)");
+    assert!(!output.lines().any(|line| line.starts_with("warning")), "{output}");
+    assert_has(&cargo("test"), "each_counter_keeps_its_own_total ... ok");
+    cargo("fmt --all --check");
+}
+
+#[test]
+fn a_new_project_runs_and_passes_its_test_in_the_simulator() {
+    sdk_or_skip!();
+    let project = Project::generated("simulated", "a folder");
+    assert_has(&project.tool("run").succeeds(), "The total is 42 (SGX simulation)");
+    assert_has(&project.tool("test").succeeds(), "each_counter_keeps_its_own_total ... ok");
+}
+
+#[test]
+fn a_bad_name_is_refused_and_nothing_is_made() {
+    let parent = tempfile::tempdir().unwrap();
+    let refuses = |name: &OsStr, problem, remedy| new(parent.path(), name).refuses(problem, remedy);
+    let long = "a".repeat(65);
+    for name in ["1st", "my app", "a.b", "a\"b", "a\nb", "$(id)", "café", "_a", "in/2", &long] {
+        refuses(name.as_ref(), "cannot name a package", "starting with a letter");
+    }
+    refuses(OsStr::from_bytes(b"a\xff"), "cannot name a package", "ASCII");
+    for name in ["fastsgx", "fastsgx_host", "enclaves", "deps", "std"] {
+        refuses(name.as_ref(), "is taken", "choose another");
+    }
+    for name in [".", "a/.."] {
+        refuses(name.as_ref(), "does not end in a name", "give one");
+    }
+    assert_eq!(entries(parent.path()), 0);
+}
+
+#[test]
+fn nothing_is_overwritten_and_a_refusal_writes_nothing() {
+    for file in ["app/Cargo.toml", "app/enclave/src/lib.rs", "app/tests", "app"] {
+        let parent = tempfile::tempdir().unwrap();
+        let path = parent.path().join(file);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, "mine").unwrap();
+        new(parent.path(), "app").refuses(&format!("{file} already exists"), "another name");
+        assert_eq!(fs::read_to_string(&path).unwrap(), "mine");
+        for folder in path.ancestors().skip(1).take_while(|it| it.starts_with(&parent)) {
+            assert_eq!(entries(folder), 1, "{}", folder.display());
+        }
+    }
+}
+
+#[test]
+fn a_broken_link_is_not_written_through() {
+    let parent = tempfile::tempdir().unwrap();
+    fs::create_dir(parent.path().join("app")).unwrap();
+    symlink("../elsewhere", parent.path().join("app/Cargo.toml")).unwrap();
+    new(parent.path(), "app").refuses("Cargo.toml already exists", "move it away");
+    assert_eq!(entries(parent.path()), 1);
+}
+
+#[test]
+fn a_folder_with_other_files_keeps_them() {
+    let parent = tempfile::tempdir().unwrap();
+    let folder = parent.path().join("app");
+    fs::create_dir(&folder).unwrap();
+    fs::write(folder.join("README.md"), "mine").unwrap();
+    new(parent.path(), "app/").succeeds();
+    assert_has(&fs::read_to_string(folder.join("Cargo.toml")).unwrap(), "name = \"app\"");
+    assert_eq!(fs::read_to_string(folder.join("README.md")).unwrap(), "mine");
+}

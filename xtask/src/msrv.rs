@@ -20,6 +20,9 @@ const TRUSTED: &[(&str, &str)] = &[
 ];
 const UNTRUSTED: &[(&str, &str)] = &[("fastsgx-host", "host/runtime")];
 
+/// Later ones bring in `thiserror`, which links `std` on a Rust that lacks `core::error`.
+const POSTCARD: &str = "1.1.1";
+
 /// If any dependency links `std`, its panic handler clashes with this one.
 const WITHOUT_STD: &str = "
 #[panic_handler]
@@ -38,6 +41,38 @@ unsafe impl core::alloc::GlobalAlloc for NoHeap {
 
 #[global_allocator]
 static HEAP: NoHeap = NoHeap;
+";
+
+/// What the macros expand to must build as well.
+const ACTOR: &str = "
+extern crate alloc;
+use alloc::{string::String, vec::Vec};
+
+#[fastsgx::interface(version = 2)]
+pub trait Store {
+    async fn open(name: &str) -> Result<Self, String>;
+    async fn put(&mut self, key: [u8; 40], value: &[u8]);
+    async fn get(&self, next: Option<StoreRef>) -> Option<Vec<u8>>;
+}
+
+pub struct Vault(Vec<u8>);
+
+impl Store for Vault {
+    async fn open(name: &str) -> Result<Self, String> {
+        Ok(Self(name.into()))
+    }
+    async fn put(&mut self, _: [u8; 40], value: &[u8]) {
+        self.0 = value.into();
+    }
+    async fn get(&self, next: Option<StoreRef>) -> Option<Vec<u8>> {
+        match next {
+            Some(next) => next.get(None).forward().await,
+            None => Some(self.0.clone()),
+        }
+    }
+}
+
+fastsgx::enclave! { actors: [Vault as Store], log: Info }
 ";
 
 /// Check that the libraries build on Rust 1.75, and the trusted ones without std
@@ -60,7 +95,7 @@ impl Msrv {
             return Err(format!("{} is not {VERSION}: {}", rustc.display(), version.trim()).into());
         }
         // Two crates, because the host turns on features that need `std`.
-        build(&bin, &consumer("trusted", TRUSTED, WITHOUT_STD)?)?;
+        build(&bin, &consumer("trusted", TRUSTED, &[WITHOUT_STD, ACTOR].concat())?)?;
         build(&bin, &consumer("untrusted", UNTRUSTED, "extern crate std;\n")?)
     }
 }
@@ -105,6 +140,7 @@ fn build(bin: &Path, folder: &Path) -> Result {
         command
     };
     cargo::run(&mut current("generate-lockfile"))?;
+    cargo::run(current("update").args(["postcard", "--precise", POSTCARD]))?;
     cargo::run(
         Command::new(bin.join("cargo"))
             .args(["build", "--locked", "--target-dir", "../target"])

@@ -1,5 +1,6 @@
 //! Running cargo from a task.
 
+use std::path::Path;
 use std::process::Command;
 
 use crate::Result;
@@ -18,5 +19,6 @@ pub fn run(command: &mut Command) -> Result {
         return Ok(());
     }
     let arguments: Vec<_> = command.get_args().map(|word| word.to_string_lossy()).collect();
-    Err(format!("`cargo {}` failed ({status})", arguments.join(" ")).into())
+    let program = Path::new(command.get_program()).file_name().unwrap_or_default().display();
+    Err(format!("`{program} {}` failed ({status})", arguments.join(" ")).into())
 }

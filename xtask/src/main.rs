@@ -4,6 +4,7 @@ mod bench;
 mod cargo;
 mod loom;
 mod msrv;
+mod package;
 mod test;
 
 use std::process::ExitCode;
@@ -20,6 +21,7 @@ enum Task {
     Test(test::Test),
     Loom(loom::Loom),
     Msrv(msrv::Msrv),
+    Package(package::Package),
 }
 
 fn main() -> ExitCode {
@@ -28,6 +30,7 @@ fn main() -> ExitCode {
         Task::Test(task) => task.run(),
         Task::Loom(task) => task.run(),
         Task::Msrv(task) => task.run(),
+        Task::Package(task) => task.run(),
     };
     outcome.map_or_else(
         |error| {

@@ -148,7 +148,7 @@ impl fmt::Display for Error {
                 SIDES - 1
             ),
             Self::TooManyWorkers => {
-                write!(f, "a runtime holds {} workers at once; drop or stop one", SEATS - 1)
+                write!(f, "a runtime holds {} workers at once; drop or stop one", SEATS - 2)
             }
             Self::NoThreadSlot { enclave, limit } => write!(
                 f,

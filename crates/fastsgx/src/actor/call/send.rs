@@ -96,7 +96,7 @@ impl Exchange {
         manner: Manner<'_>,
     ) -> Result<Option<(ChannelId, u32)>> {
         if !thread.node.shared().is_open(ChannelId::of_side(self.side.get())) {
-            self.pass_seal(thread, manner.path.as_ref())?;
+            self.pass_seal(thread, manner.path)?;
         }
         let Stage::Unsent(route, arguments) = &mut self.stage else { return Err(MISUSED) };
         let from = manner.ticket.map_or(0, Ticket::raw);

@@ -107,6 +107,10 @@ impl<'a> Outside<'a> {
             git.arg("--git-dir").arg(&repository).arg("--work-tree=.").args(step);
             self.run(&self.checkout, &mut git)?;
         }
+        // `cargo install --git` would take a build of another commit for fresh.
+        let mut clean = cargo::command("clean");
+        clean.args(LIBRARIES.into_iter().chain([TOOL]).flat_map(|name| ["-p", name]));
+        self.run(&self.checkout, &mut clean)?;
         let url = format!("file://{}", repository.display());
         self.run(self.folder, self.install("git").args(["--git", &url, TOOL]))?;
         Ok(url)

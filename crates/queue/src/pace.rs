@@ -43,32 +43,30 @@ impl Timer {
     }
 }
 
-/// About 50 µs: longer than it takes to wake a sleeper, so that two threads can stop sleeping.
-const MOST_POLLS: u32 = scaled(2048, 1) as u32;
+/// About 100 µs: longer than it takes to wake a sleeper, so that two threads can stop sleeping.
+const MOST_POLLS: u32 = scaled(4096, 1) as u32;
 const MOST_YIELDS: u32 = scaled(16, 0) as u32;
 /// A yield that takes longer than these has let another thread run, or has lost a whole time slice.
-const SWITCHED: Duration = Duration::from_nanos(1200);
+const SWITCHED: Duration = Duration::from_nanos(1500);
 const STARVED: Duration = Duration::from_micros(500);
-/// Waits with no sign of another thread on this CPU, before spinning is tried again.
-const SHARED_GAP: u32 = 32;
-const LEAST_GAP: u32 = 2;
-const MOST_GAP: u32 = 512;
+/// Failed waits from one trial of the whole budget to the next.
+const TRIAL_GAP: u32 = 32;
 
-/// A spin budget that follows what spinning has been achieving.
+/// How a thread waits before it sleeps, following what that has been achieving.
 ///
-/// Where the other thread cannot run until this one sleeps, spinning never pays, and the budget
-/// falls to nothing. From there only a trial can show that things have changed, and trials that
-/// fail grow further apart.
+/// Where the other thread cannot run until this one gives way, spinning never pays, and the budget
+/// falls to nothing. Where waits are long, it shrinks too, and an occasional trial shows when they
+/// no longer are.
 pub(crate) struct Spin {
     most: u32,
     budget: u32,
-    /// Waits between two trials, and waits until the next.
-    gap: u32,
     until_trial: u32,
     /// How often to give way before sleeping.
     yields: u32,
     /// Waits that must go without, after a yield that lost a time slice.
     ban: u32,
+    /// Whether the last yield let another thread run. One alone may have met an interrupt.
+    switched: bool,
 }
 
 impl Spin {
@@ -76,15 +74,14 @@ impl Spin {
         Self::up_to(MOST_POLLS)
     }
 
-    #[inline(always)]
     pub(crate) fn up_to(most: u32) -> Self {
         Self {
             most,
             budget: most,
-            gap: LEAST_GAP,
-            until_trial: LEAST_GAP,
+            until_trial: TRIAL_GAP,
             yields: MOST_YIELDS,
             ban: 0,
+            switched: false,
         }
     }
 
@@ -105,7 +102,9 @@ impl Spin {
         for used in 0..polls {
             spin_loop();
             if ready() {
-                self.paid(used);
+                if self.budget < self.most {
+                    self.paid(used);
+                }
                 return true;
             }
         }
@@ -121,19 +120,23 @@ impl Spin {
             self.ban -= 1;
             return false;
         }
+        let mut alone = true;
         for _ in 0..self.yields {
             let away = os.give_way();
             if away > STARVED {
-                // Some other program wants the CPU, and only a sleeper gets it back promptly.
-                // One wait for each microsecond lost keeps the loss below what sleeping costs.
+                // Some other program wants the CPU, and only a sleeper gets it back promptly. One
+                // wait for each microsecond lost keeps the loss below what sleeping costs.
                 self.ban = away.as_micros().min(1 << 14) as u32;
                 return false;
             }
-            if away > SWITCHED {
-                // Another thread was waiting for this CPU, so spinning only holds it up.
-                (self.budget, self.until_trial) = (0, SHARED_GAP);
+            if core::mem::replace(&mut self.switched, away > SWITCHED) && self.switched {
+                // Another thread is waiting for this CPU, so spinning only holds it up.
+                (self.budget, self.until_trial, alone) = (0, TRIAL_GAP, false);
             }
             if ready() {
+                if alone && !self.switched {
+                    self.budget = (2 * self.budget + 32).min(self.most);
+                }
                 self.yields = MOST_YIELDS;
                 return true;
             }
@@ -143,23 +146,20 @@ impl Spin {
     }
 
     /// The budget grows slowly, since a thread that was preempted as it spun also finds its news.
-    #[inline(always)]
+    #[cold]
     fn paid(&mut self, used: u32) {
-        if self.budget < self.most {
-            self.budget = (self.budget + self.budget / 8).max(used + used / 2 + 16).min(self.most);
-            self.gap = (self.gap - self.gap / 8 - 1).max(LEAST_GAP);
-            self.until_trial = self.gap;
-        }
+        self.budget = (self.budget + self.budget / 8).max(2 * used + 16).min(self.most);
+        self.until_trial = TRIAL_GAP;
     }
 
     #[cold]
     fn failed(&mut self) {
-        if self.until_trial == 0 {
-            self.gap = (self.gap * 2).min(MOST_GAP);
-            (self.until_trial, self.yields) = (self.gap, MOST_YIELDS);
-        } else if self.budget == 0 {
-            self.until_trial -= 1;
+        self.budget /= if self.ban == 0 { 2 } else { 8 };
+        match self.until_trial {
+            // A CPU that others want is no place for frequent trials.
+            0 if self.ban != 0 => self.until_trial = 16 * TRIAL_GAP,
+            0 => (self.until_trial, self.yields) = (TRIAL_GAP, MOST_YIELDS),
+            _ => self.until_trial -= 1,
         }
-        self.budget /= 4;
     }
 }

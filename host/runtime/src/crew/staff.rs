@@ -102,12 +102,10 @@ impl Crew {
                 match self.start_worker(true) {
                     // Its slot may be about to come free, from a worker that was just retired.
                     Err(error @ Error::NoThreadSlot { .. }) => {
-                        if self
-                            .wait_until(deadline, |state| state.workers.len() < inside)
-                            .workers
-                            .len()
-                            >= inside
-                        {
+                        // The conductor may fill that slot before this thread looks again.
+                        let moved =
+                            |state: &State| state.workers.len() < inside || state.on_duty() > count;
+                        if !moved(&self.wait_until(deadline, moved)) {
                             return Err(error);
                         }
                     }

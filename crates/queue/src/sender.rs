@@ -8,7 +8,7 @@ use crate::segment::{Segment, Sequel};
 use crate::{ChannelId, Fault, Seat, Shared, RETRIES};
 
 /// How many slots ahead a streaming sender asks for a line.
-const PREFETCH_AHEAD: u32 = 8;
+const PREFETCH_AHEAD: u32 = 16;
 /// The class of segment that goes round in laps. A smaller one would turn too often.
 pub(crate) const LAPPING_CLASS: usize = scaled(1, 0);
 

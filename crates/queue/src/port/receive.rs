@@ -19,7 +19,7 @@ use crate::{Fault, Header, Payload, Select, Shared, Wait, RETRIES};
 pub(super) const STREAM: u32 = 8;
 /// Pauses that a receiver makes when it catches up with a stream. Polling the slot that the sender
 /// is writing would cost both of them a cache miss for each message.
-pub(super) const STREAM_PAUSES: u32 = scaled(32, 0) as u32;
+pub(super) const STREAM_PAUSES: u32 = scaled(128, 0) as u32;
 /// A receiver that loses this many messages in a row to others is not needed, and sleeps.
 const SPINS: usize = scaled(8, 1);
 /// The most messages that one compare-and-swap takes.

@@ -154,10 +154,11 @@ impl Spin {
 
     #[cold]
     fn failed(&mut self) {
-        self.budget /= if self.ban == 0 { 2 } else { 8 };
+        // Slowly, or one hiccup leaves it shorter than a wake, and then every wait fails.
+        self.budget -= self.budget.div_ceil(if self.ban == 0 { 16 } else { 4 });
         match self.until_trial {
             // A CPU that others want is no place for frequent trials.
-            0 if self.ban != 0 => self.until_trial = 16 * TRIAL_GAP,
+            0 if self.ban != 0 => self.until_trial = 4 * TRIAL_GAP,
             0 => (self.until_trial, self.yields) = (TRIAL_GAP, MOST_YIELDS),
             _ => self.until_trial -= 1,
         }

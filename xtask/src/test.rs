@@ -7,12 +7,12 @@ use std::process::Command;
 use crate::{cargo, Result};
 
 /// The packages whose tests run in signed enclaves.
-const IN_ENCLAVES: [&str; 4] = ["suite", "interfaces", "maps", "existing"];
+const IN_ENCLAVES: [&str; 5] = ["suite", "interfaces", "maps", "web", "existing"];
 
 /// Run the workspace's tests on the embedded back end
 #[derive(clap::Args)]
 pub struct Test {
-    /// Run the behaviour suite, the maps example, and the interface and existing-enclave tests in
+    /// Run the behaviour suite, the maps and web examples, and the interface and existing-enclave tests in
     /// signed enclaves, under the simulator unless SGX_MODE is HW
     #[arg(long)]
     sgx: bool,

@@ -13,7 +13,10 @@
 
 #![cfg_attr(not(test), no_std)]
 // In the layout for the models, some counts are one and some are zero.
-#![cfg_attr(loom, allow(clippy::modulo_one, clippy::unnecessary_min_or_max))]
+#![cfg_attr(
+    loom,
+    allow(clippy::absurd_extreme_comparisons, clippy::modulo_one, clippy::unnecessary_min_or_max)
+)]
 
 extern crate alloc;
 

@@ -51,7 +51,8 @@ fn assert_unharmed(tally: &Tally, runtime: &Runtime) {
 #[test]
 fn the_frame_that_these_tests_spoil_is_accepted_unspoilt() {
     let (tally, runtime) = (create(Policy::Unbound), runtime());
-    assert_eq!(answer(&tally, attach_with(&runtime, ID, 1)), frame(&[DONE, PROTOCOL]));
+    // It has a `start` function, and no actors.
+    assert_eq!(answer(&tally, attach_with(&runtime, ID, 1)), frame(&[DONE, PROTOCOL, 1, 0]));
 }
 
 #[test]

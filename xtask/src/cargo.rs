@@ -1,9 +1,14 @@
 //! Running cargo from a task.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::Result;
+
+/// The root of this repository.
+pub fn checkout() -> Result<PathBuf> {
+    Ok(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").canonicalize()?)
+}
 
 /// A command for the cargo that started this program.
 pub fn command(subcommand: &str) -> Command {

@@ -1,5 +1,6 @@
 //! This repository's chores. Run them with `cargo xtask`.
 
+mod api;
 mod bench;
 mod cargo;
 mod loom;
@@ -22,6 +23,7 @@ enum Task {
     Loom(loom::Loom),
     Msrv(msrv::Msrv),
     Package(package::Package),
+    Api(api::Api),
 }
 
 fn main() -> ExitCode {
@@ -31,6 +33,7 @@ fn main() -> ExitCode {
         Task::Loom(task) => task.run(),
         Task::Msrv(task) => task.run(),
         Task::Package(task) => task.run(),
+        Task::Api(task) => task.run(),
     };
     outcome.map_or_else(
         |error| {

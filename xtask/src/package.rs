@@ -52,7 +52,7 @@ struct Outside<'a> {
 
 impl<'a> Outside<'a> {
     fn new(folder: &'a Path) -> Result<Self> {
-        let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").canonicalize()?;
+        let checkout = cargo::checkout()?;
         let cache = checkout.join("target/outside");
         fs::create_dir_all(&cache)?;
         // Cargo verifies packages against a registry in the target folder, and takes a version

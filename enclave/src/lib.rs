@@ -24,6 +24,7 @@ pub use fastsgx::backend::cpu::ATTESTS_UNSAFELY;
 pub use panic::on_panic;
 
 /// The text of `fastsgx.edl`, which `cargo fastsgx edl` prints.
+#[doc(hidden)]
 pub const EDL: &str = include_str!("../fastsgx.edl");
 
 /// Defines the ecall of `fastsgx.edl`. Name the crate or the module that uses `fastsgx::enclave!`:

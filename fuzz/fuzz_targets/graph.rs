@@ -15,7 +15,7 @@ use futures_lite::future::block_on;
 const BYTES: usize = 4096;
 
 #[fastsgx::interface(with(Graphs))]
-#[fastsgx(Limits::DEFAULT.steps(500).bytes(BYTES as u32))]
+#[fastsgx(Limits::DEFAULT.max_steps(500).max_bytes(BYTES as u32))]
 trait Subject {
     async fn count(&mut self, by: u8) -> i32;
     async fn rows(&self, len: u8) -> Vec<(u8, Option<Vec<u8>>)>;

@@ -55,7 +55,9 @@ impl Api {
         }
         match problems.is_empty() {
             true => Ok(()),
-            false => Err(format!("the API differs from its record:\n{}", problems.join("\n")).into()),
+            false => {
+                Err(format!("the API differs from its record:\n{}", problems.join("\n")).into())
+            }
         }
     }
 }

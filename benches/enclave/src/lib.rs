@@ -40,7 +40,8 @@ fn serve(worker: &mut Worker) -> Result<()> {
         match id {
             PING => worker.send(from, id, word.wrapping_add(1))?,
             COPY => {
-                bytes.copy_into(&mut private)?;
+                private.clear();
+                bytes.read_onto(0, bytes.len(), &mut private)?;
                 worker.send(from, id, digest(&private))?;
             }
             REFERENCE => worker.send(from, id, (word.wrapping_add(1), bytes))?,

@@ -10,7 +10,7 @@ mod trees;
 use std::alloc::{GlobalAlloc, Layout};
 use std::time::{Duration, Instant};
 
-use fastsgx_heap::{Commit, Counters, Heap, Mmap};
+use fastsgx_heap::{Commit, Heap, Mmap, Stats};
 
 pub use fastsgx_heap::Policy;
 pub use store::Store;
@@ -28,11 +28,13 @@ pub const STATIC: Policy = Policy::new(Commit::Static);
 /// On allocation, with no refinement.
 pub const NAIVE: Policy = Policy::new(Commit::OnAllocation);
 /// On allocation, with its three refinements.
-pub const TUNED: Policy = NAIVE.preallocate(PREALLOCATE).batch(true).lazy_free(LAZY_FREE);
+pub const TUNED: Policy =
+    NAIVE.preallocate_bytes(PREALLOCATE).batch(true).lazy_free_bytes(LAZY_FREE);
 /// On first touch, with no refinement.
 pub const TOUCH: Policy = Policy::new(Commit::OnTouch);
 /// On first touch, with its three refinements.
-pub const TOUCH_TUNED: Policy = TOUCH.preallocate(PREALLOCATE).neighbours(8).lazy_free(LAZY_FREE);
+pub const TOUCH_TUNED: Policy =
+    TOUCH.preallocate_bytes(PREALLOCATE).neighbours(8).lazy_free_bytes(LAZY_FREE);
 
 /// Work on a heap of its own. It panics if the heap runs out, or if what it wrote has changed.
 pub trait Workload: Sized + 'static {
@@ -44,22 +46,22 @@ pub trait Workload: Sized + 'static {
     fn swell(&mut self);
     /// Frees what the latest `swell` took.
     fn ebb(&mut self);
-    /// Its heap's counters.
-    fn counters(&self) -> Counters;
+    /// Its heap's stats.
+    fn stats(&self) -> Stats;
 }
 
 /// Steady work, a peak, and steady work again. It calls `sample` after each step.
-pub fn with_a_peak<W: Workload>(policy: Policy, mut sample: impl FnMut(Counters)) -> Counters {
+pub fn with_a_peak<W: Workload>(policy: Policy, mut sample: impl FnMut(Stats)) -> Stats {
     let mut work = W::new(policy);
     let [steady, rise, fall]: [fn(&mut W); 3] = [|_| {}, W::swell, W::ebb];
     for (steps, change) in [(120, steady), (8, rise), (24, steady), (8, fall), (240, steady)] {
         for _ in 0..steps {
             change(&mut work);
             work.step();
-            sample(work.counters());
+            sample(work.stats());
         }
     }
-    work.counters()
+    work.stats()
 }
 
 /// The time from nothing to a first allocation, written to, in a heap of 1 GiB.
@@ -89,7 +91,7 @@ mod tests {
         let tuned = with_a_peak::<W>(TUNED, |now| most = most.max(now.committed_bytes));
         assert!(tuned.committed_bytes < most / 2, "{} after {most}", tuned.committed_bytes);
         let naive = with_a_peak::<W>(NAIVE, drop);
-        let operations = |counters: Counters| counters.commits + counters.releases;
+        let operations = |stats: Stats| stats.commits + stats.releases;
         assert!(10 * operations(tuned) <= operations(naive), "{tuned:?}\n{naive:?}");
     }
 

@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout};
 
 use fastrand::Rng;
-use fastsgx_heap::{Counters, Heap, Mmap, Policy};
+use fastsgx_heap::{Heap, Mmap, Policy, Stats};
 
 use crate::{allocate, Workload, HEAP};
 
@@ -89,7 +89,7 @@ impl Workload for Store {
         self.values.truncate(keep);
     }
 
-    fn counters(&self) -> Counters {
-        self.heap.counters()
+    fn stats(&self) -> Stats {
+        self.heap.stats()
     }
 }

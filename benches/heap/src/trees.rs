@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout};
 use std::ptr::null_mut;
 
-use fastsgx_heap::{Counters, Heap, Mmap, Policy};
+use fastsgx_heap::{Heap, Mmap, Policy, Stats};
 
 use crate::{allocate, Workload, HEAP};
 
@@ -82,7 +82,7 @@ impl Workload for Trees {
         }
     }
 
-    fn counters(&self) -> Counters {
-        self.heap.counters()
+    fn stats(&self) -> Stats {
+        self.heap.stats()
     }
 }

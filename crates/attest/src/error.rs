@@ -2,17 +2,19 @@
 
 use core::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// The result of an operation that rests on the enclave's identity.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 /// Why a handshake failed, or data could not be sealed or unsealed. Its `Debug` form is its message.
 ///
 /// A call over a link fails with an ordinary [`fastsgx::Error`].
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Error {
     /// A call of the handshake failed, or the heap is full, or this ran outside an enclave.
-    Runtime(fastsgx::Error),
+    Core(fastsgx::Error),
     /// The other enclave has not called [`accept`](crate::accept), or has stopped accepting.
     NotAccepting,
     /// This enclave refuses the other.
@@ -35,7 +37,7 @@ pub enum Error {
 }
 
 /// Why one enclave refuses another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Objection {
     /// Its report was not made by this CPU for this handshake.
@@ -45,9 +47,9 @@ pub enum Objection {
     /// It has another signer.
     Signer,
     /// It has another product id.
-    Product,
+    ProductId,
     /// Its security version is too low.
-    Version,
+    SecurityVersion,
     /// It is a debug enclave, whose memory the host can read.
     Debug,
     /// Its handshake was finished already, or was crowded out by 256 later ones.
@@ -60,14 +62,14 @@ impl Objection {
     /// Undoes `as u8`.
     pub(crate) fn from_code(code: u8) -> Self {
         use Objection::*;
-        let known = [Measurement, Signer, Product, Version, Debug, Expired, Full];
+        let known = [Measurement, Signer, ProductId, SecurityVersion, Debug, Expired, Full];
         known.into_iter().find(|&objection| objection as u8 == code).unwrap_or(Forged)
     }
 }
 
 impl From<fastsgx::Error> for Error {
     fn from(error: fastsgx::Error) -> Self {
-        Self::Runtime(error)
+        Self::Core(error)
     }
 }
 
@@ -79,8 +81,10 @@ impl fmt::Display for Objection {
                 "its measurement is not the policy's; after a rebuild, update the policy"
             }
             Self::Signer => "its signer is not the policy's; sign it with the right key",
-            Self::Product => "its `product-id` is not the policy's",
-            Self::Version => "its `security-version` is below the policy's least; upgrade it",
+            Self::ProductId => "its `product-id` is not the policy's",
+            Self::SecurityVersion => {
+                "its `security-version` is below the policy's least; upgrade it"
+            }
             Self::Debug => {
                 "it is a debug enclave; sign it for production, or use `allow_debug_if_debug`"
             }
@@ -95,13 +99,13 @@ impl fmt::Display for Objection {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Runtime(error) => error.fmt(f),
+            Self::Core(error) => error.fmt(f),
             Self::NotAccepting => f.write_str("the other enclave accepts no links; call `fastsgx_attest::accept` in its `init`"),
             Self::Untrusted(objection) => write!(f, "the other enclave is not trusted: {objection}"),
             Self::Refused(objection) => write!(f, "the other enclave refuses this one: {objection}"),
             Self::Cpu => f.write_str("the CPU made no report or key; the heap may be full"),
             Self::Reserved => f.write_str("this report data is reserved for handshakes; put a digest of it in the report"),
-Self::NotSealed => f.write_str("these bytes are not sealed data; pass all that `seal` returned"),
+            Self::NotSealed => f.write_str("these bytes are not sealed data; pass all that `seal` returned"),
             Self::UnknownFormat(format) => write!(f, "this data is in sealed format {format}; upgrade `fastsgx-attest`"),
             Self::LaterVersion(version) => write!(f, "this data was sealed under security version {version}; only that or a later one can unseal it"),
             Self::Unsealable => f.write_str("this data was altered, or sealed by another enclave or machine, or under another label or `SealTo`"),
@@ -114,3 +118,5 @@ impl fmt::Debug for Error {
         fmt::Display::fmt(self, f)
     }
 }
+
+impl serde::ser::StdError for Error {}

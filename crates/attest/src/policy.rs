@@ -8,7 +8,7 @@ use crate::{Error, Identity, Objection, Result};
 /// use fastsgx_attest::Policy;
 ///
 /// const FAMILY: Policy = Policy::own_signer();
-/// const CURRENT_BANK: Policy = Policy::own_signer().product(7).least_version(3);
+/// const CURRENT_BANK: Policy = Policy::own_signer().product_id(7).min_security_version(3);
 /// const PARTNER: Policy = Policy::signer([0x5a; 32], 1, 2);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,7 @@ use crate::{Error, Identity, Objection, Result};
 pub struct Policy {
     anchor: Anchor,
     product: Option<u16>,
-    least_version: u16,
+    min_security_version: u16,
     debug: Debugging,
 }
 
@@ -36,7 +36,7 @@ enum Debugging {
 
 impl Policy {
     const fn new(anchor: Anchor) -> Self {
-        Self { anchor, product: None, least_version: 0, debug: Debugging::Refused }
+        Self { anchor, product: None, min_security_version: 0, debug: Debugging::Refused }
     }
 
     /// Exactly the code whose MRENCLAVE is `measurement`, whoever signed it.
@@ -53,25 +53,27 @@ impl Policy {
     }
 
     /// One product of the signer whose MRSIGNER is `signer`, from one security version on.
-    pub const fn signer(signer: [u8; 32], product_id: u16, least_version: u16) -> Self {
-        Self::new(Anchor::Signer(Some(signer))).product(product_id).least_version(least_version)
+    pub const fn signer(signer: [u8; 32], product_id: u16, min_security_version: u16) -> Self {
+        Self::new(Anchor::Signer(Some(signer)))
+            .product_id(product_id)
+            .min_security_version(min_security_version)
     }
 
-    /// Anything that this enclave's signer has ever signed, until [`product`](Self::product) and
-    /// [`least_version`](Self::least_version) narrow it.
+    /// Anything that this enclave's signer has ever signed, until [`product_id`](Self::product_id) and
+    /// [`min_security_version`](Self::min_security_version) narrow it.
     pub const fn own_signer() -> Self {
         Self::new(Anchor::Signer(None))
     }
 
     /// Only this `product-id`. Whoever signs an enclave chooses that, so it adds nothing to a
     /// measurement.
-    pub const fn product(self, product_id: u16) -> Self {
+    pub const fn product_id(self, product_id: u16) -> Self {
         Self { product: Some(product_id), ..self }
     }
 
     /// Only this `security-version` or a later one. The signer chooses that too.
-    pub const fn least_version(self, least_version: u16) -> Self {
-        Self { least_version, ..self }
+    pub const fn min_security_version(self, min_security_version: u16) -> Self {
+        Self { min_security_version, ..self }
     }
 
     /// Debug enclaves too, for as long as this one is itself a debug enclave. So one policy serves
@@ -103,9 +105,9 @@ impl Policy {
                 Objection::Signer
             }
             _ if self.product.is_some_and(|wanted| other.product_id != wanted) => {
-                Objection::Product
+                Objection::ProductId
             }
-            _ if other.security_version < self.least_version => Objection::Version,
+            _ if other.security_version < self.min_security_version => Objection::SecurityVersion,
             _ if other.debug && !debug_allowed => Objection::Debug,
             _ => return Ok(()),
         })

@@ -35,7 +35,7 @@ pub enum Error {
     },
     /// The one call that carries the graph failed, as any call can. That error tells "not sent" from
     /// "may have run".
-    Call(fastsgx::Error),
+    Core(fastsgx::Error),
 }
 
 /// One operation of a graph.
@@ -96,9 +96,9 @@ impl Flaw {
 pub enum Reason {
     /// The operation failed as a call made alone would have. A handler's own `Err` is a result.
     Failed(fastsgx::Error),
-    /// The run used up its [steps](crate::Limits::steps).
+    /// The run used up its [steps](crate::Limits::max_steps).
     OutOfSteps,
-    /// Its values, or its outputs, passed their [bytes](crate::Limits::bytes).
+    /// Its values, or its outputs, passed their [bytes](crate::Limits::max_bytes).
     OutOfBytes,
     /// A sum, a product or a cast did not fit its type, or a divisor was zero.
     Arithmetic,
@@ -110,7 +110,7 @@ pub(crate) const fn failed(failure: Failure) -> fastsgx::Error {
 
 impl From<fastsgx::Error> for Error {
     fn from(error: fastsgx::Error) -> Self {
-        Self::Call(error)
+        Self::Core(error)
     }
 }
 
@@ -165,7 +165,7 @@ impl fmt::Display for Error {
                 let calls: u64 = ran.iter().map(|&(_, times)| u64::from(times)).sum();
                 write!(f, "after {calls} calls, the graph stopped in {at}: {reason}")
             }
-            Self::Call(error) => error.fmt(f),
+            Self::Core(error) => error.fmt(f),
         }
     }
 }

@@ -52,7 +52,7 @@ pub use graph::{
 };
 pub use limits::Limits;
 pub use machine::Graphs;
-pub use memo::{invalidate_all, verify, Audit, Fifo, Lru, Memoized};
+pub use memo::{invalidate_all, verify, Fifo, Lru, Memoized, Verification};
 pub use word::Integer;
 
 /// What the generated code uses. None of it is stable.

@@ -13,7 +13,7 @@ pub(crate) const DEPTH: usize = 32;
 /// use fastsgx_bundle::{Graphs, Limits};
 ///
 /// #[fastsgx::interface(with(Graphs))]
-/// #[fastsgx(Limits::DEFAULT.steps(10_000).bytes(64 << 10))]
+/// #[fastsgx(Limits::DEFAULT.max_steps(10_000).max_bytes(64 << 10))]
 /// pub trait Counter {
 ///     async fn add(&mut self, amount: u64) -> u64;
 /// }
@@ -30,14 +30,14 @@ impl Limits {
 
     /// How many steps a run may take. A step is one instruction, or 1 KiB of a value that it handles.
     #[must_use]
-    pub const fn steps(self, steps: u32) -> Self {
+    pub const fn max_steps(self, steps: u32) -> Self {
         Self { steps, ..self }
     }
 
     /// How many bytes each of these may take: the graph with its inputs, all the values that it holds
     /// in the enclave, and its outputs.
     #[must_use]
-    pub const fn bytes(self, bytes: u32) -> Self {
+    pub const fn max_bytes(self, bytes: u32) -> Self {
         Self { bytes, ..self }
     }
 

@@ -180,7 +180,7 @@ pub fn invalidate_all<H: Handle>(actor: &H) -> Result<()> {
 /// What [`verify`] has found.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Audit {
+pub struct Verification {
     /// Whether this check found a cache altered.
     pub altered: bool,
     /// How often any check has, this one and those before a sleep included.
@@ -192,14 +192,16 @@ pub struct Audit {
 ///
 /// **This detects tampering only afterwards**, and only if the change is still there. The host has
 /// already used whatever it read.
-pub fn verify<H: Handle>(actor: &H) -> Result<Audit> {
+pub fn verify<H: Handle>(actor: &H) -> Result<Verification> {
     let (caches, mut audit) =
-        (caches(actor.__reach(), H::INTERFACE.name, "verify")?, Audit::default());
-    for Audit { altered, detections } in
+        (caches(actor.__reach(), H::INTERFACE.name, "verify")?, Verification::default());
+    for Verification { altered, detections } in
         caches.iter().flat_map(|caches| caches.iter()).map(Cache::verify)
     {
-        audit =
-            Audit { altered: audit.altered | altered, detections: audit.detections + detections };
+        audit = Verification {
+            altered: audit.altered | altered,
+            detections: audit.detections + detections,
+        };
     }
     Ok(audit)
 }

@@ -12,6 +12,7 @@ mod deadlock;
 mod desk;
 mod envelope;
 pub mod extension;
+mod fixtures;
 mod handle;
 mod interface;
 pub mod link;
@@ -23,12 +24,12 @@ pub mod parcel;
 mod reach;
 mod runner;
 mod schedule;
-mod service;
 mod task;
 mod thread;
 mod timer;
 
 pub use call::Call;
+pub use fixtures::{buffer, local};
 pub use handle::{ActorStats, Handle, Here, Place};
 pub use interface::{
     Born, Descriptor, Interface, Kept, Listing, Method, Replier, Request, Serve, State,
@@ -36,7 +37,6 @@ pub use interface::{
 pub use logging::{Line, LogRecord};
 pub use node::{Node, Platform};
 pub use reach::Reach;
-pub use service::{buffer, local, Service};
 pub use task::{caller, spawn, yield_now, Task};
 pub(crate) use thread::Scratch;
 pub use thread::{set_slot_finder, Slot, Thread};

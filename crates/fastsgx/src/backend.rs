@@ -17,7 +17,7 @@ pub use crate::actor::{
     set_slot_finder, Born, Descriptor, Interface, Kept, Line, Listing, LogRecord, Method, Node,
     Platform, Reach, Replier, Request, Serve, Slot, State, Thread,
 };
-use crate::{Address, Cause, EnclaveId, Image, Result, Service, Worker};
+use crate::{Address, Cause, EnclaveId, Image, Result, Worker};
 
 /// The code of a side.
 #[derive(Clone, Copy)]
@@ -26,8 +26,8 @@ pub struct Program {
     pub start: Option<fn(&mut Worker) -> Result<()>>,
     /// What others may spawn.
     pub actors: &'static [Listing],
-    /// What runs at set moments.
-    pub services: &'static [&'static dyn Service],
+    /// What runs once, before any call.
+    pub init: Option<fn() -> Result<()>>,
     /// How many actors may exist at once.
     pub max_actors: usize,
     /// The most detailed log records that leave.
@@ -41,22 +41,13 @@ impl Program {
     pub const EMPTY: Self = Self {
         start: None,
         actors: &[],
-        services: &[],
+        init: None,
         max_actors: 16384,
         log: log::LevelFilter::Off,
         serves: false,
     };
     /// The host, which spawns nothing but can serve.
     pub const HOST: Self = Self { max_actors: MAILBOXES, serves: true, ..Self::EMPTY };
-}
-
-/// The service that `init` in [`enclave!`](crate::enclave) stands for.
-pub struct Init(pub fn() -> Result<()>);
-
-impl Service for Init {
-    fn start(&self) -> Result<()> {
-        self.0()
-    }
 }
 
 /// Makes an [`Image`]. Without the embedded back end it keeps no reference to the code.

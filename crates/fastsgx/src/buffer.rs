@@ -43,15 +43,8 @@ impl Buffer {
     /// Copies all the bytes into a new vector, or fails if the heap has no room for it.
     pub fn to_vec(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.copy_into(&mut bytes)?;
+        self.read_onto(0, self.len(), &mut bytes)?;
         Ok(bytes)
-    }
-
-    /// Makes `out` a copy of all the bytes. Allocates only if `out` has too little capacity.
-    pub fn copy_into(&self, out: &mut Vec<u8>) -> Result<()> {
-        out.clear();
-        out.try_reserve_exact(self.len()).map_err(|_| Error::OutOfMemory)?;
-        self.0.read_into(0, self.len(), out).map_err(|_| Error::OutOfRange)
     }
 
     /// Adds `len` bytes from `offset` on to the end of `out`, without zeroing room for them first.

@@ -3,7 +3,9 @@
 use core::fmt;
 
 use fastsgx_queue::{ChannelId, Fault, Shared, SET_ASIDE_LIMIT};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::backend::abi;
 use crate::{Address, EnclaveId, Failure};
 
 /// The result of an operation on messages.
@@ -11,6 +13,8 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 /// Why a message or a call failed. **Whenever a send fails, its message was not sent.** Its `Debug`
 /// form is its message, so that `main` can return it.
+///
+/// A handler can return one. [`Call`](Self::Call) then arrives without its two names.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
@@ -135,7 +139,7 @@ pub enum Cause {
     Panicked,
     /// The enclave's memory was lost, as it is after a suspend or a `fork`.
     Lost,
-    /// The enclave's `init` or one of its services failed, or its agenda was overwritten.
+    /// The enclave's `init` failed, or its agenda was overwritten.
     Failed,
 }
 
@@ -214,7 +218,7 @@ impl fmt::Display for Error {
                 f.write_str("not sent: the buffer belongs to another runtime; send a copy of it")
             }
             Self::NotAWorker => f.write_str(
-                "this thread is no worker here; do it in a handler, a task or a service of an \
+                "this thread is no worker here; do it in a handler, a task or the `init` of an \
                  enclave that lists `actors`, or on the host name the `&Enclave` or the `&Runtime`",
             ),
             Self::NotInEnclave => {
@@ -254,7 +258,18 @@ impl From<BatchError> for Error {
     }
 }
 
-#[cfg(feature = "std")]
-impl std::error::Error for Error {}
-#[cfg(feature = "std")]
-impl std::error::Error for BatchError {}
+// serde's name for `core::error::Error`, which Rust 1.75 has only in `std`.
+impl serde::ser::StdError for Error {}
+impl serde::ser::StdError for BatchError {}
+
+impl Serialize for Error {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        abi::encode(Err(*self)).serialize(to)
+    }
+}
+
+impl<'de> Deserialize<'de> for Error {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Ok(abi::decode(Deserialize::deserialize(from)?).err().unwrap_or(Self::Corrupt))
+    }
+}

@@ -40,7 +40,6 @@ impl fmt::Debug for Image {
 /// | `actors: [Type as Trait, ...]` | What others may spawn here. Nothing else can be. |
 /// | `max_actors: 100` | How many actors may exist at once: 16,384 by default, 32,766 at most. |
 /// | `init: function` | A `fn() -> Result<()>` to run before any call: the place to serve a value. |
-/// | `services: [&VALUE, ...]` | [`Service`](crate::Service)s, which start in order after `init`. |
 /// | `log: Info` | The most detailed `log` records that go to the host. None do by default. |
 /// | `start: function` | A `fn(&mut Worker) -> Result<()>` that each `new_worker` runs. |
 ///
@@ -61,7 +60,7 @@ macro_rules! enclave {
         #[doc(hidden)]
         pub const __FASTSGX_PROGRAM: $crate::backend::Program = {
             let mut program = $crate::backend::Program::EMPTY;
-            $crate::__settings!(program [] [] $($settings)*);
+            $crate::__settings!(program $($settings)*);
             program
         };
 
@@ -75,50 +74,45 @@ macro_rules! enclave {
     };
 }
 
-/// Applies the settings of `enclave!` one by one, collecting `init` and the services for the end.
-/// Each of the others is a constant, so that giving it twice does not compile.
+/// Applies the settings of `enclave!` one by one. Each is a constant, so that giving it twice does
+/// not compile.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __settings {
-    ($program:ident [$($init:expr)?] [$($service:expr),*]) => {
-        const __FASTSGX_SERVICES: &[&dyn $crate::Service] = &[$(&$crate::backend::Init($init),)? $($service),*];
-        $program.services = __FASTSGX_SERVICES;
-        $program.serves |= !__FASTSGX_SERVICES.is_empty();
-    };
-    ($program:ident $init:tt $services:tt actors: [$($actor:ty as $interface:path),* $(,)?] $(, $($rest:tt)*)?) => {
+    ($program:ident) => {};
+    ($program:ident actors: [$($actor:ty as $interface:path),* $(,)?] $(, $($rest:tt)*)?) => {
         const __FASTSGX_ACTORS: &[$crate::backend::Listing] = &[$($crate::backend::Listing {
             interface: <$actor as $interface>::__FASTSGX_INTERFACE,
             construct: <$actor as $interface>::__fastsgx_construct,
         }),*];
         ($program.actors, $program.serves) = (__FASTSGX_ACTORS, true);
-        $crate::__settings!($program $init $services $($($rest)*)?);
+        $crate::__settings!($program $($($rest)*)?);
     };
-    ($program:ident [] $services:tt init: $init:expr $(, $($rest:tt)*)?) => {
-        $crate::__settings!($program [$init] $services $($($rest)*)?);
+    ($program:ident init: $init:expr $(, $($rest:tt)*)?) => {
+        const __FASTSGX_INIT: fn() -> $crate::Result<()> = $init;
+        ($program.init, $program.serves) = (::core::option::Option::Some(__FASTSGX_INIT), true);
+        $crate::__settings!($program $($($rest)*)?);
     };
-    ($program:ident $init:tt [] services: [$($service:expr),* $(,)?] $(, $($rest:tt)*)?) => {
-        $crate::__settings!($program $init [$($service),*] $($($rest)*)?);
-    };
-    ($program:ident $init:tt $services:tt start: $start:expr $(, $($rest:tt)*)?) => {
+    ($program:ident start: $start:expr $(, $($rest:tt)*)?) => {
         const __FASTSGX_START: fn(&mut $crate::Worker) -> $crate::Result<()> = $start;
         $program.start = ::core::option::Option::Some(__FASTSGX_START);
-        $crate::__settings!($program $init $services $($($rest)*)?);
+        $crate::__settings!($program $($($rest)*)?);
     };
-    ($program:ident $init:tt $services:tt max_actors: $most:expr $(, $($rest:tt)*)?) => {
+    ($program:ident max_actors: $most:expr $(, $($rest:tt)*)?) => {
         const __FASTSGX_MAX_ACTORS: usize = $most;
         const _: () = ::core::assert!(__FASTSGX_MAX_ACTORS <= 32_766, "`max_actors` is 32,766 at most");
         $program.max_actors = __FASTSGX_MAX_ACTORS;
-        $crate::__settings!($program $init $services $($($rest)*)?);
+        $crate::__settings!($program $($($rest)*)?);
     };
-    ($program:ident $init:tt $services:tt log: $level:ident $(, $($rest:tt)*)?) => {
+    ($program:ident log: $level:ident $(, $($rest:tt)*)?) => {
         const __FASTSGX_LOG: $crate::backend::log::LevelFilter = $crate::backend::log::LevelFilter::$level;
         $program.log = __FASTSGX_LOG;
-        $crate::__settings!($program $init $services $($($rest)*)?);
+        $crate::__settings!($program $($($rest)*)?);
     };
-    ($program:ident $init:tt $services:tt $unknown:tt $($rest:tt)*) => {
+    ($program:ident $unknown:tt $($rest:tt)*) => {
         ::core::compile_error!(::core::concat!(
             "`enclave!` cannot use `", ::core::stringify!($unknown), "` here; it takes each of ",
-            "`actors: [Type as Trait]`, `max_actors`, `init`, `services`, `log` and `start` once"
+            "`actors: [Type as Trait]`, `max_actors`, `init`, `log` and `start` once"
         ));
     };
 }

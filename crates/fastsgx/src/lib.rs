@@ -66,8 +66,7 @@ pub mod wire;
 mod worker;
 
 pub use actor::{
-    buffer, caller, local, sleep, spawn, yield_now, ActorStats, Call, Handle, Here, Place, Service,
-    Task,
+    buffer, caller, local, sleep, spawn, yield_now, ActorStats, Call, Handle, Here, Place, Task,
 };
 pub use address::{Address, EnclaveId};
 pub use body::Body;

@@ -6,9 +6,9 @@ use core::any::Any;
 
 use spin::mutex::SpinMutex;
 
-/// At most one value of each type, and what an extension has asked to run before a worker sleeps.
+/// At most one value of each type.
 #[derive(Default)]
-pub(crate) struct Locals(SpinMutex<Vec<Arc<dyn Any + Send + Sync>>>, pub(crate) spin::Once<fn()>);
+pub(crate) struct Locals(SpinMutex<Vec<Arc<dyn Any + Send + Sync>>>);
 
 impl Locals {
     pub(crate) fn take(&self) -> Vec<Arc<dyn Any + Send + Sync>> {

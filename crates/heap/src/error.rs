@@ -2,8 +2,8 @@
 
 use core::fmt;
 
-/// Why a heap could not start. Every allocation from it fails.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why a heap could not start. Every allocation from it fails. Its `Debug` form is its message.
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
     /// The size is not from 256 KiB to 1 TiB.
@@ -24,6 +24,12 @@ impl fmt::Display for Error {
             Self::Commit => "the heap's first pages were refused; commit fewer at the start",
             Self::Faults => "the heap's faults cannot be caught; commit on allocation instead",
         })
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 

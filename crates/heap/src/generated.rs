@@ -2,18 +2,18 @@
 //!
 //! The heap is in a generated crate that depends on the trusted one, so they meet in the linker.
 
-use crate::Counters;
+use crate::Stats;
 
-/// The counters of this enclave's heap, if its manifest sets `heap-policy`. `None` if it does not,
+/// The stats of this enclave's heap, if its manifest sets `heap-policy`. `None` if it does not,
 /// and on the embedded back end, where trusted code uses the host's allocator.
-pub fn counters() -> Option<Counters> {
+pub fn stats() -> Option<Stats> {
     #[cfg(feature = "generated")]
     {
         extern "Rust" {
-            fn __fastsgx_heap_counters() -> Counters;
+            fn __fastsgx_heap_stats() -> Stats;
         }
         // SAFETY: `generated_heap!` defines it, with this signature.
-        Some(unsafe { __fastsgx_heap_counters() })
+        Some(unsafe { __fastsgx_heap_stats() })
     }
     #[cfg(not(feature = "generated"))]
     None
@@ -28,8 +28,8 @@ macro_rules! generated_heap {
         static HEAP: $crate::Heap<$pages> = $crate::Heap::new($source, $size, $policy);
 
         #[no_mangle]
-        fn __fastsgx_heap_counters() -> $crate::Counters {
-            HEAP.counters()
+        fn __fastsgx_heap_stats() -> $crate::Stats {
+            HEAP.stats()
         }
     };
 }

@@ -15,7 +15,7 @@ use talc::{base::Talc, DefaultBinning};
 use crate::arenas::Arenas;
 use crate::pool::Block;
 use crate::range::Reserved;
-use crate::{Commit, Counters, Error, Pages, Policy, PAGE};
+use crate::{Commit, Error, Pages, Policy, Stats, PAGE};
 
 /// From this size, rounding up to pages wastes an eighth at most.
 const LARGE: usize = 32 << 10;
@@ -59,8 +59,8 @@ impl<P: Pages> Heap<P> {
     }
 
     /// What the heap has done so far. It does not allocate.
-    pub fn counters(&self) -> Counters {
-        self.started().map_or(Counters::new(self.policy.commit), |range| range.pool().counters)
+    pub fn stats(&self) -> Stats {
+        self.started().map_or(Stats::new(self.policy.commit), |range| range.pool().stats)
     }
 
     fn range(&self) -> Result<Reserved<P>, Error> {

@@ -3,36 +3,34 @@
 //!
 //! The policies are those of Dhanraj and others, "Adaptive and Efficient Dynamic Memory Management
 //! for Hardware Enclaves". An enclave that `cargo fastsgx` builds chooses one in its manifest, and
-//! needs this crate only for [`counters`]. Any other program makes a [`Heap`] itself:
+//! needs this crate only for [`stats`]. Any other program makes a [`Heap`] itself:
 //!
 //! ```
 //! use fastsgx_heap::{Commit, Heap, Mmap, Policy};
 //!
-//! const POLICY: Policy = Policy::new(Commit::OnAllocation).batch(true).lazy_free(4 << 20);
+//! const POLICY: Policy = Policy::new(Commit::OnAllocation).batch(true).lazy_free_bytes(4 << 20);
 //!
 //! #[global_allocator]
 //! static HEAP: Heap<Mmap> = Heap::new(Mmap::new(), 1 << 30, POLICY);
 //!
 //! fn main() {
 //!     let peak = std::hint::black_box(vec![1u8; 32 << 20]);
-//!     assert!(HEAP.counters().committed_bytes > 32 << 20);
+//!     assert!(HEAP.stats().committed_bytes > 32 << 20);
 //!     drop(peak);
-//!     assert!(HEAP.counters().committed_bytes < 6 << 20);
+//!     assert!(HEAP.stats().committed_bytes < 6 << 20);
 //! }
 //! ```
 //!
-//! | Source of [`Pages`] | Feature | For |
+//! | Source of pages | Feature | For |
 //! |---|---|---|
 //! | `Mmap` | `std` | A Linux process |
 //! | `Sgx2` | `sgx2` | An enclave on SGX2. **Not yet run on hardware.** |
-//! | [`Fixed`] | | An enclave without SGX2, where every policy becomes [`Commit::Static`] |
 
 #![no_std]
 #![allow(unsafe_code)]
 
 mod arenas;
 mod bits;
-mod counters;
 mod error;
 mod generated;
 mod heap;
@@ -45,13 +43,16 @@ mod range;
 mod runs;
 #[cfg(feature = "sgx2")]
 mod sgx2;
+mod stats;
 
-pub use counters::Counters;
 pub use error::Error;
-pub use generated::counters;
+pub use generated::stats;
 pub use heap::Heap;
 #[cfg(feature = "std")]
 pub use mmap::Mmap;
+pub use stats::Stats;
+// No source but `Mmap` has run where it is meant to, so the trait is not yet promised.
+#[doc(hidden)]
 pub use pages::{Faults, Fixed, Pages, PAGE};
 pub use policy::{Commit, Policy};
 #[cfg(feature = "sgx2")]

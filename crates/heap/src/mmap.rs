@@ -12,7 +12,7 @@ use crate::{Faults, Pages, PAGE};
 /// Pages from `mmap`, `mprotect` and `madvise`, on Linux with 4 KiB pages.
 ///
 /// As in an enclave, a committed page is resident, touching any other faults, and there are no huge
-/// pages. The timings are not SGX2's: compare policies by their [`Counters`](crate::Counters).
+/// pages. The timings are not SGX2's: compare policies by their [`Stats`](crate::Stats).
 ///
 /// [`Commit::OnTouch`](crate::Commit::OnTouch) installs a handler for `SIGSEGV`, which passes other
 /// faults on to the one before it. At most 64 such heaps exist at once. A system call that is given
@@ -26,7 +26,7 @@ use crate::{Faults, Pages, PAGE};
 ///
 /// fn main() {
 ///     let words = std::thread::spawn(|| Vec::from_iter(0..100_000u64)).join().unwrap();
-///     assert!(words.into_iter().eq(0..100_000) && HEAP.counters().faults > 100);
+///     assert!(words.into_iter().eq(0..100_000) && HEAP.stats().faults > 100);
 /// }
 /// ```
 #[derive(Debug, Default)]

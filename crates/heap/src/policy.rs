@@ -32,7 +32,7 @@ impl Policy {
     }
 
     /// Commits `bytes` at the start, or the whole heap if that is less, and never releases them.
-    pub const fn preallocate(self, bytes: usize) -> Self {
+    pub const fn preallocate_bytes(self, bytes: usize) -> Self {
         Self { preallocate: bytes, ..self }
     }
 
@@ -48,7 +48,7 @@ impl Policy {
     }
 
     /// Holds up to `bytes` of free pages for later allocations, besides the pre-allocated ones.
-    pub const fn lazy_free(self, bytes: usize) -> Self {
+    pub const fn lazy_free_bytes(self, bytes: usize) -> Self {
         Self { lazy_free: bytes, ..self }
     }
 }

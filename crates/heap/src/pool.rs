@@ -7,7 +7,7 @@ use core::ptr::NonNull;
 
 use crate::bits::Bits;
 use crate::runs::Runs;
-use crate::{Commit, Counters, Pages, Policy, PAGE};
+use crate::{Commit, Pages, Policy, Stats, PAGE};
 
 /// The sets of a pool, all empty at first.
 pub struct Sets {
@@ -20,7 +20,7 @@ pub struct Sets {
 
 pub struct Pool<P> {
     pub source: P,
-    pub counters: Counters,
+    pub stats: Stats,
     base: NonNull<u8>,
     len: usize,
     policy: Policy,
@@ -51,9 +51,9 @@ impl<P: Pages> Pool<P> {
         sets.free.set(first..len, true);
         sets.ready.set(first..floor, true);
         sets.committed.set(0..floor, true);
-        let mut counters = Counters::new(policy.commit);
-        counters.count_commit(floor, false);
-        Self { source, counters, base, len, policy, floor, sets, stale: false }
+        let mut stats = Stats::new(policy.commit);
+        stats.count_commit(floor, false);
+        Self { source, stats, base, len, policy, floor, sets, stale: false }
     }
 
     /// Takes pages that are committed already if it can, and otherwise the lowest that fit.
@@ -112,14 +112,14 @@ impl<P: Pages> Pool<P> {
 
     /// Releases the highest of the held pages, since allocations start from the lowest.
     pub fn hold_at_most(&mut self, bytes: usize) {
-        while self.counters.held_bytes > bytes {
-            let excess = (self.counters.held_bytes - bytes).div_ceil(PAGE);
+        while self.stats.held_bytes > bytes {
+            let excess = (self.stats.held_bytes - bytes).div_ceil(PAGE);
             let end = self.sets.ready.end();
             let run = self.sets.ready.bits.last_run(end - excess..end);
             self.sets.ready.set(run.clone(), false);
             self.sets.committed.set(run.clone(), false);
-            self.counters.held_bytes -= run.len() * PAGE;
-            self.counters.count_release(run.len());
+            self.stats.held_bytes -= run.len() * PAGE;
+            self.stats.count_release(run.len());
             self.release(run);
         }
     }
@@ -128,7 +128,7 @@ impl<P: Pages> Pool<P> {
         self.sets.free.set(pages.clone(), false);
         let (mut rest, mut dirty) = (pages.clone(), None::<Range<usize>>);
         while let Some(run) = self.sets.committed.next_run(&mut rest, true) {
-            self.counters.held_bytes -= self.releasable_bytes(&run);
+            self.stats.held_bytes -= self.releasable_bytes(&run);
             dirty = Some(dirty.map_or(run.start, |dirty| dirty.start)..run.end);
             self.sets.ready.set(run, false);
         }
@@ -149,7 +149,7 @@ impl<P: Pages> Pool<P> {
     fn give(&mut self, mut pages: Range<usize>) {
         self.sets.free.set(pages.clone(), true);
         while let Some(run) = self.sets.committed.next_run(&mut pages, true) {
-            self.counters.held_bytes += self.releasable_bytes(&run);
+            self.stats.held_bytes += self.releasable_bytes(&run);
             self.sets.ready.set(run, true);
         }
         self.hold_at_most(self.policy.lazy_free);
@@ -169,19 +169,19 @@ impl<P: Pages> Pool<P> {
     fn commit(&mut self, pages: Range<usize>, on_fault: bool) -> bool {
         // SAFETY: they are pages of the range.
         while !unsafe { self.source.commit(self.address(pages.start), pages.len() * PAGE) } {
-            self.counters.refusals += 1;
+            self.stats.refusals += 1;
             // It may have committed some. On a fault, another thread may have written to those.
             if on_fault {
                 self.stale = true;
             } else {
                 self.release(pages.clone());
             }
-            if self.counters.held_bytes == 0 {
+            if self.stats.held_bytes == 0 {
                 return false;
             }
             self.hold_at_most(0);
         }
-        self.counters.count_commit(pages.len(), on_fault);
+        self.stats.count_commit(pages.len(), on_fault);
         self.sets.committed.set(pages, true);
         true
     }
@@ -189,7 +189,7 @@ impl<P: Pages> Pool<P> {
     fn release(&mut self, pages: Range<usize>) {
         // SAFETY: they are pages of the range that are free, or not yet handed out.
         if !unsafe { self.source.release(self.address(pages.start), pages.len() * PAGE) } {
-            self.counters.refusals += 1;
+            self.stats.refusals += 1;
             self.stale = true;
         }
     }

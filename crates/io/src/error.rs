@@ -157,5 +157,4 @@ impl From<embedded_io_async::ReadExactError<Self>> for Error {
     }
 }
 
-#[cfg(feature = "std")]
-impl std::error::Error for Error {}
+impl serde::ser::StdError for Error {}

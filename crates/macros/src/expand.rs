@@ -359,6 +359,7 @@ fn dispatch(interface: &Interface, handle: &Ident) -> TokenStream {
     });
     let arms = arms.chain(extension::arms(interface, handle)).chain(memo::arms(interface, handle));
     quote! {
+        #[doc(hidden)]
         impl<__Actor: #ident> ::fastsgx::backend::Serve<__Actor> for #handle {
             #[inline(always)]
             #[allow(deprecated, clippy::manual_async_fn, clippy::let_unit_value, clippy::type_complexity)]

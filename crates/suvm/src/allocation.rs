@@ -15,7 +15,7 @@ use crate::{heap, Error, Result};
 /// Small allocations share pages, so bytes are copied in and out. For guards that lend them where
 /// they lie, use a [`Vector`](crate::Vector).
 ///
-/// A read or a write that meets [`Error::Tampered`] may have done the part before the damage.
+/// A read or a write that meets [`Error::Altered`] may have done the part before the damage.
 pub struct Allocation {
     extent: Arc<Extent>,
     offset: usize,
@@ -34,13 +34,13 @@ impl Allocation {
                 None if zeroed => Ok(()),
                 None => new.extent.span.zero(offset, len),
             };
-            if filled != Err(Error::Tampered) || !store.slabs.packs(len) {
+            if filled != Err(Error::Altered) || !store.slabs.packs(len) {
                 return filled.map(|()| new);
             }
             // The slot shares a damaged unit, and would be offered again and again.
             store.slabs.condemn(&new.extent, len);
             if core::mem::replace(&mut retried, true) {
-                return Err(Error::Tampered);
+                return Err(Error::Altered);
             }
         }
     }

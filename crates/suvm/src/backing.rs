@@ -46,7 +46,7 @@ pub(crate) struct Backing {
     chunks: Box<[RwLock<Chunk>]>,
     /// The latest version. At one a nanosecond it would last five centuries.
     clock: AtomicU64,
-    tampered: AtomicU64,
+    altered: AtomicU64,
 }
 
 impl Backing {
@@ -54,7 +54,7 @@ impl Backing {
         let mut key = heap::array(Zeroizing::<[u8; 16]>::default)?;
         fastsgx::backend::random(&mut *key[0])?;
         let chunks = heap::filled(geometry.chunks(), RwLock::default)?;
-        Ok(Self { geometry, key, chunks, clock: AtomicU64::new(0), tampered: AtomicU64::new(0) })
+        Ok(Self { geometry, key, chunks, clock: AtomicU64::new(0), altered: AtomicU64::new(0) })
     }
 
     /// Swaps a chunk, none of whose pages is allocated.
@@ -66,8 +66,8 @@ impl Backing {
         self.clock.load(Relaxed)
     }
 
-    pub(crate) fn tampered(&self) -> u64 {
-        self.tampered.load(Relaxed)
+    pub(crate) fn altered(&self) -> u64 {
+        self.altered.load(Relaxed)
     }
 
     /// What it takes of the heap with this many chunks leased.
@@ -106,8 +106,8 @@ impl Backing {
         });
         if !intact {
             out.fill(0);
-            self.tampered.fetch_add(1, Relaxed);
-            return Err(Error::Tampered);
+            self.altered.fetch_add(1, Relaxed);
+            return Err(Error::Altered);
         }
         Ok(())
     }

@@ -4,16 +4,18 @@ use core::ops::RangeInclusive;
 
 use fastsgx::Here;
 
-use crate::{Error, Result, Store};
+use crate::{Error, Result, Rule, Store};
 
 /// A cache that a [`Budget`](crate::Budget) can resize. [`Store::offer_cache`] serves one.
 #[fastsgx::interface]
 pub trait Balloon {
     /// The least and the most bytes that it accepts, the bytes of data behind it, and its misses.
+    #[doc(hidden)]
     async fn demand(&self) -> (u64, u64, u64, u64);
 
     /// Sets its limit as near to `bytes` as it accepts. Returns the most that it now takes, which
     /// is more than the limit while pages past that are pinned.
+    #[doc(hidden)]
     async fn resize(&self, bytes: u64) -> u64;
 }
 
@@ -42,7 +44,7 @@ impl Store {
     /// misses. The enclave must be one that serves actors.
     pub fn offer_cache(&self, bytes: RangeInclusive<usize>) -> Result<BalloonRef> {
         if bytes.is_empty() || *bytes.start() < self.page_bytes() {
-            return Err(Error::Invalid("a cache's range must run upwards from at least one page"));
+            return Err(Error::Invalid(Rule::Offer));
         }
         let (least, most) = (*bytes.start() as u64, *bytes.end() as u64);
         Ok(BalloonRef::serve(Here, Offer { store: self.clone(), least, most })?)

@@ -5,7 +5,7 @@ use core::time::Duration;
 
 use fastsgx::Failure;
 
-use crate::{BalloonRef, Error, Result};
+use crate::{BalloonRef, Error, Result, Rule};
 
 /// How long a cache has to answer. Shrinking one encrypts what it held.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -60,8 +60,7 @@ impl Budget {
     pub fn rebalance(&mut self) -> Result<()> {
         self.ask()?;
         let claims = Vec::from_iter(self.members.iter().map(|member| member.claim));
-        let shares = divide(self.bytes, &claims)
-            .ok_or(Error::Invalid("a budget must cover the least that each of its caches takes"))?;
+        let shares = divide(self.bytes, &claims).ok_or(Error::Invalid(Rule::Budget))?;
         for (member, &share) in self.members.iter_mut().zip(&shares) {
             match member.held {
                 // Its size is unknown, and may be anything.

@@ -5,7 +5,7 @@ use crate::cache::Cache;
 use crate::geometry::{Geometry, CHUNK_PAGES, MAX_UNITS};
 use crate::pager::Pager;
 use crate::pool::Pool;
-use crate::{Error, Eviction, Result, Store};
+use crate::{Error, Eviction, Result, Rule, Store};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -76,7 +76,7 @@ impl Builder {
     }
 
     /// Makes an empty store, with a random key of its own. This must run on an enclave's worker: in
-    /// a handler, a task, a service or the `start` function.
+    /// a handler, a task, `init` or the `start` function.
     pub fn build(self) -> Result<Store> {
         let mut geometry = self.check()?;
         let mut seed = [0; 8];
@@ -87,10 +87,10 @@ impl Builder {
             geometry.chunk_bytes = geometry.chunk_bytes.min(1 << limit.max(1).ilog2());
         }
         if geometry.chunk_pages() == 0 {
-            return Err(Error::Invalid("`max_message_bytes` must be at least twice `page_bytes`"));
+            return Err(Error::Invalid(Rule::MaxMessageBytes));
         }
         if geometry.chunks() >= u32::MAX as usize / CHUNK_PAGES {
-            return Err(Error::Invalid("`max_message_bytes` is too small for this capacity"));
+            return Err(Error::Invalid(Rule::MaxMessageBytes));
         }
         let store = Store::new(Pager {
             geometry,
@@ -105,21 +105,15 @@ impl Builder {
     fn check(&self) -> Result<Geometry> {
         let require = |holds: bool, rule| holds.then_some(()).ok_or(Error::Invalid(rule));
         let page = self.page;
-        require(
-            page.is_power_of_two() && (KIB..=256 * KIB).contains(&page),
-            "`page_bytes` must be a power of two from 1 KiB to 256 KiB",
-        )?;
+        require(page.is_power_of_two() && (KIB..=256 * KIB).contains(&page), Rule::PageBytes)?;
         let least_unit = KIB.max(page / MAX_UNITS);
         let unit = self.unit.unwrap_or((4 * KIB).clamp(least_unit, page));
-        require(
-            unit.is_power_of_two() && (least_unit..=page).contains(&unit),
-            "`unit_bytes` must be a power of two, at least 1 KiB, and from 1/16 of a page to a page",
-        )?;
+        require(unit.is_power_of_two() && (least_unit..=page).contains(&unit), Rule::UnitBytes)?;
         require(
             self.capacity >= page && self.capacity as u64 <= MAX_CAPACITY,
-            "`capacity_bytes` must be from one page to 64 GiB",
+            Rule::CapacityBytes,
         )?;
-        require(self.cache >= page, "`cache_bytes` must be at least one page")?;
+        require(self.cache >= page, Rule::CacheBytes)?;
 
         let (page_shift, unit_shift, pages) = (page.ilog2(), unit.ilog2(), self.capacity / page);
         let mut geometry = Geometry { page_shift, unit_shift, pages, chunk_bytes: 0 };

@@ -2,11 +2,13 @@
 
 use core::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// The result of an operation on a store.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 /// Why an operation on a store failed. Its `Debug` form is its message.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Error {
     /// An index or a range does not fit its allocation or vector.
@@ -14,22 +16,59 @@ pub enum Error {
     /// The store's capacity is taken.
     Full,
     /// The shared region has no room for more pages, apart from the headroom left for messages.
-    RegionFull,
+    RegionExhausted,
     /// Every page of the cache is pinned, so a guard cannot bring in another.
     AllPinned,
     /// The host altered, swapped or rolled back a unit. Other units are not affected.
-    Tampered,
+    Altered,
     /// The enclave's heap has no room for a page, a copy or the store's tables.
     OutOfMemory,
     /// A setting, or the size of an element, breaks this rule.
-    Invalid(&'static str),
+    Invalid(Rule),
     /// The runtime gave no shared memory or no random bytes, or a call failed.
-    Runtime(fastsgx::Error),
+    Core(fastsgx::Error),
+}
+
+/// The rule that a setting breaks. Its `Display` form states it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Rule {
+    /// Of `page_bytes`.
+    PageBytes,
+    /// Of `unit_bytes`.
+    UnitBytes,
+    /// Of `capacity_bytes`.
+    CapacityBytes,
+    /// Of `cache_bytes`.
+    CacheBytes,
+    /// Of the runtime's `max_message_bytes`, which bounds each lease of the region.
+    MaxMessageBytes,
+    /// Of the size and the alignment of a vector's element.
+    Element,
+    /// Of the range in which a cache is offered.
+    Offer,
+    /// Of the size of a budget.
+    Budget,
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::PageBytes => "`page_bytes` must be a power of two from 1 KiB to 256 KiB",
+            Self::UnitBytes => "`unit_bytes` must be a power of two, at least 1 KiB, and from 1/16 of a page to a page",
+            Self::CapacityBytes => "`capacity_bytes` must be from one page to 64 GiB",
+            Self::CacheBytes => "`cache_bytes` must be at least one page",
+            Self::MaxMessageBytes => "`max_message_bytes` must be at least twice `page_bytes`, and more for a very large capacity",
+            Self::Element => "an element must take from one byte to `page_bytes`, and be aligned at most as `u128` is",
+            Self::Offer => "a cache's range must run upwards from at least one page",
+            Self::Budget => "a budget must cover the least that each of its caches takes",
+        })
+    }
 }
 
 impl From<fastsgx::Error> for Error {
     fn from(error: fastsgx::Error) -> Self {
-        Self::Runtime(error)
+        Self::Core(error)
     }
 }
 
@@ -38,19 +77,19 @@ impl fmt::Display for Error {
         f.write_str(match self {
             Self::OutOfRange => "the index or range does not fit; check it against `len`",
             Self::Full => "the store is full; drop some allocations, or raise `capacity_bytes`",
-            Self::RegionFull => {
+            Self::RegionExhausted => {
                 "the shared region has no room for more pages; drop some allocations, raise the \
                  runtime's `region_bytes`, or lower `headroom_bytes`"
             }
             Self::AllPinned => {
                 "every page of the cache is pinned; drop a guard, or raise `cache_bytes`"
             }
-            Self::Tampered => {
+            Self::Altered => {
                 "the host altered, swapped or rolled back this data; drop it, the rest is intact"
             }
             Self::OutOfMemory => "the heap has no room; lower `cache_bytes`, or enlarge the heap",
-            Self::Invalid(rule) => rule,
-            Self::Runtime(error) => return error.fmt(f),
+            Self::Invalid(rule) => return rule.fmt(f),
+            Self::Core(error) => return error.fmt(f),
         })
     }
 }
@@ -61,5 +100,4 @@ impl fmt::Debug for Error {
     }
 }
 
-#[cfg(feature = "std")]
-impl std::error::Error for Error {}
+impl serde::ser::StdError for Error {}

@@ -19,14 +19,12 @@
 //! ```
 //!
 //! The host cannot read the data, and what it alters, swaps or rolls back gives
-//! [`Error::Tampered`]. **It does see which pages move, and when.**
+//! [`Error::Altered`]. **It does see which pages move, and when.**
 
 #![no_std]
 #![forbid(unsafe_code)]
 
 extern crate alloc;
-#[cfg(feature = "std")]
-extern crate std;
 
 mod allocation;
 mod backing;
@@ -47,12 +45,12 @@ mod store;
 mod vector;
 
 pub use allocation::Allocation;
-pub use balloon::{Balloon, BalloonRef};
+pub use balloon::BalloonRef;
 pub use budget::Budget;
 pub use builder::Builder;
 pub use bytemuck::{self, Pod};
 pub use cache::Eviction;
-pub use error::{Error, Result};
+pub use error::{Error, Result, Rule};
 pub use guard::{Cursor, Ref, RefMut};
 pub use store::{Stats, Store};
 pub use vector::Vector;

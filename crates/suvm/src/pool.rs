@@ -104,8 +104,8 @@ impl Pool {
     fn lease(&self) -> Result<Buffer> {
         let lease = |bytes| {
             fastsgx::buffer(bytes).map_err(|error| match error {
-                fastsgx::Error::RegionExhausted => Error::RegionFull,
-                other => Error::Runtime(other),
+                fastsgx::Error::RegionExhausted => Error::RegionExhausted,
+                other => Error::Core(other),
             })
         };
         let size = self.geometry.chunk_bytes;

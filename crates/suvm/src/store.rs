@@ -57,7 +57,7 @@ pub struct Stats {
     /// Units that were encrypted for untrusted memory.
     pub units_written: u64,
     /// Decryptions that failed.
-    pub tampered: u64,
+    pub altered: u64,
 }
 
 impl Store {
@@ -118,7 +118,7 @@ impl Store {
                 + tables.load(Relaxed),
             misses: cache.misses,
             units_written: pager.backing.units_written(),
-            tampered: pager.backing.tampered(),
+            altered: pager.backing.altered(),
         }
     }
 }

@@ -13,13 +13,13 @@ use crate::cache::Word;
 use crate::pager::{Page, Route};
 use crate::span::Span;
 use crate::store::Inner;
-use crate::{Cursor, Error, Ref, RefMut, Result};
+use crate::{Cursor, Error, Ref, RefMut, Result, Rule};
 
 /// A growable array in a [`Store`](crate::Store). It has whole pages to itself, and no element
 /// crosses from one to the next. Growing it copies no element.
 ///
 /// The `get` and `page` methods return guards, which pin a page. They fail with
-/// [`Error::AllPinned`] if there is no frame for it, and with [`Error::Tampered`] if any of the page
+/// [`Error::AllPinned`] if there is no frame for it, and with [`Error::Altered`] if any of the page
 /// is damaged. The `read` and `write` methods copy. They need no frame, and fail only for damage to
 /// the units that they touch, having perhaps done the part before it.
 pub struct Vector<T> {
@@ -31,10 +31,10 @@ pub struct Vector<T> {
 impl<T: Pod> Vector<T> {
     pub(crate) fn new(store: &Arc<Inner>, len: usize) -> Result<Self> {
         if !(1..=store.pager.geometry.page_bytes()).contains(&size_of::<T>()) {
-            return Err(Error::Invalid("an element must take from one byte to `page_bytes`"));
+            return Err(Error::Invalid(Rule::Element));
         }
         if align_of::<T>() > align_of::<Word>() {
-            return Err(Error::Invalid("an element's alignment must be at most that of `u128`"));
+            return Err(Error::Invalid(Rule::Element));
         }
         let mut vector = Self { span: Span::new(store), len: 0, element: PhantomData };
         vector.resize(len)?;

@@ -103,7 +103,7 @@ fn generate(project: &Project, trusted: &Trusted, heap: Heap, folder: &Path) -> 
     dependencies.insert(RUNTIME.into(), beside(fastsgx, RUNTIME, "../../enclave")?.into());
     let mut unlocked = vec![RUNTIME];
     if let Some(features) = heap.features() {
-        // Trusted code can read the counters only through the very same package.
+        // Trusted code can read the stats only through the very same package.
         let mut table = match &trusted.heap {
             Some(package) => itself(package)?,
             None => beside(fastsgx, heap::CRATE, "../heap")?,

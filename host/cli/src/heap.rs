@@ -55,8 +55,8 @@ impl Heap {
         };
         Some(format!(
             "fastsgx_heap::generated_heap!({pages}, {}, \
-             fastsgx_heap::Policy::new(fastsgx_heap::Commit::{commit:?}).preallocate({preallocate})\
-             .batch({batch}).neighbours({neighbours}).lazy_free({lazy_free}));\n",
+             fastsgx_heap::Policy::new(fastsgx_heap::Commit::{commit:?}).preallocate_bytes({preallocate})\
+             .batch({batch}).neighbours({neighbours}).lazy_free_bytes({lazy_free}));\n",
             self.bytes
         ))
     }

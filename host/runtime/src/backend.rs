@@ -90,7 +90,7 @@ pub(crate) trait Instance: Send + Sync {
     /// Whether it has a `start` function.
     fn has_start(&self) -> bool;
 
-    /// Whether it has actors or services.
+    /// Whether it has actors or an `init`.
     fn serves(&self) -> bool;
 
     /// The way for a caller to serve its own call, if there is one.

@@ -145,7 +145,7 @@ impl Crew {
     ) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
         match exit {
-            // An enclave cannot go on once its services fail to start, or its agenda is corrupt.
+            // An enclave cannot go on once its `init` fails, or its agenda is corrupt.
             Exit::Returned(Err(error)) if actors => {
                 tracing::error!("{} ({}) could not serve its actors: {error}", self.id, self.name);
                 state.failure.get_or_insert(error);
@@ -309,7 +309,7 @@ impl Crew {
         }
         match (self.ending(&state), outcome.get()) {
             (None | Some(Error::Ended { cause: Cause::Unloaded, .. }), Some(result)) => {
-                result.map_err(Error::Messaging)
+                result.map_err(Error::Core)
             }
             (ending, _) => Err(ending.unwrap_or(self.ended(Cause::Unloaded))),
         }

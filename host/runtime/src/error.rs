@@ -74,7 +74,7 @@ pub enum Error {
         /// What happened to it.
         cause: Cause,
     },
-    /// The enclave's `init` or one of its services failed, or its agenda was overwritten.
+    /// The enclave's `init` failed, or its agenda was overwritten.
     Failed {
         /// The enclave, which has ended.
         enclave: EnclaveId,
@@ -91,7 +91,7 @@ pub enum Error {
     /// These workers were still inside their enclaves at the deadline.
     Stuck(Vec<Address>),
     /// A worker's function returned this error, or setting a channel up met it.
-    Messaging(fastsgx::Error),
+    Core(fastsgx::Error),
 }
 
 impl fmt::Display for Error {
@@ -176,7 +176,7 @@ Self::Panicked { enclave, text } => {
                     names.join(", ")
                 )
             }
-            Self::Messaging(error) => error.fmt(f),
+            Self::Core(error) => error.fmt(f),
         }
     }
 }
@@ -191,7 +191,7 @@ impl std::error::Error for Error {}
 
 impl From<fastsgx::Error> for Error {
     fn from(error: fastsgx::Error) -> Self {
-        Self::Messaging(error)
+        Self::Core(error)
     }
 }
 

@@ -88,7 +88,7 @@ impl Hub {
 
     pub(crate) fn open(&self, channel: ChannelId) -> Result<()> {
         self.shared().open(channel).map_err(|fault| {
-            Error::Messaging(match fault {
+            Error::Core(match fault {
                 Fault::Exhausted => fastsgx::Error::RegionExhausted,
                 _ => fastsgx::Error::Corrupt,
             })
@@ -120,7 +120,7 @@ impl Platform for HostPlatform {
         let hub = self.0.upgrade().ok_or(fastsgx::Error::Stopped)?;
         match Lease::new(&hub, &hub.meter) {
             Ok(lease) => Ok((lease.inbox(), Box::new(lease))),
-            Err(Error::Messaging(error)) => Err(error),
+            Err(Error::Core(error)) => Err(error),
             Err(_) => Err(fastsgx::Error::RegionExhausted),
         }
     }

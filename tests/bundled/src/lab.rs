@@ -54,14 +54,14 @@ pub trait Lab {
 }
 
 #[fastsgx::interface(with(Graphs))]
-#[fastsgx(Limits::DEFAULT.steps(100).bytes(4096))]
+#[fastsgx(Limits::DEFAULT.max_steps(100).max_bytes(4096))]
 pub trait Narrow {
     async fn count(&mut self) -> u64;
     async fn zeros(&self, len: usize) -> Vec<u8>;
 }
 
 #[fastsgx::interface(with(Graphs))]
-#[fastsgx(Limits::DEFAULT.steps(u32::MAX))]
+#[fastsgx(Limits::DEFAULT.max_steps(u32::MAX))]
 pub trait Endless {
     async fn raise(&self);
     async fn raised(&self) -> bool;

@@ -6,18 +6,18 @@
 extern crate alloc;
 
 mod gate;
+mod init;
 mod player;
 mod route;
-mod services;
 mod witness;
 
 use alloc::string::{String, ToString};
 
 use fastsgx::{EnclaveId, Filter, Worker};
 
+pub use init::open_house;
 pub use player::{Extra, Player, PlayerRef};
 pub use route::Hop;
-pub use services::{open_house, Curtain, Stagehand};
 pub use witness::{Diary, Picky, PickyRef, Witness, WitnessRef};
 
 /// A result whose error can travel in a reply.
@@ -40,7 +40,6 @@ fn prompt(worker: &mut Worker) -> fastsgx::Result<()> {
 fastsgx::enclave! {
     actors: [Extra as Player, Diary as Picky],
     init: open_house,
-    services: [&Stagehand, &Curtain],
     start: prompt,
     log: Info,
 }

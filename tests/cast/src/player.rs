@@ -8,7 +8,7 @@ use core::time::Duration;
 
 use fastsgx::{local, EnclaveId, Handle};
 
-use crate::services::{Audience, Moments};
+use crate::init::Inits;
 use crate::{gate, route, told, Hop, Told, WitnessRef};
 
 type Blob = Vec<u8>;
@@ -86,10 +86,8 @@ pub trait Player {
     /// Awaits its own stop.
     async fn await_own_stop(&self) -> Told<()>;
 
-    /// The order of the services' starts, and how many sleeps they have seen.
-    async fn moments(&self) -> (u32, u64);
-    /// Has the services tell `witness` when they stop.
-    async fn invite(&self, witness: WitnessRef);
+    /// How often `init` has run.
+    async fn inits(&self) -> u32;
     /// Logs `count` records at each of `Warn`, `Info` and `Debug`.
     async fn speak(&self, text: &str, count: u32);
 }
@@ -280,13 +278,8 @@ impl Player for Extra {
         told(PlayerRef::this().unwrap().stop().await)
     }
 
-    async fn moments(&self) -> (u32, u64) {
-        let moments = local::<Moments>().unwrap();
-        (moments.starts.load(SeqCst), moments.sleeps.load(SeqCst))
-    }
-
-    async fn invite(&self, witness: WitnessRef) {
-        local::<Audience>().unwrap().0.call_once(|| witness);
+    async fn inits(&self) -> u32 {
+        local::<Inits>().unwrap().0.load(SeqCst)
     }
 
     async fn speak(&self, text: &str, count: u32) {

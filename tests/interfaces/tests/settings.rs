@@ -3,20 +3,10 @@
 #![deny(warnings)]
 
 use fastsgx::backend::{embedded, log::LevelFilter, Program};
-use fastsgx::{Error, Image, Result, Service, Worker};
-
-/// Says which service it is by how it fails.
-struct Failing(Error);
-
-impl Service for Failing {
-    fn start(&self) -> Result<()> {
-        Err(self.0)
-    }
-}
+use fastsgx::{Error, Image, Result, Worker};
 
 // Names that the macro might want for itself.
 const ACTORS: usize = 9;
-const SERVICES: Failing = Failing(Error::TimedOut);
 
 fn init() -> Result<()> {
     Err(Error::Empty)
@@ -40,11 +30,11 @@ macro_rules! enclave_in {
 
 enclave_in! { forwards:
     actors: [Named as Names, sink::Drain as sink::Sink], max_actors: ACTORS, init: init,
-    services: [&SERVICES, &Failing(Error::Stopped)], log: Debug, start: program
+    log: Debug, start: program
 }
 
 enclave_in! { backwards:
-    start: program, log: Debug, services: [&SERVICES, &Failing(Error::Stopped),], init: || Err(Error::Empty),
+    start: program, log: Debug, init: || Err(Error::Empty),
     max_actors: 3 * 3, actors: [Named as Names, sink::Drain as sink::Sink,],
 }
 
@@ -61,8 +51,7 @@ fn settings_can_come_in_any_order() {
     for program in [&forwards::ENCLAVE, &backwards::ENCLAVE].map(program_of) {
         let listed = Vec::from_iter(program.actors.iter().map(|listing| listing.interface.name));
         assert_eq!((listed, program.max_actors), (vec!["Names", "Sink"], 9));
-        let started = Vec::from_iter(program.services.iter().map(|service| service.start()));
-        assert_eq!(started, [Error::Empty, Error::TimedOut, Error::Stopped].map(Err));
+        assert_eq!(program.init.unwrap()(), Err(Error::Empty));
         assert!(program.log == LevelFilter::Debug && program.start.is_some() && program.serves);
     }
 }

@@ -53,7 +53,7 @@ fn check(vector: &Vector<Page>, pages: impl IntoIterator<Item = usize>) -> Resul
 }
 
 fn a_bad_setting_or_element_is_refused_by_name() -> Result<()> {
-    let names = |error, name| matches!(error, Some(Error::Invalid(rule)) if rule.contains(name));
+    let names = |error, name| matches!(error, Some(Error::Invalid(rule)) if alloc::format!("{rule}").contains(name));
     for bytes in [0, 512, 3000, 512 << 10, usize::MAX] {
         assert!(names(cached(1).page_bytes(bytes).build().err(), "page_bytes"));
         assert!(names(cached(1).unit_bytes(bytes).build().err(), "unit_bytes"));

@@ -81,7 +81,8 @@ impl Probe {
         let Message { from, id, word, bytes, .. } = message;
         match id {
             COPY => {
-                bytes.copy_into(&mut self.copy)?;
+                self.copy.clear();
+                bytes.read_onto(0, bytes.len(), &mut self.copy)?;
                 drop(bytes);
                 worker.send(from, id, (word, &self.copy))
             }
@@ -103,7 +104,8 @@ impl Probe {
             }
             RELAY => {
                 let next = address_in(&bytes)?;
-                bytes.copy_into(&mut self.copy)?;
+                self.copy.clear();
+                bytes.read_onto(0, bytes.len(), &mut self.copy)?;
                 worker.send(next, id, (word, &self.copy[16..]))
             }
             FLOOD => {

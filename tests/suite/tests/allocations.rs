@@ -11,7 +11,8 @@ static HEAP: Counting = Counting;
 fn one_of_each(rig: &mut Rig, bytes: &[u8], copy: &mut Vec<u8>, echoes: &mut Vec<Message>) {
     rig.assert_usable();
     for len in [20, 1000, bytes.len()] {
-        rig.call(COPY, &bytes[..len]).bytes.copy_into(copy).unwrap();
+        copy.clear();
+        rig.call(COPY, &bytes[..len]).bytes.read_onto(0, len, copy).unwrap();
         assert!(*copy == bytes[..len]);
         let mut buffer = rig.me.buffer(len).unwrap();
         buffer.append(copy).unwrap();

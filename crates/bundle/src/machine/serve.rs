@@ -68,6 +68,7 @@ macro_rules! serve {
     }};
 }
 
+#[doc(hidden)]
 impl<A: Send + Sync, H: Invoke<A>> Extension<H, A> for Graphs {
     async fn shared(actor: &A, request: Request) -> Result<Kept> {
         serve!(shared, actor, request, false)

@@ -17,7 +17,7 @@ use spin::mutex::SpinMutex;
 
 use super::index::{filled, Index};
 use super::slots::{self, Plan, BODY, FLOOR, LENGTHS, STAMP};
-use super::Audit;
+use super::Verification;
 
 /// How many slots are verified before others get a turn at the lock.
 const BATCH: usize = 64;
@@ -136,7 +136,7 @@ impl Cache {
         )
     }
 
-    pub(super) fn verify(&self) -> Audit {
+    pub(super) fn verify(&self) -> Verification {
         let altered = (0..self.plan.slots).step_by(BATCH).any(|first| {
             let books = self.books.lock();
             let mut batch = books.tags.iter().enumerate().skip(first).take(BATCH);
@@ -148,7 +148,7 @@ impl Cache {
             books.detections += 1;
             self.wipe(&mut books);
         }
-        let audit = Audit { altered, detections: books.detections };
+        let audit = Verification { altered, detections: books.detections };
         drop(books);
         if altered {
             log::warn!(

@@ -28,13 +28,12 @@ pub(crate) struct Registry {
     /// Those that exist or are being made.
     count: usize,
     closing: bool,
-    services_stopped: bool,
 }
 
 impl Registry {
     /// Takes everything out, and leaves a registry that accepts nothing more.
     pub(crate) fn close(&mut self) -> Self {
-        core::mem::replace(self, Self { closing: true, services_stopped: true, ..Self::default() })
+        core::mem::replace(self, Self { closing: true, ..Self::default() })
     }
 }
 
@@ -258,16 +257,4 @@ pub(crate) fn shut_down(thread: &Thread) {
         .actors_where(|_| true)
         .iter()
         .for_each(|actor| actor.stop(thread, Asker::default()));
-}
-
-/// Runs the services' stop hooks, once, if the last actor of a side that is shutting down has gone.
-pub(crate) fn finish_shutdown(thread: &Thread) {
-    let mut registry = thread.node.registry.lock(thread.node.shared());
-    if registry.closing
-        && registry.count == 0
-        && !core::mem::replace(&mut registry.services_stopped, true)
-    {
-        drop(registry);
-        thread.node.program.services.iter().rev().for_each(|service| service.stop());
-    }
 }

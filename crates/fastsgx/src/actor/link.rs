@@ -252,6 +252,7 @@ impl Drop for Link {
     }
 }
 
+#[doc(hidden)]
 impl Place for Arc<Link> {
     fn __locate(self) -> Result<(Arc<Node>, EnclaveId)> {
         Ok((self.home.clone().ok_or(Error::NotAWorker)?, self.side))

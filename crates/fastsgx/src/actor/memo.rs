@@ -214,5 +214,5 @@ pub fn lease(bytes: usize) -> Result<Lease> {
 
 /// Has `hook` run whenever a worker of this side is about to sleep. A side keeps the first such hook.
 pub fn before_sleep(hook: fn()) -> Result<()> {
-    Thread::worker().map(|thread| _ = thread.node.locals.1.call_once(|| hook))
+    Thread::worker().map(|thread| _ = thread.node.before_sleep.call_once(|| hook))
 }

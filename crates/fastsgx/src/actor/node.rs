@@ -39,6 +39,8 @@ pub struct Node {
     /// Absent on the host.
     pub(crate) cpu: Option<Box<dyn Cpu>>,
     pub(crate) locals: Locals,
+    /// What an extension has asked to run before a worker sleeps.
+    pub(crate) before_sleep: spin::Once<fn()>,
     pub(crate) cells: Lock<Cells>,
     pub(crate) registry: Lock<Registry>,
     pub(crate) links: Lock<Links>,
@@ -50,8 +52,8 @@ pub struct Node {
     /// Handlers that have started and are suspended.
     pub(crate) suspended: AtomicUsize,
     pub(crate) timers: Lock<Timers>,
-    pub(crate) services_begun: AtomicBool,
-    pub(crate) services_started: AtomicBool,
+    pub(crate) init_begun: AtomicBool,
+    pub(crate) init_done: AtomicBool,
     pub(crate) dropped_logs: AtomicU64,
 }
 
@@ -80,7 +82,7 @@ impl Node {
     ) -> Arc<Self> {
         super::logging::install(program.log);
         let (locals, cells, registry, tasks, ready, suspended, timers) = Default::default();
-        let (links, order, services_begun, services_started, dropped_logs) = Default::default();
+        let (links, order, init_begun, init_done, dropped_logs) = Default::default();
         let side = Arc::new(Side::new(shared, id.get()));
         Arc::new(Self {
             side,
@@ -88,6 +90,7 @@ impl Node {
             platform,
             cpu,
             locals,
+            before_sleep: spin::Once::new(),
             cells,
             registry,
             links,
@@ -96,8 +99,8 @@ impl Node {
             ready,
             suspended,
             timers,
-            services_begun,
-            services_started,
+            init_begun,
+            init_done,
             dropped_logs,
         })
     }
@@ -205,7 +208,7 @@ impl Node {
         }
     }
 
-    /// For the host: asks `side` to stop its actors and its services.
+    /// For the host: asks `side` to stop its actors.
     pub fn send_shutdown(self: &Arc<Self>, side: EnclaveId) {
         self.once(|thread| _ = thread.post(side, Errand::Shutdown, 0));
     }

@@ -30,7 +30,7 @@ struct Scheduler<'a> {
 }
 
 pub(crate) fn work(thread: &Thread) -> Result<()> {
-    thread.node.start_services(thread)?;
+    thread.node.initialize(thread)?;
     let mut scheduler = Scheduler { thread, current: None };
     let fault = loop {
         if let Err(fault) = scheduler.round() {
@@ -42,7 +42,7 @@ pub(crate) fn work(thread: &Thread) -> Result<()> {
 }
 
 pub(crate) fn visit(thread: &Thread, mailbox: ChannelId) -> Result<()> {
-    thread.node.start_services(thread)?;
+    thread.node.initialize(thread)?;
     let mut scheduler = Scheduler { thread, current: thread.node.actor(mailbox) };
     scheduler.current.iter().for_each(|actor| _ = actor.turn(thread, true, 1));
     scheduler.hand_over();
@@ -93,9 +93,7 @@ impl Scheduler<'_> {
         if self.attend(true)? {
             return Ok(());
         }
-        control::finish_shutdown(self.thread);
-        node.program.services.iter().for_each(|service| service.before_sleep());
-        node.locals.1.get().into_iter().for_each(|hook| hook());
+        node.before_sleep.get().into_iter().for_each(|hook| hook());
         let (ready, idle) = (|| node.ready.load(SeqCst) != 0, || node.suspended.load(SeqCst) == 0);
         self.thread.port.borrow_mut().sleep_for_work(ready, idle);
         self.attend(true).map(drop)

@@ -109,7 +109,7 @@ fn the_65th_watched_heap_is_refused_until_one_is_dropped() {
 fn threads_that_touch_the_same_pages_commit_each_once_and_lose_no_write() {
     const PAGES: usize = 2000;
     let (heap, barrier) = (started(16 * MIB, ON_TOUCH.neighbours(2)), &Barrier::new(3));
-    let (block, before) = (Block::new(&heap, PAGES * PAGE).unwrap(), heap.counters());
+    let (block, before) = (Block::new(&heap, PAGES * PAGE).unwrap(), heap.stats());
     let start = block.start as usize;
     let byte = move |page: usize, thread: usize| (start + page * PAGE + thread) as *mut u8;
     thread::scope(|scope| {
@@ -123,5 +123,5 @@ fn threads_that_touch_the_same_pages_commit_each_once_and_lose_no_write() {
     });
     // SAFETY: those bytes were written, and the threads have ended.
     assert!((0..PAGES).all(|page| (1..=3).all(|thread| unsafe { *byte(page, thread) } == 7)));
-    assert_eq!(heap.counters().pages_committed - before.pages_committed, PAGES as u64);
+    assert_eq!(heap.stats().pages_committed - before.pages_committed, PAGES as u64);
 }

@@ -13,10 +13,10 @@ const LAZY: usize = MIB / 4;
 const POLICIES: [Policy; 6] = [
     Policy::new(Commit::Static),
     ON_ALLOCATION,
-    ON_ALLOCATION.batch(true).lazy_free(LAZY),
-    ON_ALLOCATION.preallocate(MIB).lazy_free(LAZY),
+    ON_ALLOCATION.batch(true).lazy_free_bytes(LAZY),
+    ON_ALLOCATION.preallocate_bytes(MIB).lazy_free_bytes(LAZY),
     ON_TOUCH,
-    ON_TOUCH.neighbours(8).preallocate(MIB / 2).lazy_free(LAZY),
+    ON_TOUCH.neighbours(8).preallocate_bytes(MIB / 2).lazy_free_bytes(LAZY),
 ];
 
 /// Calls `between` after each step, and frees everything. Returns how many requests failed.
@@ -58,15 +58,15 @@ fn the_counters_match_the_kernel_at_every_step_of_a_heap_that_often_runs_out() {
         let host = Host::default();
         let heap = host.heap(2 * MIB, policy, 2 * MIB);
         heap.start().unwrap();
-        let start = heap.counters().committed_bytes;
+        let start = heap.stats().committed_bytes;
         let failures = churn(&heap, seed, || {
-            assert_eq!(heap.counters().committed_bytes, host.resident(), "{policy:?}");
-            assert!(heap.counters().held_bytes <= LAZY);
+            assert_eq!(heap.stats().committed_bytes, host.resident(), "{policy:?}");
+            assert!(heap.stats().held_bytes <= LAZY);
         });
         assert!((1..500).contains(&failures), "{failures}");
         // Running out gives back all that is held.
         assert!(Block::new(&heap, 2 * MIB).is_none());
-        assert_eq!(heap.counters().committed_bytes, start, "{policy:?}");
+        assert_eq!(heap.stats().committed_bytes, start, "{policy:?}");
     }
 }
 
@@ -79,7 +79,7 @@ fn a_host_that_refuses_at_random_corrupts_nothing() {
             host.ration.store(random.usize(..MIB / 4), Relaxed);
             host.keeps_pages.store(random.u8(..8) == 0, Relaxed);
         });
-        assert!(failures > 0 && heap.counters().refusals > 0);
+        assert!(failures > 0 && heap.stats().refusals > 0);
     }
 }
 
@@ -87,13 +87,13 @@ fn a_host_that_refuses_at_random_corrupts_nothing() {
 fn threads_share_a_heap() {
     for policy in [POLICIES[2], POLICIES[5]] {
         let heap = &started(64 * MIB, policy);
-        let start = heap.counters().committed_bytes;
+        let start = heap.stats().committed_bytes;
         thread::scope(|scope| {
             for seed in 20..23 {
                 scope.spawn(move || assert_eq!(churn(heap, seed, || {}), 0));
             }
         });
         assert!(Block::new(heap, 64 * MIB).is_none());
-        assert_eq!(heap.counters().committed_bytes, start);
+        assert_eq!(heap.stats().committed_bytes, start);
     }
 }

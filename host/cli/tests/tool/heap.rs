@@ -11,10 +11,10 @@ use crate::sample::{self, Loaded, ALLOCATE, INCREMENT};
 const POLICY: &str = "heap = '64MiB'\nheap-policy = 'on-touch'\nheap-neighbours = 8\n\
                       heap-preallocate = '1MiB'\nheap-lazy-free = '15%'";
 
-/// Answers with the bytes that a static heap has committed, or 0 if there are no counters.
-const COMMITTED: &str = "fastsgx_heap::counters().map_or(0, |counters| {
-    assert_eq!((counters.commit, counters.transitions), (fastsgx_heap::Commit::Static, 0));
-    counters.committed_bytes as u64
+/// Answers with the bytes that a static heap has committed, or 0 if there are no stats.
+const COMMITTED: &str = "fastsgx_heap::stats().map_or(0, |stats| {
+    assert_eq!((stats.commit, stats.transitions), (fastsgx_heap::Commit::Static, 0));
+    stats.committed_bytes as u64
 })";
 
 fn symbols(image: &Path) -> String {
@@ -22,7 +22,7 @@ fn symbols(image: &Path) -> String {
 }
 
 #[test]
-fn in_the_simulator_the_heap_is_static_and_says_so_and_trusted_code_reads_its_counters() {
+fn in_the_simulator_the_heap_is_static_and_says_so_and_trusted_code_reads_its_stats() {
     sdk_or_skip!();
     let project = Project::new("counted");
     project.write("src/lib.rs", sample::SOURCE.replace("message.word + 1", COMMITTED));

@@ -39,7 +39,7 @@ fn a_forward_that_fails_halts_the_graph_and_frees_the_actor() {
     let stopped = graph.run(&gone, &lab).wait();
     assert!(matches!(
         stopped,
-        Err(Error::Call(fastsgx::Error::Call { failure: Failure::Stopped, .. }))
+        Err(Error::Core(fastsgx::Error::Call { failure: Failure::Stopped, .. }))
     ));
 }
 
@@ -83,7 +83,7 @@ fn values_outputs_and_inputs_stay_within_their_bytes() {
     let stopped = halt(dropped.run(&narrow, &[10, 4096, 10]).wait());
     assert_eq!(stopped, (Reason::OutOfBytes, Some("zeros"), vec![2]));
     let refused = dropped.run(&narrow, &[0; 512]).wait();
-    assert!(matches!(refused, Err(Error::Call(fastsgx::Error::TooLarge { limit: 4096, .. }))));
+    assert!(matches!(refused, Err(Error::Core(fastsgx::Error::TooLarge { limit: 4096, .. }))));
 
     let kept = g.build(lens, g.map(lens, |len| g.actor().zeros(len))).unwrap();
     assert_eq!(kept.run(&narrow, &[1000; 2]).wait(), Ok(vec![vec![0; 1000]; 2]));

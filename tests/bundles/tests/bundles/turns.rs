@@ -35,14 +35,14 @@ fn the_enclave_unloads_during_a_long_graph() {
     let (_actor, run) = toil(&rig);
     rig.enclave.unload_timeout(Duration::from_secs(4)).unwrap();
     let outcome = run.wait();
-    assert!(matches!(outcome, Err(Error::Call(Disconnected { .. }))), "{outcome:?}");
+    assert!(matches!(outcome, Err(Error::Core(Disconnected { .. }))), "{outcome:?}");
 }
 
 #[test]
 fn a_sender_can_give_up_on_a_long_graph() {
     let rig = Rig::new();
     let (actor, run) = toil(&rig);
-    assert_eq!(run.timeout(BRIEFLY).wait(), Err(Error::Call(TimedOut)));
+    assert_eq!(run.timeout(BRIEFLY).wait(), Err(Error::Core(TimedOut)));
     actor.raise().wait().unwrap();
 }
 

@@ -75,7 +75,7 @@ impl Scene<'_> {
             for number in 0..UNITS {
                 let reach = if via == Via::GUARD { 4 } else { 1 };
                 let refused = damaged.iter().any(|bad| bad / reach == number / reach);
-                let expected = if refused { Err(Error::Tampered.to_string()) } else { Ok(true) };
+                let expected = if refused { Err(Error::Altered.to_string()) } else { Ok(true) };
                 let read = self.subject.holds(number * UNIT + 3, 1000, add, via).wait().unwrap();
                 assert_eq!(read, expected, "unit {number}, way {via}");
             }
@@ -144,7 +144,7 @@ fn a_partial_write_does_not_make_a_damaged_unit_good() {
         scene.words[unit(5)[100]].fetch_xor(1, Relaxed);
         for via in [Via::CACHE, Via::DIRECT, Via::GUARD] {
             let refused = scene.subject.write(5 * UNIT, 8, 1, via).wait().unwrap();
-            assert_eq!(refused, Err(Error::Tampered.to_string()));
+            assert_eq!(refused, Err(Error::Altered.to_string()));
         }
         scene.write(4..5, 1, Via::CACHE);
         scene.assert_damaged(&[5], 1);

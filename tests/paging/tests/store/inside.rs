@@ -34,5 +34,5 @@ fn a_store_agrees_with_plain_vectors_under_any_settings() {
 
 #[test]
 fn the_host_cannot_build_a_store() {
-    assert!(matches!(Store::builder().build(), Err(Error::Runtime(fastsgx::Error::NotAWorker))));
+    assert!(matches!(Store::builder().build(), Err(Error::Core(fastsgx::Error::NotAWorker))));
 }

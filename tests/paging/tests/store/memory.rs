@@ -44,9 +44,9 @@ fn a_full_region_refuses_pages_and_still_has_room_for_messages() {
     let rig = Rig::with(patient().region_bytes(16 << 20).max_message_bytes(100_000));
     let subject = SubjectRef::spawn(&rig.enclave, 0, 8, 2048, 2 << 20).unwrap();
     let (made, error) = subject.keep(1000, 50_000).wait().unwrap();
-    assert_eq!(error, Some(Error::RegionFull.to_string()));
+    assert_eq!(error, Some(Error::RegionExhausted.to_string()));
     assert!(made > 200, "{made}");
-    assert_eq!(subject.renew(1000).wait(), Ok(Err(Error::RegionFull.to_string())));
+    assert_eq!(subject.renew(1000).wait(), Ok(Err(Error::RegionExhausted.to_string())));
 
     let me = rig.runtime.worker().unwrap();
     let buffers = Vec::from_iter((0..).map_while(|_| me.buffer(64 << 10).ok()));

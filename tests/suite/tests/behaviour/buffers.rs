@@ -81,7 +81,8 @@ fn a_buffer_reads_and_writes_as_a_vector_does() {
                     model.splice(at..model.len().min(at + len), bytes);
                 }
             }
-            buffer.copy_into(&mut copy).unwrap();
+            copy.clear();
+            buffer.read_onto(0, buffer.len(), &mut copy).unwrap();
             assert_eq!(copy, model);
         }
         assert_eq!(buffer.read_at(usize::MAX, &mut [0]), Err(Error::OutOfRange));

@@ -69,7 +69,7 @@ fn attack(seed: u64, during_shutdown: bool) -> usize {
     let outcomes = rig.threads.iter().map(|thread| thread.stop_timeout(PATIENCE));
     let failures = Vec::from_iter(outcomes.filter_map(Result::err));
     for error in &failures {
-        assert!(matches!(error, HostError::Messaging(Error::Corrupt)), "seed {seed}: {error}");
+        assert!(matches!(error, HostError::Core(Error::Corrupt)), "seed {seed}: {error}");
     }
     runtime.map(Runtime::shutdown).transpose().unwrap();
     failures.len()

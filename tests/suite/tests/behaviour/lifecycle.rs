@@ -88,7 +88,7 @@ fn a_worker_that_returns_reports_its_result_and_its_enclave_goes_on() {
     rig.me.send(rig.threads[0].address(), QUIT, 0).unwrap();
     rig.me.send(rig.threads[1].address(), FAIL, 0).unwrap();
     rig.threads[0].join().unwrap();
-    assert!(matches!(rig.threads[1].join(), Err(HostError::Messaging(Error::OutOfRange))));
+    assert!(matches!(rig.threads[1].join(), Err(HostError::Core(Error::OutOfRange))));
     assert_eq!([0, 1, 2].map(|i| rig.threads[i].is_finished()), [true, true, false]);
     rig.enclave.status().unwrap();
     rig.assert_usable();

@@ -1,4 +1,4 @@
-//! Prints each policy's counters after each workload, and draws a chart if a file is named.
+//! Prints each policy's stats after each workload, and draws a chart if a file is named.
 
 mod chart;
 #[path = "../../../../harness/src/bin/compare/svg.rs"]
@@ -19,9 +19,9 @@ const MIB: f64 = (1 << 20) as f64;
 const POLICIES: [(&str, Policy, bool); 9] = [
     ("static", STATIC, true),
     ("naive", NAIVE, true),
-    ("naive + pre-allocation", NAIVE.preallocate(PREALLOCATE), false),
+    ("naive + pre-allocation", NAIVE.preallocate_bytes(PREALLOCATE), false),
     ("naive + batch", NAIVE.batch(true), false),
-    ("naive + lazy free", NAIVE.lazy_free(LAZY_FREE), false),
+    ("naive + lazy free", NAIVE.lazy_free_bytes(LAZY_FREE), false),
     ("tuned", TUNED, true),
     ("touch", TOUCH, false),
     ("touch + 8 neighbours", TOUCH.neighbours(8), false),

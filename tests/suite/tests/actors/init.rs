@@ -1,30 +1,28 @@
-//! `init` and the services' hooks.
+//! `init`, and the stop hooks at an unload.
 
 use cast::PlayerRef;
 use fastsgx::{Cause, Error};
 use suite::{patient, until, watchdog, Stage};
 
 #[test]
-fn services_start_once_in_order_after_init_and_hear_of_sleeps() {
+fn init_runs_once_however_many_workers_there_are() {
     let (_watchdog, (_runtime, stage)) = (watchdog(), Stage::new());
     stage.enclave.set_workers(4..=4).unwrap();
-    let (_, sleeps) = stage.usher.moments().wait().unwrap();
-    until("a worker has slept", || stage.usher.moments().wait().unwrap().1 > sleeps + 4);
-    assert_eq!(stage.usher.moments().wait().unwrap().0, 123);
+    until("each worker has slept", || stage.enclave.stats().sleeps >= 4);
+    assert_eq!(stage.usher.inits().wait(), Ok(1));
 }
 
 #[test]
-fn an_unload_stops_the_actors_and_then_the_services_in_reverse() {
+fn an_unload_serves_each_mailbox_and_then_stops_its_actor() {
     let _watchdog = watchdog();
     for workers in [0, 1, 3] {
         let (runtime, stage) = Stage::new();
         let witness = Stage::witness(&runtime);
         let player = PlayerRef::spawn(&stage.enclave, Some(witness.clone())).unwrap();
-        stage.usher.invite(witness.clone()).wait().unwrap();
         stage.enclave.set_workers(workers..=workers).unwrap();
         (0..1000).for_each(|_| player.bump(1).tell().unwrap());
         stage.enclave.unload().unwrap();
-        let events = ["started", "stopped at 1000", "curtain stopped", "stagehand stopped"];
+        let events = ["started", "stopped at 1000"];
         assert_eq!(witness.events().wait().unwrap(), events, "with {workers} workers");
     }
 }

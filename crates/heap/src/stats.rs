@@ -19,7 +19,7 @@ const RELEASE: u64 = 9;
 /// A static heap's pages come with the enclave, so they count only in `committed_bytes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Counters {
+pub struct Stats {
     /// What is in force: [`Commit::Static`] without SGX2, whatever was asked for.
     pub commit: Commit,
     /// Operations that committed pages, those of the start and of faults included.
@@ -46,7 +46,7 @@ pub struct Counters {
     pub held_bytes: usize,
 }
 
-impl Counters {
+impl Stats {
     pub(crate) const fn new(commit: Commit) -> Self {
         Self {
             commit,

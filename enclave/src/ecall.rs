@@ -18,7 +18,8 @@ use crate::threads::{Thread, Visit};
 /// while its statics lived on.
 enum Phase {
     New,
-    Attached(Arc<Node>, Host),
+    /// Each thread that is inside holds a clone of the last.
+    Attached(Arc<Node>, Host, Arc<()>),
     Over,
 }
 
@@ -67,8 +68,9 @@ fn attach(program: Program, frame: &Frame) -> Option<()> {
     }
     fastsgx::backend::set_slot_finder(Thread::slot);
     let node = Node::enclave(shared, EnclaveId::new(id), program, Box::new(Sdk));
+    let pass = Arc::new(());
     let mut phase = PHASE.lock();
-    matches!(*phase, Phase::New).then(|| *phase = Phase::Attached(node, host))
+    matches!(*phase, Phase::New).then(|| *phase = Phase::Attached(node, host, pass))
 }
 
 /// The region at `base`, if all of it lies outside the enclave.
@@ -85,9 +87,9 @@ fn outside(base: u64, words: usize) -> Option<Region> {
     unsafe { Region::new(base as *mut u8, words) }
 }
 
-pub(crate) fn attachment() -> Option<(Arc<Node>, Host)> {
+pub(crate) fn attachment() -> Option<(Arc<Node>, Host, Arc<()>)> {
     match &*PHASE.lock() {
-        Phase::Attached(node, host) => Some((Arc::clone(node), *host)),
+        Phase::Attached(node, host, pass) => Some((Arc::clone(node), *host, Arc::clone(pass))),
         _ => None,
     }
 }
@@ -99,9 +101,9 @@ fn enter(
 ) -> Frame {
     let inbox = ChannelId::from_raw(inbox);
     let attached =
-        attachment().filter(|(node, _)| inbox.is_inbox() && node.shared().is_open(inbox));
-    let entered = attached.and_then(|(node, host)| Some((Visit::begin(host)?, node, host)));
-    let Some((_visit, node, host)) = entered else { return abi::frame(&[abi::REFUSED]) };
+        attachment().filter(|(node, ..)| inbox.is_inbox() && node.shared().is_open(inbox));
+    let entered = attached.and_then(|(node, host, pass)| Some((pass, Visit::begin(host)?, node, host)));
+    let Some((_pass, _visit, node, host)) = entered else { return abi::frame(&[abi::REFUSED]) };
     match work(&node, inbox, host) {
         Ok(()) if node.side().is_stopped() => abi::frame(&[abi::HALTED]),
         result => {
@@ -116,13 +118,14 @@ fn detach() -> u64 {
         Phase::New => return abi::REFUSED,
         phase => core::mem::replace(phase, Phase::Over),
     };
-    let Phase::Attached(node, host) = phase else { return abi::REFUSED };
+    let Phase::Attached(node, host, pass) = phase else { return abi::REFUSED };
     let _visit = Visit::begin(host);
-    let panicked = node.side().is_stopped();
+    // A thread that is still inside must not see the local state start afresh. And no destructor may
+    // meet what a panic left half done.
+    let at_rest = Arc::into_inner(pass).is_some() && !node.side().is_stopped();
     node.side().stop();
     node.side().discard_set_aside();
-    // No destructor may meet what a panic left half done.
-    match !panicked && node.release() {
+    match at_rest && node.release() {
         true => abi::DONE,
         false => abi::STILL_ATTACHED,
     }

@@ -21,6 +21,8 @@ mod threads;
 pub use ecall::ecall;
 #[doc(hidden)]
 pub use fastsgx::backend::cpu::ATTESTS_UNSAFELY;
+#[doc(hidden)]
+pub use fastsgx::backend::Program;
 pub use panic::on_panic;
 
 /// The text of `fastsgx.edl`, which `cargo fastsgx edl` prints.
@@ -32,6 +34,14 @@ pub const EDL: &str = include_str!("../fastsgx.edl");
 #[macro_export]
 macro_rules! entry {
     ($($module:ident)::+) => {
+        $crate::__entry!($($module)::+::__FASTSGX_PROGRAM);
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __entry {
+    ($program:expr) => {
         const _: () = {
             ::core::assert!(
                 !$crate::ATTESTS_UNSAFELY,
@@ -41,7 +51,7 @@ macro_rules! entry {
             #[no_mangle]
             unsafe extern "C" fn fastsgx_ecall(frame: *mut u64) {
                 // SAFETY: only `sgx_edger8r`'s bridge calls this, with its own copy of the frame.
-                unsafe { $crate::ecall($($module)::+::__FASTSGX_PROGRAM, frame) }
+                unsafe { $crate::ecall($program, frame) }
             }
         };
     };

@@ -18,7 +18,7 @@ use crate::threads::Thread;
 /// from a debug enclave.
 pub fn on_panic(text: Option<&dyn fmt::Display>) {
     let Some(thread) = Thread::current() else { return };
-    if let Some((node, _)) = attachment() {
+    if let Some((node, ..)) = attachment() {
         node.side().stop();
     }
     let mut line = Line::<256>::default();

@@ -68,14 +68,14 @@ pub fn panic(info: &PanicInfo<'_>, reveal: bool) -> ! {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! standalone {
-    ($trusted:ident, reveal_panics: $reveal:literal) => {
-        $crate::standalone!($trusted, reveal_panics: $reveal, without_allocator);
+    ($trusted:ident, stack: $stack:literal, reveal_panics: $reveal:literal) => {
+        $crate::standalone!($trusted, stack: $stack, reveal_panics: $reveal, without_allocator);
 
         #[global_allocator]
         static HEAP: $crate::standalone::Heap = $crate::standalone::Heap;
     };
-    ($trusted:ident, reveal_panics: $reveal:literal, without_allocator) => {
-        $crate::entry!($trusted);
+    ($trusted:ident, stack: $stack:literal, reveal_panics: $reveal:literal, without_allocator) => {
+        $crate::__entry!($crate::Program { stack: $stack, ..$trusted::__FASTSGX_PROGRAM });
 
         #[panic_handler]
         fn panic(info: &::core::panic::PanicInfo<'_>) -> ! {

@@ -18,6 +18,7 @@ const IN_ENCLAVES: &[&str] = &[
     "cache",
     "flows",
     "maps",
+    "signer",
     "web",
 ];
 

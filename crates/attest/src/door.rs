@@ -37,7 +37,8 @@ struct Door {
     tokens: u64,
 }
 
-/// Lets enclaves that satisfy one of `policies` make links to this one. Call it in `init`.
+/// Lets enclaves that satisfy one of `policies` make links to this one. Call it in `init`, whose
+/// error type it has. It serves one actor, which counts towards `max_actors`.
 ///
 /// Calling it again replaces the policies, for links that are made from then on.
 pub fn accept(policies: &[Policy]) -> fastsgx::Result<()> {

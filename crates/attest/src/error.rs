@@ -31,8 +31,8 @@ pub enum Error {
     UnknownFormat(u8),
     /// They were sealed under this security version, which is later than the enclave's.
     LaterVersion(u16),
-    /// They have been altered, or were sealed by another enclave or machine, or under another label
-    /// or [`SealTo`](crate::SealTo).
+    /// They have been altered, or were sealed by another enclave, signing key, back end or machine,
+    /// or under another label or [`SealTo`](crate::SealTo).
     Unsealable,
 }
 
@@ -105,10 +105,10 @@ impl fmt::Display for Error {
             Self::Refused(objection) => write!(f, "the other enclave refuses this one: {objection}"),
             Self::Cpu => f.write_str("the CPU made no report or key; the heap may be full"),
             Self::Reserved => f.write_str("this report data is reserved for handshakes; put a digest of it in the report"),
-            Self::NotSealed => f.write_str("these bytes are not sealed data; pass all that `seal` returned"),
+            Self::NotSealed => f.write_str("this is not sealed data, or it is damaged or cut short; restore it from a copy"),
             Self::UnknownFormat(format) => write!(f, "this data is in sealed format {format}; upgrade `fastsgx-attest`"),
             Self::LaterVersion(version) => write!(f, "this data was sealed under security version {version}; only that or a later one can unseal it"),
-            Self::Unsealable => f.write_str("this data was altered, or sealed by another enclave or machine, or under another label or `SealTo`"),
+            Self::Unsealable => f.write_str("this data was altered, or sealed by another enclave, signing key, back end or machine, or under another label or `SealTo`"),
         }
     }
 }

@@ -19,6 +19,7 @@ pub(crate) const CONFIG_VERSION: usize = 260;
 const DATA: usize = 320;
 
 const DEBUG: u8 = 1 << 1;
+const KSS: u8 = 1 << 7;
 
 /// How the data of a handshake's report starts, and that of no other.
 pub(crate) const HANDSHAKE: &[u8; 32] = b"fastsgx link handshake, report 1";
@@ -29,6 +30,11 @@ pub(crate) type Claim = [u8; DATA];
 /// The `N` bytes from `start` on.
 pub(crate) fn field<const N: usize>(bytes: &[u8], start: usize) -> [u8; N] {
     core::array::from_fn(|place| bytes[start + place])
+}
+
+/// Whether the enclave uses Key Separation and Sharing, as only one that is built by hand can.
+pub(crate) fn separates_keys(claim: &Claim) -> bool {
+    claim[ATTRIBUTES] & KSS != 0
 }
 
 /// Who an enclave is, as its CPU attests.

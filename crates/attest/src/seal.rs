@@ -18,7 +18,7 @@ use alloc::vec::Vec;
 use fastsgx::backend::cpu::with_cpu;
 
 use crate::crypto::{self, Key, TAG};
-use crate::identity::{self, field, CONFIG_VERSION, CPU_VERSION, SECURITY_VERSION};
+use crate::identity::{self, field, Claim, CONFIG_VERSION, CPU_VERSION, SECURITY_VERSION};
 use crate::{Error, Identity, Result};
 
 const MAGIC: &[u8; 7] = b"fastsgx";
@@ -42,18 +42,22 @@ const MISC_MASK: u32 = 0xf000_0000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SealTo {
-    /// Exactly this code. Any rebuild that changes it loses the data.
+    /// Exactly this code, under this signer. Any rebuild that changes it loses the data.
     Enclave,
     /// Any enclave of the same signer and `product-id`, with this `security-version` or a later one.
     Signer,
 }
 
 impl SealTo {
-    fn policy(self) -> [u8; 2] {
-        match self {
-            Self::Enclave => [1, 0],
-            Self::Signer => [2, 0],
-        }
+    /// The bits of `SGX_KEYPOLICY_*`. The signer always counts, since the host can sign any code.
+    fn policy(self, claim: &Claim) -> [u8; 2] {
+        const MEASUREMENT: u8 = 1;
+        const SIGNER: u8 = 2;
+        /// The configuration, the family and the extended product id, as `sgx_seal_data` adds them.
+        const SEPARATION: u8 = 0x38;
+        let measurement = if self == Self::Enclave { MEASUREMENT } else { 0 };
+        let separation = if identity::separates_keys(claim) { SEPARATION } else { 0 };
+        [SIGNER | measurement | separation, 0]
     }
 }
 
@@ -66,7 +70,7 @@ pub fn seal(to: SealTo, label: &str, secret: &[u8]) -> Result<Vec<u8>> {
     let (claim, mut header) = (identity::own_claim()?, [0; HEADER]);
     header[..MAGIC.len()].copy_from_slice(MAGIC);
     header[MAGIC.len()] = FORMAT;
-    header[POLICY..VERSION].copy_from_slice(&to.policy());
+    header[POLICY..VERSION].copy_from_slice(&to.policy(&claim));
     header[VERSION..CONFIG].copy_from_slice(&field::<2>(&claim, SECURITY_VERSION));
     header[CONFIG..CPU].copy_from_slice(&field::<2>(&claim, CONFIG_VERSION));
     header[CPU..KEY_ID].copy_from_slice(&field::<16>(&claim, CPU_VERSION));
@@ -89,12 +93,12 @@ pub fn unseal(to: SealTo, label: &str, sealed: &[u8]) -> Result<Vec<u8>> {
         _ => return Err(Error::NotSealed),
     }
     let (header, end) = (field(sealed, 0), sealed.len() - TAG);
-    let version = u16::from_le_bytes(field(sealed, VERSION));
-    if version > Identity::of(&identity::own_claim()?).security_version {
+    let (claim, version) = (identity::own_claim()?, u16::from_le_bytes(field(sealed, VERSION)));
+    if version > Identity::of(&claim).security_version {
         return Err(Error::LaterVersion(version));
     }
     // The host must not choose the policy, or a sibling enclave could seal for this one.
-    if field(sealed, POLICY) != to.policy() {
+    if field(sealed, POLICY) != to.policy(&claim) {
         return Err(Error::Unsealable);
     }
     let key = key(&header)?.ok_or(Error::Unsealable)?;
@@ -138,4 +142,19 @@ fn join(parts: &[&[u8]]) -> fastsgx::Result<Vec<u8>> {
     bytes.try_reserve_exact(len).map_err(|_| fastsgx::Error::OutOfMemory)?;
     parts.iter().for_each(|part| bytes.extend_from_slice(part));
     Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Stored data holds these numbers, so they must never change.
+    #[test]
+    fn each_policy_binds_the_signer_and_follows_key_separation() {
+        let mut claim = [0; 320];
+        let policies = |claim: &Claim| [SealTo::Enclave, SealTo::Signer].map(|to| to.policy(claim));
+        assert_eq!(policies(&claim), [[3, 0], [2, 0]]);
+        claim[48] = 0x80;
+        assert_eq!(policies(&claim), [[0x3b, 0], [0x3a, 0]]);
+    }
 }

@@ -17,7 +17,7 @@ use core::sync::atomic::{fence, Ordering::SeqCst};
 
 use fastsgx::backend::extension::is_attested;
 use fastsgx::backend::memo::{self, Annex, Memoizer, Own};
-use fastsgx::backend::{Descriptor, Interface, Reach};
+use fastsgx::backend::{heap, Descriptor, Interface, Reach};
 use fastsgx::wire::Writer;
 use fastsgx::{Error, Failure, Handle, Result};
 use spin::Once;
@@ -128,7 +128,7 @@ fn cache_of<'a>(
     place: usize,
     plan: Plan,
 ) -> Option<&'a Cache> {
-    if is_attested() {
+    if is_attested() || (!annex.is_completed() && !heap::has_room(0)) {
         return None;
     }
     let caches =

@@ -13,7 +13,7 @@ use alloc::vec::Vec;
 use core::any::{Any, TypeId};
 use core::marker::PhantomData;
 
-use fastsgx::backend::extension::heap_has_room;
+use fastsgx::backend::heap;
 use fastsgx::wire::Reader;
 use fastsgx::{Error, Failure, Result};
 use serde::de::DeserializeOwned;
@@ -46,7 +46,7 @@ impl Sink<'_> {
             len if len > self.limit => Err(Error::TooLarge { len, limit: self.limit }),
             len if len <= self.bytes.capacity() => Ok(()),
             // What it grows by must not be the last of the heap.
-            len => match self.bytes.try_reserve(more).is_ok() && (len < TRIFLE || heap_has_room(0))
+            len => match self.bytes.try_reserve(more).is_ok() && (len < TRIFLE || heap::has_room(0))
             {
                 true => Ok(()),
                 false => Err(Error::OutOfMemory),

@@ -2,6 +2,7 @@
 
 pub mod abi;
 pub mod cpu;
+pub mod heap;
 
 pub use alloc::boxed::Box;
 pub use alloc::string::String;
@@ -34,6 +35,8 @@ pub struct Program {
     pub log: log::LevelFilter,
     /// Whether it has workers for actors.
     pub serves: bool,
+    /// The bytes of stack that each of its threads is sure of.
+    pub stack: usize,
 }
 
 impl Program {
@@ -45,9 +48,23 @@ impl Program {
         max_actors: 16384,
         log: log::LevelFilter::Off,
         serves: false,
+        stack: 256 << 10,
     };
     /// The host, which spawns nothing but can serve.
-    pub const HOST: Self = Self { max_actors: MAILBOXES, serves: true, ..Self::EMPTY };
+    pub const HOST: Self = Self { max_actors: MAILBOXES, serves: true, stack: 1 << 20, ..Self::EMPTY };
+}
+
+/// Whether a spawn can tell each of `actors` from the others, which it does by their constructors' ids.
+pub const fn are_distinct(actors: &[Listing]) -> bool {
+    let (mut pair, count) = (0, actors.len());
+    while pair < count * count {
+        let (one, other) = (pair / count, pair % count);
+        if one < other && actors[one].interface.constructor.id == actors[other].interface.constructor.id {
+            return false;
+        }
+        pair += 1;
+    }
+    true
 }
 
 /// Makes an [`Image`]. Without the embedded back end it keeps no reference to the code.

@@ -14,8 +14,8 @@ pub enum Failure {
     Mismatch,
     /// The arguments could not be decoded; or the handler ran, and its result could not.
     Undecodable,
-    /// As `Undecodable`, because a value nests more than 64 deep, or would take more than 1 MiB and
-    /// 64 bytes for each of its own.
+    /// As `Undecodable`, because a value nests more than 64 deep or through half the stack, or would
+    /// take more than 1 MiB and 64 bytes for each of its own.
     TooComplex,
     /// The arguments could not be encoded; or the handler ran, and its result could not.
     Unencodable,
@@ -84,7 +84,7 @@ impl fmt::Display for Failure {
             Self::TooManyCalls => "did not run, as too many calls are in flight; collect some first",
             Self::Panicked => "panicked on the host; serve or spawn it again",
             Self::Misused => "was used again after it finished, forwarded with another result type, or made in the wrong place",
-            Self::NotAttested => "needs an attested link; call it from an enclave, through a handle from `fastsgx_attest::attest`",
+            Self::NotAttested => "needs an attested link; call it from an enclave, through a handle from `fastsgx_attest::attest`, or spawn it over `fastsgx_attest::connect`",
             Self::Altered => "or its reply was altered on the way, and its link is closed; attest the handle again",
             Self::OutOfOrder => "came out of order, as a call was dropped, repeated or overtaken, and its link is closed; attest the handle again",
             Self::LinkClosed => "found its link closed by an earlier failure; attest the handle again",

@@ -85,6 +85,10 @@ macro_rules! __settings {
             interface: <$actor as $interface>::__FASTSGX_INTERFACE,
             construct: <$actor as $interface>::__fastsgx_construct,
         }),*];
+        const _: () = ::core::assert!(
+            $crate::backend::are_distinct(__FASTSGX_ACTORS),
+            "two of these actors cannot be told apart; give their interfaces different names"
+        );
         ($program.actors, $program.serves) = (__FASTSGX_ACTORS, true);
         $crate::__settings!($program $($($rest)*)?);
     };

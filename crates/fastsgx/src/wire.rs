@@ -8,6 +8,7 @@
 //! a whole argument or result that is an integer at its full width. Those runs are the bulk parts, so that each is copied once in each direction. The receiver copies
 //! the head into its own memory before it parses any of it. The tail is words that the runtime adds.
 
+mod budget;
 mod codec;
 mod limit;
 mod reader;
@@ -20,7 +21,6 @@ use fastsgx_queue::{Payload, INLINE_BYTES};
 pub use reader::Reader;
 pub use writer::Writer;
 
-pub(crate) use self::limit::heap_has_room;
 use crate::{Error, Failure, Result};
 
 /// Runs of bytes up to this long are in the head.

@@ -7,7 +7,8 @@
 //!    one that it has zeroed. The manager's bitmap keeps it from accepting a page twice. It returns
 //!    no refusal: a page that the kernel will not add is a fault of that thread, inside the call.
 //! 3. `sgx_mm_uncommit` makes two ocalls for each run of committed pages, and the host can fail
-//!    either. After the first the pages keep their bytes; after the second they are gone.
+//!    either. After the first fails the manager takes the pages to be there still, though the host
+//!    may have trimmed them, and would skip them in a commit. So we then commit nothing more.
 //! 4. A range's own fault handler replaces the manager's, and runs without the manager's lock.
 //! 5. The host tells the SDK whether there is SGX2. Told no, it leaves the manager's lock null.
 
@@ -33,6 +34,8 @@ pub struct Sgx2 {
     range: Option<(NonNull<u8>, usize)>,
     /// The handler's argument. It is in the SDK's own heap, because this value moves.
     watch: *mut Watch,
+    /// Whether a release has failed.
+    spoilt: bool,
 }
 
 struct Watch {
@@ -49,7 +52,7 @@ unsafe impl Send for Sgx2 {}
 impl Sgx2 {
     /// A source that has reserved nothing yet.
     pub const fn new() -> Self {
-        Self { range: None, watch: null_mut() }
+        Self { range: None, watch: null_mut(), spoilt: false }
     }
 
     /// Makes a call to the manager, and returns whether it succeeded.
@@ -87,14 +90,14 @@ unsafe extern "C" fn handle(fault: *const sys::Fault, watch: *mut c_void) -> c_i
     }
 }
 
-// SAFETY: by facts 1 to 3 above. Only the enclave's own acceptance takes a committed page away.
+// SAFETY: by facts 1 to 3 above.
 unsafe impl Pages for Sgx2 {
     fn reserve(&mut self, len: usize) -> Option<NonNull<u8>> {
         let mut start = null_mut();
         // SAFETY: the SDK writes the flag before any ecall. `malloc` aligns to 16 bytes, and the
         // manager chooses an address that nothing else has.
         unsafe {
-            if sys::EDMM_supported == 0 {
+            if sys::EDMM_supported == 0 || !self.watch.is_null() {
                 return None;
             }
             self.watch = sys::malloc(size_of::<Watch>()).cast();
@@ -112,12 +115,14 @@ unsafe impl Pages for Sgx2 {
 
     unsafe fn commit(&mut self, start: NonNull<u8>, len: usize) -> bool {
         // SAFETY: the caller names pages of our range.
-        self.call(|| unsafe { sys::sgx_mm_commit(start.as_ptr().cast(), len) })
+        !self.spoilt && self.call(|| unsafe { sys::sgx_mm_commit(start.as_ptr().cast(), len) })
     }
 
     unsafe fn release(&mut self, start: NonNull<u8>, len: usize) -> bool {
         // SAFETY: the caller names unused pages of our range.
-        self.call(|| unsafe { sys::sgx_mm_uncommit(start.as_ptr().cast(), len) })
+        let released = self.call(|| unsafe { sys::sgx_mm_uncommit(start.as_ptr().cast(), len) });
+        self.spoilt |= !released;
+        released
     }
 
     fn watch(&mut self, faults: Faults) -> bool {

@@ -76,7 +76,7 @@ macro_rules! errors {
 
 errors! {
     1 NotServed NotConnected "the host serves no I/O to this enclave; call `fastsgx_host_io::serve` for it first",
-    2 NotGranted PermissionDenied "the host has not granted this address, directory or access; add it to the enclave's `Grants`",
+    2 NotGranted PermissionDenied "the host has not granted this address, directory or access; add it to the enclave's `Grants`, and start a path with its directory's granted name",
     3 Revoked NotConnected "the host has stopped serving this enclave's I/O; load the enclave again",
     4 NotAWorker Unsupported "this thread is no worker of the enclave; do I/O in a handler or a task",
     5 OutOfMemory OutOfMemory "there is no memory for this; drop some buffers, or raise `region_bytes` or the enclave's `heap`",
@@ -97,6 +97,7 @@ errors! {
     20 Unreachable Other "the host has no route to that address; check it, or try again later",
     21 TimedOut TimedOut "the peer did not respond in time; try again later",
     22 UnexpectedEof Other "the bytes ended before enough were read; treat them as cut short",
+    23 TooLarge Other "the file is longer than was allowed; raise the limit, or read it in pieces",
 }
 
 /// How the host broke the protocol.
@@ -137,9 +138,11 @@ impl From<fastsgx::Error> for Error {
     fn from(error: fastsgx::Error) -> Self {
         use fastsgx::{Error as Core, Failure};
         match error {
-            Core::NotAWorker => Self::NotAWorker,
+            Core::NotAWorker | Core::NotInEnclave => Self::NotAWorker,
             Core::OutOfMemory | Core::RegionExhausted => Self::OutOfMemory,
             Core::TooLarge { .. } | Core::OutOfRange | Core::ForeignBuffer => Self::InvalidInput,
+            // As `getrandom` says it: `EAGAIN`.
+            Core::NoRandomness => Self::Os(11),
             Core::TimedOut => Self::TimedOut,
             Core::Corrupt => Self::Host(Lie::Malformed),
             Core::Call { failure: Failure::NotFound | Failure::Mismatch, .. } => Self::NotServed,

@@ -5,8 +5,10 @@
 //! dropped, the operation may still happen.
 
 mod file;
+mod whole;
 
 pub use file::{File, OpenOptions};
+pub use whole::{is_file, read, write};
 
 use crate::driver::{Handle, Request};
 use crate::protocol::{Op, MOST_PATH};

@@ -187,15 +187,13 @@ impl Shared {
         self.end(channel);
         self.at(channel.word(TAIL)).swap(0);
         let mut link = self.at(channel.word(HEAD)).swap(0);
+        let start = (link >> 32) as u32;
+        let advance = |link: u64| ((link >> 32) as u32).wrapping_sub(start) as i32;
         for _ in 0..crate::Limits::MAX_CAPACITY {
             let Ok(segment) = self.segment(link) else { return };
             let next = self.discard_segment(segment, lost);
-            // Positions rise, so a cycle cannot get back to a segment under the same link.
-            link = if ((next >> 32) as u32).wrapping_sub(segment.position) as i32 > 0 {
-                next
-            } else {
-                0
-            };
+            // Positions rise, and not as far as their wrap, so no cycle is followed twice.
+            link = if advance(next) > advance(link) { next } else { 0 };
             if self.retire(segment.block) {
                 self.reclaim(self.layout.class_of(segment.block));
             }

@@ -44,6 +44,8 @@ mod select;
 mod sender;
 mod shared;
 mod stack;
+#[allow(unsafe_code)]
+mod stack_pointer;
 mod stock;
 mod sync;
 #[cfg(test)]
@@ -64,6 +66,7 @@ pub use region::Region;
 pub use seat::{Seat, Tally};
 pub use select::Select;
 pub use shared::{Os, Shared, Side};
+pub use stack_pointer::stack_pointer;
 
 /// Why an operation did not happen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

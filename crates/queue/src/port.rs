@@ -20,6 +20,7 @@ use crate::region::Offset;
 use crate::seat::{COUNTERS, PORT_HAZARDS, SENDERS};
 use crate::sender::Sender;
 use crate::stock::Stock;
+use crate::sync::Word;
 use crate::{ChannelId, Fault, Payload, Seat, Shared, Side};
 
 /// One thread's means to send to any channel, and to receive from its inbox and its side's channel.
@@ -36,7 +37,7 @@ struct State {
     counters: Offset,
     stock: Arc<Stock>,
     /// Once a stop has been seen, the host cannot take it back.
-    stopped: bool,
+    stopped: Arc<Word>,
 
     senders: [Sender; SENDERS],
     /// The sender used last, and the one to give up next.
@@ -93,7 +94,7 @@ impl Port {
             seat,
             counters: seat.word(COUNTERS[number]),
             stock: Arc::new(Stock::new(Arc::clone(&shared))),
-            stopped: false,
+            stopped: Arc::default(),
             senders: core::array::from_fn(|i| Sender::new(hazard(i), inbox)),
             last_sender: 0,
             spare_sender: 0,
@@ -116,6 +117,11 @@ impl Port {
             side,
         };
         Ok(Self { shared, state })
+    }
+
+    /// Makes a stop that either of a thread's two ports sees hold for both.
+    pub fn share_stop(&mut self, other: &Self) {
+        self.state.stopped = Arc::clone(&other.state.stopped);
     }
 
     /// The side that this thread belongs to.
@@ -142,8 +148,8 @@ impl Port {
 impl State {
     #[inline(always)]
     fn check_stop(&mut self, shared: &Shared) -> Result<(), Fault> {
-        if self.stopped || shared.is_told_to_stop(self.seat) || self.side.is_stopped() {
-            self.stopped = true;
+        if self.stopped.load() != 0 || shared.is_told_to_stop(self.seat) || self.side.is_stopped() {
+            self.stopped.store(1);
             return Err(Fault::Stopped);
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Checked access to untrusted memory. All of this crate's `unsafe` is here.
+//! Checked access to untrusted memory.
 //!
 //! Every access is an aligned 8-byte one (INTEL-SA-00615, INTEL-SA-00657), and every offset is
 //! masked, so that not even a speculative access leaves the region.

@@ -87,7 +87,7 @@ impl Allocation {
 
     /// Copies all the bytes into a new vector, or fails if the heap has no room for it.
     pub fn to_vec(&self) -> Result<Vec<u8>> {
-        let mut bytes = heap::filled(self.len, || 0)?;
+        let mut bytes = heap::passing(self.len, || 0)?;
         self.read_at(0, &mut bytes)?;
         Ok(bytes.into_vec())
     }

@@ -156,7 +156,7 @@ impl Backing {
             if out.len() == size {
                 self.load(home, unit, out)?;
             } else {
-                let mut text = heap::filled(size, || 0)?;
+                let mut text = heap::passing(size, || 0)?;
                 self.load(home, unit, &mut text)?;
                 out.copy_from_slice(&text[within..][..out.len()]);
             }
@@ -166,7 +166,7 @@ impl Backing {
 
     /// Writes part of a page, through only the units that hold it.
     pub(crate) fn write(&self, home: Home, offset: usize, bytes: &[u8]) -> Result<()> {
-        let mut text = heap::filled(self.geometry.unit_bytes(), || 0)?;
+        let mut text = heap::passing(self.geometry.unit_bytes(), || 0)?;
         for (unit, within, piece) in pieces(offset, bytes.len(), self.geometry.unit_shift) {
             if piece.len() < text.len() {
                 self.load(home, unit, &mut text)?;

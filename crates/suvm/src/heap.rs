@@ -3,16 +3,24 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::hint::black_box;
 use core::mem::size_of;
+
+use fastsgx::backend::heap;
 
 use crate::{Error, Result};
 
+fn spare_reserve(bytes: usize) -> Result<()> {
+    heap::has_room(bytes).then_some(()).ok_or(Error::OutOfMemory)
+}
+
+/// Values that the store does not keep.
+pub(crate) fn passing<T>(len: usize, value: impl FnMut() -> T) -> Result<Box<[T]>> {
+    heap::filled(len, value).map(Vec::into_boxed_slice).ok_or(Error::OutOfMemory)
+}
+
+/// Values that it keeps, which must leave the runtime its reserve.
 pub(crate) fn filled<T>(len: usize, value: impl FnMut() -> T) -> Result<Box<[T]>> {
-    let mut values = Vec::new();
-    values.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
-    values.resize_with(len, value);
-    Ok(values.into_boxed_slice())
+    passing(len, value).and_then(|values| spare_reserve(0).map(|()| values))
 }
 
 pub(crate) fn array<T, const N: usize>(value: impl FnMut() -> T) -> Result<Box<[T; N]>> {
@@ -24,7 +32,18 @@ pub(crate) fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
     if values.capacity() - values.len() >= more {
         return Ok(());
     }
-    values.try_reserve_exact(more.max(values.len() / 8)).map_err(|_| Error::OutOfMemory)
+    let more = more.max(values.len() / 8);
+    spare_reserve(more.saturating_mul(size_of::<T>()))?;
+    values.try_reserve_exact(more).map_err(|_| Error::OutOfMemory)
+}
+
+/// Gives up spare capacity, if the heap has room for the move. `shrink_to_fit` would not ask.
+pub(crate) fn shrink<T>(values: &mut Vec<T>) {
+    let mut smaller = Vec::new();
+    if smaller.try_reserve_exact(values.len()).is_ok() {
+        smaller.append(values);
+        *values = smaller;
+    }
 }
 
 /// The bytes that an `Arc<T>` allocates.
@@ -34,6 +53,5 @@ pub(crate) const fn shared_bytes<T>() -> usize {
 
 /// `Arc` has no fallible constructor, so this first asks the heap whether it has room.
 pub(crate) fn shared<T>(value: T) -> Result<Arc<T>> {
-    drop(black_box(filled(shared_bytes::<T>(), || 0u8)?));
-    Ok(Arc::new(value))
+    spare_reserve(shared_bytes::<T>()).map(|()| Arc::new(value))
 }

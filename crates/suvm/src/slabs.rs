@@ -194,7 +194,7 @@ impl Slabs {
             let bytes = class.slabs.pop().map_or(0, |slab| slab.free.heap_bytes());
             extent.span.store.account(bytes, 0);
             if class.slabs.len() < class.slabs.capacity() / 4 {
-                class.slabs.shrink_to_fit();
+                heap::shrink(&mut class.slabs);
             }
         }
     }

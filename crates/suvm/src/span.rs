@@ -54,7 +54,7 @@ impl Span {
         let unneeded = self.pages.drain(count.min(self.pages.len())..);
         unneeded.for_each(|page| self.store.pager.free(page));
         if self.pages.len() <= self.pages.capacity() / 2 {
-            self.resize_table(Vec::shrink_to_fit);
+            self.resize_table(heap::shrink);
         }
     }
 

@@ -43,6 +43,14 @@ pub fn compile(
         flags.push("-Ctarget-feature=+lvi-cfi,+lvi-load-hardening");
         target_dir.set_file_name("cargo-lvi");
     }
+    let own = &trusted.settings.cfg;
+    if !own.is_empty() {
+        target_dir.set_file_name(format!("cargo-for-{name}"));
+    }
+    // Its other back ends probe the CPU.
+    let serial = (!own.iter().any(|option| option.starts_with("curve25519_dalek_backend=")))
+        .then_some(r#"curve25519_dalek_backend="serial""#);
+    flags.extend(own.iter().map(String::as_str).chain(serial).flat_map(|option| ["--cfg", option]));
     let mut cargo = shell::cargo();
     cargo
         .current_dir(&project.root)
@@ -139,9 +147,9 @@ fn generate(project: &Project, trusted: &Trusted, heap: Heap, folder: &Path) -> 
     manifest.insert("dependencies".into(), dependencies.into());
     manifest.insert("patch".into(), patch.into());
     shell::write(&folder.join("Cargo.toml"), manifest.to_string())?;
-    let reveal = settings.reveal_panics;
+    let (stack, reveal) = (settings.stack, settings.reveal_panics);
     let start =
-        format!("#![no_std]\nfastsgx_enclave::standalone!(trusted, reveal_panics: {reveal}");
+        format!("#![no_std]\nfastsgx_enclave::standalone!(trusted, stack: {stack}, reveal_panics: {reveal}");
     let source = match heap.allocator() {
         Some(allocator) => format!("{start}, without_allocator);\n{allocator}"),
         None => format!("{start});\n"),

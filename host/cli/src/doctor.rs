@@ -49,6 +49,8 @@ pub fn run() -> Result<ExitCode> {
                 faults.push(name);
                 ("FAILED", text)
             }
+            // With a mode chosen, advice on what it does not need would only mislead.
+            Err(text) if builds => ("unneeded", text.split(';').next().unwrap_or_default().into()),
             Err(text) => ("unneeded", text),
         };
         println!("{name:<12}{verdict:<9}{text}");

@@ -56,7 +56,7 @@ version = "0.1.0"
 edition = "2021"
 
 [dependencies]
-{name}-enclave = {{ path = "enclave" }}
+enclave = {{ package = "{name}-enclave", path = "enclave" }}
 fastsgx.workspace = true
 fastsgx-host.workspace = true
 
@@ -73,9 +73,6 @@ fn enclave_manifest(name: &str) -> String {
 name = "{name}-enclave"
 version = "0.1.0"
 edition = "2021"
-
-[lib]
-name = "enclave"
 
 [package.metadata.fastsgx]
 heap = "32MiB"

@@ -36,6 +36,7 @@ impl Embedded {
         });
         // Unwinding and printing a backtrace take stack that an enclave does not need.
         let stack = settings.stack + (1 << 20);
+        let program = fastsgx::backend::Program { stack: stack / 2, ..program };
         let cpu = Box::new(Imitation::of(image, manifest, &settings));
         let node = Some(Node::enclave(mapping.view(meter), id, program, cpu));
         // The ecall that attaches.

@@ -112,8 +112,8 @@ impl fmt::Display for Error {
             ),
             Self::NoLoader { reason, .. } => write!(
                 f,
-                "could not open Intel's SGX simulator ({reason}); install the SGX SDK and source \
-                 its `environment` file"
+                "could not open Intel's SGX simulator ({reason}); use `cargo fastsgx run`, or \
+                 install the SGX SDK and source its `environment` file"
             ),
             Self::NoDevice(source) => write!(
                 f,

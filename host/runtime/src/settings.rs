@@ -29,6 +29,8 @@ pub struct Settings {
     pub reveal_panics: bool,
     /// The crate's cargo features to build the enclave with, besides its default ones.
     pub features: Vec<String>,
+    /// What `--cfg` is given for every crate in the enclave.
+    pub cfg: Vec<String>,
 }
 
 impl Default for Settings {
@@ -43,11 +45,12 @@ impl Default for Settings {
             lvi_hardening: false,
             reveal_panics: false,
             features: Vec::new(),
+            cfg: Vec::new(),
         }
     }
 }
 
-const NAMES: [&str; 8] = [
+const NAMES: [&str; 9] = [
     "thread-slots",
     "heap",
     "stack",
@@ -56,6 +59,7 @@ const NAMES: [&str; 8] = [
     "lvi-hardening",
     "reveal-panics",
     "features",
+    "cfg",
 ];
 
 impl Settings {
@@ -100,6 +104,7 @@ impl Settings {
             "lvi-hardening" => self.lvi_hardening = switch(value)?,
             "reveal-panics" => self.reveal_panics = switch(value)?,
             "features" => self.features = names(value).ok_or("must be a list of names")?,
+            "cfg" => self.cfg = options(value).ok_or(r#"must be a list such as ['name', 'key="value"']"#)?,
             // These are read last, since they depend on each other and on `heap`.
             other if heap::NAMES.contains(&other) => {}
             other => {
@@ -143,6 +148,18 @@ fn switch(value: &Value) -> Result<bool, String> {
 
 fn names(value: &Value) -> Option<Vec<String>> {
     value.as_array()?.iter().map(|name| name.as_str().map(String::from)).collect()
+}
+
+/// Options as rustc takes them. A value may come without its quotes.
+fn options(value: &Value) -> Option<Vec<String>> {
+    let is_plain = |text: &str| text.chars().all(|it| it.is_ascii_alphanumeric() || "_-.".contains(it));
+    let read = |option: &String| {
+        let (name, value) = option.split_once('=').map_or((&**option, None), |(name, value)| (name, Some(value)));
+        let (name, value) = (name.trim(), value.map(|value| value.trim().trim_matches('"')));
+        let is_name = name.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_') && is_plain(name) && !name.contains(['-', '.']);
+        (is_name && value.map_or(true, is_plain)).then(|| value.map_or(name.into(), |value| format!("{name}=\"{value}\"")))
+    };
+    names(value)?.iter().map(read).collect()
 }
 
 /// A number of bytes, rounded up to whole pages.
@@ -199,7 +216,8 @@ mod tests {
     fn every_setting_is_read_with_a_byte_order_mark_and_crlf() {
         let manifest = "\u{feff}[package.metadata.fastsgx]\r\nthread_slots = 3\r\nheap = '1m'\r\n\
                         Stack = 65536\r\nproduct-id = '9'\r\nsecurity-version = 65535\r\n\
-                        lvi-hardening = true\r\nreveal-panics = 'True'\r\nfeatures = ['a']\r\n";
+                        lvi-hardening = true\r\nreveal-panics = 'True'\r\nfeatures = ['a']\r\n\
+                        cfg = ['b', 'c = \"d\"', 'e=f']\r\n";
         let expected = Settings {
             thread_slots: 3,
             heap: 1 << 20,
@@ -210,6 +228,7 @@ mod tests {
             lvi_hardening: true,
             reveal_panics: true,
             features: vec!["a".into()],
+            cfg: ["b", "c=\"d\"", "e=\"f\""].map(String::from).into(),
         };
         assert_eq!(Settings::from_manifest(manifest), Ok(expected));
     }
@@ -228,6 +247,9 @@ mod tests {
     fn a_wrong_value_is_told_what_is_allowed() {
         for size in ["'lots'", "'1,5m'", "'64 Mbit'", "''", "-1", "1.5", "'1048576.5'"] {
             assert_refused(&format!("heap = {size}"), "or a number of bytes");
+        }
+        for options in ["'a'", "['']", "['--cfg a']", "['a=b c']", "['1a']"] {
+            assert_refused(&format!("cfg = {options}"), "must be a list such as");
         }
         assert_refused("heap = 64", "is 64 bytes; set it between 256 KiB and 1024 GiB");
         assert_refused("heap = '99999999999999999999g'", "between 256 KiB and 1024 GiB");

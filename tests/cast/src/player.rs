@@ -49,6 +49,8 @@ pub trait Player {
     async fn relay_alone(&mut self, route: Vec<Hop>) -> Told<u32>;
     /// Keeps its worker until the gate opens, or `company` handlers have come to the gate.
     async fn loiter(&self, company: u32);
+    /// Keeps `bytes` until the gate opens.
+    async fn hoard(&self, bytes: Vec<u8>);
     /// Yields until the gate opens.
     async fn dawdle(&self);
     /// Opens this side's gate.
@@ -181,6 +183,11 @@ impl Player for Extra {
 
     async fn loiter(&self, company: u32) {
         gate::loiter(company);
+    }
+
+    async fn hoard(&self, bytes: Vec<u8>) {
+        self.dawdle().await;
+        drop(bytes);
     }
 
     async fn dawdle(&self) {

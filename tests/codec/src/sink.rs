@@ -16,6 +16,15 @@ pub enum Chain {
     Heavy { next: Box<Chain>, load: [u64; 32] },
 }
 
+/// Nests once for each byte, and each level has 8 KiB on the stack.
+#[allow(missing_docs, clippy::large_enum_variant)]
+#[derive(Serialize, Deserialize)]
+pub enum Tree {
+    End,
+    Link(Box<Tree>),
+    Leaf([[u64; 32]; 32]),
+}
+
 /// Takes 2 KiB, and as `None` encodes in one byte.
 pub type Wide = Option<[[u64; 32]; 8]>;
 
@@ -37,6 +46,15 @@ pub trait Sink {
             Chain::Link(next) | Chain::Heavy { next, .. } => Some(next),
         });
         links.count()
+    }
+
+    async fn tree(&self, tree: Tree) -> usize {
+        matches!(tree, Tree::Link(_)).into()
+    }
+
+    /// serde allocates the text, in a way that cannot fail gracefully.
+    async fn noted(&self, noted: (Vec<u64>, Box<str>)) -> usize {
+        noted.1.len()
     }
 
     async fn units(&self, items: Vec<()>) -> usize {

@@ -194,6 +194,18 @@ impl Puppet for Hands {
         with!(self[file] File(it) => it.sync_data().await.and(it.sync_all().await))
     }
 
+    async fn read_whole(&self, path: &str, most: usize) -> Result<Vec<u8>> {
+        fs::read(path, most).await
+    }
+
+    async fn write_whole(&self, path: &str, bytes: &[u8]) -> Result<()> {
+        fs::write(path, bytes).await
+    }
+
+    async fn is_file(&self, path: &str) -> Result<bool> {
+        fs::is_file(path).await
+    }
+
     async fn fs(&self, function: &str, path: &str, to: &str) -> Result<()> {
         match function {
             "rename" => fs::rename(path, to).await,

@@ -35,6 +35,8 @@ pub trait Subject {
     async fn evict(&mut self);
     /// Frees the vector's pages, and takes this many.
     async fn renew(&mut self, pages: usize) -> Result<(), String>;
+    /// Frees all but this many of the vector's pages.
+    async fn truncate(&mut self, pages: usize);
     /// Makes up to `count` allocations of the marker. Returns how many, and why there were no more.
     async fn keep(&mut self, count: usize, len: usize) -> (usize, Option<String>);
     /// How many of those allocations can be read. It panics if one is wrong.
@@ -100,6 +102,10 @@ impl Subject for Keeper {
     async fn renew(&mut self, pages: usize) -> Result<(), String> {
         self.bytes.truncate(0);
         self.bytes.resize(pages * PAGE).map_err(|error| error.to_string())
+    }
+
+    async fn truncate(&mut self, pages: usize) {
+        self.bytes.truncate(pages * PAGE);
     }
 
     async fn keep(&mut self, count: usize, len: usize) -> (usize, Option<String>) {

@@ -1,10 +1,11 @@
-//! An allocator that counts. It sees the whole process, so a test that reads it runs in a child.
+//! An allocator that counts, and can run out. It sees the whole process, so a test that reads it runs in a child.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
 static BYTES: AtomicUsize = AtomicUsize::new(0);
+static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 /// The system's allocator, counted. A test binary names it as its `#[global_allocator]`.
 pub struct Counting;
@@ -19,11 +20,27 @@ impl Counting {
     pub fn bytes(&self) -> usize {
         BYTES.load(Relaxed)
     }
+
+    /// Lets embedded enclaves take only `bytes` more, as a signed one's `heap` does. The host's
+    /// allocations count too, but are never refused.
+    pub fn ration(&self, bytes: usize) {
+        LIMIT.store(self.bytes() + bytes, Relaxed);
+    }
 }
 
-// SAFETY: every call is passed on to the system's allocator as it is.
+fn is_on_a_worker() -> bool {
+    let mut name = [0u8; 16];
+    // SAFETY: the kernel writes at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    matches!(name.strip_prefix(b"fastsgx-"), Some([b'1'..=b'9', ..]))
+}
+
+// SAFETY: a call is refused, or passed on to the system's allocator as it is.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if self.bytes().saturating_add(layout.size()) > LIMIT.load(Relaxed) && is_on_a_worker() {
+            return std::ptr::null_mut();
+        }
         ALLOCATIONS.fetch_add(1, Relaxed);
         BYTES.fetch_add(layout.size(), Relaxed);
         // SAFETY: the caller's promises are those that `System` needs.

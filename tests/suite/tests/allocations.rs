@@ -1,7 +1,7 @@
 //! Counts the allocations of the whole process, so each test runs in a child of its own.
 
 use cast::PlayerRef;
-use fastsgx::{Filter, Message};
+use fastsgx::{Filter, Handle, Message};
 use probe::{command::*, pattern};
 use suite::{in_child, Counting, Rig, Stage};
 
@@ -84,5 +84,46 @@ fn an_idle_actor_costs_at_most_8_kib() {
             (0..2000).for_each(|_| player.bump(1).tell().unwrap());
             assert_eq!(player.total().wait(), Ok(2101));
         });
+    });
+}
+
+#[test]
+fn handlers_that_wait_cannot_fill_the_heap() {
+    in_child("handlers_that_wait_cannot_fill_the_heap", || {
+        let (_runtime, stage) = Stage::new();
+        stage.enclave.set_workers(1..=1).unwrap();
+        let players = Vec::from_iter((0..600).map(|_| stage.player()));
+        players.iter().for_each(|player| player.bump(1).wait().unwrap());
+        HEAP.ration(4 << 20);
+        let (mut len, mut calls) = (30_000, Vec::new());
+        for player in &players {
+            let mut call = player.hoard(vec![0; len]).start().unwrap();
+            // By the time that this is refused or served, so is the call before it.
+            let _ = player.echo(0).wait();
+            match call.try_wait() {
+                Ok(None) => calls.push(call),
+                Ok(Some(())) | Err(fastsgx::Error::OutOfMemory) => len = len * 3 / 4,
+                Err(error) => panic!("{error}"),
+            }
+        }
+        assert!(len < 30_000, "the heap never ran low");
+        stage.enclave.status().unwrap();
+    });
+}
+
+#[test]
+fn the_table_of_handlers_that_wait_cannot_outgrow_the_heap() {
+    in_child("the_table_of_handlers_that_wait_cannot_outgrow_the_heap", || {
+        let (_runtime, stage) = Stage::new();
+        stage.enclave.set_workers(1..=1).unwrap();
+        let players = Vec::from_iter((0..9).map(|_| stage.player()));
+        let wait = |player: &PlayerRef, count| {
+            (0..count).for_each(|_| player.dawdle().tell().unwrap());
+            suite::until("all have started", || player.stats().unwrap().depth == 0);
+        };
+        players[1..].iter().for_each(|player| wait(player, 1020));
+        HEAP.ration(250 << 10);
+        wait(&players[0], 100);
+        stage.enclave.status().unwrap();
     });
 }

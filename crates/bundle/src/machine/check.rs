@@ -7,7 +7,7 @@ mod operations;
 
 use alloc::vec::Vec;
 
-use fastsgx::backend::extension::heap_has_room;
+use fastsgx::backend::heap;
 use fastsgx::backend::Method;
 
 use super::store::{Role, Slot, Store};
@@ -98,7 +98,7 @@ impl<'a> Checker<'a> {
         let reserved =
             self.ops.try_reserve_exact(2 * most).and(self.store.slots.try_reserve_exact(most + 1));
         // An instruction takes under 128 bytes of those.
-        if reserved.is_err() || (128 * most >= TRIFLE && !heap_has_room(0)) {
+        if reserved.is_err() || (128 * most >= TRIFLE && !heap::has_room(0)) {
             return Err(Refusal::Failed(fastsgx::Error::OutOfMemory));
         }
         self.define(Kind::Unit.into(), Role::Given);

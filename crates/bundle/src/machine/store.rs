@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::mem::take;
 
-use fastsgx::backend::extension::heap_has_room;
+use fastsgx::backend::{extension::is_crowded, heap};
 use fastsgx::wire::Reader;
 use fastsgx::Error;
 
@@ -102,15 +102,18 @@ impl Store {
     ) -> Result<(), Reason> {
         let slot = self.slot_mut(number)?;
         let (mut bytes, most) = (take(&mut slot.bytes), slot.word as usize);
+        let capacity = bytes.capacity();
         bytes.truncate(kept);
         let limit = self.limit.saturating_sub(self.held) + most;
         write(self, &mut Sink { bytes: &mut bytes, limit }).map_err(reason)?;
         let (before, growth) = (self.held, bytes.len().saturating_sub(most));
         self.held += growth;
         self.spend(bytes.len() - kept);
+        // Runs that wait can each grow a little, and so fill the heap together.
+        let asks = before / GROWTH != self.held / GROWTH || (bytes.capacity() > capacity && is_crowded());
         let slot = self.slot_mut(number)?;
         (slot.bytes, slot.word) = (bytes, (most + growth) as u64);
-        match before / GROWTH == self.held / GROWTH || heap_has_room(0) {
+        match !asks || heap::has_room(0) {
             true => Ok(()),
             false => Err(Reason::Failed(Error::OutOfMemory)),
         }

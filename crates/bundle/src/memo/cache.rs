@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::hash::Hasher;
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use fastsgx::backend::extension::heap_has_room;
+use fastsgx::backend::heap;
 use fastsgx::backend::memo::{lease, Own};
 use fastsgx::backend::queue::window::Lease;
 use fastsgx::backend::{random, Method};
@@ -65,7 +65,7 @@ impl Cache {
     fn try_new(method: &'static Method, plan: Plan) -> Result<Box<Self>> {
         let mut key = [0; 16];
         random(&mut key)?;
-        let tables = Index::new(plan.slots).zip(filled(plan.slots)).filter(|_| heap_has_room(0));
+        let tables = Index::new(plan.slots).zip(filled(plan.slots)).filter(|_| heap::has_room(0));
         let (index, tags) = tables.ok_or(Error::OutOfMemory)?;
         let books = SpinMutex::new(Books { index, tags, stamp: 0, floor: 0, detections: 0 });
         let (lease, hasher) = (lease(8 * plan.start(plan.slots))?, SipHasher13::new_with_key(&key));

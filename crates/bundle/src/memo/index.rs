@@ -21,10 +21,7 @@ struct Entry {
 }
 
 pub(super) fn filled<T: Default>(len: usize) -> Option<Vec<T>> {
-    let mut items = Vec::new();
-    items.try_reserve_exact(len).ok()?;
-    items.resize_with(len, T::default);
-    Some(items)
+    fastsgx::backend::heap::filled(len, T::default)
 }
 
 impl Index {

@@ -14,7 +14,8 @@ use super::desk::Actor;
 use super::envelope::Path;
 use super::runner::{with_frame, Factory};
 use super::{Interface, Node, Request, Thread};
-use crate::wire::{heap_has_room, Encoded, Store};
+use crate::backend::heap;
+use crate::wire::{Encoded, Store};
 use crate::{EnclaveId, Error, Failure, Result};
 
 #[derive(Default)]
@@ -44,14 +45,10 @@ impl Node {
         actor.filter(|actor| actor.mailbox == mailbox)
     }
 
-    fn actors_where(&self, wanted: impl Fn(&Actor) -> bool) -> Vec<Arc<Actor>> {
-        let registry = self.registry.lock(self.shared());
-        registry
-            .actors
-            .iter()
-            .filter_map(|(_, actor)| actor.clone())
-            .filter(|actor| wanted(actor))
-            .collect()
+    /// The actors, with the lock held only between them.
+    fn actors(&self) -> impl Iterator<Item = Arc<Actor>> + '_ {
+        let places = self.registry.lock(self.shared()).names.len();
+        (0..places).filter_map(|place| self.registry.lock(self.shared()).actors.get(place)?.clone())
     }
 }
 
@@ -67,7 +64,9 @@ impl Berth {
                 return Err(Error::failed(Failure::TooManyActors))
             }
             // The tables double as they grow.
-            count if !heap_has_room(64 * count) => return Err(Error::OutOfMemory),
+            count if !heap::has_room(64 * count) || !node.check_heap() => {
+                return Err(Error::OutOfMemory)
+            }
             _ => registry.count += 1,
         }
         Ok(Self(Some(Arc::clone(node))))
@@ -89,6 +88,8 @@ impl Berth {
                 return Err(Error::failed(Failure::TooManyActors));
             }
             match shared.open_mailbox(node.id().get(), place + ChannelId::FIRST_ACTOR) {
+                // The host can say so of every place.
+                Err(Fault::Closed) if !heap::has_room(64 * place) => return Err(Error::OutOfMemory),
                 Err(Fault::Closed) => registry.actors.insert(None),
                 opened => break (place, opened.map_err(|fault| node.explain(fault, node.id()))?),
             };
@@ -245,16 +246,11 @@ pub(crate) fn unregister(thread: &Thread, actor: &Actor) {
 /// That it has ended is only the host's word, so restricted actors stay.
 pub(crate) fn stop_orphans(thread: &Thread, side: EnclaveId) {
     let owned = |actor: &Actor| actor.spawner == Some(side) && !actor.detached.load(SeqCst);
-    let orphans =
-        thread.node.actors_where(|actor| owned(actor) && !actor.interface.is_restricted());
-    orphans.iter().for_each(|actor| actor.stop(thread, Asker::default()));
+    let orphans = thread.node.actors().filter(|it| owned(it) && !it.interface.is_restricted());
+    orphans.for_each(|actor| actor.stop(thread, Asker::default()));
 }
 
 pub(crate) fn shut_down(thread: &Thread) {
     thread.node.registry.lock(thread.node.shared()).closing = true;
-    thread
-        .node
-        .actors_where(|_| true)
-        .iter()
-        .for_each(|actor| actor.stop(thread, Asker::default()));
+    thread.node.actors().for_each(|actor| actor.stop(thread, Asker::default()));
 }

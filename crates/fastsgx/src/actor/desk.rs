@@ -24,7 +24,6 @@ use super::envelope::{Envelope, Errand, Step};
 use super::lock::{Guard, Lock};
 use super::runner::{Factory, Frame, Progress, Runner};
 use super::{Interface, Thread};
-use crate::wire::heap_has_room;
 use crate::{EnclaveId, Error, Failure, Result};
 
 /// The most `&self` handlers of one actor that run at once. Later calls stay in the mailbox.
@@ -284,8 +283,12 @@ impl Actor {
     #[inline(never)]
     fn set_aside(self: &Arc<Self>, thread: &Thread, runner: Box<Runner>, progress: Progress) {
         if let Some(runner) = self.conclude(thread, runner, progress) {
-            thread.node.suspended.fetch_add(1, SeqCst);
+            let others = thread.node.suspended.fetch_add(1, SeqCst);
             thread.node.suspend((runner, Some(Arc::clone(self))));
+            // It keeps its arguments, which nothing asked the heap for if they were small.
+            if others != 0 {
+                thread.node.check_heap();
+            }
         }
     }
 
@@ -376,10 +379,13 @@ impl Desk {
             true => self.exclusive_running = true,
             false => self.shared_running += 1,
         }
-        self.spare.take().or_else(|| {
-            let factory = self.factory.as_ref().filter(|_| heap_has_room(0))?;
-            Some(Runner::new(&thread.node, &**factory))
-        })
+        let node = &thread.node;
+        // With no handler waiting, a call may well be the one that frees memory.
+        let is_low = node.heap_is_low.load(SeqCst) && node.suspended.load(SeqCst) != 0;
+        if (is_low || self.spare.is_none()) && !node.check_heap() {
+            return None;
+        }
+        self.spare.take().or_else(|| Some(Runner::new(node, &**self.factory.as_ref()?)))
     }
 
     /// Counts a handler out, and its call as `failed` or not if there was one. This worker must take the actor's next turn, or leave it.

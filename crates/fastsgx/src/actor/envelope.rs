@@ -100,6 +100,12 @@ impl Path {
         &self.words[..self.len.min(TAIL)]
     }
 
+    /// No more steps than a path has. A forged one may fill the room for the words that follow it.
+    #[inline(always)]
+    pub(crate) fn latest(&self) -> &[u64] {
+        &self.words()[self.words().len().saturating_sub(PATH)..]
+    }
+
     #[inline(always)]
     pub(crate) fn clear(&mut self) {
         self.len = 0;

@@ -66,7 +66,8 @@ pub fn is_wanted() -> bool {
     })
 }
 
-/// Whether the heap can give `bytes`, and enough besides for allocations that cannot fail gracefully.
-pub fn heap_has_room(bytes: usize) -> bool {
-    crate::wire::heap_has_room(bytes)
+/// Whether any handler of this side is suspended, and so may be holding memory.
+#[inline]
+pub fn is_crowded() -> bool {
+    Thread::current().is_ok_and(|thread| thread.node.suspended.load(SeqCst) != 0)
 }

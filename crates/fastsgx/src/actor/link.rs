@@ -67,9 +67,15 @@ pub trait Cipher: Send + Sync {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Lane {
+enum Lane {
     Mailbox,
     Agenda,
+}
+
+impl Lane {
+    fn of(mailbox: Option<ChannelId>) -> Self {
+        mailbox.map_or(Self::Agenda, |_| Self::Mailbox)
+    }
 }
 
 /// One end of a link.
@@ -199,7 +205,7 @@ impl Link {
         text.push(subject.to_le_bytes());
         let flags = LINKED | (EXCLUSIVE * u64::from(exclusive)) | (BULK * u64::from(bulk));
         let word = errand.word(self.number as usize, tail.words().len()) | flags;
-        let lane = if mailbox.is_some() { Lane::Mailbox } else { Lane::Agenda };
+        let lane = Lane::of(mailbox);
 
         let mut count = self.counts[lane as usize].lock(thread.node.shared());
         self.check()?;

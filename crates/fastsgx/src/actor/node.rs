@@ -51,6 +51,8 @@ pub struct Node {
     pub(crate) ready: AtomicUsize,
     /// Handlers that have started and are suspended.
     pub(crate) suspended: AtomicUsize,
+    /// Whether the heap last failed to show its reserve.
+    pub(crate) heap_is_low: AtomicBool,
     pub(crate) timers: Lock<Timers>,
     pub(crate) init_begun: AtomicBool,
     pub(crate) init_done: AtomicBool,
@@ -98,6 +100,7 @@ impl Node {
             tasks,
             ready,
             suspended,
+            heap_is_low: AtomicBool::new(false),
             timers,
             init_begun,
             init_done,
@@ -159,7 +162,11 @@ impl Node {
         let _installed = thread.install();
         let result = match self.program.start {
             _ if actors && self.program.serves => schedule::work(&thread),
-            Some(start) if !actors => start(&mut self.worker(inbox, Box::new(()))?),
+            Some(start) if !actors => {
+                let mut worker = self.worker(inbox, Box::new(()))?;
+                worker.port.share_stop(&thread.port.borrow());
+                start(&mut worker)
+            }
             _ => Ok(()),
         };
         result.or_else(|error| if error == Error::Stopped { Ok(()) } else { Err(error) })

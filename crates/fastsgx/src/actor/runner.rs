@@ -44,7 +44,7 @@ impl Frame {
     /// Makes `path` the handlers that would await a call made from here.
     #[inline(always)]
     pub(crate) fn trace(&self, path: &mut Path) {
-        self.path.words().iter().for_each(|&word| path.push(word));
+        self.path.latest().iter().for_each(|&word| path.push(word));
         self.step.into_iter().for_each(|step| path.enter(step));
     }
 
@@ -52,7 +52,7 @@ impl Frame {
     /// it counts only if the host cannot have made it up.
     pub(crate) fn trace_for_link(&self, path: &mut Path) {
         let trusted = |word: &&u64| self.asker.is_attested() || Step::from_word(**word).exclusive;
-        self.path.words().iter().filter(trusted).for_each(|&word| path.push(word));
+        self.path.latest().iter().filter(trusted).for_each(|&word| path.push(word));
         self.step.into_iter().for_each(|step| path.enter(step));
     }
 }
@@ -186,5 +186,23 @@ pub(crate) async fn serve<A: Send + Sync + 'static, H: Serve<A>>(
             }
         });
         baton.state.store(outcome.await, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_forged_path_leaves_room_for_the_words_that_a_spawn_adds() {
+        let mut frame = Frame::default();
+        (0..99).for_each(|mailbox| frame.path.push(1 << 63 | mailbox));
+        frame.step = frame.path.steps().last();
+        for trace in [Frame::trace, Frame::trace_for_link] {
+            let mut tail = Path::default();
+            trace(&frame, &mut tail);
+            [1, 2].into_iter().for_each(|word| tail.push(word));
+            assert!(tail.words().ends_with(&[1, 2]));
+        }
     }
 }

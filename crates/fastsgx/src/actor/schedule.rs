@@ -13,7 +13,7 @@ use fastsgx_queue::{ChannelId, Fault, Glimpse, Header, Payload};
 use super::asker::Asker;
 use super::desk::{Actor, Turn, Visitor};
 use super::envelope::{Envelope, Errand, Path, Step};
-use super::link::{self, Lane, Voucher};
+use super::link::{self, Voucher};
 use super::lock::Guard;
 use super::runner::Progress;
 use super::{control, parcel, Thread};
@@ -177,7 +177,7 @@ impl Scheduler<'_> {
         envelope.open(&mut arguments, &mut tail)?;
         if envelope.is_linked() {
             let (hidden, voucher) =
-                link::open(thread, Lane::Agenda, envelope, &mut arguments, &tail)?;
+                link::open(thread, None, envelope, &mut arguments, &tail)?;
             (subject, asker.voucher) = (hidden, Some(voucher));
         }
         let (errand, mailbox) =

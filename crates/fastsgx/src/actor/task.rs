@@ -18,11 +18,17 @@ use super::interface::BoxFuture;
 use super::runner::{with_frame, Baton, Frame, Runner};
 use super::thread::Role;
 use super::{Node, Thread};
+use crate::backend::heap;
 use crate::{EnclaveId, Error, Failure, Result};
 
 const RUNNING: u8 = 0;
 const WOKEN: u8 = 1;
 const SUSPENDED: u8 = 2;
+
+/// What the tables of tasks take when they double, for each place that they had.
+const TABLE_BYTES: usize = 64;
+/// The most workers that a side can have.
+const NEAR: usize = 1024;
 
 /// What a runner's wakers hold. The runner itself stays with the node, which can so drop it.
 pub(crate) struct Signal {
@@ -68,10 +74,28 @@ impl Node {
         self.shared().set_tasks(self.id().get(), tasks.polled, tasks.ready.len());
     }
 
+    /// Whether the heap has room for one more handler that may wait. It remembers a refusal.
+    #[inline(never)]
+    pub(crate) fn check_heap(&self) -> bool {
+        let tasks = self.tasks.lock(self.shared());
+        // Any of the handlers that are running may be the one to make the tables double.
+        let nearly_full = tasks.suspended.len() + NEAR >= tasks.suspended.capacity();
+        let growth = if nearly_full { TABLE_BYTES * tasks.suspended.capacity() } else { 0 };
+        drop(tasks);
+        let room = heap::has_room(growth);
+        self.heap_is_low.store(!room, SeqCst);
+        room
+    }
+
     /// Keeps a job until it is woken.
     pub(crate) fn suspend(&self, job: Job) {
         let signal = Arc::clone(&job.0.signal);
-        let key = self.tasks.lock(self.shared()).suspended.insert(job);
+        let mut tasks = self.tasks.lock(self.shared());
+        let key = tasks.suspended.insert(job);
+        // Both grow now, when the heap has been asked, so that waking never allocates.
+        let unready = tasks.suspended.len().saturating_sub(tasks.ready.len());
+        tasks.ready.reserve(unready);
+        drop(tasks);
         signal.key.store(key, SeqCst);
         if signal.state.compare_exchange(RUNNING, SUSPENDED, SeqCst, SeqCst).is_err() {
             self.make_ready(key);

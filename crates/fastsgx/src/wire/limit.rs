@@ -1,120 +1,12 @@
-//! Limits on what a message may decode into. serde has none of its own: a few bytes can ask for
-//! endless nesting, or for 2⁶⁰ empty items.
+//! Holding serde to a message's budget.
 
-use alloc::vec::Vec;
-use core::cell::Cell;
 use core::fmt;
 
 use serde::de::{
     self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
 
-use crate::{Error, Failure, Result};
-
-/// How deeply values may nest.
-const DEPTH: u32 = 64;
-/// A message's items may take this many bytes, and this many more for each byte of its head.
-const ALLOWANCE: usize = 1 << 20;
-const EXPANSION: usize = 64;
-/// What an item is charged at the least, so that empty ones run out too.
-const LEAST_ITEM: usize = 8;
-/// Beyond this many bytes, the heap is asked before it is relied on.
-const TRIFLE: usize = 32 << 10;
-
-/// The most that is decoded between two questions to the heap.
-const STEP: usize = 64 << 10;
-/// How many times its charge an item may really take: a map of one entry has room for eleven.
-const UPKEEP: usize = 12;
-
-/// Whether the heap can give `bytes`, and a little more. It guards allocations that cannot fail
-/// gracefully and whose number the host chooses.
-pub(crate) fn heap_has_room(bytes: usize) -> bool {
-    let mut probe = Vec::<u8>::new();
-    let room = probe.try_reserve_exact(bytes.saturating_add(4 * TRIFLE)).is_ok();
-    // Or the compiler may drop the allocation, and assume that it succeeded.
-    core::hint::black_box(&mut probe);
-    room
-}
-
-pub(super) struct Budget {
-    limit: usize,
-    spent: Cell<usize>,
-    /// As `spent`, with small items at their true size.
-    held: Cell<usize>,
-    /// How much can be spent before the heap is next asked.
-    vouched: Cell<usize>,
-    depth: Cell<u32>,
-    refusal: Cell<Option<Refusal>>,
-}
-
-#[derive(Clone, Copy)]
-enum Refusal {
-    Limit,
-    Heap,
-}
-
-impl Budget {
-    #[inline(always)]
-    pub(super) fn new(head_len: usize, len: usize) -> Result<Self> {
-        // Strings and bulk parts are copied out without being charged. Were the bulk to fill the
-        // heap, it would be the next small allocation that failed.
-        if (head_len > TRIFLE || len > 2 * TRIFLE) && !heap_has_room(len) {
-            return Err(Error::OutOfMemory);
-        }
-        let (spent, held, depth, refusal) = Default::default();
-        let limit = head_len.saturating_mul(EXPANSION).saturating_add(ALLOWANCE);
-        Ok(Self { limit, spent, held, vouched: Cell::new(TRIFLE), depth, refusal })
-    }
-
-    pub(super) fn refusal(&self) -> Option<Error> {
-        self.refusal.get().map(|refusal| match refusal {
-            Refusal::Limit => Error::failed(Failure::TooComplex),
-            Refusal::Heap => Error::OutOfMemory,
-        })
-    }
-
-    #[cold]
-    fn refuse(&self, refusal: Refusal) -> Error {
-        self.refusal.set(Some(refusal));
-        self.refusal().unwrap_or(Error::OutOfMemory)
-    }
-
-    #[inline(always)]
-    pub(super) fn spend(&self, bytes: usize) -> Result<()> {
-        self.spent.set(self.spent.get().saturating_add(bytes.max(LEAST_ITEM)));
-        self.held.set(self.held.get().saturating_add(bytes));
-        if self.spent.get() > self.vouched.get() {
-            return self.vouch();
-        }
-        Ok(())
-    }
-
-    #[cold]
-    fn vouch(&self) -> Result<()> {
-        let spent = self.spent.get();
-        if spent > self.limit {
-            return Err(self.refuse(Refusal::Limit));
-        }
-        let step = STEP.min(spent / 16);
-        // A growing vector holds its old buffer and one twice as large at once.
-        if !heap_has_room(2 * self.held.get() + UPKEEP * step) {
-            return Err(self.refuse(Refusal::Heap));
-        }
-        self.vouched.set(self.limit.min(spent + step));
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn nested<T, E: de::Error>(&self, inner: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-        if self.depth.get() == DEPTH {
-            return Err(E::custom(self.refuse(Refusal::Limit)));
-        }
-        self.depth.set(self.depth.get() + 1);
-        let result = inner();
-        self.depth.set(self.depth.get() - 1);
-        result
-    }
-}
+use super::budget::Budget;
 
 /// Any of serde's go-betweens, passing the budget on to all that it hands out.
 pub(super) struct Limited<'b, T> {
@@ -154,6 +46,12 @@ macro_rules! deserialize {
             self.inner.$method(visitor)
         }
     )*};
+    (copying: $($method:ident)*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+            self.inner.$method(Limited::new(visitor, self.budget))
+        }
+    )*};
     (nesting: $($method:ident($($argument:ident: $type:ty),*))*) => {$(
         #[inline]
         fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value, D::Error> {
@@ -177,9 +75,10 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Limited<'_, D> {
         deserialize_bool deserialize_char deserialize_unit deserialize_f32 deserialize_f64
         deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128
         deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128
-        deserialize_str deserialize_string deserialize_bytes deserialize_byte_buf
         deserialize_any deserialize_identifier deserialize_ignored_any
     }
+
+    deserialize! { copying: deserialize_str deserialize_string deserialize_bytes deserialize_byte_buf }
 
     deserialize! { nesting:
         deserialize_option() deserialize_seq() deserialize_map()
@@ -201,6 +100,16 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Limited<'_, V> {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.inner.expecting(f)
+    }
+
+    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Result<V::Value, E> {
+        self.budget.allow_copy(text.len())?;
+        self.inner.visit_borrowed_str(text)
+    }
+
+    fn visit_borrowed_bytes<E: de::Error>(self, bytes: &'de [u8]) -> Result<V::Value, E> {
+        self.budget.allow_copy(bytes.len())?;
+        self.inner.visit_borrowed_bytes(bytes)
     }
 
     fn visit_unit<E: de::Error>(self) -> Result<V::Value, E> {

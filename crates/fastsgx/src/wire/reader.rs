@@ -7,7 +7,8 @@ use alloc::vec::Vec;
 
 use serde::de::DeserializeOwned;
 
-use super::limit::{Budget, Limited};
+use super::budget::Budget;
+use super::limit::Limited;
 use super::{Encoded, Store, PADDING, SHORT, UNDECODABLE, WINDOW};
 use crate::actor::link::Link;
 use crate::{Error, Result};
@@ -101,6 +102,7 @@ impl Reader<'_> {
     /// Reads a run of `len` bytes. Nothing is allocated unless the message really holds them.
     pub(super) fn run_to_vec(&mut self, len: usize) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
+        self.budget.note_copy(len);
         if len > SHORT {
             let start = self.bulk_part(len)?;
             self.store.read_into(start, len, &mut bytes)?;

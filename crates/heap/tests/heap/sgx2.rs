@@ -22,6 +22,8 @@ static PAGES: Mutex<Mmap> = Mutex::new(Mmap::new());
 static HANDLER: Mutex<Option<(Handler, usize)>> = Mutex::new(None);
 /// While set, the kernel adds no page, so accepting one is itself a fault.
 static IS_EXHAUSTED: AtomicBool = AtomicBool::new(false);
+/// While set, the host takes pages away and then reports that it could not.
+static IS_TREACHEROUS: AtomicBool = AtomicBool::new(false);
 
 fn fault(address: *mut u8, code: u64) -> c_int {
     let (handler, private) = HANDLER.lock().unwrap().unwrap();
@@ -59,6 +61,10 @@ unsafe extern "C" fn sgx_mm_commit(start: NonNull<u8>, len: usize) -> c_int {
         eprint!("the enclave ended");
         std::process::exit(0);
     }
+    // The manager takes those pages to be there still.
+    if IS_TREACHEROUS.load(Relaxed) {
+        return 0;
+    }
     // SAFETY: the caller names pages of the range.
     c_int::from(!unsafe { PAGES.lock().unwrap().commit(start, len) })
 }
@@ -66,7 +72,8 @@ unsafe extern "C" fn sgx_mm_commit(start: NonNull<u8>, len: usize) -> c_int {
 #[no_mangle]
 unsafe extern "C" fn sgx_mm_uncommit(start: NonNull<u8>, len: usize) -> c_int {
     // SAFETY: the caller names unused pages of the range.
-    c_int::from(!unsafe { PAGES.lock().unwrap().release(start, len) })
+    let released = unsafe { PAGES.lock().unwrap().release(start, len) };
+    c_int::from(!released || IS_TREACHEROUS.load(Relaxed))
 }
 
 #[no_mangle]
@@ -106,4 +113,27 @@ fn a_page_that_the_kernel_will_not_add_ends_the_enclave_and_does_not_hang_it() {
         fault(block.start, WRITE);
     });
     assert_eq!(outcome, (None, "the enclave ended".into()));
+}
+
+#[test]
+fn pages_whose_release_failed_are_never_taken_to_be_there() {
+    let outcome = alone(|| {
+        let heap = Heap::new(Sgx2::new(), MIB, ON_ALLOCATION);
+        let block = Block::new(&heap, 16 * PAGE).unwrap();
+        IS_TREACHEROUS.store(true, Relaxed);
+        drop(block);
+        assert!(Block::new(&heap, 16 * PAGE).is_none());
+    });
+    assert_eq!(outcome, (None, "survived".into()));
+}
+
+#[test]
+fn a_source_reserves_once() {
+    let outcome = alone(|| {
+        let mut source = Sgx2::new();
+        assert!(source.reserve(MIB).is_some());
+        *PAGES.lock().unwrap() = Mmap::new();
+        assert!(source.reserve(MIB).is_none());
+    });
+    assert_eq!(outcome, (None, "survived".into()));
 }

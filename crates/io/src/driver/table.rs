@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::mem;
 use core::task::{Poll, Waker};
 
-use fastsgx::backend::extension::heap_has_room;
+use fastsgx::backend::heap;
 use fastsgx::backend::parcel::Parcel;
 use fastsgx::Buffer;
 
@@ -21,6 +21,8 @@ enum Stage {
     /// Awaits an answer of up to `most` bytes.
     Asked {
         id: u64,
+        /// How many parcels came before it.
+        serial: u64,
         most: usize,
         waker: Option<Waker>,
     },
@@ -75,7 +77,7 @@ impl Table {
             return Err(Error::TooManyHandles);
         }
         // Its owner will box it, or spawn a task for it, and neither can fail gracefully.
-        if !heap_has_room(0) {
+        if !heap::has_room(0) {
             return Err(Error::OutOfMemory);
         }
         if self.vacant.is_empty() {
@@ -113,9 +115,12 @@ impl Table {
         wakers
     }
 
+    fn next_serial(&self) -> u64 {
+        self.sent.wrapping_add(self.outbox.len() as u64)
+    }
+
     fn push(&mut self, op: Op, handle: u16, word: u32, bytes: Buffer) -> u64 {
-        let serial = self.sent.wrapping_add(self.outbox.len() as u64);
-        let id = Tag { op, handle, serial }.id();
+        let id = Tag { op, handle, serial: self.next_serial() }.id();
         self.outbox.push(Parcel { id, word, bytes });
         id
     }
@@ -130,8 +135,9 @@ impl Table {
     pub(crate) fn ask(&mut self, handle: u16, request: Request) -> Result<()> {
         let Request { op, word, bytes, most } = request;
         self.make_room()?;
+        let serial = self.next_serial();
         let id = self.push(op, handle, word, bytes);
-        *self.stage(handle, op.lane()) = Stage::Asked { id, most, waker: None };
+        *self.stage(handle, op.lane()) = Stage::Asked { id, serial, most, waker: None };
         Ok(())
     }
 
@@ -178,15 +184,15 @@ impl Table {
         let lie = Error::Host;
         let tag = Tag::from_id(id);
         let tag = tag.ok_or(if id == GOODBYE { Error::Revoked } else { lie(Lie::Malformed) })?;
+        // An id holds only a serial's low bits, so this only chooses a lie's name.
         let has_left = self.sent.wrapping_sub(tag.serial).wrapping_sub(1) & Tag::SERIAL < 1 << 39;
         let place = confine(tag.handle.into(), self.slots.len());
         let slot = self.slots.get_mut(place).filter(|_| place == tag.handle.into());
         let slot = slot.filter(|slot| !slot.is_vacant()).ok_or(lie(Lie::UnknownHandle))?;
         let stage = &mut slot.lanes[tag.op.lane() as usize];
         let (most, waker) = match stage {
-            _ if !has_left => return Err(lie(Lie::Unrequested)),
-            Stage::Asked { id: awaited, most, waker } if *awaited == id => (*most, waker),
-            _ if matches!(tag.op, Op::Close | Op::Send | Op::NoDelay) => {
+            Stage::Asked { id: awaited, serial, most, waker } if *awaited == id && *serial < self.sent => (*most, waker),
+            _ if !has_left || matches!(tag.op, Op::Close | Op::Send | Op::NoDelay) => {
                 return Err(lie(Lie::Unrequested))
             }
             _ => return Err(lie(Lie::Repeated)),
@@ -253,6 +259,19 @@ impl Request {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_answer_is_taken_however_many_parcels_have_left_since_its_request() {
+        let mut table = Table::default();
+        let handle = table.open().unwrap();
+        table.ask(handle, Request::new(Op::Accept, &[], 0).unwrap()).unwrap();
+        let answer = |id| Parcel { id, word: 0, bytes: Buffer::default() };
+        let id = table.outbox[0].id;
+        assert_eq!(table.receive(answer(id)).err(), Some(Error::Host(Lie::Unrequested)));
+        table.note_sent(1);
+        table.sent += 1 << 39;
+        assert!(table.receive(answer(id)).is_ok());
+    }
 
     #[test]
     fn handles_whose_closing_cannot_leave_count_against_the_limit() {

@@ -47,6 +47,9 @@ impl Port {
         mut each: impl FnMut(Header, Payload),
     ) -> usize {
         let (shared, state) = (&*self.shared, &mut self.state);
+        if state.check_stop(shared).is_err() {
+            return 0;
+        }
         let mut entry = Entry::default();
         let start = state.take_run(shared, select, limit, &mut each);
         for count in start..limit {

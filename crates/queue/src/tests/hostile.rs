@@ -160,8 +160,36 @@ fn a_count_or_a_stamp_from_no_lap_is_corrupt_at_once() {
 fn the_host_cannot_take_back_a_stop_that_was_seen() {
     let rig = Rig::new(8);
     let mut port = rig.port();
+    let mut twin = Port::for_calls(rig.side.clone(), port.inbox(), port.inbox()).unwrap();
+    twin.share_stop(&port);
     rig.shared().stop_seat(port.inbox().seat());
     assert!(port.is_stopped());
     rig.shared().prepare_seat(port.inbox().seat());
     assert_eq!(port.word(Select::ANY, Wait::Forever), Err(Fault::Stopped));
+    assert!(twin.is_stopped());
+}
+
+#[test]
+fn a_stop_ends_a_batch_that_is_being_received() {
+    let rig = Rig::new(8);
+    let mut port = rig.port();
+    port.try_send(COMMON, 0, 0).unwrap();
+    rig.side.stop();
+    assert_eq!(port.recv_ready(&Select::ANY, 9, |_, _| {}), 0);
+}
+
+#[test]
+fn closing_does_not_follow_positions_round_their_wrap() {
+    let rig = Rig::new(8);
+    let (region, base, segment) = (rig.machine.region(), rig.machine.base, rig.tail(COMMON));
+    let (mut link, mut steps) = (segment.link(), 0..MOST_STEPS);
+    // The segment keeps leading to itself, as many laps on as may be.
+    let hook = move |address: usize| {
+        assert!(steps.next().is_some(), "it keeps closing");
+        if address == base + 8 * segment.next().0 {
+            link = link.wrapping_add((u64::from(segment.slots) << 15) << 32);
+            region.at(segment.next()).store(link);
+        }
+    };
+    hooked(hook, || rig.shared().close(COMMON));
 }

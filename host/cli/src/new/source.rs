@@ -7,6 +7,17 @@ use anyhow::{bail, Result};
 use toml::{Table, Value};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The crates that a project may want, and their folders in a checkout.
+const CRATES: [(&str, &str); 8] = [
+    ("fastsgx", "crates/fastsgx"),
+    ("fastsgx-attest", "crates/attest"),
+    ("fastsgx-bundle", "crates/bundle"),
+    ("fastsgx-heap", "crates/heap"),
+    ("fastsgx-host", "host/runtime"),
+    ("fastsgx-host-io", "host/io"),
+    ("fastsgx-io", "crates/io"),
+    ("fastsgx-suvm", "crates/suvm"),
+];
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Source {
@@ -71,14 +82,19 @@ impl Source {
             };
             format!("{name} = {{ {place} }}\n")
         };
-        let fastsgx = line("fastsgx", "crates/fastsgx");
-        let host = line("fastsgx-host", "host/runtime");
-        let mut tables = format!("[workspace.dependencies]\n{fastsgx}{host}");
+        let public: String = CRATES.iter().map(|(name, folder)| line(name, folder)).collect();
+        let mut tables = format!("[workspace.dependencies]\n{public}");
         // Packaged crates ask the registry for each other.
         if let Self::Unpacked(_) = self {
-            let macros = line("fastsgx-macros", "crates/macros");
-            let queue = line("fastsgx-queue", "crates/queue");
-            tables += &format!("\n[patch.crates-io]\n{fastsgx}{macros}{queue}");
+            let inner = [
+                ("fastsgx", "crates/fastsgx"),
+                ("fastsgx-macros", "crates/macros"),
+                ("fastsgx-queue", "crates/queue"),
+                ("fastsgx-host", "host/runtime"),
+                ("fastsgx-io", "crates/io"),
+            ];
+            tables += "\n[patch.crates-io]\n";
+            tables.extend(inner.map(|(name, folder)| line(name, folder)));
         }
         tables
     }

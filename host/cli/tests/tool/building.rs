@@ -82,3 +82,15 @@ fn a_missing_sdk_and_an_unknown_mode_are_explained() {
     project.tool("build").env("SGX_MODE", "SIMM").refuses("SGX_MODE is \"SIMM\"", "HW or SIM");
     project.tool("material").env_remove("SGX_MODE").refuses("SGX_MODE is unset", "HW or SIM");
 }
+
+#[test]
+fn cfg_options_reach_the_enclave_and_so_does_the_portable_curve() {
+    sdk_or_skip!();
+    let project = Project::new("configured");
+    let needs = r#"#[allow(unexpected_cfgs)] const _: () =
+        assert!(cfg!(all(plain, key = "value", curve25519_dalek_backend = "serial")));"#;
+    let source = crate::sample::SOURCE.replace("fn serve", "#[cfg(panic = \"abort\")] NEEDS fn serve");
+    project.write("src/lib.rs", source.replace("NEEDS", needs));
+    project.set(r#"cfg = ['plain', 'key="value"']"#);
+    crate::sample::assert_runs(&project.build());
+}

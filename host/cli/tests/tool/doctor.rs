@@ -13,6 +13,7 @@ fn the_simulator_needs_the_sdk_and_the_tools_and_no_hardware() {
     sdk_or_skip!();
     let report = tool().arg("doctor").env_remove("LD_LIBRARY_PATH").succeeds();
     assert_has(&report, "Ready for SGX simulation");
+    assert!(!report.contains("mend") && !report.contains("SGX_MODE=SIM"), "{report}");
 
     let empty = tempfile::tempdir().unwrap();
     let report = tool().arg("doctor").env("PATH", empty.path()).fails();

@@ -41,6 +41,22 @@ fn a_new_project_runs_and_passes_its_test_in_the_simulator() {
 }
 
 #[test]
+fn a_copy_of_the_trusted_crate_is_a_second_enclave_and_can_take_an_extension() {
+    let project = Project::generated("twofold", "a folder");
+    project.run("cp -R enclave policy");
+    let edit = |file: &str, old: &str, new: &str| {
+        let text = fs::read_to_string(project.root.join(file)).unwrap();
+        assert!(text.contains(old), "{text}");
+        project.write(file, text.replacen(old, new, 1));
+    };
+    edit("policy/Cargo.toml", "twofold-enclave", "policy");
+    edit("policy/Cargo.toml", "[dependencies]", "[dependencies]\nfastsgx-suvm.workspace = true");
+    edit("Cargo.toml", "[dependencies]", "[dependencies]\npolicy.path = 'policy'");
+    edit("src/main.rs", "let counter", "runtime.load(&policy::ENCLAVE)?;\nlet counter");
+    project.run("cargo check");
+}
+
+#[test]
 fn a_bad_name_is_refused_and_nothing_is_made() {
     let parent = tempfile::tempdir().unwrap();
     let refuses = |name: &OsStr, problem, remedy| new(parent.path(), name).refuses(problem, remedy);

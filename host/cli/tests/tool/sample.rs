@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use fastsgx::Filter;
+use fastsgx::{Body, Filter, Message};
 use fastsgx_host::{Backend, Enclave, Error, Runtime};
 
 pub const SOURCE: &str = r#"#![no_std]
@@ -50,9 +50,13 @@ impl Loaded {
     }
 
     pub fn ask(&self, id: u64, word: u64) -> u64 {
+        self.exchange(id, word).word
+    }
+
+    pub fn exchange(&self, id: u64, body: impl Body) -> Message {
         let (thread, mut me) = (self.enclave.new_worker().unwrap(), self.runtime.worker().unwrap());
-        me.send(self.enclave.id(), id, word).unwrap();
-        let answer = me.recv_timeout(Filter::ANY, DEADLINE).unwrap().word;
+        me.send(self.enclave.id(), id, body).unwrap();
+        let answer = me.recv_timeout(Filter::ANY, DEADLINE).unwrap();
         thread.stop_timeout(DEADLINE).unwrap();
         answer
     }

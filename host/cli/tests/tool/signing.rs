@@ -95,3 +95,36 @@ fn each_wrong_kind_of_key_gets_its_remedy() {
         project.tool("build --key").arg(key).refuses(problem, remedy);
     }
 }
+
+#[test]
+fn the_same_code_under_another_signer_cannot_unseal() {
+    sdk_or_skip!();
+    let project = Project::new("resigned");
+    project.configure(&format!("fastsgx-attest.path = {}", project.path_of("crates/attest")));
+    // With no bytes it seals, and otherwise it unseals. The id chooses what to.
+    let source = "#![no_std]
+        use fastsgx_attest::{seal, unseal, SealTo};
+        fn serve(worker: &mut fastsgx::Worker) -> fastsgx::Result<()> {
+            loop {
+                let message = worker.recv(fastsgx::Filter::ANY)?;
+                let to = [SealTo::Enclave, SealTo::Signer][message.id as usize];
+                let bytes = match &message.bytes.to_vec()?[..] {
+                    [] => seal(to, \"\", b\"secret\"),
+                    sealed => unseal(to, \"\", sealed),
+                };
+                worker.send(message.from, 0, bytes.unwrap_or_default())?;
+            }
+        }
+        fastsgx::enclave! { start: serve }";
+    project.write("src/lib.rs", source);
+    let [ours, theirs] = ["ours", "theirs"].map(|key| {
+        project.run(&format!("openssl genrsa -3 -out {key}.pem 3072"));
+        project.tool(&format!("build --key {key}.pem")).succeeds();
+        Loaded::new(&project.image("debug", "sim")).unwrap()
+    });
+    for to in [0, 1] {
+        let sealed = ours.exchange(to, &[][..]).bytes.to_vec().unwrap();
+        let open = |image: &Loaded| image.exchange(to, &sealed).bytes.to_vec().unwrap();
+        assert_eq!([open(&ours), open(&theirs)], [&b"secret"[..], b""], "policy {to}");
+    }
+}

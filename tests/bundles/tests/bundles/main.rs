@@ -3,6 +3,7 @@
 mod failures;
 mod forged;
 mod graphs;
+mod heap;
 mod memo;
 mod random;
 mod rights;

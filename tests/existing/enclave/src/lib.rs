@@ -13,6 +13,7 @@ static TOTAL: AtomicU64 = AtomicU64::new(0);
 
 /// Adds to the total, and returns the sum. Panics if that overflows.
 fn add(amount: u64) -> u64 {
+    let amount = if amount == LINGER { linger() } else { amount };
     TOTAL.fetch_add(amount, Relaxed).checked_add(amount).expect("the total overflowed")
 }
 
@@ -23,4 +24,19 @@ fn notify(word: u64) {
     }
     // SAFETY: this is the proxy that `sgx_edger8r` makes from `tally.edl`.
     unsafe { tally_notify(word) };
+}
+
+/// The amount that makes a worker [`linger`].
+const LINGER: u64 = 1 << 40;
+
+/// Puts 10 in a local value, makes the total 1, and waits for that to change. Returns 100 more than
+/// the value is then.
+fn linger() -> u64 {
+    let local = || fastsgx::local::<AtomicU64>().expect("it is on a worker");
+    local().store(10, Relaxed);
+    TOTAL.store(1, Relaxed);
+    while TOTAL.load(Relaxed) == 1 {
+        core::hint::spin_loop();
+    }
+    local().load(Relaxed) + 100
 }

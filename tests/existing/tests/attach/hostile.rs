@@ -119,3 +119,16 @@ fn a_worker_on_a_junk_inbox_is_refused_and_a_real_one_goes_on() {
     }
     enclave.unload().unwrap();
 }
+
+#[test]
+fn a_detach_while_a_worker_is_inside_does_not_reset_local_state() {
+    let (tally, _dog, runtime) = (create(Policy::Unbound), watchdog(), runtime());
+    let enclave = tally.attach(&runtime, 1).unwrap();
+    let thread = enclave.new_worker().unwrap();
+    runtime.worker().unwrap().send(enclave.id(), 0, 1 << 40).unwrap();
+    suite::until("the worker lingers", || tally.add(0) == 1);
+    assert_eq!(answer(&tally, frame(&[abi::DETACH]))[0], abi::STILL_ATTACHED);
+    tally.add(1);
+    let _ = thread.join();
+    assert_eq!(tally.add(0), 112);
+}

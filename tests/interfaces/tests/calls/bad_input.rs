@@ -5,7 +5,10 @@ use codec::sink::SinkRef;
 use fastrand::Rng;
 use fastsgx::{Error, Failure::*, Handle};
 use interfaces::{call_raw, failed, load};
-use suite::watchdog;
+use suite::{in_child, watchdog, Counting};
+
+#[global_allocator]
+static HEAP: Counting = Counting;
 
 fn varint(mut number: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -79,6 +82,25 @@ fn nesting_stops_at_its_limit_within_the_default_stack() {
     for head in [chain(64), chain(100_000), vec![2; 100_000]] {
         assert_eq!(send(&sink, "chain", &head), Err(failed("Sink", "chain", TooComplex)));
     }
+    assert_eq!(send(&sink, "tree", &chain(1)), counted(1));
+    assert_eq!(send(&sink, "tree", &chain(63)), Err(failed("Sink", "tree", TooComplex)));
+}
+
+#[test]
+fn text_that_follows_a_long_list_cannot_fill_the_heap() {
+    in_child("bad_input::text_that_follows_a_long_list_cannot_fill_the_heap", || {
+        let (_runtime, enclave) = load();
+        let (sink, mut refused) = (SinkRef::spawn(&enclave).unwrap(), 0);
+        for len in ((1500 << 10)..2 << 20).step_by(20_000) {
+            let call = sink.noted((vec![0; 32_769], "x".repeat(len).into()));
+            HEAP.ration(4 << 20);
+            match call.wait() {
+                Err(Error::OutOfMemory) => refused += 1,
+                other => assert_eq!(other, Ok(len)),
+            }
+        }
+        assert!(refused > 0, "the heap never ran low");
+    });
 }
 
 #[test]

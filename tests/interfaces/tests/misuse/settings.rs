@@ -10,4 +10,20 @@ mod too_many {
     fastsgx::enclave! { max_actors: 32_767 }
 }
 
+mod namesakes {
+    mod one {
+        #[fastsgx::interface]
+        pub trait Store {}
+        impl Store for u8 {}
+    }
+
+    mod other {
+        #[fastsgx::interface]
+        pub trait Store {}
+        impl Store for u16 {}
+    }
+
+    fastsgx::enclave! { actors: [u8 as one::Store, u16 as other::Store] }
+}
+
 fn main() {}

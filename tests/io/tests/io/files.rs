@@ -70,6 +70,28 @@ fn a_rename_replaces_a_file_whole() {
 }
 
 #[test]
+fn a_whole_file_is_written_and_read_up_to_a_limit_and_no_draft_is_left() {
+    let rig = Rig::new();
+    let puppet = &rig.puppet;
+    assert_eq!(puppet.is_file("data/file").get(), Ok(false));
+    for len in [600_000, 1, 0] {
+        puppet.write_whole("data/file", &noise(7, len)).get().unwrap();
+        for most in [len, usize::MAX] {
+            assert!(puppet.read_whole("data/file", most).get().unwrap() == noise(7, len));
+        }
+        if let Some(most) = len.checked_sub(1) {
+            assert_eq!(puppet.read_whole("data/file", most).get(), Err(Error::TooLarge));
+        }
+    }
+    fs::create_dir(rig.path("data/sub")).unwrap();
+    assert_eq!(["data/file", "data/sub"].map(|path| puppet.is_file(path).get()), [Ok(true), Ok(false)]);
+    for (path, error) in [("data/sub", Error::WrongKind), ("data", Error::WrongKind), ("data/no/file", Error::NotFound), ("other/file", Error::NotGranted)] {
+        assert_eq!(puppet.write_whole(path, b"x").get(), Err(error), "{path}");
+    }
+    assert_eq!(fs::read_dir(rig.path("data")).unwrap().count(), 2);
+}
+
+#[test]
 fn what_cannot_be_opened_says_why_and_changes_nothing() {
     let rig = Rig::new();
     fs::write(rig.path("data/file"), "kept").unwrap();

@@ -59,3 +59,30 @@ fn a_full_region_refuses_pages_and_still_has_room_for_messages() {
     subject.renew(1000).wait().unwrap().unwrap();
     subject.write(999 * PAGE, PAGE, 0, Via::DIRECT).wait().unwrap().unwrap();
 }
+
+#[test]
+fn a_cache_that_is_larger_than_the_heap_leaves_room_for_the_rest_of_the_enclave() {
+    let name =
+        "memory::a_cache_that_is_larger_than_the_heap_leaves_room_for_the_rest_of_the_enclave";
+    in_child(name, || {
+        let rig = Rig::new();
+        let subject = SubjectRef::spawn(&rig.enclave, 4096, 4096, PAGE, 0).unwrap();
+        HEAP.ration(11 << 20);
+        for page in 0..4096 {
+            subject.write(page * PAGE, 8, 0, Via::CACHE).wait().unwrap().unwrap();
+        }
+        assert!(subject.sizes().wait().unwrap().1 < 12 << 20);
+        // Its handler makes a vector of that length.
+        assert_eq!(subject.write(0, 4 * PAGE, 0, Via::CACHE).wait(), Ok(Ok(())));
+    });
+}
+
+#[test]
+fn freeing_needs_no_heap() {
+    in_child("memory::freeing_needs_no_heap", || {
+        let rig = Rig::new();
+        let subject = SubjectRef::spawn(&rig.enclave, 4096, 1, PAGE, 0).unwrap();
+        HEAP.ration(4 << 10);
+        subject.truncate(2048).wait().unwrap();
+    });
+}

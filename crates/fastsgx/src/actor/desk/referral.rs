@@ -10,7 +10,7 @@ use super::life::Phase;
 use super::{Actor, Desk, MOST_SHARED};
 use crate::actor::asker::Asker;
 use crate::actor::envelope::{Envelope, Errand, Path};
-use crate::actor::link::{self, Lane, Voucher};
+use crate::actor::link::{self, Voucher};
 use crate::actor::runner::Frame;
 use crate::actor::Thread;
 use crate::backend::cpu::ATTESTS;
@@ -68,8 +68,8 @@ impl Actor {
             Errand::Call if envelope.is_linked() => {
                 let arguments = &mut thread.arguments.borrow_mut();
                 let (id, voucher) =
-                    link::open(thread, Lane::Mailbox, envelope, arguments, &frame.path)?;
-                frame.asker.voucher.insert(voucher).check_actor(self.mailbox)?;
+                    link::open(thread, Some(self.mailbox), envelope, arguments, &frame.path)?;
+                frame.asker.voucher = Some(voucher);
                 id
             }
             Errand::Referral if !envelope.is_linked() => {

@@ -14,7 +14,8 @@ use super::{associated, nonce, serial, Cipher, Lane, Link, Way, BULK, COUNT_SHIF
 use crate::actor::envelope::{Envelope, Errand, Path, TAIL};
 use crate::actor::runner::with_frame;
 use crate::actor::{Node, Thread};
-use crate::wire::{heap_has_room, Encoded};
+use crate::backend::heap;
+use crate::wire::Encoded;
 use crate::{EnclaveId, Error, Failure, Result};
 
 /// How many links an enclave accepts at once.
@@ -38,7 +39,7 @@ pub fn accept(
     if links.accepted.len() >= MOST_LINKS {
         links.accepted.retain(|_, link| link.check().is_ok());
     }
-    if links.accepted.len() >= MOST_LINKS || !heap_has_room(0) {
+    if links.accepted.len() >= MOST_LINKS || !heap::has_room(0) {
         return Ok(None);
     }
     let mut number = links.last.wrapping_add(1);
@@ -126,10 +127,11 @@ impl Drop for Voucher {
     }
 }
 
-/// Checks and decrypts the next request of a lane, whose tail has been taken off. Returns its subject.
+/// Checks and decrypts the next request from `mailbox`, or else from the agenda. Its tail has been taken
+/// off. Returns its subject.
 pub(crate) fn open(
     thread: &Thread,
-    lane: Lane,
+    mailbox: Option<ChannelId>,
     envelope: Envelope,
     arguments: &mut Encoded,
     tail: &Path,
@@ -137,7 +139,9 @@ pub(crate) fn open(
     let word = envelope.0.word;
     let link = thread.node.link(word).ok_or(Error::failed(Failure::LinkClosed))?;
     let mut voucher = Voucher { link, serial: 0, awaits: None, settled: false };
-    let link = &*voucher.link;
+    // Before the count moves, or the link's own actor could meanwhile run the call after this one.
+    mailbox.into_iter().try_for_each(|mailbox| voucher.check_actor(mailbox))?;
+    let (link, lane) = (&*voucher.link, Lane::of(mailbox));
     let mut text = Text::EMPTY;
     text.take(&mut arguments.store)?;
     let tag = text.pop().ok_or_else(|| link.close(Failure::Altered))?;

@@ -4,7 +4,7 @@
 use alloc::vec::Vec;
 
 use super::Reader;
-use crate::wire::limit::Budget;
+use crate::wire::budget::Budget;
 use crate::wire::{Encoded, UNDECODABLE};
 use crate::{Error, Result};
 

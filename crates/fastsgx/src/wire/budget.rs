@@ -1,0 +1,133 @@
+//! Limits on what a message may decode into. serde has none of its own: a few bytes can ask for
+//! endless nesting, or for 2⁶⁰ empty items.
+
+use core::cell::Cell;
+
+use serde::de;
+
+use crate::actor::Thread;
+use crate::backend::queue::stack_pointer;
+use crate::backend::{heap, Program};
+use crate::{Error, Failure, Result};
+
+/// How deeply values may nest.
+const DEPTH: u32 = 64;
+/// Nesting may take half of a thread's stack, which is at least twice this.
+const LEAST_STACK: usize = 16 << 10;
+/// A message's items may take this many bytes, and this many more for each byte of its head.
+const ALLOWANCE: usize = 1 << 20;
+const EXPANSION: usize = 64;
+/// What an item is charged at the least, so that empty ones run out too.
+const LEAST_ITEM: usize = 8;
+/// Beyond this many bytes, the heap is asked before it is relied on.
+const TRIFLE: usize = 32 << 10;
+
+/// The most that is decoded between two questions to the heap.
+const STEP: usize = 64 << 10;
+/// How many times its charge an item may really take: a map of one entry has room for eleven.
+const UPKEEP: usize = 12;
+
+pub(super) struct Budget {
+    limit: usize,
+    spent: Cell<usize>,
+    /// As `spent`, with small items at their true size.
+    held: Cell<usize>,
+    /// How much can be spent before the heap is next asked.
+    vouched: Cell<usize>,
+    depth: Cell<u32>,
+    /// Where the stack stood at the start.
+    stack: usize,
+    refusal: Cell<Option<Refusal>>,
+}
+
+#[derive(Clone, Copy)]
+enum Refusal {
+    Limit,
+    Heap,
+}
+
+impl Budget {
+    #[inline(always)]
+    pub(super) fn new(head_len: usize, len: usize) -> Result<Self> {
+        // Were the bulk to fill the heap, it would be the next small allocation that failed.
+        if (head_len > TRIFLE || len > 2 * TRIFLE) && !heap::has_room(len) {
+            return Err(Error::OutOfMemory);
+        }
+        let (spent, held, depth, refusal) = Default::default();
+        let limit = head_len.saturating_mul(EXPANSION).saturating_add(ALLOWANCE);
+        let (vouched, stack) = (Cell::new(TRIFLE), stack_pointer());
+        Ok(Self { limit, spent, held, vouched, depth, stack, refusal })
+    }
+
+    pub(super) fn refusal(&self) -> Option<Error> {
+        self.refusal.get().map(|refusal| match refusal {
+            Refusal::Limit => Error::failed(Failure::TooComplex),
+            Refusal::Heap => Error::OutOfMemory,
+        })
+    }
+
+    #[cold]
+    fn refuse(&self, refusal: Refusal) -> Error {
+        self.refusal.set(Some(refusal));
+        self.refusal().unwrap_or(Error::OutOfMemory)
+    }
+
+    #[inline(always)]
+    pub(super) fn spend(&self, bytes: usize) -> Result<()> {
+        self.spent.set(self.spent.get().saturating_add(bytes.max(LEAST_ITEM)));
+        self.held.set(self.held.get().saturating_add(bytes));
+        if self.spent.get() > self.vouched.get() {
+            return self.vouch(0);
+        }
+        Ok(())
+    }
+
+    /// Notes a run of bytes that is copied out. It is not charged, but it uses up what was vouched for.
+    #[inline(always)]
+    pub(super) fn note_copy(&self, bytes: usize) {
+        self.vouched.set(self.vouched.get().saturating_sub(bytes));
+    }
+
+    /// Before serde copies a run of bytes, which it cannot fail to do gracefully.
+    #[inline]
+    pub(super) fn allow_copy<E: de::Error>(&self, bytes: usize) -> Result<(), E> {
+        if self.spent.get().saturating_add(bytes) > self.vouched.get() {
+            return self.vouch(bytes).map_err(E::custom);
+        }
+        self.note_copy(bytes);
+        Ok(())
+    }
+
+    #[cold]
+    fn vouch(&self, copy: usize) -> Result<()> {
+        let spent = self.spent.get();
+        if spent > self.limit {
+            return Err(self.refuse(Refusal::Limit));
+        }
+        let step = STEP.min(spent / 16);
+        // A growing vector holds its old buffer and one twice as large at once.
+        if !heap::has_room(2 * self.held.get() + UPKEEP * step + copy) {
+            return Err(self.refuse(Refusal::Heap));
+        }
+        self.vouched.set(self.limit.min(spent + step));
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn nested<T, E: de::Error>(&self, inner: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        let used = self.stack.saturating_sub(stack_pointer());
+        if self.depth.get() == DEPTH || (used > LEAST_STACK && used > half_the_stack()) {
+            return Err(E::custom(self.refuse(Refusal::Limit)));
+        }
+        self.depth.set(self.depth.get() + 1);
+        let result = inner();
+        self.depth.set(self.depth.get() - 1);
+        result
+    }
+}
+
+#[cold]
+fn half_the_stack() -> usize {
+    Thread::current().map_or(Program::HOST.stack, |thread| thread.node.program.stack) / 2
+}
+

@@ -1,0 +1,53 @@
+//! Whole files, in one call.
+
+use alloc::format;
+use alloc::vec::Vec;
+
+use embedded_io_async::Write;
+
+use super::{remove_file, rename, sync_dir, File, OpenOptions};
+use crate::{Error, Result};
+
+/// All of a file. The host chooses its length, so one of more than `most` bytes fails with
+/// [`Error::TooLarge`].
+pub async fn read(path: &str, most: usize) -> Result<Vec<u8>> {
+    let (mut file, mut bytes) = (File::open(path).await?, Vec::new());
+    loop {
+        let room = most.checked_sub(bytes.len()).ok_or(Error::TooLarge)?;
+        if file.read_onto(&mut bytes, room.saturating_add(1)).await? == 0 {
+            return Ok(bytes);
+        }
+    }
+}
+
+/// Makes `bytes` the whole of a file, durably. A crash leaves the old file or the new one, and
+/// never a part.
+///
+/// It writes `PATH.RANDOM.draft` and renames that. A crash, or dropping the future, may leave the
+/// draft behind.
+pub async fn write(path: &str, bytes: &[u8]) -> Result<()> {
+    let (directory, _) = path.rsplit_once('/').ok_or(Error::WrongKind)?;
+    let mut random = [0; 8];
+    fastsgx::backend::random(&mut random)?;
+    let draft = format!("{path}.{:016x}.draft", u64::from_le_bytes(random));
+    let mut file = OpenOptions::new().write(true).create_new(true).open(&draft).await?;
+    let finish = async {
+        file.write_all(bytes).await?;
+        file.sync_all().await?;
+        rename(&draft, path).await
+    };
+    if let Err(error) = finish.await {
+        let _ = remove_file(&draft).await;
+        return Err(error);
+    }
+    sync_dir(directory).await
+}
+
+/// Whether `path` names a regular file. **This is the host's word.**
+pub async fn is_file(path: &str) -> Result<bool> {
+    match File::open(path).await {
+        Ok(_) => Ok(true),
+        Err(Error::NotFound | Error::WrongKind) => Ok(false),
+        Err(error) => Err(error),
+    }
+}

@@ -1,11 +1,14 @@
 //! The guide for existing enclaves shows only code that these tests build.
 
 const GUIDE: &str = include_str!("../../../docs/teaclave.md");
-const SOURCES: [&str; 4] = [
+const SOURCES: [&str; 7] = [
     include_str!("../enclave/tally.edl"),
+    include_str!("../interface/src/lib.rs"),
+    include_str!("../enclave/src/actors.rs"),
     include_str!("../enclave/src/workers.rs"),
     include_str!("../enclave/src/runtime.rs"),
     include_str!("../src/lib.rs"),
+    include_str!("attach/actors.rs"),
 ];
 
 fn lines(text: &str) -> Vec<&str> {

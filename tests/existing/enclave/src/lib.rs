@@ -3,8 +3,11 @@
 #![no_std]
 #![allow(unsafe_code)]
 
+#[cfg(feature = "actors")]
+pub mod actors;
 mod ecalls;
 mod runtime;
+#[cfg(not(feature = "actors"))]
 pub mod workers;
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};

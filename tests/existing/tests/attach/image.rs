@@ -23,22 +23,35 @@ pub enum Policy {
     Unbound = 1,
 }
 
-/// A new load of the enclave.
+/// The two builds of the enclave.
+const WORKERS: &str = "workers";
+const ACTORS: &str = "actors";
+
+/// A new load of the enclave, whose workers run its `start` function.
 pub fn create(policy: Policy) -> Tally {
+    load(WORKERS, policy)
+}
+
+/// A new load of the enclave, which serves an actor.
+pub fn create_with_actors(policy: Policy) -> Tally {
+    load(ACTORS, policy)
+}
+
+fn load(variant: &str, policy: Policy) -> Tally {
     static BUILT: OnceLock<()> = OnceLock::new();
     // A child's parent has built it, and is still using it.
     if !suite::is_child() {
         BUILT.get_or_init(build);
     }
-    Tally::create(&folder().join(signed(policy)))
+    Tally::create(&folder().join(signed(variant, policy)))
 }
 
 fn folder() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("tally")
 }
 
-fn signed(policy: Policy) -> String {
-    format!("tally{SUFFIX}.{}.signed.so", policy as u8)
+fn signed(variant: &str, policy: Policy) -> String {
+    format!("{variant}{SUFFIX}.{}.signed.so", policy as u8)
 }
 
 /// Runs `program` with the `options`, which are split at spaces, and then the `paths`.
@@ -52,19 +65,21 @@ fn run(program: &str, options: &str, paths: &[&str]) {
 
 fn build() {
     fs::create_dir_all(folder()).unwrap();
-    compile();
-    link();
     if !folder().join("key.pem").exists() {
         run("openssl", "genrsa -3 -out key.pem 3072", &[]);
     }
-    [Policy::Bound, Policy::Unbound].into_iter().for_each(sign);
+    for (variant, features) in [(WORKERS, ""), (ACTORS, "actors")] {
+        compile(features);
+        link();
+        [Policy::Bound, Policy::Unbound].into_iter().for_each(|policy| sign(variant, policy));
+    }
 }
 
-fn compile() {
+fn compile(features: &str) {
     run(
         env!("CARGO"),
         "rustc --crate-type staticlib --config profile.dev.panic='abort' --target-dir .",
-        &["--manifest-path", &format!("{HERE}/enclave/Cargo.toml")],
+        &["--features", features, "--manifest-path", &format!("{HERE}/enclave/Cargo.toml")],
     );
     run(
         &format!("{SDK}/bin/x64/sgx_edger8r"),
@@ -93,7 +108,7 @@ fn link() {
     run("cc", &options, &[&format!("-L{SDK}/lib64")]);
 }
 
-fn sign(policy: Policy) {
+fn sign(variant: &str, policy: Policy) {
     let configuration = format!(
         "<EnclaveConfiguration><HeapMaxSize>0x100000</HeapMaxSize><TCSNum>{TCS}</TCSNum>\
          <TCSPolicy>{}</TCSPolicy></EnclaveConfiguration>",
@@ -101,5 +116,5 @@ fn sign(policy: Policy) {
     );
     fs::write(folder().join("config.xml"), configuration).unwrap();
     let options = "sign -key key.pem -enclave tally.so -config config.xml -out";
-    run(&format!("{SDK}/bin/x64/sgx_sign"), options, &[&signed(policy)]);
+    run(&format!("{SDK}/bin/x64/sgx_sign"), options, &[&signed(variant, policy)]);
 }

@@ -1,6 +1,8 @@
 //! `fastsgx` in an enclave that its authors build and create themselves, against an installed SDK.
 
 #[cfg(sdk)]
+mod actors;
+#[cfg(sdk)]
 mod beside;
 #[cfg(sdk)]
 mod endings;

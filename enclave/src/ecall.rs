@@ -102,7 +102,8 @@ fn enter(
     let inbox = ChannelId::from_raw(inbox);
     let attached =
         attachment().filter(|(node, ..)| inbox.is_inbox() && node.shared().is_open(inbox));
-    let entered = attached.and_then(|(node, host, pass)| Some((pass, Visit::begin(host)?, node, host)));
+    let entered =
+        attached.and_then(|(node, host, pass)| Some((pass, Visit::begin(host)?, node, host)));
     let Some((_pass, _visit, node, host)) = entered else { return abi::frame(&[abi::REFUSED]) };
     match work(&node, inbox, host) {
         Ok(()) if node.side().is_stopped() => abi::frame(&[abi::HALTED]),

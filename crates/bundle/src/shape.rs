@@ -46,11 +46,12 @@ impl Sink<'_> {
             len if len > self.limit => Err(Error::TooLarge { len, limit: self.limit }),
             len if len <= self.bytes.capacity() => Ok(()),
             // What it grows by must not be the last of the heap.
-            len => match self.bytes.try_reserve(more).is_ok() && (len < TRIFLE || heap::has_room(0))
-            {
-                true => Ok(()),
-                false => Err(Error::OutOfMemory),
-            },
+            len => {
+                match self.bytes.try_reserve(more).is_ok() && (len < TRIFLE || heap::has_room(0)) {
+                    true => Ok(()),
+                    false => Err(Error::OutOfMemory),
+                }
+            }
         }
     }
 

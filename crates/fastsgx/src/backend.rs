@@ -51,7 +51,8 @@ impl Program {
         stack: 256 << 10,
     };
     /// The host, which spawns nothing but can serve.
-    pub const HOST: Self = Self { max_actors: MAILBOXES, serves: true, stack: 1 << 20, ..Self::EMPTY };
+    pub const HOST: Self =
+        Self { max_actors: MAILBOXES, serves: true, stack: 1 << 20, ..Self::EMPTY };
 }
 
 /// Whether a spawn can tell each of `actors` from the others, which it does by their constructors' ids.
@@ -59,7 +60,9 @@ pub const fn are_distinct(actors: &[Listing]) -> bool {
     let (mut pair, count) = (0, actors.len());
     while pair < count * count {
         let (one, other) = (pair / count, pair % count);
-        if one < other && actors[one].interface.constructor.id == actors[other].interface.constructor.id {
+        if one < other
+            && actors[one].interface.constructor.id == actors[other].interface.constructor.id
+        {
             return false;
         }
         pair += 1;

@@ -8,7 +8,9 @@ pub fn stack_pointer() -> usize {
     {
         let top;
         // SAFETY: it copies one register to another.
-        unsafe { core::arch::asm!("mov {}, rsp", out(reg) top, options(nomem, nostack, preserves_flags)) };
+        unsafe {
+            core::arch::asm!("mov {}, rsp", out(reg) top, options(nomem, nostack, preserves_flags))
+        };
         top
     }
     #[cfg(not(target_arch = "x86_64"))]

@@ -148,8 +148,9 @@ fn generate(project: &Project, trusted: &Trusted, heap: Heap, folder: &Path) -> 
     manifest.insert("patch".into(), patch.into());
     shell::write(&folder.join("Cargo.toml"), manifest.to_string())?;
     let (stack, reveal) = (settings.stack, settings.reveal_panics);
-    let start =
-        format!("#![no_std]\nfastsgx_enclave::standalone!(trusted, stack: {stack}, reveal_panics: {reveal}");
+    let start = format!(
+        "#![no_std]\nfastsgx_enclave::standalone!(trusted, stack: {stack}, reveal_panics: {reveal}"
+    );
     let source = match heap.allocator() {
         Some(allocator) => format!("{start}, without_allocator);\n{allocator}"),
         None => format!("{start});\n"),

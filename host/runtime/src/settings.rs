@@ -104,7 +104,10 @@ impl Settings {
             "lvi-hardening" => self.lvi_hardening = switch(value)?,
             "reveal-panics" => self.reveal_panics = switch(value)?,
             "features" => self.features = names(value).ok_or("must be a list of names")?,
-            "cfg" => self.cfg = options(value).ok_or(r#"must be a list such as ['name', 'key="value"']"#)?,
+            "cfg" => {
+                self.cfg =
+                    options(value).ok_or(r#"must be a list such as ['name', 'key="value"']"#)?
+            }
             // These are read last, since they depend on each other and on `heap`.
             other if heap::NAMES.contains(&other) => {}
             other => {
@@ -152,12 +155,17 @@ fn names(value: &Value) -> Option<Vec<String>> {
 
 /// Options as rustc takes them. A value may come without its quotes.
 fn options(value: &Value) -> Option<Vec<String>> {
-    let is_plain = |text: &str| text.chars().all(|it| it.is_ascii_alphanumeric() || "_-.".contains(it));
+    let is_plain =
+        |text: &str| text.chars().all(|it| it.is_ascii_alphanumeric() || "_-.".contains(it));
     let read = |option: &String| {
-        let (name, value) = option.split_once('=').map_or((&**option, None), |(name, value)| (name, Some(value)));
+        let (name, value) =
+            option.split_once('=').map_or((&**option, None), |(name, value)| (name, Some(value)));
         let (name, value) = (name.trim(), value.map(|value| value.trim().trim_matches('"')));
-        let is_name = name.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_') && is_plain(name) && !name.contains(['-', '.']);
-        (is_name && value.map_or(true, is_plain)).then(|| value.map_or(name.into(), |value| format!("{name}=\"{value}\"")))
+        let is_name = name.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_')
+            && is_plain(name)
+            && !name.contains(['-', '.']);
+        (is_name && value.map_or(true, is_plain))
+            .then(|| value.map_or(name.into(), |value| format!("{name}=\"{value}\"")))
     };
     names(value)?.iter().map(read).collect()
 }

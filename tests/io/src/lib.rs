@@ -39,10 +39,13 @@ pub trait Puppet {
     async fn seek(&self, file: u32, from: char, step: i64) -> Result<u64, Error>;
     async fn set_len(&self, file: u32, len: u64) -> Result<(), Error>;
     async fn sync(&self, file: u32) -> Result<(), Error>;
+    /// `fs::read`.
+    async fn read_whole(&self, path: &str, most: usize) -> Result<Vec<u8>, Error>;
+    /// `fs::write`.
+    async fn write_whole(&self, path: &str, bytes: &[u8]) -> Result<(), Error>;
+    /// `fs::is_file`.
+    async fn is_file(&self, path: &str) -> Result<bool, Error>;
     /// Runs the function of `fs` that has this name.
-    async fn read_whole(&self, path: &str, most: usize) -> Result<Vec<u8>>;
-    async fn write_whole(&self, path: &str, bytes: &[u8]) -> Result<()>;
-    async fn is_file(&self, path: &str) -> Result<bool>;
     async fn fs(&self, function: &str, path: &str, to: &str) -> Result<(), Error>;
     /// Has `on_stop` save a file at `path`.
     async fn save_on_stop(&mut self, path: String);

@@ -110,7 +110,8 @@ impl Store {
         self.held += growth;
         self.spend(bytes.len() - kept);
         // Runs that wait can each grow a little, and so fill the heap together.
-        let asks = before / GROWTH != self.held / GROWTH || (bytes.capacity() > capacity && is_crowded());
+        let asks =
+            before / GROWTH != self.held / GROWTH || (bytes.capacity() > capacity && is_crowded());
         let slot = self.slot_mut(number)?;
         (slot.bytes, slot.word) = (bytes, (most + growth) as u64);
         match !asks || heap::has_room(0) {

@@ -89,7 +89,9 @@ impl Berth {
             }
             match shared.open_mailbox(node.id().get(), place + ChannelId::FIRST_ACTOR) {
                 // The host can say so of every place.
-                Err(Fault::Closed) if !heap::has_room(64 * place) => return Err(Error::OutOfMemory),
+                Err(Fault::Closed) if !heap::has_room(64 * place) => {
+                    return Err(Error::OutOfMemory)
+                }
                 Err(Fault::Closed) => registry.actors.insert(None),
                 opened => break (place, opened.map_err(|fault| node.explain(fault, node.id()))?),
             };

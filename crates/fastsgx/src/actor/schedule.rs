@@ -176,8 +176,7 @@ impl Scheduler<'_> {
         let (mut subject, mut tail) = (envelope.subject(), Path::default());
         envelope.open(&mut arguments, &mut tail)?;
         if envelope.is_linked() {
-            let (hidden, voucher) =
-                link::open(thread, None, envelope, &mut arguments, &tail)?;
+            let (hidden, voucher) = link::open(thread, None, envelope, &mut arguments, &tail)?;
             (subject, asker.voucher) = (hidden, Some(voucher));
         }
         let (errand, mailbox) =

@@ -32,6 +32,8 @@ pub(super) struct Budget {
     spent: Cell<usize>,
     /// As `spent`, with small items at their true size.
     held: Cell<usize>,
+    /// The runs of bytes that have been copied out.
+    copied: Cell<usize>,
     /// How much can be spent before the heap is next asked.
     vouched: Cell<usize>,
     depth: Cell<u32>,
@@ -53,10 +55,10 @@ impl Budget {
         if (head_len > TRIFLE || len > 2 * TRIFLE) && !heap::has_room(len) {
             return Err(Error::OutOfMemory);
         }
-        let (spent, held, depth, refusal) = Default::default();
+        let (spent, held, copied, depth, refusal) = Default::default();
         let limit = head_len.saturating_mul(EXPANSION).saturating_add(ALLOWANCE);
         let (vouched, stack) = (Cell::new(TRIFLE), stack_pointer());
-        Ok(Self { limit, spent, held, vouched, depth, stack, refusal })
+        Ok(Self { limit, spent, held, copied, vouched, depth, stack, refusal })
     }
 
     pub(super) fn refusal(&self) -> Option<Error> {
@@ -85,6 +87,7 @@ impl Budget {
     /// Notes a run of bytes that is copied out. It is not charged, but it uses up what was vouched for.
     #[inline(always)]
     pub(super) fn note_copy(&self, bytes: usize) {
+        self.copied.set(self.copied.get().saturating_add(bytes));
         self.vouched.set(self.vouched.get().saturating_sub(bytes));
     }
 
@@ -92,6 +95,7 @@ impl Budget {
     #[inline]
     pub(super) fn allow_copy<E: de::Error>(&self, bytes: usize) -> Result<(), E> {
         if self.spent.get().saturating_add(bytes) > self.vouched.get() {
+            self.copied.set(self.copied.get().saturating_add(bytes));
             return self.vouch(bytes).map_err(E::custom);
         }
         self.note_copy(bytes);
@@ -104,7 +108,7 @@ impl Budget {
         if spent > self.limit {
             return Err(self.refuse(Refusal::Limit));
         }
-        let step = STEP.min(spent / 16);
+        let step = STEP.min(spent.saturating_add(self.copied.get()) / 16);
         // A growing vector holds its old buffer and one twice as large at once.
         if !heap::has_room(2 * self.held.get() + UPKEEP * step + copy) {
             return Err(self.refuse(Refusal::Heap));
@@ -114,7 +118,10 @@ impl Budget {
     }
 
     #[inline(always)]
-    pub(super) fn nested<T, E: de::Error>(&self, inner: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    pub(super) fn nested<T, E: de::Error>(
+        &self,
+        inner: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
         let used = self.stack.saturating_sub(stack_pointer());
         if self.depth.get() == DEPTH || (used > LEAST_STACK && used > half_the_stack()) {
             return Err(E::custom(self.refuse(Refusal::Limit)));
@@ -130,4 +137,3 @@ impl Budget {
 fn half_the_stack() -> usize {
     Thread::current().map_or(Program::HOST.stack, |thread| thread.node.program.stack) / 2
 }
-

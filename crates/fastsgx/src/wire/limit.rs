@@ -1,5 +1,7 @@
 //! Holding serde to a message's budget.
 
+use alloc::string::String;
+use alloc::vec::Vec;
 use core::fmt;
 
 use serde::de::{
@@ -95,6 +97,16 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Limited<'_, D> {
     }
 }
 
+/// Which of these is called depends on postcard's version.
+macro_rules! visit_copied {
+    ($($method:ident($type:ty))*) => {$(
+        fn $method<E: de::Error>(self, run: $type) -> Result<V::Value, E> {
+            self.budget.allow_copy(run.len())?;
+            self.inner.$method(run)
+        }
+    )*};
+}
+
 impl<'de, V: Visitor<'de>> Visitor<'de> for Limited<'_, V> {
     type Value = V::Value;
 
@@ -102,14 +114,9 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Limited<'_, V> {
         self.inner.expecting(f)
     }
 
-    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Result<V::Value, E> {
-        self.budget.allow_copy(text.len())?;
-        self.inner.visit_borrowed_str(text)
-    }
-
-    fn visit_borrowed_bytes<E: de::Error>(self, bytes: &'de [u8]) -> Result<V::Value, E> {
-        self.budget.allow_copy(bytes.len())?;
-        self.inner.visit_borrowed_bytes(bytes)
+    visit_copied! {
+        visit_str(&str) visit_borrowed_str(&'de str) visit_string(String)
+        visit_bytes(&[u8]) visit_borrowed_bytes(&'de [u8]) visit_byte_buf(Vec<u8>)
     }
 
     fn visit_unit<E: de::Error>(self) -> Result<V::Value, E> {

@@ -191,7 +191,11 @@ impl Table {
         let slot = slot.filter(|slot| !slot.is_vacant()).ok_or(lie(Lie::UnknownHandle))?;
         let stage = &mut slot.lanes[tag.op.lane() as usize];
         let (most, waker) = match stage {
-            Stage::Asked { id: awaited, serial, most, waker } if *awaited == id && *serial < self.sent => (*most, waker),
+            Stage::Asked { id: awaited, serial, most, waker }
+                if *awaited == id && *serial < self.sent =>
+            {
+                (*most, waker)
+            }
             _ if !has_left || matches!(tag.op, Op::Close | Op::Send | Op::NoDelay) => {
                 return Err(lie(Lie::Unrequested))
             }

@@ -15,8 +15,7 @@ const LONGEST_FILE: usize = 1024;
 /// Makes a key only in a folder that has never had one.
 pub async fn load_or_create() -> Result<KeyPair, String> {
     match fs::read(PATH, LONGEST_FILE).await {
-        Ok(sealed) => open(&sealed)
-            .map_err(cannot("use key.sealed, which is left as it is")),
+        Ok(sealed) => open(&sealed).map_err(cannot("use key.sealed, which is left as it is")),
         Err(Error::NotFound) if audit::exists().await? => {
             Err("key.sealed is missing, though audit.log shows a key was in use; restore it".into())
         }

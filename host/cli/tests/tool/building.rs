@@ -89,7 +89,8 @@ fn cfg_options_reach_the_enclave_and_so_does_the_portable_curve() {
     let project = Project::new("configured");
     let needs = r#"#[allow(unexpected_cfgs)] const _: () =
         assert!(cfg!(all(plain, key = "value", curve25519_dalek_backend = "serial")));"#;
-    let source = crate::sample::SOURCE.replace("fn serve", "#[cfg(panic = \"abort\")] NEEDS fn serve");
+    let source =
+        crate::sample::SOURCE.replace("fn serve", "#[cfg(panic = \"abort\")] NEEDS fn serve");
     project.write("src/lib.rs", source.replace("NEEDS", needs));
     project.set(r#"cfg = ['plain', 'key="value"']"#);
     crate::sample::assert_runs(&project.build());

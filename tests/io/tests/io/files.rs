@@ -84,8 +84,16 @@ fn a_whole_file_is_written_and_read_up_to_a_limit_and_no_draft_is_left() {
         }
     }
     fs::create_dir(rig.path("data/sub")).unwrap();
-    assert_eq!(["data/file", "data/sub"].map(|path| puppet.is_file(path).get()), [Ok(true), Ok(false)]);
-    for (path, error) in [("data/sub", Error::WrongKind), ("data", Error::WrongKind), ("data/no/file", Error::NotFound), ("other/file", Error::NotGranted)] {
+    assert_eq!(
+        ["data/file", "data/sub"].map(|path| puppet.is_file(path).get()),
+        [Ok(true), Ok(false)]
+    );
+    for (path, error) in [
+        ("data/sub", Error::WrongKind),
+        ("data", Error::WrongKind),
+        ("data/no/file", Error::NotFound),
+        ("other/file", Error::NotGranted),
+    ] {
         assert_eq!(puppet.write_whole(path, b"x").get(), Err(error), "{path}");
     }
     assert_eq!(fs::read_dir(rig.path("data")).unwrap().count(), 2);

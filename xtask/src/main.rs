@@ -5,6 +5,7 @@ mod cargo;
 mod loom;
 mod msrv;
 mod package;
+mod soak;
 mod test;
 
 use std::process::ExitCode;
@@ -19,6 +20,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 enum Task {
     Bench(bench::Bench),
     Test(test::Test),
+    Soak(soak::Soak),
     Loom(loom::Loom),
     Msrv(msrv::Msrv),
     Package(package::Package),
@@ -28,6 +30,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Bench(task) => task.run(),
         Task::Test(task) => task.run(),
+        Task::Soak(task) => task.run(),
         Task::Loom(task) => task.run(),
         Task::Msrv(task) => task.run(),
         Task::Package(task) => task.run(),

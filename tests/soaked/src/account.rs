@@ -1,0 +1,36 @@
+//! An actor that runs graphs and memoizes.
+
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use fastsgx::Handle;
+use fastsgx_bundle::{Graphs, Lru};
+
+/// A running total.
+#[fastsgx::interface(with(Graphs))]
+pub trait Account {
+    /// Adds to the total, and returns it.
+    async fn add(&mut self, amount: u64) -> u64;
+    /// The total plus `key`, and how often this handler had run before, which gives a hit away.
+    #[fastsgx(memoize = Lru<4>)]
+    async fn quote(&self, key: u64) -> (u64, u64);
+}
+
+/// The account.
+#[derive(Default)]
+pub(crate) struct Savings {
+    total: u64,
+    quotes: AtomicU64,
+}
+
+impl Account for Savings {
+    async fn add(&mut self, amount: u64) -> u64 {
+        self.total += amount;
+        let this = AccountRef::this().expect("this is a handler");
+        fastsgx_bundle::invalidate_all(&this).expect("the actor is in this enclave");
+        self.total
+    }
+
+    async fn quote(&self, key: u64) -> (u64, u64) {
+        (self.total + key, self.quotes.fetch_add(1, Relaxed))
+    }
+}

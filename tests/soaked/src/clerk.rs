@@ -1,0 +1,85 @@
+//! An actor that reports each numbered call to the host, where the record outlives its enclave.
+
+use core::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{digest, FAMILY, ON_PURPOSE};
+
+/// Keeps the record of one clerk.
+#[fastsgx::interface]
+pub trait Witness {
+    /// Notes that the call with this number has run.
+    async fn saw(&mut self, number: u64);
+}
+
+/// How one clerk passes a call to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Route {
+    /// It awaits the answer.
+    Awaited,
+    /// The other answers the caller.
+    Forwarded,
+    /// It awaits the answer over an attested link.
+    Attested,
+}
+
+/// Takes numbered calls. An answer of `None` means that a call of its own failed.
+#[fastsgx::interface]
+pub trait Clerk {
+    /// A clerk that reports to `witness`.
+    fn new(witness: WitnessRef) -> Self;
+    /// Reports the number.
+    async fn note(&mut self, number: u64);
+    /// Reports the number, and returns the digest, with its last bit flipped for an attested caller.
+    async fn ask(&mut self, number: u64, bytes: &[u8]) -> Option<u64>;
+    /// Asks `next`, which must be the same each time.
+    async fn pass(&mut self, next: ClerkRef, by: Route, number: u64, bytes: &[u8]) -> Option<u64>;
+    /// Holds the mailbox up while a task sleeps.
+    async fn nap(&mut self, time: Duration) -> Option<()>;
+    /// Panics.
+    async fn fail(&self);
+}
+
+/// The clerk, for either side.
+pub struct Scribe {
+    witness: WitnessRef,
+    link: Option<ClerkRef>,
+}
+
+impl Clerk for Scribe {
+    fn new(witness: WitnessRef) -> Self {
+        Self { witness, link: None }
+    }
+
+    async fn note(&mut self, number: u64) {
+        self.ask(number, &[]).await;
+    }
+
+    async fn ask(&mut self, number: u64, bytes: &[u8]) -> Option<u64> {
+        let attested = fastsgx_attest::caller().is_some();
+        self.witness.saw(number).tell_async().await.ok()?;
+        Some(digest(number, bytes) ^ u64::from(attested))
+    }
+
+    async fn pass(&mut self, next: ClerkRef, by: Route, number: u64, bytes: &[u8]) -> Option<u64> {
+        match by {
+            Route::Awaited => next.ask(number, bytes).await.ok()?,
+            Route::Forwarded => next.ask(number, bytes).forward().await,
+            Route::Attested => {
+                if self.link.is_none() {
+                    self.link = fastsgx_attest::attest(&next, FAMILY).await.ok();
+                }
+                self.link.as_ref()?.ask(number, bytes).await.ok()?
+            }
+        }
+    }
+
+    async fn nap(&mut self, time: Duration) -> Option<()> {
+        fastsgx::spawn(fastsgx::sleep(time)).ok()?.await.ok()?.ok()
+    }
+
+    async fn fail(&self) {
+        panic!("{ON_PURPOSE}");
+    }
+}

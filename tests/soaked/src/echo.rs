@@ -1,0 +1,36 @@
+//! What the plain workers run.
+
+use alloc::vec::Vec;
+
+use fastsgx::{Error, Filter, Message, Result, Worker};
+
+/// The id of a message that makes its receiver panic.
+pub const PANIC: u64 = u64::MAX;
+
+/// Sends every message back. Takes them singly and in batches, by turns.
+pub(crate) fn serve(worker: &mut Worker) -> Result<()> {
+    let mut batch = Vec::new();
+    loop {
+        batch.push(worker.recv(Filter::ANY)?);
+        batch.drain(..).try_for_each(|message| answer(worker, message))?;
+        worker.recv_batch(Filter::ANY, &mut batch, 8)?;
+        batch.drain(..).try_for_each(|message| answer(worker, message))?;
+    }
+}
+
+/// Answers even if this worker has been told to stop, since the answer is the proof of delivery.
+fn answer(worker: &mut Worker, message: Message) -> Result<()> {
+    let Message { from, id, word, mut bytes, .. } = message;
+    assert!(id != PANIC, "{}", crate::ON_PURPOSE);
+    let mut outcome = worker.send(from, id, (word, &mut bytes));
+    if outcome == Err(Error::Stopped) {
+        outcome = Err(Error::Full(from));
+        while outcome == Err(Error::Full(from)) {
+            outcome = worker.try_send(from, id, (word, &mut bytes));
+        }
+    }
+    match outcome {
+        Err(Error::Closed { .. }) => Ok(()),
+        other => other,
+    }
+}

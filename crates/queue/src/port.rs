@@ -37,6 +37,8 @@ struct State {
     stock: Arc<Stock>,
     /// Once a stop has been seen, the host cannot take it back.
     stopped: bool,
+    /// Whether a send goes out even if the side has stopped.
+    following_up: bool,
 
     senders: [Sender; SENDERS],
     /// The sender used last, and the one to give up next.
@@ -94,6 +96,7 @@ impl Port {
             counters: seat.word(COUNTERS[number]),
             stock: Arc::new(Stock::new(Arc::clone(&shared))),
             stopped: false,
+            following_up: false,
             senders: core::array::from_fn(|i| Sender::new(hazard(i), inbox)),
             last_sender: 0,
             spare_sender: 0,

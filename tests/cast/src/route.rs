@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 
+use fastsgx::Error;
 use serde::{Deserialize, Serialize};
 
 use crate::{gate, told, PlayerRef, Told};
@@ -19,6 +20,8 @@ pub enum Hop {
     ForwardAmiss(PlayerRef),
     /// Wait at this side's gate.
     Gate,
+    /// Keep the worker, and call this player, until this side has stopped.
+    Pester(PlayerRef),
     /// Panic.
     Panic,
 }
@@ -32,6 +35,7 @@ pub(crate) async fn follow(mut route: Vec<Hop>) -> Told<u32> {
             Hop::Forward(next) => return next.relay_alone(route).forward().await,
             Hop::ForwardAmiss(next) => return Ok(next.add(1).forward().await as u32),
             Hop::Gate => gate::pass().await,
+            Hop::Pester(next) => while next.bump(0).try_tell() != Err(Error::Stopped) {},
             Hop::Panic => panic!("the route says so"),
         }
     }

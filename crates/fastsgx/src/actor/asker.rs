@@ -79,7 +79,7 @@ impl Thread {
         match answered {
             Ok(None) => Ok(true),
             Ok(Some(side)) => {
-                Ok(self.post(EnclaveId::new(side), Errand::Wake, ticket.cell() as u64).is_ok())
+                Ok(self.follow_up(EnclaveId::new(side), Errand::Wake, ticket.cell() as u64))
             }
             Err(Fault::Closed) => Ok(false),
             Err(fault) => Err(self.node.explain(fault, self.node.id())),

@@ -232,6 +232,15 @@ impl Thread {
         self.post_to_agenda(side, [0, subject, errand.word(0, 0)], Source::Nothing).map(drop)
     }
 
+    /// As [`post`](Self::post), for news of a call or a reply that is already in place. It goes out
+    /// even if this side has stopped meanwhile, since nobody else would bring it.
+    pub(crate) fn follow_up(&self, side: EnclaveId, errand: Errand, subject: u64) -> bool {
+        self.port.borrow_mut().set_following_up(true);
+        let posted = self.post(side, errand, subject);
+        self.port.borrow_mut().set_following_up(false);
+        posted.is_ok()
+    }
+
     pub(crate) fn post_to_agenda(
         &self,
         side: EnclaveId,
@@ -271,7 +280,7 @@ impl Thread {
         {
             return;
         }
-        if self.post(side, Errand::Serve, mailbox.raw()).is_ok() {
+        if self.follow_up(side, Errand::Serve, mailbox.raw()) {
             shared.note_scheduled(mailbox, cover);
         }
     }

@@ -60,6 +60,11 @@ impl Port {
         posted
     }
 
+    /// While this is on, even a stopped side may send: to announce what it has already delivered.
+    pub fn set_following_up(&mut self, on: bool) {
+        self.state.following_up = on;
+    }
+
     /// Answers a call. Returns the agenda to post to if its caller is a task, and fails with
     /// `Closed` if it was given up.
     #[inline(always)]

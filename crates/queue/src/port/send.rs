@@ -117,7 +117,7 @@ impl State {
             self.turn_to(to);
         }
         // A worker that is told to stop may still send its last replies. A stopped side may not.
-        if self.side.is_stopped() {
+        if self.side.is_stopped() && !self.following_up {
             return Err(Fault::Stopped);
         }
         let streaming = self.send_run >= STREAM || entries.len() > 1;

@@ -178,3 +178,18 @@ fn a_handler_that_never_returns_is_named_and_others_go_on() {
         suite::os::exit(0);
     });
 }
+
+#[test]
+fn the_last_reply_and_calls_of_an_enclave_that_has_panicked_are_noticed() {
+    let (_watchdog, (runtime, b)) = (watchdog(), Stage::new());
+    // The reply races with the host's own report of the panic.
+    for _ in 0..100 {
+        let (a, third) = (Stage::load(&runtime), b.player());
+        let call = a.usher.relay(vec![Hop::Pester(third.clone())]);
+        let caller = std::thread::spawn(|| suite::block_on(call));
+        suite::until("the handler runs", || third.stats().unwrap().calls > 0);
+        a.usher.relay(vec![Hop::Panic]).wait().unwrap_err();
+        suite::until("the caller is woken", || caller.is_finished());
+        suite::until("every call is taken", || third.stats().unwrap().depth == 0);
+    }
+}

@@ -8,7 +8,7 @@ use super::Thread;
 use crate::backend::abi;
 use crate::backend::cpu::ATTESTS;
 use crate::wire::Encoded;
-use crate::{EnclaveId, Error, Result};
+use crate::{Cause, EnclaveId, Error, Result};
 
 /// Whom to answer, and how. It cannot be copied, so a call is answered once.
 #[derive(Default)]
@@ -65,6 +65,14 @@ impl Thread {
     #[cold]
     pub(crate) fn refuse(&self, ticket: Option<Ticket>, error: Error) -> bool {
         let Some(ticket) = ticket else { return false };
+        let error = match error {
+            // It is this side that has stopped, and not the caller's.
+            Error::Stopped => {
+                let cause = self.node.cause(self.node.id()).unwrap_or(Cause::Panicked);
+                Error::Disconnected { from: self.node.id().into(), cause }
+            }
+            _ => error,
+        };
         let ([kind, a, b, c], mut payload) = (abi::encode(Err(error)), Payload::default());
         // The words that matter most need no room for bytes, however low the limit on those is.
         if [b, c] != [0; 2] {

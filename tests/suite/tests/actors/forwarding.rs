@@ -81,3 +81,18 @@ fn a_result_behind_an_alias_can_be_forwarded() {
     other.bump(1000).tell().unwrap();
     assert_eq!(stage.usher.aliased_sevens(other.clone()).wait(), Ok(vec![7; 1000]));
 }
+
+#[test]
+fn the_caller_is_not_told_to_stop_when_the_forwarder_dies() {
+    let (_watchdog, (runtime, b)) = (watchdog(), Stage::new());
+    // The forward races with the host's own report of the panic.
+    for _ in 0..100 {
+        let (a, third) = (Stage::load(&runtime), b.player());
+        let route = vec![Hop::Pester(third.clone()), Hop::Forward(third.clone())];
+        let call = a.usher.relay(route).start().unwrap();
+        suite::until("the forwarder runs", || third.stats().unwrap().calls > 0);
+        a.usher.relay(vec![Hop::Panic]).wait().unwrap_err();
+        let error = Error::Disconnected { from: a.enclave.id().into(), cause: Cause::Panicked };
+        assert_eq!(call.wait(), Err(error));
+    }
+}

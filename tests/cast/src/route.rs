@@ -20,6 +20,8 @@ pub enum Hop {
     ForwardAmiss(PlayerRef),
     /// Wait at this side's gate.
     Gate,
+    /// Keep the worker until this many handlers have come to the gate.
+    Loiter(u32),
     /// Keep the worker, and call this player, until this side has stopped.
     Pester(PlayerRef),
     /// Panic.
@@ -35,6 +37,7 @@ pub(crate) async fn follow(mut route: Vec<Hop>) -> Told<u32> {
             Hop::Forward(next) => return next.relay_alone(route).forward().await,
             Hop::ForwardAmiss(next) => return Ok(next.add(1).forward().await as u32),
             Hop::Gate => gate::pass().await,
+            Hop::Loiter(company) => gate::loiter(company),
             Hop::Pester(next) => while next.bump(0).try_tell() != Err(Error::Stopped) {},
             Hop::Panic => panic!("the route says so"),
         }

@@ -120,7 +120,8 @@ impl<T> Depot<T> {
     pub fn send(&self, to: Address, parcels: &mut [Parcel]) -> Result<(), BatchError> {
         let sent = Thread::with(&self.node, |thread| {
             let mut port = thread.port.borrow_mut();
-            Ok(port.send_batch(to.channel, parcels, Parcel::outgoing, Wait::Never))
+            let sent = port.send_batch(to.channel, parcels, Parcel::outgoing, Wait::Never);
+            Ok(sent.map_err(|(sent, fault)| (sent, thread.unless_retired(fault))))
         });
         sent.map_err(|error| BatchError { sent: 0, error })?.map_err(|(sent, fault)| BatchError {
             sent,

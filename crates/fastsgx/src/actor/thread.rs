@@ -241,6 +241,16 @@ impl Thread {
         posted.is_ok()
     }
 
+    /// A worker that is being retired finds a full channel `Stopped`. Its handlers are not, and can
+    /// try again on another worker.
+    pub(crate) fn unless_retired(&self, fault: Fault) -> Fault {
+        let lives_on = self.role == Role::Handlers && !self.node.side.is_stopped();
+        match fault {
+            Fault::Stopped if lives_on => Fault::Full,
+            _ => fault,
+        }
+    }
+
     pub(crate) fn post_to_agenda(
         &self,
         side: EnclaveId,

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
-use cast::PlayerRef;
+use cast::{Hop, PlayerRef};
 use fastsgx::Error;
 use suite::{assert_says, patient, until, watchdog, Stage, BRIEFLY};
 
@@ -89,4 +89,21 @@ fn more_workers_than_slots_is_an_error_and_four_slots_serve_200_threads() {
     });
     assert_eq!(player.total().wait(), Ok(4000));
     assert!(enclave.stats().workers <= 4);
+}
+
+#[test]
+fn a_handler_whose_worker_is_retired_still_waits_for_room() {
+    let (_watchdog, (runtime, a)) = (watchdog(), Stage::with(patient().channel_capacity(8)));
+    let b = Stage::load(&runtime);
+    let full = b.player();
+    let _held = b.hold(&full);
+    while full.bump(0).try_tell().is_ok() {}
+    let call = a.usher.relay(vec![Hop::Loiter(2), Hop::Exclusive(full.clone())]).start().unwrap();
+    a.await_arrivals(1);
+    a.enclave.set_workers(0..=0).unwrap();
+    a.enclave.set_workers(1..=1).unwrap();
+    a.usher.loiter(2).wait().unwrap();
+    until("the retired worker has left", || a.enclave.stats().workers == 1);
+    b.open_gate();
+    assert_eq!(call.wait(), Ok(Ok(a.number())));
 }

@@ -132,7 +132,7 @@ impl Exchange {
             Fault::Closed if thread.node.cause(self.side).is_none() => {
                 Error::failed(if to_mailbox { Failure::Stopped } else { Failure::NotFound })
             }
-            _ => thread.node.explain(fault, self.side),
+            _ => thread.node.explain(thread.unless_retired(fault), self.side),
         }
     }
 

@@ -10,17 +10,40 @@ use crate::Result;
 static ALLOCATOR: Counting = Counting;
 
 /// Each gauge's name, and how far it may rise as caches and pools of threads fill.
-const GAUGES: [(&str, usize); 5] = [
-    ("resident KiB", 8 << 10),
-    ("allocated KiB", 128),
-    ("region KiB", 1 << 10),
+const GAUGES: [(&str, usize); 6] = [
+    ("KiB resident elsewhere", 4 << 10),
+    // Loads take the region's 255 places in turn, and the pages of each place's tables stay.
+    ("KiB resident in the region", 255 * 128),
+    ("KiB in use in the region", 1 << 10),
+    ("KiB allocated", 64),
     ("threads", 8),
     ("descriptors", 4),
 ];
 
+/// Keeps `malloc` to one arena, since it holds on to free pages in the others, and their number grows
+/// with the machine. Call it before any other thread starts.
+pub fn use_one_arena() {
+    // SAFETY: this takes no pointer.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+}
+
 /// The process's threads and descriptors.
 pub fn holdings() -> (usize, usize) {
     (os::threads(), std::fs::read_dir("/proc/self/fd").expect("Linux has it").count())
+}
+
+/// The resident bytes outside the region and in it. It is the only mapping of 4 GiB or more.
+fn resident() -> [usize; 2] {
+    let maps = std::fs::read_to_string("/proc/self/smaps").expect("Linux has it");
+    let field = |name| {
+        let lines = maps.lines().filter_map(move |line| line.strip_prefix(name));
+        lines.map(|kib| kib.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10)
+    };
+    let mut sums = [0; 2];
+    field("Size:")
+        .zip(field("Rss:"))
+        .for_each(|(size, rss)| sums[usize::from(size >= 4 << 30)] += rss);
+    sums
 }
 
 /// The readings of each gauge so far.
@@ -31,22 +54,20 @@ impl Gauges {
     /// Reads every gauge, while no chore is under way.
     pub fn read(&mut self, runtime: &Runtime) {
         // SAFETY: this takes no pointer. It makes `malloc` give back the free pages that it keeps.
-        #[allow(unsafe_code)]
-        unsafe {
-            libc::malloc_trim(0)
-        };
-        let bytes = [os::resident_bytes(), ALLOCATOR.bytes(), runtime.stats().region_bytes];
+        unsafe { libc::malloc_trim(0) };
+        let [elsewhere, region] = resident();
+        let bytes = [elsewhere, region, runtime.stats().region_bytes, ALLOCATOR.bytes()];
         let now = bytes.into_iter().map(|bytes| bytes >> 10).chain(<[_; 2]>::from(holdings()));
         self.0.iter_mut().zip(now).for_each(|(readings, now)| readings.push(now));
     }
 
     /// Prints the levels, and fails if one has grown.
     pub fn report(&self) -> Result {
-        println!("\n{:<14}{:>10}{:>10}{:>10}", "", "early", "late", "limit");
+        println!("\n{:<26}{:>10}{:>10}{:>10}", "", "early", "late", "limit");
         let mut grown = Vec::new();
         for ((name, slack), readings) in GAUGES.into_iter().zip(&self.0) {
             let (early, late) = levels(readings);
-            println!("{name:<14}{early:>10}{late:>10}{:>10}", early + slack);
+            println!("{name:<26}{early:>10}{late:>10}{:>10}", early + slack);
             if late > early + slack {
                 grown.push(format!("{name} grew: {readings:?}"));
             }

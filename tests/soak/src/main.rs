@@ -2,13 +2,13 @@
 //! runtimes come and go. It fails on a wrong answer, a lost message, a hang, growth or an idle feature.
 
 mod chores;
+#[allow(unsafe_code)]
 mod gauges;
 mod laps;
 mod ledger;
 mod tally;
 mod world;
 
-use std::process::ExitCode;
 use std::sync::mpsc::{channel, Sender};
 use std::time::Duration;
 use std::{panic, thread};
@@ -45,7 +45,7 @@ enum News {
     Over(std::result::Result<(), String>),
 }
 
-fn main() -> ExitCode {
+fn main() {
     let Options { seconds, seed, one_core } = Options::parse();
     let seed = seed.unwrap_or_else(|| fastrand::u64(..));
     let lap = Duration::from_secs(seconds.into()) / laps::COUNT;
@@ -53,6 +53,7 @@ fn main() -> ExitCode {
         "soak: --seconds {seconds} --seed {seed}{}",
         if one_core { " --one-core" } else { "" }
     );
+    gauges::use_one_arena();
     if one_core {
         suite::os::confine_to_one_cpu();
     }
@@ -71,13 +72,12 @@ fn main() -> ExitCode {
         }
     };
     match verdict {
-        Ok(()) => {
-            println!("soak: passed");
-            ExitCode::SUCCESS
-        }
+        Ok(()) => println!("soak: passed"),
         Err(problem) => {
             eprintln!("soak: FAILED with --seed {seed}: {problem}");
-            ExitCode::FAILURE
+            drop(folder);
+            // The loader's exit handlers would free enclaves that still have threads inside.
+            suite::os::exit(1)
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A runtime and its enclaves.
 
 use std::net::Ipv4Addr;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -14,6 +15,8 @@ use crate::{Result, HANG};
 
 /// What a channel or a mailbox holds: few enough that they fill.
 pub const CAPACITY: usize = 64;
+/// How many workers serve a busy side's actors.
+const WORKERS: RangeInclusive<usize> = 1..=3;
 
 /// One enclave, with two plain workers and the actors that last as long as it does.
 pub struct Site {
@@ -33,7 +36,7 @@ impl Site {
     /// Loads an enclave that may use the loopback address and `folder`.
     fn load(runtime: &Runtime, folder: &Path) -> Result<Arc<Self>> {
         let enclave = runtime.load(&soaked::ENCLAVE)?;
-        enclave.set_workers(1..=3)?;
+        enclave.set_workers(WORKERS)?;
         enclave.set_fallback(enclave.id().get() % 2 == 0);
         (0..2).try_for_each(|_| enclave.new_worker().map(drop))?;
         let local = Addresses::any_port(Ipv4Addr::LOCALHOST);
@@ -68,14 +71,37 @@ pub struct World {
 }
 
 impl World {
-    /// Starts a runtime with this many enclaves of each kind.
-    pub fn new(folder: &Path, lasting: usize, passing: usize) -> Result<Self> {
+    /// Starts a runtime with this many lasting enclaves.
+    pub fn new(folder: &Path, lasting: usize) -> Result<Self> {
         // An ending that needs its deadline is a hang.
         let settings = Runtime::builder().shutdown_timeout(HANG * 100);
         let runtime = settings.channel_capacity(CAPACITY).build()?;
-        let sites = (0..lasting + passing).map(|_| Site::load(&runtime, folder));
+        let sites = (0..lasting).map(|_| Site::load(&runtime, folder));
         let sites = Mutex::new(sites.collect::<Result<_>>()?);
         Ok(Self { runtime, folder: folder.into(), sites, lasting })
+    }
+
+    /// Runs `work` with two passing enclaves and room for more workers, and then takes those away
+    /// again, so that what is left does not depend on how busy the machine was.
+    pub fn open_for(&self, work: impl FnOnce()) -> Result {
+        self.set_workers(WORKERS)?;
+        for _ in 0..2 {
+            self.sites.lock().unwrap().push(Site::load(&self.runtime, &self.folder)?);
+        }
+        work();
+        for site in self.sites.lock().unwrap().split_off(self.lasting) {
+            site.enclave.status()?;
+            site.enclave.unload()?;
+            site.join();
+        }
+        self.set_workers(1..=1)
+    }
+
+    /// Sets how many workers serve the actors of each side.
+    fn set_workers(&self, count: RangeInclusive<usize>) -> Result {
+        let sites = self.sites.lock().unwrap();
+        sites.iter().try_for_each(|site| site.enclave.set_workers(count.clone()))?;
+        Ok(self.runtime.set_workers(count)?)
     }
 
     /// Any of the enclaves.

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use fastsgx::{Error, Filter, Message, Result, Worker};
+use fastsgx::{EnclaveId, Error, Filter, Message, Result, Worker};
 
 /// The id of a message that makes its receiver panic.
 pub const PANIC: u64 = u64::MAX;
@@ -22,15 +22,17 @@ pub(crate) fn serve(worker: &mut Worker) -> Result<()> {
 fn answer(worker: &mut Worker, message: Message) -> Result<()> {
     let Message { from, id, word, mut bytes, .. } = message;
     assert!(id != PANIC, "{}", crate::ON_PURPOSE);
-    let mut outcome = worker.send(from, id, (word, &mut bytes));
-    if outcome == Err(Error::Stopped) {
-        outcome = Err(Error::Full(from));
-        while outcome == Err(Error::Full(from)) {
-            outcome = worker.try_send(from, id, (word, &mut bytes));
+    loop {
+        match worker.send(from, id, (word, &mut bytes)) {
+            // A stopped worker cannot wait for room, but it can try again.
+            Err(Error::Stopped) if may_send(worker) => {}
+            Err(Error::Closed { .. }) => return Ok(()),
+            other => return other,
         }
     }
-    match outcome {
-        Err(Error::Closed { .. }) => Ok(()),
-        other => other,
-    }
+}
+
+/// Whether the enclave still runs. If so, a send to nobody fails for that reason, and not as stopped.
+fn may_send(worker: &mut Worker) -> bool {
+    worker.try_send(EnclaveId::new(u32::MAX), 0, 0) != Err(Error::Stopped)
 }

@@ -23,7 +23,10 @@ pub(crate) struct Cellar(Store);
 impl Default for Cellar {
     fn default() -> Self {
         let settings = Store::builder().capacity_bytes(8 << 20).cache_bytes(32 << 10);
-        Self(settings.build().expect("the settings are valid"))
+        let store = settings.build().expect("the settings are valid");
+        // A store keeps four empty chunks. Taken now, they cannot pass for a leak later.
+        drop(store.vector::<u8>(4 << 20).expect("the region has room"));
+        Self(store)
     }
 }
 

@@ -112,7 +112,8 @@ fn with_clerk(job: &mut Job, body: fn(&mut Job, &ClerkRef, &mut Record) -> Resul
     let outcome = body(job, &clerk, &mut record);
     let stopping = clerk.stop().start();
     for _ in 0..8 {
-        let result = record.enter(clerk.note(record.next()).tell(), Fate::Sent);
+        // The actor may end before it takes one of these, but never runs one that it refused.
+        let result = record.enter(clerk.note(record.next()).tell(), Fate::Unknown);
         assert!(result.err().is_none_or(is_ending), "to a stopping actor: {result:?}");
     }
     let stopped = stopping.and_then(|call| call.wait());

@@ -53,7 +53,7 @@ pub fn enclave(job: &mut Job) -> Result {
 
 /// Another runtime starts, does some chores, and must serve what was sent as it shuts down.
 pub fn runtime(job: &mut Job) -> Result {
-    let world = World::new(&job.world.folder, 1, 0)?;
+    let world = World::new(&job.world.folder, 1)?;
     for _ in 0..4 {
         perform(EVERYDAY[job.random.usize(..EVERYDAY.len())], &world, &mut job.random);
     }

@@ -1,6 +1,5 @@
 //! `cargo xtask bench`: builds the `compare` program for release, and runs it.
 
-use std::env;
 use std::ffi::OsString;
 
 use crate::{cargo, Result};
@@ -16,11 +15,7 @@ pub struct Bench {
 
 impl Bench {
     pub fn run(self) -> Result {
-        let mut command = cargo::command("run");
-        if env::var_os("SGX_MODE").is_some_and(|mode| !mode.is_empty()) {
-            // Makes this `cargo fastsgx run`, which builds and signs the enclaves first.
-            command.args(["--package", "cargo-fastsgx", "--", "run"]);
-        }
+        let mut command = cargo::run_on_back_end();
         cargo::run(
             command
                 .args(["--release", "--package", "fastsgx-benches", "--bin", "compare", "--"])

@@ -17,6 +17,15 @@ pub fn command(subcommand: &str) -> Command {
     command
 }
 
+/// `cargo run`, or with `SGX_MODE` set `cargo fastsgx run`, which builds and signs the enclaves first.
+pub fn run_on_back_end() -> Command {
+    let mut command = command("run");
+    if std::env::var_os("SGX_MODE").is_some_and(|mode| !mode.is_empty()) {
+        command.args(["--package", "cargo-fastsgx", "--", "run"]);
+    }
+    command
+}
+
 /// Runs `command` with this program's output, and fails if it does.
 pub fn run(command: &mut Command) -> Result {
     let status = command.status().map_err(|error| format!("cannot start {command:?}: {error}"))?;

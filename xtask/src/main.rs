@@ -6,6 +6,8 @@ mod cargo;
 mod loom;
 mod msrv;
 mod package;
+mod report;
+mod soak;
 mod test;
 
 use std::process::ExitCode;
@@ -20,20 +22,24 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 enum Task {
     Bench(bench::Bench),
     Test(test::Test),
+    Soak(soak::Soak),
     Loom(loom::Loom),
     Msrv(msrv::Msrv),
     Package(package::Package),
     Api(api::Api),
+    Report(report::Report),
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Bench(task) => task.run(),
         Task::Test(task) => task.run(),
+        Task::Soak(task) => task.run(),
         Task::Loom(task) => task.run(),
         Task::Msrv(task) => task.run(),
         Task::Package(task) => task.run(),
         Task::Api(task) => task.run(),
+        Task::Report(task) => task.run(),
     };
     outcome.map_or_else(
         |error| {

@@ -15,7 +15,10 @@ use crate::shell;
 /// Makes a project in `folder`, named after its last part.
 pub fn create(folder: &Path) -> Result<()> {
     let name = name::of(folder)?;
-    let (app, enclave) = (app_manifest(name, &Source::of_this_tool()?), enclave_manifest(name));
+    // rustc warns of capitals in a library's name.
+    let trusted = format!("{}-enclave", name.to_ascii_lowercase());
+    let app = app_manifest(name, &trusted, &Source::of_this_tool()?);
+    let enclave = enclave_manifest(&trusted);
     let files = [
         ("Cargo.toml", app.as_str()),
         (".gitignore", "/target\n*.pem\n"),
@@ -47,7 +50,7 @@ fn write_new(path: &Path, contents: &str) -> io::Result<()> {
     File::create_new(path)?.write_all(contents.as_bytes())
 }
 
-fn app_manifest(name: &str, source: &Source) -> String {
+fn app_manifest(name: &str, trusted: &str, source: &Source) -> String {
     let tables = source.tables();
     format!(
         r#"[package]
@@ -56,7 +59,7 @@ version = "0.1.0"
 edition = "2021"
 
 [dependencies]
-enclave = {{ package = "{name}-enclave", path = "enclave" }}
+enclave = {{ package = "{trusted}", path = "enclave" }}
 fastsgx.workspace = true
 fastsgx-host.workspace = true
 
@@ -70,7 +73,7 @@ members = ["enclave"]
 fn enclave_manifest(name: &str) -> String {
     format!(
         r#"[package]
-name = "{name}-enclave"
+name = "{name}"
 version = "0.1.0"
 edition = "2021"
 

@@ -106,7 +106,7 @@ impl Settings {
             "features" => self.features = names(value).ok_or("must be a list of names")?,
             "cfg" => {
                 self.cfg =
-                    options(value).ok_or(r#"must be a list such as ['name', 'key="value"']"#)?
+                    options(value).ok_or(r#"is not a list of options; write it as ['name', 'key="value"']"#)?
             }
             // These are read last, since they depend on each other and on `heap`.
             other if heap::NAMES.contains(&other) => {}
@@ -257,7 +257,7 @@ mod tests {
             assert_refused(&format!("heap = {size}"), "or a number of bytes");
         }
         for options in ["'a'", "['']", "['--cfg a']", "['a=b c']", "['1a']"] {
-            assert_refused(&format!("cfg = {options}"), "must be a list such as");
+            assert_refused(&format!("cfg = {options}"), r#"['name', 'key="value"']"#);
         }
         assert_refused("heap = 64", "is 64 bytes; set it between 256 KiB and 1024 GiB");
         assert_refused("heap = '99999999999999999999g'", "between 256 KiB and 1024 GiB");

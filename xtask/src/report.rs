@@ -89,13 +89,17 @@ fn step(name: &str, line: &str, mode: &str, folder: &Path, report: &mut String) 
         text += &lines[lines.len().saturating_sub(TAIL)..].join("\n");
     }
     let (seconds, text) = (start.elapsed().as_secs(), text.trim_end());
-    write!(report, "\n## {name}: {verdict} in {seconds} s\n\n`cargo {line}`\n\n```text\n{text}\n```\n")?;
+    write!(
+        report,
+        "\n## {name}: {verdict} in {seconds} s\n\n`cargo {line}`\n\n```text\n{text}\n```\n"
+    )?;
     Ok(passed)
 }
 
 /// The failed tests in libtest's `output`, and how many passed.
 fn count_tests(output: &str) -> String {
-    let count = |line: &str| line.strip_prefix("test result: ")?.split(' ').nth(1)?.parse::<u32>().ok();
+    let count =
+        |line: &str| line.strip_prefix("test result: ")?.split(' ').nth(1)?.parse::<u32>().ok();
     let passed: u32 = output.lines().filter_map(count).sum();
     let failed = output.lines().filter(|line| line.ends_with("... FAILED"));
     failed.map(|line| format!("{line}\n")).chain([format!("{passed} passed\n")]).collect()

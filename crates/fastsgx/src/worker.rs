@@ -201,7 +201,9 @@ impl Worker {
         match self.port.recv(&filter.0, wait) {
             Ok((header, payload)) => Ok(Message::new(header, payload)),
             Err(Fault::Empty) => Err(Error::Empty),
-            Err(fault) => Err(self.recv_error(fault, filter)),
+            // Written in place, the error would keep the result in memory, and each move of a message
+            // would stall on the writes before it.
+            Err(fault) => Err(core::hint::black_box(self.recv_error(fault, filter))),
         }
     }
 

@@ -2,25 +2,53 @@
 //!
 //! Looking at a line too early takes it from the thread that is about to write it, which must then
 //! fetch it back: the message costs two trips between the cores and not one. So in an exchange of
-//! calls and replies the writer asks for its line in advance, and the reader holds off for about as
-//! long as its last few messages took to come.
+//! messages the writer asks for its line in advance, and the reader holds off for about as long as
+//! its last few messages took to come.
+//!
+//! Holding off too long delays a message that is there. So the lead grows only when a message was
+//! just missed, or when none is ever caught. Where messages come like clockwork, it settles just
+//! after most of them; where they come at all sorts of times, before most of them.
 
+use crate::cpu::tick;
 use crate::layout::scaled;
+use crate::pace::Spin;
 
-/// Sixteenths of a pause. It settles where about four first looks in five succeed.
-#[derive(Default)]
-pub(crate) struct Lead(u32);
-
+/// A lead is counted in this many parts of a tick, and a message that is caught takes one off.
+const PARTS: u32 = 16;
 /// About a microsecond. Whatever takes longer gains little from saving one trip.
-const MOST: u32 = scaled(40 * 16, 0) as u32;
+const MOST: u32 = scaled(256, 0) as u32 * PARTS;
+/// What a miss adds, if it counts.
+const GROWTH: u32 = 5;
+/// A miss counts if the message came within this many polls, or if it ends a run of this many.
+const NEAR: u32 = 3;
+const RUN: u32 = 16;
+
+#[derive(Default)]
+pub(crate) struct Lead {
+    parts: u32,
+    /// First looks in a row that found nothing.
+    misses: u32,
+}
 
 impl Lead {
-    /// Holds off, and then makes the first `look`.
+    /// Holds off, unless spinning is off. A look must follow, and then [`note`](Self::note); and if
+    /// the look found nothing, a wait with `spin`.
     #[inline(always)]
-    pub(crate) fn then(&mut self, look: impl FnOnce() -> bool) -> bool {
-        (0..self.0 / 16).for_each(|_| core::hint::spin_loop());
-        let found = look();
-        self.0 = if found { self.0.saturating_sub(1) } else { (self.0 + 4).min(MOST) };
-        found
+    pub(crate) fn hold(&mut self, spin: &mut Spin) {
+        // The last wait is judged now, when there is time to spare.
+        self.parts = match (self.misses, spin.take_polls_used()) {
+            (0, _) => self.parts.saturating_sub(1),
+            (misses, polls) if polls < NEAR || misses >= RUN => (self.parts + GROWTH).min(MOST),
+            _ => self.parts,
+        };
+        if spin.polls() != 0 {
+            (0..self.parts / PARTS).for_each(|_| tick());
+        }
+    }
+
+    /// Notes whether the first look `found` a message.
+    #[inline(always)]
+    pub(crate) fn note(&mut self, found: bool) {
+        self.misses = if found { 0 } else { self.misses.saturating_add(1) };
     }
 }

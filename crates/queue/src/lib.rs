@@ -24,6 +24,8 @@ mod agenda;
 mod aside;
 mod cell;
 mod channel;
+#[allow(unsafe_code)]
+mod cpu;
 mod entry;
 mod event;
 mod hazard;
@@ -44,8 +46,6 @@ mod select;
 mod sender;
 mod shared;
 mod stack;
-#[allow(unsafe_code)]
-mod stack_pointer;
 mod stock;
 mod sync;
 #[cfg(test)]
@@ -56,6 +56,7 @@ pub mod window;
 pub use aside::SET_ASIDE_LIMIT;
 pub use cell::{Listener, Ticket};
 pub use channel::ChannelId;
+pub use cpu::stack_pointer;
 pub use entry::{Header, INLINE_BYTES};
 pub use layout::{Layout, Limits, CELLS, MAILBOXES, SEATS, SIDES};
 pub use mailbox::{Cover, Mailbox, Note};
@@ -66,7 +67,6 @@ pub use region::Region;
 pub use seat::{Seat, Tally};
 pub use select::Select;
 pub use shared::{Os, Shared, Side};
-pub use stack_pointer::stack_pointer;
 
 /// Why an operation did not happen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

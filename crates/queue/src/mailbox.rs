@@ -156,6 +156,12 @@ impl Shared {
         Cover::from_word(self.at(mailbox.word(WATCHED)).load())
     }
 
+    /// Asks for the cover's line, which is soon to be changed.
+    #[inline(always)]
+    pub fn prefetch_cover(&self, mailbox: ChannelId) {
+        self.region.prefetch_for_write(mailbox.word(WATCHED));
+    }
+
     /// Changes the cover, and orders that before every later read.
     #[inline]
     pub fn set_cover(&self, mailbox: ChannelId, cover: Cover) {

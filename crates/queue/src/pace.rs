@@ -69,6 +69,8 @@ pub(crate) struct Spin {
     most: u32,
     budget: u32,
     until_trial: u32,
+    /// The polls that failed in the last spin.
+    used: u32,
     /// How often to give way before sleeping.
     yields: u32,
     /// Waits that must go without, after a yield that lost a time slice.
@@ -89,6 +91,7 @@ impl Spin {
             most,
             budget: most,
             until_trial: TRIAL_GAP,
+            used: 0,
             yields: MOST_YIELDS,
             ban: 0,
             goodwill: Duration::ZERO,
@@ -105,6 +108,12 @@ impl Spin {
         }
     }
 
+    /// How many polls failed in the last spin, if there has been one since this was last asked.
+    #[inline(always)]
+    pub(crate) fn take_polls_used(&mut self) -> u32 {
+        core::mem::take(&mut self.used)
+    }
+
     /// Polls `ready` within the budget, after up to `pauses` pauses. Returns whether it held.
     #[inline(always)]
     pub(crate) fn until(&mut self, pauses: u32, mut ready: impl FnMut() -> bool) -> bool {
@@ -113,6 +122,7 @@ impl Spin {
         for used in 0..polls {
             spin_loop();
             if ready() {
+                self.used = used;
                 if self.budget < self.most {
                     self.paid(used);
                 }
@@ -186,6 +196,7 @@ impl Spin {
 
     #[cold]
     fn failed(&mut self) {
+        self.used = u32::MAX;
         // Slowly, or one hiccup leaves it shorter than a wake, and then every wait fails.
         self.budget -= self.budget.div_ceil(if self.ban == 0 { 16 } else { 4 });
         match self.until_trial {

@@ -74,7 +74,8 @@ impl Payload {
         self.len = match entry.inline_len() {
             Some(len) => len,
             None => {
-                self.home = Some(adopt(stock, a, b).ok_or(Fault::Corrupt)?);
+                // There is nothing to drop, and the code to do so would keep `self` in memory.
+                core::mem::forget(self.home.replace(adopt(stock, a, b).ok_or(Fault::Corrupt)?));
                 b as usize
             }
         };

@@ -61,10 +61,10 @@ struct State {
     brief_spin: Spin,
     reply_lead: Lead,
     call_lead: Lead,
-    /// Whether the last thing sent was a call that wants a reply, or a reply; and neither's sequel
-    /// has been looked for yet.
+    /// Whether the last thing sent was a call that wants a reply, or else the cell of a reply; until
+    /// its sequel is first looked for.
     asked: bool,
-    answered: bool,
+    answered: Option<Offset>,
 
     /// Sends since the last receive, and receives since the last send. A run of either is a stream.
     send_run: u32,
@@ -114,7 +114,7 @@ impl Port {
             reply_lead: Lead::default(),
             call_lead: Lead::default(),
             asked: false,
-            answered: false,
+            answered: None,
             send_run: 0,
             receive_run: 0,
             side,

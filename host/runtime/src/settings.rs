@@ -105,8 +105,8 @@ impl Settings {
             "reveal-panics" => self.reveal_panics = switch(value)?,
             "features" => self.features = names(value).ok_or("must be a list of names")?,
             "cfg" => {
-                self.cfg =
-                    options(value).ok_or(r#"is not a list of options; write it as ['name', 'key="value"']"#)?
+                self.cfg = options(value)
+                    .ok_or(r#"is not a list of options; write it as ['name', 'key="value"']"#)?
             }
             // These are read last, since they depend on each other and on `heap`.
             other if heap::NAMES.contains(&other) => {}

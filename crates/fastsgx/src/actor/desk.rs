@@ -1,10 +1,9 @@
 //! One actor, and the rules for when each of its calls may start.
 //!
 //! Calls start in mailbox order. `&mut self` waits until nothing runs, and `&self` until no
-//! `&mut self` does. While a worker runs `&mut self` it covers the whole mailbox, since nobody else
-//! could serve it anyway. While it runs `&self` it covers no later message, so that their senders
-//! summon another worker.
+//! `&mut self` does.
 
+mod cover;
 mod life;
 mod referral;
 
@@ -19,8 +18,7 @@ use fastsgx_queue::{ChannelId, Cover, Fault, Glimpse, Mailbox, Note};
 use self::life::Phase;
 pub(crate) use self::referral::Visitor;
 use super::asker::Asker;
-use super::deadlock;
-use super::envelope::{Envelope, Errand, Step};
+use super::envelope::{Envelope, Step};
 use super::lock::{Guard, Lock};
 use super::runner::{Factory, Frame, Progress, Runner};
 use super::{Interface, Thread};
@@ -43,6 +41,8 @@ pub(crate) struct Actor {
 
 struct Desk {
     mailbox: Mailbox,
+    /// What a worker last made the cover. A sender may since have changed `Before` to `Scheduled`.
+    cover: Cover,
     /// Gone once the actor has stopped.
     factory: Option<Factory>,
     spare: Option<Box<Runner>>,
@@ -92,6 +92,7 @@ impl Actor {
         let (spare, sealed, shared_running, exclusive_running, mourners, referrals, calls, errors) =
             Default::default();
         let desk = Desk {
+            cover: Cover::Before(mailbox.position()),
             mailbox,
             factory: Some(factory),
             spare,
@@ -133,7 +134,7 @@ impl Actor {
             let admitted = match self.admit(thread, &mut desk, thoroughly) {
                 Ok(admitted) => admitted,
                 Err(Fault::Empty) if !desk.sealed => {
-                    self.cover_next(thread, &desk);
+                    desk.cover_next(thread);
                     return Turn::Empty(desk.mailbox.glimpse());
                 }
                 Err(Fault::Empty) => return self.unusual_turn(thread, desk),
@@ -144,7 +145,7 @@ impl Actor {
                 Err(_) => return Turn::Blocked,
             };
             let exclusive = admitted.exclusive;
-            let help = self.cover_rest(thread, &mut desk, exclusive);
+            let help = desk.cover_rest(thread, exclusive);
             let Some(mut runner) = desk.begin(thread, exclusive) else {
                 let mut frame = Frame::default();
                 let method = self.open(thread, desk, admitted, help, &mut frame);
@@ -157,7 +158,7 @@ impl Actor {
                 _ => break,
             }
             // At once, or a quick caller finds its next call uncovered, and goes by the agenda.
-            self.cover_next(thread, &desk);
+            desk.cover_next(thread);
         }
         Turn::Ran
     }
@@ -214,20 +215,6 @@ impl Actor {
             self.schedule(thread);
         }
         method
-    }
-
-    /// Sets the cover for a handler that is about to start. Returns whether to summon another worker.
-    #[inline(always)]
-    fn cover_rest(&self, thread: &Thread, desk: &mut Desk, exclusive: bool) -> bool {
-        let shared = thread.node.shared();
-        match shared.cover(self.mailbox) {
-            Cover::Scheduled => {}
-            Cover::Served if exclusive => {}
-            _ if exclusive => shared.widen_cover(self.mailbox, Cover::Served),
-            Cover::Before(end) if end == desk.mailbox.position() => {}
-            _ => return self.uncover(thread, desk),
-        }
-        false
     }
 
     /// Runs the handler of a call that has been counted in, or refuses the call. Returns the desk, unless the
@@ -311,64 +298,6 @@ impl Actor {
         }
         None
     }
-
-    #[cold]
-    fn block(&self, thread: &Thread, desk: Guard<'_, Desk>) -> Turn {
-        thread.node.shared().set_cover(self.mailbox, Cover::Blocked);
-        drop(desk);
-        deadlock::break_cycle(thread, self.mailbox);
-        Turn::Blocked
-    }
-
-    /// Before looking again: spares the next sender from scheduling it.
-    #[inline(always)]
-    fn cover_next(&self, thread: &Thread, desk: &Desk) {
-        let (shared, next) = (thread.node.shared(), desk.mailbox.position());
-        let cover = shared.cover(self.mailbox);
-        if !cover.covers(next) {
-            shared.widen_cover(self.mailbox, Cover::Before(next.wrapping_add(1)));
-        }
-    }
-
-    /// Covers none of the messages that are left. Returns whether there are any.
-    fn uncover(&self, thread: &Thread, desk: &mut Desk) -> bool {
-        let shared = thread.node.shared();
-        shared.set_cover(self.mailbox, Cover::Before(desk.mailbox.position()));
-        let waiting = thread.port.borrow().holds_message(&mut desk.mailbox);
-        if waiting {
-            shared.widen_cover(self.mailbox, Cover::Scheduled);
-        }
-        waiting
-    }
-
-    pub(crate) fn schedule(&self, thread: &Thread) {
-        let _ = thread.post(thread.node.id(), Errand::Serve, self.mailbox.raw());
-    }
-
-    /// This worker has taken the actor from the agenda.
-    pub(crate) fn arrive(&self, thread: &Thread) {
-        let desk = self.desk(thread);
-        if desk.phase != Phase::Gone {
-            thread.node.shared().widen_cover(self.mailbox, Cover::Served);
-        }
-    }
-
-    /// This worker stops serving the actor. Whatever it covered goes back on the agenda.
-    pub(crate) fn leave(&self, thread: &Thread) {
-        let mut desk = self.desk(thread);
-        let scheduled = thread.node.shared().cover(self.mailbox) == Cover::Scheduled;
-        if desk.phase == Phase::Gone || scheduled {
-            return;
-        }
-        if desk.exclusive_running {
-            self.block(thread, desk);
-        } else if desk.sealed || desk.phase != Phase::Serving || self.uncover(thread, &mut desk) {
-            drop(desk);
-            self.schedule(thread);
-        } else {
-            thread.port.borrow().shrink(&mut desk.mailbox);
-        }
-    }
 }
 
 impl Desk {
@@ -412,8 +341,8 @@ impl Desk {
             self.errors = self.errors.wrapping_add(1);
             shared.set_note(mailbox, Note::Errors, self.errors);
         }
-        if shared.cover(mailbox) == Cover::Blocked {
-            shared.widen_cover(mailbox, Cover::Served);
+        if self.cover == Cover::Blocked {
+            self.widen(thread, Cover::Served);
         }
     }
 }

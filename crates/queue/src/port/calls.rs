@@ -82,7 +82,7 @@ impl Port {
         let listener = shared.fill(ticket, &entry);
         source.settle(&state.stock, &entry, listener.is_some());
         state.count_sent(shared, 1);
-        state.answered = true;
+        state.answered = Some(ticket.offset());
         match listener.ok_or(Fault::Closed)? {
             Listener::Polling => {}
             Listener::Asleep(seat) => shared.ring(seat),
@@ -108,8 +108,11 @@ impl Port {
         let (cell, state) = (&self.shared.cell(ticket)[0], &mut self.state);
         let spin = if briefly { &mut state.brief_spin } else { &mut state.reply_spin };
         let answered = || cell.load() == ticket.finished();
-        let lead = core::mem::take(&mut state.asked) && spin.polls() != 0;
-        (if lead { state.reply_lead.then(answered) } else { answered() })
+        if core::mem::take(&mut state.asked) {
+            state.reply_lead.hold(spin);
+            state.reply_lead.note(answered());
+        }
+        answered()
             || spin.until(0, answered)
             || (!briefly && spin.give_way_until(self.shared.os(), answered))
     }
@@ -150,15 +153,17 @@ impl Port {
         admit: impl FnOnce(&Header) -> Option<T>,
     ) -> Result<(T, Header, bool), Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
-        let (mut entry, mut glance) = (Entry::default(), None);
-        let mut look = || {
-            glance = mailbox.0.peek_here(shared, &mut entry);
-            glance != Some(false)
-        };
-        match core::mem::take(&mut state.answered) && state.message_spin.polls() != 0 {
-            true => state.call_lead.then(look),
-            false => look(),
-        };
+        let mut entry = Entry::default();
+        let answered = state.answered.take();
+        if let Some(cell) = answered {
+            state.call_lead.hold(&mut state.message_spin);
+            // A caller uses the same cell again, so that line can come while the call does.
+            shared.region.prefetch_for_write(cell);
+        }
+        let glance = mailbox.0.peek_here(shared, &mut entry);
+        if answered.is_some() {
+            state.call_lead.note(glance != Some(false));
+        }
         if glance != Some(true) {
             // A copy, so that the entry need not be in memory on the way that matters.
             let mut found = Entry::default();

@@ -21,7 +21,15 @@ impl Port {
         let (shared, state) = (&*self.shared, &mut self.state);
         state.check_stop(shared)?;
         let mut entry = Entry::default();
+        // One message has gone out since the last came in, so this may be an exchange.
+        let leads = state.send_run == 1 && wait != Wait::Never;
+        if leads {
+            state.reply_lead.hold(&mut state.message_spin);
+        }
         let mut quick = state.take_quickly(shared, select, &mut entry);
+        if leads {
+            state.reply_lead.note(quick != Some(false));
+        }
         // The commonest wait ends here, with the message still in registers.
         let mut spun = false;
         if quick == Some(false) && wait != Wait::Never && !state.others_sleep(shared) {

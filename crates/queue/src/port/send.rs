@@ -32,6 +32,10 @@ impl Port {
         let entry = [state.stage(&message)?];
         let result = state.push(shared, to, &entry, &mut Timer::new(wait));
         message.source.settle(&state.stock, &entry[0], result.is_ok());
+        // Messages that follow each other with none coming back have a prefetch of their own.
+        if state.send_run == 1 {
+            state.sender().prefetch_next(shared);
+        }
         result.map(drop)
     }
 

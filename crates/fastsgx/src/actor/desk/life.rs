@@ -49,7 +49,7 @@ impl Actor {
             }
         };
         desk.phase = phase;
-        thread.node.shared().widen_cover(self.mailbox, Cover::Served);
+        desk.widen(thread, Cover::Served);
         let asker = take(&mut desk.spawner);
         let Some(mut runner) = desk.begin(thread, true) else {
             self.close(thread, desk);

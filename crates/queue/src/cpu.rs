@@ -1,6 +1,18 @@
-//! Where the thread's stack stands, for a decoder that must not overflow it.
+//! Two instructions that Rust has no safe name for.
 
-/// The top of this thread's stack, which grows downwards.
+/// Waits a few nanoseconds, and lets no later read start meanwhile. A `pause` is several times longer.
+#[inline(always)]
+pub(crate) fn tick() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has `lfence`.
+    unsafe {
+        core::arch::x86_64::_mm_lfence()
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    core::hint::spin_loop();
+}
+
+/// The top of this thread's stack, which grows downwards, for a decoder that must not overflow it.
 #[inline(always)]
 pub fn stack_pointer() -> usize {
     // A local's address would do, except under a sanitizer that moves locals off the stack.

@@ -1,6 +1,8 @@
 //! Which of a side's reply cells are free, and which tasks await the others.
 
+use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::cell::Cell;
 use core::task::Waker;
 
 use fastsgx_queue::{Payload, Ticket, CELLS};
@@ -18,10 +20,28 @@ pub(crate) struct Cells {
     wakers: Vec<Option<Waker>>,
 }
 
+/// A free cell that one thread keeps, so that one call after another takes no lock.
+pub(crate) struct SpareCell {
+    ticket: Cell<Option<Ticket>>,
+    node: Arc<Node>,
+}
+
+impl SpareCell {
+    pub(crate) fn new(node: &Arc<Node>) -> Self {
+        Self { ticket: Cell::new(None), node: Arc::clone(node) }
+    }
+}
+
+impl Drop for SpareCell {
+    fn drop(&mut self) {
+        self.ticket.take().into_iter().for_each(|ticket| self.node.return_cell(ticket));
+    }
+}
+
 impl Thread {
     #[inline(always)]
     pub(crate) fn reserve_cell(&self) -> Result<Ticket> {
-        self.spare_cell.take().map_or_else(|| self.reserve_shared_cell(), Ok)
+        self.spare_cell.ticket.take().map_or_else(|| self.reserve_shared_cell(), Ok)
     }
 
     #[inline(never)]
@@ -56,7 +76,7 @@ impl Thread {
     /// Frees a cell whose ticket nobody else has.
     #[inline(always)]
     pub(crate) fn unreserve_cell(&self, unused: Ticket) {
-        if let Some(displaced) = self.spare_cell.replace(Some(unused)) {
+        if let Some(displaced) = self.spare_cell.ticket.replace(Some(unused)) {
             self.node.return_cell(displaced);
         }
     }

@@ -1,6 +1,7 @@
 //! What the threads of one side have in common, and what a back end does with it.
 
 use alloc::boxed::Box;
+use alloc::rc::Rc;
 use alloc::sync::Arc;
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
@@ -53,6 +54,8 @@ pub struct Node {
     pub(crate) suspended: AtomicUsize,
     /// Whether the heap last failed to show its reserve.
     pub(crate) heap_is_low: AtomicBool,
+    /// The port of the last visit, which the next one need not set up again.
+    visitors_port: Lock<Option<Port>>,
     pub(crate) timers: Lock<Timers>,
     pub(crate) init_begun: AtomicBool,
     pub(crate) init_done: AtomicBool,
@@ -101,6 +104,7 @@ impl Node {
             ready,
             suspended,
             heap_is_low: AtomicBool::new(false),
+            visitors_port: Lock::default(),
             timers,
             init_begun,
             init_done,
@@ -177,9 +181,17 @@ impl Node {
         if self.side.is_stopped() || !self.program.serves {
             return Ok(());
         }
-        let thread = Thread::new(self, Role::Handlers, inbox, Box::new(()))?;
-        let _installed = thread.install();
-        schedule::visit(&thread, mailbox)
+        let kept = self.visitors_port.lock(self.shared()).take();
+        let thread = match kept.filter(|port| port.inbox() == inbox) {
+            Some(port) => Thread::on(self, Role::Handlers, port, Box::new(())),
+            None => Thread::new(self, Role::Handlers, inbox, Box::new(()))?,
+        };
+        let installed = thread.install();
+        let result = schedule::visit(&thread, mailbox);
+        drop(installed);
+        let port = Rc::into_inner(thread).map(|thread| thread.port.into_inner());
+        *self.visitors_port.lock(self.shared()) = port;
+        result
     }
 
     /// Drops the side's actors, tasks and local state, whose handles would keep it alive. No worker
@@ -191,7 +203,8 @@ impl Node {
         let tasks = core::mem::take(&mut *self.tasks.lock(shared));
         let registry = self.registry.lock(shared).close();
         let links = core::mem::take(&mut *self.links.lock(shared));
-        drop((tasks, registry, links, self.locals.take()));
+        let port = self.visitors_port.lock(shared).take();
+        drop((tasks, registry, links, port, self.locals.take()));
         self.wake_all_callers();
         self.fire_timers(u64::MAX);
         self.ready.store(0, SeqCst);

@@ -9,8 +9,9 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::cell::{Cell, RefCell};
 
-use fastsgx_queue::{ChannelId, Fault, Payload, Port, Source, Ticket, Timer, Wait};
+use fastsgx_queue::{ChannelId, Fault, Payload, Port, Source, Timer, Wait};
 
+use super::cells::SpareCell;
 use super::envelope::Errand;
 use super::runner::Frame;
 use super::Node;
@@ -71,8 +72,7 @@ pub struct Thread {
     pub(crate) frame: RefCell<Option<Box<Frame>>>,
     /// Those of the call that is about to start.
     pub(crate) arguments: RefCell<Encoded>,
-    /// A free cell, so that one call after another takes no lock.
-    pub(crate) spare_cell: Cell<Option<Ticket>>,
+    pub(crate) spare_cell: SpareCell,
     scratch: Cell<Vec<u8>>,
     /// Declared after `port`, so that it is dropped after it.
     _lease: Box<dyn Send + Sync>,
@@ -98,9 +98,19 @@ impl Thread {
             if role == Role::Handlers { ChannelId::agenda(node.id().get()) } else { inbox };
         let port =
             Port::for_calls(Arc::clone(&node.side), inbox, common).map_err(|_| Error::Corrupt)?;
-        let (frame, spare_cell, scratch) = Default::default();
+        Ok(Self::on(node, role, port, lease))
+    }
+
+    pub(crate) fn on(
+        node: &Arc<Node>,
+        role: Role,
+        port: Port,
+        lease: Box<dyn Send + Sync>,
+    ) -> Rc<Self> {
+        let (frame, scratch) = Default::default();
+        let spare_cell = SpareCell::new(node);
         let (node, port) = (Arc::clone(node), RefCell::new(port));
-        Ok(Rc::new(Self {
+        Rc::new(Self {
             node,
             role,
             port,
@@ -109,7 +119,7 @@ impl Thread {
             spare_cell,
             scratch,
             _lease: lease,
-        }))
+        })
     }
 
     pub(crate) fn install(self: &Rc<Self>) -> Installed {
@@ -293,12 +303,6 @@ impl Thread {
         if self.follow_up(side, Errand::Serve, mailbox.raw()) {
             shared.note_scheduled(mailbox, cover);
         }
-    }
-}
-
-impl Drop for Thread {
-    fn drop(&mut self) {
-        self.spare_cell.take().into_iter().for_each(|ticket| self.node.return_cell(ticket));
     }
 }
 

@@ -163,7 +163,7 @@ struct Scratch(PathBuf);
 
 impl Scratch {
     fn new() -> Result<Self> {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+        let root = cargo::checkout()?;
         let folder = root.join("target/loom/copy");
         if folder.exists() {
             fs::remove_dir_all(&folder)?;

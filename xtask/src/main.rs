@@ -1,6 +1,7 @@
 //! This repository's chores. Run them with `cargo xtask`.
 
 mod api;
+mod asan;
 mod bench;
 mod cargo;
 mod loom;
@@ -27,6 +28,7 @@ enum Task {
     Msrv(msrv::Msrv),
     Package(package::Package),
     Api(api::Api),
+    Asan(asan::Asan),
     Report(report::Report),
 }
 
@@ -39,6 +41,7 @@ fn main() -> ExitCode {
         Task::Msrv(task) => task.run(),
         Task::Package(task) => task.run(),
         Task::Api(task) => task.run(),
+        Task::Asan(task) => task.run(),
         Task::Report(task) => task.run(),
     };
     outcome.map_or_else(

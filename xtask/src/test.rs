@@ -7,7 +7,7 @@ use std::process::Command;
 use crate::{cargo, Result};
 
 /// The packages whose tests run in signed enclaves.
-const IN_ENCLAVES: &[&str] = &[
+pub const IN_ENCLAVES: &[&str] = &[
     "suite",
     "interfaces",
     "secrets",

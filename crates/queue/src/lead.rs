@@ -52,3 +52,45 @@ impl Lead {
         self.misses = if found { 0 } else { self.misses.saturating_add(1) };
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    /// Roughly how many ticks a poll lasts.
+    const POLL: u32 = 5;
+
+    /// The lead, in ticks, after many messages that each take `arrival()` ticks to come.
+    fn settled(lead: &mut Lead, mut arrival: impl FnMut() -> u32) -> u32 {
+        let mut spin = Spin::new();
+        for _ in 0..6000 {
+            lead.hold(&mut spin);
+            let mut late = arrival().saturating_sub(lead.parts / PARTS);
+            lead.note(late == 0);
+            if late != 0 {
+                assert!(spin.until(0, || {
+                    late = late.saturating_sub(POLL);
+                    late == 0
+                }));
+            }
+        }
+        lead.parts / PARTS
+    }
+
+    #[test]
+    fn it_follows_messages_that_come_like_clockwork_up_and_down() {
+        let mut lead = Lead::default();
+        for arrival in [40, 200, 10, 0] {
+            let ticks = settled(&mut lead, || arrival);
+            assert!(ticks.abs_diff(arrival) <= 1, "{ticks} ticks for messages at {arrival}");
+        }
+        assert_eq!(settled(&mut lead, || 300), MOST / PARTS);
+    }
+
+    #[test]
+    fn it_stays_ahead_of_most_messages_that_come_at_all_sorts_of_times() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let ticks = settled(&mut Lead::default(), || random.u32(..250));
+        assert!(ticks < 125, "{ticks} ticks");
+    }
+}

@@ -48,7 +48,7 @@ pub fn bundles(job: &mut Job) -> Result {
     for _ in 0..3 {
         let amounts = Vec::from_iter(job.bytes(8).into_iter().map(u64::from));
         let totals = match graph.run(&account, &amounts).wait() {
-            Err(fastsgx_bundle::Error::Call(error)) => return Err(error.into()),
+            Err(fastsgx_bundle::Error::Core(error)) => return Err(error.into()),
             other => other?,
         };
         let expected = amounts.iter().map(|amount| {

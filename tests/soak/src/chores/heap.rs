@@ -14,14 +14,18 @@ const SIZE: usize = 32 << 20;
 
 /// One heap for each way to commit, which all threads share.
 static HEAPS: [Heap<Mmap>; 2] = [
-    Heap::new(Mmap::new(), SIZE, Policy::new(Commit::OnAllocation).batch(true).lazy_free(1 << 18)),
+    Heap::new(
+        Mmap::new(),
+        SIZE,
+        Policy::new(Commit::OnAllocation).batch(true).lazy_free_bytes(1 << 18),
+    ),
     Heap::new(Mmap::new(), SIZE, Policy::new(Commit::OnTouch).neighbours(8)),
 ];
 
 /// Allocates zeroed blocks, fills them, and frees them in another order.
 pub fn churn(job: &mut Job) -> Result {
     let heap = &HEAPS[job.random.usize(..HEAPS.len())];
-    let (before, mut blocks) = (heap.counters().releases, Vec::new());
+    let (before, mut blocks) = (heap.stats().releases, Vec::new());
     for _ in 0..16 {
         let mut bytes = job.bytes(17);
         bytes.push(1);
@@ -45,6 +49,6 @@ pub fn churn(job: &mut Job) -> Result {
         unsafe { heap.dealloc(block.as_mut_ptr(), layout) };
         Work::Blocks.add(1);
     }
-    Work::Releases.add((heap.counters().releases - before) as usize);
+    Work::Releases.add((heap.stats().releases - before) as usize);
     Ok(())
 }

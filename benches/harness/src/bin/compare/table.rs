@@ -12,13 +12,13 @@ pub fn write(out: &mut dyn Write, results: &Results) -> Result<()> {
     writeln!(out, "\n{}: {} ({} rounds)", group.name, group.operation, results.rounds)?;
     writeln!(
         out,
-        "  {:<width$}{:>10}{:>20}{:>9}",
+        "  {:<width$}{:>12}{:>25}{:>9}",
         "contestant", "median ns", "quartiles", "ratio"
     )?;
     for contestant in &group.contestants {
         writeln!(out, "  {:<width$}{}", contestant.name, row(results, contestant).trim_end())?;
         for slower in results.of(&contestant.name).skip(1) {
-            writeln!(out, "  {:<width$}{:>10.1}  with {}", "", slower.median, slower.label)?;
+            writeln!(out, "  {:<width$}{:>12.1}  with {}", "", slower.median, slower.label)?;
         }
     }
     group.targets.iter().try_for_each(|target| writeln!(out, "  {}", verdict(results, target)))
@@ -36,7 +36,7 @@ fn row(results: &Results, contestant: &Contestant) -> String {
     let notes = [best.label, contestant.note.unwrap_or_default()];
     let notes: Vec<_> = notes.into_iter().filter(|note| !note.is_empty()).collect();
     let quartiles = format!("{low:.1}-{high:.1}");
-    format!("{:>10.1}{quartiles:>20}    {ratio:<17} {}", best.median, notes.join("; "))
+    format!("{:>12.1}{quartiles:>25}    {ratio:<17} {}", best.median, notes.join("; "))
 }
 
 fn verdict(results: &Results, Target { ours, bound, theirs }: &Target) -> String {

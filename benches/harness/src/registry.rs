@@ -78,6 +78,7 @@ fn round_trip() -> Group {
         targets: vec![
             target("fastsgx", AtMost(1.25), "floor"),
             target("enclave_to_enclave", AtMost(1.25), "floor"),
+            target("fastsgx", AsFast(1.0), "hotcalls"),
             target("fastsgx", AsFast(1.8), "paper_queue"),
             target("fastsgx", AsFast(1.4), "crossbeam"),
             target("fastsgx", AsFast(5.0), "sdk_switchless"),

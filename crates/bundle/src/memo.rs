@@ -193,15 +193,15 @@ pub struct Verification {
 /// **This detects tampering only afterwards**, and only if the change is still there. The host has
 /// already used whatever it read.
 pub fn verify<H: Handle>(actor: &H) -> Result<Verification> {
-    let (caches, mut audit) =
+    let (caches, mut verification) =
         (caches(actor.__reach(), H::INTERFACE.name, "verify")?, Verification::default());
     for Verification { altered, detections } in
         caches.iter().flat_map(|caches| caches.iter()).map(Cache::verify)
     {
-        audit = Verification {
-            altered: audit.altered | altered,
-            detections: audit.detections + detections,
+        verification = Verification {
+            altered: verification.altered | altered,
+            detections: verification.detections + detections,
         };
     }
-    Ok(audit)
+    Ok(verification)
 }

@@ -85,6 +85,15 @@ impl Error {
         Self::Call { interface: "", method: "", failure }
     }
 
+    /// What a caller is told if this befalls its result. To a caller, these two mean "not sent".
+    #[cold]
+    pub(crate) fn of_result(self) -> Self {
+        match self {
+            Self::TooLarge { .. } | Self::RegionExhausted => Self::failed(Failure::ResultTooLarge),
+            other => other,
+        }
+    }
+
     #[cold]
     pub(crate) fn naming(self, (interface, method): (&'static str, &'static str)) -> Self {
         match self {

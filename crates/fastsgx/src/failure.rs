@@ -42,11 +42,13 @@ pub enum Failure {
     OutOfOrder,
     /// The link closed after an earlier failure. The call may have run.
     LinkClosed,
+    /// The handler ran, and its result is past `max_message_bytes`, or the region has no room for it.
+    ResultTooLarge,
 }
 
 impl Failure {
     /// In the order of their numbers.
-    pub(crate) const ALL: [Self; 16] = {
+    pub(crate) const ALL: [Self; 17] = {
         use Failure::*;
         [
             Stopped,
@@ -65,6 +67,7 @@ impl Failure {
             Altered,
             OutOfOrder,
             LinkClosed,
+            ResultTooLarge,
         ]
     };
 }
@@ -88,6 +91,7 @@ impl fmt::Display for Failure {
             Self::Altered => "or its reply was altered on the way, and its link is closed; attest the handle again",
             Self::OutOfOrder => "came out of order, as a call was dropped, repeated or overtaken, and its link is closed; attest the handle again",
             Self::LinkClosed => "found its link closed by an earlier failure; attest the handle again",
+            Self::ResultTooLarge => "ran, but its result is too large to send; return it in pieces, or raise `max_message_bytes` or `region_bytes`",
         })
     }
 }

@@ -39,7 +39,7 @@ use quote::quote;
 /// | `serve(place, value)` | Makes an actor of a value on this side. The handle owns it. |
 /// | `lookup(place)`, `lookup_async` | Finds the newest served actor of this interface. |
 ///
-/// A method is known by its interface's name, its own name and its types as they are written, so
+/// A method is known by its interface's name, its own name, its receiver and the names of its types, so
 /// adding or reordering methods keeps old callers working. After changing the inside of a type,
 /// write `#[interface(version = 2)]`, and callers of another version get an error.
 #[proc_macro_attribute]

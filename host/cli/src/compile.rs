@@ -35,8 +35,8 @@ pub fn compile(
     let folder = project.target_dir.join("fastsgx/crates").join(name.as_str());
     generate(project, trusted, heap, &folder)?;
 
-    // Every CPU with SGX has these, and a cipher that is told so neither probes nor uses tables.
-    let mut flags = vec!["-Crelocation-model=pie", "-Ctarget-feature=+aes,+pclmulqdq"];
+    // Every CPU with SGX has these, and a crate that is told so neither probes nor uses tables.
+    let mut flags = vec!["-Crelocation-model=pie", "-Ctarget-feature=+aes,+pclmulqdq,+rdrand"];
     // Each set of flags has its own folder, or two enclaves would keep rebuilding each other's crates.
     let mut target_dir = project.target_dir.join("fastsgx/cargo");
     if trusted.settings.lvi_hardening {

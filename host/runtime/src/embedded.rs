@@ -36,7 +36,8 @@ impl Embedded {
         });
         // Unwinding and printing a backtrace take stack that an enclave does not need.
         let stack = settings.stack + (1 << 20);
-        let program = fastsgx::backend::Program { stack: stack / 2, ..program };
+        // Decoding may use half of that extra, since cargo's unoptimized frames are larger.
+        let program = fastsgx::backend::Program { stack: stack - (512 << 10), ..program };
         let cpu = Box::new(Imitation::of(image, manifest, &settings));
         let node = Some(Node::enclave(mapping.view(meter), id, program, cpu));
         // The ecall that attaches.

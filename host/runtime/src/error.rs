@@ -164,7 +164,7 @@ impl fmt::Display for Error {
             ),
             Self::Ended { enclave, cause } => write!(f, "{enclave} {cause}"),
             Self::Failed { enclave, error } => write!(f, "{enclave} could not serve its actors: {error}"),
-Self::Panicked { enclave, text } => {
+            Self::Panicked { enclave, text } => {
                 write!(f, "{enclave} panicked, and must be loaded again: {text}")
             }
             Self::Stuck(workers) => {

@@ -127,3 +127,19 @@ fn the_table_of_handlers_that_wait_cannot_outgrow_the_heap() {
         stage.enclave.status().unwrap();
     });
 }
+
+#[test]
+fn an_actor_runs_its_stop_hook_while_calls_are_refused_for_want_of_heap() {
+    in_child("an_actor_runs_its_stop_hook_while_calls_are_refused_for_want_of_heap", || {
+        let (runtime, stage) = Stage::new();
+        stage.enclave.set_workers(1..=1).unwrap();
+        let witness = Stage::witness(&runtime);
+        let player = PlayerRef::spawn(&stage.enclave, Some(witness.clone())).unwrap();
+        let waiters = [stage.player(), stage.player()];
+        HEAP.ration(100 << 10);
+        waiters.iter().for_each(|waiter| waiter.dawdle().tell().unwrap());
+        suite::until("a call is refused", || player.echo(0).wait().is_err());
+        player.stop().wait().unwrap();
+        assert_eq!(witness.events().wait().unwrap(), ["started", "stopped at 0"]);
+    });
+}

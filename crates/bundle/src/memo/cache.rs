@@ -148,7 +148,7 @@ impl Cache {
             books.detections += 1;
             self.wipe(&mut books);
         }
-        let audit = Verification { altered, detections: books.detections };
+        let verification = Verification { altered, detections: books.detections };
         drop(books);
         if altered {
             log::warn!(
@@ -157,7 +157,7 @@ impl Cache {
                 self.method.name
             );
         }
-        audit
+        verification
     }
 }
 

@@ -32,7 +32,9 @@ impl Asker {
 
     /// Answers the call. Returns whether its caller still wanted that.
     pub(crate) fn answer(mut self, thread: &Thread, result: Result<Encoded>) -> bool {
-        let sent = result.and_then(|mut encoded| self.send_result(thread, &mut encoded));
+        let sent = result.and_then(|mut encoded| {
+            self.send_result(thread, &mut encoded).map_err(Error::of_result)
+        });
         sent.unwrap_or_else(|error| thread.refuse(self.ticket, error))
     }
 

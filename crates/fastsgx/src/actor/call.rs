@@ -28,8 +28,8 @@ use crate::{Cause, EnclaveId, Error, Failure, Result};
 /// | Send, and collect it later | [`start`](Self::start) | [`try_start`](Self::try_start) | [`start_async`](Self::start_async) |
 /// | Send, and want no result | [`tell`](Self::tell) | [`try_tell`](Self::try_tell) | [`tell_async`](Self::tell_async) |
 ///
-/// [`timeout`](Self::timeout) puts a limit on any of them. A handler must use the last two columns:
-/// blocking there fails with [`Failure::WouldBlock`].
+/// [`timeout`](Self::timeout) puts a limit on any of them. In a handler, a call that would
+/// block fails with [`Failure::WouldBlock`], so use the last two columns.
 ///
 /// Dropping a call is safe at any point. If it was sent it may still run, and its reply is thrown
 /// away. **Unless the handle is attested, the host can read and alter the arguments and the result.**

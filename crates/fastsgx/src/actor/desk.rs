@@ -309,8 +309,11 @@ impl Desk {
             false => self.shared_running += 1,
         }
         let node = &thread.node;
-        // With no handler waiting, a call may well be the one that frees memory.
-        let is_low = node.heap_is_low.load(SeqCst) && node.suspended.load(SeqCst) != 0;
+        // With no handler waiting, a call may well be the one that frees memory. The stop hook may
+        // have state to save, and gets no second try.
+        let is_low = node.heap_is_low.load(SeqCst)
+            && node.suspended.load(SeqCst) != 0
+            && self.phase != Phase::Stopping;
         if (is_low || self.spare.is_none()) && !node.check_heap() {
             return None;
         }

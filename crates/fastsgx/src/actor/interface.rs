@@ -147,8 +147,8 @@ impl Replier {
                 false => thread.store(capacity),
             };
             let mut result = Encoded::empty();
-            result.write(write, place)?;
-            reply(&thread, &mut result)?;
+            result.write(write, place).map_err(Error::of_result)?;
+            reply(&thread, &mut result).map_err(Error::of_result)?;
         }
         Ok(Kept(None))
     }

@@ -27,8 +27,8 @@ const SUSPENDED: u8 = 2;
 
 /// What the tables of tasks take when they double, for each place that they had.
 const TABLE_BYTES: usize = 64;
-/// The most workers that a side can have.
-const NEAR: usize = 1024;
+/// On one side.
+const MOST_WORKERS: usize = 1024;
 
 /// What a runner's wakers hold. The runner itself stays with the node, which can so drop it.
 pub(crate) struct Signal {
@@ -79,7 +79,7 @@ impl Node {
     pub(crate) fn check_heap(&self) -> bool {
         let tasks = self.tasks.lock(self.shared());
         // Any of the handlers that are running may be the one to make the tables double.
-        let nearly_full = tasks.suspended.len() + NEAR >= tasks.suspended.capacity();
+        let nearly_full = tasks.suspended.len() + MOST_WORKERS >= tasks.suspended.capacity();
         let growth = if nearly_full { TABLE_BYTES * tasks.suspended.capacity() } else { 0 };
         drop(tasks);
         let room = heap::has_room(growth);

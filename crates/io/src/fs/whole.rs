@@ -23,10 +23,13 @@ pub async fn read(path: &str, most: usize) -> Result<Vec<u8>> {
 /// Makes `bytes` the whole of a file, durably. A crash leaves the old file or the new one, and
 /// never a part.
 ///
-/// It writes `PATH.RANDOM.draft` and renames that. A crash, or dropping the future, may leave the
-/// draft behind.
+/// It writes `PATH.RANDOM.draft` and renames that, so the old file's permissions are not kept. A
+/// crash, or dropping the future, may leave the draft behind.
 pub async fn write(path: &str, bytes: &[u8]) -> Result<()> {
-    let (directory, _) = path.rsplit_once('/').ok_or(Error::WrongKind)?;
+    let Some((directory, _)) = path.rsplit_once('/') else {
+        // It names a granted directory, or nothing. The host knows which.
+        return File::open(path).await.and(Err(Error::WrongKind));
+    };
     let mut random = [0; 8];
     fastsgx::backend::random(&mut random)?;
     let draft = format!("{path}.{:016x}.draft", u64::from_le_bytes(random));

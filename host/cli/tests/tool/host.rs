@@ -70,3 +70,15 @@ fn a_host_holds_no_trusted_code_and_runs_only_an_image_that_is_its_own_and_curre
     assert_has(&embedded.env_remove("SGX_MODE").succeeds(), "43");
     assert!(holds_trusted_code(&built));
 }
+
+#[test]
+fn only_the_users_own_manifest_turns_the_embedded_back_end_on() {
+    let mut tree = Command::new(env!("CARGO"));
+    tree.args(["tree", "--offline", "--edges=normal", "--format={p} {f}"]);
+    let crates = tree.args(["--package=fastsgx-host-io", "--package=cargo-fastsgx"]).succeeds();
+    assert_has(&crates, "fastsgx-host v");
+    assert!(
+        !crates.lines().any(|line| line.contains("fastsgx") && line.contains("embedded")),
+        "{crates}"
+    );
+}

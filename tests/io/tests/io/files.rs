@@ -93,6 +93,7 @@ fn a_whole_file_is_written_and_read_up_to_a_limit_and_no_draft_is_left() {
         ("data", Error::WrongKind),
         ("data/no/file", Error::NotFound),
         ("other/file", Error::NotGranted),
+        ("file", Error::NotGranted),
     ] {
         assert_eq!(puppet.write_whole(path, b"x").get(), Err(error), "{path}");
     }

@@ -27,9 +27,10 @@ fn an_argument_or_a_reply_past_the_limit_fails_that_call_alone() {
     let _watchdog = watchdog();
     let (_runtime, stage) = Stage::with(patient().max_message_bytes(4096));
     stage.usher.bump(5000).tell().unwrap();
-    for error in [stage.usher.weigh(&[0; 5000]).wait().err(), stage.usher.sevens().wait().err()] {
-        assert!(matches!(error, Some(Error::TooLarge { len: 5000.., limit: 4096 })), "{error:?}");
-    }
+    let unsent = stage.usher.weigh(&[0; 5000]).wait();
+    assert!(matches!(unsent, Err(Error::TooLarge { len: 5000.., limit: 4096 })), "{unsent:?}");
+    let answered = stage.usher.sevens().wait().unwrap_err();
+    assert!(answered.to_string().starts_with("`Player::sevens` ran"), "{answered}");
     assert_eq!(stage.usher.total().wait(), Ok(5000));
 }
 

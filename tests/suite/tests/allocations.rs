@@ -87,6 +87,13 @@ fn an_idle_actor_costs_at_most_8_kib() {
     });
 }
 
+/// An enclave that has lived through a full heap serves calls again once there is room.
+fn recover(stage: &Stage) {
+    stage.enclave.status().unwrap();
+    HEAP.ration(1 << 30);
+    stage.open_gate();
+}
+
 #[test]
 fn handlers_that_wait_cannot_fill_the_heap() {
     in_child("handlers_that_wait_cannot_fill_the_heap", || {
@@ -107,7 +114,7 @@ fn handlers_that_wait_cannot_fill_the_heap() {
             }
         }
         assert!(len < 30_000, "the heap never ran low");
-        stage.enclave.status().unwrap();
+        recover(&stage);
     });
 }
 
@@ -124,7 +131,7 @@ fn the_table_of_handlers_that_wait_cannot_outgrow_the_heap() {
         players[1..].iter().for_each(|player| wait(player, 1020));
         HEAP.ration(250 << 10);
         wait(&players[0], 100);
-        stage.enclave.status().unwrap();
+        recover(&stage);
     });
 }
 
@@ -141,5 +148,6 @@ fn an_actor_runs_its_stop_hook_while_calls_are_refused_for_want_of_heap() {
         suite::until("a call is refused", || player.echo(0).wait().is_err());
         player.stop().wait().unwrap();
         assert_eq!(witness.events().wait().unwrap(), ["started", "stopped at 0"]);
+        recover(&stage);
     });
 }

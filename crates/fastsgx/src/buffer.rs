@@ -51,7 +51,10 @@ impl Buffer {
     /// Fails if there are too few, or the heap has no room.
     pub fn read_onto(&self, offset: usize, len: usize, out: &mut Vec<u8>) -> Result<()> {
         offset.checked_add(len).filter(|&end| end <= self.len()).ok_or(Error::OutOfRange)?;
-        out.try_reserve(len).map_err(|_| Error::OutOfMemory)?;
+        // Doubling keeps a run of appends cheap, but must not fail a copy that fits a small heap.
+        if out.is_empty() || out.try_reserve(len).is_err() {
+            out.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
+        }
         self.0.read_into(offset, len, out).map_err(|_| Error::OutOfRange)
     }
 

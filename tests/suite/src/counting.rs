@@ -3,6 +3,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use fastsgx_host::Backend;
+
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
 static BYTES: AtomicUsize = AtomicUsize::new(0);
 static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
@@ -22,9 +24,12 @@ impl Counting {
     }
 
     /// Lets embedded enclaves take only `bytes` more, as a signed one's `heap` does. The host's
-    /// allocations count too, but are never refused.
+    /// allocations count too, but are never refused. With signed enclaves this does nothing.
     pub fn ration(&self, bytes: usize) {
-        LIMIT.store(self.bytes() + bytes, Relaxed);
+        // There, what a worker's thread allocates here is the host's.
+        if Backend::from_env().unwrap() == Backend::Embedded {
+            LIMIT.store(self.bytes() + bytes, Relaxed);
+        }
     }
 }
 

@@ -1,7 +1,10 @@
 //! Counts the allocations of the whole process, so each test runs in a child of its own.
 
+use std::time::Duration;
+
 use cast::PlayerRef;
 use fastsgx::{Filter, Handle, Message};
+use fastsgx_host::{Backend, Builder, Runtime};
 use probe::{command::*, pattern};
 use suite::{in_child, Counting, Rig, Stage};
 
@@ -87,18 +90,26 @@ fn an_idle_actor_costs_at_most_8_kib() {
     });
 }
 
-/// An enclave that has lived through a full heap serves calls again once there is room.
-fn recover(stage: &Stage) {
+/// A stage with one worker. Its shutdown does not wait long for handlers that may never end.
+fn short_lived(settings: Builder) -> (Runtime, Stage) {
+    let (runtime, stage) = Stage::with(settings.shutdown_timeout(Duration::from_secs(1)));
+    stage.enclave.set_workers(1..=1).unwrap();
+    (runtime, stage)
+}
+
+/// The enclave has lived through a full heap. If that can be given room, it serves calls again.
+fn recover(runtime: &Runtime, stage: &Stage) {
     stage.enclave.status().unwrap();
-    HEAP.ration(1 << 30);
-    stage.open_gate();
+    if runtime.backend() == Backend::Embedded {
+        HEAP.ration(1 << 30);
+        stage.open_gate();
+    }
 }
 
 #[test]
 fn handlers_that_wait_cannot_fill_the_heap() {
     in_child("handlers_that_wait_cannot_fill_the_heap", || {
-        let (_runtime, stage) = Stage::new();
-        stage.enclave.set_workers(1..=1).unwrap();
+        let (runtime, stage) = short_lived(Runtime::builder());
         let players = Vec::from_iter((0..600).map(|_| stage.player()));
         players.iter().for_each(|player| player.bump(1).wait().unwrap());
         HEAP.ration(4 << 20);
@@ -114,15 +125,14 @@ fn handlers_that_wait_cannot_fill_the_heap() {
             }
         }
         assert!(len < 30_000, "the heap never ran low");
-        recover(&stage);
+        recover(&runtime, &stage);
     });
 }
 
 #[test]
 fn the_table_of_handlers_that_wait_cannot_outgrow_the_heap() {
     in_child("the_table_of_handlers_that_wait_cannot_outgrow_the_heap", || {
-        let (_runtime, stage) = Stage::new();
-        stage.enclave.set_workers(1..=1).unwrap();
+        let (runtime, stage) = short_lived(Runtime::builder());
         let players = Vec::from_iter((0..9).map(|_| stage.player()));
         let wait = |player: &PlayerRef, count| {
             (0..count).for_each(|_| player.dawdle().tell().unwrap());
@@ -131,15 +141,14 @@ fn the_table_of_handlers_that_wait_cannot_outgrow_the_heap() {
         players[1..].iter().for_each(|player| wait(player, 1020));
         HEAP.ration(250 << 10);
         wait(&players[0], 100);
-        recover(&stage);
+        recover(&runtime, &stage);
     });
 }
 
 #[test]
 fn an_actor_runs_its_stop_hook_while_calls_are_refused_for_want_of_heap() {
     in_child("an_actor_runs_its_stop_hook_while_calls_are_refused_for_want_of_heap", || {
-        let (runtime, stage) = Stage::new();
-        stage.enclave.set_workers(1..=1).unwrap();
+        let (runtime, stage) = short_lived(Runtime::builder().backend(Backend::Embedded));
         let witness = Stage::witness(&runtime);
         let player = PlayerRef::spawn(&stage.enclave, Some(witness.clone())).unwrap();
         let waiters = [stage.player(), stage.player()];
@@ -148,6 +157,6 @@ fn an_actor_runs_its_stop_hook_while_calls_are_refused_for_want_of_heap() {
         suite::until("a call is refused", || player.echo(0).wait().is_err());
         player.stop().wait().unwrap();
         assert_eq!(witness.events().wait().unwrap(), ["started", "stopped at 0"]);
-        recover(&stage);
+        recover(&runtime, &stage);
     });
 }

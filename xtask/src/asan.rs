@@ -20,7 +20,29 @@ const LIBRARIES: &[&str] = &[
 ];
 
 /// Tests that the sanitizer defeats, by parts of their names.
-const SKIPPED: &[&str] = &[];
+const SKIPPED: &[&str] = &[
+    // These measure resident memory, to which it adds its own.
+    "clients_that_never_read",
+    "a_thousand_connections",
+    "memory_stays_within_its_limit",
+    "a_burst_of_payloads_smaller",
+    "an_idle_runtime_with_one_enclave",
+    "memory_does_not_grow",
+    "memory_on_its_way_back",
+    // It makes system calls of its own.
+    "make_no_system_call",
+    // These expect a signal, which it catches.
+    "faults::a_jump_into",
+    "faults::a_released_page",
+    "faults::a_stack_overflow",
+    "faults::a_touch_does_not",
+    "faults::a_touch_that_cannot",
+    // These leak on purpose, as a lost enclave does.
+    "ledger::a_payload_sent_by_another_side",
+    "ledger::a_sweep_frees",
+    // The nightly compiler words its errors differently.
+    "a_misuse_is_reported",
+];
 
 /// Run the tests under AddressSanitizer. It needs rustup's nightly toolchain
 #[derive(clap::Args)]

@@ -147,8 +147,10 @@ fn the_table_of_handlers_that_wait_cannot_outgrow_the_heap() {
 
 #[test]
 fn an_actor_runs_its_stop_hook_while_calls_are_refused_for_want_of_heap() {
-    in_child("an_actor_runs_its_stop_hook_while_calls_are_refused_for_want_of_heap", || {
-        let (runtime, stage) = short_lived(Runtime::builder().backend(Backend::Embedded));
+    let name = "an_actor_runs_its_stop_hook_while_calls_are_refused_for_want_of_heap";
+    // Only an embedded enclave's heap can be rationed.
+    suite::assert_passed(suite::run_child(name, &[("SGX_MODE", "")], || {
+        let (runtime, stage) = short_lived(Runtime::builder());
         let witness = Stage::witness(&runtime);
         let player = PlayerRef::spawn(&stage.enclave, Some(witness.clone())).unwrap();
         let waiters = [stage.player(), stage.player()];
@@ -158,5 +160,5 @@ fn an_actor_runs_its_stop_hook_while_calls_are_refused_for_want_of_heap() {
         player.stop().wait().unwrap();
         assert_eq!(witness.events().wait().unwrap(), ["started", "stopped at 0"]);
         recover(&runtime, &stage);
-    });
+    }));
 }

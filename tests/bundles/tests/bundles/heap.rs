@@ -50,5 +50,8 @@ fn small_graphs_that_never_end_cannot_fill_it() {
             }
         }
         rig.enclave.status().unwrap();
+        // With room again it takes calls, and the graphs end, so that shutdown need not wait.
+        HEAP.ration(1 << 30);
+        actors.iter().for_each(|actor| actor.raise().wait().unwrap());
     });
 }

@@ -16,7 +16,9 @@ fn json_is_all_of_standard_output_and_the_chart_has_a_bar_for_each_entry() -> Re
     assert!(output.status.success(), "{output:?}");
     let medians: BTreeMap<String, f64> = serde_json::from_slice(&output.stdout)?;
     assert!(medians.keys().eq(["one_core/crossbeam", "one_core/fastsgx"]), "{medians:?}");
-    assert_eq!(std::fs::read_to_string(chart)?.matches(" ns</text>").count(), 2);
+    let chart = std::fs::read_to_string(chart)?;
+    let marks = [" ns</text>", r#"class="ours""#, r#"class="other""#];
+    assert_eq!(marks.map(|mark| chart.matches(mark).count()), [2, 1, 1]);
     Ok(())
 }
 

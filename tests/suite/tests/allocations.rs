@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cast::PlayerRef;
 use fastsgx::{Filter, Handle, Message};
-use fastsgx_host::{Backend, Builder, Runtime};
+use fastsgx_host::{Backend, Runtime};
 use probe::{command::*, pattern};
 use suite::{in_child, Counting, Rig, Stage};
 
@@ -91,8 +91,8 @@ fn an_idle_actor_costs_at_most_8_kib() {
 }
 
 /// A stage with one worker. Its shutdown does not wait long for handlers that may never end.
-fn short_lived(settings: Builder) -> (Runtime, Stage) {
-    let (runtime, stage) = Stage::with(settings.shutdown_timeout(Duration::from_secs(1)));
+fn short_lived() -> (Runtime, Stage) {
+    let (runtime, stage) = Stage::with(Runtime::builder().shutdown_timeout(Duration::from_secs(1)));
     stage.enclave.set_workers(1..=1).unwrap();
     (runtime, stage)
 }
@@ -109,7 +109,7 @@ fn recover(runtime: &Runtime, stage: &Stage) {
 #[test]
 fn handlers_that_wait_cannot_fill_the_heap() {
     in_child("handlers_that_wait_cannot_fill_the_heap", || {
-        let (runtime, stage) = short_lived(Runtime::builder());
+        let (runtime, stage) = short_lived();
         let players = Vec::from_iter((0..600).map(|_| stage.player()));
         players.iter().for_each(|player| player.bump(1).wait().unwrap());
         HEAP.ration(4 << 20);
@@ -132,7 +132,7 @@ fn handlers_that_wait_cannot_fill_the_heap() {
 #[test]
 fn the_table_of_handlers_that_wait_cannot_outgrow_the_heap() {
     in_child("the_table_of_handlers_that_wait_cannot_outgrow_the_heap", || {
-        let (runtime, stage) = short_lived(Runtime::builder());
+        let (runtime, stage) = short_lived();
         let players = Vec::from_iter((0..9).map(|_| stage.player()));
         let wait = |player: &PlayerRef, count| {
             (0..count).for_each(|_| player.dawdle().tell().unwrap());
@@ -150,7 +150,7 @@ fn an_actor_runs_its_stop_hook_while_calls_are_refused_for_want_of_heap() {
     let name = "an_actor_runs_its_stop_hook_while_calls_are_refused_for_want_of_heap";
     // Only an embedded enclave's heap can be rationed.
     suite::assert_passed(suite::run_child(name, &[("SGX_MODE", "")], || {
-        let (runtime, stage) = short_lived(Runtime::builder());
+        let (runtime, stage) = short_lived();
         let witness = Stage::witness(&runtime);
         let player = PlayerRef::spawn(&stage.enclave, Some(witness.clone())).unwrap();
         let waiters = [stage.player(), stage.player()];

@@ -13,7 +13,9 @@ const OUTLIER: f64 = 12.0;
 
 const STYLE: &str = ".ours { fill: #1f6feb } .other { fill: #8c959f }";
 
-const OURS: [&str; 5] = ["fastsgx", "actor", "enclave_to_enclave", "copy_", "reference_"];
+/// How the names of the contestants that are not fastsgx begin.
+const BASELINES: &str =
+    "aes_gcm cipher crossbeam floor flows_plain hotcalls memcached paper_queue sdk_ slice tokio";
 
 pub fn draw(heading: &str, all: &[Results]) -> Result<String, Error> {
     let mut body = String::new();
@@ -26,8 +28,8 @@ pub fn draw(heading: &str, all: &[Results]) -> Result<String, Error> {
         for figure in results.best() {
             y += ROW;
             let name = &figure.contestant.name;
-            let class =
-                if OURS.iter().any(|ours| name.starts_with(ours)) { "ours" } else { "other" };
+            let is_baseline = BASELINES.split(' ').any(|start| name.starts_with(start));
+            let class = if is_baseline { "other" } else { "ours" };
             let (top, width) =
                 (y - 12, (figure.median / scale * LONGEST_BAR).clamp(1.0, LONGEST_BAR));
             text(&mut body, "end", BARS_START - 8.0, y, name)?;

@@ -59,7 +59,9 @@ impl Runtime {
         self.backend
     }
 
-    /// Loads an enclave. If it has actors it gets a worker for them, and more as it needs them. Each load of one image is a separate enclave.
+    /// Loads an enclave. If it has actors it gets a worker for them, and more as it needs them. Each
+    /// load of one image is a separate enclave. This does not wait for `init`, whose failure shows
+    /// in [`Enclave::status`] and in every call.
     ///
     /// On SGX, this loads the file that `cargo fastsgx build` signed. It is looked for in
     /// `enclaves/sim` or `enclaves/hw` beside the program, or in `sim` or `hw` under the folder that
@@ -106,7 +108,8 @@ impl Runtime {
         drop(roster);
         let enclave = Enclave(crew);
         match enclave.0.restaff() {
-            Ok(()) => Ok(enclave),
+            // Its first worker may have run `init` by now, or not. Either way `status` tells of it.
+            Ok(()) | Err(Error::Failed { .. } | Error::Panicked { .. }) => Ok(enclave),
             Err(error) => enclave.unload().and(Err(error)),
         }
     }

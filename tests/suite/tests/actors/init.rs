@@ -2,6 +2,7 @@
 
 use cast::PlayerRef;
 use fastsgx::{Cause, Error};
+use fastsgx_host::Backend;
 use suite::{patient, until, watchdog, Stage};
 
 #[test]
@@ -37,4 +38,19 @@ fn a_start_that_fails_ends_the_enclave_before_any_call() {
     };
     assert_eq!(cause, Cause::Failed);
     suite::assert_says(enclave.status().unwrap_err(), &["does not fit"]);
+}
+
+/// On one CPU, the new worker often runs to its end before the loading thread goes on.
+#[test]
+fn a_load_succeeds_however_soon_its_start_fails() {
+    suite::in_child("init::a_load_succeeds_however_soon_its_start_fails", || {
+        suite::os::confine_to_one_cpu();
+        let runtime = patient().build().unwrap();
+        let loads = if runtime.backend() == Backend::Embedded { 1000 } else { 20 };
+        for _ in 0..loads {
+            let enclave = runtime.load(&flop::ENCLAVE).unwrap();
+            until("it has failed", || enclave.status().is_err());
+            suite::assert_says(enclave.status().unwrap_err(), &["does not fit"]);
+        }
+    });
 }

@@ -33,8 +33,11 @@ pub(crate) fn work(thread: &Thread) -> Result<()> {
     thread.node.initialize(thread)?;
     let mut scheduler = Scheduler { thread, current: None };
     let fault = loop {
-        if let Err(fault) = scheduler.round() {
-            break fault;
+        match scheduler.round() {
+            Ok(()) => {}
+            // An honest host closes an agenda only once its workers have left.
+            Err(Fault::Closed) => break Fault::Corrupt,
+            Err(fault) => break fault,
         }
     };
     scheduler.hand_over();

@@ -7,7 +7,8 @@ use std::time::Duration;
 use codec::names::NamesRef;
 use codec::shapes::{Record, ShapesRef};
 use fastrand::Rng;
-use fastsgx::{Call, Error};
+use fastsgx::backend::queue::ChannelId;
+use fastsgx::{Call, Error, Place};
 use fastsgx_host::{Enclave, Error as HostError, Runtime};
 use suite::os::Region;
 use suite::{scribble, until, watchdog, PATIENCE};
@@ -90,4 +91,19 @@ fn shutdown_returns_while_the_region_is_being_overwritten() {
     let _dog = watchdog();
     let failures: usize = (0..14).map(|seed| attack(seed, true)).sum();
     assert!(failures > 0, "the attack never reached a call");
+}
+
+#[test]
+fn an_agenda_that_is_closed_under_its_worker_is_reported_as_corrupt() {
+    let (_dog, runtime) = (watchdog(), suite::patient().build().unwrap());
+    let enclave = runtime.load(&codec::ENCLAVE).unwrap();
+    NamesRef::lookup(&enclave).unwrap();
+    let (node, id) = (&enclave).__locate().unwrap();
+    node.shared().close(ChannelId::agenda(id.get()));
+    until("it has failed", || {
+        node.shared().summon(id.get());
+        enclave.status().is_err()
+    });
+    let status = enclave.status();
+    assert!(matches!(status, Err(HostError::Failed { error: Error::Corrupt, .. })), "{status:?}");
 }

@@ -29,7 +29,8 @@ fn a_new_project_runs_and_passes_its_test_embedded() {
     assert_has(&output, "The total is 42 (embedded)");
     assert!(!output.lines().any(|line| line.starts_with("warning")), "{output}");
     assert_has(&cargo("test"), "each_counter_keeps_its_own_total ... ok");
-    cargo("fmt --all --check");
+    // With `--all` it would check this checkout too, on which the project depends by path.
+    cargo("fmt --check");
 }
 
 #[test]

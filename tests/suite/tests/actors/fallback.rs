@@ -3,11 +3,15 @@
 use std::thread;
 
 use cast::Hop;
-use fastsgx::{Cause, Error};
+use fastsgx::{Cause, Error, Place};
 use suite::{until, watchdog, Stage, BRIEFLY};
 
 /// Leaves the enclave with no worker, so that only a caller can serve.
 fn desert(stage: &Stage) {
+    // Work that they left behind, such as the usher's start, would cost the callers transitions.
+    stage.usher.total().wait().unwrap();
+    let (node, id) = (&stage.enclave).__locate().unwrap();
+    until("the agenda is empty", || node.shared().backlog(id.get()).0 == 0);
     stage.enclave.set_workers(0..=0).unwrap();
     until("the workers have left", || stage.enclave.stats().workers == 0);
     stage.enclave.set_fallback(true);

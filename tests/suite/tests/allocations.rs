@@ -11,6 +11,20 @@ use suite::{in_child, Counting, Rig, Stage};
 #[global_allocator]
 static HEAP: Counting = Counting;
 
+/// The runtime's threads allocate when they first run, which on a busy machine can be late. So there
+/// are three tries, each longer than all before it, in which even a vector that doubles would show.
+#[track_caller]
+fn assert_stops_allocating(mut work: impl FnMut(u64)) {
+    (0..500).for_each(&mut work);
+    assert!(HEAP.allocations() > 0, "the allocator counts nothing");
+    let stopped = [5000, 10_000, 20_000].into_iter().any(|rounds| {
+        let before = HEAP.allocations();
+        (0..rounds).for_each(&mut work);
+        HEAP.allocations() == before
+    });
+    assert!(stopped, "it goes on allocating");
+}
+
 fn one_of_each(rig: &mut Rig, bytes: &[u8], copy: &mut Vec<u8>, echoes: &mut Vec<Message>) {
     rig.assert_usable();
     for len in [20, 1000, bytes.len()] {
@@ -34,11 +48,7 @@ fn a_message_costs_no_allocation_in_steady_state() {
     in_child("a_message_costs_no_allocation_in_steady_state", || {
         let (mut rig, bytes) = (Rig::new(1), pattern(20_000));
         let (mut copy, mut echoes) = (Vec::new(), Vec::with_capacity(100));
-        (0..500).for_each(|_| one_of_each(&mut rig, &bytes, &mut copy, &mut echoes));
-        let before = HEAP.allocations();
-        assert!(before > 0, "the allocator counts nothing");
-        (0..5000).for_each(|_| one_of_each(&mut rig, &bytes, &mut copy, &mut echoes));
-        assert_eq!(HEAP.allocations() - before, 0);
+        assert_stops_allocating(|_| one_of_each(&mut rig, &bytes, &mut copy, &mut echoes));
     });
 }
 
@@ -49,18 +59,14 @@ fn a_call_with_fixed_size_arguments_allocates_nothing() {
         let (_runtime, stage) = Stage::new();
         stage.enclave.set_workers(1..=1).unwrap();
         let players = [stage.player(), stage.player()];
-        let one_of_each = |word| {
+        assert_stops_allocating(|word| {
             let player = &players[word as usize / 10 % 2];
             player.bump(1).tell().unwrap();
             let started = player.add(1).start().unwrap();
             assert_eq!(player.echo(word).wait(), Ok(word));
             assert_eq!(player.mirror([7; 100]).wait(), Ok([7; 100]));
             started.wait().unwrap();
-        };
-        (0..500).for_each(one_of_each);
-        let before = HEAP.allocations();
-        (0..5000).for_each(one_of_each);
-        assert_eq!(HEAP.allocations() - before, 0);
+        });
     });
 }
 

@@ -74,13 +74,15 @@ impl Wiretap {
         self.0.resident_pages().into_iter().flat_map(|page| page.chunks(8)).map(Slot)
     }
 
-    /// The `N` calls over links that `send` leaves in mailboxes, by link and then by count.
+    /// The `N` calls over links that `send` causes to wait in mailboxes, by link and then by count.
     #[track_caller]
     pub fn calls<const N: usize>(&self, send: impl FnOnce()) -> [Slot<'_>; N] {
         let calls = || self.lines().filter(|slot| slot.is_linked_call());
         let before: HashSet<_> = calls().map(Slot::body).collect();
         send();
-        let mut new = Vec::from_iter(calls().filter(|slot| !before.contains(&slot.body())));
+        let new = || calls().filter(|slot| !before.contains(&slot.body()));
+        suite::until("the calls are in their slots", || new().count() >= N);
+        let mut new = Vec::from_iter(new());
         new.sort_by_key(|slot| (slot.word(3) as u32, slot.word(3) >> 48));
         new.try_into().unwrap_or_else(|new: Vec<_>| panic!("found {} calls", new.len()))
     }

@@ -58,10 +58,7 @@ fn a_long_call_is_protected_to_its_last_byte() {
         near.link(&far);
         let echo = far.holding(|| {
             let mut echo = None;
-            let [call] = tap.calls(|| {
-                echo = near.agent.step(Echo(1000)).start().ok();
-                until("the call waits", || far.keeper.stats().unwrap().depth == 1);
-            });
+            let [call] = tap.calls(|| echo = near.agent.step(Echo(1000)).start().ok());
             call.flip(5, change);
             echo
         });

@@ -8,7 +8,7 @@ use crate::rig::*;
 
 #[test]
 fn whatever_is_dropped_closes_even_with_a_request_under_way() {
-    let (rig, (_listener, elsewhere)) = (Rig::new(), listener());
+    let (rig, (_listener, elsewhere)) = (Rig::with_one_worker(), listener());
     for _ in 0..20 {
         let (listener, _) = rig.puppet.listen(any_port()).get().unwrap();
         let (socket, _) = rig.puppet.bind(any_port()).get().unwrap();

@@ -128,7 +128,7 @@ fn what_cannot_be_opened_says_why_and_changes_nothing() {
 
 #[test]
 fn a_read_that_is_given_up_moves_nothing() {
-    let rig = Rig::new();
+    let rig = Rig::with_one_worker();
     fs::write(rig.path("shelf/book"), "abcdef").unwrap();
     let file = rig.puppet.open("shelf/book", "r").get().unwrap();
     rig.puppet.give_up(file).get();

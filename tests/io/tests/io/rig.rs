@@ -101,6 +101,16 @@ impl Rig {
         Stage::new().serve(|grants| grants)
     }
 
+    /// For giving up a request that the host answers at once. A second worker could bring that answer
+    /// before the first poll has ended.
+    #[track_caller]
+    pub fn with_one_worker() -> Self {
+        let rig = Self::new();
+        rig.enclave.set_workers(1..=1).unwrap();
+        until("one worker is left", || rig.enclave.stats().workers == 1);
+        rig
+    }
+
     #[track_caller]
     pub fn await_handles(&self, count: usize) {
         until("the host holds just those handles", || self.server.handles() == count);

@@ -68,7 +68,7 @@ pub trait Handle: Clone + Send + Sync + 'static {
     }
 }
 
-/// What an actor has done and has yet to do.
+/// What an actor has done and has yet to do. A call is counted just after its reply is sent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ActorStats {

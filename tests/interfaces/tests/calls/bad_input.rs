@@ -58,7 +58,7 @@ fn undecodable_bytes_and_lengths_past_the_message_are_refused() {
     for (name, head) in &cases {
         assert_eq!(send(&sink, name, head), Err(failed("Sink", name, Undecodable)), "{head:?}");
     }
-    assert_eq!(sink.stats().unwrap().errors, cases.len() as u64);
+    suite::until("each is counted", || sink.stats().unwrap().errors == cases.len() as u64);
 }
 
 #[test]

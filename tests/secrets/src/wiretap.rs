@@ -56,8 +56,10 @@ impl Slot<'_> {
         self.flip(3, 1 << 32);
     }
 
+    /// It also expects a link's number below 65,536. Otherwise one line of ciphertext in 8,192 would pass.
     fn is_linked_call(self) -> bool {
-        self.word(0) & 1 == 1 && self.word(3) >> 32 & 0x1ffe == 0x1000
+        let word = self.word(3);
+        self.word(0) & 1 == 1 && word >> 32 & 0x1ffe == 0x1000 && word as u32 >> 16 == 0
     }
 }
 

@@ -15,7 +15,7 @@ use toml::{toml, Table, Value};
 use crate::cargo_args::CargoArgs;
 use crate::heap::{self, Heap};
 use crate::project::{Project, Trusted, TARGET};
-use crate::{lockfile, shell, wrapper};
+use crate::{link, lockfile, shell, wrapper};
 
 const RUNTIME: &str = "fastsgx-enclave";
 
@@ -23,6 +23,8 @@ pub struct Compiled {
     pub archive: PathBuf,
     /// The source files of the local packages in it.
     pub sources: Vec<PathBuf>,
+    /// Whatever else decides the linked enclave. When it changes, the enclave must be linked again.
+    pub fingerprint: String,
 }
 
 pub fn compile(
@@ -89,7 +91,7 @@ pub fn compile(
         (Some(archive), _) => {
             sources.extend(dependencies(&shell::read_text(&archive.with_extension("d"))?));
             sources.retain(|source| !source.starts_with(&project.target_dir));
-            Ok(Compiled { archive, sources })
+            Ok(Compiled { archive, sources, fingerprint: link::compiler_version()? })
         }
         (_, Some(user)) if user == name.replace('-', "_") => {
             bail!("{name} uses `std`, which an enclave lacks; put `#![no_std]` at the top of its lib.rs")

@@ -58,6 +58,11 @@ pub fn libraries(sdk: &Sdk, backend: Backend, lvi: bool) -> PathBuf {
     sdk.libraries()
 }
 
+/// What the C compiler says of its version.
+pub fn compiler_version() -> Result<String> {
+    shell::output(Command::new("cc").arg("--version"))
+}
+
 fn compiler(sdk: &Sdk, work: &Path) -> Command {
     let mut cc = Command::new("cc");
     cc.current_dir(work).args(COMPILE).arg("-c");

@@ -16,6 +16,8 @@ pub struct Project {
     pub root: PathBuf,
     pub target_dir: PathBuf,
     pub enclaves: Vec<Trusted>,
+    /// What `cargo metadata` says of the workspace.
+    pub metadata: Metadata,
 }
 
 /// A crate that uses `fastsgx::enclave!`.
@@ -49,9 +51,9 @@ impl Project {
         }
         let target_dir = match &args.target_dir {
             Some(folder) => path::absolute(folder)?,
-            None => metadata.target_directory.into(),
+            None => metadata.target_directory.clone().into(),
         };
-        Ok(Self { root: metadata.workspace_root.into(), target_dir, enclaves })
+        Ok(Self { root: metadata.workspace_root.clone().into(), target_dir, enclaves, metadata })
     }
 }
 

@@ -23,8 +23,9 @@ fn findings(output: &str) -> Vec<&str> {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn a_dependency_that_probes_the_cpu_is_named_with_the_remedy() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("probing");
     project.configure("fast-hash.path = 'hash'");
     project.write("hash/Cargo.toml", "[package]\nname = 'fast-hash'\nedition = '2021'");
@@ -39,8 +40,9 @@ fn a_dependency_that_probes_the_cpu_is_named_with_the_remedy() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn neither_an_sdk_name_nor_bare_assembly_hides_an_instruction() {
-    sdk_or_skip!();
+    with_simulator!();
     let items = r#"
         #[no_mangle]
         #[inline(never)]
@@ -55,8 +57,9 @@ fn neither_an_sdk_name_nor_bare_assembly_hides_an_instruction() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn the_sdks_own_probes_are_reported_once_the_users_code_leads_to_them() {
-    sdk_or_skip!();
+    with_simulator!();
     let items = r#"
         extern "C" { fn cpStartTsc() -> u64; fn cpStopTsc() -> u64; fn ippcpGetCpuClocks() -> u64; }
         static TABLE: [unsafe extern "C" fn() -> u64; 1] = [cpStopTsc];
@@ -76,8 +79,9 @@ fn the_sdks_own_probes_are_reported_once_the_users_code_leads_to_them() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn an_enclave_that_uses_the_sdks_cryptography_passes() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("sealing");
     let names = "sgx_seal_data sgx_sha256_msg sgx_ecdsa_sign sgx_aes_ctr_encrypt sgx_read_rand \
                  sgx_ecc256_compute_shared_dhkey sgx_rsa3072_sign sgx_verify_report";
@@ -91,8 +95,9 @@ fn an_enclave_that_uses_the_sdks_cryptography_passes() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn the_hardware_build_passes_and_a_file_that_cannot_be_audited_says_why() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("hardware");
     assert_has(&project.tool("build").env("SGX_MODE", "hw").succeeds(), "Signed");
     let image = project.image("debug", "hw");

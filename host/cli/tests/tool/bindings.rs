@@ -98,8 +98,9 @@ fn outside() { [teaclave::sgx_is_outside_enclave, trusted::sgx_is_outside_enclav
 "#;
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn every_binding_matches_the_sdks_headers_and_the_bridges_of_our_edl() {
-    let sdk = sdk_or_skip!();
+    let sdk = with_simulator!();
     let project = Project::new("bindings");
     project.configure("teaclave = { package = 'sgx_types', version = '1' }");
     project.write("fastsgx.edl", project.tool("edl").succeeds());

@@ -8,8 +8,9 @@ use crate::run::{assert_has, dump, mrenclave, Run};
 use crate::sample::{self, assert_runs, Loaded, INCREMENT};
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn echo_is_small_and_has_one_mrenclave_wherever_it_is_built() {
-    let sdk = sdk_or_skip!();
+    let sdk = with_simulator!();
     let source = fs::read(repository().join("examples/echo/enclave/src/lib.rs")).unwrap();
     let plain = Project::new("twin");
     let odd = Project::in_folder("twin", "Zoë's \"café\", $HOME/a b").isolated();
@@ -30,8 +31,9 @@ fn echo_is_small_and_has_one_mrenclave_wherever_it_is_built() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn only_a_changed_source_or_setting_or_a_lost_image_links_again() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("rebuilt");
     let image = project.image("debug", "sim");
     let identity = || fs::metadata(&image).map(|it| (it.ino(), it.modified().unwrap())).unwrap();
@@ -58,8 +60,9 @@ fn only_a_changed_source_or_setting_or_a_lost_image_links_again() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn a_crate_that_pulls_in_std_is_told_which_one_did() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("needs-std");
     project.write("src/lib.rs", sample::SOURCE.replace("#![no_std]", ""));
     project.tool("build").refuses("needs-std uses `std`", "#![no_std]");
@@ -84,8 +87,9 @@ fn a_missing_sdk_and_an_unknown_mode_are_explained() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn cfg_options_reach_the_enclave_and_so_does_the_portable_curve() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("configured");
     let needs = r#"#[allow(unexpected_cfgs)] const _: () =
         assert!(cfg!(all(plain, key = "value", curve25519_dalek_backend = "serial")));"#;

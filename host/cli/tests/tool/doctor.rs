@@ -9,8 +9,9 @@ fn line<'a>(report: &'a str, check: &str) -> &'a str {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn the_simulator_needs_the_sdk_and_the_tools_and_no_hardware() {
-    sdk_or_skip!();
+    with_simulator!();
     let report = tool().arg("doctor").env_remove("LD_LIBRARY_PATH").succeeds();
     assert_has(&report, "Ready for SGX simulation");
     assert!(!report.contains("mend") && !report.contains("SGX_MODE=SIM"), "{report}");

@@ -22,8 +22,9 @@ fn symbols(image: &Path) -> String {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn in_the_simulator_the_heap_is_static_and_says_so_and_trusted_code_reads_its_stats() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("counted");
     project.write("src/lib.rs", sample::SOURCE.replace("message.word + 1", COMMITTED));
     let dependency = format!("fastsgx-heap.path = {}", project.path_of("crates/heap"));
@@ -43,8 +44,9 @@ fn in_the_simulator_the_heap_is_static_and_says_so_and_trusted_code_reads_its_st
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn only_an_enclave_that_opts_in_links_the_crate_or_needs_sgx2() {
-    let sdk = sdk_or_skip!();
+    let sdk = with_simulator!();
     let project = Project::new("growing");
     let image = project.image("debug", "hw");
     let build = |settings: &str| {
@@ -78,8 +80,9 @@ fn only_an_enclave_that_opts_in_links_the_crate_or_needs_sgx2() {
 
 /// The simulator's loader chooses among an image's metadata as that of an SGX1 machine does.
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn an_image_that_needs_sgx2_says_so_where_there_is_none() {
-    let sdk = sdk_or_skip!();
+    let sdk = with_simulator!();
     let project = Project::new("demanding");
     project.build();
     let work = project.target.join("fastsgx/debug/sim/demanding");

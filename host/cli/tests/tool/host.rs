@@ -26,8 +26,9 @@ fn holds_trusted_code(file: &Path) -> bool {
 
 /// One test, because compiling a host takes longer than all else here.
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn a_host_holds_no_trusted_code_and_runs_only_an_image_that_is_its_own_and_current() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("hosted");
     project.configure("[dev-dependencies]\napp.path = 'app'");
     let (fastsgx, host) = (project.path_of("crates/fastsgx"), project.path_of("host/runtime"));

@@ -22,8 +22,9 @@ fn assert_refused(image: &Path, problem: &str, remedy: &str) {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn an_image_loads_from_anywhere_under_any_name_and_stripped() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("moved");
     let copy = project.write("dépôt, 1/an \"enclave\"", fs::read(project.build()).unwrap());
     assert_runs(&copy);
@@ -32,8 +33,9 @@ fn an_image_loads_from_anywhere_under_any_name_and_stripped() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn a_missing_truncated_unsigned_or_foreign_image_gets_its_remedy() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("broken");
     let bytes = fs::read(project.build()).unwrap();
     assert_refused(&project.root.join("gone.so"), "gone.so does not exist", REBUILD);
@@ -47,8 +49,9 @@ fn a_missing_truncated_unsigned_or_foreign_image_gets_its_remedy() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn an_image_whose_code_or_data_was_altered_is_refused() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("altered");
     let bytes = fs::read(project.build()).unwrap();
     let text = object::File::parse(&*bytes).unwrap().section_by_name(".text").unwrap().file_range();
@@ -62,8 +65,9 @@ fn an_image_whose_code_or_data_was_altered_is_refused() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn an_image_of_the_other_mode_and_a_missing_device_get_their_remedies() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("modal");
     let simulated = project.build();
     project.tool("build").env("SGX_MODE", "HW").succeeds();
@@ -79,8 +83,9 @@ fn an_image_of_the_other_mode_and_a_missing_device_get_their_remedies() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn an_image_of_another_protocol_names_both_versions() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("newer").isolated();
     let abi = project.ours.join("crates/fastsgx/src/backend/abi.rs");
     let source = fs::read_to_string(&abi).unwrap();

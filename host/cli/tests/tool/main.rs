@@ -1,12 +1,14 @@
 //! `cargo fastsgx` as its users meet it, on projects in temporary folders.
 
-/// Ends a test early where there is no SDK, or where a child has run it. Otherwise gives the SDK's folder.
-macro_rules! sdk_or_skip {
+/// Gives the SDK's folder. If the simulator is not on this process's library path, it instead runs
+/// the test in a child that has it, and returns.
+///
+/// Mark the test `#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]`.
+macro_rules! with_simulator {
     () => {
-        match std::env::var_os("SGX_SDK").filter(|sdk| !sdk.is_empty()) {
-            Some(sdk) if crate::run::ran_with_the_simulator(sdk.as_ref()) => return,
-            Some(sdk) => std::path::PathBuf::from(sdk),
-            None => return println!("skipped: SGX_SDK is unset"),
+        match std::env::var_os("SGX_SDK").expect("this test needs SGX_SDK") {
+            sdk if crate::run::ran_with_the_simulator(sdk.as_ref()) => return,
+            sdk => std::path::PathBuf::from(sdk),
         }
     };
 }

@@ -34,8 +34,9 @@ fn a_new_project_runs_and_passes_its_test_embedded() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn a_new_project_runs_and_passes_its_test_in_the_simulator() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::generated("simulated", "a folder");
     assert_has(&project.tool("run").succeeds(), "The total is 42 (SGX simulation)");
     assert_has(&project.tool("test").succeeds(), "each_counter_keeps_its_own_total ... ok");

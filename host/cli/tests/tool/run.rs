@@ -26,7 +26,7 @@ pub fn ran_with_the_simulator(sdk: &Path) -> bool {
     }
     let mut child = Command::new(env::current_exe().unwrap());
     child.env("LD_LIBRARY_PATH", env::join_paths([libraries].iter().chain(&folders)).unwrap());
-    child.args(["--exact", std::thread::current().name().unwrap()]);
+    child.args(["--include-ignored", "--exact", std::thread::current().name().unwrap()]);
     assert_has(&child.succeeds(), " 1 passed");
     true
 }

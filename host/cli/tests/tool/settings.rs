@@ -10,8 +10,9 @@ use crate::run::{assert_has, dump, Run};
 use crate::sample::{assert_runs, Loaded, ALLOCATE};
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn the_identity_the_heap_and_the_thread_slots_reach_the_image() {
-    let sdk = sdk_or_skip!();
+    let sdk = with_simulator!();
     let project = Project::new("configured");
     project.set("product-id = 0x123\nsecurity-version = 7\nheap = '64 MB'\nthread-slots = 3");
     let manifest = std::fs::read_to_string(project.root.join("Cargo.toml")).unwrap();
@@ -29,8 +30,9 @@ fn the_identity_the_heap_and_the_thread_slots_reach_the_image() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn lvi_hardening_fences_the_trusted_crates_loads_and_still_runs() {
-    sdk_or_skip!();
+    with_simulator!();
     let fences = |image: &Path| {
         let listing = Command::new("objdump").arg("-dC").arg(image).succeeds();
         let is_ours = |code: &&str| code.lines().next().unwrap().contains("<hardened::serve");
@@ -48,8 +50,9 @@ fn lvi_hardening_fences_the_trusted_crates_loads_and_still_runs() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn a_misspelt_setting_stops_the_build_and_names_the_nearest() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("misspelt");
     project.set("thread-slot = 2");
     project.tool("build").refuses("Cargo.toml: `thread-slot`", "did you mean `thread-slots`?");

@@ -8,8 +8,9 @@ use crate::run::{assert_has, mrenclave, Run};
 use crate::sample::{assert_runs, Loaded, SECRET};
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn the_debug_key_is_made_once_and_kept_from_git_and_other_users() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("keyed");
     project.run("git init -q");
     assert_has(&project.tool("build").succeeds(), "a debug signing key");
@@ -24,8 +25,9 @@ fn the_debug_key_is_made_once_and_kept_from_git_and_other_users() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn a_panics_text_leaves_only_a_debug_enclave_unless_the_author_allows_it() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("panicking");
     let image = project.build();
     let panic = || {
@@ -45,8 +47,9 @@ fn a_panics_text_leaves_only_a_debug_enclave_unless_the_author_allows_it() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn two_steps_sign_for_production_with_a_key_held_elsewhere() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("detached");
     let (image, sign) = (project.image("debug", "sim"), "sign --public-key p.pem --signature sig");
     let material = image.with_file_name("detached.material");
@@ -72,8 +75,9 @@ fn two_steps_sign_for_production_with_a_key_held_elsewhere() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn each_wrong_kind_of_key_gets_its_remedy() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("miskeyed");
     project.run("openssl genrsa -3 -out short.pem 2048");
     project.run("openssl genrsa -out exponent.pem 3072");
@@ -97,8 +101,9 @@ fn each_wrong_kind_of_key_gets_its_remedy() {
 }
 
 #[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn the_same_code_under_another_signer_cannot_unseal() {
-    sdk_or_skip!();
+    with_simulator!();
     let project = Project::new("resigned");
     project.configure(&format!("fastsgx-attest.path = {}", project.path_of("crates/attest")));
     // With no bytes it seals, and otherwise it unseals. The id chooses what to.

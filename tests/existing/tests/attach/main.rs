@@ -12,13 +12,10 @@ mod hostile;
 #[cfg(sdk)]
 mod image;
 
+/// Stands for the modules above, which cannot be compiled without the SDK.
 #[cfg(not(sdk))]
 #[test]
-fn only_a_machine_with_no_sdk_skips_these_tests() {
-    use std::io::{stderr, Write};
-
-    assert!(std::env::var_os("SGX_SDK").unwrap_or_default().is_empty());
-    // Not `eprintln!`, whose output the harness would hold back.
-    writeln!(stderr(), "skipped: the existing-enclave tests need SGX_SDK to name Intel's SDK")
-        .unwrap();
+#[ignore = "needs SGX_SDK"]
+fn an_enclave_that_its_authors_build_can_be_attached() {
+    panic!("set SGX_SDK to the folder of Intel's SDK, and run this again");
 }

@@ -25,10 +25,29 @@ pub enum Backend {
 }
 
 impl Backend {
-    /// The back end that the `SGX_MODE` variable names.
+    /// The back end that the `SGX_MODE` variable names. If it is unset, that is
+    /// [`Hardware`](Self::Hardware) in a program that `cargo fastsgx` built for hardware, and
+    /// [`Embedded`](Self::Embedded) in any other.
     pub fn from_env() -> Result<Self> {
-        std::env::var_os("SGX_MODE").unwrap_or_default().to_string_lossy().parse()
+        match std::env::var_os("SGX_MODE").unwrap_or_default().to_string_lossy().parse()? {
+            Self::Embedded if built_for_hardware() => Ok(Self::Hardware),
+            named => Ok(named),
+        }
     }
+
+    /// Refuses a back end that protects nothing, if this program was built for hardware.
+    pub(crate) fn allowed(self) -> Result<Self> {
+        if built_for_hardware() && self != Self::Hardware {
+            return Err(Error::HardwareOnly(self));
+        }
+        Ok(self)
+    }
+}
+
+/// `cargo fastsgx` sets this variable for the compiler. It is not read at run time, so no service
+/// manager or `sudo` can drop it.
+fn built_for_hardware() -> bool {
+    option_env!("FASTSGX_BUILT_FOR") == Some("HW")
 }
 
 impl FromStr for Backend {

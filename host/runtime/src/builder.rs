@@ -30,7 +30,8 @@ impl Builder {
     }
 
     /// Uses this back end, whatever `SGX_MODE` says. Pass [`Backend::Hardware`] to require it: a
-    /// runtime never falls back to another.
+    /// runtime never falls back to another. A program that `cargo fastsgx` built for hardware
+    /// refuses the other two, with [`Error::HardwareOnly`].
     pub fn backend(mut self, backend: Backend) -> Self {
         self.backend = Some(backend);
         self
@@ -66,7 +67,7 @@ impl Builder {
 
     /// Starts the runtime.
     pub fn build(self) -> Result<Runtime> {
-        let backend = self.backend.map_or_else(Backend::from_env, Ok)?;
+        let backend = self.backend.map_or_else(Backend::from_env, Ok)?.allowed()?;
         let memory =
             within("region_bytes", self.region_bytes, Limits::MIN_MEMORY..=Limits::MAX_MEMORY)?;
         let most = Limits::MAX_PAYLOAD.min(memory / 2);

@@ -21,6 +21,8 @@ pub enum Error {
     UnknownMode(String),
     /// The embedded back end was asked for, and this program was built without it.
     NoEmbedded,
+    /// This back end was asked for, in a program that `cargo fastsgx` built for hardware.
+    HardwareOnly(Backend),
     /// A signed image cannot be used.
     Image {
         /// The file.
@@ -105,6 +107,11 @@ impl fmt::Display for Error {
                 "this program was built without the embedded back end; set SGX_MODE to HW or SIM, \
                  or enable the `embedded` feature of fastsgx-host",
             ),
+            Self::HardwareOnly(backend) => write!(
+                f,
+                "this program was built for SGX hardware, and refuses the {backend} back end, \
+                 which protects nothing; unset SGX_MODE, or build it again in the mode that you want"
+            ),
             Self::Image { path, problem } => write!(f, "{} {problem}", path.display()),
             Self::NoLoader { backend: Backend::Hardware, reason } => write!(
                 f,
@@ -117,8 +124,8 @@ impl fmt::Display for Error {
             ),
             Self::NoDevice(source) => write!(
                 f,
-                "could not open the SGX device ({source}); run `cargo fastsgx doctor`, or set \
-                 SGX_MODE=SIM"
+                "could not open the SGX device ({source}); run `cargo fastsgx doctor`, or build \
+                 with SGX_MODE=SIM"
             ),
             Self::Sgx(status) => write!(
                 f,

@@ -56,7 +56,7 @@ pub enum Error {
     SetAsideFull,
     /// A read or a write does not fit its [`Buffer`](crate::Buffer).
     OutOfRange,
-    /// The heap has no room for a copy of the bytes.
+    /// The heap has no room for what was asked.
     OutOfMemory,
     /// The buffer came from another runtime.
     ForeignBuffer,
@@ -150,6 +150,12 @@ pub enum Cause {
     Lost,
     /// The enclave's `init` failed, or its agenda was overwritten.
     Failed,
+    /// One of the enclave's workers ran out of stack.
+    StackOverflow,
+    /// The enclave's heap had no room for an allocation that could not fail.
+    OutOfMemory,
+    /// The CPU stopped one of the enclave's workers, for a bad address or an illegal instruction.
+    Crashed,
 }
 
 impl Cause {
@@ -161,11 +167,15 @@ impl Cause {
             Self::Lost => 2,
             Self::WorkerEnded => 3,
             Self::Failed => 4,
+            Self::StackOverflow => 5,
+            Self::OutOfMemory => 6,
+            Self::Crashed => 7,
         }
     }
 
     pub(crate) fn from_code(code: u64) -> Self {
-        let known = [Self::Panicked, Self::Lost, Self::WorkerEnded, Self::Failed];
+        use Cause::*;
+        let known = [Panicked, Lost, WorkerEnded, Failed, StackOverflow, OutOfMemory, Crashed];
         known.into_iter().find(|cause| cause.code() == code).unwrap_or(Self::Unloaded)
     }
 }
@@ -180,6 +190,18 @@ impl fmt::Display for Cause {
             Self::Panicked => "has stopped, because it panicked; load it again and use the new id",
             Self::Failed => {
                 "has stopped, because it could not serve its actors; its `status` says why"
+            }
+            Self::StackOverflow => {
+                "has stopped, because it overflowed its stack; raise `stack` under \
+                 [package.metadata.fastsgx] in its Cargo.toml"
+            }
+            Self::OutOfMemory => {
+                "has stopped, because it ran out of memory; raise `heap` under \
+                 [package.metadata.fastsgx] in its Cargo.toml"
+            }
+            Self::Crashed => {
+                "has stopped, because it used a bad address or an illegal instruction; check its \
+                 unsafe and C code, then load it again and use the new id"
             }
             Self::Lost => "was lost to a suspend or a fork; load it again and use the new id",
         })
@@ -221,7 +243,8 @@ impl fmt::Display for Error {
                 f.write_str("the range does not fit the buffer; check its `len` and `capacity`")
             }
             Self::OutOfMemory => f.write_str(
-                "the heap has no room for these bytes; read them in pieces, or enlarge the heap",
+                "the heap has no room for this; use less at once, or raise `heap` under \
+                 [package.metadata.fastsgx] in the enclave's Cargo.toml",
             ),
             Self::ForeignBuffer => {
                 f.write_str("not sent: the buffer belongs to another runtime; send a copy of it")

@@ -21,7 +21,7 @@ pub fn command(subcommand: &str) -> Command {
 pub fn run_on_back_end() -> Command {
     let mut command = command("run");
     if std::env::var_os("SGX_MODE").is_some_and(|mode| !mode.is_empty()) {
-        command.args(["--package", "cargo-fastsgx", "--", "run"]);
+        command.args(["--package", "cargo-fastsgx", "--", "run", "--debug-enclave"]);
     }
     command
 }

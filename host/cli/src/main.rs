@@ -31,6 +31,9 @@ use crate::cargo_args::CargoArgs;
 use crate::sdk::Sdk;
 use crate::sign::Signer;
 
+/// `fastsgx-host` reads this as it is compiled. With `HW`, the program runs on hardware alone.
+const BUILT_FOR: &str = "FASTSGX_BUILT_FOR";
+
 /// Builds, signs, audits and runs fastsgx enclaves. SGX_MODE picks HW or SIM, and SGX_SDK names
 /// Intel's SDK.
 #[derive(Parser)]
@@ -84,6 +87,9 @@ struct Wrapped {
     /// Sign for production, with this RSA-3072 key of exponent 3, and not with the debug key
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
+    /// Allow a release build for hardware to be a debug enclave, whose memory the host can read
+    #[arg(long, conflicts_with = "key")]
+    debug_enclave: bool,
     #[command(flatten)]
     passed: Passed,
 }
@@ -112,6 +118,9 @@ fn run() -> Result<ExitCode> {
     let for_program =
         words.split_off(words.iter().position(|word| word == "--").unwrap_or(words.len()));
     cargo_args::hoist(&mut words, &["--key", "--public-key", "--signature"]);
+    if let Some(place) = words.iter().skip(2).position(|word| word == "--debug-enclave") {
+        words[2..][..=place].rotate_right(1);
+    }
     match Cli::parse_from(words).command {
         Command::New { name } => new::create(&name)?,
         Command::Build(wrapped) => wrap("build", wrapped, &for_program)?,
@@ -138,20 +147,27 @@ fn run() -> Result<ExitCode> {
 /// Builds the enclaves, and then becomes `cargo VERB`.
 fn wrap(verb: &str, wrapped: Wrapped, for_program: &[OsString]) -> Result<()> {
     let mut cargo = shell::cargo();
-    cargo.arg(verb).args(&wrapped.passed.cargo).args(for_program);
+    cargo.arg(verb).args(&wrapped.passed.cargo).args(for_program).env_remove(BUILT_FOR);
     if Backend::from_env()? == Backend::Embedded && wrapped.key.is_none() {
         shell::status("Embedded", "SGX_MODE is unset, so no enclave is built; set it to SIM or HW");
     } else {
         let args = CargoArgs::scan(verb, &wrapped.passed.cargo);
         let builder = Builder::new(&args)?;
+        let is_release = builder.backend == Backend::Hardware && args.profile != "debug";
         let signer = match &wrapped.key {
             Some(key) => Signer::production(key)?,
+            None if is_release && !wrapped.debug_enclave => bail!(
+                "a release for hardware needs a signing key; pass `--key FILE`, or \
+                 `--debug-enclave` for an enclave whose memory the host can read"
+            ),
             None => Signer::debug(&builder.project.root)?,
         };
         builder.build_all(&signer)?;
         cargo.env(FOLDER_VARIABLE, &builder.images);
         if builder.backend == Backend::Simulation {
             cargo.env("LD_LIBRARY_PATH", builder.sdk.simulator_path()?);
+        } else {
+            cargo.env(BUILT_FOR, "HW");
         }
     }
     Err(cargo.exec()).context("could not run cargo")

@@ -2,6 +2,7 @@
 
 use core::fmt;
 
+use fastsgx::backend::cpu::CpuError;
 use serde::{Deserialize, Serialize};
 
 /// The result of an operation that rests on the enclave's identity.
@@ -34,6 +35,20 @@ pub enum Error {
     /// They have been altered, or were sealed by another enclave, signing key, back end or machine,
     /// or under another label or [`SealTo`](crate::SealTo).
     Unsealable,
+    /// They say that they were sealed under later microcode than this CPU now runs. Keep them: they
+    /// open again once the microcode is updated.
+    LaterMicrocode,
+}
+
+impl Error {
+    /// The error for a failure of the CPU, where a plain refusal means `refused`.
+    pub(crate) fn of_cpu(error: CpuError, refused: Self) -> Self {
+        match error {
+            CpuError::OutOfMemory => Self::Core(fastsgx::Error::OutOfMemory),
+            CpuError::LaterMicrocode => Self::LaterMicrocode,
+            CpuError::Refused => refused,
+        }
+    }
 }
 
 /// Why one enclave refuses another.
@@ -56,13 +71,16 @@ pub enum Objection {
     Expired,
     /// There are 4,096 links already, or the heap is nearly full.
     Full,
+    /// It runs in 32-bit mode or was never initialized, so its measurement does not say what it does.
+    Attributes,
 }
 
 impl Objection {
     /// Undoes `as u8`.
     pub(crate) fn from_code(code: u8) -> Self {
         use Objection::*;
-        let known = [Measurement, Signer, ProductId, SecurityVersion, Debug, Expired, Full];
+        let known =
+            [Measurement, Signer, ProductId, SecurityVersion, Debug, Expired, Full, Attributes];
         known.into_iter().find(|&objection| objection as u8 == code).unwrap_or(Forged)
     }
 }
@@ -92,6 +110,7 @@ impl fmt::Display for Objection {
                 "its handshake was finished already, or crowded out by later ones; try again"
             }
             Self::Full => "there is no room for its link; drop some attested handles",
+            Self::Attributes => "it is not an initialized 64-bit enclave",
         })
     }
 }
@@ -103,11 +122,12 @@ impl fmt::Display for Error {
             Self::NotAccepting => f.write_str("the other enclave accepts no links; call `fastsgx_attest::accept` in its `init`"),
             Self::Untrusted(objection) => write!(f, "the other enclave is not trusted: {objection}"),
             Self::Refused(objection) => write!(f, "the other enclave refuses this one: {objection}"),
-            Self::Cpu => f.write_str("the CPU made no report or key; the heap may be full"),
+            Self::Cpu => f.write_str("the CPU made no report or key"),
             Self::Reserved => f.write_str("this report data is reserved for handshakes; put a digest of it in the report"),
             Self::NotSealed => f.write_str("this is not sealed data, or it is damaged or cut short; restore it from a copy"),
             Self::UnknownFormat(format) => write!(f, "this data is in sealed format {format}; upgrade `fastsgx-attest`"),
             Self::LaterVersion(version) => write!(f, "this data was sealed under security version {version}; only that or a later one can unseal it"),
+            Self::LaterMicrocode => f.write_str("this data says that it was sealed under later CPU microcode than this machine runs; keep it, update the microcode or the BIOS, and try again"),
             Self::Unsealable => f.write_str("this data was altered, or sealed by another enclave, signing key, back end or machine, or under another label or `SealTo`"),
         }
     }

@@ -18,7 +18,9 @@ pub(crate) const SECURITY_VERSION: usize = 258;
 pub(crate) const CONFIG_VERSION: usize = 260;
 const DATA: usize = 320;
 
+const INIT: u8 = 1 << 0;
 const DEBUG: u8 = 1 << 1;
+const MODE64BIT: u8 = 1 << 2;
 const KSS: u8 = 1 << 7;
 
 /// How the data of a handshake's report starts, and that of no other.
@@ -98,10 +100,18 @@ pub(crate) fn own_claim() -> Result<Claim> {
 
 /// Who made `report`, and its data, if this CPU made it for this enclave.
 pub(crate) fn open(report: &Report) -> Result<(Claim, [u8; 64])> {
-    match with_cpu(|cpu| cpu.verify(report))? {
-        true => Ok((field(report, 0), field(report, DATA))),
-        false => Err(Error::Untrusted(Objection::Forged)),
-    }
+    with_cpu(|cpu| cpu.verify(report))?
+        .map_err(|error| Error::of_cpu(error, Error::Untrusted(Objection::Forged)))?;
+    let claim = field(report, 0);
+    check_attributes(&claim).map_err(Error::Untrusted)?;
+    Ok((claim, field(report, DATA)))
+}
+
+/// A measurement does not cover the attributes. The host could sign the same bytes as a 32-bit
+/// enclave, in which they are other instructions. So no such report ever becomes an [`Identity`].
+fn check_attributes(claim: &Claim) -> Result<(), Objection> {
+    const REQUIRED: u8 = INIT | MODE64BIT;
+    (claim[ATTRIBUTES] & REQUIRED == REQUIRED).then_some(()).ok_or(Objection::Attributes)
 }
 
 /// Fills `out` with random bytes from the CPU, which the host can neither see nor choose.
@@ -131,11 +141,28 @@ pub fn report(target: &[u8; 512], data: &[u8; 64]) -> Result<[u8; 432]> {
 }
 
 pub(crate) fn any_report(target: &TargetInfo, data: &[u8; 64]) -> Result<Report> {
-    with_cpu(|cpu| cpu.report(target, data))?.ok_or(Error::Cpu)
+    with_cpu(|cpu| cpu.report(target, data))?.map_err(|error| Error::of_cpu(error, Error::Cpu))
 }
 
-/// Who made `report`, and its data, if this CPU made it for this enclave. That says nothing of
-/// whether to trust them, or of when it was made: see [`Policy::check`](crate::Policy::check).
+/// Who made `report`, and its data, if this CPU made it for this enclave, at the request of an
+/// initialized 64-bit one. That says nothing of whether to trust them, or of when it was made: see
+/// [`Policy::check`](crate::Policy::check).
 pub fn verify_report(report: &[u8; 432]) -> Result<(Identity, [u8; 64])> {
     open(report).map(|(claim, data)| (Identity::of(&claim), data))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_initialized_64_bit_enclave_has_an_identity() {
+        let verdict = |flags| {
+            let mut claim = [0; DATA];
+            claim[ATTRIBUTES] = flags;
+            check_attributes(&claim)
+        };
+        assert_eq!([0b101, 0b111, 0xff].map(verdict), [Ok(()); 3]);
+        assert_eq!([0, 0b001, 0b100, 0b011, 0xfa].map(verdict), [Err(Objection::Attributes); 5]);
+    }
 }

@@ -75,7 +75,7 @@ pub fn seal(to: SealTo, label: &str, secret: &[u8]) -> Result<Vec<u8>> {
     header[CONFIG..CPU].copy_from_slice(&field::<2>(&claim, CONFIG_VERSION));
     header[CPU..KEY_ID].copy_from_slice(&field::<16>(&claim, CPU_VERSION));
     identity::random(&mut header[KEY_ID..])?;
-    let key = key(&header)?.ok_or(Error::Cpu)?;
+    let key = key(&header, Error::Cpu)?;
     let associated = join(&[&header, label.as_bytes()])?;
     let mut sealed = join(&[&header, secret, &[0; TAG]])?;
     let (text, tag) = sealed[HEADER..].split_at_mut(secret.len());
@@ -101,7 +101,7 @@ pub fn unseal(to: SealTo, label: &str, sealed: &[u8]) -> Result<Vec<u8>> {
     if field(sealed, POLICY) != to.policy(&claim) {
         return Err(Error::Unsealable);
     }
-    let key = key(&header)?.ok_or(Error::Unsealable)?;
+    let key = key(&header, Error::Unsealable)?;
     let associated = join(&[&header, label.as_bytes()])?;
     let mut secret = join(&[&sealed[HEADER..end]])?;
     match crypto::decrypt(
@@ -116,8 +116,8 @@ pub fn unseal(to: SealTo, label: &str, sealed: &[u8]) -> Result<Vec<u8>> {
     }
 }
 
-/// The key that `header` describes, unless the CPU refuses it.
-fn key(header: &[u8; HEADER]) -> Result<Option<Key>> {
+/// The key that `header` describes. If the CPU refuses it and gives no reason, the error is `refused`.
+fn key(header: &[u8; HEADER], refused: Error) -> Result<Key> {
     // The offsets are those of `sgx_key_request_t`.
     let fields: [(usize, &[u8]); 7] = [
         (0, &SEAL_KEY.to_le_bytes()),
@@ -132,7 +132,8 @@ fn key(header: &[u8; HEADER]) -> Result<Option<Key>> {
     fields
         .iter()
         .for_each(|(start, bytes)| request[*start..][..bytes.len()].copy_from_slice(bytes));
-    Ok(with_cpu(|cpu| cpu.key(&request, &mut key))?.then_some(key))
+    with_cpu(|cpu| cpu.key(&request, &mut key))?.map_err(|error| Error::of_cpu(error, refused))?;
+    Ok(key)
 }
 
 /// Fails, and does not panic, if the heap has no room.

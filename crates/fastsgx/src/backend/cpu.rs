@@ -17,19 +17,30 @@ pub const ATTESTS: bool = cfg!(feature = "attest");
 /// with `std` is no real enclave, and has nothing to leak.
 pub const ATTESTS_UNSAFELY: bool = ATTESTS && !cfg!(any(target_feature = "aes", feature = "std"));
 
+/// Why the CPU gave no report or key, or would not vouch for a report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CpuError {
+    /// The SDK needs some heap for this, and there is none.
+    OutOfMemory,
+    /// The key is that of a later microcode version than this CPU runs.
+    LaterMicrocode,
+    /// The report is not this CPU's, or the key is not one that this enclave may have.
+    Refused,
+}
+
 /// The instructions, or an imitation of them.
 pub trait Cpu: Send + Sync {
     /// Fills `out` with bytes that the host cannot know. Returns whether it could.
     fn random(&self, out: &mut [u8]) -> bool;
 
     /// This enclave's report for `target`, with `data` in it.
-    fn report(&self, target: &TargetInfo, data: &[u8; 64]) -> Option<Report>;
+    fn report(&self, target: &TargetInfo, data: &[u8; 64]) -> Result<Report, CpuError>;
 
-    /// Whether this CPU made `report` for this enclave.
-    fn verify(&self, report: &Report) -> bool;
+    /// Succeeds if this CPU made `report` for this enclave.
+    fn verify(&self, report: &Report) -> Result<(), CpuError>;
 
     /// Derives a key, unless the request is for a later version than this enclave or CPU has.
-    fn key(&self, request: &KeyRequest, out: &mut [u8; 16]) -> bool;
+    fn key(&self, request: &KeyRequest, out: &mut [u8; 16]) -> Result<(), CpuError>;
 }
 
 /// Runs `work` on the CPU of the enclave that this thread is a worker of.

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use fastsgx::backend::cpu::{Cpu, KeyRequest, Report, TargetInfo};
+use fastsgx::backend::cpu::{Cpu, CpuError, KeyRequest, Report, TargetInfo};
 use fastsgx::Image;
 use rustix::rand::{getrandom, GetRandomFlags};
 use sgx_types::{
@@ -60,29 +60,30 @@ impl Cpu for Imitation {
         out.chunks_mut(256).all(|chunk| getrandom(&mut *chunk, GetRandomFlags::empty()).is_ok())
     }
 
-    fn report(&self, target: &TargetInfo, data: &[u8; 64]) -> Option<Report> {
+    fn report(&self, target: &TargetInfo, data: &[u8; 64]) -> Result<Report, CpuError> {
         let mut report = self.0;
         report[DATA].copy_from_slice(data);
         let mac = mac(&target[..32], &report);
         report[MAC].copy_from_slice(&mac[..16]);
-        Some(report)
+        Ok(report)
     }
 
-    fn verify(&self, report: &Report) -> bool {
-        mac(&self.0[MEASUREMENT], report)[..16] == report[MAC]
+    fn verify(&self, report: &Report) -> Result<(), CpuError> {
+        let genuine = mac(&self.0[MEASUREMENT], report)[..16] == report[MAC];
+        genuine.then_some(()).ok_or(CpuError::Refused)
     }
 
-    fn key(&self, request: &KeyRequest, out: &mut [u8; 16]) -> bool {
+    fn key(&self, request: &KeyRequest, out: &mut [u8; 16]) -> Result<(), CpuError> {
         let half = |bytes: &[u8], at: usize| u16::from_le_bytes([bytes[at], bytes[at + 1]]);
         let (policy, version) = (half(request, 2), half(request, 4));
         let bound = |bit, field| if policy & bit == 0 { &[0; 32][..] } else { &self.0[field] };
         let measurement = bound(SGX_KEYPOLICY_MRENCLAVE, MEASUREMENT);
         let signer = bound(SGX_KEYPOLICY_MRSIGNER, SIGNER);
-        let allowed = version <= half(&self.0, VERSION.start);
-        if allowed {
-            let key = digest(&[b"key\0", request, measurement, signer, &self.0[PRODUCT]]);
-            out.copy_from_slice(&key[..16]);
+        if version > half(&self.0, VERSION.start) {
+            return Err(CpuError::Refused);
         }
-        allowed
+        let key = digest(&[b"key\0", request, measurement, signer, &self.0[PRODUCT]]);
+        out.copy_from_slice(&key[..16]);
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use fastsgx::backend::abi::{self, Frame};
-use fastsgx::backend::queue::Os;
+use fastsgx::backend::queue::{Os, Yield};
 
 extern "C" {
     /// The proxy that `sgx_edger8r` makes from `fastsgx.edl`. Returns an `sgx_status_t`.
@@ -53,8 +53,11 @@ impl Os for Host {
         self.call(abi::WAKE, [word as u64, 0, 0], &[]);
     }
 
-    fn give_way(&self) -> Duration {
-        Duration::from_nanos(self.call(abi::GIVE_WAY, [0; 3], &[])[1])
+    fn give_way(&self) -> Yield {
+        match self.call(abi::GIVE_WAY, [0; 3], &[])[1] {
+            0 => Yield::Alone,
+            nanos => Yield::Switched(Duration::from_nanos(nanos)),
+        }
     }
 
     fn now(&self) -> Duration {

@@ -66,7 +66,7 @@ pub use port::{Glimpse, Outgoing, Port};
 pub use region::Region;
 pub use seat::{Seat, Tally};
 pub use select::Select;
-pub use shared::{Os, Shared, Side};
+pub use shared::{Os, Shared, Side, Yield};
 
 /// Why an operation did not happen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use core::hint::spin_loop;
 use core::time::Duration;
 
 use crate::layout::scaled;
-use crate::{Fault, Os};
+use crate::{Fault, Os, Yield};
 
 /// How long an operation may wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,24 +51,27 @@ impl Timer {
 /// About 100 µs: longer than it takes to wake a sleeper, so that two threads can stop sleeping.
 const MOST_POLLS: u32 = scaled(4096, 1) as u32;
 const MOST_YIELDS: u32 = scaled(16, 0) as u32;
-/// A yield that takes longer than these has let another thread run, or has lost a whole time slice.
-const SWITCHED: Duration = Duration::from_nanos(1500);
+/// If another thread ran for longer than this, the yield has lost a whole time slice.
 const STARVED: Duration = Duration::from_micros(500);
 /// A lost time slice is overlooked if turns that brought news have taken this many times as long.
 const GOODWILL: u32 = 4;
 const MOST_GOODWILL: Duration = Duration::from_millis(100);
 /// Failed waits from one trial of the whole budget to the next.
 const TRIAL_GAP: u32 = 32;
+/// While another thread shares the CPU, that gap doubles up to this, so that trials cost little.
+const LONGEST_TRIAL_GAP: u32 = 4096;
 
 /// How a thread waits before it sleeps, following what that has been achieving.
 ///
 /// Where the other thread cannot run until this one gives way, spinning never pays, and the budget
-/// falls to nothing. Where waits are long, it shrinks too, and an occasional trial shows when they
-/// no longer are.
+/// falls to nothing. Where waits are long, it shrinks too, and in both cases an occasional trial
+/// of the whole budget shows when that has changed.
 pub(crate) struct Spin {
     most: u32,
     budget: u32,
     until_trial: u32,
+    /// The failed waits from the last trial to the next.
+    trial_gap: u32,
     /// The polls that failed in the last spin.
     used: u32,
     /// How often to give way before sleeping.
@@ -91,6 +94,7 @@ impl Spin {
             most,
             budget: most,
             until_trial: TRIAL_GAP,
+            trial_gap: TRIAL_GAP,
             used: 0,
             yields: MOST_YIELDS,
             ban: 0,
@@ -143,7 +147,10 @@ impl Spin {
         }
         let mut alone = true;
         for _ in 0..self.yields {
-            let away = os.give_way();
+            let (switched, away) = match os.give_way() {
+                Yield::Alone => (false, Duration::ZERO),
+                Yield::Switched(away) => (true, away),
+            };
             if away > STARVED {
                 // Threads that pass work on take turns well, and a hiccup must not end that.
                 if let Some(rest) = self.goodwill.checked_sub(away.saturating_mul(GOODWILL)) {
@@ -156,9 +163,9 @@ impl Spin {
                 self.ban = away.as_micros().min(1 << 14) as u32;
                 return false;
             }
-            if core::mem::replace(&mut self.switched, away > SWITCHED) && self.switched {
+            if core::mem::replace(&mut self.switched, switched) && switched {
                 // Another thread is waiting for this CPU, so spinning only holds it up.
-                (self.budget, self.until_trial, alone) = (0, TRIAL_GAP, false);
+                (self.budget, alone) = (0, false);
             }
             if ready() {
                 if alone && !self.switched {
@@ -191,7 +198,7 @@ impl Spin {
     #[cold]
     fn paid(&mut self, used: u32) {
         self.budget = (self.budget + self.budget / 8).max(2 * used + 16).min(self.most);
-        self.until_trial = TRIAL_GAP;
+        self.until_trial = self.trial_gap;
     }
 
     #[cold]
@@ -199,42 +206,22 @@ impl Spin {
         self.used = u32::MAX;
         // Slowly, or one hiccup leaves it shorter than a wake, and then every wait fails.
         self.budget -= self.budget.div_ceil(if self.ban == 0 { 16 } else { 4 });
-        match self.until_trial {
-            // A CPU that others want is no place for frequent trials.
-            0 if self.ban != 0 => self.until_trial = 4 * TRIAL_GAP,
-            0 => (self.until_trial, self.yields) = (TRIAL_GAP, MOST_YIELDS),
-            _ => self.until_trial -= 1,
+        if self.until_trial != 0 {
+            self.until_trial -= 1;
+            return;
+        }
+        // A CPU that others want is no place for frequent trials.
+        self.trial_gap = match (self.ban, self.switched) {
+            (0, false) => TRIAL_GAP,
+            (0, true) => (2 * self.trial_gap).min(LONGEST_TRIAL_GAP),
+            _ => 4 * TRIAL_GAP,
+        };
+        self.until_trial = self.trial_gap;
+        if self.ban == 0 {
+            self.yields = MOST_YIELDS;
         }
     }
 }
 
 #[cfg(all(test, not(loom)))]
-mod tests {
-    use super::*;
-
-    /// A CPU on which every yield takes so many microseconds.
-    struct Turn(u64);
-
-    impl Os for Turn {
-        fn sleep(&self, _: usize, _: u32, _: Option<Duration>) {}
-        fn wake(&self, _: usize) {}
-        fn give_way(&self) -> Duration {
-            Duration::from_micros(self.0)
-        }
-        fn now(&self) -> Duration {
-            Duration::ZERO
-        }
-    }
-
-    /// How many lost time slices of 3 ms end the yielding, after `turns` useful ones of 100 µs.
-    fn slices_to_a_ban(turns: usize) -> usize {
-        let mut spin = Spin::new();
-        (0..turns).for_each(|_| assert!(spin.give_way_until(&Turn(100), || true)));
-        (1..).find(|_| !spin.give_way_until(&Turn(3000), || true) && spin.ban != 0).unwrap()
-    }
-
-    #[test]
-    fn useful_turns_excuse_a_hiccup_but_not_a_rival_program() {
-        assert_eq!([0, 119, 120, 100_000].map(slices_to_a_ban), [1, 1, 2, 9]);
-    }
-}
+mod tests;

@@ -20,13 +20,23 @@ pub trait Os: Send + Sync {
     /// Wakes the thread that sleeps on word number `word`.
     fn wake(&self, word: usize);
 
-    /// Lets any other thread have this CPU, and returns how long this one was without it.
-    fn give_way(&self) -> Duration {
-        Duration::MAX
+    /// Lets any other thread have this CPU, and tells whether one took it.
+    fn give_way(&self) -> Yield {
+        Yield::Switched(Duration::MAX)
     }
 
     /// The time since some fixed moment. It decides timeouts only.
     fn now(&self) -> Duration;
+}
+
+/// What came of [`Os::give_way`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Yield {
+    /// No other thread wanted the CPU. How long it took to find that out says nothing: a system call
+    /// straight after leaving an enclave can be slower than a switch of threads.
+    Alone,
+    /// Another thread ran, and this one was without the CPU for so long.
+    Switched(Duration),
 }
 
 /// One side's view of the region.

@@ -44,6 +44,8 @@ pub mod settings;
 #[doc(hidden)]
 pub mod sgx;
 mod shutdown;
+#[allow(unsafe_code)]
+mod yielding;
 
 use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fastsgx::backend::queue::{Layout, Os, Region, Shared};
+use fastsgx::backend::queue::{Layout, Os, Region, Shared, Yield};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::thread::futex;
 
@@ -119,11 +119,9 @@ impl Os for HostOs {
         }
     }
 
-    fn give_way(&self) -> Duration {
+    fn give_way(&self) -> Yield {
         self.meter.count_yield();
-        let start = Instant::now();
-        std::thread::yield_now();
-        start.elapsed()
+        crate::yielding::give_way()
     }
 
     fn now(&self) -> Duration {

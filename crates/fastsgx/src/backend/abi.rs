@@ -9,7 +9,7 @@ use fastsgx_queue::ChannelId;
 use crate::{Address, Cause, EnclaveId, Error, Failure, Result};
 
 /// Changes whenever the frames or the region's layout do.
-pub const PROTOCOL: u64 = 1;
+pub const PROTOCOL: u64 = 2;
 
 /// The arguments of a crossing, and then its results.
 pub type Frame = [u64; 16];
@@ -51,7 +51,7 @@ pub const NOW: u64 = 3;
 pub const ENTERED: u64 = 4;
 /// Ocall: `[cookie]`, with the text. Returns only once the enclave has been destroyed.
 pub const PANIC: u64 = 5;
-/// Ocall: `[cookie]`. Yields the CPU. Returns `[nanoseconds without it]`.
+/// Ocall: `[cookie]`. Yields the CPU. Returns `[nanoseconds without it]`, or zero if no other thread ran.
 pub const GIVE_WAY: u64 = 6;
 
 /// A worker's result as words.

@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle, ThreadId};
 use std::time::{Duration, Instant};
 
 use fastsgx::backend::abi::{self, Frame};
-use fastsgx::backend::queue::Os;
+use fastsgx::backend::queue::{Os, Yield};
 use sgx_types::{sgx_enclave_id_t, sgx_status_t};
 
 use super::loader::Loader;
@@ -168,7 +168,12 @@ impl Link {
                 self.os.sleep(word as usize, expected as u32, timeout);
             }
             abi::WAKE => self.os.wake(word as usize),
-            abi::GIVE_WAY => frame[1] = self.os.give_way().as_nanos() as u64,
+            abi::GIVE_WAY => {
+                frame[1] = match self.os.give_way() {
+                    Yield::Alone => 0,
+                    Yield::Switched(away) => away.as_nanos().max(1) as u64,
+                }
+            }
             abi::NOW => frame[1] = self.os.now().as_nanos() as u64,
             abi::ENTERED => {
                 self.meter.count_transition();

@@ -118,6 +118,7 @@ struct HostPlatform(Weak<Hub>);
 impl Platform for HostPlatform {
     fn lease(&self) -> fastsgx::Result<(ChannelId, Box<dyn Send + Sync>)> {
         let hub = self.0.upgrade().ok_or(fastsgx::Error::Stopped)?;
+        crate::seats::give_back_at_thread_exit()?;
         match Lease::new(&hub, &hub.meter) {
             Ok(lease) => Ok((lease.inbox(), Box::new(lease))),
             Err(Error::Core(error)) => Err(error),

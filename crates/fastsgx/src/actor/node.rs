@@ -24,6 +24,7 @@ use crate::{Cause, EnclaveId, Error, Result, Worker};
 /// What the host can do for its own side, and an enclave cannot.
 pub trait Platform: Send + Sync {
     /// An inbox for a thread that is not yet a worker, and what to drop when it has finished.
+    /// The platform must also have that thread call `Thread::forget_all` as it ends.
     fn lease(&self) -> Result<(ChannelId, Box<dyn Send + Sync>)>;
 
     /// Takes this thread into `enclave` to serve `mailbox` once, if the enclave allows that. Unless

@@ -8,6 +8,8 @@ use alloc::rc::Rc;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::cell::{Cell, RefCell};
+#[cfg(feature = "std")]
+use core::mem::ManuallyDrop;
 
 use fastsgx_queue::{ChannelId, Fault, Payload, Port, Source, Timer, Wait};
 
@@ -37,17 +39,20 @@ pub fn set_slot_finder(finder: fn() -> Option<&'static Slot>) {
     SLOT_FINDER.call_once(|| finder);
 }
 
+// Neither has a destructor, so both work in the destructors of other thread-locals and in exit
+// handlers. The platform empties them with `Thread::forget_all`, after those have run.
 #[cfg(feature = "std")]
 std::thread_local! {
-    static SLOT: Slot = const { Slot::new() };
+    static SLOT: ManuallyDrop<Slot> = const { ManuallyDrop::new(Slot::new()) };
     /// This thread's state as a caller, in each runtime that it has called through.
-    static CALLERS: RefCell<Vec<Rc<Thread>>> = const { RefCell::new(Vec::new()) };
+    static CALLERS: ManuallyDrop<RefCell<Vec<Rc<Thread>>>> =
+        const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
 
 #[inline(always)]
 fn with_slot<T>(work: impl FnOnce(&Slot) -> T) -> Option<T> {
     #[cfg(feature = "std")]
-    return SLOT.try_with(work).ok();
+    return Some(SLOT.with(|slot| work(slot)));
     #[cfg(not(feature = "std"))]
     SLOT_FINDER.get()?().map(work)
 }
@@ -154,15 +159,15 @@ impl Thread {
     fn join(node: &Arc<Node>, restore: &mut Option<Installed>) -> Result<Rc<Self>> {
         let platform = node.platform.as_ref().ok_or(Error::NotAWorker)?;
         Self::forget_ended();
-        let mine = |callers: &RefCell<Vec<Rc<Self>>>| {
+        let mine = CALLERS.with(|callers| {
             callers.borrow().iter().find(|thread| Arc::ptr_eq(&thread.node, node)).cloned()
-        };
-        let thread = match CALLERS.try_with(mine).map_err(|_| Error::NotAWorker)? {
+        });
+        let thread = match mine {
             Some(thread) => thread,
             None => {
                 let (inbox, lease) = platform.lease()?;
                 let thread = Self::new(node, Role::Caller, inbox, lease)?;
-                CALLERS.with_borrow_mut(|callers| callers.push(Rc::clone(&thread)));
+                CALLERS.with(|callers| callers.borrow_mut().push(Rc::clone(&thread)));
                 thread
             }
         };
@@ -186,7 +191,13 @@ impl Thread {
         if Self::current().is_ok_and(|thread| ended(&thread)) {
             with_slot(|slot| slot.0.take());
         }
-        let _ = CALLERS.try_with(|callers| callers.borrow_mut().retain(|thread| !ended(thread)));
+        CALLERS.with(|callers| callers.borrow_mut().retain(|thread| !ended(thread)));
+    }
+
+    /// Gives back all that this thread has leased as a caller. The platform calls it as the thread ends.
+    #[cfg(feature = "std")]
+    pub fn forget_all() {
+        drop((with_slot(|slot| slot.0.take()), CALLERS.with(|callers| callers.take())));
     }
 
     pub(crate) fn store(&self, capacity: usize) -> Result<Store> {

@@ -1,9 +1,11 @@
 //! What a type, as it is written, says about how to encode and name it.
 
-use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 use quote::{quote, quote_spanned, ToTokens};
 use syn::spanned::Spanned;
 use syn::{GenericArgument, PathArguments, Type};
+
+use crate::root::FASTSGX;
 
 /// The last name of a path type, and its type arguments.
 pub(crate) fn parts(ty: &Type) -> Option<(String, Vec<&Type>)> {
@@ -36,22 +38,29 @@ pub(crate) fn is_named(ty: &Type, name: &str) -> bool {
 pub(crate) fn owner(referent: &Type) -> Option<TokenStream> {
     match bare(referent) {
         Type::Slice(slice) if is_named(&slice.elem, "u8") => {
-            Some(quote!(::fastsgx::backend::Vec<u8>))
+            Some(quote!(#FASTSGX::backend::Vec<u8>))
         }
         Type::Array(array) if is_named(&array.elem, "u8") => Some(array.to_token_stream()),
-        text if is_named(text, "str") => Some(quote!(::fastsgx::backend::String)),
+        text if is_named(text, "str") => Some(quote!(#FASTSGX::backend::String)),
         _ => None,
     }
 }
 
 /// The codec for `ty`, placed so that an error points at the type.
 pub(crate) fn codec(ty: &Type) -> TokenStream {
-    bulk(ty).unwrap_or_else(|| quote_spanned!(ty.span()=> ::fastsgx::wire::Serde))
+    let wire = wire(ty.span());
+    bulk(ty).unwrap_or_else(|| quote_spanned!(ty.span()=> #wire::Serde))
+}
+
+/// The module of the codecs, placed so that an error points at `span`.
+pub(crate) fn wire(span: Span) -> TokenStream {
+    let fastsgx = FASTSGX.at(span);
+    quote_spanned!(span=> #fastsgx::wire)
 }
 
 /// The codec for a type that has bytes in it.
 fn bulk(ty: &Type) -> Option<TokenStream> {
-    let wire = quote_spanned!(ty.span()=> ::fastsgx::wire);
+    let wire = wire(ty.span());
     let any = |types: &[&Type]| types.iter().any(|ty| bulk(ty).is_some());
     let codecs = |types: &[&Type]| types.iter().map(|ty| codec(ty)).collect::<Vec<_>>();
     match bare(ty) {

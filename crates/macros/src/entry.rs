@@ -4,6 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use crate::model::{says_attested, Function, Interface};
+use crate::root::FASTSGX;
 
 /// What differs from one entry to the next.
 pub(crate) struct Entry<'a> {
@@ -23,7 +24,7 @@ impl Entry<'_> {
         let attested = interface.values(function).any(says_attested);
         let attributes = interface.values(function).filter(|value| !says_attested(value));
         quote! {
-            ::fastsgx::backend::Method {
+            #FASTSGX::backend::Method {
                 interface: #interface_name,
                 name: #name,
                 id: #id,

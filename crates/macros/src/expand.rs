@@ -6,9 +6,10 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{parse_quote, Attribute, Ident, ItemTrait, TraitItemFn, Type};
 
-use crate::codec::codec;
+use crate::codec::{codec, wire};
 use crate::entry::Entry;
 use crate::model::{digest, says_attested, Function, Interface};
+use crate::root::FASTSGX;
 use crate::{extension, memo};
 
 /// A name of the generated code's own, which no argument of the user's can hide.
@@ -37,13 +38,15 @@ pub(crate) fn expand(interface: &Interface) -> TokenStream {
 
 pub(crate) fn write(ty: &Type, value: TokenStream) -> TokenStream {
     let (codec, writer) = (codec(ty), own("writer"));
-    quote_spanned!(ty.span()=> <#codec as ::fastsgx::wire::Encode<#ty>>::encode(#value, #writer))
+    let wire = wire(ty.span());
+    quote_spanned!(ty.span()=> <#codec as #wire::Encode<#ty>>::encode(#value, #writer))
 }
 
 pub(crate) fn read(ty: &Type, into: Option<&TokenStream>) -> TokenStream {
     let (codec, reader, into) =
         (codec(ty), own("reader"), into.map_or_else(|| quote!(#ty), Clone::clone));
-    quote_spanned!(ty.span()=> <#codec as ::fastsgx::wire::Decode<#into>>::decode(#reader))
+    let wire = wire(ty.span());
+    quote_spanned!(ty.span()=> <#codec as #wire::Decode<#into>>::decode(#reader))
 }
 
 impl Function {
@@ -132,7 +135,7 @@ fn the_trait(interface: &Interface, handle: &Ident) -> TokenStream {
                         ::core::result::Result::Ok(value) => value,
                         ::core::result::Result::Err(error) => {
                             let encoded = #replier.encode(|#writer| { #writer.value(&true)?; #write });
-                            return encoded.map(::fastsgx::backend::Born::failed);
+                            return encoded.map(#FASTSGX::backend::Born::failed);
                         }
                     };
                 }
@@ -159,17 +162,17 @@ fn the_trait(interface: &Interface, handle: &Ident) -> TokenStream {
             }
 
             #[doc(hidden)]
-            const __FASTSGX_INTERFACE: &'static ::fastsgx::backend::Interface = <#handle as ::fastsgx::Handle>::INTERFACE;
+            const __FASTSGX_INTERFACE: &'static #FASTSGX::backend::Interface = <#handle as #FASTSGX::Handle>::INTERFACE;
 
             // A crate that only calls the interface makes no actor of it.
             #[allow(dead_code)]
             #[doc(hidden)]
-            fn __fastsgx_construct(#request: ::fastsgx::backend::Request) -> ::core::pin::Pin<::fastsgx::backend::Box<
-                dyn ::core::future::Future<Output = ::fastsgx::Result<::fastsgx::backend::Born>> + ::core::marker::Send,
+            fn __fastsgx_construct(#request: #FASTSGX::backend::Request) -> ::core::pin::Pin<#FASTSGX::backend::Box<
+                dyn ::core::future::Future<Output = #FASTSGX::Result<#FASTSGX::backend::Born>> + ::core::marker::Send,
             >> #bound {
-                ::fastsgx::backend::Box::pin(async move {
+                #FASTSGX::backend::Box::pin(async move {
                     #construct
-                    ::core::result::Result::Ok(::fastsgx::backend::Born::alive::<Self, #handle>(#made))
+                    ::core::result::Result::Ok(#FASTSGX::backend::Born::alive::<Self, #handle>(#made))
                 })
             }
         }
@@ -196,9 +199,9 @@ fn spawners(interface: &Interface) -> TokenStream {
         .map(|argument| &argument.name);
     let writer =
         constructor.map_or_else(|| quote!(|_| ::core::result::Result::Ok(())), Function::writer);
-    let found = quote!(::fastsgx::backend::Reach::read_found::<Self>(#reader, true)?);
+    let found = quote!(#FASTSGX::backend::Reach::read_found::<Self>(#reader, true)?);
     let (result, decode) = match constructor.and_then(Function::error) {
-        None => (quote!(Self), quote!(#found.ok_or(::fastsgx::Error::Corrupt))),
+        None => (quote!(Self), quote!(#found.ok_or(#FASTSGX::Error::Corrupt))),
         Some(error) => {
             let read = read(error, None);
             let decode = quote! {
@@ -213,13 +216,13 @@ fn spawners(interface: &Interface) -> TokenStream {
     quote! {
         /// Makes an actor that the enclave lists, and blocks until it has started. It stops when
         /// this handle and all its clones are dropped.
-        #vis fn spawn(#place: impl ::fastsgx::Place, #parameters) -> ::fastsgx::Result<#result> {
+        #vis fn spawn(#place: impl #FASTSGX::Place, #parameters) -> #FASTSGX::Result<#result> {
             Self::spawn_async(#place, #(#names),*).wait()
         }
 
         /// As `spawn`, as a call to await or to give a timeout.
-        #vis fn spawn_async(#place: impl ::fastsgx::Place, #parameters) -> ::fastsgx::Call<#result> {
-            ::fastsgx::backend::Reach::spawn::<Self, _>(#place, |#reader| #decode, #writer)
+        #vis fn spawn_async(#place: impl #FASTSGX::Place, #parameters) -> #FASTSGX::Call<#result> {
+            #FASTSGX::backend::Reach::spawn::<Self, _>(#place, |#reader| #decode, #writer)
         }
     }
 }
@@ -250,7 +253,7 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
         });
         let allowed = allowances(&method.item.attrs);
         let (call, body) = memo::call(interface, place, &descriptor).unwrap_or_else(|| {
-            (quote!(::fastsgx::Call<#returns>), quote!(self.0.call(Self::#descriptor(), #writer)))
+            (quote!(#FASTSGX::Call<#returns>), quote!(self.0.call(Self::#descriptor(), #writer)))
         });
         quote! {
             #(#docs)*
@@ -263,10 +266,10 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
             #[doc(hidden)]
             #allowed
             #[inline(always)]
-            #vis fn #descriptor() -> ::fastsgx::backend::Descriptor<#returns> {
-                ::fastsgx::backend::Descriptor {
-                    method: &<Self as ::fastsgx::Handle>::INTERFACE.methods[#place],
-                    decode: ::core::convert::identity::<fn(&mut ::fastsgx::wire::Reader<'_>) -> _>(#[inline(always)] |#reader| #read),
+            #vis fn #descriptor() -> #FASTSGX::backend::Descriptor<#returns> {
+                #FASTSGX::backend::Descriptor {
+                    method: &<Self as #FASTSGX::Handle>::INTERFACE.methods[#place],
+                    decode: ::core::convert::identity::<fn(&mut #FASTSGX::wire::Reader<'_>) -> _>(#[inline(always)] |#reader| #read),
                 }
             }
         }
@@ -275,7 +278,7 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
     quote! {
         #[doc = #summary]
         #[derive(Clone, Debug, PartialEq, Eq)]
-        #vis struct #handle(::fastsgx::backend::Reach, #views);
+        #vis struct #handle(#FASTSGX::backend::Reach, #views);
 
         #allowed
         #[allow(dead_code, clippy::too_many_arguments, clippy::wrong_self_convention, clippy::should_implement_trait, clippy::len_without_is_empty)]
@@ -284,26 +287,26 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
 
             /// Makes an actor of a value that this side holds, which others can then look up. It
             /// stops when this handle and all its clones are dropped, unless it is detached.
-            #vis fn serve(place: impl ::fastsgx::Place, value: impl #ident) -> ::fastsgx::Result<Self> {
-                ::fastsgx::backend::Reach::serve(place, value)
+            #vis fn serve(place: impl #FASTSGX::Place, value: impl #ident) -> #FASTSGX::Result<Self> {
+                #FASTSGX::backend::Reach::serve(place, value)
             }
 
             /// Finds the newest actor that `place` serves under this interface.
-            #vis fn lookup(place: impl ::fastsgx::Place) -> ::fastsgx::Result<Self> {
+            #vis fn lookup(place: impl #FASTSGX::Place) -> #FASTSGX::Result<Self> {
                 Self::lookup_async(place).wait()
             }
 
             /// As `lookup`, as a call to await or to give a timeout.
-            #vis fn lookup_async(place: impl ::fastsgx::Place) -> ::fastsgx::Call<Self> {
-                ::fastsgx::backend::Reach::lookup(place)
+            #vis fn lookup_async(place: impl #FASTSGX::Place) -> #FASTSGX::Call<Self> {
+                #FASTSGX::backend::Reach::lookup(place)
             }
 
             #(#calls)*
         }
 
         #[allow(clippy::type_complexity)]
-        impl ::fastsgx::Handle for #handle {
-            const INTERFACE: &'static ::fastsgx::backend::Interface = &::fastsgx::backend::Interface {
+        impl #FASTSGX::Handle for #handle {
+            const INTERFACE: &'static #FASTSGX::backend::Interface = &#FASTSGX::backend::Interface {
                 name: #name,
                 id: #id,
                 version: #version,
@@ -311,24 +314,24 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
                 methods: &[#(#table),*],
             };
 
-            fn __reach(&self) -> &::fastsgx::backend::Reach {
+            fn __reach(&self) -> &#FASTSGX::backend::Reach {
                 &self.0
             }
 
-            fn __from_reach(reach: ::fastsgx::backend::Reach) -> Self {
+            fn __from_reach(reach: #FASTSGX::backend::Reach) -> Self {
                 Self(reach, #new_views)
             }
         }
 
-        impl ::fastsgx::backend::serde::Serialize for #handle {
-            fn serialize<S: ::fastsgx::backend::serde::Serializer>(&self, to: S) -> ::core::result::Result<S::Ok, S::Error> {
-                ::fastsgx::backend::serde::Serialize::serialize(&self.0, to)
+        impl #FASTSGX::backend::serde::Serialize for #handle {
+            fn serialize<S: #FASTSGX::backend::serde::Serializer>(&self, to: S) -> ::core::result::Result<S::Ok, S::Error> {
+                #FASTSGX::backend::serde::Serialize::serialize(&self.0, to)
             }
         }
 
-        impl<'de> ::fastsgx::backend::serde::Deserialize<'de> for #handle {
-            fn deserialize<D: ::fastsgx::backend::serde::Deserializer<'de>>(from: D) -> ::core::result::Result<Self, D::Error> {
-                ::fastsgx::backend::serde::Deserialize::deserialize(from).map(<Self as ::fastsgx::Handle>::__from_reach)
+        impl<'de> #FASTSGX::backend::serde::Deserialize<'de> for #handle {
+            fn deserialize<D: #FASTSGX::backend::serde::Deserializer<'de>>(from: D) -> ::core::result::Result<Self, D::Error> {
+                #FASTSGX::backend::serde::Deserialize::deserialize(from).map(<Self as #FASTSGX::Handle>::__from_reach)
             }
         }
     }
@@ -360,22 +363,22 @@ fn dispatch(interface: &Interface, handle: &Ident) -> TokenStream {
     let arms = arms.chain(extension::arms(interface, handle)).chain(memo::arms(interface, handle));
     quote! {
         #[doc(hidden)]
-        impl<__Actor: #ident> ::fastsgx::backend::Serve<__Actor> for #handle {
+        impl<__Actor: #ident> #FASTSGX::backend::Serve<__Actor> for #handle {
             #[inline(always)]
             #[allow(deprecated, clippy::manual_async_fn, clippy::let_unit_value, clippy::type_complexity)]
             fn dispatch(
-                #state: &::fastsgx::backend::State<__Actor>,
-                #request: ::fastsgx::backend::Request,
-            ) -> impl ::core::future::Future<Output = ::fastsgx::Result<::fastsgx::backend::Kept>> + ::core::marker::Send + '_ {
+                #state: &#FASTSGX::backend::State<__Actor>,
+                #request: #FASTSGX::backend::Request,
+            ) -> impl ::core::future::Future<Output = #FASTSGX::Result<#FASTSGX::backend::Kept>> + ::core::marker::Send + '_ {
                 async move {
                     match #request.method {
                         #(#arms)*
                         hook => {
                             let mut #actor = #state.exclusive()?;
                             match hook {
-                                ::fastsgx::backend::Request::START => <__Actor as #ident>::on_start(&mut *#actor).await,
-                                ::fastsgx::backend::Request::STOP => <__Actor as #ident>::on_stop(&mut *#actor).await,
-                                _ => return ::core::result::Result::Err(::fastsgx::Error::Corrupt),
+                                #FASTSGX::backend::Request::START => <__Actor as #ident>::on_start(&mut *#actor).await,
+                                #FASTSGX::backend::Request::STOP => <__Actor as #ident>::on_stop(&mut *#actor).await,
+                                _ => return ::core::result::Result::Err(#FASTSGX::Error::Corrupt),
                             }
                             ::core::result::Result::Ok(::core::default::Default::default())
                         }

@@ -10,6 +10,7 @@ use crate::codec::{bare, is_named, parts};
 use crate::entry::Entry;
 use crate::expand::{allowances, own};
 use crate::model::{digest, says_attested, Function, Interface};
+use crate::root::FASTSGX;
 
 fn last_name(path: &Path) -> String {
     path.segments.last().map_or_else(String::new, |last| last.ident.to_string())
@@ -34,7 +35,7 @@ pub(crate) fn entry(
 ) -> TokenStream {
     let interface_name = interface.shell.ident.to_string();
     let id = digest(&format!("{interface_name}@{}::{name} {purpose}", interface.version));
-    let nested = quote!(::fastsgx::backend::extension::Nested);
+    let nested = quote!(#FASTSGX::backend::extension::Nested);
     Entry { function: None, name, id, exclusive, returns: nested.clone(), codec: nested }
         .write(interface)
 }
@@ -53,7 +54,7 @@ pub(crate) fn arms<'a>(
         let [state, request, actor] = ["state", "request", "actor"].map(own);
         let attested = interface.values(None).any(says_attested);
         let check = attested.then(|| quote!(#request.require_attested()?;));
-        let extension = quote!(<#path as ::fastsgx::backend::extension::Extension<#handle, __Actor>>);
+        let extension = quote!(<#path as #FASTSGX::backend::extension::Extension<#handle, __Actor>>);
         let serve = match exclusive {
             true => quote!(let mut #actor = #state.exclusive()?; #extension::exclusive(&mut *#actor, #request).await),
             false => quote!(let #actor = #state.shared()?; #extension::shared(&*#actor, #request).await),
@@ -81,7 +82,7 @@ fn shape(ty: &Type) -> TokenStream {
     let (name, types) = parts(ty).unwrap_or_default();
     let inner = shapes(&types);
     match (name.as_str(), types.len()) {
-        ("str", 0) => quote!((leaf::fastsgx::backend::String)),
+        ("str", 0) => quote!((leaf #FASTSGX::backend::String)),
         ("Vec", 1) => quote!((list #inner)),
         ("Option", 1) => quote!((option #inner)),
         ("Result", 2) => quote!((result #inner)),

@@ -6,6 +6,7 @@ mod expand;
 mod extension;
 mod memo;
 mod model;
+mod root;
 
 use proc_macro::TokenStream;
 use quote::quote;

@@ -10,6 +10,7 @@ use syn::{Index, Result, Type};
 use crate::expand::{own, read, write};
 use crate::extension;
 use crate::model::{refuse, says_attested, Function, Interface};
+use crate::root::FASTSGX;
 
 impl Interface {
     /// `whole` is what the trait's own attributes gave.
@@ -34,7 +35,8 @@ fn memoized(interface: &Interface) -> impl Iterator<Item = (usize, &Function, &T
 }
 
 fn memoizer(cache: &Type) -> TokenStream {
-    quote_spanned!(cache.span()=> <#cache as ::fastsgx::backend::memo::Memoizer>)
+    let fastsgx = FASTSGX.at(cache.span());
+    quote_spanned!(cache.span()=> <#cache as #fastsgx::backend::memo::Memoizer>)
 }
 
 pub(crate) fn entries(interface: &Interface) -> impl Iterator<Item = TokenStream> + '_ {
@@ -65,9 +67,9 @@ pub(crate) fn call(
     let (view, entry) = (Index::from(number + 1), extension::end(interface) + number);
     let (reader, read) = (own("reader"), read(returns, None));
     let filling = quote! {
-        ::fastsgx::backend::Descriptor {
-            method: &<Self as ::fastsgx::Handle>::INTERFACE.methods[#entry],
-            decode: |#reader| ::core::result::Result::Ok((::fastsgx::backend::memo::read_note(#reader)?, #read?)),
+        #FASTSGX::backend::Descriptor {
+            method: &<Self as #FASTSGX::Handle>::INTERFACE.methods[#entry],
+            decode: |#reader| ::core::result::Result::Ok((#FASTSGX::backend::memo::read_note(#reader)?, #read?)),
         }
     };
     let body =
@@ -84,7 +86,7 @@ pub(crate) fn arms<'a>(
             ["state", "replier", "writer", "result", "actor", "note", "fill", "reader"].map(own);
         let (ident, name, memoizer) = (&interface.shell.ident, &method.item.sig.ident, memoizer(cache));
         let (decode, passed) =
-            method.decoder_with(Some((&note, quote!(::fastsgx::backend::memo::read_note(#reader)))));
+            method.decoder_with(Some((&note, quote!(#FASTSGX::backend::memo::read_note(#reader)))));
         // The key is the arguments as this side writes them, whatever form the caller's had.
         let key = method.arguments.iter().zip(&passed).map(|(argument, passed)| {
             let (ty, lent) = (&argument.ty, own("lent"));
@@ -103,15 +105,15 @@ pub(crate) fn arms<'a>(
                 let #actor = #state.shared()?;
                 let #fill = #memoizer::begin(
                     #state.annex(),
-                    <#handle as ::fastsgx::Handle>::INTERFACE,
+                    <#handle as #FASTSGX::Handle>::INTERFACE,
                     #place,
                     #note,
                     |#writer| { let _ = &#writer; #(#key?;)* ::core::result::Result::Ok(()) },
                 );
                 let #result = ::core::pin::pin!(<__Actor as #ident>::#name(&*#actor, #(#passed),*));
-                let #result = ::fastsgx::backend::extension::nested(#result).await?;
+                let #result = #FASTSGX::backend::extension::nested(#result).await?;
                 let #note = #memoizer::finish(#fill, |#writer| #write);
-                #replier.encode(|#writer| { ::fastsgx::backend::memo::write_note(#note, #writer)?; #write })
+                #replier.encode(|#writer| { #FASTSGX::backend::memo::write_note(#note, #writer)?; #write })
             }
         }
     })

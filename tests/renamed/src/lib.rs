@@ -1,0 +1,38 @@
+//! An enclave that uses every macro, and has no dependency called `fastsgx`.
+
+#![no_std]
+
+extern crate alloc;
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+/// Has each kind of function, argument and attribute that the macros treat apart.
+#[allow(missing_docs)]
+#[renamed_sgx::interface(with(batches::Graphs))]
+pub trait Notes {
+    fn open(first: &str) -> Result<Self, String>;
+    async fn append(&mut self, text: &str, bytes: &[u8], page: &[u8; 4096]);
+    #[fastsgx(memoize = batches::Lru<8>)]
+    async fn text(&self) -> Option<Vec<u8>>;
+    #[fastsgx(attested)]
+    async fn secret(&self) {}
+}
+
+/// An interface whose actors anyone may spawn.
+#[allow(missing_docs)]
+#[renamed_sgx::interface(with(batches::Graphs))]
+pub trait Echo {
+    #[fastsgx(memoize = batches::Lru<8>)]
+    async fn echo(&self, text: &str) -> String {
+        text.into()
+    }
+}
+
+/// Has only the default methods.
+#[derive(Default)]
+pub struct Cave;
+
+impl Echo for Cave {}
+
+renamed_sgx::enclave! { actors: [Cave as Echo], max_actors: 4, log: Warn }

@@ -62,6 +62,8 @@ fn attach(program: Program, frame: &Frame) -> Option<()> {
         Limits { memory: memory as usize, payload: payload as usize, capacity: capacity as usize };
     let layout = Layout::new(limits)?;
     let host = Host::new(cookie);
+    // So that the host is told if the heap is too small for what follows.
+    let _visit = Visit::begin(host)?;
     let mut shared = Shared::new(outside(base, layout.words())?, layout, Box::new(host))?;
     if ledger != 0 {
         shared = shared.with_ledger(id);

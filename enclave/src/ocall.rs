@@ -36,9 +36,9 @@ impl Host {
     }
 
     /// Reports a panic, and never comes back, however often the host returns.
-    pub(crate) fn park(self, text: &[u8]) -> ! {
+    pub(crate) fn park(self, out_of_memory: bool, text: &[u8]) -> ! {
         loop {
-            self.call(abi::PANIC, [0; 3], text);
+            self.call(abi::PANIC, [out_of_memory.into(), 0, 0], text);
         }
     }
 }

@@ -17,6 +17,11 @@ use crate::threads::Thread;
 /// The host gets the first 256 bytes of `text`. A panic's text can hold secrets, so pass it only
 /// from a debug enclave.
 pub fn on_panic(text: Option<&dyn fmt::Display>) {
+    end_enclave(false, text);
+}
+
+/// As [`on_panic`]. The host also learns whether the panic is that of a failed allocation.
+pub(crate) fn end_enclave(out_of_memory: bool, text: Option<&dyn fmt::Display>) {
     let Some(thread) = Thread::current() else { return };
     if let Some((node, ..)) = attachment() {
         node.side().stop();
@@ -27,5 +32,5 @@ pub fn on_panic(text: Option<&dyn fmt::Display>) {
         Some(text) => write!(line, "{text}"),
         None => line.write_str("(the enclave withholds the text)"),
     };
-    thread.host().park(line.bytes());
+    thread.host().park(out_of_memory, line.bytes());
 }

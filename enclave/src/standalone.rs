@@ -54,13 +54,29 @@ unsafe impl GlobalAlloc for Heap {
     }
 }
 
+/// Whether this is known to be a debug enclave.
+static DEBUG: spin::Once<bool> = spin::Once::new();
+
+/// Runs before each ecall. The panic handler cannot find this out for itself, because the simulator
+/// allocates to make a report, and the panic may be for want of memory.
+pub fn note_debug_flag() {
+    if !DEBUG.is_completed() && crate::cpu::sdk_has_room() {
+        DEBUG.call_once(|| {
+            // SAFETY: the SDK returns null, or the enclave's own report, which it keeps for good.
+            let report = unsafe { sgx_self_report().as_ref() };
+            report.is_some_and(|report| report.body.attributes.flags & SGX_FLAGS_DEBUG != 0)
+        });
+    }
+}
+
 /// The panic handler. The text leaves only a debug enclave, unless the author has opted in.
 pub fn panic(info: &PanicInfo<'_>, reveal: bool) -> ! {
-    // SAFETY: the SDK returns null, or the enclave's own report, which it keeps for good.
-    let report = unsafe { sgx_self_report().as_ref() };
-    let debug = report.is_some_and(|report| report.body.attributes.flags & SGX_FLAGS_DEBUG != 0);
-    crate::on_panic((reveal || debug).then_some(info as _));
-    // SAFETY: it takes nothing. Only a heap too small to attach with gets this far.
+    // Without `std`, a failed allocation is a panic, and the only one in that file of the library.
+    let out_of_memory =
+        info.location().is_some_and(|at| at.file().ends_with("library/alloc/src/alloc.rs"));
+    let reveal = reveal || DEBUG.get() == Some(&true);
+    crate::panic::end_enclave(out_of_memory, reveal.then_some(info as _));
+    // SAFETY: it takes nothing. Only a thread that came in by another ecall gets this far.
     unsafe { abort() }
 }
 
@@ -75,7 +91,10 @@ macro_rules! standalone {
         static HEAP: $crate::standalone::Heap = $crate::standalone::Heap;
     };
     ($trusted:ident, stack: $stack:literal, reveal_panics: $reveal:literal, without_allocator) => {
-        $crate::__entry!($crate::Program { stack: $stack, ..$trusted::__FASTSGX_PROGRAM });
+        $crate::__entry!({
+            $crate::standalone::note_debug_flag();
+            $crate::Program { stack: $stack, ..$trusted::__FASTSGX_PROGRAM }
+        });
 
         #[panic_handler]
         fn panic(info: &::core::panic::PanicInfo<'_>) -> ! {

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::thread;
 
 use fastsgx::backend::queue::ChannelId;
-use fastsgx::EnclaveId;
+use fastsgx::{Cause, EnclaveId};
 
 use crate::mapping::Mapping;
 use crate::meter::Meter;
+use crate::trap::Trap;
 use crate::{Error, Result};
 
 /// Where trusted code runs.
@@ -78,6 +79,8 @@ impl fmt::Display for Backend {
 #[derive(Clone, Copy)]
 pub(crate) struct Site<'a> {
     pub(crate) id: EnclaveId,
+    /// The name of its package.
+    pub(crate) name: &'a str,
     pub(crate) mapping: &'a Arc<Mapping>,
     pub(crate) meter: &'a Arc<Meter>,
 }
@@ -90,8 +93,21 @@ pub(crate) enum Exit {
     Halted,
     /// It panicked, with this text.
     Panicked(String),
+    /// It overflowed its stack, ran out of memory or faulted.
+    Crashed(Cause),
+    /// It would not come out of an enclave that had ended, and was taken out.
+    Evicted,
     /// The enclave was lost under it.
     Lost,
+}
+
+impl From<Trap> for Exit {
+    fn from(trap: Trap) -> Self {
+        match trap {
+            Trap::Crashed(cause) => Self::Crashed(cause),
+            Trap::Evicted => Self::Evicted,
+        }
+    }
 }
 
 /// What to do when a worker has left. It may tear the enclave down.
@@ -111,6 +127,16 @@ pub(crate) trait Instance: Send + Sync {
 
     /// Whether it has actors or an `init`.
     fn serves(&self) -> bool;
+
+    /// Whether it runs in Intel's simulator.
+    fn is_simulated(&self) -> bool;
+
+    /// Whether nobody but this crate will destroy it.
+    fn may_be_leaked(&self) -> bool;
+
+    /// Takes out the threads that are in its code now, which leaks it. Each exits as
+    /// [`Exit::Evicted`].
+    fn evict(&self);
 
     /// The way for a caller to serve its own call, if there is one.
     fn visitor(&self) -> Option<Visitor>;

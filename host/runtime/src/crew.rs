@@ -4,6 +4,7 @@
 //! workers are *stopped*. Whoever then finds it sealed and empty *tears it down*: usually the last
 //! worker to leave. One that never leaves therefore keeps the enclave's memory, and nothing else.
 
+mod crash;
 mod staff;
 
 use std::collections::BTreeMap;
@@ -21,7 +22,7 @@ use crate::backend::{Exit, Instance};
 use crate::hub::Hub;
 use crate::meter::Meter;
 use crate::seats::Lease;
-use crate::{lock, Error, Result};
+use crate::{lock, process, Error, Result};
 
 /// What a worker's function returned. Empty if it never did.
 pub(crate) type Outcome = Arc<OnceLock<fastsgx::Result<()>>>;
@@ -33,6 +34,8 @@ pub(crate) struct Crew {
     pub(crate) meter: Arc<Meter>,
     /// Whether it has actors, and so an agenda.
     pub(crate) serves: bool,
+    /// Whether it runs in Intel's simulator.
+    pub(crate) simulated: bool,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -45,6 +48,8 @@ struct State {
     sealed: Option<Cause>,
     /// The text of the first panic.
     panic: Option<String>,
+    /// How it crashed.
+    crash: Option<Cause>,
     /// Why its actors could not be served.
     failure: Option<fastsgx::Error>,
     gone: bool,
@@ -65,7 +70,8 @@ impl Crew {
         hub: Arc<Hub>,
         meter: Arc<Meter>,
         instance: Box<dyn Instance>,
-    ) -> Self {
+    ) -> Arc<Self> {
+        let simulated = instance.is_simulated();
         let (serves, staffing) = (instance.serves(), Staffing::new(id, &*instance));
         let (instance, workers) = (Some(instance), BTreeMap::new());
         let state = Mutex::new(State {
@@ -74,10 +80,26 @@ impl Crew {
             staffing,
             sealed: None,
             panic: None,
+            crash: None,
             failure: None,
             gone: false,
         });
-        Self { id, name, hub, meter, serves, state, changed: Condvar::new() }
+        let changed = Condvar::new();
+        let crew = Arc::new(Self { id, name, hub, meter, serves, simulated, state, changed });
+        process::register(&crew);
+        crew
+    }
+
+    /// The state, unless this process is the child of a fork, where its lock may be held for good.
+    fn state(&self) -> Result<MutexGuard<'_, State>> {
+        self.check_origin().map(|()| lock(&self.state))
+    }
+
+    fn check_origin(&self) -> Result<()> {
+        match self.hub.mapping.origin.is_inherited() {
+            true => Err(self.ended(Cause::Lost)),
+            false => Ok(()),
+        }
     }
 
     fn channel(&self) -> ChannelId {
@@ -89,7 +111,7 @@ impl Crew {
     }
 
     pub(crate) fn start_worker(self: &Arc<Self>, actors: bool) -> Result<(ChannelId, Outcome)> {
-        self.start_worker_locked(lock(&self.state), actors)
+        self.start_worker_locked(self.state()?, actors)
     }
 
     fn start_worker_locked(
@@ -119,7 +141,7 @@ impl Crew {
             instance.start(thread::Builder::new().name(name), inbox, actors, on_exit)
         {
             drop(lease);
-            if let Error::Ended { cause, .. } = error {
+            if let Error::Ended { cause, .. } | Error::Crashed { cause, .. } = error {
                 self.fail_locked(&mut state, cause);
                 self.tear_down_if_empty(state);
             }
@@ -132,8 +154,17 @@ impl Crew {
     fn worker_left(&self, inbox: ChannelId, actors: bool, exit: Exit, outcome: &Outcome) {
         let mut state = self.note_exit(inbox, actors, exit, outcome);
         state.workers.remove(&inbox);
+        self.after_exit(state);
+    }
+
+    /// Once the thread that has left is no longer counted in `state`.
+    fn after_exit(&self, state: MutexGuard<'_, State>) {
+        let others_may_spin = state.crash.is_some() && !state.is_empty();
         self.changed.notify_all();
         self.tear_down_if_empty(state);
+        if others_may_spin {
+            self.evict_after_crash();
+        }
     }
 
     fn note_exit(
@@ -161,14 +192,26 @@ impl Crew {
                 // Whoever joins this worker must hear of the panic, so it leaves after the report.
                 drop(state);
                 let deadline = Instant::now().checked_add(self.hub.shutdown_timeout);
-                state = self
-                    .wait_until(deadline, |state| state.panic.is_some() || state.failure.is_some());
+                state = self.wait_until(deadline, |state| {
+                    state.panic.is_some() || state.failure.is_some() || state.crash.is_some()
+                });
                 self.fail_locked(&mut state, Cause::Panicked);
             }
             Exit::Panicked(text) => {
                 tracing::error!("{} ({}) panicked: {text}", self.address(inbox), self.name);
                 state.panic.get_or_insert(text);
                 self.fail_locked(&mut state, Cause::Panicked);
+            }
+            Exit::Crashed(cause) => {
+                drop(state);
+                state = self.note_crash(cause);
+            }
+            Exit::Evicted => {
+                let worker = self.address(inbox);
+                tracing::warn!(
+                    "{worker} ({}) would not come out, so its enclave is leaked",
+                    self.name
+                );
             }
             Exit::Lost => {
                 tracing::error!("{} ({}) was lost", self.id, self.name);
@@ -221,7 +264,7 @@ impl Crew {
     }
 
     fn tear_down_if_empty(&self, mut state: MutexGuard<'_, State>) {
-        if state.sealed.is_none() || !state.workers.is_empty() || state.staffing.visiting {
+        if state.sealed.is_none() || !state.is_empty() {
             return;
         }
         let Some(instance) = state.instance.take() else { return };
@@ -262,7 +305,7 @@ impl Crew {
 
     pub(crate) fn stop_worker(&self, inbox: ChannelId) {
         // Under the lock, since the seat is someone else's as soon as the worker has left.
-        let state = lock(&self.state);
+        let Ok(state) = self.state() else { return };
         if state.workers.contains_key(&inbox) {
             self.hub.shared().stop_seat(inbox.seat());
         }
@@ -303,6 +346,7 @@ impl Crew {
         outcome: &Outcome,
         deadline: Option<Instant>,
     ) -> Result<()> {
+        self.check_origin()?;
         let state = self.wait_until(deadline, |state| !state.workers.contains_key(&inbox));
         if state.workers.contains_key(&inbox) {
             return Err(Error::Stuck(vec![self.address(inbox)]));
@@ -316,11 +360,11 @@ impl Crew {
     }
 
     pub(crate) fn has_worker(&self, inbox: ChannelId) -> bool {
-        lock(&self.state).workers.contains_key(&inbox)
+        self.state().is_ok_and(|state| state.workers.contains_key(&inbox))
     }
 
     pub(crate) fn status(&self) -> Result<()> {
-        self.ending(&lock(&self.state)).map_or(Ok(()), Err)
+        self.ending(&*self.state()?).map_or(Ok(()), Err)
     }
 
     fn ending(&self, state: &State) -> Option<Error> {
@@ -330,6 +374,7 @@ impl Crew {
             .panic
             .as_ref()
             .map(panicked)
+            .or(state.crash.map(|cause| self.crashed(cause)))
             .or(failed)
             .or(state.sealed.map(|cause| self.ended(cause)))
     }

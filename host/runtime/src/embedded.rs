@@ -1,58 +1,79 @@
 //! The embedded back end: trusted code on the host's own threads, with an enclave's limits.
 
 mod imitation;
+#[allow(unsafe_code)]
+mod limits;
 
 use std::any::Any;
-use std::panic::{catch_unwind, AssertUnwindSafe};
+use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe};
 use std::sync::{Arc, Once};
 use std::thread;
 
 use fastsgx::backend::queue::ChannelId;
-use fastsgx::backend::Node;
-use fastsgx::Image;
+use fastsgx::backend::{Node, Program};
+use fastsgx::{Cause, EnclaveId, Image};
 
 use self::imitation::Imitation;
+use self::limits::Limits;
 use crate::backend::{Exit, Instance, OnExit, Site, Visitor};
 use crate::meter::Meter;
 use crate::settings::Settings;
-use crate::{warn, Error, Result};
+use crate::trap::{Stack, Trap};
+use crate::{report, warn, Error, Result};
+
+/// The stack of a thread that runs the host's own actors.
+const HOST_STACK: usize = 2 << 20;
 
 pub(crate) struct Embedded {
+    id: EnclaveId,
+    name: &'static str,
     /// Taken when this is dropped.
     node: Option<Arc<Node>>,
     thread_slots: usize,
-    stack: usize,
+    /// The host has none.
+    limits: Option<Arc<Limits>>,
     meter: Arc<Meter>,
 }
 
 impl Embedded {
-    pub(crate) fn load(image: &Image, Site { id, mapping, meter }: Site<'_>) -> Result<Self> {
+    pub(crate) fn load(image: &Image, Site { id, mapping, meter, .. }: Site<'_>) -> Result<Self> {
         let (program, manifest) = fastsgx::backend::embedded(image).ok_or(Error::NoEmbedded)?;
+        let name = image.name();
         let settings = Settings::from_manifest(manifest)
-            .map_err(|problem| Error::Setting(format!("{}: {problem}", image.name())))?;
+            .map_err(|problem| Error::Setting(format!("{name}: {problem}")))?;
         static WARNED: Once = Once::new();
         WARNED.call_once(|| {
             warn(&"the embedded back end protects nothing; set SGX_MODE=HW for that")
         });
-        // Unwinding and printing a backtrace take stack that an enclave does not need.
-        let stack = settings.stack + (1 << 20);
-        // Decoding may use half of that extra, since cargo's unoptimized frames are larger.
-        let program = fastsgx::backend::Program { stack: stack - (512 << 10), ..program };
-        let cpu = Box::new(Imitation::of(image, manifest, &settings));
-        let node = Some(Node::enclave(mapping.view(meter), id, program, cpu));
+        let limits = Arc::new(Limits::new(&settings));
+        let program = Program { stack: limits.stack, ..program };
+        let (shared, cpu) =
+            (mapping.view(meter), Box::new(Imitation::of(image, manifest, &settings)));
         // The ecall that attaches.
         meter.count_transition();
-        Ok(Self { node, thread_slots: settings.thread_slots, stack, meter: Arc::clone(meter) })
+        let stack = limits.take_stack().map_err(Error::Thread)?;
+        let node = limits
+            .run(stack, move || Node::enclave(shared, id, program, cpu))
+            .map_err(|trap| Error::Crashed {
+                enclave: id,
+                name: name.into(),
+                cause: cause_of(trap),
+            })?
+            .unwrap_or_else(|panic| resume_unwind(panic));
+        let (node, limits, meter) = (Some(node), Some(limits), Arc::clone(meter));
+        Ok(Self { id, name, node, thread_slots: settings.thread_slots, limits, meter })
     }
 
     /// The host itself, as a place for the workers of its own actors.
     pub(crate) fn host(node: &Arc<Node>, meter: &Arc<Meter>) -> Self {
-        Self {
-            node: Some(Arc::clone(node)),
-            thread_slots: 256,
-            stack: 2 << 20,
-            meter: Arc::clone(meter),
-        }
+        let (node, meter) = (Some(Arc::clone(node)), Arc::clone(meter));
+        Self { id: EnclaveId::HOST, name: "host", node, thread_slots: 256, limits: None, meter }
+    }
+
+    fn entry(&self) -> Result<Entry> {
+        let with_stack = |limits: &Arc<Limits>| Ok((Arc::clone(limits), limits.take_stack()?));
+        let limits = self.limits.as_ref().map(with_stack).transpose().map_err(Error::Thread)?;
+        Ok(Entry { node: self.node.clone(), limits, meter: Arc::clone(&self.meter) })
     }
 }
 
@@ -69,11 +90,23 @@ impl Instance for Embedded {
         self.node.as_ref().is_some_and(|node| node.program.serves)
     }
 
+    fn is_simulated(&self) -> bool {
+        false
+    }
+
+    fn may_be_leaked(&self) -> bool {
+        true
+    }
+
+    fn evict(&self) {
+        self.limits.iter().for_each(|limits| limits.threads.evict());
+    }
+
     fn visitor(&self) -> Option<Visitor> {
-        let (node, meter) = (self.node.clone(), Arc::clone(&self.meter));
+        let entry = self.entry().ok()?;
         Some(Box::new(move |inbox, mailbox, on_exit| {
-            meter.count_transition();
-            on_exit(stay(node, meter, |node| node.visit(inbox, mailbox)));
+            entry.meter.count_transition();
+            on_exit(entry.run(move |node| node.visit(inbox, mailbox)));
         }))
     }
 
@@ -84,31 +117,41 @@ impl Instance for Embedded {
         actors: bool,
         on_exit: OnExit,
     ) -> Result<()> {
-        let (node, meter) = (self.node.clone(), Arc::clone(&self.meter));
-        let work = move || on_exit(stay(node, meter, |node| node.run(inbox, actors)));
+        let entry = self.entry()?;
+        let work = move || on_exit(entry.run(move |node| node.run(inbox, actors)));
         // Entering, and the ocall that says so.
         (0..2).for_each(|_| self.meter.count_transition());
-        thread.stack_size(self.stack).spawn(work).map(drop).map_err(Error::Thread)
+        thread.stack_size(HOST_STACK).spawn(work).map(drop).map_err(Error::Thread)
     }
 }
 
-/// Does `work` as if inside an enclave.
-fn stay(
+/// What one thread needs in order to go in.
+struct Entry {
     node: Option<Arc<Node>>,
+    limits: Option<(Arc<Limits>, Stack)>,
     meter: Arc<Meter>,
-    work: impl FnOnce(&Arc<Node>) -> fastsgx::Result<()>,
-) -> Exit {
-    let Some(node) = node else { return Exit::Halted };
-    // Nothing that a panic may have broken is used again: the whole enclave ends.
-    match catch_unwind(AssertUnwindSafe(|| work(&node))) {
-        Ok(Ok(())) if node.side().is_stopped() => Exit::Halted,
-        Ok(result) => Exit::Returned(result),
-        Err(panic) => {
-            node.side().stop();
-            // The ocall that reports it.
-            meter.count_transition();
-            Exit::Panicked(text_of(&*panic).into())
-        }
+}
+
+impl Entry {
+    /// Does `work` as if inside an enclave.
+    fn run(self, work: impl FnOnce(&Arc<Node>) -> fastsgx::Result<()> + 'static) -> Exit {
+        let Some(node) = self.node else { return Exit::Halted };
+        let theirs = Arc::clone(&node);
+        // Nothing that a panic or a trap may have broken is used again: the whole enclave ends.
+        let outcome = match self.limits {
+            Some((limits, stack)) => limits.run(stack, move || work(&theirs)),
+            None => Ok(catch_unwind(AssertUnwindSafe(move || work(&theirs)))),
+        };
+        let failure = match outcome {
+            Ok(Ok(Ok(()))) if node.side().is_stopped() => return Exit::Halted,
+            Ok(Ok(result)) => return Exit::Returned(result),
+            Ok(Err(panic)) => Exit::Panicked(text_of(&*panic).into()),
+            Err(trap) => trap.into(),
+        };
+        node.side().stop();
+        // The ocall that reports it.
+        self.meter.count_transition();
+        failure
     }
 }
 
@@ -116,7 +159,32 @@ impl Drop for Embedded {
     fn drop(&mut self) {
         // The ecall that detaches.
         self.meter.count_transition();
-        self.node.take().map(Node::release);
+        let Some(node) = self.node.take() else { return };
+        let Some(limits) = &self.limits else {
+            node.release();
+            return;
+        };
+        // No destructor may meet what a crash left half done.
+        let Some(stack) = limits.take_stack().ok().filter(|_| !limits.threads.has_abandoned())
+        else {
+            return std::mem::forget(node);
+        };
+        match limits.run(stack, move || node.release()) {
+            Ok(Ok(_)) => {}
+            Ok(Err(panic)) => resume_unwind(panic),
+            Err(trap) => report(&Error::Crashed {
+                enclave: self.id,
+                name: self.name.into(),
+                cause: cause_of(trap),
+            }),
+        }
+    }
+}
+
+fn cause_of(trap: Trap) -> Cause {
+    match trap {
+        Trap::Crashed(cause) => cause,
+        Trap::Evicted => Cause::Unloaded,
     }
 }
 

@@ -90,6 +90,17 @@ pub enum Error {
         /// The panic's text, if the enclave gave it out.
         text: String,
     },
+    /// The enclave overflowed its stack, ran out of memory or faulted, and has ended.
+    Crashed {
+        /// The enclave.
+        enclave: EnclaveId,
+        /// The name of its package.
+        name: String,
+        /// [`Cause::StackOverflow`], [`Cause::OutOfMemory`] or [`Cause::Crashed`].
+        cause: Cause,
+    },
+    /// The runtime was inherited through a `fork`, and works only in the parent.
+    Forked,
     /// These workers were still inside their enclaves at the deadline.
     Stuck(Vec<Address>),
     /// A worker's function returned this error, or setting a channel up met it.
@@ -127,11 +138,19 @@ impl fmt::Display for Error {
                 "could not open the SGX device ({source}); run `cargo fastsgx doctor`, or build \
                  with SGX_MODE=SIM"
             ),
-            Self::Sgx(status) => write!(
-                f,
-                "Intel's loader failed with {status:#06x} ({}); run `cargo fastsgx doctor`",
-                sgx_status_t::from_repr(*status).as_ref().map_or("unknown", sgx_status_t::as_str)
-            ),
+            Self::Sgx(status) => {
+                use sgx_status_t::{SGX_ERROR_OUT_OF_EPC, SGX_ERROR_OUT_OF_MEMORY};
+                let known = sgx_status_t::from_repr(*status);
+                let name = known.as_ref().map_or("unknown", sgx_status_t::as_str);
+                let remedy = match known {
+                    Some(SGX_ERROR_OUT_OF_MEMORY | SGX_ERROR_OUT_OF_EPC) => {
+                        "this machine has no room for the enclave, so lower `heap`, `stack` or \
+                         `thread-slots` under [package.metadata.fastsgx] in its Cargo.toml"
+                    }
+                    _ => "run `cargo fastsgx doctor`",
+                };
+                write!(f, "Intel's loader failed with {status:#06x} ({name}); {remedy}")
+            }
             Self::Protocol(theirs) => write!(
                 f,
                 "the enclave speaks protocol {theirs} and this program {PROTOCOL}; build both with \
@@ -174,6 +193,10 @@ impl fmt::Display for Error {
             Self::Panicked { enclave, text } => {
                 write!(f, "{enclave} panicked, and must be loaded again: {text}")
             }
+            Self::Crashed { enclave, name, cause } => write!(f, "{enclave} ({name}) {cause}"),
+            Self::Forked => f.write_str(
+                "this runtime was inherited through a fork, without its threads; start another in the child",
+            ),
             Self::Stuck(workers) => {
                 let names: Vec<_> = workers.iter().map(Address::to_string).collect();
                 write!(

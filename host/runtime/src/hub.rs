@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fastsgx::backend::queue::{ChannelId, Fault, Layout, Shared, SIDES};
 use fastsgx::backend::{Node, Platform};
-use fastsgx::EnclaveId;
+use fastsgx::{Cause, EnclaveId};
 
 use crate::crew::Crew;
 use crate::mapping::Mapping;
@@ -62,6 +62,14 @@ impl Hub {
         let channels = [ChannelId::of_side(0), ChannelId::agenda(0), ChannelId::log()];
         channels.into_iter().try_for_each(|channel| hub.open(channel))?;
         Ok(hub)
+    }
+
+    /// Fails in the child of a fork, where any of the hub's locks may be held for good.
+    pub(crate) fn check_origin(&self) -> Result<()> {
+        match self.mapping.origin.is_inherited() {
+            true => Err(Error::Forked),
+            false => Ok(()),
+        }
     }
 
     /// The sides that have actors, the host among them.
@@ -122,6 +130,9 @@ impl Platform for HostPlatform {
         match Lease::new(&hub, &hub.meter) {
             Ok(lease) => Ok((lease.inbox(), Box::new(lease))),
             Err(Error::Core(error)) => Err(error),
+            Err(Error::Forked) => {
+                Err(fastsgx::Error::Closed { to: EnclaveId::HOST.into(), cause: Cause::Lost })
+            }
             Err(_) => Err(fastsgx::Error::RegionExhausted),
         }
     }

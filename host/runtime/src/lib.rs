@@ -31,11 +31,15 @@ mod crew;
 mod embedded;
 mod enclave;
 mod error;
+#[allow(unsafe_code)]
+mod heap_limit;
 mod hub;
 mod janitor;
 #[allow(unsafe_code)]
 mod mapping;
 mod meter;
+#[allow(unsafe_code)]
+mod process;
 mod runtime;
 mod seats;
 #[doc(hidden)]
@@ -45,9 +49,13 @@ pub mod settings;
 pub mod sgx;
 mod shutdown;
 #[allow(unsafe_code)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+mod trap;
+#[allow(unsafe_code)]
 mod yielding;
 
 use std::fmt;
+use std::io::{stderr, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tracing::subscriber::NoSubscriber;
@@ -58,6 +66,7 @@ pub use bells::Diversion;
 pub use builder::Builder;
 pub use enclave::{Enclave, WorkerThread};
 pub use error::{Error, ImageProblem, Result};
+pub use heap_limit::HeapLimit;
 pub use meter::Stats;
 pub use runtime::Runtime;
 
@@ -68,9 +77,23 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Logs a warning that must be seen even by a program that has no `tracing` subscriber.
 fn warn(text: &dyn fmt::Display) {
-    if tracing::dispatcher::get_default(|dispatch| dispatch.is::<NoSubscriber>()) {
-        eprintln!("fastsgx: warning: {text}");
-    } else {
+    if !print_if_unsubscribed("warning", text) {
         tracing::warn!("{text}");
     }
+}
+
+/// The same for an error.
+fn report(text: &dyn fmt::Display) {
+    if !print_if_unsubscribed("error", text) {
+        tracing::error!("{text}");
+    }
+}
+
+fn print_if_unsubscribed(level: &str, text: &dyn fmt::Display) -> bool {
+    let unsubscribed = tracing::dispatcher::get_default(|dispatch| dispatch.is::<NoSubscriber>());
+    if unsubscribed {
+        // Not `eprintln!`, which panics if standard error is a full disk or a closed pipe.
+        let _ = stderr().write_all(format!("fastsgx: {level}: {text}\n").as_bytes());
+    }
+    unsubscribed
 }

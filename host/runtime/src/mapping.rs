@@ -13,7 +13,8 @@ use rustix::thread::futex;
 
 use crate::bells::Bells;
 use crate::meter::Meter;
-use crate::{Error, Result};
+use crate::process::Origin;
+use crate::{trap, Error, Result};
 
 /// One mapping, reserved large and touched lazily. Unmapped when its last user has gone.
 pub(crate) struct Mapping {
@@ -21,6 +22,7 @@ pub(crate) struct Mapping {
     layout: Layout,
     born: Instant,
     pub(crate) bells: Bells,
+    pub(crate) origin: Origin,
 }
 
 // SAFETY: the memory is reached only through atomics and system calls.
@@ -41,7 +43,13 @@ impl Mapping {
             // SAFETY: this is our mapping, and neither advice changes its contents.
             let _ = unsafe { mm::madvise(base, bytes, advice) };
         }
-        Ok(Self { base, layout, born: Instant::now(), bells: Bells::default() })
+        Ok(Self {
+            base,
+            layout,
+            born: Instant::now(),
+            bells: Bells::default(),
+            origin: Origin::here(),
+        })
     }
 
     /// The addresses that the region covers.
@@ -113,8 +121,12 @@ impl Os for HostOs {
     }
 
     fn wake(&self, word: usize) {
+        // The sleeper is in the parent, and so is the other end of any bell.
+        if self.mapping.origin.is_inherited() {
+            return;
+        }
         self.meter.count_wake();
-        if !self.mapping.bells.ring(word) {
+        if !trap::uninterrupted(|| self.mapping.bells.ring(word)) {
             let _ = futex::wake(self.mapping.futex(word), futex::Flags::PRIVATE, 1);
         }
     }

@@ -19,7 +19,7 @@ use crate::janitor::Janitor;
 use crate::meter::Meter;
 use crate::seats::Lease;
 use crate::sgx::{Existing, ImageFile, Sgx};
-use crate::{lock, shutdown, warn, Backend, Builder, Enclave, Error, Result, Stats};
+use crate::{lock, process, shutdown, warn, Backend, Builder, Enclave, Error, Result, Stats};
 
 /// Loads enclaves, and lets the host's threads exchange messages with them.
 ///
@@ -49,7 +49,7 @@ impl Runtime {
         let threads = Some((Janitor::start(&hub)?, Conductor::start(&hub)?));
         let (id, meter) = (EnclaveId::HOST, Arc::new(Meter::new(EnclaveId::HOST)));
         let instance = Box::new(Embedded::host(&hub.node, &meter));
-        let host = Arc::new(Crew::new(id, "host".into(), Arc::clone(&hub), meter, instance));
+        let host = Crew::new(id, "host".into(), Arc::clone(&hub), meter, instance);
         lock(&hub.roster).crews.insert(id, Arc::clone(&host));
         Ok(Self { hub, backend, threads, host })
     }
@@ -90,28 +90,38 @@ impl Runtime {
         name: &str,
         load: impl FnOnce(Site<'_>) -> Result<Box<dyn Instance>>,
     ) -> Result<Enclave> {
+        self.hub.check_origin()?;
+        let enclave = process::unless_exiting(|| self.create(name, load))?;
+        match enclave.0.restaff() {
+            // Its first worker may have run `init` by now, or not. Either way `status` tells of it.
+            Ok(()) | Err(Error::Failed { .. } | Error::Panicked { .. } | Error::Crashed { .. }) => {
+                Ok(enclave)
+            }
+            Err(error) => enclave.unload().and(Err(error)),
+        }
+    }
+
+    fn create(
+        &self,
+        name: &str,
+        load: impl FnOnce(Site<'_>) -> Result<Box<dyn Instance>>,
+    ) -> Result<Enclave> {
         let hub = &self.hub;
         let _one_at_a_time = lock(&hub.loading);
         let id = lock(&hub.roster).next_id().ok_or(Error::TooManyEnclaves)?;
         let meter = Arc::new(Meter::new(id));
-        let instance = load(Site { id, mapping: &hub.mapping, meter: &meter })?;
+        let instance = load(Site { id, name, mapping: &hub.mapping, meter: &meter })?;
         hub.open(ChannelId::of_side(id.get()))?;
         if instance.serves() {
             hub.shared().set_tasks(id.get(), 0, 0);
             hub.shared().set_alarm(id.get(), 0);
             hub.open(ChannelId::agenda(id.get()))?;
         }
-        let crew = Arc::new(Crew::new(id, name.into(), Arc::clone(hub), meter, instance));
+        let crew = Crew::new(id, name.into(), Arc::clone(hub), meter, instance);
         let mut roster = lock(&hub.roster);
         roster.last_id = id.get();
         roster.crews.insert(id, Arc::clone(&crew));
-        drop(roster);
-        let enclave = Enclave(crew);
-        match enclave.0.restaff() {
-            // Its first worker may have run `init` by now, or not. Either way `status` tells of it.
-            Ok(()) | Err(Error::Failed { .. } | Error::Panicked { .. }) => Ok(enclave),
-            Err(error) => enclave.unload().and(Err(error)),
-        }
+        Ok(Enclave(crew))
     }
 
     /// A worker of the host, for one thread to send and receive with. It can move between threads.
@@ -141,7 +151,12 @@ impl Runtime {
     }
 
     fn shut_down(&mut self) -> Result<()> {
-        let Some(_threads) = self.threads.take() else { return Ok(()) };
+        let Some(threads) = self.threads.take() else { return Ok(()) };
+        if self.hub.check_origin().is_err() {
+            // They do not exist in this process, so they cannot be joined.
+            std::mem::forget(threads);
+            return Ok(());
+        }
         let (start, timeout) = (Instant::now(), self.hub.shutdown_timeout);
         let mut crews: Vec<_> = lock(&self.hub.roster).crews.values().cloned().collect();
         crews.iter().for_each(|crew| crew.prepare_to_end());

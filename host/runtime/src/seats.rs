@@ -48,6 +48,7 @@ pub(crate) struct Lease {
 
 impl Lease {
     pub(crate) fn new(hub: &Arc<Hub>, meter: &Arc<Meter>) -> Result<Self> {
+        hub.check_origin()?;
         let (seat, generation) = lock(&hub.seats).take().ok_or(Error::TooManyWorkers)?;
         let lease = Self { hub: Arc::clone(hub), meter: Arc::clone(meter), seat, generation };
         hub.shared().prepare_seat(seat);
@@ -63,6 +64,9 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        if self.hub.check_origin().is_err() {
+            return;
+        }
         let shared = self.hub.shared();
         self.meter.discharge(shared, self.inbox());
         shared.vacate_seat(self.seat);

@@ -18,7 +18,8 @@ pub(crate) use self::image::ImageFile;
 use self::loader::Loader;
 pub use self::loader::{check_loader, open_device};
 use crate::backend::{Exit, Instance, OnExit, Site, Visitor};
-use crate::{Error, Result};
+use crate::trap::Trap;
+use crate::{process, report, Error, Result};
 
 /// Starts `fastsgx` in an enclave that the program created itself, and returns its
 /// [`Enclave`](crate::Enclave): `attach!(runtime, enclave_id, thread_slots)`.
@@ -63,6 +64,7 @@ impl Existing {
 
 pub(crate) struct Sgx {
     id: EnclaveId,
+    name: String,
     link: Arc<Link>,
     thread_slots: usize,
     /// The host's view of the region, to sweep the enclave's ledger with.
@@ -84,9 +86,13 @@ impl Sgx {
 
     fn new(door: Door, thread_slots: usize, site: Site<'_>) -> Result<Self> {
         let link = Arc::new(Link::new(door, site));
+        if link.simulated {
+            process::end_simulated_enclaves_at_exit();
+        }
         let shared = site.mapping.view(site.meter);
         let mut sgx = Self {
             id: site.id,
+            name: site.name.into(),
             link,
             thread_slots,
             shared,
@@ -133,13 +139,23 @@ impl Sgx {
         let status = match failure {
             Outcome::Returned(_) => return Error::AttachRefused,
             Outcome::Panicked(text) => return Error::Panicked { enclave: self.id, text },
+            Outcome::Trapped(Trap::Crashed(cause)) => return self.crashed(cause),
+            Outcome::Trapped(Trap::Evicted) => {
+                return Error::Ended { enclave: self.id, cause: Cause::Unloaded }
+            }
             Outcome::Failed(status) => status,
         };
         match sgx_status_t::from_repr(status) {
             Some(sgx_status_t::SGX_ERROR_OUT_OF_TCS) => Error::OutOfTcs(self.id),
+            // The bridge found no room for its copy of the frame.
+            Some(sgx_status_t::SGX_ERROR_OUT_OF_MEMORY) => Error::Core(fastsgx::Error::OutOfMemory),
             _ if is_loss(status) => Error::Ended { enclave: self.id, cause: Cause::Lost },
             _ => Error::Sgx(status),
         }
+    }
+
+    fn crashed(&self, cause: Cause) -> Error {
+        Error::Crashed { enclave: self.id, name: self.name.clone(), cause }
     }
 }
 
@@ -151,12 +167,20 @@ fn is_loss(status: u32) -> bool {
     )
 }
 
+fn is_refusal(status: u32) -> bool {
+    use sgx_status_t::{SGX_ERROR_OUT_OF_MEMORY, SGX_ERROR_OUT_OF_TCS};
+    matches!(sgx_status_t::from_repr(status), Some(SGX_ERROR_OUT_OF_MEMORY | SGX_ERROR_OUT_OF_TCS))
+}
+
 fn exit_of(outcome: Outcome) -> Exit {
     match outcome {
         Outcome::Returned([abi::HALTED, ..]) => Exit::Halted,
         Outcome::Returned([_, kind, a, b, c, ..]) => Exit::Returned(abi::decode([kind, a, b, c])),
         Outcome::Panicked(text) => Exit::Panicked(text),
+        Outcome::Trapped(trap) => trap.into(),
         Outcome::Failed(status) if is_loss(status) => Exit::Lost,
+        // A caller that could not get in to serve its own call leaves it to the workers.
+        Outcome::Failed(status) if is_refusal(status) => Exit::Returned(Ok(())),
         Outcome::Failed(status) => Exit::Panicked(Error::Sgx(status).to_string()),
     }
 }
@@ -174,9 +198,21 @@ impl Instance for Sgx {
         self.serves
     }
 
+    fn is_simulated(&self) -> bool {
+        self.link.simulated
+    }
+
+    fn may_be_leaked(&self) -> bool {
+        matches!(self.link.door, Door::Ours(..))
+    }
+
+    fn evict(&self) {
+        self.link.entered.evict();
+    }
+
     /// Only into an enclave that we destroy, since nothing else frees a visitor that panics.
     fn visitor(&self) -> Option<Visitor> {
-        let link = matches!(self.link.door, Door::Ours(..)).then(|| Arc::clone(&self.link))?;
+        let link = self.may_be_leaked().then(|| Arc::clone(&self.link))?;
         Some(Box::new(move |inbox, mailbox, on_exit| {
             link.visit(
                 frame(&[abi::VISIT, inbox.raw(), mailbox.raw()]),
@@ -203,14 +239,26 @@ impl Instance for Sgx {
 impl Drop for Sgx {
     /// Every worker is out or parked by now, so destroying the enclave cannot hang.
     fn drop(&mut self) {
+        let entered = &self.link.entered;
+        entered.stop_evicting();
         let released = !self.attached
-            || match self.call(frame(&[abi::DETACH])) {
-                Ok(answer) => answer[0] == abi::DONE,
-                Err(error) => matches!(error, Error::Ended { .. }),
-            };
+            || !entered.has_abandoned()
+                && match self.call(frame(&[abi::DETACH])) {
+                    Ok(answer) => answer[0] == abi::DONE,
+                    // A destructor did this. It is the one crash that no worker tells of.
+                    Err(error @ Error::Crashed { cause, .. }) if cause != Cause::Crashed => {
+                        report(&error);
+                        false
+                    }
+                    Err(error) => matches!(error, Error::Ended { .. }),
+                };
         match self.link.door {
             Door::Ours(loader, enclave) => {
-                loader.destroy(enclave);
+                // The loader would wait for ever for an ecall that was abandoned.
+                match entered.has_abandoned() {
+                    true => entered.evict(),
+                    false => loader.destroy(enclave),
+                }
                 self.link.release_parked();
                 self.shared.sweep_ledger(self.id.get());
             }

@@ -9,6 +9,9 @@ use crate::{Error, Result};
 
 /// Gives an enclave half of `timeout` to finish what was sent, and the rest to stop.
 pub(crate) fn unload(crew: &Arc<Crew>, timeout: Duration) -> Result<()> {
+    if crew.hub.mapping.origin.is_inherited() {
+        return Ok(());
+    }
     let (start, crews) = (Instant::now(), std::slice::from_ref(crew));
     crew.prepare_to_end();
     crew.seal();

@@ -23,12 +23,19 @@ use crate::{EnclaveId, Error, Failure, Result};
 
 /// Where a thread keeps its [`Thread`]. It is not `Sync`, so a reference stays on that thread.
 #[derive(Default)]
-pub struct Slot(RefCell<Option<Rc<Thread>>>);
+pub struct Slot(Cell<Option<Rc<Thread>>>);
 
 impl Slot {
     /// An empty slot.
     pub const fn new() -> Self {
-        Self(RefCell::new(None))
+        Self(Cell::new(None))
+    }
+
+    #[inline(always)]
+    fn get(&self) -> Option<Rc<Thread>> {
+        let thread = self.0.take();
+        self.0.set(thread.clone());
+        thread
     }
 }
 
@@ -131,10 +138,16 @@ impl Thread {
         Installed(with_slot(|slot| slot.0.replace(Some(Rc::clone(self)))).flatten())
     }
 
+    /// Puts back what this thread's slot holds now when the result is dropped, even if the code
+    /// that runs meanwhile is abandoned.
+    pub fn preserve_slot() -> impl Sized {
+        Installed(with_slot(Slot::get).flatten())
+    }
+
     /// Whatever this thread's slot holds.
     #[inline(always)]
     pub(crate) fn current() -> Result<Rc<Self>> {
-        with_slot(|slot| slot.0.borrow().clone()).flatten().ok_or(Error::NotAWorker)
+        with_slot(Slot::get).flatten().ok_or(Error::NotAWorker)
     }
 
     /// This thread, if it is a worker.

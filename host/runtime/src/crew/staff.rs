@@ -64,7 +64,7 @@ impl Crew {
     }
 
     pub(crate) fn set_workers(self: &Arc<Self>, range: RangeInclusive<usize>) -> Result<()> {
-        let mut state = lock(&self.state);
+        let mut state = self.state()?;
         self.ending(&state).map_or(Ok(()), Err)?;
         let limit = state.instance.as_ref().map_or(0, |instance| instance.thread_slots());
         if !self.serves {
@@ -189,8 +189,10 @@ impl Crew {
     }
 
     pub(crate) fn set_fallback(&self, on: bool) {
-        self.hub.has_fallback.fetch_or(on, Relaxed);
-        lock(&self.state).staffing.fallback = on;
+        if let Ok(mut state) = self.state() {
+            self.hub.has_fallback.fetch_or(on, Relaxed);
+            state.staffing.fallback = on;
+        }
     }
 
     /// Takes this thread in to serve one call of `mailbox`. Returns whether it went.
@@ -212,7 +214,7 @@ impl Crew {
         let on_exit = move |exit| {
             let mut state = crew.note_exit(inbox, true, exit, &Outcome::default());
             state.staffing.visiting = false;
-            crew.tear_down_if_empty(state);
+            crew.after_exit(state);
         };
         visitor(inbox, mailbox, Box::new(on_exit));
         true

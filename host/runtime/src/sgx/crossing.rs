@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use fastsgx::backend::abi::{self, Frame};
 use fastsgx::backend::queue::{Os, Yield};
+use fastsgx::Cause;
 use sgx_types::{sgx_enclave_id_t, sgx_status_t};
 
 use super::loader::Loader;
@@ -15,6 +16,7 @@ use super::sys;
 use crate::backend::Site;
 use crate::mapping::HostOs;
 use crate::meter::Meter;
+use crate::trap::{self, Runner, Trap};
 use crate::{lock, Error, Result};
 
 /// How long an ecall waits for a TCS of an enclave that the program created. Under `TCSPolicy` 0, a
@@ -35,8 +37,16 @@ pub(super) enum Outcome {
     Returned(Frame),
     /// The thread is parked in an ocall.
     Panicked(String),
+    /// It crashed or was evicted. If it ran out of memory, it is parked as after a panic.
+    Trapped(Trap),
     /// The loader returned this status.
     Failed(u32),
+}
+
+impl Outcome {
+    fn crashed(cause: Cause) -> Self {
+        Self::Trapped(Trap::Crashed(cause))
+    }
 }
 
 type OnOutcome = Box<dyn FnOnce(Outcome) + Send>;
@@ -44,6 +54,9 @@ type OnOutcome = Box<dyn FnOnce(Outcome) + Send>;
 /// What an enclave's ocalls need. The enclave knows its address, as the cookie.
 pub(super) struct Link {
     pub(super) door: Door,
+    pub(super) simulated: bool,
+    /// Every thread that is in an ecall, whether it is ours or a caller's.
+    pub(super) entered: trap::Threads,
     os: HostOs,
     meter: Arc<Meter>,
     threads: Mutex<Threads>,
@@ -80,7 +93,12 @@ impl Visit {
 impl Link {
     pub(super) fn new(door: Door, site: Site<'_>) -> Self {
         let (os, meter) = (site.mapping.os(site.meter), Arc::clone(site.meter));
-        Self { door, os, meter, threads: Mutex::default(), destroyed: Condvar::new() }
+        let simulated = match door {
+            Door::Ours(loader, _) => loader.simulated,
+            Door::Theirs(..) => super::loader::is_simulator_open(),
+        };
+        let (entered, threads, destroyed) = Default::default();
+        Self { door, simulated, entered, os, meter, threads, destroyed }
     }
 
     pub(super) fn cookie(self: &Arc<Self>) -> u64 {
@@ -110,13 +128,22 @@ impl Link {
     }
 
     fn cross(&self, mut frame: Frame, visit: Visit) {
+        use sgx_status_t::{SGX_ERROR_ENCLAVE_CRASHED, SGX_ERROR_STACK_OVERRUN, SGX_SUCCESS};
         VISIT.set(Some(visit));
-        let status = self.ecall(&mut frame);
+        // A program that destroys its own enclave would wait for ever for an abandoned ecall.
+        let catches_faults = self.simulated && matches!(self.door, Door::Ours(..));
+        let runner = if catches_faults { Runner::Simulator } else { Runner::Loader };
+        // SAFETY: only the loader's frames and the enclave's are abandoned, and `Sgx` then neither
+        // enters that enclave again nor destroys it.
+        let status = unsafe { self.entered.catch(runner, || self.ecall(&mut frame)) };
         self.forget(thread::current().id());
         if let Some(visit) = VISIT.take() {
-            visit.conclude(match status == sgx_status_t::SGX_SUCCESS as u32 {
-                true => Outcome::Returned(frame),
-                false => Outcome::Failed(status),
+            visit.conclude(match status.map(|status| (status, sgx_status_t::from_repr(status))) {
+                Ok((_, Some(SGX_SUCCESS))) => Outcome::Returned(frame),
+                Ok((_, Some(SGX_ERROR_STACK_OVERRUN))) => Outcome::crashed(Cause::StackOverflow),
+                Ok((_, Some(SGX_ERROR_ENCLAVE_CRASHED))) => Outcome::crashed(Cause::Crashed),
+                Ok((status, _)) => Outcome::Failed(status),
+                Err(trap) => Outcome::Trapped(trap),
             });
         }
     }
@@ -149,8 +176,8 @@ impl Link {
         }
     }
 
-    /// Lets the threads that panicked go, and joins them. Their enclave must have been destroyed,
-    /// so that the loader does not let them back in.
+    /// Lets the threads that panicked go, and joins them. So that they do not go back in, their
+    /// enclave must have been destroyed, or be evicting its threads.
     pub(super) fn release_parked(&self) {
         let mut threads = lock(&self.threads);
         threads.destroyed = true;
@@ -180,20 +207,24 @@ impl Link {
                 let starter = VISIT.with_borrow_mut(|visit| visit.as_mut()?.starter.take());
                 starter.into_iter().for_each(|starter| drop(starter.send(None)));
             }
-            abi::PANIC => self.park(String::from_utf8_lossy(text).into_owned()),
+            abi::PANIC if word != 0 => self.park(Outcome::crashed(Cause::OutOfMemory)),
+            abi::PANIC => self.park(Outcome::Panicked(String::from_utf8_lossy(text).into_owned())),
             _ => self.meter.count_transition(),
+        }
+        if self.entered.is_evicting() {
+            trap::leave_now();
         }
     }
 
     /// Reports a panic, and keeps this thread out of the enclave for as long as that exists.
-    fn park(&self, text: String) {
+    fn park(&self, outcome: Outcome) {
         self.meter.count_transition();
         if let Some(visit) = VISIT.take() {
             // Another thread must report it, since reporting may destroy the enclave and join this.
-            let report = Arc::new(Mutex::new(Some((visit, text))));
+            let report = Arc::new(Mutex::new(Some((visit, outcome))));
             let conclude = move || {
-                if let Some((visit, text)) = lock(&report).take() {
-                    visit.conclude(Outcome::Panicked(text));
+                if let Some((visit, outcome)) = lock(&report).take() {
+                    visit.conclude(outcome);
                 }
             };
             while thread::Builder::new()

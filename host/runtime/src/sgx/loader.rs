@@ -16,7 +16,10 @@ use crate::{warn, Backend, Error, ImageProblem, Result};
 /// The device of the kernel's driver, then those of Intel's older ones.
 const DEVICES: [&str; 3] = ["/dev/sgx_enclave", "/dev/sgx/enclave", "/dev/isgx"];
 
+const SIMULATOR: &str = "libsgx_urts_sim.so";
+
 pub(super) struct Loader {
+    pub(super) simulated: bool,
     create: sys::CreateEnclave,
     destroy: sys::DestroyEnclave,
     ecall: sys::Ecall,
@@ -33,7 +36,7 @@ impl Loader {
             open_device().map_err(Error::NoDevice)?;
             (&HARDWARE, vec![PathBuf::from("libsgx_urts.so.2"), "libsgx_urts.so.1".into()])
         } else {
-            let name = PathBuf::from("libsgx_urts_sim.so");
+            let name = PathBuf::from(SIMULATOR);
             let in_sdk =
                 std::env::var_os("SGX_SDK").map(|sdk| Path::new(&sdk).join("lib64").join(&name));
             (&SIMULATION, in_sdk.into_iter().chain([name]).collect())
@@ -43,7 +46,7 @@ impl Loader {
         }
         let mut reason = None;
         for path in paths {
-            match Self::from_library(&path) {
+            match Self::from_library(&path, backend) {
                 Ok(loader) => return Ok(cell.get_or_init(|| loader)),
                 Err(error) => reason = reason.or_else(|| Some(reason_of(&error))),
             }
@@ -51,12 +54,13 @@ impl Loader {
         Err(Error::NoLoader { backend, reason: reason.unwrap_or_default() })
     }
 
-    fn from_library(path: &Path) -> Result<Self, libloading::Error> {
+    fn from_library(path: &Path, backend: Backend) -> Result<Self, libloading::Error> {
         // SAFETY: this is Intel's loader, whose functions have the types in `sys`. The library is
         // kept for as long as the pointers are.
         unsafe {
             let library = Library::new(path.as_os_str())?;
             Ok(Self {
+                simulated: backend != Backend::Hardware,
                 create: *library.get(&b"sgx_create_enclave\0"[..])?,
                 destroy: *library.get(&b"sgx_destroy_enclave\0"[..])?,
                 ecall: *library.get(&b"sgx_ecall\0"[..])?,
@@ -128,6 +132,13 @@ impl Loader {
         // SAFETY: the caller vouches that the table and the arguments are this enclave's.
         unsafe { (self.ecall)(enclave, 0, ocalls.cast::<c_void>(), arguments.cast()) }
     }
+}
+
+/// Whether the program has the simulator in it already, as one does that is linked with it.
+pub(super) fn is_simulator_open() -> bool {
+    let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
+    // SAFETY: with this flag nothing is loaded, so no library's code runs.
+    unsafe { libloading::os::unix::Library::open(Some(SIMULATOR), flags) }.is_ok()
 }
 
 /// Opens the first SGX device that exists, and returns its path.

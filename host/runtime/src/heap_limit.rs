@@ -1,0 +1,190 @@
+//! Holding embedded trusted code to its `heap`.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+
+/// A global allocator that holds each embedded enclave to its `heap` setting, so that a test runs out
+/// of memory where a real enclave would. The host's own allocations go straight to `A`.
+///
+/// The `heap-limit` feature of this crate installs one. Name it yourself only to wrap another
+/// allocator, with that feature off:
+///
+/// ```
+/// use fastsgx_host::HeapLimit;
+///
+/// #[global_allocator]
+/// static ALLOCATOR: HeapLimit = HeapLimit::new(std::alloc::System);
+/// # fn main() {}
+/// ```
+///
+/// It counts each block as Intel's allocator does, but not the gaps between blocks. So a real enclave
+/// can run out somewhat sooner.
+#[derive(Debug, Default)]
+pub struct HeapLimit<A = System>(A);
+
+#[cfg(feature = "heap-limit")]
+#[global_allocator]
+static ALLOCATOR: HeapLimit = HeapLimit::new(System);
+
+impl<A> HeapLimit<A> {
+    /// Takes all memory from `allocator`.
+    pub const fn new(allocator: A) -> Self {
+        Self(allocator)
+    }
+}
+
+/// What one enclave may take, and has taken.
+pub(crate) struct Budget {
+    limit: isize,
+    /// A block counts for the thread that allocates or frees it. One that the host gave to the enclave
+    /// through a static can take this below zero.
+    used: AtomicIsize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    Running,
+    /// The thread's last allocation was refused.
+    Refused,
+    /// That allocation could not fail, so `std` is printing why it will abort.
+    Aborting,
+}
+
+thread_local! {
+    static BUDGET: Cell<*const Budget> = const { Cell::new(null()) };
+    static PROGRESS: Cell<Progress> = const { Cell::new(Progress::Running) };
+}
+
+impl Budget {
+    pub(crate) fn new(limit: usize) -> Self {
+        Self { limit: limit as isize, used: AtomicIsize::new(0) }
+    }
+
+    /// Counts what this thread allocates, until [`stop_counting`].
+    ///
+    /// # Safety
+    ///
+    /// This budget must live until then.
+    pub(crate) unsafe fn start_counting(&self) {
+        BUDGET.set(self);
+    }
+}
+
+pub(crate) fn stop_counting() {
+    BUDGET.set(null());
+    PROGRESS.set(Progress::Running);
+}
+
+/// Whether an abort of this thread would be for want of memory.
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+pub(crate) fn was_refused() -> bool {
+    PROGRESS.get() != Progress::Running
+}
+
+/// Whether this thread is printing why it will abort.
+pub(crate) fn is_aborting() -> bool {
+    PROGRESS.get() == Progress::Aborting
+}
+
+/// What a block takes of an enclave's heap: a header and a footer, and a multiple of 16 bytes.
+fn cost(size: usize) -> isize {
+    size.saturating_add(16 + 15).clamp(32, isize::MAX as usize / 2) as isize & !15
+}
+
+/// Adds `bytes`, which may be negative, to this thread's budget. Returns whether they fit.
+#[inline]
+fn charge(bytes: isize) -> bool {
+    // SAFETY: whoever set the pointer keeps the budget alive.
+    let Some(budget) = (unsafe { BUDGET.get().as_ref() }) else { return true };
+    if bytes <= 0 {
+        budget.used.fetch_add(bytes, Relaxed);
+        return true;
+    }
+    if PROGRESS.get() == Progress::Refused {
+        PROGRESS.set(if is_in_handle_alloc_error() {
+            Progress::Aborting
+        } else {
+            Progress::Running
+        });
+    }
+    // `std` prints a backtrace under a lock, which a second failure would leave held for good.
+    let exempt = || is_aborting() || std::thread::panicking();
+    let add = |used: isize| {
+        Some(used.saturating_add(bytes)).filter(|&sum| sum <= budget.limit || exempt())
+    };
+    let fits = budget.used.fetch_update(Relaxed, Relaxed, add).is_ok();
+    if !fits {
+        PROGRESS.set(Progress::Refused);
+    }
+    fits
+}
+
+/// Stable Rust has no hook for a failed allocation, so this looks through the thread's frames.
+#[cold]
+fn is_in_handle_alloc_error() -> bool {
+    type Visit = unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int;
+    extern "C" {
+        fn _Unwind_Backtrace(visit: Visit, argument: *mut c_void) -> c_int;
+        fn _Unwind_GetRegionStart(frame: *mut c_void) -> usize;
+    }
+    unsafe extern "C" fn visit(frame: *mut c_void, found: *mut c_void) -> c_int {
+        let wanted = std::alloc::handle_alloc_error as *const () as usize;
+        // SAFETY: the unwinder passes a live frame, and `found` as it got it.
+        unsafe { *found.cast::<bool>() |= _Unwind_GetRegionStart(frame) == wanted };
+        0
+    }
+    let mut found = false;
+    // The unwinder takes the dynamic linker's lock.
+    // SAFETY: `visit` takes its last argument for what it is.
+    crate::trap::uninterrupted(|| unsafe {
+        _Unwind_Backtrace(visit, (&mut found as *mut bool).cast())
+    });
+    found
+}
+
+/// Makes an allocation that changes the budget by `bytes`.
+#[inline]
+fn counted(bytes: isize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
+    if BUDGET.get().is_null() {
+        return allocate();
+    }
+    if !charge(bytes) {
+        return null_mut();
+    }
+    // An allocator that is linked into the program has locks too.
+    let block = crate::trap::uninterrupted(allocate);
+    if block.is_null() {
+        charge(-bytes.max(0));
+        PROGRESS.set(Progress::Refused);
+    }
+    block
+}
+
+// SAFETY: every block comes from `A` and goes back to it, with the caller's own layout.
+unsafe impl<A: GlobalAlloc> GlobalAlloc for HeapLimit<A> {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promises are those that `A` needs.
+        counted(cost(layout.size()), || unsafe { self.0.alloc(layout) })
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as in `alloc`.
+        counted(cost(layout.size()), || unsafe { self.0.alloc_zeroed(layout) })
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: as in `alloc`.
+        counted(cost(size) - cost(layout.size()), || unsafe { self.0.realloc(block, layout, size) })
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        counted(-cost(layout.size()), || {
+            // SAFETY: as in `alloc`.
+            unsafe { self.0.dealloc(block, layout) };
+            block
+        });
+    }
+}

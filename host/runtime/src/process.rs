@@ -1,0 +1,106 @@
+//! What becomes of loaded enclaves when the process forks or exits.
+
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, RwLock, Weak};
+use std::thread;
+use std::time::Duration;
+
+use crate::crew::Crew;
+use crate::{lock, trap, Error, Result};
+
+type Crews = Vec<Weak<Crew>>;
+
+/// Every side of every runtime. No other lock is taken while this one is held.
+static CREWS: Mutex<Crews> = Mutex::new(Vec::new());
+/// How many forks lie between the first process and this one.
+static FORKS: AtomicU32 = AtomicU32::new(0);
+/// Whether the process has begun to exit. A load holds this for reading.
+static EXITING: RwLock<bool> = RwLock::new(false);
+
+thread_local! {
+    /// Held across a fork, so that the child finds the list whole.
+    static FORKING: RefCell<Option<MutexGuard<'static, Crews>>> = const { RefCell::new(None) };
+}
+
+/// The process that something was made in.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin(u32);
+
+impl Origin {
+    pub(crate) fn here() -> Self {
+        static REGISTERED: Once = Once::new();
+        // SAFETY: the three functions take nothing, and live as long as the program.
+        REGISTERED.call_once(|| unsafe {
+            libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child));
+        });
+        Self(FORKS.load(SeqCst))
+    }
+
+    /// Whether this process is a child of that one. It then has none of that one's threads, and any
+    /// lock that they held at the fork stays held.
+    pub(crate) fn is_inherited(self) -> bool {
+        self.0 != FORKS.load(SeqCst)
+    }
+}
+
+pub(crate) fn register(crew: &Arc<Crew>) {
+    let mut crews = lock(&CREWS);
+    crews.retain(|crew| crew.strong_count() != 0);
+    crews.push(Arc::downgrade(crew));
+}
+
+extern "C" fn before_fork() {
+    let _ = FORKING.try_with(|held| held.replace(Some(lock(&CREWS))));
+}
+
+extern "C" fn in_parent() {
+    let _ = FORKING.try_with(RefCell::take);
+}
+
+/// Nothing in the child will ever serve a message, so its copy of each region refuses them all.
+extern "C" fn in_child() {
+    FORKS.fetch_add(1, SeqCst);
+    trap::forget_threads();
+    if let Ok(Some(mut crews)) = FORKING.try_with(RefCell::take) {
+        for crew in crews.drain(..) {
+            crew.upgrade().iter().for_each(|crew| crew.lose_to_fork());
+            std::mem::forget(crew);
+        }
+    }
+}
+
+/// Runs `load`, which creates and registers an enclave, unless the process has begun to exit.
+pub(crate) fn unless_exiting<T>(load: impl FnOnce() -> Result<T>) -> Result<T> {
+    let exiting = EXITING.read().unwrap_or_else(PoisonError::into_inner);
+    if *exiting {
+        return Err(Error::Core(fastsgx::Error::Stopped));
+    }
+    load()
+}
+
+/// Intel's simulator unmaps its enclaves in an exit handler, whoever is inside. Call this once it has
+/// created one: exit handlers run in reverse order, so ours then runs first.
+pub(crate) fn end_simulated_enclaves_at_exit() {
+    static REGISTERED: Once = Once::new();
+
+    extern "C" fn at_exit() {
+        // A load that is under way gets a second to end. It may be that load which is exiting.
+        for _ in 0..1000 {
+            if let Ok(mut exiting) = EXITING.try_write() {
+                *exiting = true;
+                break;
+            }
+            thread::sleep(Duration::from_millis(1));
+        }
+        let crews = Vec::from_iter(lock(&CREWS).iter().filter_map(Weak::upgrade));
+        let simulated = || crews.iter().filter(|crew| crew.simulated);
+        simulated().for_each(|crew| crew.cut_off());
+        simulated().for_each(|crew| crew.evict_for_exit());
+    }
+
+    // SAFETY: the function takes nothing, and lives as long as the program.
+    REGISTERED.call_once(|| unsafe {
+        libc::atexit(at_exit);
+    });
+}

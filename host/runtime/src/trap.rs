@@ -1,0 +1,106 @@
+//! Getting a thread back from trusted code that can neither return nor unwind.
+//!
+//! [`Threads::catch`] notes where its thread is, and runs the trusted code. If that overflows its
+//! stack or faults, a signal handler makes `catch` return a [`Trap`] instead. Every frame in between
+//! is abandoned, with whatever locks it held. Another thread of that enclave may then spin for ever,
+//! so [`Threads::evict`] gets those out in the same way.
+//!
+//! Nothing that abandoned frames could reach is used or freed again: their enclave is leaked.
+
+#[cfg_attr(not(target_arch = "x86_64"), path = "trap/unsupported.rs")]
+mod catch;
+mod stack;
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::Mutex;
+
+use fastsgx::Cause;
+
+pub(crate) use self::catch::{forget_threads, leave_now, uninterrupted};
+pub(crate) use self::stack::Stack;
+use crate::lock;
+
+/// What the trusted code runs in.
+#[derive(Clone, Copy)]
+pub(crate) enum Runner<'a> {
+    /// The host's own process, on this stack, which no other thread is using.
+    Embedded(&'a Stack),
+    /// Intel's simulator, where a fault would kill the process.
+    Simulator,
+    /// A loader that deals with faults itself. Only an eviction ends such a call early.
+    Loader,
+}
+
+/// Why trusted code was abandoned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Trap {
+    /// It crashed, in this way.
+    Crashed(Cause),
+    /// [`Threads::evict`] took it out.
+    Evicted,
+}
+
+/// The threads that are inside one enclave.
+#[derive(Default)]
+pub(crate) struct Threads {
+    /// The kernel's ids for them. A thread takes its id out before it can end.
+    inside: Mutex<Vec<libc::pid_t>>,
+    evicting: AtomicBool,
+    abandoned: AtomicBool,
+}
+
+impl Threads {
+    /// Runs `work`, which must not unwind, on this thread.
+    ///
+    /// # Safety
+    ///
+    /// After an error, the caller must neither use nor drop anything that `work` may have been
+    /// changing, nor free the stack of [`Runner::Embedded`].
+    pub(crate) unsafe fn catch<T>(
+        &self,
+        runner: Runner<'_>,
+        work: impl FnOnce() -> T,
+    ) -> Result<T, Trap> {
+        let thread = rustix::thread::gettid().as_raw_nonzero().get();
+        let (mut work, mut result) = (Some(work), None);
+        lock(&self.inside).push(thread);
+        // SAFETY: the caller accepts that frames may be abandoned.
+        let trap = unsafe {
+            catch::call(thread, runner, &self.evicting, &mut || {
+                result = work.take().map(|work| work())
+            })
+        };
+        self.abandoned.fetch_or(trap.is_some(), SeqCst);
+        lock(&self.inside).retain(|&other| other != thread);
+        match trap {
+            None => Ok(result.expect("the work has returned")),
+            Some(trap) => {
+                // It may be half written.
+                std::mem::forget(result);
+                Err(trap)
+            }
+        }
+    }
+
+    /// Takes out each thread that is in trusted code at this moment. One that is in the host's own
+    /// code may hold a lock of the host, and is left, so call this until none remains.
+    pub(crate) fn evict(&self) {
+        self.evicting.store(true, SeqCst);
+        lock(&self.inside).iter().for_each(|&thread| catch::interrupt(thread));
+    }
+
+    /// Lets threads stay inside again.
+    pub(crate) fn stop_evicting(&self) {
+        self.evicting.store(false, SeqCst);
+    }
+
+    /// Whether a thread that is inside should come out.
+    pub(crate) fn is_evicting(&self) -> bool {
+        self.evicting.load(SeqCst)
+    }
+
+    /// Whether any thread has left frames behind, so that the enclave must be leaked.
+    pub(crate) fn has_abandoned(&self) -> bool {
+        self.abandoned.load(SeqCst)
+    }
+}

@@ -48,6 +48,7 @@ extern crate alloc;
 
 mod connect;
 mod crypto;
+mod debug_signer;
 #[doc(hidden)]
 pub mod door;
 mod error;

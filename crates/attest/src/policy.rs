@@ -1,5 +1,6 @@
 //! Whom an enclave trusts.
 
+use crate::debug_signer::DEBUG_SIGNER;
 use crate::{Error, Identity, Objection, Result};
 
 /// Which enclaves to trust. Debug enclaves are refused unless allowed.
@@ -108,7 +109,9 @@ impl Policy {
                 Objection::ProductId
             }
             _ if other.security_version < self.min_security_version => Objection::SecurityVersion,
-            _ if other.debug && !debug_allowed => Objection::Debug,
+            _ if (other.debug || other.signer == DEBUG_SIGNER) && !debug_allowed => {
+                Objection::Debug
+            }
             _ => return Ok(()),
         })
     }
@@ -134,6 +137,12 @@ mod tests {
         assert_eq!(policy.allow_debug_if_debug().judge(&OWN, &debug), Err(Objection::Debug));
         assert_eq!(policy.allow_debug_if_debug().judge(&debug, &debug), Ok(()));
         assert_eq!(policy.allow_debug().judge(&OWN, &debug), Ok(()));
+    }
+
+    #[test]
+    fn whatever_the_public_debug_key_signs_counts_as_a_debug_enclave() {
+        let forged = Identity { signer: DEBUG_SIGNER, ..OWN };
+        assert_eq!(Policy::signer(DEBUG_SIGNER, 3, 4).judge(&OWN, &forged), Err(Objection::Debug));
     }
 
     #[test]

@@ -1,18 +1,20 @@
 //! From trusted crates to signed images: compile, link, audit and sign, redoing only what changed.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, Context, Result};
-use fastsgx_host::sgx::image::{self, Inputs, Label};
+use fastsgx_host::sgx::image::{self, ImageFile, Inputs, Label};
 use fastsgx_host::Backend;
 
 use crate::cargo_args::CargoArgs;
 use crate::heap::Heap;
+use crate::identity::Identity;
 use crate::project::{Project, Trusted};
 use crate::sdk::Sdk;
-use crate::sign::Signer;
-use crate::{audit, compile, link, shell};
+use crate::sign::{self, Signer, Signing};
+use crate::{audit, compile, link, misplaced, shell};
 
 pub struct Builder<'a> {
     pub backend: Backend,
@@ -24,28 +26,96 @@ pub struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(args: &'a CargoArgs) -> Result<Self> {
-        let backend = Backend::from_env()?;
+    pub fn new(args: &'a CargoArgs, backend: Backend) -> Result<Self> {
         if backend == Backend::Embedded {
             bail!("SGX_MODE is unset, so there is nothing to sign; set it to HW or SIM");
         }
         let (sdk, project) = (Sdk::find()?, Project::read(args)?);
+        misplaced::check(&project.metadata)?;
         let mut images = project.target_dir.clone();
         images.extend(args.target.iter().map(String::as_str).chain([&args.profile, image::FOLDER]));
         Ok(Self { backend, sdk, project, images, args })
+    }
+
+    /// Where the signed image of `trusted` goes.
+    pub fn image(&self, trusted: &Trusted) -> PathBuf {
+        self.images.join(image::file_name(&trusted.package.name, self.backend))
+    }
+
+    fn all_images(&self) -> impl Iterator<Item = PathBuf> + '_ {
+        self.project.enclaves.iter().map(|trusted| self.image(trusted))
+    }
+
+    fn has_production_image(&self) -> bool {
+        self.all_images().any(|path| image::is_production(&path, self.backend))
+    }
+
+    /// The signer that `signing` asks for. A release is a debug enclave only on request.
+    pub fn signer(&self, signing: &Signing, is_release: bool) -> Result<Signer> {
+        match &signing.key {
+            Some(key) => Signer::production(key, &self.project),
+            None if signing.debug_enclave || !is_release => Signer::debug(&self.project),
+            None if self.has_production_image() => Ok(Signer::Existing),
+            None => bail!(
+                "a release for hardware needs a signing key; pass `--key FILE`, or \
+                 `--debug-enclave` for an enclave whose memory the host can read"
+            ),
+        }
+    }
+
+    /// If there are production images beside the programs, has this build's go elsewhere.
+    pub fn avoid_production_images(&mut self) {
+        if self.has_production_image() {
+            self.images = self.work_folder().join(&self.args.profile).join(image::FOLDER);
+        }
+    }
+
+    fn work_folder(&self) -> PathBuf {
+        self.project.target_dir.join("fastsgx")
     }
 
     pub fn build_all(&self, signer: &Signer) -> Result<()> {
         if self.project.enclaves.is_empty() {
             shell::status("warning:", "no library here has `fastsgx::enclave!` in its lib.rs");
         }
-        let folder = self.project.target_dir.join("fastsgx");
-        fs::create_dir_all(&folder)
-            .with_context(|| format!("could not create {}", folder.display()))?;
+        let folder = self.work_folder();
+        shell::create_folder(&folder)?;
         // Two runs at once would share the work folders.
         let lock = File::create(folder.join("lock"))?;
         lock.lock()?;
+        match signer {
+            Signer::Debug(_) => {
+                let remedy = "pass `--key FILE`, or delete it to build a debug one";
+                refuse_to_replace(self.all_images(), self.backend, remedy)?;
+            }
+            _ => self.check_product_ids()?,
+        }
         self.project.enclaves.iter().try_for_each(|trusted| self.build(trusted, signer, &folder))
+    }
+
+    /// Production enclaves of one signer and one product open each other's sealed data.
+    fn check_product_ids(&self) -> Result<()> {
+        let mut owners = BTreeMap::new();
+        for Trusted { package, settings, .. } in &self.project.enclaves {
+            let Some(id) = settings.product_id else {
+                bail!(
+                    "{} has no `product-id`, so this key's other enclaves could open its sealed \
+                     data; under [package.metadata.fastsgx] in {}, set one that they do not use, \
+                     or `product-id = 0` to keep data that was sealed without one",
+                    package.name,
+                    package.manifest_path
+                );
+            };
+            if let Some(other) = owners.insert(id, &package.name) {
+                let text = format!(
+                    "{other} and {} both have `product-id = {id}`, so each can open what the \
+                     other seals to its signer",
+                    package.name
+                );
+                shell::status("warning:", text);
+            }
+        }
+        Ok(())
     }
 
     fn build(&self, trusted: &Trusted, signer: &Signer, folder: &Path) -> Result<()> {
@@ -57,7 +127,7 @@ impl<'a> Builder<'a> {
         let compiled = compile::compile(&self.project, trusted, heap, self.args)?;
         let (name, mode) = (package.name.as_str(), image::mode_name(self.backend));
         let work = folder.join(&self.args.profile).join(mode).join(name);
-        let image = self.images.join(image::file_name(name, self.backend));
+        let image = self.image(trusted);
         let libraries = link::libraries(&self.sdk, self.backend, settings.lvi_hardening);
 
         let mut files = signer.files();
@@ -69,8 +139,14 @@ impl<'a> Builder<'a> {
         ]);
         // The image is among them, so that one which was replaced or removed is made again.
         files.push(image.clone());
-        let recipe = || format!("{settings:?} {}\n{}", signer.describe(), Inputs::to_text(&files));
-        let (recipe_file, report_file) = (work.join("recipe"), work.join("report"));
+        let recipe = || {
+            format!(
+                "{settings:?} {signer:?}\n{}\n{}",
+                compiled.fingerprint,
+                Inputs::to_text(&files)
+            )
+        };
+        let recipe_file = work.join("recipe");
         let is_fresh = !matches!(signer, Signer::Material)
             && fs::read_to_string(&recipe_file).is_ok_and(|old| old == recipe());
 
@@ -88,29 +164,40 @@ impl<'a> Builder<'a> {
                 &work,
             )?;
             audit::check(&work.join(link::LINKED), &self.sdk).with_context(|| name.to_owned())?;
-            let (file, mrenclave) = signer.sign(&self.sdk, settings, heap, &work, &image)?;
-            let report = format!("{} {}, MRENCLAVE {mrenclave}", file.display(), signer.describe());
-            shell::write(&report_file, report)?;
+            signer.sign(&self.sdk, settings, heap, &label, &work, &image)?;
             shell::write(&recipe_file, recipe())?;
         }
-        let verb = match signer {
-            Signer::Material => "Wrote",
-            _ => {
-                shell::write(&Inputs::path(&image), Inputs::to_text(&compiled.sources))?;
-                if is_fresh {
-                    "Fresh"
-                } else {
-                    "Signed"
-                }
-            }
-        };
-        self.status(verb, &shell::read_text(&report_file)?);
+        if matches!(signer, Signer::Material) {
+            let material = sign::material(&image);
+            let (file, mrenclave) = (material.display(), sign::mrenclave(&material)?);
+            self.status("Wrote", &format!("{file} to be signed elsewhere, MRENCLAVE {mrenclave}"));
+            return Ok(());
+        }
+        shell::write(&Inputs::path(&image), Inputs::to_text(&compiled.sources))?;
+        let identity = Identity::of(&ImageFile::open(&image, self.backend)?);
+        identity.write_beside(&image)?;
+        let verb = if is_fresh || matches!(signer, Signer::Existing) { "Fresh" } else { "Signed" };
+        self.status(verb, &format!("{} {identity}", image.display()));
         Ok(())
     }
 
-    fn status(&self, verb: &str, text: &str) {
+    pub fn status(&self, verb: &str, text: &str) {
         if !self.args.quiet {
             shell::status(verb, text);
         }
+    }
+}
+
+/// Fails if a production image lies in any of the `places` where debug ones are about to go.
+pub fn refuse_to_replace(
+    mut places: impl Iterator<Item = PathBuf>,
+    backend: Backend,
+    remedy: &str,
+) -> Result<()> {
+    match places.find(|path| image::is_production(path, backend)) {
+        Some(path) => {
+            bail!("a debug image would replace {}, a production one; {remedy}", path.display())
+        }
+        None => Ok(()),
     }
 }

@@ -1,5 +1,7 @@
 //! Checking that this machine can build and run enclaves, and saying how to mend what is wrong.
 
+mod trial;
+
 use std::arch::x86_64::{__cpuid, __cpuid_count};
 use std::env;
 use std::io::{self, ErrorKind};
@@ -9,6 +11,7 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 use fastsgx_host::sgx::{check_loader, open_device};
 use fastsgx_host::{Backend, Error};
+use rustix::fs::{statvfs, StatVfsMountFlags};
 
 use crate::sdk::Sdk;
 use crate::shell;
@@ -31,9 +34,11 @@ pub fn run() -> Result<ExitCode> {
     let (hardware, simulation) = (backend == Backend::Hardware, backend == Backend::Simulation);
     let builds = hardware || simulation;
     let opened = open_device();
+    let mount = opened.as_ref().ok().and_then(|path| statvfs(*path).ok());
+    let is_noexec = mount.is_some_and(|mount| mount.f_flag.contains(StatVfsMountFlags::NOEXEC));
     let checks = [
-        ("CPU", hardware, Cpu::read().judge()),
-        ("device", hardware, device(&opened)),
+        ("CPU", hardware, Cpu::read().judge(&rustix::system::uname().release().to_string_lossy())),
+        ("device", hardware, device(&opened, is_noexec)),
         ("permissions", hardware, permissions(&opened)),
         ("loader", hardware, loader(Backend::Hardware)),
         ("SDK", builds, sdk()),
@@ -53,7 +58,17 @@ pub fn run() -> Result<ExitCode> {
             Err(text) if builds => ("unneeded", text.split(';').next().unwrap_or_default().into()),
             Err(text) => ("unneeded", text),
         };
-        println!("{name:<12}{verdict:<9}{text}");
+        print_check(name, verdict, &text);
+    }
+    if builds && faults.is_empty() {
+        shell::status("Trying", "a small enclave, which is slow to compile the first time");
+        match trial::run(backend) {
+            Ok(()) => print_check("enclave", "ok", "one was built, signed, loaded and called"),
+            Err(error) => {
+                faults.push("enclave");
+                print_check("enclave", "FAILED", &format!("{error:#}"));
+            }
+        }
     }
     if !faults.is_empty() {
         println!("\nNot ready for {backend}; mend: {}.", faults.join(", "));
@@ -64,6 +79,10 @@ pub fn run() -> Result<ExitCode> {
         false => println!("\nSGX_MODE is unset, and the embedded back end needs none of these."),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn print_check(name: &str, verdict: &str, text: &str) {
+    println!("{name:<12}{verdict:<9}{text}");
 }
 
 /// What CPUID says of SGX.
@@ -89,7 +108,9 @@ impl Cpu {
         }
     }
 
-    fn judge(self) -> Finding {
+    /// `kernel` is the release of Linux, whose driver has had SGX2 since 6.0.
+    fn judge(self, kernel: &str) -> Finding {
+        let major = kernel.split('.').next().and_then(|major| major.parse::<u32>().ok());
         Err(match self {
             Self { sgx: false, .. } => {
                 "it reports no SGX; use a machine or a VM that has it, or set SGX_MODE=SIM"
@@ -99,6 +120,11 @@ impl Cpu {
                 "it has SGX without flexible launch control (FLC), which Linux's driver needs; \
                  enable that in the firmware's settings, or use a newer CPU"
             }
+            Self { sgx2: true, .. } if major < Some(6) => {
+                return Ok(format!(
+                    "SGX1 and FLC, without SGX2, which needs Linux 6.0 or later and not {kernel}"
+                ))
+            }
             Self { sgx2: true, .. } => return Ok("SGX1, SGX2 and FLC".into()),
             Self { sgx2: false, .. } => return Ok("SGX1 and FLC, without SGX2".into()),
         }
@@ -106,8 +132,13 @@ impl Cpu {
     }
 }
 
-fn device(opened: &io::Result<&str>) -> Finding {
+/// An enclave's code is mapped from the device, which Linux refuses on a `noexec` file system.
+fn device(opened: &io::Result<&str>, is_noexec: bool) -> Finding {
     match opened {
+        Ok(path) if is_noexec => Err(format!(
+            "{path} is on a file system that is mounted `noexec`; run \
+             `sudo mount -o remount,exec /dev`"
+        )),
         Ok(path) => Ok((*path).into()),
         Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok("it exists".into()),
         Err(error) => Err(format!(
@@ -157,18 +188,38 @@ mod tests {
     #[test]
     fn each_lack_of_a_cpu_has_its_own_remedy() {
         let full = Cpu { sgx: true, sgx1: true, sgx2: true, launch_control: true };
-        assert_eq!(full.judge().unwrap(), "SGX1, SGX2 and FLC");
-        assert!(Cpu { sgx2: false, ..full }.judge().unwrap().contains("without SGX2"));
-        assert!(Cpu { sgx: false, ..full }.judge().unwrap_err().contains("SGX_MODE=SIM"));
-        assert!(Cpu { sgx1: false, ..full }.judge().unwrap_err().contains("turned off"));
-        assert!(Cpu { launch_control: false, ..full }.judge().unwrap_err().contains("FLC"));
+        assert_eq!(full.judge("6.0.0").unwrap(), "SGX1, SGX2 and FLC");
+        assert!(Cpu { sgx2: false, ..full }.judge("6.0.0").unwrap().contains("without SGX2"));
+        assert!(Cpu { sgx: false, ..full }.judge("6.0.0").unwrap_err().contains("SGX_MODE=SIM"));
+        assert!(Cpu { sgx1: false, ..full }.judge("6.0.0").unwrap_err().contains("turned off"));
+        assert!(Cpu { launch_control: false, ..full }.judge("6.0.0").unwrap_err().contains("FLC"));
     }
 
     #[test]
     fn a_forbidden_device_is_told_from_a_missing_one() {
         let forbidden = Err(ErrorKind::PermissionDenied.into());
-        assert!(device(&forbidden).is_ok());
+        assert!(device(&forbidden, false).is_ok());
         assert!(permissions(&forbidden).unwrap_err().contains("usermod"));
-        assert!(device(&Err(ErrorKind::NotFound.into())).unwrap_err().contains("Linux 5.11"));
+        assert!(device(&Err(ErrorKind::NotFound.into()), false)
+            .unwrap_err()
+            .contains("Linux 5.11"));
+    }
+
+    #[test]
+    fn sgx2_counts_only_under_a_kernel_that_has_it() {
+        let full = Cpu { sgx: true, sgx1: true, sgx2: true, launch_control: true };
+        for kernel in ["5.11.0", "5.19.17-2-generic", "4.18.0-553.el8_10.x86_64"] {
+            assert!(full.judge(kernel).unwrap().contains("without SGX2, which needs Linux 6.0"));
+        }
+        for kernel in ["6.0.0-rc1", "6.8.0-45-generic", "10.1"] {
+            assert_eq!(full.judge(kernel).unwrap(), "SGX1, SGX2 and FLC");
+        }
+    }
+
+    #[test]
+    fn a_device_that_opens_but_cannot_hold_code_fails() {
+        let opened = Ok("/dev/sgx_enclave");
+        assert_eq!(device(&opened, false).unwrap(), "/dev/sgx_enclave");
+        assert!(device(&opened, true).unwrap_err().contains("remount,exec /dev"));
     }
 }

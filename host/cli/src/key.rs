@@ -1,12 +1,15 @@
 //! Signing keys. SGX takes one kind only: RSA with 3,072 bits and the exponent 3.
 
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::DirBuilderExt;
+mod own;
+mod public;
+
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{bail, Context, Result};
+use anyhow::{bail, Result};
+use num_bigint::BigUint;
 
+use crate::project::Project;
 use crate::shell;
 
 const REMEDY: &str = "make one with `openssl genrsa -3 -out key.pem 3072`";
@@ -17,27 +20,39 @@ pub enum Half {
     Public,
 }
 
-/// The workspace's debug key, made on first use. It is not under `target`, because data sealed to
-/// its signer should survive `cargo clean`.
-pub fn debug(root: &Path) -> Result<PathBuf> {
-    let folder = root.join(".fastsgx");
-    let key = folder.join("debug-key.pem");
-    if !key.exists() {
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
-        made.with_context(|| format!("could not create {}", folder.display()))?;
-        shell::write(&folder.join(".gitignore"), "*\n")?;
-        let partial = key.with_extension("partial");
-        shell::output(
-            Command::new("openssl").args(["genrsa", "-3", "-out"]).arg(&partial).arg("3072"),
-        )?;
-        fs::rename(&partial, &key)?;
-        shell::status("Created", format_args!("a debug signing key, {}", key.display()));
+/// The key that signs the project's debug enclaves.
+pub fn debug(project: &Project) -> Result<PathBuf> {
+    match own::find(&project.root)? {
+        Some(key) => Ok(key),
+        None => public::file(&project.target_dir.join("fastsgx")),
     }
-    Ok(key)
 }
 
-/// Checks that `key` is of the right kind, and returns its absolute path.
-pub fn check(key: &Path, half: Half) -> Result<PathBuf> {
+/// Checks that `key` may sign the project for production, and returns its absolute path.
+pub fn production(key: &Path, half: Half, project: &Project) -> Result<PathBuf> {
+    let absolute = check_kind(key, half)?;
+    let (shown, given) = (key.display(), modulus(&absolute, half));
+    if given == Some(public::modulus()) {
+        bail!(
+            "{shown} is the debug key that everyone has, and cannot sign for production; {REMEDY}"
+        );
+    }
+    if let Some(debug) = own::all(&project.root).find(|it| modulus(it, Half::Private) == given) {
+        let debug = debug.display();
+        bail!("{shown} is the debug key in {debug}, and cannot sign for production; {REMEDY}");
+    }
+    Ok(absolute)
+}
+
+/// What tells one RSA key from another, however its file is written.
+fn modulus(key: &Path, half: Half) -> Option<BigUint> {
+    let mut openssl = Command::new("openssl");
+    openssl.args(["rsa", "-noout", "-modulus", "-passin", "pass:", "-in"]).arg(key);
+    let text = shell::output(openssl.args((half == Half::Public).then_some("-pubin"))).ok()?;
+    BigUint::parse_bytes(text.trim().strip_prefix("Modulus=")?.as_bytes(), 16)
+}
+
+fn check_kind(key: &Path, half: Half) -> Result<PathBuf> {
     let (shown, key) = (key.display(), path::absolute(key)?);
     let pem = shell::read_text(&key)?;
     let found = match (pem.contains("PRIVATE KEY-----"), pem.contains("PUBLIC KEY-----")) {

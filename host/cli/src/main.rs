@@ -4,11 +4,14 @@ mod audit;
 mod build;
 mod cargo_args;
 mod compile;
+mod deploy;
 mod doctor;
 mod heap;
+mod identity;
 mod key;
 mod link;
 mod lockfile;
+mod misplaced;
 mod new;
 mod project;
 mod sdk;
@@ -18,7 +21,7 @@ mod wrapper;
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{bail, Context, Result};
@@ -29,10 +32,7 @@ use fastsgx_host::Backend;
 use crate::build::Builder;
 use crate::cargo_args::CargoArgs;
 use crate::sdk::Sdk;
-use crate::sign::Signer;
-
-/// `fastsgx-host` reads this as it is compiled. With `HW`, the program runs on hardware alone.
-const BUILT_FOR: &str = "FASTSGX_BUILT_FOR";
+use crate::sign::{Signer, Signing};
 
 /// Builds, signs, audits and runs fastsgx enclaves. SGX_MODE picks HW or SIM, and SGX_SDK names
 /// Intel's SDK.
@@ -58,6 +58,14 @@ enum Command {
     Test(Wrapped),
     /// Build the enclaves, then do `cargo bench`
     Bench(Wrapped),
+    /// Build a program and its enclaves for hardware, and gather them in a folder to deploy
+    Deploy {
+        /// The folder. Its other files stay
+        #[arg(long, value_name = "FOLDER")]
+        out: PathBuf,
+        #[command(flatten)]
+        wrapped: Wrapped,
+    },
     /// Build the enclaves, and write the material for a key held elsewhere to sign
     Material(Passed),
     /// Finish signing an enclave, with a signature over its material
@@ -76,7 +84,7 @@ enum Command {
         /// The linked or signed enclave
         image: PathBuf,
     },
-    /// Check the CPU, the device, the SDK and the loader, and say how to mend each
+    /// Check the CPU, the device, the SDK and the loader, and then call a small enclave
     Doctor,
     /// Print fastsgx.edl, for an enclave that you build yourself
     Edl,
@@ -84,12 +92,8 @@ enum Command {
 
 #[derive(Args)]
 struct Wrapped {
-    /// Sign for production, with this RSA-3072 key of exponent 3, and not with the debug key
-    #[arg(long, value_name = "FILE")]
-    key: Option<PathBuf>,
-    /// Allow a release build for hardware to be a debug enclave, whose memory the host can read
-    #[arg(long, conflicts_with = "key")]
-    debug_enclave: bool,
+    #[command(flatten)]
+    signing: Signing,
     #[command(flatten)]
     passed: Passed,
 }
@@ -117,7 +121,7 @@ fn run() -> Result<ExitCode> {
     }
     let for_program =
         words.split_off(words.iter().position(|word| word == "--").unwrap_or(words.len()));
-    cargo_args::hoist(&mut words, &["--key", "--public-key", "--signature"]);
+    cargo_args::hoist(&mut words, &["--key", "--public-key", "--signature", "--out"]);
     if let Some(place) = words.iter().skip(2).position(|word| word == "--debug-enclave") {
         words[2..][..=place].rotate_right(1);
     }
@@ -127,9 +131,15 @@ fn run() -> Result<ExitCode> {
         Command::Run(wrapped) => wrap("run", wrapped, &for_program)?,
         Command::Test(wrapped) => wrap("test", wrapped, &for_program)?,
         Command::Bench(wrapped) => wrap("bench", wrapped, &for_program)?,
-        Command::Material(passed) => sign_only(&passed, Signer::Material)?,
+        Command::Deploy { out, wrapped } => {
+            deploy::run(&out, &wrapped.signing, wrapped.passed.cargo)?;
+        }
+        Command::Material(passed) => {
+            let args = CargoArgs::scan("build", &passed.cargo);
+            Builder::new(&args, Backend::from_env()?)?.build_all(&Signer::Material)?;
+        }
         Command::Sign { public_key, signature, passed } => {
-            sign_only(&passed, Signer::detached(&public_key, &signature)?)?;
+            finish_signing(&public_key, &signature, &passed)?;
         }
         Command::Audit { image } => {
             audit::check(&image, &Sdk::find()?)?;
@@ -145,39 +155,46 @@ fn run() -> Result<ExitCode> {
 }
 
 /// Builds the enclaves, and then becomes `cargo VERB`.
-fn wrap(verb: &str, wrapped: Wrapped, for_program: &[OsString]) -> Result<()> {
-    let mut cargo = shell::cargo();
-    cargo.arg(verb).args(&wrapped.passed.cargo).args(for_program).env_remove(BUILT_FOR);
-    if Backend::from_env()? == Backend::Embedded && wrapped.key.is_none() {
+fn wrap(verb: &str, Wrapped { signing, passed }: Wrapped, for_program: &[OsString]) -> Result<()> {
+    let backend = Backend::from_env()?;
+    let mut cargo = shell::cargo_for(backend);
+    cargo.arg(verb).args(&passed.cargo).args(for_program);
+    if backend == Backend::Embedded && signing.key.is_none() {
         shell::status("Embedded", "SGX_MODE is unset, so no enclave is built; set it to SIM or HW");
     } else {
-        let args = CargoArgs::scan(verb, &wrapped.passed.cargo);
-        let builder = Builder::new(&args)?;
-        let is_release = builder.backend == Backend::Hardware && args.profile != "debug";
-        let signer = match &wrapped.key {
-            Some(key) => Signer::production(key)?,
-            None if is_release && !wrapped.debug_enclave => bail!(
-                "a release for hardware needs a signing key; pass `--key FILE`, or \
-                 `--debug-enclave` for an enclave whose memory the host can read"
-            ),
-            None => Signer::debug(&builder.project.root)?,
-        };
+        let args = CargoArgs::scan(verb, &passed.cargo);
+        let mut builder = Builder::new(&args, backend)?;
+        let is_release = backend == Backend::Hardware && args.profile != "debug";
+        let signer = builder.signer(&signing, is_release)?;
+        // Only a program that cargo starts can be told of another folder.
+        if matches!(signer, Signer::Debug(_)) && verb != "build" {
+            builder.avoid_production_images();
+        }
         builder.build_all(&signer)?;
         cargo.env(FOLDER_VARIABLE, &builder.images);
-        if builder.backend == Backend::Simulation {
+        if backend == Backend::Simulation {
             cargo.env("LD_LIBRARY_PATH", builder.sdk.simulator_path()?);
-        } else {
-            cargo.env(BUILT_FOR, "HW");
         }
     }
     Err(cargo.exec()).context("could not run cargo")
 }
 
-fn sign_only(passed: &Passed, signer: Signer) -> Result<()> {
+/// Signs whichever of the enclaves `signature` is for.
+fn finish_signing(public_key: &Path, signature: &Path, passed: &Passed) -> Result<()> {
     let args = CargoArgs::scan("build", &passed.cargo);
-    let builder = Builder::new(&args)?;
-    if matches!(signer, Signer::Detached { .. }) && builder.project.enclaves.len() != 1 {
-        bail!("a signature is for one enclave; name its package with `-p`");
+    let mut builder = Builder::new(&args, Backend::from_env()?)?;
+    let signer = Signer::detached(public_key, signature, &builder.project)?;
+    if builder.project.enclaves.len() != 1 {
+        let mut enclaves = std::mem::take(&mut builder.project.enclaves);
+        enclaves.retain(|trusted| signer.is_for(&builder.image(trusted)));
+        if enclaves.is_empty() {
+            bail!(
+                "{} is not this key's signature over any enclave here; run `cargo fastsgx \
+                 material`, and sign one of the files that it writes",
+                signature.display()
+            );
+        }
+        builder.project.enclaves = enclaves;
     }
     builder.build_all(&signer)
 }

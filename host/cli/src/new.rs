@@ -9,7 +9,7 @@ use std::path::Path;
 
 use anyhow::{bail, Context, Result};
 
-use self::source::Source;
+pub use self::source::Source;
 use crate::shell;
 
 /// Makes a project in `folder`, named after its last part.
@@ -71,6 +71,8 @@ members = ["enclave"]
 }
 
 fn enclave_manifest(name: &str) -> String {
+    // Low numbers are left for those that people choose.
+    let product_id = fastrand::u16(1000..);
     format!(
         r#"[package]
 name = "{name}"
@@ -80,6 +82,9 @@ edition = "2021"
 [package.metadata.fastsgx]
 heap = "32MiB"
 thread-slots = 8
+# Enclaves with the same key and `product-id` can open each other's sealed data, so give each its
+# own. Data that is sealed under this number does not open under another.
+product-id = {product_id}
 
 [dependencies]
 fastsgx.workspace = true

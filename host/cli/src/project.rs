@@ -124,7 +124,7 @@ impl Trusted {
 }
 
 /// Whether some line of a crate's root starts with a use of `enclave!`.
-fn declares_enclave(source: &str) -> bool {
+pub fn declares_enclave(source: &str) -> bool {
     source.lines().any(|line| {
         let line = line.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
         line.split_once('!').is_some_and(|(path, _)| {

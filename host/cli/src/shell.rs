@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{anyhow, bail, Context, Result};
+use fastsgx_host::Backend;
 
 /// Prints a line of progress, aligned with cargo's.
 pub fn status(verb: &str, text: impl Display) {
@@ -14,6 +15,18 @@ pub fn status(verb: &str, text: impl Display) {
 
 pub fn cargo() -> Command {
     Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
+/// Cargo, for compiling a host. One that is compiled for hardware runs on nothing else, since
+/// `fastsgx-host` reads the variable while it is compiled.
+pub fn cargo_for(backend: Backend) -> Command {
+    const BUILT_FOR: &str = "FASTSGX_BUILT_FOR";
+    let mut cargo = cargo();
+    match backend {
+        Backend::Hardware => cargo.env(BUILT_FOR, "HW").env("SGX_MODE", "HW"),
+        _ => cargo.env_remove(BUILT_FOR),
+    };
+    cargo
 }
 
 /// Runs a program to its end, and returns what it printed. A failure carries all of its output.
@@ -26,6 +39,10 @@ pub fn output(command: &mut Command) -> Result<String> {
         bail!("`{program}` failed:\n{}", format!("{out}{err}").trim());
     }
     Ok(out.into_owned())
+}
+
+pub fn create_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).with_context(|| format!("could not create {}", path.display()))
 }
 
 /// Writes a file unless it already holds `contents`, and tells whether it did.

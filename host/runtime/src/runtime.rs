@@ -68,7 +68,9 @@ impl Runtime {
     /// `FASTSGX_ENCLAVES` names.
     pub fn load(&self, image: &Image) -> Result<Enclave> {
         self.admit(image.name(), |site| match self.backend {
-            Backend::Embedded => Ok(Box::new(Embedded::load(image, site)?)),
+            Backend::Embedded => {
+                Ok(Box::new(Embedded::load(crate::sgx::image::unless_released(image)?, site)?))
+            }
             backend => Ok(Box::new(Sgx::load(&ImageFile::find(image, backend)?, site)?)),
         })
     }

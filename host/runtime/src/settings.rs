@@ -1,6 +1,7 @@
 //! An enclave's settings, from `[package.metadata.fastsgx]` in its manifest. Not a stable interface.
 
 mod heap;
+mod place;
 
 use std::ops::RangeInclusive;
 
@@ -19,8 +20,8 @@ pub struct Settings {
     pub heap_policy: Option<HeapPolicy>,
     /// The bytes of stack for each thread, a whole number of pages.
     pub stack: usize,
-    /// ISVPRODID.
-    pub product_id: u16,
+    /// ISVPRODID, if it is set. Otherwise a debug enclave has 0, and no production one is signed.
+    pub product_id: Option<u16>,
     /// ISVSVN.
     pub security_version: u16,
     /// Whether to harden the code against load value injection.
@@ -40,7 +41,7 @@ impl Default for Settings {
             heap: 32 << 20,
             heap_policy: None,
             stack: 256 << 10,
-            product_id: 0,
+            product_id: None,
             security_version: 0,
             lvi_hardening: false,
             reveal_panics: false,
@@ -65,22 +66,11 @@ const NAMES: [&str; 9] = [
 impl Settings {
     /// Reads the text of a `Cargo.toml`. An error is one sentence, with its remedy.
     pub fn from_manifest(manifest: &str) -> Result<Self, String> {
-        let manifest: Table =
-            manifest.trim_start_matches('\u{feff}').parse().map_err(|error: toml::de::Error| {
-                format!("Cargo.toml is not valid: {}", error.message())
-            })?;
+        let manifest = parse(manifest)?;
+        place::check(&manifest, true)?;
         let mut settings = Self::default();
-        let tools = manifest.get("package").and_then(|package| package.get("metadata")?.as_table());
-        let Some(tools) = tools else { return Ok(settings) };
-        let is_typo = |tool: &&String| {
-            *tool != "fastsgx" && strsim::damerau_levenshtein(&canonical(tool), "fastsgx") <= 1
-        };
-        if let Some(tool) = tools.keys().find(is_typo) {
-            return Err(format!(
-                "nothing reads [package.metadata.{tool}]; did you mean [package.metadata.fastsgx]?"
-            ));
-        }
-        let Some(table) = tools.get("fastsgx") else { return Ok(settings) };
+        let table = manifest.get("package").and_then(|it| it.get("metadata")?.get("fastsgx"));
+        let Some(table) = table else { return Ok(settings) };
         let table = table.as_table().ok_or("`package.metadata.fastsgx` must be a table")?;
         for (name, value) in table {
             let twin = table.keys().find(|key| *key != name && canonical(key) == canonical(name));
@@ -94,12 +84,17 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Fails if a `Cargo.toml` has settings that nothing reads: any at all, unless `is_trusted`.
+    pub fn check_place(manifest: &str, is_trusted: bool) -> Result<(), String> {
+        place::check(&parse(manifest)?, is_trusted)
+    }
+
     fn set(&mut self, name: &str, value: &Value) -> Result<(), String> {
         match canonical(name).as_str() {
             "thread-slots" => self.thread_slots = number(value, 1..=1024)?,
             "heap" => self.heap = size(value, 256 << 10..=1 << 40)?,
             "stack" => self.stack = size(value, 32 << 10..=1 << 30)?,
-            "product-id" => self.product_id = number(value, 0..=0xffff)? as u16,
+            "product-id" => self.product_id = Some(number(value, 0..=0xffff)? as u16),
             "security-version" => self.security_version = number(value, 0..=0xffff)? as u16,
             "lvi-hardening" => self.lvi_hardening = switch(value)?,
             "reveal-panics" => self.reveal_panics = switch(value)?,
@@ -125,6 +120,11 @@ impl Settings {
         }
         Ok(())
     }
+}
+
+fn parse(manifest: &str) -> Result<Table, String> {
+    let table = manifest.trim_start_matches('\u{feff}').parse();
+    table.map_err(|error: toml::de::Error| format!("Cargo.toml is not valid: {}", error.message()))
 }
 
 fn blame(name: &str, problem: &str) -> String {
@@ -195,9 +195,10 @@ fn parse_size(text: &str) -> Option<usize> {
         "k" | "kb" | "kib" => 10,
         "m" | "mb" | "mib" => 20,
         "g" | "gb" | "gib" => 30,
+        "t" | "tb" | "tib" => 40,
         _ => return None,
     };
-    Some((amount * f64::from(1 << shift)).ceil() as usize)
+    Some((amount * 2_f64.powi(shift)).ceil() as usize)
 }
 
 #[cfg(test)]
@@ -231,7 +232,7 @@ mod tests {
             heap: 1 << 20,
             heap_policy: None,
             stack: 65536,
-            product_id: 9,
+            product_id: Some(9),
             security_version: 65535,
             lvi_hardening: true,
             reveal_panics: true,
@@ -291,10 +292,13 @@ mod tests {
     }
 
     #[test]
-    fn a_misspelt_table_is_not_ignored() {
-        for table in ["fast-sgx", "FastSGX", "fastsxg"] {
-            let problem = Settings::from_manifest(&format!("[package.metadata.{table}]\nheap = 1"));
-            assert!(problem.unwrap_err().ends_with("did you mean [package.metadata.fastsgx]?"));
+    fn the_documented_limits_are_allowed_as_they_are_written() {
+        for most in ["1TiB", "1 TiB", "1tb", "1T", "1024GiB"] {
+            assert_eq!(read(&format!("heap = '{most}'")).map(|it| it.heap), Ok(1 << 40), "{most}");
         }
+        let sizes = |settings| read(settings).map(|it| (it.heap, it.stack));
+        assert_eq!(sizes("heap = '256 KiB'\nstack = '1 GiB'"), Ok((256 << 10, 1 << 30)));
+        assert_eq!(sizes("heap = '0.5TiB'\nstack = '32 KiB'"), Ok((1 << 39, 32 << 10)));
+        assert_refused("heap = '2TiB'", "between 256 KiB and 1024 GiB");
     }
 }

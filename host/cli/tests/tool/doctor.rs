@@ -1,7 +1,12 @@
 //! `doctor`, whose exit status follows the mode.
 
+use std::env;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
 use fastsgx_host::sgx::open_device;
 
+use crate::project::Project;
 use crate::run::{assert_has, tool, Run};
 
 fn line<'a>(report: &'a str, check: &str) -> &'a str {
@@ -12,7 +17,9 @@ fn line<'a>(report: &'a str, check: &str) -> &'a str {
 #[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn the_simulator_needs_the_sdk_and_the_tools_and_no_hardware() {
     with_simulator!();
-    let report = tool().arg("doctor").env_remove("LD_LIBRARY_PATH").succeeds();
+    let project = Project::new("doctored");
+    let report = project.tool("doctor").env_remove("LD_LIBRARY_PATH").succeeds();
+    assert_has(line(&report, "enclave"), "ok       one was built, signed, loaded and called");
     assert_has(&report, "Ready for SGX simulation");
     assert!(!report.contains("mend") && !report.contains("SGX_MODE=SIM"), "{report}");
 
@@ -20,6 +27,14 @@ fn the_simulator_needs_the_sdk_and_the_tools_and_no_hardware() {
     let report = tool().arg("doctor").env("PATH", empty.path()).fails();
     assert_has(line(&report, "cc"), "install the build-essential package");
     assert_has(&report, "mend: cc, openssl.");
+
+    // This passes for a compiler until it is used.
+    let cc = project.write("bin/cc", "#!/bin/sh\ntest \"$1\" = --version");
+    fs::set_permissions(&cc, Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", cc.parent().unwrap().display(), env::var("PATH").unwrap());
+    let report = project.tool("doctor").env("PATH", path).fails();
+    assert_has(line(&report, "enclave"), "FAILED");
+    assert_has(&report, "mend: enclave.");
 }
 
 #[test]
@@ -36,11 +51,12 @@ fn a_missing_sdk_fails_every_mode_but_the_embedded_one() {
 }
 
 #[test]
-fn hardware_needs_the_device() {
-    if !open_device().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) {
-        return println!("skipped: this machine has an SGX device");
-    }
-    let report = tool().arg("doctor").env("SGX_MODE", "HW").fails();
-    assert_has(line(&report, "device"), "FAILED   there is no /dev/sgx_enclave; use Linux 5.11");
-    assert_has(line(&report, "Not ready for SGX hardware"), "device, permissions, loader");
+fn hardware_is_told_whether_there_is_a_device() {
+    let empty = tempfile::tempdir().unwrap();
+    let report = tool().arg("doctor").env("SGX_MODE", "HW").env("SGX_SDK", empty.path()).fails();
+    let is_missing = open_device().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
+    let finding = "FAILED   there is no /dev/sgx_enclave; use Linux 5.11";
+    assert_eq!(line(&report, "device").contains(finding), is_missing, "{report}");
+    let verdict = line(&report, "Not ready for SGX hardware");
+    assert_eq!(verdict.contains("device, permissions, loader"), is_missing, "{report}");
 }

@@ -89,9 +89,9 @@ fn an_image_that_needs_sgx2_says_so_where_there_is_none() {
     let settings = fs::read_to_string(work.join("config.xml")).unwrap();
     let settings = settings.replace("<UserRegionSize>0x0", "<UserRegionSize>0x100000");
     project.write("sgx2.xml", settings.replace("<MiscSelect>0x0", "<MiscSelect>0x1"));
-    let line = "sign -key .fastsgx/debug-key.pem -config sgx2.xml -out sgx2.so -enclave";
+    let line = "sign -config sgx2.xml -out sgx2.so -enclave";
     let mut signer = project.command(Command::new(sdk.join("bin/x64/sgx_sign")), line);
-    signer.arg(work.join("enclave.so")).succeeds();
+    signer.arg(work.join("enclave.so")).arg("-key").arg(project.public_debug_key()).succeeds();
     let error = Loaded::new(&project.root.join("sgx2.so")).err().expect("it loaded");
     assert_advice(&error.to_string(), "sgx2.so needs SGX2", "`heap-sgx2 = false`");
 }

@@ -16,12 +16,15 @@ macro_rules! with_simulator {
 mod audit;
 mod bindings;
 mod building;
+mod debug_key;
+mod deploy;
 mod doctor;
 mod heap;
 mod host;
 mod images;
 mod new;
 mod project;
+mod release;
 mod run;
 mod sample;
 mod settings;

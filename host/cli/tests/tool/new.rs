@@ -1,11 +1,14 @@
 //! `cargo fastsgx new`, and the project that it makes.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
+
+use fastsgx_host::settings::Settings;
 
 use crate::project::Project;
 use crate::run::{assert_has, tool, Run};
@@ -46,16 +49,28 @@ fn a_new_project_runs_and_passes_its_test_in_the_simulator() {
 fn a_copy_of_the_trusted_crate_is_a_second_enclave_and_can_take_an_extension() {
     let project = Project::generated("twofold", "a folder");
     project.run("cp -R enclave policy");
-    let edit = |file: &str, old: &str, new: &str| {
-        let text = fs::read_to_string(project.root.join(file)).unwrap();
-        assert!(text.contains(old), "{text}");
-        project.write(file, text.replacen(old, new, 1));
-    };
-    edit("policy/Cargo.toml", "twofold-enclave", "policy");
-    edit("policy/Cargo.toml", "[dependencies]", "[dependencies]\nfastsgx-suvm.workspace = true");
-    edit("Cargo.toml", "[dependencies]", "[dependencies]\npolicy.path = 'policy'");
-    edit("src/main.rs", "let counter", "runtime.load(&policy::ENCLAVE)?;\nlet counter");
+    project.edit("policy/Cargo.toml", "twofold-enclave", "policy");
+    project.edit(
+        "policy/Cargo.toml",
+        "[dependencies]",
+        "[dependencies]\nfastsgx-suvm.workspace = true",
+    );
+    project.edit("Cargo.toml", "[dependencies]", "[dependencies]\npolicy.path = 'policy'");
+    project.edit("src/main.rs", "let counter", "runtime.load(&policy::ENCLAVE)?;\nlet counter");
     project.run("cargo check");
+}
+
+#[test]
+fn projects_of_one_name_get_product_ids_of_their_own() {
+    let product_id = |_| {
+        let parent = tempfile::tempdir().unwrap();
+        new(parent.path(), "app").succeeds();
+        let manifest = fs::read_to_string(parent.path().join("app/enclave/Cargo.toml")).unwrap();
+        Settings::from_manifest(&manifest).unwrap().product_id.unwrap()
+    };
+    // They are random, so two may be equal, but all four are once in 10^14 runs.
+    let ids: BTreeSet<u16> = (0..4).map(product_id).collect();
+    assert!(ids.len() > 1 && !ids.contains(&0), "{ids:?}");
 }
 
 #[test]

@@ -36,6 +36,33 @@ impl Project {
         project
     }
 
+    /// As [`new`](Self::new), with a `product-id` and the production key `key.pem`.
+    pub fn for_production(name: &'static str) -> Self {
+        let project = Self::new(name);
+        project.set("product-id = 1");
+        project.prepare_for_production();
+        project
+    }
+
+    /// Makes `key.pem` and `public.pem`, and removes the production images of an earlier run.
+    pub fn prepare_for_production(&self) {
+        self.run("openssl genrsa -3 -out key.pem 3072");
+        self.run("openssl pkey -in key.pem -pubout -out public.pem");
+        for place in ["debug/enclaves/sim", "debug/enclaves/hw", "release/enclaves/hw"] {
+            let files = fs::read_dir(self.target.join(place)).into_iter().flatten().flatten();
+            for file in files.filter(|it| it.file_name().to_string_lossy().starts_with(self.name)) {
+                fs::remove_file(file.path()).unwrap();
+            }
+        }
+    }
+
+    /// Replaces the first `old` in a file.
+    pub fn edit(&self, file: &str, old: &str, new: &str) {
+        let text = fs::read_to_string(self.root.join(file)).unwrap();
+        assert!(text.contains(old), "{text}");
+        self.write(file, text.replacen(old, new, 1));
+    }
+
     /// What `cargo fastsgx new` makes, in a folder named `parent`.
     pub fn generated(name: &'static str, parent: &str) -> Self {
         let project = Self::empty(name, &format!("{parent}/{name}"));
@@ -97,6 +124,7 @@ impl Project {
         program.args(line.split(' ')).current_dir(&self.root);
         program.env("CARGO_TARGET_DIR", &self.target).env("CARGO_NET_OFFLINE", "true");
         program.env("CARGO_TERM_COLOR", "never").env("GIT_CEILING_DIRECTORIES", self.folder.path());
+        program.env("XDG_DATA_HOME", self.folder.path().join("data"));
         program
     }
 
@@ -112,6 +140,11 @@ impl Project {
 
     pub fn image(&self, profile: &str, mode: &str) -> PathBuf {
         self.target.join(format!("{profile}/enclaves/{mode}/{}.signed.so", self.name))
+    }
+
+    /// Where a build puts the debug key that all projects share.
+    pub fn public_debug_key(&self) -> PathBuf {
+        self.target.join("fastsgx/public-debug-key.pem")
     }
 
     /// Builds for the simulator, and returns the image.

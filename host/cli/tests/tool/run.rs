@@ -93,10 +93,21 @@ pub fn mrenclave(output: &str) -> &str {
     &output.split_once("MRENCLAVE ").expect(output).1[..64]
 }
 
+/// The MRSIGNER that a build printed.
+pub fn mrsigner(output: &str) -> &str {
+    &output.split_once("MRSIGNER ").expect(output).1[..64]
+}
+
 /// What Intel's signer reads in a signed image.
 pub fn dump(sdk: &Path, image: &Path) -> String {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut signer = Command::new(sdk.join("bin/x64/sgx_sign"));
     signer.args(["dump", "-enclave"]).arg(image).arg("-dumpfile").arg(file.path()).succeeds();
     std::fs::read_to_string(file.path()).unwrap()
+}
+
+/// The identity that was written beside an image.
+pub fn identity(image: &Path) -> serde_json::Value {
+    let file = image.with_extension("").with_extension("identity.json");
+    serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap()
 }

@@ -1,7 +1,6 @@
-//! The debug key, the user's key, and a key held elsewhere.
+//! The user's key, and a key held elsewhere.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use crate::project::Project;
 use crate::run::{assert_has, mrenclave, Run};
@@ -9,26 +8,9 @@ use crate::sample::{assert_runs, Loaded, SECRET};
 
 #[test]
 #[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
-fn the_debug_key_is_made_once_and_kept_from_git_and_other_users() {
-    with_simulator!();
-    let project = Project::new("keyed");
-    project.run("git init -q");
-    assert_has(&project.tool("build").succeeds(), "a debug signing key");
-    let path = project.root.join(".fastsgx/debug-key.pem");
-    let key = fs::read(&path).unwrap();
-    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o077, 0);
-    project.set("security-version = 1");
-    assert_has(&project.tool("build").succeeds(), "Signed");
-    assert_eq!(fs::read(&path).unwrap(), key);
-    let status = project.run("git status --porcelain --untracked-files=all");
-    assert!(status.contains("Cargo.toml") && !status.contains(".fastsgx"), "{status}");
-}
-
-#[test]
-#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn a_panics_text_leaves_only_a_debug_enclave_unless_the_author_allows_it() {
     with_simulator!();
-    let project = Project::new("panicking");
+    let project = Project::for_production("panicking");
     let image = project.build();
     let panic = || {
         let text = Loaded::new(&image).unwrap().panic();
@@ -37,11 +19,10 @@ fn a_panics_text_leaves_only_a_debug_enclave_unless_the_author_allows_it() {
     };
     assert_has(&panic(), &format!("{SECRET} 1234"));
 
-    project.run("openssl genrsa -3 -out key.pem 3072");
     assert_has(&project.tool("build --key key.pem").succeeds(), "for production");
     assert_eq!(panic(), "(the enclave withholds the text)");
 
-    project.set("reveal-panics = true");
+    project.set("product-id = 1\nreveal-panics = true");
     project.tool("build --key key.pem").succeeds();
     assert_has(&panic(), &format!("{SECRET} 1234"));
 }
@@ -50,12 +31,10 @@ fn a_panics_text_leaves_only_a_debug_enclave_unless_the_author_allows_it() {
 #[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn two_steps_sign_for_production_with_a_key_held_elsewhere() {
     with_simulator!();
-    let project = Project::new("detached");
-    let (image, sign) = (project.image("debug", "sim"), "sign --public-key p.pem --signature sig");
+    let project = Project::for_production("detached");
+    let (image, sign) =
+        (project.image("debug", "sim"), "sign --public-key public.pem --signature sig");
     let material = image.with_file_name("detached.material");
-    project.run("openssl genrsa -3 -out key.pem 3072");
-    project.run("openssl pkey -in key.pem -pubout -out p.pem");
-    let _ = fs::remove_file(&material);
     project.write("sig", "c2lnbmF0dXJl");
     project.tool(sign).refuses("is not a raw signature", "openssl dgst");
     project.write("sig", [7; 384]);
@@ -69,8 +48,8 @@ fn two_steps_sign_for_production_with_a_key_held_elsewhere() {
     assert_runs(&image);
     assert!(!Loaded::new(&image).unwrap().panic().contains(SECRET));
 
-    project.tool(&sign.replace("p.pem", "key.pem")).refuses("is a private key", "-pubout");
-    project.set("heap = '1m'");
+    project.tool(&sign.replace("public.pem", "key.pem")).refuses("is a private key", "-pubout");
+    project.set("product-id = 1\nheap = '1m'");
     project.tool(sign).refuses("over this build", "material` again");
 }
 
@@ -105,7 +84,10 @@ fn each_wrong_kind_of_key_gets_its_remedy() {
 fn the_same_code_under_another_signer_cannot_unseal() {
     with_simulator!();
     let project = Project::new("resigned");
-    project.configure(&format!("fastsgx-attest.path = {}", project.path_of("crates/attest")));
+    let attest = project.path_of("crates/attest");
+    project.configure(&format!(
+        "fastsgx-attest.path = {attest}\n[package.metadata.fastsgx]\nproduct-id = 0"
+    ));
     // With no bytes it seals, and otherwise it unseals. The id chooses what to.
     let source = "#![no_std]
         use fastsgx_attest::{seal, unseal, SealTo};

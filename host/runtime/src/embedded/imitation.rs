@@ -48,7 +48,7 @@ impl Imitation {
         report[FLAGS].copy_from_slice(&flags.to_le_bytes());
         report[MEASUREMENT].copy_from_slice(&digest(&[package.as_bytes(), manifest.as_bytes()]));
         report[SIGNER].copy_from_slice(&digest(&[b"signer"]));
-        report[PRODUCT].copy_from_slice(&settings.product_id.to_le_bytes());
+        report[PRODUCT].copy_from_slice(&settings.product_id.unwrap_or(0).to_le_bytes());
         report[VERSION].copy_from_slice(&settings.security_version.to_le_bytes());
         Self(report)
     }

@@ -2,6 +2,8 @@
 //!
 //! `cargo fastsgx` writes what this reads: a [`Label`] in the file, and its [`Inputs`] beside it.
 
+mod signature;
+
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -11,12 +13,21 @@ use fastsgx::Image;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection};
 
+pub use self::signature::Signature;
 use crate::{Backend, Error, ImageProblem, Result};
 
 /// The variable that names the folder of the images.
 pub const FOLDER_VARIABLE: &str = "FASTSGX_ENCLAVES";
 /// That folder's name, beside a program.
 pub const FOLDER: &str = "enclaves";
+
+/// Text that a program holds only if it loads images, and was built to do so on hardware alone.
+pub const HARDWARE_ONLY_MARK: &str = "fastsgx: this program runs enclaves on hardware alone";
+/// Chosen while compiling, so that no other program holds the mark even without optimization.
+const OWN_MARK: &str = match option_env!("FASTSGX_BUILT_FOR") {
+    Some(mode) if matches!(mode.as_bytes(), b"HW") => HARDWARE_ONLY_MARK,
+    _ => "",
+};
 
 /// Where the image of package `name` lies within the folder.
 pub fn file_name(name: &str, backend: Backend) -> PathBuf {
@@ -123,27 +134,54 @@ fn stamp(file: &Path) -> Option<String> {
     Some(changed.duration_since(UNIX_EPOCH).ok()?.as_nanos().to_string())
 }
 
+/// The folders in which this program's images may lie.
+fn folders() -> Vec<PathBuf> {
+    if let Some(folder) = std::env::var_os(FOLDER_VARIABLE).filter(|set| !set.is_empty()) {
+        return vec![folder.into()];
+    }
+    let program = std::env::current_exe().unwrap_or_default();
+    let beside = program.parent().unwrap_or(Path::new("."));
+    // Cargo keeps tests, benchmarks and examples one folder further down.
+    let nested = beside.ends_with("deps") || beside.ends_with("examples");
+    let above = beside.parent().filter(|_| nested);
+    above.into_iter().chain([beside]).map(|folder| folder.join(FOLDER)).collect()
+}
+
+/// Whether `path` is a sound image for `backend` that is signed for production.
+pub fn is_production(path: &Path, backend: Backend) -> bool {
+    ImageFile::open(path, backend).is_ok_and(|file| file.signature.is_production())
+}
+
+/// Passes `image` on to be run embedded, unless its production image for hardware lies beside this
+/// program. Then a plain `cargo build` has replaced a release, which would go on to run unprotected.
+/// What cargo itself starts is no release.
+pub(crate) fn unless_released(image: &Image) -> Result<&Image> {
+    let file = file_name(image.name(), Backend::Hardware);
+    let places = folders().into_iter().map(|folder| folder.join(&file));
+    let mut places = places.filter(|_| std::env::var_os("CARGO_MANIFEST_DIR").is_none());
+    match places.find(|path| is_production(path, Backend::Hardware)) {
+        Some(path) => Err(Error::Setting(format!(
+            "this program would run unprotected, though {} is signed for production; build the \
+             program with `cargo fastsgx deploy`, or start it with SGX_MODE=HW",
+            path.display()
+        ))),
+        None => Ok(image),
+    }
+}
+
 /// An image that has passed the checks.
-pub(crate) struct ImageFile {
+pub struct ImageFile {
     pub(crate) path: PathBuf,
-    pub(crate) label: Label,
+    /// What it says of itself.
+    pub label: Label,
+    /// What its signer says of it.
+    pub signature: Signature,
     pub(crate) needs_sgx2: bool,
 }
 
 impl ImageFile {
     pub(crate) fn find(image: &Image, backend: Backend) -> Result<Self> {
-        let folders: Vec<PathBuf> =
-            match std::env::var_os(FOLDER_VARIABLE).filter(|set| !set.is_empty()) {
-                Some(folder) => vec![folder.into()],
-                None => {
-                    let program = std::env::current_exe().unwrap_or_default();
-                    let beside = program.parent().unwrap_or(Path::new("."));
-                    // Cargo keeps tests, benchmarks and examples one folder further down.
-                    let nested = beside.ends_with("deps") || beside.ends_with("examples");
-                    let above = beside.parent().filter(|_| nested);
-                    above.into_iter().chain([beside]).map(|folder| folder.join(FOLDER)).collect()
-                }
-            };
+        let folders = folders();
         let places = |backend| {
             folders.iter().map(move |folder| folder.join(file_name(image.name(), backend)))
         };
@@ -165,7 +203,9 @@ impl ImageFile {
         Err(Error::Image { path: file.path, problem: ImageProblem::Stale(why) })
     }
 
-    pub(crate) fn open(path: &Path, backend: Backend) -> Result<Self> {
+    /// Reads and checks the image at `path`, which must be for `backend`.
+    pub fn open(path: &Path, backend: Backend) -> Result<Self> {
+        std::hint::black_box(OWN_MARK);
         match read(path) {
             Ok(file) if file.label.backend == backend => Ok(file),
             Ok(file) => Err(ImageProblem::BuiltFor(file.label.backend)),
@@ -191,10 +231,12 @@ fn read(path: &Path) -> Result<ImageFile, ImageProblem> {
     // The signer fills this note in. Until then, it has only its header and its name.
     let metadata = section(".note.sgxmeta").ok_or(ImageProblem::Damaged)?;
     let start = metadata.windows(MAGIC.len()).take(64).position(|window| window == MAGIC);
-    let needs_sgx2 = needs_sgx2(&metadata[start.ok_or(ImageProblem::Unsigned)?..]);
+    let records = &metadata[start.ok_or(ImageProblem::Unsigned)?..];
+    let signature = Signature::in_record(records).ok_or(ImageProblem::Damaged)?;
+    let needs_sgx2 = needs_sgx2(records);
     let sum = checksum(&elf).ok_or(ImageProblem::Damaged)?;
     match text.lines().any(|line| line == sum) {
-        true => Ok(ImageFile { path: path.into(), label, needs_sgx2 }),
+        true => Ok(ImageFile { path: path.into(), label, signature, needs_sgx2 }),
         false => Err(ImageProblem::Altered),
     }
 }

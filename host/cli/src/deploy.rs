@@ -1,0 +1,128 @@
+//! `cargo fastsgx deploy`: a program and its images, built for hardware and gathered in one folder.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::io::BufReader;
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::{bail, Context, Result};
+use cargo_metadata::{Artifact, DependencyKind, Message, Metadata, PackageId};
+use fastsgx_host::sgx::image::{self, ImageFile, HARDWARE_ONLY_MARK};
+use fastsgx_host::Backend;
+use tempfile::NamedTempFile;
+
+use crate::build::{self, Builder};
+use crate::cargo_args::CargoArgs;
+use crate::identity::Identity;
+use crate::shell;
+use crate::sign::{Signer, Signing};
+
+/// The program is always built here, and never taken as it lies in the target folder, where a plain
+/// `cargo build` leaves one that runs unprotected.
+pub fn run(out: &Path, signing: &Signing, mut words: Vec<OsString>) -> Result<()> {
+    if Backend::from_env()? == Backend::Simulation {
+        bail!("the simulator protects nothing, so it cannot be deployed; set SGX_MODE=HW");
+    }
+    if out.ancestors().any(Path::is_file) {
+        bail!("{} is not a folder; give `--out` another path", out.display());
+    }
+    if !words.iter().any(chooses_profile) {
+        words.push("--release".into());
+    }
+    let args = CargoArgs::scan("build", &words);
+    let mut builder = Builder::new(&args, Backend::Hardware)?;
+    let signer = builder.signer(signing, true)?;
+    let place =
+        |name: &str| out.join(image::FOLDER).join(image::file_name(name, Backend::Hardware));
+    if matches!(signer, Signer::Debug(_)) {
+        let places = builder.project.enclaves.iter().map(|trusted| place(&trusted.package.name));
+        build::refuse_to_replace(places, Backend::Hardware, "give `--out` another folder")?;
+        builder.avoid_production_images();
+    }
+
+    let artifact = build_program(&words)?;
+    let program: &Path = artifact.executable.as_ref().context("cargo named no program")?.as_ref();
+    // A copy is checked, since another cargo may replace the original at any time.
+    let work = tempfile::tempdir_in(program.with_file_name(""))?;
+    let copy = work.path().join(&artifact.target.name);
+    fs::copy(program, &copy)?;
+    let mark = HARDWARE_ONLY_MARK.as_bytes();
+    if !shell::read(&copy)?.windows(mark.len()).any(|window| window == mark) {
+        bail!(
+            "{} is not tied to hardware, and might run unprotected; deploy a program that loads \
+             its enclaves with this version of fastsgx-host",
+            program.display()
+        );
+    }
+
+    let used = used_by(&artifact, &builder.project.metadata);
+    builder.project.enclaves.retain(|trusted| used.contains(&trusted.package.id));
+    builder.build_all(&signer)?;
+    for trusted in &builder.project.enclaves {
+        let deployed = place(&trusted.package.name);
+        install(&builder.image(trusted), &deployed)?;
+        Identity::of(&ImageFile::open(&deployed, Backend::Hardware)?).write_beside(&deployed)?;
+    }
+    install(&copy, &out.join(&artifact.target.name))?;
+    builder.status("Deployed", &format!("{} in {}", artifact.target.name, out.display()));
+    Ok(())
+}
+
+fn chooses_profile(word: &OsString) -> bool {
+    let word = word.to_string_lossy();
+    matches!(word.split('=').next(), Some("-r" | "--release" | "--profile"))
+}
+
+/// Builds the one program that `words` choose.
+fn build_program(words: &[OsString]) -> Result<Artifact> {
+    let mut cargo = shell::cargo_for(Backend::Hardware);
+    cargo.args(["build", "--message-format=json-render-diagnostics"]).args(words);
+    let mut child = cargo.stdout(Stdio::piped()).spawn().context("could not run cargo")?;
+    let mut programs = Vec::new();
+    for message in Message::parse_stream(BufReader::new(child.stdout.take().context("no pipe")?)) {
+        match message? {
+            Message::CompilerArtifact(it) if it.executable.is_some() => programs.push(it),
+            _ => {}
+        }
+    }
+    if !child.wait()?.success() {
+        bail!("could not compile the program");
+    }
+    if programs.len() > 1 {
+        let names: BTreeSet<_> = programs.iter().map(|program| &*program.target.name).collect();
+        let names = Vec::from_iter(names).join(", ");
+        bail!("there are several programs ({names}); choose one with `--bin NAME`");
+    }
+    programs.pop().context("there is no program here; choose its package with `-p NAME`")
+}
+
+/// The packages that are linked into `program`. An enclave that only tests load is not among them,
+/// and must not be shipped under the production key.
+fn used_by(program: &Artifact, metadata: &Metadata) -> BTreeSet<PackageId> {
+    let nodes = || metadata.resolve.iter().flat_map(|resolve| &resolve.nodes);
+    let mut used = BTreeSet::from([program.package_id.clone()]);
+    let mut pending = vec![&program.package_id];
+    while let Some(id) = pending.pop() {
+        let takes_all = *id == program.package_id && !program.target.is_bin();
+        for dependency in nodes().filter(|node| node.id == *id).flat_map(|node| &node.deps) {
+            let is_normal = dependency.dep_kinds.iter().any(|it| it.kind == DependencyKind::Normal);
+            if (is_normal || takes_all) && used.insert(dependency.pkg.clone()) {
+                pending.push(&dependency.pkg);
+            }
+        }
+    }
+    used
+}
+
+/// Copies a file and renames the copy into place, so that a program can be replaced as it runs.
+fn install(from: &Path, to: &Path) -> Result<()> {
+    let folder = to.with_file_name("");
+    shell::create_folder(&folder)?;
+    let installed = NamedTempFile::new_in(folder).and_then(|partial| {
+        fs::copy(from, &partial)?;
+        Ok(partial.into_temp_path().persist(to)?)
+    });
+    installed.with_context(|| format!("could not write {}", to.display()))
+}

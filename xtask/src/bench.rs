@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crate::{cargo, Result};
+use crate::{cargo, emulate, Result};
 
 /// Compare fastsgx with its baselines, on the back end that SGX_MODE names
 #[derive(clap::Args)]
@@ -15,6 +15,7 @@ pub struct Bench {
 
 impl Bench {
     pub fn run(self) -> Result {
+        emulate::refuse_timings()?;
         let mut command = cargo::run_on_back_end();
         cargo::run(
             command

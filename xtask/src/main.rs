@@ -4,6 +4,7 @@ mod api;
 mod asan;
 mod bench;
 mod cargo;
+mod emulate;
 mod loom;
 mod msrv;
 mod package;
@@ -23,6 +24,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 enum Task {
     Bench(bench::Bench),
     Test(test::Test),
+    Emulate(emulate::Emulate),
     Soak(soak::Soak),
     Loom(loom::Loom),
     Msrv(msrv::Msrv),
@@ -36,6 +38,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Bench(task) => task.run(),
         Task::Test(task) => task.run(),
+        Task::Emulate(task) => task.run(),
         Task::Soak(task) => task.run(),
         Task::Loom(task) => task.run(),
         Task::Msrv(task) => task.run(),

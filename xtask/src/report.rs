@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::Instant;
 use std::{env, thread};
 
-use crate::{cargo, Result};
+use crate::{cargo, emulate, Result};
 
 /// How many of a failed step's last lines the report quotes.
 const TAIL: usize = 60;
@@ -23,6 +23,7 @@ pub struct Report {
 
 impl Report {
     pub fn run(self) -> Result {
+        emulate::refuse_timings()?;
         let mode = env::var("SGX_MODE").ok().filter(|mode| !mode.trim().is_empty());
         let mode = mode.unwrap_or("HW".into());
         let folder = cargo::checkout()?.join("target/report");

@@ -152,6 +152,7 @@ fn the_table_of_handlers_that_wait_cannot_outgrow_the_heap() {
 }
 
 #[test]
+#[cfg_attr(built_for_hardware, ignore = "needs the embedded back end")]
 fn an_actor_runs_its_stop_hook_while_calls_are_refused_for_want_of_heap() {
     let name = "an_actor_runs_its_stop_hook_while_calls_are_refused_for_want_of_heap";
     // Only an embedded enclave's heap can be rationed.

@@ -54,6 +54,7 @@ fn a_report_proves_its_maker_and_its_data_to_its_target_alone() {
 }
 
 #[test]
+#[cfg_attr(built_for_hardware, ignore = "needs the embedded back end")]
 fn an_embedded_identity_satisfies_no_real_enclave() {
     let (_dog, real) = (watchdog(), runtime());
     let embedded = suite::patient().backend(Backend::Embedded).build().unwrap();

@@ -80,6 +80,7 @@ fn any_change_to_the_bytes_the_label_or_the_binding_is_refused() {
 /// Never replace the sample: users have data like it. A real CPU's keys cannot be kept, so it is the
 /// embedded back end's, whose key depends on every byte of the request.
 #[test]
+#[cfg_attr(built_for_hardware, ignore = "needs the embedded back end")]
 fn the_kept_sample_of_format_1_still_opens() {
     let (_dog, runtime) =
         (watchdog(), suite::patient().backend(Backend::Embedded).build().unwrap());

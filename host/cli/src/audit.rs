@@ -4,6 +4,7 @@
 //! functions is always reported, and one of the SDK's only if the user's code leads to it.
 
 mod code;
+mod decode;
 mod origin;
 mod refused;
 
@@ -12,7 +13,7 @@ use std::path::Path;
 
 use anyhow::{bail, Result};
 
-use self::code::{Code, Piece};
+use self::code::{Code, Kind, Piece};
 use self::origin::{Origin, Origins};
 use crate::sdk::Sdk;
 use crate::shell;
@@ -43,7 +44,7 @@ pub fn check(enclave: &Path, sdk: &Sdk) -> Result<()> {
         let culprits = match origins.of(piece) {
             Origin::User => vec![piece.name()],
             // Between its functions, the SDK's assembly keeps tables that only look like code.
-            Origin::Sdk if piece.is_function => ways_into(piece, &code, &origins),
+            Origin::Sdk if piece.kind == Kind::Function => ways_into(piece, &code, &origins),
             Origin::Sdk | Origin::Simulator => continue,
         };
         let names: Vec<_> = piece.refused.iter().map(|refused| refused.name.as_str()).collect();
@@ -78,7 +79,7 @@ fn ways_into(holder: &Piece<'_>, code: &Code<'_>, origins: &Origins<'_>) -> Vec<
         for caller in code.users_of(callee) {
             if origins.of(caller) == Origin::User {
                 ways.push(way(&caller.name()));
-            } else if caller.is_function
+            } else if caller.kind == Kind::Function
                 && !GUARDED.contains(&callee.symbol)
                 && seen.insert(caller.start)
             {

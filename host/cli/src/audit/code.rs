@@ -1,14 +1,15 @@
 //! Disassembling a linked enclave into its functions, and what each refers to.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, OpKind, Register};
 use object::read::elf::ElfFile64;
 use object::{
     Architecture, LittleEndian, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind,
 };
 
-use super::refused::{self, Refused};
+use super::decode;
+use super::refused::Refused;
 
 pub type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
@@ -16,22 +17,37 @@ const NO_ENCLAVE: &str =
     "is truncated, or is not an enclave; name a linked or signed one, such as NAME.signed.so";
 const STRIPPED: &str = "has no symbols to name its functions by; audit it before stripping it";
 
+/// What the symbols say that a piece is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Function,
+    Data,
+    /// It follows a label of no type, or the end of a function or of data.
+    Unknown,
+}
+
 /// A function, or what lies between two. Together, the pieces cover all that is executable.
 pub struct Piece<'a> {
     pub start: u64,
-    end: u64,
+    pub end: u64,
     /// The last symbol at or before the start, and its address.
     pub symbol: &'a str,
     pub symbol_address: u64,
-    pub is_function: bool,
+    pub kind: Kind,
     pub refused: BTreeSet<Refused>,
     /// Where the last of those ends.
     pub refused_until: u64,
     /// The addresses that it calls, jumps to or takes.
-    targets: Vec<u64>,
+    pub targets: Vec<u64>,
 }
 
-impl Piece<'_> {
+impl<'a> Piece<'a> {
+    /// A piece that is yet to be decoded.
+    pub fn new((symbol, symbol_address): (&'a str, u64), range: Range<u64>, kind: Kind) -> Self {
+        let (Range { start, end }, (refused, refused_until, targets)) = (range, Default::default());
+        Self { start, end, symbol, symbol_address, kind, refused, refused_until, targets }
+    }
+
     pub fn name(&self) -> String {
         let name = format!("`{:#}`", rustc_demangle::demangle(self.symbol));
         match self.start == self.symbol_address {
@@ -40,7 +56,7 @@ impl Piece<'_> {
         }
     }
 
-    fn holds(&self, address: &u64) -> bool {
+    pub fn holds(&self, address: &u64) -> bool {
         (self.start..self.end).contains(address)
     }
 }
@@ -77,12 +93,13 @@ impl<'a> Code<'a> {
             let (base, bytes) = (section.address(), section.data().map_err(|_| NO_ENCLAVE)?);
             let end = base.checked_add(bytes.len() as u64).ok_or(NO_ENCLAVE)?;
             code.sections.push((base, bytes));
-            for mut piece in divide(&elf, section.name().unwrap_or_default(), base, end) {
-                let range = (piece.start - base) as usize..(piece.end - base) as usize;
-                disassemble(&mut piece, &bytes[range], &pointers);
-                code.pieces.push(piece);
-            }
+            code.pieces.extend(divide(&elf, section.name().unwrap_or_default(), base, end));
         }
+        code.pieces.sort_by_key(|piece| piece.start);
+        let bytes = |piece: &Piece<'_>| code.bytes(piece.start, (piece.end - piece.start) as usize);
+        let contents: Vec<_> =
+            code.pieces.iter().map(bytes).collect::<Option<_>>().ok_or(NO_ENCLAVE)?;
+        decode::decode(&mut code.pieces, &contents, &pointers, &code.stored);
         Ok(code)
     }
 
@@ -102,7 +119,7 @@ impl<'a> Code<'a> {
     }
 }
 
-/// Cuts a section at each symbol, except at the labels within a function. Data is left out.
+/// Cuts a section at each symbol, except at the labels within a function.
 fn divide<'a>(elf: &Elf<'a>, section: &'a str, base: u64, end: u64) -> Vec<Piece<'a>> {
     let mut symbols: Vec<_> = elf
         .symbols()
@@ -115,56 +132,24 @@ fn divide<'a>(elf: &Elf<'a>, section: &'a str, base: u64, end: u64) -> Vec<Piece
     symbols.dedup_by_key(|symbol| symbol.address());
 
     let mut pieces = Vec::new();
-    let mut add = |(symbol, symbol_address), start, end, is_function| {
-        let (refused, refused_until, targets) = Default::default();
-        if start < end {
-            pieces.push(Piece {
-                start,
-                end,
-                symbol,
-                symbol_address,
-                is_function,
-                refused,
-                refused_until,
-                targets,
-            });
-        }
+    let mut add = |symbol, start, end, kind| {
+        pieces.extend((start < end).then(|| Piece::new(symbol, start..end, kind)));
     };
-    // Assembly often gives no size, and such a function runs up to the next symbol.
-    let (mut last, mut covered, mut is_open) = ((section, base), base, false);
+    // Assembly often gives no size, and such a function or table runs up to the next symbol.
+    let (mut last, mut covered, mut rest) = ((section, base), base, Kind::Unknown);
     for symbol in symbols {
         let start = symbol.address();
         if start < covered {
             continue;
         }
-        add(last, covered, start, is_open);
+        add(last, covered, start, rest);
         last = (symbol.name().unwrap_or_default(), start);
         covered = start.saturating_add(symbol.size()).min(end);
-        is_open = symbol.size() == 0 && symbol.kind() == SymbolKind::Text;
-        if symbol.kind() != SymbolKind::Data {
-            add(last, start, covered, true);
-        }
+        let kind = if symbol.kind() == SymbolKind::Data { Kind::Data } else { Kind::Function };
+        add(last, start, covered, kind);
+        let is_typed = matches!(symbol.kind(), SymbolKind::Text | SymbolKind::Data);
+        rest = if symbol.size() == 0 && is_typed { kind } else { Kind::Unknown };
     }
-    add(last, covered, end, is_open);
+    add(last, covered, end, rest);
     pieces
-}
-
-fn disassemble(piece: &mut Piece<'_>, bytes: &[u8], pointers: &BTreeMap<u64, u64>) {
-    for instruction in Decoder::with_ip(64, bytes, piece.start, DecoderOptions::NONE) {
-        if let Some(refused) = refused::judge(&instruction) {
-            piece.refused.insert(refused);
-            piece.refused_until = instruction.next_ip();
-        }
-        let target = if instruction.op0_kind() == OpKind::NearBranch64 {
-            instruction.near_branch64()
-        } else if instruction.memory_base() == Register::RIP {
-            let place = instruction.memory_displacement64();
-            pointers.get(&place).copied().unwrap_or(place)
-        } else {
-            continue;
-        };
-        if !piece.holds(&target) {
-            piece.targets.push(target);
-        }
-    }
 }

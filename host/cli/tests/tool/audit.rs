@@ -58,6 +58,27 @@ fn neither_an_sdk_name_nor_bare_assembly_hides_an_instruction() {
 
 #[test]
 #[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
+fn text_and_tables_among_assembly_are_reported_only_if_they_run() {
+    with_simulator!();
+    let items = r#"
+        core::arch::global_asm!(".globl signed, unsized, into_text, into_table",
+            ".type signed, @function", "signed: ret", ".size signed, 1",
+            ".asciz \"Long multiplication, by someone\"", ".align 16",
+            ".type unsized, @function", "unsized: lea rax, [rip + table]", "ret",
+            ".asciz \"Long multiplication, by someone\"",
+            ".type table, @object", "table: .byte 0x0f, 0x05",
+            ".type into_text, @function", "into_text: nop", ".size into_text, 1",
+            ".asciz \"nnnnnnnnnnnnnnnnnnnn\"", "nop", "ret",
+            ".type into_table, @function", "into_table: jmp no_table", ".size into_table, . - into_table",
+            ".type no_table, @object", "no_table: cpuid", "ret", ".size no_table, 3");
+        extern "C" { fn signed(); fn r#unsized(); fn into_text(); fn into_table(); }"#;
+    let call = "signed(); r#unsized(); into_text(); into_table(); 0";
+    let output = refusal(&Project::new("bannered"), items, call);
+    assert_eq!(findings(&output), ["CPUID in `no_table`", "OUTSB in the code after `into_text`"]);
+}
+
+#[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn the_sdks_own_probes_are_reported_once_the_users_code_leads_to_them() {
     with_simulator!();
     let items = r#"

@@ -32,8 +32,7 @@ impl<'a> Builder<'a> {
         }
         let (sdk, project) = (Sdk::find()?, Project::read(args)?);
         misplaced::check(&project.metadata)?;
-        let mut images = project.target_dir.clone();
-        images.extend(args.target.iter().map(String::as_str).chain([&args.profile, image::FOLDER]));
+        let images = project.host.programs.join(image::FOLDER);
         Ok(Self { backend, sdk, project, images, args })
     }
 
@@ -88,7 +87,10 @@ impl<'a> Builder<'a> {
                 let remedy = "pass `--key FILE`, or delete it to build a debug one";
                 refuse_to_replace(self.all_images(), self.backend, remedy)?;
             }
-            _ => self.check_product_ids()?,
+            _ => {
+                self.check_product_ids()?;
+                self.project.check_features_are_intended(self.args)?;
+            }
         }
         self.project.enclaves.iter().try_for_each(|trusted| self.build(trusted, signer, &folder))
     }
@@ -155,14 +157,7 @@ impl<'a> Builder<'a> {
             self.status("Linking", &format!("{name} for {}", self.backend));
             let (version, thread_slots) = (package.version.to_string(), settings.thread_slots);
             let label = Label { backend: self.backend, thread_slots, name: name.into(), version };
-            link::link(
-                &self.sdk,
-                settings.lvi_hardening,
-                &libraries,
-                &compiled.archive,
-                &label,
-                &work,
-            )?;
+            link::link(&self.sdk, settings.lvi_hardening, &libraries, &compiled, &label, &work)?;
             audit::check(&work.join(link::LINKED), &self.sdk).with_context(|| name.to_owned())?;
             signer.sign(&self.sdk, settings, heap, &label, &work, &image)?;
             shell::write(&recipe_file, recipe())?;

@@ -3,6 +3,9 @@
 //! Every command runs in the work folder, on fixed file names, so that no path of the user's is
 //! ever inside an option that a linker would split.
 
+mod copy;
+mod missing;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -10,6 +13,7 @@ use anyhow::{bail, Context, Result};
 use fastsgx_host::sgx::image::{self, Label};
 use fastsgx_host::Backend;
 
+use crate::compile::Compiled;
 use crate::sdk::Sdk;
 use crate::shell;
 
@@ -74,7 +78,7 @@ pub fn link(
     sdk: &Sdk,
     lvi: bool,
     libraries: &Path,
-    archive: &Path,
+    compiled: &Compiled<'_>,
     label: &Label,
     work: &Path,
 ) -> Result<()> {
@@ -97,19 +101,25 @@ pub fn link(
     )?;
     shell::output(compiler(sdk, work).args(["-include", "label.h", "fastsgx_t.c"]))?;
 
-    let mut cc = Command::new("cc");
-    cc.current_dir(work).args(LINK).args(["-o", LINKED, "fastsgx_t.o"]);
+    shell::write(&work.join("random.c"), include_str!("link/random.c"))?;
+    shell::output(compiler(sdk, work).arg("random.c"))?;
     // They are not hardened against LVI, so such an enclave keeps the SDK's.
-    if !lvi {
-        shell::write(&work.join("copy.c"), include_str!("copy.c"))?;
-        shell::output(compiler(sdk, work).args(["-fno-builtin", "copy.c"]))?;
-        cc.args(["copy.o", "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset"]);
-    }
-    cc.arg("-L").arg(libraries).arg("-L").arg(sdk.libraries());
-    cc.args(["-Wl,--whole-archive", &format!("-l{runtime}"), "-Wl,--no-whole-archive"]);
-    cc.arg("-Wl,--start-group").arg(archive).args(["-lsgx_tstdc", "-lsgx_tcxx", "-lsgx_tcrypto"]);
-    cc.args([&format!("-lsgx_tservice{sim}"), "-Wl,--end-group"]);
-    shell::output(&mut cc)?;
+    let copies = if lvi { &[] } else { copy::compile(compiler(sdk, work), work)? };
+
+    let link = |archive: &Path| {
+        let mut cc = Command::new("cc");
+        // The linker's messages are read, so they must be in English.
+        cc.env("LC_ALL", "C").current_dir(work);
+        cc.args(LINK).args(["-o", LINKED, "fastsgx_t.o"]).args(copies);
+        cc.arg("-L").arg(libraries).arg("-L").arg(sdk.libraries());
+        cc.args(["-Wl,--whole-archive", &format!("-l{runtime}"), "-Wl,--no-whole-archive"]);
+        cc.arg("-Wl,--start-group").arg(archive).arg("random.o");
+        cc.args(["-lsgx_tstdc", "-lsgx_tcxx", "-lsgx_tcrypto"]);
+        cc.args([&format!("-lsgx_tservice{sim}"), "-Wl,--end-group"]);
+        shell::output(&mut cc)
+    };
+    link(&compiled.archive)
+        .map_err(|error| missing::explain(error, &label.name, compiled, link))?;
 
     let mut enclave = shell::read(&work.join(LINKED))?;
     image::add_checksum(&mut enclave).context("the linker dropped the enclave's label")?;

@@ -1,5 +1,6 @@
 //! Holding a generated crate to the versions that the user has locked.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
@@ -8,20 +9,40 @@ use toml::{toml, Table, Value};
 
 use crate::shell;
 
-/// Gives the crate in `folder` the lock file of the workspace at `root`, which may lack the
-/// `added` packages of ours.
-pub fn copy(root: &Path, fastsgx: &Package, added: &[&str], folder: &Path) -> Result<()> {
+/// The lock file of the workspace at `root`, which may lack the `added` packages of ours.
+pub fn for_enclave(root: &Path, fastsgx: &Package, added: &[&str]) -> Result<String> {
     let mut lock = shell::read_text(&root.join("Cargo.lock"))?;
     if let Some(source) = &fastsgx.source {
         for name in added {
             lock = with_package(lock, name, &fastsgx.version.to_string(), &source.repr)?;
         }
     }
-    // Cargo prunes its copy, so a second one tells when the user's has changed.
-    if shell::write(&folder.join("Cargo.lock.original"), &lock)? {
-        shell::write(&folder.join("Cargo.lock"), &lock)?;
-    }
-    Ok(())
+    Ok(lock)
+}
+
+/// A package that cargo had to choose a version of, after the crate in `folder` was given `lock`.
+/// The `added` ones are no choice, since they have the version of `fastsgx`.
+pub fn first_addition(lock: &str, folder: &Path, added: &[&str]) -> Result<Option<String>> {
+    let before = fetched_packages(lock)?;
+    let after = fetched_packages(&shell::read_text(&folder.join("Cargo.lock"))?)?;
+    let mut names = after.difference(&before).map(|[name, ..]| name);
+    Ok(names.find(|name| !added.contains(&name.as_str())).cloned())
+}
+
+/// The name, the version and the source of each package that is not in a local folder.
+fn fetched_packages(lock: &str) -> Result<BTreeSet<[String; 3]>> {
+    let lock: Table = lock.trim_start_matches('\u{feff}').parse()?;
+    let identity = |package: &Value| {
+        let field = |key| package.get(key)?.as_str().map(String::from);
+        Some([field("name")?, field("version")?, field("source")?])
+    };
+    Ok(lock
+        .get("package")
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(identity)
+        .collect())
 }
 
 /// Locks package `name` to the commit of `fastsgx`. Asked for a package that is not locked, cargo

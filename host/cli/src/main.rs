@@ -13,6 +13,7 @@ mod link;
 mod lockfile;
 mod misplaced;
 mod new;
+mod profiles;
 mod project;
 mod sdk;
 mod shell;

@@ -3,6 +3,8 @@
 //! Cargo mixes a package's path into `-C metadata`, which goes into every symbol's name and so
 //! decides the order of the code. Here that value is made from the package's identity instead, and
 //! the package's folder is replaced in the file names that panic messages hold.
+//!
+//! It is also the one place where a single dependency can be given a flag.
 
 use std::env;
 use std::ffi::OsString;
@@ -40,6 +42,13 @@ pub fn run() -> Result<ExitCode> {
                 *word = format!("metadata={identity}").into();
             }
         }
+        if let Some(option) = platform(&identity, &words) {
+            words.extend(["--cfg", option, "-Aexplicit_builtin_cfgs_in_flags"].map(OsString::from));
+        }
+        // The user's lints are for the user's code, and not for the generated crate.
+        if env::var_os("CARGO_PRIMARY_PACKAGE").is_some() {
+            words.push("--cap-lints=allow".into());
+        }
         for (variable, suffix) in [("CARGO_MANIFEST_DIR", ""), ("OUT_DIR", "/out")] {
             if let Some(folder) = env::var_os(variable) {
                 let mut flag = OsString::from("--remap-path-prefix=");
@@ -49,4 +58,20 @@ pub fn run() -> Result<ExitCode> {
         }
     }
     Err(rustc.args(words).exec()).context("could not run rustc")
+}
+
+/// A second platform for a crate to believe itself on, if its code for Linux cannot run in an enclave
+/// and no feature or option of its own chooses other code.
+fn platform(identity: &str, words: &[OsString]) -> Option<&'static str> {
+    let depends_on =
+        |name: &str| words.iter().any(|it| it.as_encoded_bytes().starts_with(name.as_bytes()));
+    if identity.starts_with("getrandom-0.2.") {
+        // There it calls the C function `getrandom`, which `link/random.c` defines, and nothing else.
+        Some(r#"target_os="hurd""#)
+    } else if depends_on("cpufeatures=") {
+        // The macros of `cpufeatures` then go by the target features, and never run CPUID.
+        Some(r#"target_env="sgx""#)
+    } else {
+        None
+    }
 }

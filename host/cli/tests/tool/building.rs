@@ -10,13 +10,15 @@ use crate::sample::{self, assert_runs, Loaded, INCREMENT};
 #[test]
 #[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn echo_is_small_and_has_one_mrenclave_wherever_it_is_built() {
+    // The sample's manifest turns optimization off.
+    const RELEASE: &str = "build --release --config profile.release.opt-level=3";
     let sdk = with_simulator!();
     let source = fs::read(repository().join("examples/echo/enclave/src/lib.rs")).unwrap();
     let plain = Project::new("twin");
     let odd = Project::in_folder("twin", "Zoë's \"café\", $HOME/a b").isolated();
     let [first, second] = [&plain, &odd].map(|project| {
         project.write("src/lib.rs", &source);
-        project.tool("build --release").succeeds()
+        project.tool(RELEASE).succeeds()
     });
     assert_eq!(mrenclave(&first), mrenclave(&second));
 
@@ -27,7 +29,7 @@ fn echo_is_small_and_has_one_mrenclave_wherever_it_is_built() {
     assert_eq!(mrenclave(&second), hash);
     assert!(fs::metadata(&image).unwrap().len() < 1 << 20);
     assert_runs(&image);
-    assert_has(&odd.tool("build --release").succeeds(), "Fresh");
+    assert_has(&odd.tool(RELEASE).succeeds(), "Fresh");
 }
 
 #[test]

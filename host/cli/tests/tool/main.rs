@@ -16,9 +16,13 @@ macro_rules! with_simulator {
 mod audit;
 mod bindings;
 mod building;
+mod configuration;
 mod debug_key;
+mod dependencies;
 mod deploy;
 mod doctor;
+mod features;
+mod hardening;
 mod heap;
 mod host;
 mod images;

@@ -2,6 +2,8 @@
  *
  * Those move a byte at a time unless both ends are aligned alike. Any range that is not wholly
  * inside the enclave still goes to them, since they guard against leaks through stale buffers.
+ *
+ * Nothing here may have a stack canary: copy.rs says why, and checks the compiled code.
  */
 
 #include <sgx_trts.h>

@@ -39,6 +39,7 @@ impl Embedded {
     pub(crate) fn load(image: &Image, Site { id, mapping, meter, .. }: Site<'_>) -> Result<Self> {
         let (program, manifest) = fastsgx::backend::embedded(image).ok_or(Error::NoEmbedded)?;
         let name = image.name();
+        Settings::check_host(manifest).map_err(Error::Setting)?;
         let settings = Settings::from_manifest(manifest)
             .map_err(|problem| Error::Setting(format!("{name}: {problem}")))?;
         static WARNED: Once = Once::new();

@@ -89,6 +89,13 @@ impl Settings {
         place::check(&parse(manifest)?, is_trusted)
     }
 
+    /// If cargo started this program, fails if its manifest or its workspace's has settings that
+    /// nothing reads. `trusted` is the manifest of the enclave that is being loaded.
+    pub(crate) fn check_host(trusted: &str) -> Result<(), String> {
+        let folder = std::env::var_os("CARGO_MANIFEST_DIR");
+        folder.map_or(Ok(()), |folder| place::check_host(folder.as_ref(), trusted))
+    }
+
     fn set(&mut self, name: &str, value: &Value) -> Result<(), String> {
         match canonical(name).as_str() {
             "thread-slots" => self.thread_slots = number(value, 1..=1024)?,

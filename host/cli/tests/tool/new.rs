@@ -34,6 +34,13 @@ fn a_new_project_runs_and_passes_its_test_embedded() {
     assert_has(&cargo("test"), "each_counter_keeps_its_own_total ... ok");
     // With `--all` it would check this checkout too, on which the project depends by path.
     cargo("fmt --check");
+
+    let manifest = fs::read_to_string(project.root.join("Cargo.toml")).unwrap();
+    for table in ["[workspace.metadata.fastsgx]", "[package.metadata.fastsgx]"] {
+        project.write("Cargo.toml", format!("{manifest}\n{table}\nsecurity-version = 5"));
+        let output = project.command(Command::new("cargo"), "run").env_remove("SGX_MODE").fails();
+        assert_has(&output, &format!("First_app-1/Cargo.toml: nothing reads {table} here"));
+    }
 }
 
 #[test]

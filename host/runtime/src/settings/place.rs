@@ -1,8 +1,11 @@
 //! Finding settings that stand where nothing reads them. Cargo passes over these, or only warns.
 
+use std::fs;
+use std::path::Path;
+
 use toml::{Table, Value};
 
-use super::{canonical, heap, NAMES};
+use super::{canonical, heap, parse, NAMES};
 
 /// The one table that is read, in a trusted crate's manifest.
 const PLACE: [&str; 3] = ["package", "metadata", "fastsgx"];
@@ -24,6 +27,26 @@ pub(super) fn check(manifest: &Table, is_trusted: bool) -> Result<(), String> {
     let Some(stray) = find(manifest, &[], is_trusted) else { return Ok(()) };
     let whose = if is_trusted { "" } else { " in the Cargo.toml of each trusted crate" };
     Err(format!("nothing reads {stray} here; settings go under [package.metadata.fastsgx]{whose}"))
+}
+
+/// Checks the manifest of the host's package, in `folder`, and those above it up to its workspace's.
+/// `trusted` is the manifest of the enclave that it loads.
+pub(super) fn check_host(folder: &Path, trusted: &str) -> Result<(), String> {
+    for folder in folder.ancestors() {
+        let read = |file| fs::read_to_string(folder.join(file)).unwrap_or_default();
+        let text = read("Cargo.toml");
+        let Ok(manifest) = parse(&text) else { continue };
+        // Only cargo knows a package's targets, so one that may hold an enclave is taken to.
+        let is_trusted = text == trusted
+            || manifest.contains_key("lib")
+            || ["src/lib.rs", "src/main.rs"].iter().any(|file| read(file).contains("enclave!"));
+        check(&manifest, is_trusted)
+            .map_err(|problem| format!("{}: {problem}", folder.join("Cargo.toml").display()))?;
+        if manifest.contains_key("workspace") {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// Describes the first misplaced table or setting within `table`, which is at `path`.

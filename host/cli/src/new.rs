@@ -61,7 +61,9 @@ edition = "2021"
 [dependencies]
 enclave = {{ package = "{trusted}", path = "enclave" }}
 fastsgx.workspace = true
-fastsgx-host.workspace = true
+# `heap-limit` holds embedded trusted code to its `heap`, so that a test runs out of memory before
+# production does. It sets the global allocator: to use another, remove it and see `HeapLimit`.
+fastsgx-host = {{ workspace = true, features = ["heap-limit"] }}
 
 [workspace]
 members = ["enclave"]

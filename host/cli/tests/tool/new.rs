@@ -44,6 +44,24 @@ fn a_new_project_runs_and_passes_its_test_embedded() {
 }
 
 #[test]
+fn a_new_projects_test_fails_embedded_if_trusted_code_needs_more_than_its_heap() {
+    let project = Project::generated("greedy", "a folder");
+    let lib = "enclave/src/lib.rs";
+    project.edit(lib, "#![no_std]", "#![no_std]\nextern crate alloc;");
+    project.edit(
+        lib,
+        "self.0 = ",
+        "core::hint::black_box(alloc::vec![0_u8; 40 << 20]);\nself.0 = ",
+    );
+    let mut test = project.command(Command::new("cargo"), "test --test counter");
+    let output = test.env_remove("SGX_MODE").fails();
+    assert_has(&output, "each_counter_keeps_its_own_total ... FAILED");
+    assert_has(&output, "`heap`");
+    project.edit("enclave/Cargo.toml", "32MiB", "48MiB");
+    test.succeeds();
+}
+
+#[test]
 #[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn a_new_project_runs_and_passes_its_test_in_the_simulator() {
     with_simulator!();

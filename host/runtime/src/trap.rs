@@ -27,6 +27,9 @@ pub(crate) enum Runner<'a> {
     Embedded(&'a Stack),
     /// Intel's simulator, where a fault would kill the process.
     Simulator,
+    /// The same, with an enclave that may handle faults itself. It cannot handle a stack overflow, so
+    /// that is the only one to be caught.
+    SimulatorWithHandlers,
     /// A loader that deals with faults itself. Only an eviction ends such a call early.
     Loader,
 }

@@ -17,7 +17,7 @@ use crate::backend::Site;
 use crate::mapping::HostOs;
 use crate::meter::Meter;
 use crate::trap::{self, Runner, Trap};
-use crate::{lock, Error, Result};
+use crate::{lock, report, Error, Result};
 
 /// How long an ecall waits for a TCS of an enclave that the program created. Under `TCSPolicy` 0, a
 /// thread that has left keeps its TCS until the kernel has removed the thread.
@@ -130,12 +130,19 @@ impl Link {
     fn cross(&self, mut frame: Frame, visit: Visit) {
         use sgx_status_t::{SGX_ERROR_ENCLAVE_CRASHED, SGX_ERROR_STACK_OVERRUN, SGX_SUCCESS};
         VISIT.set(Some(visit));
-        // A program that destroys its own enclave would wait for ever for an abandoned ecall.
-        let catches_faults = self.simulated && matches!(self.door, Door::Ours(..));
-        let runner = if catches_faults { Runner::Simulator } else { Runner::Loader };
+        let runner = match (self.simulated, self.door) {
+            (false, _) => Runner::Loader,
+            (true, Door::Ours(..)) => Runner::Simulator,
+            (true, Door::Theirs(..)) => Runner::SimulatorWithHandlers,
+        };
         // SAFETY: only the loader's frames and the enclave's are abandoned, and `Sgx` then neither
         // enters that enclave again nor destroys it.
         let status = unsafe { self.entered.catch(runner, || self.ecall(&mut frame)) };
+        if let (Err(Trap::Crashed(_)), Door::Theirs(..)) = (status, self.door) {
+            // The program will destroy this enclave, and would wait for ever for the abandoned ecall.
+            report(&"an attached enclave overflowed its stack; raise its StackMaxSize");
+            std::process::abort();
+        }
         self.forget(thread::current().id());
         if let Some(visit) = VISIT.take() {
             visit.conclude(match status.map(|status| (status, sgx_status_t::from_repr(status))) {

@@ -146,7 +146,7 @@ pub(super) unsafe fn call(
     let _listed = table::insert(thread, &call);
     let top = match runner {
         Runner::Embedded(stack) => stack.usable().end,
-        Runner::Simulator | Runner::Loader => 0,
+        _ => 0,
     };
     let work: *mut &mut dyn FnMut() = &mut work;
     // SAFETY: `top` is aligned, and ends a stack that nothing else uses. The function keeps the

@@ -16,6 +16,10 @@ static TOTAL: AtomicU64 = AtomicU64::new(0);
 
 /// Adds to the total, and returns the sum. Panics if that overflows.
 fn add(amount: u64) -> u64 {
+    // A test asks for a stack overflow in this way.
+    if amount == u64::MAX - 1 {
+        return descend(0);
+    }
     let amount = if amount == LINGER { linger() } else { amount };
     TOTAL.fetch_add(amount, Relaxed).checked_add(amount).expect("the total overflowed")
 }
@@ -42,4 +46,11 @@ fn linger() -> u64 {
         core::hint::spin_loop();
     }
     local().load(Relaxed) + 100
+}
+
+fn descend(depth: u64) -> u64 {
+    match core::hint::black_box(depth) {
+        u64::MAX => 0,
+        depth => core::hint::black_box(descend(depth + 1)) + 1,
+    }
 }

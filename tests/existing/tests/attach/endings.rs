@@ -50,6 +50,27 @@ fn a_panic_in_an_ecall_is_left_to_the_enclaves_own_handler() {
 }
 
 #[test]
+fn a_workers_stack_overflow_is_named() {
+    let test = "endings::a_workers_stack_overflow_is_named";
+    let tally = create(Policy::Unbound);
+    // In a child, since in the simulator it ends the process.
+    let child = run_child(test, &[], || {
+        suite::os::forbid_core_dumps();
+        let runtime = patient().build().unwrap();
+        let (enclave, mut me) = (tally.attach(&runtime, 1).unwrap(), runtime.worker().unwrap());
+        enclave.new_worker().unwrap();
+        me.send(enclave.id(), 0, u64::MAX - 1).unwrap();
+        let from = enclave.id().into();
+        let error = me.recv_timeout(Filter::ANY.from(from), PATIENCE).unwrap_err();
+        assert_eq!(error, Error::Disconnected { from, cause: Cause::StackOverflow });
+    });
+    if let Some(child) = child {
+        assert_says(String::from_utf8_lossy(&child.stderr), &["attached", "overflowed its stack"]);
+        assert_eq!(child.status.success(), env!("SDK_SUFFIX").is_empty(), "{}", child.status);
+    }
+}
+
+#[test]
 fn an_enclave_that_is_destroyed_under_sleeping_workers_is_lost() {
     let (tally, _dog, runtime) = (create(Policy::Unbound), watchdog(), patient().build().unwrap());
     let (enclave, mut me) = (tally.attach(&runtime, 3).unwrap(), runtime.worker().unwrap());

@@ -47,7 +47,9 @@ pub(super) fn install_for(runner: Runner<'_>) {
             OWN_CODE.get_or_init(own_code);
             install::<0>(&[SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT]);
         }
-        Runner::Simulator => install::<1>(&[SIGSEGV, SIGBUS, SIGILL, SIGFPE]),
+        Runner::Simulator | Runner::SimulatorWithHandlers => {
+            install::<1>(&[SIGSEGV, SIGBUS, SIGILL, SIGFPE])
+        }
         Runner::Loader => {}
     }
 }
@@ -143,12 +145,13 @@ impl Event<'_> {
             _ if evict && (call.may_leave.get() || self.is_in_trusted_code(call)) => Trap::Evicted,
             _ if self.signal == EVICT => return false,
             Runner::Embedded(stack) => return self.take_embedded(call, stack),
-            Runner::Simulator if self.is_fault && self.is_in_trusted_code(call) => {
-                let overflow =
-                    self.signal == SIGSEGV && self.address.abs_diff(self.get(REG_RSP)) < NEAR;
-                Trap::Crashed(if overflow { Cause::StackOverflow } else { Cause::Crashed })
+            Runner::Loader => return false,
+            _ if !self.is_fault || !self.is_in_trusted_code(call) => return false,
+            _ if self.signal == SIGSEGV && self.address.abs_diff(self.get(REG_RSP)) < NEAR => {
+                Trap::Crashed(Cause::StackOverflow)
             }
-            Runner::Simulator | Runner::Loader => return false,
+            Runner::Simulator => Trap::Crashed(Cause::Crashed),
+            Runner::SimulatorWithHandlers => return false,
         };
         self.abandon(call, trap);
         true

@@ -41,7 +41,7 @@ fn call(image: &Path, backend: Backend) -> Result<()> {
     let enclave = runtime.load_path(image)?;
     enclave.new_worker()?;
     let mut me = runtime.worker()?;
-    me.send(enclave.id(), 0, 41).map_err(fastsgx::Error::from)?;
+    me.send(enclave.id(), 0, 41)?;
     let answer = me.recv_timeout(Filter::ANY, PATIENCE);
     enclave.status()?;
     ensure!(answer?.word == 42, "its answer was wrong");

@@ -36,7 +36,7 @@ pub enum Error {
     /// or under another label or [`SealTo`](crate::SealTo).
     Unsealable,
     /// They say that they were sealed under later microcode than this CPU now runs. Keep them: they
-    /// open again once the microcode is updated.
+    /// may open once the microcode is updated. Data from another machine can say this too.
     LaterMicrocode,
 }
 

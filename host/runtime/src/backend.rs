@@ -134,6 +134,9 @@ pub(crate) trait Instance: Send + Sync {
     /// Whether nobody but this crate will destroy it.
     fn may_be_leaked(&self) -> bool;
 
+    /// Whether a panic lets go of its thread's locks.
+    fn unwinds(&self) -> bool;
+
     /// Takes out the threads that are in its code now, which leaks it. Each exits as
     /// [`Exit::Evicted`].
     fn evict(&self);

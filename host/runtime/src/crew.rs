@@ -329,7 +329,8 @@ impl Crew {
 
     /// Waits for the teardown. At the deadline, gives the enclave up and names who is still inside.
     pub(crate) fn await_teardown(&self, deadline: Option<Instant>) -> Vec<Address> {
-        let state = self.wait_until(deadline, |state| state.gone);
+        self.evict_after_panic(self.wait_until(deadline, |state| state.gone));
+        let state = lock(&self.state);
         self.disconnect_locked(&state);
         let visitor = state
             .staffing

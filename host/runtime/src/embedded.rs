@@ -99,6 +99,10 @@ impl Instance for Embedded {
         true
     }
 
+    fn unwinds(&self) -> bool {
+        true
+    }
+
     fn evict(&self) {
         self.limits.iter().for_each(|limits| limits.threads.evict());
     }

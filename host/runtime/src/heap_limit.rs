@@ -80,8 +80,8 @@ pub(crate) fn stop_counting() {
 
 /// Whether an abort of this thread would be for want of memory.
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-pub(crate) fn was_refused() -> bool {
-    PROGRESS.get() != Progress::Running
+pub(crate) fn has_run_out() -> bool {
+    PROGRESS.get() != Progress::Running || is_in_handle_alloc_error()
 }
 
 /// Whether this thread is printing why it will abort.

@@ -55,7 +55,6 @@ mod trap;
 mod yielding;
 
 use std::fmt;
-use std::io::{stderr, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tracing::subscriber::NoSubscriber;
@@ -77,23 +76,20 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Logs a warning that must be seen even by a program that has no `tracing` subscriber.
 fn warn(text: &dyn fmt::Display) {
-    if !print_if_unsubscribed("warning", text) {
+    if tracing::dispatcher::get_default(|dispatch| dispatch.is::<NoSubscriber>()) {
+        print("warning", text);
+    } else {
         tracing::warn!("{text}");
     }
 }
 
-/// The same for an error.
+/// Tells of a crash. As a panic's message does, it goes straight to standard error: a subscriber might
+/// need a lock that the crash has left held.
 fn report(text: &dyn fmt::Display) {
-    if !print_if_unsubscribed("error", text) {
-        tracing::error!("{text}");
-    }
+    print("error", text);
 }
 
-fn print_if_unsubscribed(level: &str, text: &dyn fmt::Display) -> bool {
-    let unsubscribed = tracing::dispatcher::get_default(|dispatch| dispatch.is::<NoSubscriber>());
-    if unsubscribed {
-        // Not `eprintln!`, which panics if standard error is a full disk or a closed pipe.
-        let _ = stderr().write_all(format!("fastsgx: {level}: {text}\n").as_bytes());
-    }
-    unsubscribed
+/// Unlike `eprintln!`, this takes no lock, and does not panic on a full disk or a closed pipe.
+fn print(level: &str, text: &dyn fmt::Display) {
+    let _ = rustix::io::write(std::io::stderr(), format!("fastsgx: {level}: {text}\n").as_bytes());
 }

@@ -1,7 +1,7 @@
 //! What becomes of loaded enclaves when the process forks or exits.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, RwLock, Weak};
 use std::thread;
 use std::time::Duration;
@@ -15,8 +15,10 @@ type Crews = Vec<Weak<Crew>>;
 static CREWS: Mutex<Crews> = Mutex::new(Vec::new());
 /// How many forks lie between the first process and this one.
 static FORKS: AtomicU32 = AtomicU32::new(0);
-/// Whether the process has begun to exit. A load holds this for reading.
-static EXITING: RwLock<bool> = RwLock::new(false);
+/// Whether the simulator's exit handler is about to run.
+static EXITING: AtomicBool = AtomicBool::new(false);
+/// Each load holds this for reading, so that the exit handler can wait for them all.
+static LOADING: RwLock<()> = RwLock::new(());
 
 thread_local! {
     /// Held across a fork, so that the child finds the list whole.
@@ -70,10 +72,14 @@ extern "C" fn in_child() {
     }
 }
 
+pub(crate) fn is_exiting() -> bool {
+    EXITING.load(SeqCst)
+}
+
 /// Runs `load`, which creates and registers an enclave, unless the process has begun to exit.
 pub(crate) fn unless_exiting<T>(load: impl FnOnce() -> Result<T>) -> Result<T> {
-    let exiting = EXITING.read().unwrap_or_else(PoisonError::into_inner);
-    if *exiting {
+    let _loading = LOADING.read().unwrap_or_else(PoisonError::into_inner);
+    if is_exiting() {
         return Err(Error::Core(fastsgx::Error::Stopped));
     }
     load()
@@ -85,10 +91,10 @@ pub(crate) fn end_simulated_enclaves_at_exit() {
     static REGISTERED: Once = Once::new();
 
     extern "C" fn at_exit() {
+        EXITING.store(true, SeqCst);
         // A load that is under way gets a second to end. It may be that load which is exiting.
         for _ in 0..1000 {
-            if let Ok(mut exiting) = EXITING.try_write() {
-                *exiting = true;
+            if LOADING.try_write().is_ok() {
                 break;
             }
             thread::sleep(Duration::from_millis(1));

@@ -206,6 +206,10 @@ impl Instance for Sgx {
         matches!(self.link.door, Door::Ours(..))
     }
 
+    fn unwinds(&self) -> bool {
+        false
+    }
+
     fn evict(&self) {
         self.link.entered.evict();
     }
@@ -239,6 +243,10 @@ impl Instance for Sgx {
 impl Drop for Sgx {
     /// Every worker is out or parked by now, so destroying the enclave cannot hang.
     fn drop(&mut self) {
+        if self.link.simulated && process::is_exiting() {
+            // No back end runs an enclave's destructors at exit, and they might never end.
+            return std::mem::forget(Arc::clone(&self.link));
+        }
         let entered = &self.link.entered;
         entered.stop_evicting();
         let released = !self.attached

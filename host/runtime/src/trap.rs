@@ -5,7 +5,8 @@
 //! is abandoned, with whatever locks it held. Another thread of that enclave may then spin for ever,
 //! so [`Threads::evict`] gets those out in the same way.
 //!
-//! Nothing that abandoned frames could reach is used or freed again: their enclave is leaked.
+//! Their enclave is leaked, so that nothing of it is used or freed again. The exception is a `static`
+//! of an embedded trusted crate, which every load shares.
 
 #[cfg_attr(not(target_arch = "x86_64"), path = "trap/unsupported.rs")]
 mod catch;
@@ -30,7 +31,7 @@ pub(crate) enum Runner<'a> {
     /// The same, with an enclave that may handle faults itself. It cannot handle a stack overflow, so
     /// that is the only one to be caught.
     SimulatorWithHandlers,
-    /// A loader that deals with faults itself. Only an eviction ends such a call early.
+    /// Intel's loader for hardware, to which faults are left. Only an eviction ends such a call early.
     Loader,
 }
 
@@ -78,8 +79,8 @@ impl Threads {
         match trap {
             None => Ok(result.expect("the work has returned")),
             Some(trap) => {
-                // It may be half written.
-                std::mem::forget(result);
+                // Either may be half written.
+                std::mem::forget((work, result));
                 Err(trap)
             }
         }

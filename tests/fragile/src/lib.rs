@@ -20,16 +20,20 @@ pub trait Fragile {
     async fn echo(&self, word: u64) -> u64;
     /// Takes so many KiB of stack, and returns that number.
     async fn recurse(&self, kib: u32) -> u32;
-    /// Recurses for ever, with a call of `malloc` at each level. The stack runs out in that.
-    async fn recurse_in_malloc(&self);
-    /// Takes a lock, waits until a call of `contend` wants it, and overflows the stack.
-    async fn overflow_under_lock(&self);
-    /// Spins until `overflow_under_lock` has the lock, and then spins on that.
+    /// Recurses for ever, with a log record at each level.
+    async fn recurse_in_logger(&self);
+    /// Spins so many times. Then recurses for ever, with a call of `malloc` at each level.
+    async fn recurse_in_malloc(&self, spins: u32);
+    /// Takes a lock, waits until a call of `contend` wants it, and panics or overflows the stack.
+    async fn fail_under_lock(&self, panic: bool);
+    /// Spins until `fail_under_lock` has the lock, and then spins on that.
     async fn contend(&self);
     /// Allocates and frees, for ever.
     async fn churn(&self);
     /// Writes to an address that is not mapped.
     async fn write_wildly(&self);
+    /// Writes to memory that may only be read.
+    async fn write_to_constant(&self);
     /// Executes an illegal instruction.
     async fn execute_illegally(&self);
     /// Keeps `count` more blocks of `len` bytes.
@@ -76,6 +80,15 @@ fn descend_in_malloc(depth: u64) -> u64 {
     }
 }
 
+#[inline(never)]
+fn descend_in_logger(depth: u64) -> u64 {
+    log::info!("at depth {:?}", Some(Some(depth)));
+    match black_box(depth) {
+        u64::MAX => 0,
+        depth => black_box(descend_in_logger(depth + 1)) + 1,
+    }
+}
+
 impl Fragile for Glass {
     async fn echo(&self, word: u64) -> u64 {
         word
@@ -85,16 +98,22 @@ impl Fragile for Glass {
         descend(kib, || ())
     }
 
-    async fn recurse_in_malloc(&self) {
+    async fn recurse_in_logger(&self) {
+        descend_in_logger(0);
+    }
+
+    async fn recurse_in_malloc(&self, spins: u32) {
+        (0..spins).for_each(|_| spin_loop());
         descend_in_malloc(0);
     }
 
-    async fn overflow_under_lock(&self) {
+    async fn fail_under_lock(&self, panic: bool) {
         let contention = fastsgx::local::<Contention>().unwrap();
         let _held = contention.lock.lock();
         while !contention.wanted.load(SeqCst) {
             spin_loop();
         }
+        assert!(!panic, "under the lock");
         descend(u32::MAX, || ());
     }
 
@@ -116,6 +135,11 @@ impl Fragile for Glass {
     async fn write_wildly(&self) {
         // SAFETY: none. The fault is what is asked for.
         unsafe { black_box(4096 as *mut u64).write_volatile(1) }
+    }
+
+    async fn write_to_constant(&self) {
+        // SAFETY: as above.
+        unsafe { black_box("constant".as_ptr()).cast_mut().write_volatile(1) }
     }
 
     async fn execute_illegally(&self) {

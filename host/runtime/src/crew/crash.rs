@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use fastsgx::Cause;
 
 use super::{Crew, State};
+use crate::backend::Instance;
 use crate::{lock, report, Error};
 
 /// How long workers get to come out by themselves. Taking one out by force leaks its enclave.
@@ -48,7 +49,17 @@ impl Crew {
     /// The worker that crashed still holds its locks, and the others may spin on one for ever.
     pub(super) fn evict_after_crash(&self) {
         if lock(&self.state).instance.as_ref().is_some_and(|instance| instance.may_be_leaked()) {
-            self.evict_until(State::is_empty);
+            self.evict_until(GRACE, State::is_empty);
+        }
+    }
+
+    /// A panic in a real enclave leaves locks held too. It is common enough that a leak would matter,
+    /// so the other workers get until an unload's deadline.
+    pub(super) fn evict_after_panic(&self, state: MutexGuard<'_, State>) {
+        let holds_locks = |instance: &dyn Instance| instance.may_be_leaked() && !instance.unwinds();
+        if state.panic.is_some() && state.instance.as_deref().is_some_and(holds_locks) {
+            drop(state);
+            self.evict_until(Duration::ZERO, |state| state.gone);
         }
     }
 
@@ -60,11 +71,11 @@ impl Crew {
     /// After [`cut_off`](Self::cut_off): returns once no thread is inside.
     pub(crate) fn evict_for_exit(&self) {
         self.tear_down_if_empty(lock(&self.state));
-        self.evict_until(|state| state.gone);
+        self.evict_until(GRACE, |state| state.gone);
     }
 
-    fn evict_until(&self, done: impl Fn(&State) -> bool) {
-        let (start, mut wait) = (Instant::now(), GRACE);
+    fn evict_until(&self, grace: Duration, done: impl Fn(&State) -> bool) {
+        let (start, mut wait) = (Instant::now(), grace);
         while start.elapsed() < PATIENCE {
             let state = self.wait_until(Some(Instant::now() + wait), &done);
             if done(&state) {

@@ -2,7 +2,8 @@
 
 use std::cell::RefCell;
 use std::ffi::c_void;
-use std::sync::{mpsc, Arc, Condvar, Mutex};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::thread::{self, JoinHandle, ThreadId};
 use std::time::{Duration, Instant};
 
@@ -22,6 +23,9 @@ use crate::{lock, report, Error, Result};
 /// How long an ecall waits for a TCS of an enclave that the program created. Under `TCSPolicy` 0, a
 /// thread that has left keeps its TCS until the kernel has removed the thread.
 const TCS_PATIENCE: Duration = Duration::from_millis(500);
+
+/// How often a thread that has yet to enter is looked at, in case its enclave has crashed meanwhile.
+const ENTRY_CHECK: Duration = Duration::from_millis(100);
 
 /// The way into an enclave.
 #[derive(Clone, Copy)]
@@ -57,6 +61,8 @@ pub(super) struct Link {
     pub(super) simulated: bool,
     /// Every thread that is in an ecall, whether it is ours or a caller's.
     pub(super) entered: trap::Threads,
+    /// Set as soon as a thread has crashed, which is before the crew hears of it.
+    crash: OnceLock<Cause>,
     os: HostOs,
     meter: Arc<Meter>,
     threads: Mutex<Threads>,
@@ -97,8 +103,8 @@ impl Link {
             Door::Ours(loader, _) => loader.simulated,
             Door::Theirs(..) => super::loader::is_simulator_open(),
         };
-        let (entered, threads, destroyed) = Default::default();
-        Self { door, simulated, entered, os, meter, threads, destroyed }
+        let (entered, crash, threads, destroyed) = Default::default();
+        Self { door, simulated, entered, crash, os, meter, threads, destroyed }
     }
 
     pub(super) fn cookie(self: &Arc<Self>) -> u64 {
@@ -119,7 +125,22 @@ impl Link {
         let mut threads = lock(&self.threads);
         threads.inside.push(thread.spawn(visit).map_err(Error::Thread)?);
         drop(threads);
-        Ok(news.recv().unwrap_or(Some(Outcome::Failed(sgx_status_t::SGX_ERROR_UNEXPECTED as u32))))
+        loop {
+            let crash = self.crash.get().filter(|_| matches!(self.door, Door::Ours(..)));
+            match (news.recv_timeout(ENTRY_CHECK), crash) {
+                (Ok(Some(Outcome::Trapped(Trap::Evicted))), Some(&cause)) => {
+                    return Ok(Some(Outcome::crashed(cause)))
+                }
+                (Ok(news), _) => return Ok(news),
+                // Entering takes the lock of `malloc`, which the crashed thread may hold. And that
+                // thread waits to report until our caller has returned.
+                (Err(RecvTimeoutError::Timeout), Some(_)) => self.entered.evict(),
+                (Err(RecvTimeoutError::Timeout), None) => {}
+                (Err(RecvTimeoutError::Disconnected), _) => {
+                    return Ok(Some(Outcome::Failed(sgx_status_t::SGX_ERROR_UNEXPECTED as u32)))
+                }
+            }
+        }
     }
 
     /// Makes an ecall on this thread. After a panic, it returns once the enclave is destroyed.
@@ -145,14 +166,26 @@ impl Link {
         }
         self.forget(thread::current().id());
         if let Some(visit) = VISIT.take() {
-            visit.conclude(match status.map(|status| (status, sgx_status_t::from_repr(status))) {
-                Ok((_, Some(SGX_SUCCESS))) => Outcome::Returned(frame),
-                Ok((_, Some(SGX_ERROR_STACK_OVERRUN))) => Outcome::crashed(Cause::StackOverflow),
-                Ok((_, Some(SGX_ERROR_ENCLAVE_CRASHED))) => Outcome::crashed(Cause::Crashed),
-                Ok((status, _)) => Outcome::Failed(status),
-                Err(trap) => Outcome::Trapped(trap),
-            });
+            self.conclude(
+                visit,
+                match status.map(|status| (status, sgx_status_t::from_repr(status))) {
+                    Ok((_, Some(SGX_SUCCESS))) => Outcome::Returned(frame),
+                    Ok((_, Some(SGX_ERROR_STACK_OVERRUN))) => {
+                        Outcome::crashed(Cause::StackOverflow)
+                    }
+                    Ok((_, Some(SGX_ERROR_ENCLAVE_CRASHED))) => Outcome::crashed(Cause::Crashed),
+                    Ok((status, _)) => Outcome::Failed(status),
+                    Err(trap) => Outcome::Trapped(trap),
+                },
+            );
         }
+    }
+
+    fn conclude(&self, visit: Visit, outcome: Outcome) {
+        if let Outcome::Trapped(Trap::Crashed(cause)) = outcome {
+            self.crash.get_or_init(|| cause);
+        }
+        visit.conclude(outcome);
     }
 
     fn forget(&self, thread: ThreadId) {

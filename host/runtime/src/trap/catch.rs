@@ -1,9 +1,13 @@
 //! A call that a signal handler can return from early, on x86-64.
 
+#[path = "catch/event.rs"]
+mod event;
 #[path = "catch/handler.rs"]
 mod handler;
 #[path = "catch/signals.rs"]
 mod signals;
+#[path = "catch/stepping.rs"]
+mod stepping;
 #[path = "catch/table.rs"]
 mod table;
 
@@ -12,6 +16,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{compiler_fence, AtomicBool, Ordering::SeqCst};
 
+use self::stepping::Stepping;
 pub(crate) use self::table::forget_threads;
 use super::{Runner, Trap};
 
@@ -26,9 +31,10 @@ global_asm!(
     "fastsgx_trap_call:",
     ".cfi_startproc",
     "push rbp",
-    "mov rbp, rsp",
-    ".cfi_def_cfa rbp, 16",
+    ".cfi_def_cfa_offset 16",
     ".cfi_offset rbp, -16",
+    "mov rbp, rsp",
+    ".cfi_def_cfa_register rbp",
     "push rbx",
     "push r12",
     "push r13",
@@ -83,8 +89,12 @@ struct Call<'a> {
     thread_block: ThreadBlock,
     /// Set by [`leave_now`].
     may_leave: Cell<bool>,
-    /// A trap that waits, one instruction at a time, for the thread to be back in trusted code.
-    pending: Cell<Option<Trap>>,
+    /// Whether an embedded thread has been let into its stack's reserve.
+    in_reserve: Cell<bool>,
+    /// Set once it has overflowed, and is being taken to where it can be stopped.
+    stepping: Cell<Option<Stepping>>,
+    /// The instruction and the address of the last fault that another handler was asked to mend.
+    last_fault: Cell<Option<(usize, usize)>>,
     trap: Cell<Option<Trap>>,
 }
 
@@ -140,9 +150,19 @@ pub(super) unsafe fn call(
 
     handler::install_for(runner);
     let _signals = signals::prepare_thread(runner);
-    let (frame, may_leave, pending, trap) = Default::default();
+    let (frame, may_leave, in_reserve, stepping, last_fault, trap) = Default::default();
     let thread_block = ThreadBlock::current();
-    let call = Call { runner, evicting, frame, thread_block, may_leave, pending, trap };
+    let call = Call {
+        runner,
+        evicting,
+        frame,
+        thread_block,
+        may_leave,
+        in_reserve,
+        stepping,
+        last_fault,
+        trap,
+    };
     let _listed = table::insert(thread, &call);
     let top = match runner {
         Runner::Embedded(stack) => stack.usable().end,

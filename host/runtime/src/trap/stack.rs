@@ -1,7 +1,8 @@
 //! A stack whose limit can be enforced, and lifted.
 //!
 //! From its lowest address: a guard page, a reserve, and the usable bytes. Touching the reserve
-//! faults too, until it is opened. It is there for printing a backtrace, which an enclave never does.
+//! faults too, until it is opened. It is there for printing a backtrace, which an enclave never does,
+//! and for getting a thread that has overflowed to where it can be stopped.
 
 use std::ffi::c_void;
 use std::io;

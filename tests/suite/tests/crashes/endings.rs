@@ -1,11 +1,14 @@
 //! An enclave that overflows its stack, fills its heap or faults.
 
 use std::fmt::Debug;
+use std::io::{sink, Sink, Write};
+use std::sync::Mutex;
+use std::thread;
 
 use fastsgx::{Cause, Error};
-use fastsgx_host::{Enclave, Error as HostError, Runtime};
+use fastsgx_host::{Backend, Enclave, Error as HostError, Runtime};
 use fragile::FragileRef;
-use suite::{assert_passed, assert_says, patient, run_child, until, watchdog};
+use suite::{assert_passed, assert_says, in_child, patient, run_child, until, watchdog};
 
 use crate::load;
 
@@ -60,6 +63,7 @@ fn trusted_code_gets_its_stack_and_no_more() {
 #[test]
 fn a_bad_address_or_an_illegal_instruction_ends_only_the_enclave() {
     crash(Cause::Crashed, |actor| actor.write_wildly().wait());
+    crash(Cause::Crashed, |actor| actor.write_to_constant().wait());
     crash(Cause::Crashed, |actor| actor.execute_illegally().wait());
 }
 
@@ -99,10 +103,62 @@ fn start_beside(
 fn a_worker_that_spins_on_a_crashed_workers_lock_is_taken_out() {
     let (_dog, runtime) = (watchdog(), patient().build().unwrap());
     let (enclave, actor, spinning) = start_beside(&runtime, |other| other.contend());
-    let outcome = actor.overflow_under_lock().wait();
+    let outcome = actor.fail_under_lock(false).wait();
     until("no worker is left, even with no unload", || enclave.stats().workers == 0);
     assert_eq!(spinning.wait(), outcome);
     assert_ended(&runtime, &enclave, outcome, Cause::StackOverflow);
+}
+
+#[test]
+fn a_worker_that_spins_on_a_panicked_workers_lock_does_not_hold_up_an_unload() {
+    let (_dog, runtime) = (watchdog(), patient().build().unwrap());
+    let (enclave, actor, _spinning) = start_beside(&runtime, |other| other.contend());
+    assert!(actor.fail_under_lock(true).wait().is_err());
+    enclave.unload_timeout(std::time::Duration::from_secs(1)).unwrap();
+    assert_eq!(enclave.stats().workers, 0);
+    assert_says(enclave.status().unwrap_err(), &["under the lock"]);
+}
+
+#[test]
+fn a_worker_that_starts_as_another_crashes_inside_malloc_holds_nobody_up() {
+    let (_dog, runtime) = (watchdog(), patient().build().unwrap());
+    for round in 0..8 {
+        let (enclave, actor) = load(&runtime);
+        let outcome = thread::scope(|scope| {
+            scope.spawn(|| {
+                while [3, 1].into_iter().all(|count| enclave.set_workers(count..=count).is_ok()) {}
+            });
+            actor.recurse_in_malloc(round * 10_000).wait()
+        });
+        assert!(matches!(outcome, Err(Error::Disconnected { .. })), "{outcome:?}");
+        enclave.unload().unwrap();
+    }
+}
+
+#[test]
+fn an_overflow_inside_the_hosts_logger_leaves_it_unlocked() {
+    struct Logger(Mutex<Option<Sink>>);
+
+    impl log::Log for Logger {
+        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+            true
+        }
+        fn log(&self, record: &log::Record<'_>) {
+            let mut output = self.0.lock().unwrap();
+            output.get_or_insert(sink()).write_all(record.args().to_string().as_bytes()).unwrap();
+        }
+        fn flush(&self) {}
+    }
+
+    static LOGGER: Logger = Logger(Mutex::new(None));
+    in_child("endings::an_overflow_inside_the_hosts_logger_leaves_it_unlocked", || {
+        log::set_logger(&LOGGER).unwrap();
+        log::set_max_level(log::LevelFilter::Info);
+        crash(Cause::StackOverflow, |actor| actor.recurse_in_logger().wait());
+        // Only embedded code calls the host's logger itself.
+        let embedded = Backend::from_env().unwrap() == Backend::Embedded;
+        assert_eq!(LOGGER.0.try_lock().unwrap().is_some(), embedded);
+    });
 }
 
 #[test]
@@ -116,7 +172,7 @@ fn an_overflow_inside_malloc_holds_nobody_up() {
             assert_ended(
                 &runtime,
                 &enclave,
-                actor.recurse_in_malloc().wait(),
+                actor.recurse_in_malloc(0).wait(),
                 Cause::StackOverflow,
             );
         }

@@ -97,15 +97,20 @@ extern "C" fn count(_: libc::c_int) {
     HANDLED.fetch_add(1, SeqCst);
 }
 
+fn handle(signal: libc::c_int, handler: usize, flags: libc::c_int) {
+    // SAFETY: a `sigaction` is plain data, and each test's handler has the type that its flags say.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        (action.sa_sigaction, action.sa_flags) = (handler, flags);
+        libc::sigaction(signal, &action, std::ptr::null_mut());
+    }
+}
+
 #[test]
 fn signals_to_every_thread_change_nothing() {
     in_child("process::signals_to_every_thread_change_nothing", || {
-        // SAFETY: a `sigaction` is plain data. With no `SA_RESTART`, system calls are interrupted.
-        unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            action.sa_sigaction = count as *const () as usize;
-            libc::sigaction(libc::SIGPROF, &action, std::ptr::null_mut());
-        }
+        // With no `SA_RESTART`, system calls are interrupted.
+        handle(libc::SIGPROF, count as *const () as usize, 0);
         let runtime = patient().build().unwrap();
         let [(_, served), (visited, visitor)] = [(); 2].map(|()| load(&runtime));
         visited.set_workers(0..=0).unwrap();
@@ -149,6 +154,24 @@ fn a_fault_of_the_host_itself_still_reaches_the_handler_that_was_there() {
     let child = child.expect("the child has been killed");
     assert_eq!(child.status.signal(), Some(libc::SIGABRT));
     assert_says(String::from_utf8_lossy(&child.stderr), &["has overflowed its stack"]);
+}
+
+#[test]
+fn a_crash_reporter_that_runs_once_still_does() {
+    extern "C" fn report(_: libc::c_int, _: *mut libc::siginfo_t, _: *mut libc::c_void) {
+        if HANDLED.fetch_add(1, SeqCst) != 0 {
+            os::exit(1);
+        }
+    }
+    let child = run_child("process::a_crash_reporter_that_runs_once_still_does", &[], || {
+        os::forbid_core_dumps();
+        handle(libc::SIGSEGV, report as *const () as usize, libc::SA_SIGINFO | libc::SA_RESETHAND);
+        let runtime = patient().build().unwrap();
+        let _loaded = load(&runtime);
+        // SAFETY: none. The fault is what is tested.
+        unsafe { black_box(4096 as *mut u64).write_volatile(1) };
+    });
+    assert_eq!(child.expect("the child has been killed").status.signal(), Some(libc::SIGSEGV));
 }
 
 /// Makes the runtime print both a warning and an error.

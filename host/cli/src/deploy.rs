@@ -28,7 +28,7 @@ pub fn run(out: &Path, signing: &Signing, mut words: Vec<OsString>) -> Result<()
     if out.ancestors().any(Path::is_file) {
         bail!("{} is not a folder; give `--out` another path", out.display());
     }
-    if !words.iter().any(chooses_profile) {
+    if !chooses_profile(&words) {
         words.push("--release".into());
     }
     let args = CargoArgs::scan("build", &words);
@@ -70,9 +70,9 @@ pub fn run(out: &Path, signing: &Signing, mut words: Vec<OsString>) -> Result<()
     Ok(())
 }
 
-fn chooses_profile(word: &OsString) -> bool {
-    let word = word.to_string_lossy();
-    matches!(word.split('=').next(), Some("-r" | "--release" | "--profile"))
+/// The two commands have different profiles unless `words` choose one.
+fn chooses_profile(words: &[OsString]) -> bool {
+    CargoArgs::scan("build", words).profile_name == CargoArgs::scan("bench", words).profile_name
 }
 
 /// Builds the one program that `words` choose.
@@ -125,4 +125,20 @@ fn install(from: &Path, to: &Path) -> Result<()> {
         Ok(partial.into_temp_path().persist(to)?)
     });
     installed.with_context(|| format!("could not write {}", to.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_release_profile_is_added_only_where_none_is_chosen() {
+        let chooses =
+            |line: &str| chooses_profile(&Vec::from_iter(line.split(' ').map(Into::into)));
+        assert_eq!(
+            ["-qr", "--release", "--profile=dev", "--profile bench"].map(chooses),
+            [true; 4]
+        );
+        assert_eq!(["-q", "-p release"].map(chooses), [false; 2]);
+    }
 }

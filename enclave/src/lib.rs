@@ -34,7 +34,7 @@ pub const EDL: &str = include_str!("../fastsgx.edl");
 #[macro_export]
 macro_rules! entry {
     ($($module:ident)::+) => {
-        $crate::__entry!($($module)::+::__FASTSGX_PROGRAM);
+        $crate::__entry!($crate::Program { knows_stack: false, ..$($module)::+::__FASTSGX_PROGRAM });
     };
 }
 

@@ -15,6 +15,8 @@ pub const IN_ENCLAVES: &[&str] = &[
     "io-suite",
     "bundles",
     "paging",
+    "large",
+    "low-heap",
     "existing",
     "cache",
     "flows",

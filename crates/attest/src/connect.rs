@@ -4,12 +4,12 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::task::Wake;
 use core::fmt;
-use core::future::{Future, IntoFuture};
+use core::future::{poll_fn, Future, IntoFuture};
 use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
 
-use fastsgx::backend::{link, Node};
+use fastsgx::backend::{heap, link, Node};
 use fastsgx::{Call, EnclaveId, Failure, Handle, Place};
 
 use crate::door::FastsgxDoorRef;
@@ -31,12 +31,10 @@ type Steps<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
 /// whoever supplied `handle`.
 pub fn attest<H: Handle>(handle: &H, policy: Policy) -> Handshake<H> {
     let plain = handle.clone();
-    Handshake::new(move |manner| {
-        Box::pin(async move {
-            let link = shake(plain.enclave(), policy, manner).await?;
-            let tied: H = manner.make(plain.__reach().tie(link.0)).await?;
-            Ok(H::__from_reach(tied.__reach().owned_like(plain.__reach())))
-        })
+    Handshake::new(move |manner| async move {
+        let link = shake(plain.enclave(), policy, manner).await?;
+        let tied: H = manner.make(plain.__reach().tie(link.0)).await?;
+        Ok(H::__from_reach(tied.__reach().owned_like(plain.__reach())))
     })
 }
 
@@ -44,7 +42,7 @@ pub fn attest<H: Handle>(handle: &H, policy: Policy) -> Handshake<H> {
 /// Pass it as the place of a `spawn` or a `lookup`, whose arguments are then encrypted, and whose
 /// handle is attested.
 pub fn connect(enclave: EnclaveId, policy: Policy) -> Handshake<Link> {
-    Handshake::new(move |manner| Box::pin(shake(enclave, policy, manner)))
+    Handshake::new(move |manner| shake(enclave, policy, manner))
 }
 
 /// Who the actor's enclave is, if `handle` is attested.
@@ -79,8 +77,21 @@ pub struct Handshake<T> {
 }
 
 impl<T> Handshake<T> {
-    fn new(start: impl FnOnce(Manner) -> Steps<T> + Send + 'static) -> Self {
-        Self { start: Box::new(start), timeout: None }
+    fn new<F>(start: impl FnOnce(Manner) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+        T: 'static,
+    {
+        // Neither this nor its future has any size, so their boxes need no heap.
+        let no_room = |_| -> Steps<T> {
+            Box::pin(poll_fn(|_| Poll::Ready(Err(fastsgx::Error::OutOfMemory.into()))))
+        };
+        let start =
+            move |manner| heap::pinned(|| start(manner)).unwrap_or_else(|_| no_room(manner));
+        match heap::boxed(start) {
+            Ok(start) => Self { start, timeout: None },
+            Err(_) => Self { start: Box::new(no_room), timeout: None },
+        }
     }
 
     /// Limits how long each of its calls may take. There are four at most.
@@ -97,6 +108,7 @@ impl<T> Handshake<T> {
         }
 
         let mut steps = (self.start)(Manner { blocking: true, timeout: self.timeout });
+        heap::check_room(0)?;
         match steps.as_mut().poll(&mut Context::from_waker(&Arc::new(Never).into())) {
             Poll::Ready(result) => result,
             Poll::Pending => unreachable!("every step blocks, and so none suspends"),
@@ -151,8 +163,8 @@ async fn shake(enclave: EnclaveId, policy: Policy, manner: Manner) -> Result<Lin
     let hello = door.hello(party.opening.key, party.opening.claim);
     let (token, key, theirs) = manner.make(hello).await?.map_err(refused)?;
     let (session, mine) = party.meet(Opening { key, claim: field(&theirs, 0) }, true)?;
-    let other = session.verify(&theirs)?;
+    let other = heap::boxed(session.verify(&theirs)?)?;
     policy.judge(&session.own, &other).map_err(Error::Untrusted)?;
     let number = manner.make(door.finish(token, mine)).await?.map_err(refused)?;
-    Ok(Link(link::Link::to(enclave, number, session.cipher, Box::new(other))?))
+    Ok(Link(link::Link::to(enclave, number, session.cipher, other)?))
 }

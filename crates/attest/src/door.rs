@@ -1,10 +1,9 @@
 //! The accepting side of a handshake. Its interface is public only so that tests can play the host.
 
-use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
-use fastsgx::backend::link;
+use fastsgx::backend::{heap, link};
 use fastsgx::{EnclaveId, Handle, Here};
 use spin::mutex::SpinMutex;
 
@@ -43,7 +42,9 @@ struct Door {
 /// Calling it again replaces the policies, for links that are made from then on.
 pub fn accept(policies: &[Policy]) -> fastsgx::Result<()> {
     fastsgx::backend::cpu::with_cpu(|_| ())?;
-    let (held, policies) = (fastsgx::local::<Policies>()?, policies.to_vec());
+    let held = fastsgx::local::<Policies>()?;
+    heap::check_room(core::mem::size_of_val(policies))?;
+    let policies = policies.to_vec();
     let mut held = held.0.lock();
     if held.is_none() {
         FastsgxDoorRef::serve(Here, Door::default())?.detach();
@@ -86,7 +87,7 @@ impl Door {
         let other = session.verify(report)?;
         judge(&session.own, &other)?;
         let side = fastsgx::caller().unwrap_or(EnclaveId::HOST);
-        link::accept(side, session.cipher, Box::new(other))?
+        link::accept(side, session.cipher, heap::boxed(other)?)?
             .ok_or(Error::Untrusted(Objection::Full))
     }
 }

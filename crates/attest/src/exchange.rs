@@ -12,6 +12,7 @@
 use alloc::boxed::Box;
 
 use fastsgx::backend::cpu::Report;
+use fastsgx::backend::heap;
 use fastsgx::backend::link::{Cipher, Way};
 use zeroize::Zeroizing;
 
@@ -99,7 +100,7 @@ impl Party {
         });
         let [requests, replies] = [64, 80].map(|start| Zeroizing::new(field(&*derived, start)));
         let session = Session {
-            cipher: Box::new(Keys { requests, replies }),
+            cipher: heap::boxed(Keys { requests, replies })?,
             own: Identity::of(&self.opening.claim),
             expected: (theirs.claim, expected),
         };

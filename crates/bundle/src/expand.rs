@@ -55,16 +55,32 @@ macro_rules! Graphs {
     };
     (@invoke $interface:ident $actor:ident $wanted:ident $machine:ident [$({
         $attributes:tt $place:literal $method:ident
-        ($($argument:ident [$($lend:tt)?] $type:tt $shape:tt),*) -> $result:tt $result_shape:tt
+        ($($argument:ident [$($lend:tt)?] [$type:ty] $shape:tt),*) -> [$result:ty] $result_shape:tt
     })*] $otherwise:expr) => {
         match $wanted {
             $($place => {
-                $(let $argument = $machine.argument::<$crate::Graphs!(@shape $shape)>()?;)*
-                let result = <__Actor as $interface>::$method($actor, $($($lend)? $argument),*).await;
+                $(let $argument = $crate::__private::Argument::<{ $crate::__private::Size::<$type>::IS_LARGE }>::take::<$crate::Graphs!(@shape $shape)>($machine)?;)*
+                $($crate::Graphs!(@lend [$($lend)?] $argument);)*
+                type __Moved = ($($crate::Graphs!(@moved [$($lend)?] $type),)*);
+                type __Passing = $crate::__private::Passing<{
+                    $crate::__private::Size::<__Moved>::IS_LARGE || $crate::__private::Size::<$result>::IS_LARGE
+                }>;
+                let result = __Passing::start::<__Moved, _>(#[inline(always)] move || {
+                    <__Actor as $interface>::$method($actor, $($crate::Graphs!(@pass [$($lend)?] $type, $argument)),*)
+                }).await;
+                let result = __Passing::result(result).map_err($crate::Reason::Failed)?;
                 $machine.result::<$crate::Graphs!(@shape $result_shape)>(&result)
             })*
             _ => $otherwise,
         }
+    };
+    (@lend [&] $argument:ident) => { let $argument = &$argument; };
+    (@lend [] $argument:ident) => {};
+    (@moved [&] $type:ty) => { () };
+    (@moved [] $type:ty) => { $type };
+    (@pass [&] $type:ty, $argument:ident) => { $argument };
+    (@pass [] $type:ty, $argument:ident) => {
+        $crate::__private::Passing::<{ $crate::__private::Size::<$type>::IS_LARGE }>::take($argument)
     };
     (@shape (leaf $type:ty)) => { $crate::__private::Leaf<$type> };
     (@shape (bytes $len:expr)) => { $crate::__private::Bytes<{ $len }> };

@@ -91,7 +91,9 @@ impl Plan {
             let at = self.sites.iter().find(|site| site.method == self.restricted).copied();
             return Err(Error::Refused { flaw: Flaw::NotAttested, at });
         }
-        let mut bytes = Vec::with_capacity(self.request.len() + 8 * inputs.len());
+        let mut bytes = Vec::new();
+        let room = bytes.try_reserve_exact(self.request.len() + 8 * inputs.len());
+        room.map_err(|_| fastsgx::Error::OutOfMemory)?;
         let mut sink = Sink { bytes: &mut bytes, limit: self.limit };
         sink.extend(&self.request)?;
         self.inputs.iter().try_for_each(|(place, codec)| inputs[*place](codec, &mut sink))?;

@@ -60,8 +60,10 @@ pub use word::Integer;
 pub mod __private {
     pub use alloc::vec::Vec;
 
+    pub use fastsgx::wire::large::{Passing, Size};
+
     pub use crate::graph::Recorder;
-    pub use crate::machine::{Invoke, Machine};
+    pub use crate::machine::{Argument, Invoke, Machine};
     pub use crate::shape::{Bytes, Leaf, Shape};
     pub use crate::types::Signature;
 }

@@ -7,6 +7,7 @@ mod check;
 mod serve;
 mod store;
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 pub(crate) use self::check::{check, Refusal, Rights};
@@ -209,16 +210,12 @@ impl Machine {
         Ok(())
     }
 
-    /// The running call's next argument.
+    /// The value that is the running call's next argument.
     #[inline(always)]
-    pub fn argument<S: Shape>(&mut self) -> Result<S::Value, Reason> {
+    fn next_argument(&mut self) -> Result<u16, Reason> {
         let number = self.request.get(self.argument..).and_then(|rest| Kind::U16.read(rest));
-        let number = number.ok_or(BROKEN)? as u16;
         self.argument += 2;
-        match word::unpack(self.store.slot(number)?.word) {
-            Some(value) => Ok(value),
-            None => self.store.decode::<S>(number),
-        }
+        Ok(number.ok_or(BROKEN)? as u16)
     }
 
     /// Counts the running call as made, and keeps its result.
@@ -235,6 +232,29 @@ impl Machine {
 
     /// What a call of a method that the graph may not make comes to.
     pub const NO_METHOD: Result<(), Reason> = Err(BROKEN);
+}
+
+/// Takes the running call's next argument, in a box if it is large.
+pub struct Argument<const BOXED: bool>;
+
+impl Argument<false> {
+    /// The argument.
+    #[inline(always)]
+    pub fn take<S: Shape>(machine: &mut Machine) -> Result<S::Value, Reason> {
+        let number = machine.next_argument()?;
+        match word::unpack(machine.store.slot(number)?.word) {
+            Some(value) => Ok(value),
+            None => machine.store.decode(number, S::take),
+        }
+    }
+}
+
+impl Argument<true> {
+    /// The argument.
+    pub fn take<S: Shape>(machine: &mut Machine) -> Result<Box<S::Value>, Reason> {
+        let number = machine.next_argument()?;
+        machine.store.decode(number, S::take_boxed)
+    }
 }
 
 #[inline(always)]

@@ -166,7 +166,8 @@ fn caches(
     if !reach.is_local() {
         return Err(Error::Call { interface, method, failure: Failure::Misused });
     }
-    Ok(reach.local::<Directory<Caches>>().get((reach.mailbox().raw(), 0)))
+    let directory = reach.find_local::<Directory<Caches>>();
+    Ok(directory.and_then(|directory| directory.get((reach.mailbox().raw(), 0))))
 }
 
 /// Drops every cached answer of every method of `actor`, in a time that does not depend on how many

@@ -9,11 +9,13 @@
 //! | A tuple of up to four | its fields |
 //! | Any other | a 32-bit length, and its postcard form |
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::any::{Any, TypeId};
 use core::marker::PhantomData;
 
 use fastsgx::backend::heap;
+use fastsgx::wire::large::{self, Size};
 use fastsgx::wire::Reader;
 use fastsgx::{Error, Failure, Result};
 use serde::de::DeserializeOwned;
@@ -159,6 +161,11 @@ pub trait Shape: Sized + 'static {
     fn put(value: &Self::Value, sink: &mut Sink<'_>) -> Result<()>;
     /// Reads a value.
     fn take(reader: &mut Reader<'_>) -> Result<Self::Value>;
+
+    /// Reads a value into a box, with as little of it on the stack as can be.
+    fn take_boxed(reader: &mut Reader<'_>) -> Result<Box<Self::Value>> {
+        large::read_boxed(reader, Self::take)
+    }
 }
 
 /// A word, or a serde type that is not taken apart.
@@ -207,6 +214,11 @@ impl<const N: usize> Shape for Bytes<N> {
         let len = take_word::<u32>(reader)?;
         reader.raw(len as usize)?.try_into().map_err(|_| UNDECODABLE)
     }
+
+    fn take_boxed(reader: &mut Reader<'_>) -> Result<Box<[u8; N]>> {
+        let bytes = take_list(reader, take_word::<u8>)?;
+        bytes.into_boxed_slice().try_into().map_err(|_| UNDECODABLE)
+    }
 }
 
 impl<S: Shape> Shape for Vec<S> {
@@ -218,7 +230,15 @@ impl<S: Shape> Shape for Vec<S> {
     }
 
     fn take(reader: &mut Reader<'_>) -> Result<Self::Value> {
-        take_list(reader, S::take)
+        if !Size::<S::Value>::IS_LARGE {
+            return take_list(reader, S::take);
+        }
+        let mut items = Vec::new();
+        for _ in 0..take_word::<u32>(reader)? {
+            reader.charge(core::mem::size_of::<S::Value>())?;
+            large::push(&mut items, S::take_boxed(reader)?)?;
+        }
+        Ok(items)
     }
 }
 
@@ -233,6 +253,10 @@ impl<S: Shape> Shape for Option<S> {
 
     fn take(reader: &mut Reader<'_>) -> Result<Self::Value> {
         take_word::<bool>(reader)?.then(|| S::take(reader)).transpose()
+    }
+
+    fn take_boxed(reader: &mut Reader<'_>) -> Result<Box<Self::Value>> {
+        large::option(take_word::<bool>(reader)?.then(|| S::take_boxed(reader)).transpose()?)
     }
 }
 
@@ -254,6 +278,13 @@ impl<S: Shape, E: Shape> Shape for Result<S, E> {
             false => E::take(reader).map(Err),
         }
     }
+
+    fn take_boxed(reader: &mut Reader<'_>) -> Result<Box<Self::Value>> {
+        large::result(match take_word(reader)? {
+            true => Ok(S::take_boxed(reader)?),
+            false => Err(E::take_boxed(reader)?),
+        })
+    }
 }
 
 macro_rules! tuples {
@@ -269,6 +300,11 @@ macro_rules! tuples {
 
             fn take(reader: &mut Reader<'_>) -> Result<Self::Value> {
                 Ok(($($shape::take(reader)?,)*))
+            }
+
+            fn take_boxed(reader: &mut Reader<'_>) -> Result<Box<Self::Value>> {
+                let fields = ($($shape::take_boxed(reader)?,)*);
+                large::assemble(|| ($(*fields.$index,)*))
             }
         }
     )*};

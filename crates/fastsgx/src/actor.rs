@@ -10,6 +10,7 @@ mod cells;
 mod control;
 mod deadlock;
 mod desk;
+mod entrance;
 mod envelope;
 pub mod extension;
 mod fixtures;

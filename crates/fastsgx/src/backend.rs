@@ -37,6 +37,8 @@ pub struct Program {
     pub serves: bool,
     /// The bytes of stack that each of its threads is sure of.
     pub stack: usize,
+    /// Whether they have no more than that, so that a value which would not fit can be refused.
+    pub knows_stack: bool,
 }
 
 impl Program {
@@ -49,10 +51,16 @@ impl Program {
         log: log::LevelFilter::Off,
         serves: false,
         stack: 256 << 10,
+        knows_stack: true,
     };
     /// The host, which spawns nothing but can serve.
-    pub const HOST: Self =
-        Self { max_actors: MAILBOXES, serves: true, stack: 1 << 20, ..Self::EMPTY };
+    pub const HOST: Self = Self {
+        max_actors: MAILBOXES,
+        serves: true,
+        stack: 1 << 20,
+        knows_stack: false,
+        ..Self::EMPTY
+    };
 }
 
 /// Whether a spawn can tell each of `actors` from the others, which it does by their constructors' ids.

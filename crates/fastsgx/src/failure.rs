@@ -44,11 +44,14 @@ pub enum Failure {
     LinkClosed,
     /// The handler ran, and its result is past `max_message_bytes`, or the region has no room for it.
     ResultTooLarge,
+    /// The method's arguments or its result, which it passes by value, take more than a third of the
+    /// enclave's `stack`. If it is the caller's stack that is too small, the handler ran.
+    StackTooSmall,
 }
 
 impl Failure {
     /// In the order of their numbers.
-    pub(crate) const ALL: [Self; 17] = {
+    pub(crate) const ALL: [Self; 18] = {
         use Failure::*;
         [
             Stopped,
@@ -68,6 +71,7 @@ impl Failure {
             OutOfOrder,
             LinkClosed,
             ResultTooLarge,
+            StackTooSmall,
         ]
     };
 }
@@ -92,6 +96,7 @@ impl fmt::Display for Failure {
             Self::OutOfOrder => "came out of order, as a call was dropped, repeated or overtaken, and its link is closed; attest the handle again",
             Self::LinkClosed => "found its link closed by an earlier failure; attest the handle again",
             Self::ResultTooLarge => "ran, but its result is too large to send; return it in pieces, or raise `max_message_bytes` or `region_bytes`",
+            Self::StackTooSmall => "passes a value that is too large for the stack; use a `&[u8; N]` or a `Vec`, or raise `stack` under [package.metadata.fastsgx] in the enclave's Cargo.toml",
         })
     }
 }

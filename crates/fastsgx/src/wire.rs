@@ -10,6 +10,7 @@
 
 mod budget;
 mod codec;
+pub mod large;
 mod limit;
 mod reader;
 mod writer;

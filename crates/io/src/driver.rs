@@ -10,6 +10,7 @@ use core::future::poll_fn;
 use core::task::{Poll, Waker};
 use core::time::Duration;
 
+use fastsgx::backend::heap;
 use fastsgx::backend::parcel::{Addressee, Depot, Parcel};
 use fastsgx::{Address, Buffer, EnclaveId};
 
@@ -38,7 +39,9 @@ impl Driver {
         }
         let found = IoRef::lookup_async(EnclaveId::HOST).await?.find().await?;
         let host = Address::from_bytes(found.ok_or(Error::NotServed)?);
-        let fresh = Arc::new(Self { depot: Depot::new(Table::default())?, host });
+        let depot = Depot::new(Table::default())?;
+        heap::check_room(0)?;
+        let fresh = Arc::new(Self { depot, host });
         // Registered before any other worker can have it, or that one's reminder would find nobody.
         let register = || {
             fresh.depot.register(Arc::downgrade(&fresh) as Weak<Self>);
@@ -109,7 +112,15 @@ impl Addressee for Driver {
             driver.depot.lock().retrying = false;
             driver.reminded();
         };
-        if let Some(error) = error.or_else(|| fastsgx::spawn(retry).err()) {
+        let arranged = match error.map_or_else(|| fastsgx::spawn(retry).map(drop), Err) {
+            // With no room for a task, the next try comes after the worker's other work.
+            Err(fastsgx::Error::OutOfMemory) => {
+                self.depot.lock().retrying = false;
+                self.depot.remind()
+            }
+            arranged => arranged,
+        };
+        if let Err(error) = arranged {
             self.fail(error.into());
         }
     }
@@ -124,6 +135,12 @@ pub(crate) struct Handle {
 impl Handle {
     /// A number for something that is yet to be opened.
     pub(crate) async fn new() -> Result<Self> {
+        Self::to_keep(Driver::get().await?)
+    }
+
+    /// A number for one request that opens nothing. It may use the heap's reserve, so that what was
+    /// begun can be finished or cleared up.
+    pub(crate) async fn for_one_request() -> Result<Self> {
         Self::of(Driver::get().await?)
     }
 
@@ -132,9 +149,22 @@ impl Handle {
         Ok(Self { driver, number })
     }
 
+    /// Its owner will box it, or spawn a task for it, so it must leave the heap its reserve.
+    fn to_keep(driver: Arc<Driver>) -> Result<Self> {
+        driver.depot.lock().check()?;
+        heap::has_room(0).then_some(()).ok_or(Error::OutOfMemory)?;
+        Self::of(driver)
+    }
+
+    /// Puts it where two directions can share it. Do so before a connection can come to it.
+    pub(crate) fn shared(self) -> Result<Arc<Self>> {
+        heap::check_room(0)?;
+        Ok(Arc::new(self))
+    }
+
     /// As [`new`](Self::new), with no need to wait.
     pub(crate) fn another(&self) -> Result<Self> {
-        Self::of(Arc::clone(&self.driver))
+        Self::to_keep(Arc::clone(&self.driver))
     }
 
     pub(crate) fn number(&self) -> u16 {

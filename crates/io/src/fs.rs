@@ -45,7 +45,10 @@ async fn by_path<const N: usize>(op: Op, paths: [&str; N], word: u32) -> Result<
     if paths.iter().any(|path| path.len() > MOST_PATH) {
         return Err(Error::InvalidInput);
     }
-    let handle = Handle::new().await?;
+    let handle = match op {
+        Op::Open => Handle::new().await?,
+        _ => Handle::for_one_request().await?,
+    };
     handle.call(Request::new(op, &paths.map(str::as_bytes), 0)?.word(word)).await?;
     Ok(handle)
 }

@@ -9,6 +9,7 @@ use syn::{parse_quote, Attribute, Ident, ItemTrait, TraitItemFn, Type};
 use crate::codec::{codec, wire};
 use crate::entry::Entry;
 use crate::model::{digest, says_attested, Function, Interface};
+use crate::passing::read;
 use crate::root::FASTSGX;
 use crate::{extension, memo};
 
@@ -40,13 +41,6 @@ pub(crate) fn write(ty: &Type, value: TokenStream) -> TokenStream {
     let (codec, writer) = (codec(ty), own("writer"));
     let wire = wire(ty.span());
     quote_spanned!(ty.span()=> <#codec as #wire::Encode<#ty>>::encode(#value, #writer))
-}
-
-pub(crate) fn read(ty: &Type, into: Option<&TokenStream>) -> TokenStream {
-    let (codec, reader, into) =
-        (codec(ty), own("reader"), into.map_or_else(|| quote!(#ty), Clone::clone));
-    let wire = wire(ty.span());
-    quote_spanned!(ty.span()=> <#codec as #wire::Decode<#into>>::decode(#reader))
 }
 
 impl Function {
@@ -82,70 +76,48 @@ impl Function {
         let writer = own("writer");
         quote!(#[inline(always)] |#writer| { let _ = &#writer; #(#writes?;)* ::core::result::Result::Ok(()) })
     }
+}
 
-    /// A statement that decodes the request, and the arguments to pass on from it.
-    fn decoder(&self) -> (TokenStream, Vec<TokenStream>) {
-        self.decoder_with(None)
-    }
-
-    /// The same, for a request that has one more value after the arguments: its name, and its reader.
-    pub(crate) fn decoder_with(
-        &self,
-        last: Option<(&Ident, TokenStream)>,
-    ) -> (TokenStream, Vec<TokenStream>) {
-        let (last, read_last): (Vec<_>, Vec<_>) = last.into_iter().unzip();
-        let names: Vec<_> =
-            (0..self.arguments.len()).map(|place| own(&format!("argument{place}"))).collect();
-        let reads =
-            self.arguments.iter().map(|argument| read(&argument.ty, argument.owner.as_ref()));
-        let [request, reader, replier] = ["request", "reader", "replier"].map(own);
-        let statement = quote! {
-            let ((#(#names,)* #(#last,)*), #replier) =
-                #request.decode(#[inline(always)] |#reader| { let _ = &#reader; ::core::result::Result::Ok((#(#reads?,)* #(#read_last?,)*)) })?;
+/// A bound on `Self`, and statements that decode the request and leave the actor's value in a box.
+fn construct(interface: &Interface) -> (TokenStream, TokenStream) {
+    let [request, replier, writer, made] = ["request", "replier", "writer", "made"].map(own);
+    // The value may be of any size, and a spawn allocates anyway.
+    let boxed = quote!(#FASTSGX::wire::large::Passing::<true>);
+    let Some(constructor) = &interface.constructor else {
+        let construct = quote! {
+            #request.decode(|_| ::core::result::Result::Ok(()))?;
+            let #made = #boxed::construct::<(), _>(<Self as ::core::default::Default>::default)?;
         };
-        let passed =
-            self.arguments.iter().zip(&names).map(|(argument, name)| match argument.owner {
-                Some(_) => quote!(&#name),
-                None => quote!(#name),
-            });
-        (statement, passed.collect())
-    }
+        return (quote!(where Self: ::core::default::Default), construct);
+    };
+    let (ident, decode, moved) =
+        (&interface.shell.ident, constructor.decoder(None), constructor.moved());
+    let caller = constructor.caller(quote!(<Self as #ident>), None);
+    let make = match constructor.item.sig.asyncness {
+        Some(_) => quote!(#boxed::start::<#moved, _>(#caller).await?.into_box()?),
+        None => quote!(#boxed::construct::<#moved, _>(#caller)?),
+    };
+    let check = constructor.error().map(|error| {
+        let write = write(error, quote!(&error));
+        quote! {
+            let #made = match #FASTSGX::wire::large::split(#made)? {
+                ::core::result::Result::Ok(value) => value,
+                ::core::result::Result::Err(error) => {
+                    let encoded = #replier.encode(|#writer| { #writer.value(&true)?; #write });
+                    return encoded.map(#FASTSGX::backend::Born::failed);
+                }
+            };
+        }
+    });
+    (quote!(), quote!(#decode let _ = #replier; let #made = #make; #check))
 }
 
 fn the_trait(interface: &Interface, handle: &Ident) -> TokenStream {
     let ItemTrait { attrs, vis, ident, supertraits, .. } = &interface.shell;
     let functions =
         interface.constructor.iter().chain(&interface.methods).map(Function::declaration);
-    let [request, replier, writer, made] = ["request", "replier", "writer", "made"].map(own);
-    let (bound, construct) = match &interface.constructor {
-        None => (
-            quote!(where Self: ::core::default::Default),
-            quote! {
-                #request.decode(|_| ::core::result::Result::Ok(()))?;
-                let #made = <Self as ::core::default::Default>::default();
-            },
-        ),
-        Some(constructor) => {
-            let (name, (decode, passed)) = (&constructor.item.sig.ident, constructor.decoder());
-            let wait = constructor.item.sig.asyncness.map(|_| quote!(.await));
-            let check = constructor.error().map(|error| {
-                let write = write(error, quote!(&error));
-                quote! {
-                    let #made = match #made {
-                        ::core::result::Result::Ok(value) => value,
-                        ::core::result::Result::Err(error) => {
-                            let encoded = #replier.encode(|#writer| { #writer.value(&true)?; #write });
-                            return encoded.map(#FASTSGX::backend::Born::failed);
-                        }
-                    };
-                }
-            });
-            (
-                quote!(),
-                quote!(#decode let _ = #replier; let #made = <Self as #ident>::#name(#(#passed),*) #wait; #check),
-            )
-        }
-    };
+    let [request, made] = ["request", "made"].map(own);
+    let (bound, construct) = construct(interface);
     quote! {
         #(#attrs)*
         #vis trait #ident: ::core::marker::Sized + ::core::marker::Send + ::core::marker::Sync + 'static + #supertraits {
@@ -167,12 +139,12 @@ fn the_trait(interface: &Interface, handle: &Ident) -> TokenStream {
             // A crate that only calls the interface makes no actor of it.
             #[allow(dead_code)]
             #[doc(hidden)]
-            fn __fastsgx_construct(#request: #FASTSGX::backend::Request) -> ::core::pin::Pin<#FASTSGX::backend::Box<
-                dyn ::core::future::Future<Output = #FASTSGX::Result<#FASTSGX::backend::Born>> + ::core::marker::Send,
-            >> #bound {
-                #FASTSGX::backend::Box::pin(async move {
+            fn __fastsgx_construct(#request: #FASTSGX::backend::Request) -> #FASTSGX::Result<
+                #FASTSGX::backend::heap::BoxFuture<#FASTSGX::Result<#FASTSGX::backend::Born>>,
+            > #bound {
+                #FASTSGX::backend::heap::pinned(|| async move {
                     #construct
-                    ::core::result::Result::Ok(#FASTSGX::backend::Born::alive::<Self, #handle>(#made))
+                    #FASTSGX::backend::Born::alive::<Self, #handle>(#made)
                 })
             }
         }
@@ -203,7 +175,7 @@ fn spawners(interface: &Interface) -> TokenStream {
     let (result, decode) = match constructor.and_then(Function::error) {
         None => (quote!(Self), quote!(#found.ok_or(#FASTSGX::Error::Corrupt))),
         Some(error) => {
-            let read = read(error, None);
+            let read = read(error);
             let decode = quote! {
                 match #found {
                     ::core::option::Option::Some(handle) => ::core::result::Result::Ok(::core::result::Result::Ok(handle)),
@@ -247,7 +219,7 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
         let (name, returns) = (&method.item.sig.ident, &method.returns);
         let descriptor = format_ident!("__describe_{}", name);
         let (parameters, writer, read) =
-            (method.parameters(), method.writer(), read(returns, None));
+            (method.parameters(), method.writer(), read(returns));
         let docs = method.item.attrs.iter().filter(|attribute| {
             attribute.path().is_ident("doc") || attribute.path().is_ident("deprecated")
         });
@@ -339,13 +311,13 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
 
 fn dispatch(interface: &Interface, handle: &Ident) -> TokenStream {
     let ident = &interface.shell.ident;
-    let [state, request, replier, writer, result, actor] =
-        ["state", "request", "replier", "writer", "result", "actor"].map(own);
+    let [state, request, replier, writer, result, actor, this] =
+        ["state", "request", "replier", "writer", "result", "actor", "this"].map(own);
     let arms = interface.methods.iter().enumerate().map(|(place, method)| {
-        let (name, (decode, passed)) = (&method.item.sig.ident, method.decoder());
-        let (borrow, this) = match method.exclusive {
-            true => (quote!(let mut #actor = #state.exclusive()?;), quote!(&mut *#actor)),
-            false => (quote!(let #actor = #state.shared()?;), quote!(&*#actor)),
+        let (decode, (handler, result_of)) = (method.decoder(None), method.handler(ident, &this));
+        let borrow = match method.exclusive {
+            true => quote!(let mut #actor = #state.exclusive()?; let #this = &mut *#actor;),
+            false => quote!(let #actor = #state.shared()?; let #this = &*#actor;),
         };
         let write = write(&method.returns, quote!(&#result));
         let attested = interface.values(Some(method)).any(says_attested);
@@ -355,7 +327,7 @@ fn dispatch(interface: &Interface, handle: &Ident) -> TokenStream {
                 #check
                 #decode
                 #borrow
-                let #result = <__Actor as #ident>::#name(#this, #(#passed),*).await;
+                let #result = #result_of(#handler.await)?;
                 #replier.encode(#[inline(always)] |#writer| #write)
             }
         }

@@ -6,6 +6,7 @@ mod expand;
 mod extension;
 mod memo;
 mod model;
+mod passing;
 mod root;
 
 use proc_macro::TokenStream;
@@ -17,7 +18,7 @@ use quote::quote;
 /// arguments are serde types, `&str`, `&[u8]` or byte arrays of any length, and its result is any of
 /// those that is owned. Bytes move in bulk wherever `Vec<u8>`, `[u8; N]` or `String` is written out,
 /// alone or within an `Option`, a `Result`, a `Vec` or a tuple of up to four. An alias hides that.
-/// An array passes through the stack, so send more than a few KiB as a slice or a vector.
+/// A `&[u8; N]` takes no stack. A value that is passed by value needs three times its size.
 ///
 /// One function may take no `self` and return `Self` or `Result<Self, E>`. It is the constructor,
 /// async or not, and `spawn` takes its arguments. Without one, an actor is made by `Default`.

@@ -7,9 +7,10 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Index, Result, Type};
 
-use crate::expand::{own, read, write};
+use crate::expand::{own, write};
 use crate::extension;
 use crate::model::{refuse, says_attested, Function, Interface};
+use crate::passing::read;
 use crate::root::FASTSGX;
 
 impl Interface {
@@ -65,7 +66,7 @@ pub(crate) fn call(
         memoized(interface).enumerate().find(|(_, (other, ..))| *other == place)?;
     let (memoizer, returns, writer) = (memoizer(cache), &method.returns, method.writer());
     let (view, entry) = (Index::from(number + 1), extension::end(interface) + number);
-    let (reader, read) = (own("reader"), read(returns, None));
+    let (reader, read) = (own("reader"), read(returns));
     let filling = quote! {
         #FASTSGX::backend::Descriptor {
             method: &<Self as #FASTSGX::Handle>::INTERFACE.methods[#entry],
@@ -82,22 +83,12 @@ pub(crate) fn arms<'a>(
     handle: &'a Ident,
 ) -> impl Iterator<Item = TokenStream> + 'a {
     memoized(interface).zip(extension::end(interface)..).map(move |((_, method, cache), place)| {
-        let [state, replier, writer, result, actor, note, fill, reader] =
-            ["state", "replier", "writer", "result", "actor", "note", "fill", "reader"].map(own);
-        let (ident, name, memoizer) = (&interface.shell.ident, &method.item.sig.ident, memoizer(cache));
-        let (decode, passed) =
-            method.decoder_with(Some((&note, quote!(#FASTSGX::backend::memo::read_note(#reader)))));
+        let [state, replier, writer, result, actor, this, note, fill, reader] =
+            ["state", "replier", "writer", "result", "actor", "this", "note", "fill", "reader"].map(own);
+        let (memoizer, (handler, result_of)) = (memoizer(cache), method.handler(&interface.shell.ident, &this));
+        let decode = method.decoder(Some((&note, quote!(#FASTSGX::backend::memo::read_note(#reader)))));
         // The key is the arguments as this side writes them, whatever form the caller's had.
-        let key = method.arguments.iter().zip(&passed).map(|(argument, passed)| {
-            let (ty, lent) = (&argument.ty, own("lent"));
-            match argument.owner {
-                Some(_) => {
-                    let write = write(ty, quote!(&#lent));
-                    quote!({ let #lent: #ty = #passed; #write })
-                }
-                None => write(ty, quote!(&#passed)),
-            }
-        });
+        let key = method.decoded().map(|(name, argument)| write(&argument.ty, quote!(&#name)));
         let write = write(&method.returns, quote!(&#result));
         quote! {
             #place => {
@@ -110,8 +101,9 @@ pub(crate) fn arms<'a>(
                     #note,
                     |#writer| { let _ = &#writer; #(#key?;)* ::core::result::Result::Ok(()) },
                 );
-                let #result = ::core::pin::pin!(<__Actor as #ident>::#name(&*#actor, #(#passed),*));
-                let #result = #FASTSGX::backend::extension::nested(#result).await?;
+                let #this = &*#actor;
+                let #result = ::core::pin::pin!(#handler);
+                let #result = #result_of(#FASTSGX::backend::extension::nested(#result).await?)?;
                 let #note = #memoizer::finish(#fill, |#writer| #write);
                 #replier.encode(|#writer| { #FASTSGX::backend::memo::write_note(#note, #writer)?; #write })
             }

@@ -92,8 +92,9 @@ impl Shared {
         self.ring(seat);
     }
 
+    /// Whether [`stop_seat`](Self::stop_seat) has been called for the thread on `seat`.
     #[inline(always)]
-    pub(crate) fn is_told_to_stop(&self, seat: Seat) -> bool {
+    pub fn is_told_to_stop(&self, seat: Seat) -> bool {
         self.at(seat.word(STOP)).load() != 0
     }
 

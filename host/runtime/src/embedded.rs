@@ -47,7 +47,7 @@ impl Embedded {
             warn(&"the embedded back end protects nothing; set SGX_MODE=HW for that")
         });
         let limits = Arc::new(Limits::new(&settings));
-        let program = Program { stack: limits.stack, ..program };
+        let program = Program { stack: settings.stack, ..program };
         let (shared, cpu) =
             (mapping.view(meter), Box::new(Imitation::of(image, manifest, &settings)));
         // The ecall that attaches.

@@ -1,13 +1,15 @@
 //! An allocator that counts, and can run out. It sees the whole process, so a test that reads it runs in a child.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use fastsgx_host::Backend;
 
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
 static BYTES: AtomicUsize = AtomicUsize::new(0);
 static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// What is left of the workers' own ration, which is negative if they have none.
+static WORKERS_ROOM: AtomicIsize = AtomicIsize::new(-1);
 
 /// The system's allocator, counted. A test binary names it as its `#[global_allocator]`.
 pub struct Counting;
@@ -31,6 +33,22 @@ impl Counting {
             LIMIT.store(self.bytes() + bytes, Relaxed);
         }
     }
+
+    /// As [`ration`](Self::ration), counting only what workers allocate and free. The room that
+    /// trusted code finds is then exact, whatever the host's other threads do.
+    pub fn ration_workers(&self, bytes: isize) {
+        if Backend::from_env().unwrap() == Backend::Embedded {
+            WORKERS_ROOM.store(bytes, Relaxed);
+        }
+    }
+}
+
+/// Changes the workers' room, if it is theirs to change. Returns false if there is too little.
+fn change_workers_room(by: isize) -> bool {
+    let change = |room: isize| Some(room.saturating_add(by)).filter(|&left| left >= 0);
+    WORKERS_ROOM.load(Relaxed) < 0
+        || !is_on_a_worker()
+        || WORKERS_ROOM.fetch_update(Relaxed, Relaxed, change).is_ok()
 }
 
 fn is_on_a_worker() -> bool {
@@ -46,6 +64,9 @@ unsafe impl GlobalAlloc for Counting {
         if self.bytes().saturating_add(layout.size()) > LIMIT.load(Relaxed) && is_on_a_worker() {
             return std::ptr::null_mut();
         }
+        if !change_workers_room(-(layout.size() as isize)) {
+            return std::ptr::null_mut();
+        }
         ALLOCATIONS.fetch_add(1, Relaxed);
         BYTES.fetch_add(layout.size(), Relaxed);
         // SAFETY: the caller's promises are those that `System` needs.
@@ -53,6 +74,7 @@ unsafe impl GlobalAlloc for Counting {
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        change_workers_room(layout.size() as isize);
         BYTES.fetch_sub(layout.size(), Relaxed);
         // SAFETY: `alloc` got the block from `System`.
         unsafe { System.dealloc(block, layout) }

@@ -6,6 +6,8 @@ use core::cell::RefCell;
 use core::fmt;
 use core::marker::PhantomData;
 
+use fastsgx::backend::heap;
+
 use super::ends::{Inputs, Outputs};
 use super::record::Record;
 use super::{entry, table, Branch, Bundled, Graph, Lists, Operand, Plan, Recorder, Value, Var};
@@ -178,6 +180,7 @@ impl<H: Bundled> Builder<H> {
         inputs: I,
         outputs: O,
     ) -> Result<Graph<H, I::Signature<O::Data>>> {
+        heap::check_room(self.record.borrow().bytes_to_build())?;
         let copy = RefCell::new(self.record.borrow().clone());
         let (given, wanted) =
             (inputs.__numbers(self.recorder()), outputs.__numbers(self.recorder()));
@@ -206,14 +209,14 @@ impl<H: Bundled> Builder<H> {
         if len > limit {
             return Err(fastsgx::Error::TooLarge { len, limit }.into());
         }
-        let plan = Plan { entry, request, limit, inputs, outputs, sites, restricted };
+        let plan = Arc::new(Plan { entry, request, limit, inputs, outputs, sites, restricted });
         match check(
             plan.request.clone(),
             table::<H>(),
             Rights { exclusive, attested: true, limits },
             false,
         ) {
-            Ok(_) => Ok(Graph::new(Arc::new(plan), O::__take)),
+            Ok(_) => Ok(Graph::new(plan, O::__take)),
             Err(Refusal::Flawed(flaw, instruction)) => Err(plan.refusal(flaw, instruction)),
             Err(Refusal::Failed(error)) => Err(error.into()),
         }

@@ -109,6 +109,12 @@ impl Codec {
     }
 }
 
+fn owned(text: &str) -> Result<String> {
+    let mut owned = String::new();
+    owned.try_reserve_exact(text.len()).map_err(|_| fastsgx::Error::OutOfMemory)?;
+    Ok(owned + text)
+}
+
 /// What can be given for an input of type `T`: a `T` or a `&T`, a slice or an array for a `Vec`, and
 /// a `&str` for a `String`.
 pub trait Data<T> {
@@ -141,5 +147,5 @@ data! {
     [T: 'static] &T as T: |value, codec, sink| codec.put(*value, sink);
     [T: 'static] &[T] as Vec<T>: |items, codec, sink| codec.put_slice(items, sink);
     [T: 'static, const N: usize] &[T; N] as Vec<T>: |items, codec, sink| codec.put_slice(*items, sink);
-    [] &str as String: |text, codec, sink| codec.put(&String::from(*text), sink);
+    [] &str as String: |text, codec, sink| codec.put(&owned(text)?, sink);
 }

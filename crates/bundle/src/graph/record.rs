@@ -43,6 +43,14 @@ impl Record {
         Self { table, instructions, codecs: alloc::vec![Kind::Unit.into()], methods, inputs, error }
     }
 
+    /// More than `build` allocates in ways that cannot fail gracefully. It copies the record, makes the
+    /// request twice, and each vector that grows has its old buffer and one twice as large at once.
+    pub(super) fn bytes_to_build(&self) -> usize {
+        const UPKEEP: usize = 512;
+        let bytes = |instruction: &Instruction| UPKEEP + 8 * instruction.rest.len();
+        self.instructions.iter().map(bytes).sum()
+    }
+
     fn name_method(&mut self, place: usize) -> usize {
         self.methods.iter().position(|&named| named == place).unwrap_or_else(|| {
             self.methods.push(place);

@@ -110,9 +110,11 @@ impl Plan {
             (3, _) => Reason::Arithmetic,
             _ => return Err(UNDECODABLE),
         };
-        let calls = self.sites.iter().filter(|site| site.method.is_some());
-        let ran =
-            calls.map(|&site| Ok((site, take_word(reader)?))).collect::<fastsgx::Result<_>>()?;
+        let (calls, mut ran) = (self.sites.iter().filter(|site| site.method.is_some()), Vec::new());
+        ran.try_reserve_exact(calls.clone().count()).map_err(|_| fastsgx::Error::OutOfMemory)?;
+        for &site in calls {
+            ran.push((site, take_word(reader)?));
+        }
         Ok(Error::Halted { reason, at, ran })
     }
 

@@ -148,6 +148,9 @@ impl<'a> Checker<'a> {
                 self.load(constant).map(|()| None)?
             }
             Code::Output if self.blocks.is_empty() => Some(Op::Output { from: self.value()?.0 }),
+            Code::If | Code::Loop if self.blocks.try_reserve(1).is_err() => {
+                return Err(Refusal::Failed(fastsgx::Error::OutOfMemory))
+            }
             code @ (Code::If
             | Code::Else
             | Code::EndIf

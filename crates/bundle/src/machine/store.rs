@@ -9,7 +9,7 @@ use fastsgx::Error;
 
 use super::BROKEN;
 use crate::error::Reason;
-use crate::shape::{Shape, Sink, COUNT, UNDECODABLE};
+use crate::shape::{Sink, COUNT, UNDECODABLE};
 use crate::types::Ty;
 use crate::word::Kind;
 use crate::Limits;
@@ -87,9 +87,13 @@ impl Store {
         self.steps = self.steps.saturating_sub((bytes / STEP_BYTES) as u32);
     }
 
-    pub(super) fn decode<S: Shape>(&mut self, number: u16) -> Result<S::Value, Reason> {
+    pub(super) fn decode<T>(
+        &mut self,
+        number: u16,
+        take: impl FnOnce(&mut Reader<'_>) -> fastsgx::Result<T>,
+    ) -> Result<T, Reason> {
         self.spend(self.slot(number)?.bytes.len());
-        Reader::over(&self.slot(number)?.bytes, S::take).map_err(Reason::Failed)
+        Reader::over(&self.slot(number)?.bytes, take).map_err(Reason::Failed)
     }
 
     /// Keeps the first `kept` bytes of a value, and lets `write` add to them within the budget.

@@ -2,6 +2,7 @@
 
 mod forward;
 mod future;
+mod large;
 mod send;
 
 use alloc::boxed::Box;
@@ -17,6 +18,7 @@ use super::link::Link;
 use super::thread::Role;
 use super::{Interface, Method, Node, Thread};
 use crate::backend::cpu::ATTESTS;
+use crate::wire::large::Size;
 use crate::wire::{Encoded, Reader};
 use crate::{Cause, EnclaveId, Error, Failure, Result};
 
@@ -154,6 +156,9 @@ impl<R> Call<R> {
     /// Sends the call unless it has been sent, and blocks until its result is there.
     #[inline(always)]
     pub fn wait(mut self) -> Result<R> {
+        if Size::<R>::IS_LARGE {
+            return self.wait_large();
+        }
         let decode = self.decode;
         self.with(|exchange, thread| {
             exchange.wait(thread)?;
@@ -164,10 +169,12 @@ impl<R> Call<R> {
     /// Sends the call unless it has been sent, and returns its result if that is there already.
     /// After `None`, or [`Error::Full`], it can be tried again.
     pub fn try_wait(&mut self) -> Result<Option<R>> {
+        if Size::<R>::IS_LARGE {
+            return self.try_wait_large();
+        }
         let decode = self.decode;
         self.with(|exchange, thread| {
-            exchange.start(thread, Wait::Never)?;
-            exchange.look(thread, Listener::Polling)?.then(|| exchange.decode(decode)).transpose()
+            exchange.try_wait(thread)?.then(|| exchange.decode(decode)).transpose()
         })
     }
 
@@ -206,10 +213,17 @@ impl Exchange {
 
     /// Decodes the reply, and frees its bytes.
     #[inline(always)]
-    fn decode<R>(&mut self, decode: fn(&mut Reader<'_>) -> Result<R>) -> Result<R> {
+    fn decode<R>(&mut self, decode: impl FnOnce(&mut Reader<'_>) -> Result<R>) -> Result<R> {
         let result = self.bytes.decode_over(self.link.as_ref(), decode)?;
         self.bytes.store.payload().clear();
         Ok(result)
+    }
+
+    /// Returns whether the reply is in `bytes`.
+    #[inline]
+    fn try_wait(&mut self, thread: &Thread) -> Result<bool> {
+        self.start(thread, Wait::Never)?;
+        self.look(thread, Listener::Polling)
     }
 
     /// Leaves the reply in `bytes`.
@@ -306,7 +320,7 @@ impl<R> Call<R> {
             let spawns = matches!(exchange.route, Route::Errand(Errand::Spawn, ..));
             if exchange.take(thread, sent).is_ok() && spawns {
                 // Making the owning handle, and dropping it, stops the actor that nobody now wants.
-                drop(exchange.decode(decode));
+                drop(exchange.decode_boxed(decode));
             }
             Ok(())
         });

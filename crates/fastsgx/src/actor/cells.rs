@@ -14,7 +14,7 @@ use crate::{Error, Failure, Result};
 pub(crate) struct Cells {
     /// The next ticket of each free cell. It has the capacity for all of them.
     free: Vec<Ticket>,
-    /// Calls that were given up while their replies were being written.
+    /// Calls that were given up while their replies were being written. It has that capacity too.
     limbo: Vec<Ticket>,
     /// One place for each cell that has ever been used.
     wakers: Vec<Option<Waker>>,
@@ -61,7 +61,9 @@ impl Thread {
         if cell == CELLS {
             return Err(Error::failed(Failure::TooManyCalls));
         }
-        let room = cells.wakers.try_reserve(1).and_then(|()| cells.free.try_reserve(cell + 1));
+        let Cells { free, limbo, wakers } = &mut *cells;
+        let room = wakers.try_reserve(1).and(free.try_reserve(cell + 1));
+        let room = room.and(limbo.try_reserve(cell + 1 - limbo.len()));
         room.map_err(|_| Error::OutOfMemory)?;
         cells.wakers.push(None);
         Ok(shared.first_ticket(self.node.id().get(), cell))

@@ -1,6 +1,5 @@
 //! A side's actors as a whole: spawning, finding and stopping them.
 
-use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::mem::take;
@@ -12,11 +11,14 @@ use slab::Slab;
 use super::asker::Asker;
 use super::desk::Actor;
 use super::envelope::Path;
-use super::runner::{with_frame, Factory};
+use super::runner::{with_frame, Factory, Runner};
 use super::{Interface, Node, Request, Thread};
 use crate::backend::heap;
 use crate::wire::{Encoded, Store};
 use crate::{EnclaveId, Error, Failure, Result};
+
+/// What the tables take when they double, for each place that they had.
+const TABLE_BYTES: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Registry {
@@ -63,8 +65,7 @@ impl Berth {
             count if count >= node.program.max_actors => {
                 return Err(Error::failed(Failure::TooManyActors))
             }
-            // The tables double as they grow.
-            count if !heap::has_room(64 * count) || !node.check_heap() => {
+            count if !heap::has_room(TABLE_BYTES * count) || !node.check_heap() => {
                 return Err(Error::OutOfMemory)
             }
             _ => registry.count += 1,
@@ -81,7 +82,11 @@ impl Berth {
         asker: &mut Asker,
     ) -> Result<ChannelId> {
         let (node, shared) = (&thread.node, thread.node.shared());
+        // Taken now, so that an actor that has been accepted can always run its hooks.
+        let runner = Runner::new(node, &*factory)?;
         let mut registry = node.registry.lock(shared);
+        // The constructor may have filled the heap since the room was reserved.
+        heap::check_room(TABLE_BYTES * registry.names.len())?;
         let (place, mailbox) = loop {
             let place = registry.actors.vacant_key();
             if place + ChannelId::FIRST_ACTOR >= MAILBOXES {
@@ -89,7 +94,7 @@ impl Berth {
             }
             match shared.open_mailbox(node.id().get(), place + ChannelId::FIRST_ACTOR) {
                 // The host can say so of every place.
-                Err(Fault::Closed) if !heap::has_room(64 * place) => {
+                Err(Fault::Closed) if !heap::has_room(TABLE_BYTES * place) => {
                     return Err(Error::OutOfMemory)
                 }
                 Err(Fault::Closed) => registry.actors.insert(None),
@@ -103,7 +108,8 @@ impl Berth {
         }
         registry.names[place] = mailbox.id();
         asker.voucher.iter().try_for_each(|voucher| voucher.bind(mailbox.id()))?;
-        let actor = Arc::new(Actor::new(mailbox, interface, factory, spawner, take(asker)));
+        let actor =
+            Arc::new(Actor::new(mailbox, interface, (factory, runner), spawner, take(asker)));
         debug_assert_eq!(registry.actors.vacant_key(), place);
         registry.actors.insert(Some(Arc::clone(&actor)));
         registry.served.extend(spawner.is_none().then(|| Arc::clone(&actor)));
@@ -166,8 +172,9 @@ pub(crate) fn spawn(
         return Err(Error::failed(Failure::NotAttested));
     }
     let berth = Berth::reserve(&thread.node)?;
-    let construct = async move {
-        let born = (listing.construct)(Request::new(0, arguments)).await;
+    let constructor = (listing.construct)(Request::new(0, arguments))?;
+    let construct = || async move {
+        let born = constructor.await;
         let Ok(thread) = Thread::current() else { return };
         let mut asker = with_frame(|frame| Some(take(&mut frame.asker))).unwrap_or_default();
         let failure = match born.map(|born| (born.0, berth)) {
@@ -182,10 +189,9 @@ pub(crate) fn spawn(
         };
         asker.answer(&thread, failure);
     };
-    thread.node.start_task(Box::pin(construct), |frame| {
+    thread.node.start_task(construct, |frame| {
         (frame.path, frame.caller, frame.asker) = (tail, Some(caller), take(asker));
-    });
-    Ok(())
+    })
 }
 
 /// Finds the newest actor that serves the interface that `id` names, or else the very actor that

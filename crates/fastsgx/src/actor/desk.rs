@@ -84,24 +84,25 @@ impl Actor {
     pub(crate) fn new(
         mailbox: Mailbox,
         interface: &'static Interface,
-        factory: Factory,
+        (factory, runner): (Factory, Box<Runner>),
         spawner: Option<EnclaveId>,
         asker: Asker,
     ) -> Self {
         let id = mailbox.id();
-        let (spare, sealed, shared_running, exclusive_running, mourners, referrals, calls, errors) =
+        let (sealed, shared_running, exclusive_running, referrals, calls, errors) =
             Default::default();
         let desk = Desk {
             cover: Cover::Before(mailbox.position()),
             mailbox,
             factory: Some(factory),
-            spare,
+            spare: Some(runner),
             phase: Phase::Unborn,
             sealed,
             shared_running,
             exclusive_running,
             spawner: asker,
-            mourners,
+            // So that it can be stopped, and so free its memory, however full the heap is.
+            mourners: Vec::with_capacity(1),
             referrals,
             calls,
             errors,
@@ -309,15 +310,15 @@ impl Desk {
             false => self.shared_running += 1,
         }
         let node = &thread.node;
-        // With no handler waiting, a call may well be the one that frees memory. The stop hook may
-        // have state to save, and gets no second try.
+        // With no handler waiting, a call may well be the one that frees memory. A hook gets no
+        // second try.
         let is_low = node.heap_is_low.load(SeqCst)
             && node.suspended.load(SeqCst) != 0
-            && self.phase != Phase::Stopping;
+            && self.phase == Phase::Serving;
         if (is_low || self.spare.is_none()) && !node.check_heap() {
             return None;
         }
-        self.spare.take().or_else(|| Some(Runner::new(node, &**self.factory.as_ref()?)))
+        self.spare.take().or_else(|| Runner::new(node, &**self.factory.as_ref()?).ok())
     }
 
     /// Counts a handler out, and its call as `failed` or not if there was one. This worker must take the actor's next turn, or leave it.

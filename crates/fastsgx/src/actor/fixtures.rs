@@ -8,9 +8,9 @@ use super::{Node, Thread};
 use crate::{Buffer, Result};
 
 /// The one `T` that all workers of this enclave share, as [`Worker::local`](crate::Worker::local)
-/// gives it.
+/// gives it. The first call fails if the heap has no room for it.
 pub fn local<T: Default + Send + Sync + 'static>() -> Result<Arc<T>> {
-    Ok(Thread::worker()?.node.locals.get())
+    Thread::worker()?.node.locals.try_get()
 }
 
 /// Leases a range of the shared region, as [`Worker::buffer`](crate::Worker::buffer) does.

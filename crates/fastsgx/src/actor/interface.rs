@@ -4,16 +4,14 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::any::{Any, TypeId};
 use core::future::Future;
-use core::pin::Pin;
 
 use spin::rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::runner::{self, Factory, Frame};
 use super::{Handle, Thread};
+use crate::backend::heap::{self, BoxFuture};
 use crate::wire::{Encoded, Reader, Store, Writer};
 use crate::{Error, Failure, Result};
-
-pub(crate) type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
 /// A trait, as a table.
 pub struct Interface {
@@ -156,7 +154,7 @@ impl Replier {
 
 #[inline(never)]
 fn keep(write: &dyn Fn(&mut Writer<'_>) -> Result<()>) -> Result<Kept> {
-    Ok(Kept(Some(Box::new(Encoded::new(write, Store::private)?))))
+    Ok(Kept(Some(heap::boxed(Encoded::new(write, Store::private)?)?)))
 }
 
 #[inline(never)]
@@ -172,6 +170,14 @@ impl<A> State<A> {
     /// Wraps a value.
     pub fn new(value: A) -> Self {
         Self(RwLock::new(value), Default::default())
+    }
+
+    /// As `new`, one layer at a time, since the value may take much of the stack.
+    fn shared_from(value: Box<A>) -> Result<Arc<Self>> {
+        let lock = heap::boxed_with(|| RwLock::new(*value))?;
+        let state = heap::boxed_with(|| Self(*lock, Default::default()))?;
+        heap::check_room(core::mem::size_of::<Self>())?;
+        Ok(state.into())
     }
 
     /// The value, for a `&self` handler.
@@ -201,11 +207,11 @@ pub struct Born(pub(crate) Result<Factory, Encoded>);
 
 impl Born {
     /// It made `value`, to be served as the interface of `H`.
-    pub fn alive<A: Send + Sync + 'static, H: Serve<A>>(value: A) -> Self {
-        let state = Arc::new(State::new(value));
-        Self(Ok(Arc::new(move |signal| {
-            Box::pin(runner::serve::<A, H>(Arc::clone(&state), signal))
-        })))
+    pub fn alive<A: Send + Sync + 'static, H: Serve<A>>(value: Box<A>) -> Result<Self> {
+        let state = State::shared_from(value)?;
+        Ok(Self(Ok(Arc::new(move |signal| {
+            heap::pinned(|| runner::serve::<A, H>(Arc::clone(&state), signal))
+        }))))
     }
 
     /// It failed. The bytes are `true`, and then the error.
@@ -220,5 +226,5 @@ pub struct Listing {
     /// What it serves.
     pub interface: &'static Interface,
     /// Decodes the constructor's arguments, and runs it.
-    pub construct: fn(Request) -> BoxFuture<Result<Born>>,
+    pub construct: fn(Request) -> Result<BoxFuture<Result<Born>>>,
 }

@@ -33,6 +33,7 @@ use self::text::Text;
 use super::envelope::{Envelope, Errand, Path, LINKED, TAIL};
 use super::lock::Lock;
 use super::{Node, Place, Thread};
+use crate::backend::heap;
 use crate::wire::Encoded;
 use crate::{EnclaveId, Error, Failure, Result};
 
@@ -145,6 +146,8 @@ impl Link {
     ) -> Result<Arc<Self>> {
         let mut link = Self::new(side, number, cipher, peer);
         link.home = Some(Arc::clone(&Thread::worker()?.node));
+        // After an error, dropping it has the other end forget it.
+        heap::check_room(0)?;
         Ok(Arc::new(link))
     }
 

@@ -195,6 +195,11 @@ impl Reach {
         self.node.locals.get()
     }
 
+    /// As [`local`](Self::local), if it has been made.
+    pub fn find_local<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
+        self.node.locals.find()
+    }
+
     /// What the actor's side has leased under this name.
     pub fn window(&self, name: u32) -> Option<Window> {
         Window::named(self.node.side().shared(), name)

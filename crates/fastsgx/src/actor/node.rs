@@ -53,10 +53,12 @@ pub struct Node {
     pub(crate) ready: AtomicUsize,
     /// Handlers that have started and are suspended.
     pub(crate) suspended: AtomicUsize,
+    /// How many workers and visitors are inside.
+    pub(crate) threads: AtomicUsize,
     /// Whether the heap last failed to show its reserve.
     pub(crate) heap_is_low: AtomicBool,
     /// The port of the last visit, which the next one need not set up again.
-    visitors_port: Lock<Option<Port>>,
+    pub(super) visitors_port: Lock<Option<Port>>,
     pub(crate) timers: Lock<Timers>,
     pub(crate) init_begun: AtomicBool,
     pub(crate) init_done: AtomicBool,
@@ -104,6 +106,7 @@ impl Node {
             tasks,
             ready,
             suspended,
+            threads: AtomicUsize::new(0),
             heap_is_low: AtomicBool::new(false),
             visitors_port: Lock::default(),
             timers,
@@ -162,6 +165,13 @@ impl Node {
         if self.side.is_stopped() {
             return Ok(());
         }
+        let inside = match actors {
+            true => self.enter_to_serve(inbox),
+            false => Some(self.enter_to_start()?),
+        };
+        if inside.is_none() {
+            return Ok(());
+        }
         let role = if actors { Role::Handlers } else { Role::Start };
         let thread = Thread::new(self, role, inbox, Box::new(()))?;
         let _installed = thread.install();
@@ -177,11 +187,13 @@ impl Node {
         result.or_else(|error| if error == Error::Stopped { Ok(()) } else { Err(error) })
     }
 
-    /// Serves one call of `mailbox`, on a thread that is no worker.
+    /// Serves one call of `mailbox`, on a thread that is no worker. With a full heap it may leave the
+    /// call to the workers.
     pub fn visit(self: &Arc<Self>, inbox: ChannelId, mailbox: ChannelId) -> Result<()> {
         if self.side.is_stopped() || !self.program.serves {
             return Ok(());
         }
+        let Some(_inside) = self.try_enter() else { return Ok(()) };
         let kept = self.visitors_port.lock(self.shared()).take();
         let thread = match kept.filter(|port| port.inbox() == inbox) {
             Some(port) => Thread::on(self, Role::Handlers, port, Box::new(())),

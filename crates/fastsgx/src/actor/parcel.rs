@@ -49,8 +49,8 @@ struct Registered(spin::Once<Weak<dyn Addressee>>);
 
 /// Hands a message from the agenda to the addressee, if there is one.
 pub(crate) fn deliver(node: &Node, header: Header, bytes: Payload) {
-    let registered = node.locals.get::<Registered>();
-    let Some(addressee) = registered.0.get().and_then(Weak::upgrade) else { return };
+    let registered = node.locals.find::<Registered>();
+    let Some(addressee) = registered.and_then(|it| it.0.get()?.upgrade()) else { return };
     match header.side == node.id().get() {
         true => addressee.reminded(),
         false => addressee.receive(Parcel {
@@ -64,18 +64,20 @@ pub(crate) fn deliver(node: &Node, header: Header, bytes: Payload) {
 /// An enclave's end, with the state that its threads share.
 pub struct Depot<T> {
     node: Arc<Node>,
+    registered: Arc<Registered>,
     state: Lock<T>,
 }
 
 impl<T> Depot<T> {
     /// The end of the side that this thread is a worker of.
     pub fn new(state: T) -> Result<Self> {
-        Ok(Self { node: Arc::clone(&Thread::worker()?.node), state: Lock::new(state) })
+        let node = Arc::clone(&Thread::worker()?.node);
+        Ok(Self { registered: node.locals.try_get()?, node, state: Lock::new(state) })
     }
 
     /// Sends the side's parcels to `addressee`, unless it has one already.
     pub fn register(&self, addressee: Weak<dyn Addressee>) {
-        self.node.locals.get::<Registered>().0.call_once(|| addressee);
+        self.registered.0.call_once(|| addressee);
     }
 
     /// The state, under a lock that suits only short work.

@@ -13,6 +13,7 @@ use super::envelope::{Errand, Path};
 use super::link::{Letter, Link};
 use super::{control, Born, Call, Descriptor, Handle, Method, Node, Place, Serve, Thread};
 use crate::backend::cpu::ATTESTS;
+use crate::backend::heap;
 use crate::wire::{Encoded, Reader, Store, Writer};
 use crate::{EnclaveId, Error, Failure, Result};
 
@@ -114,9 +115,11 @@ impl Reach {
         Self { node, side, mailbox, owner: None, link: None, secret: false }
     }
 
-    fn owning(self, served: bool) -> Self {
+    /// If the heap has no room for an owner, the actor is stopped.
+    fn owning(self, served: bool) -> Result<Self> {
         let owner = Owner { reach: self.clone(), served, detached: AtomicBool::new(false) };
-        Self { owner: Some(Arc::new(owner)), ..self }
+        heap::check_room(0)?;
+        Ok(Self { owner: Some(Arc::new(owner)), ..self })
     }
 
     #[inline(always)]
@@ -219,18 +222,19 @@ impl Reach {
         let (node, link) = (Arc::clone(&Thread::current()?.node), reader.link.cloned());
         let plain = Self::new(EnclaveId::new(side), ChannelId::from_raw(mailbox), node);
         let reach = Self { secret: link.is_some(), link, ..plain };
-        Ok(Some(H::__from_reach(if owning { reach.owning(false) } else { reach })))
+        Ok(Some(H::__from_reach(if owning { reach.owning(false)? } else { reach })))
     }
 
     /// Serves `value` on the side that `place` names, which must be this one.
     pub fn serve<A: Send + Sync + 'static, H: Serve<A>>(place: impl Place, value: A) -> Result<H> {
         let (node, side) = place.__locate()?;
-        let factory = Born::alive::<A, H>(value).0.ok().filter(|_| side == node.id());
+        let factory =
+            Born::alive::<A, H>(heap::boxed(value)?)?.0.ok().filter(|_| side == node.id());
         let served = factory.ok_or(Error::failed(Failure::Misused)).and_then(|factory| {
             Thread::with(&node, |thread| control::serve(thread, H::INTERFACE, factory))
         });
         let mailbox = served.map_err(|error| error.naming((H::INTERFACE.name, "serve")))?;
-        Ok(H::__from_reach(Self::new(side, mailbox, node).owning(true)))
+        Ok(H::__from_reach(Self::new(side, mailbox, node).owning(true)?))
     }
 }
 

@@ -14,14 +14,14 @@ use core::task::{Context, Poll, Waker};
 
 use super::asker::Asker;
 use super::envelope::{Path, Step};
-use super::interface::BoxFuture;
 use super::task::Signal;
 use super::{Method, Node, Request, Serve, State, Thread};
+use crate::backend::heap::{self, BoxFuture};
 use crate::wire::Encoded;
-use crate::{EnclaveId, Error};
+use crate::{EnclaveId, Error, Result};
 
 /// Makes the futures of one actor, and owns its value.
-pub(crate) type Factory = Arc<dyn Fn(Arc<Signal>) -> BoxFuture<()> + Send + Sync>;
+pub(crate) type Factory = Arc<dyn Fn(Arc<Signal>) -> Result<BoxFuture<()>> + Send + Sync>;
 
 /// What a running handler or task knows of itself.
 #[derive(Default)]
@@ -90,18 +90,22 @@ pub(crate) enum Progress {
 }
 
 impl Runner {
+    /// Takes all the memory that it will need to suspend. Nothing can fail after `make` has run.
     pub(crate) fn new(
         node: &Arc<Node>,
-        make: impl FnOnce(Arc<Signal>) -> BoxFuture<()>,
-    ) -> Box<Self> {
+        make: impl FnOnce(Arc<Signal>) -> Result<BoxFuture<()>>,
+    ) -> Result<Box<Self>> {
+        heap::check_room(0)?;
         let signal = Arc::new(Signal::new(node));
-        let future = make(Arc::clone(&signal));
-        Box::new(Self {
-            future,
+        let mut runner = Box::new(Self {
+            future: Box::pin(core::future::pending()),
             frame: Some(Box::default()),
             waker: Arc::clone(&signal).into(),
             signal,
-        })
+        });
+        node.make_room_for_runners()?;
+        runner.future = make(Arc::clone(&runner.signal))?;
+        Ok(runner)
     }
 
     #[inline(always)]

@@ -14,7 +14,6 @@ use slab::Slab;
 use spin::mutex::SpinMutex;
 
 use super::desk::Actor;
-use super::interface::BoxFuture;
 use super::runner::{with_frame, Baton, Frame, Runner};
 use super::thread::Role;
 use super::{Node, Thread};
@@ -25,10 +24,8 @@ const RUNNING: u8 = 0;
 const WOKEN: u8 = 1;
 const SUSPENDED: u8 = 2;
 
-/// What the tables of tasks take when they double, for each place that they had.
-const TABLE_BYTES: usize = 64;
-/// On one side.
-const MOST_WORKERS: usize = 1024;
+/// The most that a place in the table of suspended jobs takes.
+const PLACE_BYTES: usize = 32;
 
 /// What a runner's wakers hold. The runner itself stays with the node, which can so drop it.
 pub(crate) struct Signal {
@@ -77,25 +74,29 @@ impl Node {
     /// Whether the heap has room for one more handler that may wait. It remembers a refusal.
     #[inline(never)]
     pub(crate) fn check_heap(&self) -> bool {
-        let tasks = self.tasks.lock(self.shared());
-        // Any of the handlers that are running may be the one to make the tables double.
-        let nearly_full = tasks.suspended.len() + MOST_WORKERS >= tasks.suspended.capacity();
-        let growth = if nearly_full { TABLE_BYTES * tasks.suspended.capacity() } else { 0 };
-        drop(tasks);
-        let room = heap::has_room(growth);
+        let room = heap::has_room(0);
         self.heap_is_low.store(!room, SeqCst);
         room
+    }
+
+    /// Gives the tables a place for every runner, so that neither suspending nor waking allocates.
+    pub(crate) fn make_room_for_runners(self: &Arc<Self>) -> Result<()> {
+        // Each runner's signal has a weak reference to the node.
+        let runners = Arc::weak_count(self);
+        let Tasks { suspended, ready, .. } = &mut *self.tasks.lock(self.shared());
+        if runners > suspended.capacity() {
+            let places = 2 * runners;
+            ready.try_reserve_exact(places - ready.len()).map_err(|_| Error::OutOfMemory)?;
+            heap::check_room(PLACE_BYTES * places)?;
+            suspended.reserve_exact(places - suspended.len());
+        }
+        Ok(())
     }
 
     /// Keeps a job until it is woken.
     pub(crate) fn suspend(&self, job: Job) {
         let signal = Arc::clone(&job.0.signal);
-        let mut tasks = self.tasks.lock(self.shared());
-        let key = tasks.suspended.insert(job);
-        // Both grow now, when the heap has been asked, so that waking never allocates.
-        let unready = tasks.suspended.len().saturating_sub(tasks.ready.len());
-        tasks.ready.reserve(unready);
-        drop(tasks);
+        let key = self.tasks.lock(self.shared()).suspended.insert(job);
         signal.key.store(key, SeqCst);
         if signal.state.compare_exchange(RUNNING, SUSPENDED, SeqCst, SeqCst).is_err() {
             self.make_ready(key);
@@ -128,21 +129,24 @@ impl Node {
         Some(job)
     }
 
-    pub(crate) fn start_task(
+    /// Runs the future that `make` gives. After an error, neither closure has run.
+    pub(crate) fn start_task<F: Future<Output = ()> + Send + 'static>(
         self: &Arc<Self>,
-        future: BoxFuture<()>,
+        make: impl FnOnce() -> F,
         prepare: impl FnOnce(&mut Frame),
-    ) {
-        let mut runner = Runner::new(self, |_| future);
+    ) -> Result<()> {
+        let mut runner = Runner::new(self, |_| heap::pinned(make))?;
         prepare(runner.frame());
         runner.signal.state.store(WOKEN, SeqCst);
         self.suspend((runner, None));
+        Ok(())
     }
 }
 
 /// Runs `future` on this side's workers, beside its actors, until it finishes or the side ends.
 ///
-/// Call it from a handler, a task or a worker. Dropping the [`Task`] lets it run on.
+/// Call it from a handler, a task or a worker. Dropping the [`Task`] lets it run on. If the heap has
+/// no room for the task, this fails with [`Error::OutOfMemory`].
 pub fn spawn<T: Send + 'static>(
     future: impl Future<Output = T> + Send + 'static,
 ) -> Result<Task<T>> {
@@ -150,13 +154,14 @@ pub fn spawn<T: Send + 'static>(
     if !node.program.serves {
         return Err(Error::NotAWorker);
     }
+    heap::check_room(core::mem::size_of::<Outcome<T>>())?;
     let outcome = Arc::new(SpinMutex::new(Outcome { value: None, over: false, waker: None }));
     let finish = Finish(Arc::clone(&outcome));
-    let task = async move {
+    let task = || async move {
         let (value, finish) = (future.await, finish);
         finish.0.lock().value = Some(value);
     };
-    node.start_task(Box::pin(task), |_| {});
+    node.start_task(task, |_| {})?;
     Ok(Task(outcome))
 }
 

@@ -318,10 +318,12 @@ impl Thread {
     #[inline(never)]
     fn call_for_worker(&self, side: EnclaveId, mailbox: ChannelId, position: u32, may_visit: bool) {
         let (shared, platform) = (self.node.shared(), self.node.platform.as_ref());
+        if may_visit && !shared.cover(mailbox).covers(position) {
+            platform.into_iter().for_each(|host| _ = host.visit(side, mailbox, false));
+        }
+        // A visit leaves the message covered, unless it found the enclave's heap full.
         let cover = shared.cover(mailbox);
-        if cover.covers(position)
-            || (may_visit && platform.is_some_and(|host| host.visit(side, mailbox, false)))
-        {
+        if cover.covers(position) {
             return;
         }
         if self.follow_up(side, Errand::Serve, mailbox.raw()) {

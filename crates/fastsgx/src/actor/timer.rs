@@ -7,6 +7,7 @@ use core::task::{Poll, Waker};
 use core::time::Duration;
 
 use super::{Node, Thread};
+use crate::backend::heap;
 use crate::Result;
 
 /// When a timer is due, in nanoseconds, and a number that tells it from others due then.
@@ -26,17 +27,18 @@ pub(crate) struct Alarm(Option<Key>);
 
 impl Alarm {
     /// Sets the timer if it is not set. Returns whether it has fired, which also unsets it.
-    pub(crate) fn poll(&mut self, node: &Node, after: Duration, waker: &Waker) -> bool {
+    pub(crate) fn poll(&mut self, node: &Node, after: Duration, waker: &Waker) -> Result<bool> {
         let (shared, mut waker) = (node.shared(), waker.clone());
         if let Some(key) = self.0 {
             let mut timers = node.timers.lock(shared);
             let pending = timers.set.get_mut(&key).map(|old| core::mem::swap(old, &mut waker));
             self.0 = pending.and(self.0);
-            return self.0.is_none();
+            return Ok(self.0.is_none());
         }
         let due = shared.os().now().saturating_add(after).as_nanos().clamp(1, (u64::MAX - 1).into())
             as u64;
         let mut timers = node.timers.lock(shared);
+        heap::check_room(0)?;
         timers.count += 1;
         let key = (due, timers.count);
         timers.set.insert(key, waker);
@@ -48,7 +50,7 @@ impl Alarm {
             drop(timers);
             shared.call_conductor();
         }
-        false
+        Ok(false)
     }
 
     #[inline(always)]
@@ -85,7 +87,8 @@ impl Node {
     }
 }
 
-/// Waits for `duration`, in a handler or a task, without holding up its worker.
+/// Waits for `duration`, in a handler or a task, without holding up its worker. It fails at once
+/// if the heap has no room for a timer.
 ///
 /// The time is the host's word. Let it decide a timeout or an expiry, never a matter of security.
 pub async fn sleep(duration: Duration) -> Result<()> {
@@ -98,7 +101,7 @@ pub async fn sleep(duration: Duration) -> Result<()> {
     }
 
     let mut sleep = Sleep(Thread::worker()?.node.clone(), Alarm::default());
-    poll_fn(|context| match sleep.1.poll(&sleep.0, duration, context.waker()) {
+    poll_fn(|context| match sleep.1.poll(&sleep.0, duration, context.waker())? {
         true => Poll::Ready(Ok(())),
         false => Poll::Pending,
     })

@@ -19,10 +19,12 @@ const ALLOWANCE: usize = 1 << 20;
 const EXPANSION: usize = 64;
 /// What an item is charged at the least, so that empty ones run out too.
 const LEAST_ITEM: usize = 8;
-/// Beyond this many bytes, the heap is asked before it is relied on.
+/// Beyond this many bytes, a message must leave the heap its reserve. A smaller one need not, since
+/// it may be the call that frees memory.
 const TRIFLE: usize = 32 << 10;
 
-/// The most that is decoded between two questions to the heap.
+/// The least and the most that is decoded between two questions to the heap.
+const FIRST_STEP: usize = 256;
 const STEP: usize = 64 << 10;
 /// How many times its charge an item may really take: a map of one entry has room for eleven.
 const UPKEEP: usize = 12;
@@ -36,6 +38,8 @@ pub(super) struct Budget {
     copied: Cell<usize>,
     /// How much can be spent before the heap is next asked.
     vouched: Cell<usize>,
+    /// Whether the heap has been asked for serde. A small message that owns nothing never asks.
+    allocates: Cell<bool>,
     depth: Cell<u32>,
     /// Where the stack stood at the start.
     stack: usize,
@@ -55,10 +59,10 @@ impl Budget {
         if (head_len > TRIFLE || len > 2 * TRIFLE) && !heap::has_room(len) {
             return Err(Error::OutOfMemory);
         }
-        let (spent, held, copied, depth, refusal) = Default::default();
+        let (spent, held, copied, allocates, depth, refusal) = Default::default();
         let limit = head_len.saturating_mul(EXPANSION).saturating_add(ALLOWANCE);
         let (vouched, stack) = (Cell::new(TRIFLE), stack_pointer());
-        Ok(Self { limit, spent, held, copied, vouched, depth, stack, refusal })
+        Ok(Self { limit, spent, held, copied, vouched, allocates, depth, stack, refusal })
     }
 
     pub(super) fn refusal(&self) -> Option<Error> {
@@ -79,9 +83,23 @@ impl Budget {
         self.spent.set(self.spent.get().saturating_add(bytes.max(LEAST_ITEM)));
         self.held.set(self.held.get().saturating_add(bytes));
         if self.spent.get() > self.vouched.get() {
-            return self.vouch(0);
+            return self.vouch(bytes, 0);
         }
         Ok(())
+    }
+
+    /// Before serde reads a value that may allocate.
+    #[inline]
+    pub(super) fn expect_allocations(&self) -> Result<()> {
+        match self.allocates.replace(true) && self.spent.get() < self.vouched.get() {
+            true => Ok(()),
+            false => self.vouch(0, 0),
+        }
+    }
+
+    /// Notes that boxes may have taken what was vouched for, so that serde asks the heap again.
+    pub(super) fn note_boxes(&self) {
+        self.allocates.set(false);
     }
 
     /// Notes a run of bytes that is copied out. It is not charged, but it uses up what was vouched for.
@@ -94,23 +112,31 @@ impl Budget {
     /// Before serde copies a run of bytes, which it cannot fail to do gracefully.
     #[inline]
     pub(super) fn allow_copy<E: de::Error>(&self, bytes: usize) -> Result<(), E> {
-        if self.spent.get().saturating_add(bytes) > self.vouched.get() {
+        let is_first = !self.allocates.replace(true);
+        if is_first || self.spent.get().saturating_add(bytes) > self.vouched.get() {
             self.copied.set(self.copied.get().saturating_add(bytes));
-            return self.vouch(bytes).map_err(E::custom);
+            return self.vouch(0, bytes).map_err(E::custom);
         }
         self.note_copy(bytes);
         Ok(())
     }
 
+    /// Asks the heap for the next step, which starts with an `item` or a `copy` of that many bytes.
     #[cold]
-    fn vouch(&self, copy: usize) -> Result<()> {
+    fn vouch(&self, item: usize, copy: usize) -> Result<()> {
         let spent = self.spent.get();
         if spent > self.limit {
             return Err(self.refuse(Refusal::Limit));
         }
-        let step = STEP.min(spent.saturating_add(self.copied.get()) / 16);
+        let so_far = spent.saturating_add(self.copied.get());
+        let step = (so_far / 16).clamp(so_far.clamp(FIRST_STEP, TRIFLE / 16), STEP);
         // A growing vector holds its old buffer and one twice as large at once.
-        if !heap::has_room(2 * self.held.get() + UPKEEP * step + copy) {
+        let needed = 2 * self.held.get() + UPKEEP * step.max(item) + copy;
+        let has_room = match so_far > TRIFLE {
+            true => heap::has_room(needed),
+            false => heap::check_room(needed).is_ok(),
+        };
+        if !has_room {
             return Err(self.refuse(Refusal::Heap));
         }
         self.vouched.set(self.limit.min(spent + step));

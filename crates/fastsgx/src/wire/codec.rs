@@ -1,6 +1,7 @@
 //! The ways to encode a type. `#[interface]` picks one from how the type is written, because serde
 //! alone would move a `Vec<u8>` a byte at a time, and has no long arrays.
 
+use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::any::Any;
@@ -9,6 +10,7 @@ use core::marker::PhantomData;
 use serde::de::DeserializeOwned;
 use serde::Serialize;
 
+use super::large::{self, assemble, Size};
 use super::{Reader, Writer, UNDECODABLE};
 use crate::{Error, Result};
 
@@ -22,6 +24,11 @@ pub trait Encode<T: ?Sized> {
 pub trait Decode<T> {
     /// Reads a value.
     fn decode(reader: &mut Reader<'_>) -> Result<T>;
+
+    /// Reads a value into a box, with as little of it on the stack as can be.
+    fn decode_boxed(reader: &mut Reader<'_>) -> Result<Box<T>> {
+        large::read_boxed(reader, Self::decode)
+    }
 }
 
 /// Any serde type. A bare integer goes at its full width, which takes one move and no loop.
@@ -107,6 +114,10 @@ impl<const N: usize> Decode<[u8; N]> for Bytes {
         let mut bytes = [0; N];
         reader.run(&mut bytes).map(|()| bytes)
     }
+
+    fn decode_boxed(reader: &mut Reader<'_>) -> Result<Box<[u8; N]>> {
+        reader.run_to_vec(N)?.into_boxed_slice().try_into().map_err(|_| UNDECODABLE)
+    }
 }
 
 /// An `Option` of something that `C` encodes.
@@ -124,6 +135,10 @@ impl<T, C: Decode<T>> Decode<Option<T>> for Maybe<C> {
     #[inline]
     fn decode(reader: &mut Reader<'_>) -> Result<Option<T>> {
         reader.value::<bool>()?.then(|| C::decode(reader)).transpose()
+    }
+
+    fn decode_boxed(reader: &mut Reader<'_>) -> Result<Box<Option<T>>> {
+        large::option(reader.value::<bool>()?.then(|| C::decode_boxed(reader)).transpose()?)
     }
 }
 
@@ -149,6 +164,13 @@ impl<T, E, C: Decode<T>, D: Decode<E>> Decode<Result<T, E>> for Outcome<C, D> {
             true => D::decode(reader).map(Err),
         }
     }
+
+    fn decode_boxed(reader: &mut Reader<'_>) -> Result<Box<Result<T, E>>> {
+        large::result(match reader.value()? {
+            false => Ok(C::decode_boxed(reader)?),
+            true => Err(D::decode_boxed(reader)?),
+        })
+    }
 }
 
 /// A `Vec` of something that `C` encodes.
@@ -167,12 +189,16 @@ impl<T, C: Decode<T>> Decode<Vec<T>> for List<C> {
         for _ in 0..reader.value::<usize>()? {
             // What fills an item came from the message, so only its upkeep is charged.
             let bulk = reader.bulk.start;
-            let item = C::decode(reader)?;
+            if Size::<T>::IS_LARGE {
+                large::push(&mut items, C::decode_boxed(reader)?)?;
+            } else {
+                let item = C::decode(reader)?;
+                items.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
+                items.push(item);
+            }
             reader
                 .budget
                 .spend(core::mem::size_of::<T>().saturating_sub(reader.bulk.start - bulk))?;
-            items.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
-            items.push(item);
         }
         Ok(items)
     }
@@ -192,6 +218,11 @@ macro_rules! tuples {
             #[inline]
             fn decode(reader: &mut Reader<'_>) -> Result<($($type,)*)> {
                 Ok(($($codec::decode(reader)?,)*))
+            }
+
+            fn decode_boxed(reader: &mut Reader<'_>) -> Result<Box<($($type,)*)>> {
+                let fields = ($($codec::decode_boxed(reader)?,)*);
+                assemble(|| ($(*fields.$index,)*))
             }
         }
     )*};

@@ -65,6 +65,22 @@ impl Reader<'_> {
     /// Reads a serde value.
     #[inline(always)]
     pub fn value<T: DeserializeOwned>(&mut self) -> Result<T> {
+        match core::mem::needs_drop::<T>() {
+            true => self.owning_value(),
+            false => self.plain_value(),
+        }
+    }
+
+    /// Reads a value that may own memory, which serde allocates in ways that cannot fail gracefully.
+    /// What it owns may be large, and so must not widen the frame that an actor's methods share.
+    #[inline(never)]
+    fn owning_value<T: DeserializeOwned>(&mut self) -> Result<T> {
+        self.budget.expect_allocations()?;
+        self.plain_value()
+    }
+
+    #[inline(always)]
+    fn plain_value<T: DeserializeOwned>(&mut self) -> Result<T> {
         let mut postcard = postcard::Deserializer::from_bytes(self.head);
         let value = T::deserialize(Limited::filling::<T>(&mut postcard, &self.budget));
         let value = value.map_err(|_| self.budget.refusal().unwrap_or(UNDECODABLE))?;

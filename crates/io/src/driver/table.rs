@@ -7,7 +7,6 @@ use alloc::vec::Vec;
 use core::mem;
 use core::task::{Poll, Waker};
 
-use fastsgx::backend::heap;
 use fastsgx::backend::parcel::Parcel;
 use fastsgx::Buffer;
 
@@ -75,10 +74,6 @@ impl Table {
         self.make_room()?;
         if self.closing >= MOST_HANDLES {
             return Err(Error::TooManyHandles);
-        }
-        // Its owner will box it, or spawn a task for it, and neither can fail gracefully.
-        if !heap::has_room(0) {
-            return Err(Error::OutOfMemory);
         }
         if self.vacant.is_empty() {
             let count = self.slots.len();

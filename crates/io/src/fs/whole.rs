@@ -1,7 +1,8 @@
 //! Whole files, in one call.
 
-use alloc::format;
+use alloc::string::String;
 use alloc::vec::Vec;
+use core::fmt::Write as _;
 
 use embedded_io_async::Write;
 
@@ -32,7 +33,11 @@ pub async fn write(path: &str, bytes: &[u8]) -> Result<()> {
     };
     let mut random = [0; 8];
     fastsgx::backend::random(&mut random)?;
-    let draft = format!("{path}.{:016x}.draft", u64::from_le_bytes(random));
+    let mut draft = String::new();
+    let len = path.len() + ".0123456789abcdef.draft".len();
+    draft.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
+    // Writing to a `String` cannot fail.
+    let _ = write!(draft, "{path}.{:016x}.draft", u64::from_le_bytes(random));
     let mut file = OpenOptions::new().write(true).create_new(true).open(&draft).await?;
     let finish = async {
         file.write_all(bytes).await?;

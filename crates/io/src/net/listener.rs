@@ -1,5 +1,6 @@
 //! Taking TCP connections.
 
+use alloc::sync::Arc;
 use core::fmt;
 
 use super::{SocketAddr, TcpStream};
@@ -12,7 +13,7 @@ pub struct TcpListener {
     handle: Handle,
     /// For the connection that has been asked for. Declared after `handle`, so that it is closed
     /// when no connection can come to have its number any more.
-    next: Option<Handle>,
+    next: Option<Arc<Handle>>,
     local: SocketAddr,
 }
 
@@ -31,7 +32,7 @@ impl TcpListener {
     /// After [`Error::TooManyHandles`] the connection still waits, so pause and call this again.
     pub async fn accept(&mut self) -> Result<(TcpStream, SocketAddr)> {
         if self.next.is_none() {
-            let next = self.handle.another()?;
+            let next = self.handle.another()?.shared()?;
             let request = Request::new(Op::Accept, &[], 2 * ADDRESS)?;
             self.handle.ask(request.word(next.number().into()))?;
             self.next = Some(next);

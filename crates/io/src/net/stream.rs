@@ -22,8 +22,7 @@ pub struct TcpStream {
 }
 
 impl TcpStream {
-    pub(super) fn new(handle: Handle, local: SocketAddr, peer: SocketAddr) -> Self {
-        let handle = Arc::new(handle);
+    pub(super) fn new(handle: Arc<Handle>, local: SocketAddr, peer: SocketAddr) -> Self {
         let reader = TcpReader::new(Arc::clone(&handle));
         Self { reader, writer: TcpWriter::new(handle), local, peer }
     }
@@ -31,7 +30,7 @@ impl TcpStream {
     /// Connects to `address`, which the host must have granted.
     pub async fn connect(address: impl Into<SocketAddr>) -> Result<Self> {
         let peer = address.into();
-        let handle = Handle::new().await?;
+        let handle = Handle::new().await?.shared()?;
         let answer = handle.call(Request::new(Op::Connect, &[&peer.to_bytes()], ADDRESS)?).await?;
         let local = handle.address(&answer, 0)?;
         Ok(Self::new(handle, local, peer))

@@ -20,7 +20,7 @@ impl UdpSocket {
     /// Binds `address`, which the host must have granted. With port 0 the system picks one.
     pub async fn bind(address: impl Into<SocketAddr>) -> Result<Self> {
         let address = address.into().to_bytes();
-        let handle = Arc::new(Handle::new().await?);
+        let handle = Handle::new().await?.shared()?;
         let answer = handle.call(Request::new(Op::Bind, &[&address], ADDRESS)?).await?;
         let local = handle.address(&answer, 0)?;
         let receiver = UdpReceiver { handle: Arc::clone(&handle), asked: false };

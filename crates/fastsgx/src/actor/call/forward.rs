@@ -103,13 +103,15 @@ impl Exchange {
                 return Err(Error::failed(Failure::Deadlock))
             }
             Some(_) => {
-                let visitor = visitor();
-                let reenter = async move {
-                    let Ok(thread) = Thread::current() else { return };
-                    actor.reenter(&thread, visitor);
-                    actor.leave(&thread);
+                let reenter = || {
+                    let visitor = visitor();
+                    async move {
+                        let Ok(thread) = Thread::current() else { return };
+                        actor.reenter(&thread, visitor);
+                        actor.leave(&thread);
+                    }
                 };
-                thread.node.start_task(Box::pin(reenter), |_| {});
+                thread.node.start_task(reenter, |_| {})?;
             }
         }
         self.stage = Stage::Spent;

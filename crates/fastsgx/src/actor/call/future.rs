@@ -12,6 +12,8 @@ use fastsgx_queue::{Listener, Ticket, Wait};
 use super::{Call, Exchange, Route, Stage, MISUSED};
 use crate::actor::timer::Alarm;
 use crate::actor::{deadlock, Node, Thread};
+use crate::backend::heap;
+use crate::wire::large::Size;
 use crate::{Error, Failure, Result};
 
 /// What a call needs only once it has had to suspend with a timeout, or for room.
@@ -50,6 +52,9 @@ impl<R> Future for Call<R> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<R>> {
+        if Size::<R>::IS_LARGE {
+            return self.poll_large(context.waker());
+        }
         let decode = self.decode;
         let reply = self.with(|exchange, thread| {
             exchange.poll(thread, context.waker())?.then(|| exchange.decode(decode)).transpose()
@@ -90,26 +95,29 @@ impl Call<()> {
 impl Exchange {
     /// Returns whether the reply is in `bytes`.
     #[inline(never)]
-    fn poll(&mut self, thread: &Thread, waker: &Waker) -> Result<bool> {
+    pub(super) fn poll(&mut self, thread: &Thread, waker: &Waker) -> Result<bool> {
         if !self.poll_send(thread, waker, |this, thread| this.start(thread, Wait::Never))? {
             return Ok(false);
         }
         match self.poll_reply(thread, waker)? {
-            false if self.is_overdue(thread, waker) => Err(Error::TimedOut),
+            false if self.is_overdue(thread, waker)? => Err(Error::TimedOut),
             answered => Ok(answered),
         }
     }
 
-    fn vigil(&mut self, thread: &Thread) -> &mut Vigil {
-        self.vigil.get_or_insert_with(|| {
+    fn vigil(&mut self, thread: &Thread) -> Result<&mut Vigil> {
+        if self.vigil.is_none() {
+            heap::check_room(0)?;
+        }
+        Ok(self.vigil.get_or_insert_with(|| {
             let (deadline, retry, retries, proxy) = Default::default();
             Box::new(Vigil { node: Arc::clone(&thread.node), deadline, retry, retries, proxy })
-        })
+        }))
     }
 
-    fn is_overdue(&mut self, thread: &Thread, waker: &Waker) -> bool {
-        let Wait::For(limit) = self.wait else { return false };
-        self.vigil(thread).deadline.poll(&thread.node, limit, waker)
+    fn is_overdue(&mut self, thread: &Thread, waker: &Waker) -> Result<bool> {
+        let Wait::For(limit) = self.wait else { return Ok(false) };
+        self.vigil(thread)?.deadline.poll(&thread.node, limit, waker)
     }
 
     #[inline(always)]
@@ -149,8 +157,8 @@ impl Exchange {
         let sent = match send(self, thread) {
             Err(Error::Full(_)) if thread.node.has_ended() => Err(Error::Stopped),
             Err(Error::Full(_)) if condemned => Err(Error::failed(Failure::Deadlock)),
-            Err(Error::Full(_)) if !self.is_overdue(thread, waker) => {
-                self.await_room(thread, waker);
+            Err(Error::Full(_)) if !self.is_overdue(thread, waker)? => {
+                self.await_room(thread, waker)?;
                 return Ok(false);
             }
             sent => sent,
@@ -160,10 +168,10 @@ impl Exchange {
     }
 
     #[cold]
-    fn await_room(&mut self, thread: &Thread, waker: &Waker) {
-        let (route, vigil) = (self.route, self.vigil(thread));
+    fn await_room(&mut self, thread: &Thread, waker: &Waker) -> Result<()> {
+        let (route, vigil) = (self.route, self.vigil(thread)?);
         let pause = Duration::from_micros(50 << vigil.retries.min(8));
-        while vigil.retry.poll(&thread.node, pause, waker) {
+        while vigil.retry.poll(&thread.node, pause, waker)? {
             vigil.retries = vigil.retries.saturating_add(1);
         }
         if let (Some(frame), Route::Mailbox(mailbox, _)) = (&*thread.frame.borrow(), route) {
@@ -172,5 +180,6 @@ impl Exchange {
                 deadlock::note_wait(thread, frame, mailbox, None, proxy);
             }
         }
+        Ok(())
     }
 }

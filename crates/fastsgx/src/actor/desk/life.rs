@@ -14,7 +14,7 @@ use crate::actor::lock::Guard;
 use crate::actor::runner::{contain, Frame, Runner};
 use crate::actor::{control, Request, Thread};
 use crate::wire::Encoded;
-use crate::{Error, Failure};
+use crate::{Error, Failure, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -26,6 +26,15 @@ pub(super) enum Phase {
     /// On the host, a handler has panicked, and the value is not to be trusted.
     Broken,
     Gone,
+}
+
+impl Desk {
+    fn make_room_for_mourner(&mut self) -> Result<()> {
+        match self.mourners.len() < MOST_SHARED as usize {
+            true => self.mourners.try_reserve(1).map_err(|_| Error::OutOfMemory),
+            false => Err(Error::failed(Failure::TooManyCalls)),
+        }
+    }
 }
 
 impl Actor {
@@ -99,13 +108,12 @@ impl Actor {
         let mut unheard = None;
         if gone || mourner.ticket.is_none() {
             unheard = Some((mourner, Ok(Encoded::empty())));
-        } else if desk.mourners.len() < MOST_SHARED as usize && desk.mourners.try_reserve(1).is_ok()
-        {
-            desk.mourners.push(mourner);
-        } else {
+        } else if let Err(error) = desk.make_room_for_mourner() {
             drop(desk);
-            mourner.answer(thread, Err(Error::failed(Failure::TooManyCalls)));
+            mourner.answer(thread, Err(error));
             return;
+        } else {
+            desk.mourners.push(mourner);
         }
         self.doomed.store(true, SeqCst);
         let first = !gone && !replace(&mut desk.sealed, true);

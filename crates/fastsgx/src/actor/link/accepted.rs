@@ -3,8 +3,8 @@
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 use core::any::Any;
+use core::ops::Bound::{Excluded, Unbounded};
 use core::sync::atomic::Ordering::SeqCst;
 
 use fastsgx_queue::{ChannelId, Payload, Source};
@@ -98,11 +98,13 @@ impl Thread {
 
     /// Does that for every link from a side that has ended.
     pub(crate) fn unlink_side(&self, side: EnclaveId) {
-        let links = self.node.links.lock(self.node.shared());
-        let theirs = links.accepted.values().filter(|link| link.side == side);
-        let numbers: Vec<u32> = theirs.map(|link| link.number).collect();
-        drop(links);
-        numbers.into_iter().for_each(|number| self.unlink(number.into()));
+        let next = |after| {
+            let links = self.node.links.lock(self.node.shared());
+            let mut rest = links.accepted.range((after, Unbounded));
+            rest.find(|(_, link)| link.side == side).map(|(&number, _)| number)
+        };
+        let numbers = core::iter::successors(next(Unbounded), |&last| next(Excluded(last)));
+        numbers.for_each(|number| self.unlink(number.into()));
     }
 }
 

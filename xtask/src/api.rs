@@ -2,10 +2,15 @@
 //!
 //! The lines come from `public-api`, the library of `cargo-public-api`.
 
+mod breaks;
+mod paths;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
+use self::breaks::{subject, UpgradeSteps};
+use self::paths::PublicPaths;
 use crate::{cargo, Result};
 
 /// The crates that users import. `vault` stands for what `#[interface]` and `enclave!` generate.
@@ -25,7 +30,8 @@ const CRATES: &[&str] = &[
 /// Check that the public API is the one recorded in api/
 #[derive(clap::Args)]
 pub struct Api {
-    /// Add new items to the record. An item that is gone or changed still fails
+    /// Add new items to the record. An item that is gone or changed fails, unless an upgrade step in
+    /// CHANGELOG.md names it
     #[arg(long)]
     record: bool,
 }
@@ -41,13 +47,19 @@ impl Api {
         doc.env("RUSTC_BOOTSTRAP", "1").env("CARGO_PROFILE_DEV_OPT_LEVEL", "0");
         cargo::run(doc.env("RUSTDOCFLAGS", "-Zunstable-options --output-format=json"))?;
 
+        let json = |name: &&str| target.join(format!("doc/{}.json", name.replace('-', "_")));
+        let crates = Result::<Vec<_>>::from_iter(CRATES.iter().map(|name| items(&json(name))))?;
+        let public = PublicPaths::new(crates.iter().flat_map(|items| items.lines()));
+        let changelog = fs::read_to_string(root.join("CHANGELOG.md"))?;
+        let steps = self.record.then(|| UpgradeSteps::new(&changelog));
+
         let mut problems = Vec::new();
-        for name in CRATES {
-            let now = items(&target.join(format!("doc/{}.json", name.replace('-', "_"))))?;
+        for (name, items) in CRATES.iter().zip(&crates) {
+            let now = String::from_iter(items.lines().map(|line| public.respell(line) + "\n"));
             let file = root.join(format!("api/{name}.txt"));
             let recorded = fs::read_to_string(&file)
                 .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
-            let found = differences(&recorded, &now, self.record);
+            let found = differences(&recorded, &now, steps.as_ref());
             if self.record && found.is_empty() {
                 fs::write(file, now)?;
             }
@@ -70,11 +82,18 @@ fn items(json: &Path) -> Result<String> {
     Ok(lines.filter(|line| !unstable(line)).collect())
 }
 
-fn differences(recorded: &str, now: &str, may_grow: bool) -> Vec<String> {
+/// What stands in the way of `now`. With `steps`, it is about to be recorded.
+fn differences(recorded: &str, now: &str, steps: Option<&UpgradeSteps<'_>>) -> Vec<String> {
     let [recorded, now] = [recorded, now].map(|text| BTreeSet::from_iter(text.lines()));
-    let gone = recorded.difference(&now).map(|item| format!("gone, which breaks users: {item}"));
-    let new = now.difference(&recorded).filter(|_| !may_grow);
-    gone.chain(new.map(|item| format!("new, so run with --record: {item}"))).collect()
+    let present = BTreeSet::from_iter(now.iter().filter_map(|line| subject(line)));
+    let is_covered =
+        |line: &str| steps.is_some_and(|steps| steps.cover(line, |path| !present.contains(path)));
+    let gone = recorded.difference(&now).filter(|line| !is_covered(line)).map(|line| {
+        let name = subject(line).unwrap_or_default();
+        format!("gone, so restore it, or name `{name}` in an upgrade step and run with --record: {line}")
+    });
+    let new = now.difference(&recorded).filter(|_| steps.is_none());
+    gone.chain(new.map(|line| format!("new, so run with --record: {line}"))).collect()
 }
 
 #[cfg(test)]
@@ -82,10 +101,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_addition_must_be_recorded_and_a_change_cannot_be() {
-        let counts = |now| [false, true].map(|grow| differences("fn a()\n", now, grow).len());
-        assert_eq!(counts("fn a()\n"), [0, 0]);
-        assert_eq!(counts("fn a()\nfn b()\n"), [1, 0]);
-        assert_eq!(counts("fn a(u8)\n"), [2, 1]);
+    fn an_addition_must_be_recorded_and_a_change_needs_its_upgrade_step() {
+        let with_step =
+            UpgradeSteps::new("\n## Unreleased\n\n### Upgrading\n- `fastsgx::a` takes a byte.");
+        let counts = |now| {
+            [None, Some(&UpgradeSteps::new("")), Some(&with_step)]
+                .map(|steps| differences("fn fastsgx::a()\n", now, steps).len())
+        };
+        assert_eq!(counts("fn fastsgx::a()\n"), [0, 0, 0]);
+        assert_eq!(counts("fn fastsgx::a()\nfn fastsgx::b()\n"), [1, 0, 0]);
+        assert_eq!(counts("fn fastsgx::a(u8)\n"), [2, 1, 0]);
     }
 }

@@ -18,8 +18,8 @@ use fastsgx::{Address, Cause, EnclaveId};
 
 use self::staff::Staffing;
 pub(crate) use self::staff::Watch;
-use crate::backend::{Exit, Instance};
 use crate::hub::Hub;
+use crate::instance::{Exit, Instance};
 use crate::meter::Meter;
 use crate::seats::Lease;
 use crate::{lock, process, Error, Result};

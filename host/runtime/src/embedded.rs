@@ -15,7 +15,7 @@ use fastsgx::{Cause, EnclaveId, Image};
 
 use self::imitation::Imitation;
 use self::limits::Limits;
-use crate::backend::{Exit, Instance, OnExit, Site, Visitor};
+use crate::instance::{Exit, Instance, OnExit, Site, Visitor};
 use crate::meter::Meter;
 use crate::settings::Settings;
 use crate::trap::{Stack, Trap};

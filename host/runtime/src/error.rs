@@ -135,8 +135,8 @@ impl fmt::Display for Error {
             ),
             Self::NoDevice(source) => write!(
                 f,
-                "could not open the SGX device ({source}); run `cargo fastsgx doctor`, or build \
-                 with SGX_MODE=SIM"
+                "could not open the SGX device ({source}); this program needs a machine with SGX, \
+                 which `cargo fastsgx doctor` checks for"
             ),
             Self::Sgx(status) => {
                 use sgx_status_t::{SGX_ERROR_OUT_OF_EPC, SGX_ERROR_OUT_OF_MEMORY};

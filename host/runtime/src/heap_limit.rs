@@ -6,6 +6,8 @@ use std::ffi::{c_int, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
+use crate::host_code::uninterrupted;
+
 /// A global allocator that holds each embedded enclave to its `heap` setting, so that a test runs out
 /// of memory where a real enclave would. The host's own allocations go straight to `A`.
 ///
@@ -139,9 +141,7 @@ fn is_in_handle_alloc_error() -> bool {
     let mut found = false;
     // The unwinder takes the dynamic linker's lock.
     // SAFETY: `visit` takes its last argument for what it is.
-    crate::trap::uninterrupted(|| unsafe {
-        _Unwind_Backtrace(visit, (&mut found as *mut bool).cast())
-    });
+    uninterrupted(|| unsafe { _Unwind_Backtrace(visit, (&mut found as *mut bool).cast()) });
     found
 }
 
@@ -155,7 +155,7 @@ fn counted(bytes: isize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
         return null_mut();
     }
     // An allocator that is linked into the program has locks too.
-    let block = crate::trap::uninterrupted(allocate);
+    let block = uninterrupted(allocate);
     if block.is_null() {
         charge(-bytes.max(0));
         PROGRESS.set(Progress::Refused);

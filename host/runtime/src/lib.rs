@@ -28,16 +28,22 @@ mod bells;
 mod builder;
 mod conductor;
 mod crew;
+mod diversion;
 mod embedded;
 mod enclave;
 mod error;
 #[allow(unsafe_code)]
 mod heap_limit;
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+mod host_code;
 mod hub;
+mod instance;
 mod janitor;
 #[allow(unsafe_code)]
 mod mapping;
 mod meter;
+#[allow(unsafe_code)]
+mod origin;
 #[allow(unsafe_code)]
 mod process;
 mod runtime;
@@ -60,9 +66,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use tracing::subscriber::NoSubscriber;
 
 pub use backend::Backend;
-#[doc(hidden)]
-pub use bells::Diversion;
 pub use builder::Builder;
+#[doc(hidden)]
+pub use diversion::Diversion;
 pub use enclave::{Enclave, WorkerThread};
 pub use error::{Error, ImageProblem, Result};
 pub use heap_limit::HeapLimit;

@@ -11,17 +11,18 @@ use fastsgx::backend::queue::{Layout, Os, Region, Shared, Yield};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::thread::futex;
 
-use crate::bells::Bells;
+use crate::bells::Wakers;
+use crate::host_code::uninterrupted;
 use crate::meter::Meter;
-use crate::process::Origin;
-use crate::{trap, Error, Result};
+use crate::origin::Origin;
+use crate::{Error, Result};
 
 /// One mapping, reserved large and touched lazily. Unmapped when its last user has gone.
 pub(crate) struct Mapping {
     base: *mut c_void,
     layout: Layout,
     born: Instant,
-    pub(crate) bells: Bells,
+    pub(crate) wakers: Wakers,
     pub(crate) origin: Origin,
 }
 
@@ -47,7 +48,7 @@ impl Mapping {
             base,
             layout,
             born: Instant::now(),
-            bells: Bells::default(),
+            wakers: Wakers::default(),
             origin: Origin::here(),
         })
     }
@@ -121,12 +122,12 @@ impl Os for HostOs {
     }
 
     fn wake(&self, word: usize) {
-        // The sleeper is in the parent, and so is the other end of any bell.
+        // The sleeper is in the parent, and so is the other end of any diversion.
         if self.mapping.origin.is_inherited() {
             return;
         }
         self.meter.count_wake();
-        if !trap::uninterrupted(|| self.mapping.bells.ring(word)) {
+        if !uninterrupted(|| self.mapping.wakers.wake(word)) {
             let _ = futex::wake(self.mapping.futex(word), futex::Flags::PRIVATE, 1);
         }
     }

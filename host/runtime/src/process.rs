@@ -1,7 +1,7 @@
 //! What becomes of loaded enclaves when the process forks or exits.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, RwLock, Weak};
 use std::thread;
 use std::time::Duration;
@@ -13,8 +13,6 @@ type Crews = Vec<Weak<Crew>>;
 
 /// Every side of every runtime. No other lock is taken while this one is held.
 static CREWS: Mutex<Crews> = Mutex::new(Vec::new());
-/// How many forks lie between the first process and this one.
-static FORKS: AtomicU32 = AtomicU32::new(0);
 /// Whether the simulator's exit handler is about to run.
 static EXITING: AtomicBool = AtomicBool::new(false);
 /// Each load holds this for reading, so that the exit handler can wait for them all.
@@ -25,28 +23,13 @@ thread_local! {
     static FORKING: RefCell<Option<MutexGuard<'static, Crews>>> = const { RefCell::new(None) };
 }
 
-/// The process that something was made in.
-#[derive(Clone, Copy)]
-pub(crate) struct Origin(u32);
-
-impl Origin {
-    pub(crate) fn here() -> Self {
-        static REGISTERED: Once = Once::new();
-        // SAFETY: the three functions take nothing, and live as long as the program.
-        REGISTERED.call_once(|| unsafe {
-            libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child));
-        });
-        Self(FORKS.load(SeqCst))
-    }
-
-    /// Whether this process is a child of that one. It then has none of that one's threads, and any
-    /// lock that they held at the fork stays held.
-    pub(crate) fn is_inherited(self) -> bool {
-        self.0 != FORKS.load(SeqCst)
-    }
-}
-
 pub(crate) fn register(crew: &Arc<Crew>) {
+    // The child's handlers run in the order of their registration, so `Origin`'s comes before this.
+    static REGISTERED: Once = Once::new();
+    // SAFETY: the three functions take nothing, and live as long as the program.
+    REGISTERED.call_once(|| unsafe {
+        libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child));
+    });
     let mut crews = lock(&CREWS);
     crews.retain(|crew| crew.strong_count() != 0);
     crews.push(Arc::downgrade(crew));
@@ -62,7 +45,6 @@ extern "C" fn in_parent() {
 
 /// Nothing in the child will ever serve a message, so its copy of each region refuses them all.
 extern "C" fn in_child() {
-    FORKS.fetch_add(1, SeqCst);
     trap::forget_threads();
     if let Ok(Some(mut crews)) = FORKING.try_with(RefCell::take) {
         for crew in crews.drain(..) {

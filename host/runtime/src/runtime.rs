@@ -10,11 +10,11 @@ use fastsgx::backend::queue::{ChannelId, Layout};
 use fastsgx::backend::{Node, Thread};
 use fastsgx::{EnclaveId, Image, Place, Worker};
 
-use crate::backend::{Instance, Site};
 use crate::conductor::Conductor;
 use crate::crew::Crew;
 use crate::embedded::Embedded;
 use crate::hub::Hub;
+use crate::instance::{Instance, Site};
 use crate::janitor::Janitor;
 use crate::meter::Meter;
 use crate::seats::Lease;

@@ -17,7 +17,7 @@ use self::crossing::{Door, Link, Outcome};
 pub(crate) use self::image::ImageFile;
 use self::loader::Loader;
 pub use self::loader::{check_loader, open_device};
-use crate::backend::{Exit, Instance, OnExit, Site, Visitor};
+use crate::instance::{Exit, Instance, OnExit, Site, Visitor};
 use crate::trap::Trap;
 use crate::{process, report, Error, Result};
 

@@ -17,7 +17,7 @@ use std::sync::Mutex;
 
 use fastsgx::Cause;
 
-pub(crate) use self::catch::{forget_threads, leave_now, uninterrupted};
+pub(crate) use self::catch::{forget_threads, leave_now};
 pub(crate) use self::stack::Stack;
 use crate::lock;
 

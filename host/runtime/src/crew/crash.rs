@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use fastsgx::Cause;
 
 use super::{Crew, State};
-use crate::backend::Instance;
+use crate::instance::Instance;
 use crate::{lock, report, Error};
 
 /// How long workers get to come out by themselves. Taking one out by force leaks its enclave.

@@ -9,7 +9,7 @@ use fastsgx::backend::queue::ChannelId;
 use fastsgx::EnclaveId;
 
 use super::{Crew, Outcome, State};
-use crate::backend::Instance;
+use crate::instance::Instance;
 use crate::meter::Meter;
 use crate::seats::Lease;
 use crate::{lock, Error, Result};

@@ -14,7 +14,7 @@ use sgx_types::{sgx_enclave_id_t, sgx_status_t};
 
 use super::loader::Loader;
 use super::sys;
-use crate::backend::Site;
+use crate::instance::Site;
 use crate::mapping::HostOs;
 use crate::meter::Meter;
 use crate::trap::{self, Runner, Trap};

@@ -14,6 +14,7 @@ use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection};
 
 pub use self::signature::Signature;
+use crate::backend::BUILT_FOR_HARDWARE;
 use crate::{Backend, Error, ImageProblem, Result};
 
 /// The variable that names the folder of the images.
@@ -24,10 +25,7 @@ pub const FOLDER: &str = "enclaves";
 /// Text that a program holds only if it loads images, and was built to do so on hardware alone.
 pub const HARDWARE_ONLY_MARK: &str = "fastsgx: this program runs enclaves on hardware alone";
 /// Chosen while compiling, so that no other program holds the mark even without optimization.
-const OWN_MARK: &str = match option_env!("FASTSGX_BUILT_FOR") {
-    Some(mode) if matches!(mode.as_bytes(), b"HW") => HARDWARE_ONLY_MARK,
-    _ => "",
-};
+const OWN_MARK: &str = if BUILT_FOR_HARDWARE { HARDWARE_ONLY_MARK } else { "" };
 
 /// Where the image of package `name` lies within the folder.
 pub fn file_name(name: &str, backend: Backend) -> PathBuf {

@@ -14,11 +14,12 @@ mod table;
 use std::arch::{asm, global_asm};
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::sync::atomic::{compiler_fence, AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
 
 use self::stepping::Stepping;
 pub(crate) use self::table::forget_threads;
 use super::{Runner, Trap};
+use crate::host_code;
 
 // `fastsgx_trap_call(argument, function, top, frame)` calls `function(argument)`, on the stack that
 // ends at `top` unless that is zero. While it does, `*frame` holds its frame pointer. A jump to
@@ -172,7 +173,7 @@ pub(super) unsafe fn call(
     // SAFETY: `top` is aligned, and ends a stack that nothing else uses. The function keeps the
     // registers that C's convention has it keep, however it returns.
     unsafe { fastsgx_trap_call(work.cast(), run, top, call.frame.as_ptr()) };
-    HOST_CODE.set(false);
+    host_code::reset();
     call.trap.get()
 }
 
@@ -189,18 +190,4 @@ pub(crate) fn leave_now() {
     if table::with_own(|call| call.may_leave.set(true)).is_some() {
         interrupt(thread);
     }
-}
-
-thread_local! {
-    static HOST_CODE: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Runs code that takes a lock of the host, for embedded trusted code. A trap waits until it is done.
-pub(crate) fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
-    let before = HOST_CODE.replace(true);
-    compiler_fence(SeqCst);
-    let result = work();
-    compiler_fence(SeqCst);
-    HOST_CODE.set(before);
-    result
 }

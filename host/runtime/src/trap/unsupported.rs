@@ -19,7 +19,3 @@ pub(super) fn interrupt(_: libc::pid_t) {}
 pub(crate) fn forget_threads() {}
 
 pub(crate) fn leave_now() {}
-
-pub(crate) fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
-    work()
-}

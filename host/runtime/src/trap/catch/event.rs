@@ -15,8 +15,8 @@ use libc::{SIGABRT, SIGSEGV, SIGTRAP};
 use super::super::{Runner, Stack, Trap};
 use super::signals::EVICT;
 use super::stepping::Stepping;
-use super::{fastsgx_trap_return, Call, HOST_CODE, SAVED_BYTES};
-use crate::heap_limit;
+use super::{fastsgx_trap_return, Call, SAVED_BYTES};
+use crate::{heap_limit, host_code};
 
 /// The bits of `RFLAGS` that make the CPU trap after each instruction, and copy backwards.
 const SINGLE_STEP: usize = 1 << 8;
@@ -173,7 +173,7 @@ impl Event {
         }
         if let Runner::Embedded(_) = call.runner {
             let ours = OWN_CODE.get().is_some_and(|code| code.contains(&self.get(REG_RIP)));
-            return ours && !HOST_CODE.get() && !is_printing_failure();
+            return ours && !host_code::is_running() && !is_printing_failure();
         }
         // A simulated enclave shows its own stack pointer. A real one shows the host's, and has the
         // thread about to resume it.

@@ -1,0 +1,91 @@
+//! What each back end must provide: one load of an enclave, and the threads that run in it.
+
+use std::sync::Arc;
+use std::thread;
+
+use fastsgx::backend::queue::ChannelId;
+use fastsgx::{Cause, EnclaveId};
+
+use crate::mapping::Mapping;
+use crate::meter::Meter;
+use crate::trap::Trap;
+use crate::Result;
+
+/// Where an enclave is being loaded.
+#[derive(Clone, Copy)]
+pub(crate) struct Site<'a> {
+    pub(crate) id: EnclaveId,
+    /// The name of its package.
+    pub(crate) name: &'a str,
+    pub(crate) mapping: &'a Arc<Mapping>,
+    pub(crate) meter: &'a Arc<Meter>,
+}
+
+/// How a worker's stay in its enclave ended.
+pub(crate) enum Exit {
+    /// Its function returned.
+    Returned(fastsgx::Result<()>),
+    /// Another worker's panic stopped it. That worker may not have said so yet.
+    Halted,
+    /// It panicked, with this text.
+    Panicked(String),
+    /// It overflowed its stack, ran out of memory or faulted.
+    Crashed(Cause),
+    /// It would not come out of an enclave that had ended, and was taken out.
+    Evicted,
+    /// The enclave was lost under it.
+    Lost,
+}
+
+impl From<Trap> for Exit {
+    fn from(trap: Trap) -> Self {
+        match trap {
+            Trap::Crashed(cause) => Self::Crashed(cause),
+            Trap::Evicted => Self::Evicted,
+        }
+    }
+}
+
+/// What to do when a worker has left. It may tear the enclave down.
+pub(crate) type OnExit = Box<dyn FnOnce(Exit) + Send>;
+
+/// Serves one call on this thread, given an inbox and the mailbox. The exit may be reported from
+/// another thread.
+pub(crate) type Visitor = Box<dyn FnOnce(ChannelId, ChannelId, OnExit)>;
+
+/// One load of an enclave, on some back end. Dropping it destroys the enclave.
+pub(crate) trait Instance: Send + Sync {
+    /// How many workers can be inside at once.
+    fn thread_slots(&self) -> usize;
+
+    /// Whether it has a `start` function.
+    fn has_start(&self) -> bool;
+
+    /// Whether it has actors or an `init`.
+    fn serves(&self) -> bool;
+
+    /// Whether it runs in Intel's simulator.
+    fn is_simulated(&self) -> bool;
+
+    /// Whether nobody but this crate will destroy it.
+    fn may_be_leaked(&self) -> bool;
+
+    /// Whether a panic lets go of its thread's locks.
+    fn unwinds(&self) -> bool;
+
+    /// Takes out the threads that are in its code now, which leaks it. Each exits as
+    /// [`Exit::Evicted`].
+    fn evict(&self);
+
+    /// The way for a caller to serve its own call, if there is one.
+    fn visitor(&self) -> Option<Visitor>;
+
+    /// Starts a worker, for `actors` or else for `start`, on a new thread. Only if that succeeds is `on_exit` ever called.
+    fn start(
+        &self,
+        thread: thread::Builder,
+        inbox: ChannelId,
+        actors: bool,
+        on_exit: OnExit,
+    ) -> Result<()>;
+}

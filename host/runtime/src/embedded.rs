@@ -16,7 +16,7 @@ use fastsgx::{Cause, EnclaveId, Image};
 use self::imitation::Imitation;
 use self::limits::Limits;
 use crate::instance::{Exit, Instance, OnExit, Site, Visitor};
-use crate::meter::Meter;
+use crate::metrics::Meter;
 use crate::settings::Settings;
 use crate::trap::{Stack, Trap};
 use crate::{report, warn, Error, Result};

@@ -6,7 +6,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
-use crate::host_code::uninterrupted;
+use crate::os::host_code::uninterrupted;
 
 /// A global allocator that holds each embedded enclave to its `heap` setting, so that a test runs out
 /// of memory where a real enclave would. The host's own allocations go straight to `A`.

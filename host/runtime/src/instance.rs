@@ -6,8 +6,8 @@ use std::thread;
 use fastsgx::backend::queue::ChannelId;
 use fastsgx::{Cause, EnclaveId};
 
-use crate::mapping::Mapping;
-use crate::meter::Meter;
+use crate::metrics::Meter;
+use crate::os::mapping::Mapping;
 use crate::trap::Trap;
 use crate::Result;
 

@@ -23,42 +23,30 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+// Each group imports only from those above it.
 mod backend;
-mod bells;
-mod builder;
-mod conductor;
-mod crew;
-mod diversion;
-mod embedded;
-mod enclave;
 mod error;
-#[allow(unsafe_code)]
-mod heap_limit;
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-mod host_code;
-mod hub;
-mod instance;
-mod janitor;
-#[allow(unsafe_code)]
-mod mapping;
-mod meter;
-#[allow(unsafe_code)]
-mod origin;
-#[allow(unsafe_code)]
-mod process;
-mod runtime;
-mod seats;
+mod metrics;
 #[doc(hidden)]
 pub mod settings;
+
+mod os;
+
 #[allow(unsafe_code)]
-#[doc(hidden)]
-pub mod sgx;
-mod shutdown;
+mod heap_limit;
 #[allow(unsafe_code)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 mod trap;
+
+mod instance;
+mod state;
+
+mod embedded;
 #[allow(unsafe_code)]
-mod yielding;
+#[doc(hidden)]
+pub mod sgx;
+
+mod runtime;
 
 use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -66,14 +54,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use tracing::subscriber::NoSubscriber;
 
 pub use backend::Backend;
-pub use builder::Builder;
-#[doc(hidden)]
-pub use diversion::Diversion;
-pub use enclave::{Enclave, WorkerThread};
 pub use error::{Error, ImageProblem, Result};
 pub use heap_limit::HeapLimit;
-pub use meter::Stats;
-pub use runtime::Runtime;
+pub use metrics::Stats;
+#[doc(hidden)]
+pub use runtime::Diversion;
+pub use runtime::{Builder, Enclave, Runtime, WorkerThread};
 
 /// No user code runs under this crate's locks, so a poisoned one still guards whole data.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

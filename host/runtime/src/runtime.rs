@@ -1,5 +1,11 @@
 //! The runtime: one region, and the enclaves that share it.
 
+mod builder;
+mod diversion;
+mod enclave;
+mod monitor;
+mod reclaimer;
+
 use std::fmt;
 use std::ops::{Range, RangeInclusive};
 use std::path::Path;
@@ -10,16 +16,21 @@ use fastsgx::backend::queue::{ChannelId, Layout};
 use fastsgx::backend::{Node, Thread};
 use fastsgx::{EnclaveId, Image, Place, Worker};
 
-use crate::conductor::Conductor;
-use crate::crew::Crew;
+pub use self::builder::Builder;
+pub use self::diversion::Diversion;
+pub use self::enclave::{Enclave, WorkerThread};
+use self::monitor::Conductor;
+use self::reclaimer::Janitor;
 use crate::embedded::Embedded;
-use crate::hub::Hub;
 use crate::instance::{Instance, Site};
-use crate::janitor::Janitor;
-use crate::meter::Meter;
-use crate::seats::Lease;
+use crate::metrics::Meter;
 use crate::sgx::{Existing, ImageFile, Sgx};
-use crate::{lock, process, shutdown, warn, Backend, Builder, Enclave, Error, Result, Stats};
+use crate::state::inner::Hub;
+use crate::state::loaded::Crew;
+use crate::state::process;
+use crate::state::seats::Lease;
+use crate::state::shutdown;
+use crate::{lock, warn, Backend, Error, Result, Stats};
 
 /// Loads enclaves, and lets the host's threads exchange messages with them.
 ///

@@ -1,6 +1,6 @@
 //! The SGX back end: a signed enclave under Intel's loader. Not a stable interface.
 
-mod crossing;
+mod calls;
 pub mod image;
 mod loader;
 pub mod sys;
@@ -13,13 +13,14 @@ use fastsgx::backend::queue::{ChannelId, Shared};
 use fastsgx::{Cause, EnclaveId};
 use sgx_types::{sgx_enclave_id_t, sgx_status_t};
 
-use self::crossing::{Door, Link, Outcome};
+use self::calls::{Door, Link, Outcome};
 pub(crate) use self::image::ImageFile;
 use self::loader::Loader;
 pub use self::loader::{check_loader, open_device};
 use crate::instance::{Exit, Instance, OnExit, Site, Visitor};
+use crate::state::process;
 use crate::trap::Trap;
-use crate::{process, report, Error, Result};
+use crate::{report, Error, Result};
 
 /// Starts `fastsgx` in an enclave that the program created itself, and returns its
 /// [`Enclave`](crate::Enclave): `attach!(runtime, enclave_id, thread_slots)`.

@@ -19,7 +19,7 @@ use std::sync::atomic::AtomicBool;
 use self::stepping::Stepping;
 pub(crate) use self::table::forget_threads;
 use super::{Runner, Trap};
-use crate::host_code;
+use crate::os::host_code;
 
 // `fastsgx_trap_call(argument, function, top, frame)` calls `function(argument)`, on the stack that
 // ends at `top` unless that is zero. While it does, `*frame` holds its frame pointer. A jump to

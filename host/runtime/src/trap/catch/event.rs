@@ -16,7 +16,8 @@ use super::super::{Runner, Stack, Trap};
 use super::signals::EVICT;
 use super::stepping::Stepping;
 use super::{fastsgx_trap_return, Call, SAVED_BYTES};
-use crate::{heap_limit, host_code};
+use crate::heap_limit;
+use crate::os::host_code;
 
 /// The bits of `RFLAGS` that make the CPU trap after each instruction, and copy backwards.
 const SINGLE_STEP: usize = 1 << 8;

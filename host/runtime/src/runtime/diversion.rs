@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::mapping::Mapping;
+use crate::os::mapping::Mapping;
 use crate::Runtime;
 
 /// Ends a diversion when it is dropped, which must be before its worker is.

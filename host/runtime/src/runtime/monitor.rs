@@ -15,10 +15,10 @@ use fastsgx::backend::queue::{ChannelId, Port, Seat};
 use fastsgx::backend::LogRecord;
 use fastsgx::EnclaveId;
 
-use crate::crew::{Crew, Watch};
-use crate::hub::Hub;
-use crate::meter::Meter;
-use crate::seats::Lease;
+use crate::metrics::Meter;
+use crate::state::inner::Hub;
+use crate::state::loaded::{Crew, Watch};
+use crate::state::seats::Lease;
 use crate::{Error, Result};
 
 const TICK: Duration = Duration::from_millis(1);

@@ -10,8 +10,8 @@ use fastsgx::EnclaveId;
 
 use super::{Crew, Outcome, State};
 use crate::instance::Instance;
-use crate::meter::Meter;
-use crate::seats::Lease;
+use crate::metrics::Meter;
+use crate::state::seats::Lease;
 use crate::{lock, Error, Result};
 
 /// How long work must wait untouched for a worker to be added, and how long it must keep piling up

@@ -5,7 +5,7 @@
 //! worker to leave. One that never leaves therefore keeps the enclave's memory, and nothing else.
 
 mod crash;
-mod staff;
+mod pool;
 
 use std::collections::BTreeMap;
 use std::panic::{catch_unwind, AssertUnwindSafe};
@@ -16,13 +16,14 @@ use std::time::Instant;
 use fastsgx::backend::queue::ChannelId;
 use fastsgx::{Address, Cause, EnclaveId};
 
-use self::staff::Staffing;
-pub(crate) use self::staff::Watch;
-use crate::hub::Hub;
+use self::pool::Staffing;
+pub(crate) use self::pool::Watch;
 use crate::instance::{Exit, Instance};
-use crate::meter::Meter;
-use crate::seats::Lease;
-use crate::{lock, process, Error, Result};
+use crate::metrics::Meter;
+use crate::state::inner::Hub;
+use crate::state::process;
+use crate::state::seats::Lease;
+use crate::{lock, Error, Result};
 
 /// What a worker's function returned. Empty if it never did.
 pub(crate) type Outcome = Arc<OnceLock<fastsgx::Result<()>>>;

@@ -15,8 +15,8 @@ use sgx_types::{sgx_enclave_id_t, sgx_status_t};
 use super::loader::Loader;
 use super::sys;
 use crate::instance::Site;
-use crate::mapping::HostOs;
-use crate::meter::Meter;
+use crate::metrics::Meter;
+use crate::os::mapping::HostOs;
 use crate::trap::{self, Runner, Trap};
 use crate::{lock, report, Error, Result};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::crew::Crew;
+use crate::state::loaded::Crew;
 use crate::{Error, Result};
 
 /// Gives an enclave half of `timeout` to finish what was sent, and the rest to stop.

@@ -11,10 +11,10 @@ use fastsgx::backend::queue::{Layout, Os, Region, Shared, Yield};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::thread::futex;
 
-use crate::bells::Wakers;
-use crate::host_code::uninterrupted;
-use crate::meter::Meter;
-use crate::origin::Origin;
+use crate::metrics::Meter;
+use crate::os::host_code::uninterrupted;
+use crate::os::origin::Origin;
+use crate::os::wakers::Wakers;
 use crate::{Error, Result};
 
 /// One mapping, reserved large and touched lazily. Unmapped when its last user has gone.
@@ -134,7 +134,7 @@ impl Os for HostOs {
 
     fn give_way(&self) -> Yield {
         self.meter.count_yield();
-        crate::yielding::give_way()
+        crate::os::yielding::give_way()
     }
 
     fn now(&self) -> Duration {

@@ -9,8 +9,9 @@ use fastsgx::backend::queue::ChannelId;
 use fastsgx::backend::Node;
 use fastsgx::{Address, EnclaveId, Place};
 
-use crate::crew::{Crew, Outcome};
-use crate::{shutdown, Result, Stats};
+use crate::state::loaded::{Crew, Outcome};
+use crate::state::shutdown;
+use crate::{Result, Stats};
 
 /// A loaded enclave. Dropping the handle stops nothing.
 #[derive(Clone)]

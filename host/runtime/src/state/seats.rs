@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 use fastsgx::backend::queue::{ChannelId, Seat, SEATS};
 use fastsgx::backend::Thread;
 
-use crate::hub::Hub;
-use crate::meter::Meter;
+use crate::metrics::Meter;
+use crate::state::inner::Hub;
 use crate::{lock, Error, Result};
 
 /// The janitor's seat, which has no inbox.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, RwLock, Weak};
 use std::thread;
 use std::time::Duration;
 
-use crate::crew::Crew;
+use crate::state::loaded::Crew;
 use crate::{lock, trap, Error, Result};
 
 type Crews = Vec<Weak<Crew>>;

@@ -9,10 +9,10 @@ use fastsgx::backend::queue::{ChannelId, Fault, Layout, Shared, SIDES};
 use fastsgx::backend::{Node, Platform};
 use fastsgx::{Cause, EnclaveId};
 
-use crate::crew::Crew;
-use crate::mapping::Mapping;
-use crate::meter::Meter;
-use crate::seats::{Lease, Seats};
+use crate::metrics::Meter;
+use crate::os::mapping::Mapping;
+use crate::state::loaded::Crew;
+use crate::state::seats::{Lease, Seats};
 use crate::{lock, Error, Result, Stats};
 
 pub(crate) struct Hub {
@@ -126,7 +126,7 @@ struct HostPlatform(Weak<Hub>);
 impl Platform for HostPlatform {
     fn lease(&self) -> fastsgx::Result<(ChannelId, Box<dyn Send + Sync>)> {
         let hub = self.0.upgrade().ok_or(fastsgx::Error::Stopped)?;
-        crate::seats::give_back_at_thread_exit()?;
+        crate::state::seats::give_back_at_thread_exit()?;
         match Lease::new(&hub, &hub.meter) {
             Ok(lease) => Ok((lease.inbox(), Box::new(lease))),
             Err(Error::Core(error)) => Err(error),

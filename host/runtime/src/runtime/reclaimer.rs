@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use fastsgx::backend::queue::Seat;
 
-use crate::hub::Hub;
-use crate::seats::JANITOR;
+use crate::state::inner::Hub;
+use crate::state::seats::JANITOR;
 use crate::{Error, Result};
 
 /// A free block goes back once it has been unneeded for a whole one of these.

@@ -1,0 +1,10 @@
+//! What a runtime keeps track of: its enclaves, their workers, and how each ends.
+//!
+//! This knows a back end only as an [`Instance`](crate::instance::Instance).
+
+pub(crate) mod inner;
+pub(crate) mod loaded;
+#[allow(unsafe_code)]
+pub(crate) mod process;
+pub(crate) mod seats;
+pub(crate) mod shutdown;

@@ -1,5 +1,5 @@
 //! A side's agenda: the channel that tells its actor workers what needs them, and the words that
-//! tell the host's conductor when the side needs another worker or has a timer due.
+//! tell the host's monitor when the side needs another worker or has a timer due.
 
 use core::time::Duration;
 
@@ -78,22 +78,22 @@ impl Shared {
     /// Gets a worker of `side` to look for work: a sleeping one, or else perhaps a new one.
     pub fn summon(&self, side: u32) {
         match self.idle_workers(side) {
-            0 => self.call_conductor(),
+            0 => self.call_monitor(),
             _ => wake_receiver(self, ChannelId::agenda(side)),
         }
     }
 
-    /// Wakes the host's conductor, unless it is already looking every so often.
+    /// Wakes the host's monitor, unless it is already looking every so often.
     #[inline]
-    pub fn call_conductor(&self) {
+    pub fn call_monitor(&self) {
         if self.has_sleepers(ATTENTION) {
             self.wake_all(ATTENTION);
         }
     }
 
-    /// Sleeps on `seat` as the conductor, unless `timeout` gives zero. It is woken by
-    /// [`call_conductor`](Self::call_conductor) only if `on_call`.
-    pub fn conductor_sleep(
+    /// Sleeps on `seat` as the monitor, unless `timeout` gives zero. It is woken by
+    /// [`call_monitor`](Self::call_monitor) only if `on_call`.
+    pub fn monitor_sleep(
         &self,
         seat: Seat,
         on_call: bool,
@@ -118,7 +118,7 @@ impl Shared {
         (self.depth(agenda) + tasks as u32 as usize, taken.wrapping_add((tasks >> 32) as u32))
     }
 
-    /// Asks the conductor to tell `side` when the time is `due` nanoseconds; zero is never.
+    /// Asks the monitor to tell `side` when the time is `due` nanoseconds; zero is never.
     pub fn set_alarm(&self, side: u32, due: u64) {
         self.side_word(side, ALARM).swap(due);
     }

@@ -43,9 +43,9 @@ const PAGE_WORDS: usize = scaled(512, LINE);
 
 /// One more than the highest seat that has ever been taken.
 pub(crate) const SEATS_SEEN: Offset = Offset(0);
-/// The event that the host's janitor sleeps on.
+/// The event that the host's reclaimer sleeps on.
 pub(crate) const SURPLUS: Offset = Offset(1);
-/// The event that the host's conductor sleeps on.
+/// The event that the host's monitor sleeps on.
 pub(crate) const ATTENTION: Offset = Offset(2);
 const POOLS: usize = scaled(16, 3);
 const CLASSES: usize = scaled(32, 2);

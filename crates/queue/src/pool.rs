@@ -12,7 +12,7 @@ use crate::{Fault, Shared};
 /// Warm bytes that each class may keep while idle.
 const KEEP_BYTES: usize = 128 << 10;
 /// The same for segments. They are freed in batches, so steady traffic must have room to swing by
-/// several of the largest without waking the janitor.
+/// several of the largest without waking the reclaimer.
 const KEEP_SEGMENT_BYTES: usize = 256 << 10;
 
 pub(crate) struct Pool<'a> {
@@ -23,7 +23,7 @@ pub(crate) struct Pool<'a> {
 // The words of a pool. A count rises before its push and falls after its pop.
 const WARM: usize = 0;
 const WARM_COUNT: usize = 1;
-/// The least `WARM_COUNT` since the janitor last looked.
+/// The least `WARM_COUNT` since the reclaimer last looked.
 const LOW_WATER: usize = 2;
 const COLD: usize = 3;
 const COLD_COUNT: usize = 4;
@@ -124,7 +124,7 @@ impl<'a> Pool<'a> {
         }
     }
 
-    /// Takes warm blocks for the janitor. They count as cold from now on, and never as in use.
+    /// Takes warm blocks for the reclaimer. They count as cold from now on, and never as in use.
     pub(crate) fn borrow_warm(&self, out: &mut [u32]) -> Result<usize, Fault> {
         let taken = self.stack(WARM).pop(out)?;
         self.word(COLD_COUNT).add(taken as u64);
@@ -132,12 +132,12 @@ impl<'a> Pool<'a> {
         Ok(taken)
     }
 
-    /// Takes cold blocks for the janitor. They still count as cold.
+    /// Takes cold blocks for the reclaimer. They still count as cold.
     pub(crate) fn borrow_cold(&self, out: &mut [u32]) -> Result<usize, Fault> {
         self.stack(COLD).pop(out)
     }
 
-    /// Takes back blocks that the janitor borrowed.
+    /// Takes back blocks that the reclaimer borrowed.
     pub(crate) fn give_cold(&self, indices: &[u32]) {
         self.stack(COLD).push(indices);
     }

@@ -1,4 +1,4 @@
-//! Giving the memory of a burst back to the OS. The host's janitor thread runs this.
+//! Giving the memory of a burst back to the OS. The host's reclaimer thread runs this.
 
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -7,7 +7,7 @@ use crate::event::Interest;
 use crate::layout::{Class, SEGMENT_CLASSES, SURPLUS};
 use crate::{Fault, Seat, Shared};
 
-/// The most bytes of blocks that the janitor takes from a warm stack at once, so that it never
+/// The most bytes of blocks that the reclaimer takes from a warm stack at once, so that it never
 /// starves the threads that it runs beside.
 const PIECE_BYTES: usize = 256 << 10;
 

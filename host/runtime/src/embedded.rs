@@ -15,8 +15,8 @@ use fastsgx::{Cause, EnclaveId, Image};
 
 use self::imitation::Imitation;
 use self::limits::Limits;
-use crate::instance::{Exit, Instance, OnExit, Site, Visitor};
-use crate::metrics::Meter;
+use crate::instance::{Exit, FallbackCall, Instance, LoadContext, OnExit};
+use crate::metrics::Metrics;
 use crate::settings::Settings;
 use crate::trap::{Stack, Trap};
 use crate::{report, warn, Error, Result};
@@ -32,11 +32,14 @@ pub(crate) struct Embedded {
     thread_slots: usize,
     /// The host has none.
     limits: Option<Arc<Limits>>,
-    meter: Arc<Meter>,
+    metrics: Arc<Metrics>,
 }
 
 impl Embedded {
-    pub(crate) fn load(image: &Image, Site { id, mapping, meter, .. }: Site<'_>) -> Result<Self> {
+    pub(crate) fn load(
+        image: &Image,
+        LoadContext { id, mapping, metrics, .. }: LoadContext<'_>,
+    ) -> Result<Self> {
         let (program, manifest) = fastsgx::backend::embedded(image).ok_or(Error::NoEmbedded)?;
         let name = image.name();
         Settings::check_host(manifest).map_err(Error::Setting)?;
@@ -49,9 +52,9 @@ impl Embedded {
         let limits = Arc::new(Limits::new(&settings));
         let program = Program { stack: settings.stack, ..program };
         let (shared, cpu) =
-            (mapping.view(meter), Box::new(Imitation::of(image, manifest, &settings)));
+            (mapping.view(metrics), Box::new(Imitation::of(image, manifest, &settings)));
         // The ecall that attaches.
-        meter.count_transition();
+        metrics.count_transition();
         let stack = limits.take_stack().map_err(Error::Thread)?;
         let node = limits
             .run(stack, move || Node::enclave(shared, id, program, cpu))
@@ -61,20 +64,20 @@ impl Embedded {
                 cause: cause_of(trap),
             })?
             .unwrap_or_else(|panic| resume_unwind(panic));
-        let (node, limits, meter) = (Some(node), Some(limits), Arc::clone(meter));
-        Ok(Self { id, name, node, thread_slots: settings.thread_slots, limits, meter })
+        let (node, limits, metrics) = (Some(node), Some(limits), Arc::clone(metrics));
+        Ok(Self { id, name, node, thread_slots: settings.thread_slots, limits, metrics })
     }
 
     /// The host itself, as a place for the workers of its own actors.
-    pub(crate) fn host(node: &Arc<Node>, meter: &Arc<Meter>) -> Self {
-        let (node, meter) = (Some(Arc::clone(node)), Arc::clone(meter));
-        Self { id: EnclaveId::HOST, name: "host", node, thread_slots: 256, limits: None, meter }
+    pub(crate) fn host(node: &Arc<Node>, metrics: &Arc<Metrics>) -> Self {
+        let (node, metrics) = (Some(Arc::clone(node)), Arc::clone(metrics));
+        Self { id: EnclaveId::HOST, name: "host", node, thread_slots: 256, limits: None, metrics }
     }
 
     fn entry(&self) -> Result<Entry> {
         let with_stack = |limits: &Arc<Limits>| Ok((Arc::clone(limits), limits.take_stack()?));
         let limits = self.limits.as_ref().map(with_stack).transpose().map_err(Error::Thread)?;
-        Ok(Entry { node: self.node.clone(), limits, meter: Arc::clone(&self.meter) })
+        Ok(Entry { node: self.node.clone(), limits, metrics: Arc::clone(&self.metrics) })
     }
 }
 
@@ -107,10 +110,10 @@ impl Instance for Embedded {
         self.limits.iter().for_each(|limits| limits.threads.evict());
     }
 
-    fn visitor(&self) -> Option<Visitor> {
+    fn fallback_call(&self) -> Option<FallbackCall> {
         let entry = self.entry().ok()?;
         Some(Box::new(move |inbox, mailbox, on_exit| {
-            entry.meter.count_transition();
+            entry.metrics.count_transition();
             on_exit(entry.run(move |node| node.visit(inbox, mailbox)));
         }))
     }
@@ -125,7 +128,7 @@ impl Instance for Embedded {
         let entry = self.entry()?;
         let work = move || on_exit(entry.run(move |node| node.run(inbox, actors)));
         // Entering, and the ocall that says so.
-        (0..2).for_each(|_| self.meter.count_transition());
+        (0..2).for_each(|_| self.metrics.count_transition());
         thread.stack_size(HOST_STACK).spawn(work).map(drop).map_err(Error::Thread)
     }
 }
@@ -134,7 +137,7 @@ impl Instance for Embedded {
 struct Entry {
     node: Option<Arc<Node>>,
     limits: Option<(Arc<Limits>, Stack)>,
-    meter: Arc<Meter>,
+    metrics: Arc<Metrics>,
 }
 
 impl Entry {
@@ -155,7 +158,7 @@ impl Entry {
         };
         node.side().stop();
         // The ocall that reports it.
-        self.meter.count_transition();
+        self.metrics.count_transition();
         failure
     }
 }
@@ -163,7 +166,7 @@ impl Entry {
 impl Drop for Embedded {
     fn drop(&mut self) {
         // The ecall that detaches.
-        self.meter.count_transition();
+        self.metrics.count_transition();
         let Some(node) = self.node.take() else { return };
         let Some(limits) = &self.limits else {
             node.release();

@@ -6,19 +6,19 @@ use std::thread;
 use fastsgx::backend::queue::ChannelId;
 use fastsgx::{Cause, EnclaveId};
 
-use crate::metrics::Meter;
+use crate::metrics::Metrics;
 use crate::os::mapping::Mapping;
 use crate::trap::Trap;
 use crate::Result;
 
 /// Where an enclave is being loaded.
 #[derive(Clone, Copy)]
-pub(crate) struct Site<'a> {
+pub(crate) struct LoadContext<'a> {
     pub(crate) id: EnclaveId,
     /// The name of its package.
     pub(crate) name: &'a str,
     pub(crate) mapping: &'a Arc<Mapping>,
-    pub(crate) meter: &'a Arc<Meter>,
+    pub(crate) metrics: &'a Arc<Metrics>,
 }
 
 /// How a worker's stay in its enclave ended.
@@ -51,7 +51,7 @@ pub(crate) type OnExit = Box<dyn FnOnce(Exit) + Send>;
 
 /// Serves one call on this thread, given an inbox and the mailbox. The exit may be reported from
 /// another thread.
-pub(crate) type Visitor = Box<dyn FnOnce(ChannelId, ChannelId, OnExit)>;
+pub(crate) type FallbackCall = Box<dyn FnOnce(ChannelId, ChannelId, OnExit)>;
 
 /// One load of an enclave, on some back end. Dropping it destroys the enclave.
 pub(crate) trait Instance: Send + Sync {
@@ -78,7 +78,7 @@ pub(crate) trait Instance: Send + Sync {
     fn evict(&self);
 
     /// The way for a caller to serve its own call, if there is one.
-    fn visitor(&self) -> Option<Visitor>;
+    fn fallback_call(&self) -> Option<FallbackCall>;
 
     /// Starts a worker, for `actors` or else for `start`, on a new thread. Only if that succeeds is `on_exit` ever called.
     fn start(

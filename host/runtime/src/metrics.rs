@@ -35,7 +35,7 @@ pub struct Stats {
 }
 
 impl Stats {
-    pub(crate) fn absorb(&mut self, other: Self) {
+    pub(crate) fn accumulate(&mut self, other: Self) {
         self.add_tally(Tally { sent: other.sent, received: other.received });
         self.depth += other.depth;
         self.workers += other.workers;
@@ -53,7 +53,7 @@ impl Stats {
 }
 
 /// The counters of one side. They order nothing, so they are relaxed.
-pub(crate) struct Meter {
+pub(crate) struct Metrics {
     side: EnclaveId,
     sleeps: AtomicU64,
     wakes: AtomicU64,
@@ -65,10 +65,10 @@ pub(crate) struct Meter {
 #[derive(Default)]
 struct Workers {
     inboxes: BTreeSet<ChannelId>,
-    departed: Stats,
+    finished: Stats,
 }
 
-impl Meter {
+impl Metrics {
     pub(crate) fn new(side: EnclaveId) -> Self {
         let [sleeps, wakes, yields, transitions] = Default::default();
         Self { side, sleeps, wakes, yields, transitions, workers: Mutex::default() }
@@ -95,14 +95,14 @@ impl Meter {
         self.count_transition();
     }
 
-    pub(crate) fn enrol(&self, inbox: ChannelId) {
+    pub(crate) fn add_worker(&self, inbox: ChannelId) {
         lock(&self.workers).inboxes.insert(inbox);
     }
 
-    pub(crate) fn discharge(&self, shared: &Shared, inbox: ChannelId) {
+    pub(crate) fn remove_worker(&self, shared: &Shared, inbox: ChannelId) {
         let mut workers = lock(&self.workers);
         workers.inboxes.remove(&inbox);
-        workers.departed.add_tally(shared.tally(inbox.seat()));
+        workers.finished.add_tally(shared.tally(inbox.seat()));
     }
 
     /// Runs `each` on every worker's inbox, while none can leave.
@@ -120,7 +120,7 @@ impl Meter {
             wakes: self.wakes.load(Relaxed),
             yields: self.yields.load(Relaxed),
             transitions: self.transitions.load(Relaxed),
-            ..workers.departed
+            ..workers.finished
         };
         for &inbox in &workers.inboxes {
             stats.add_tally(shared.tally(inbox.seat()));

@@ -19,14 +19,14 @@ use fastsgx::{EnclaveId, Image, Place, Worker};
 pub use self::builder::Builder;
 pub use self::diversion::Diversion;
 pub use self::enclave::{Enclave, WorkerThread};
-use self::monitor::Conductor;
-use self::reclaimer::Janitor;
+use self::monitor::Monitor;
+use self::reclaimer::Reclaimer;
 use crate::embedded::Embedded;
-use crate::instance::{Instance, Site};
-use crate::metrics::Meter;
+use crate::instance::{Instance, LoadContext};
+use crate::metrics::Metrics;
 use crate::sgx::{Existing, ImageFile, Sgx};
-use crate::state::inner::Hub;
-use crate::state::loaded::Crew;
+use crate::state::inner::RuntimeInner;
+use crate::state::loaded::LoadedEnclave;
 use crate::state::process;
 use crate::state::seats::Lease;
 use crate::state::shutdown;
@@ -36,12 +36,12 @@ use crate::{lock, warn, Backend, Error, Result, Stats};
 ///
 /// Dropping it does what [`shutdown`](Self::shutdown) does, and logs any error.
 pub struct Runtime {
-    pub(crate) hub: Arc<Hub>,
+    pub(crate) inner: Arc<RuntimeInner>,
     backend: Backend,
     /// Gone once the runtime has shut down.
-    threads: Option<(Janitor, Conductor)>,
+    threads: Option<(Reclaimer, Monitor)>,
     /// The workers of the host's own actors.
-    host: Arc<Crew>,
+    host: Arc<LoadedEnclave>,
 }
 
 impl Runtime {
@@ -56,13 +56,13 @@ impl Runtime {
     }
 
     pub(crate) fn start(backend: Backend, layout: Layout, timeout: Duration) -> Result<Self> {
-        let hub = Hub::new(layout, timeout)?;
-        let threads = Some((Janitor::start(&hub)?, Conductor::start(&hub)?));
-        let (id, meter) = (EnclaveId::HOST, Arc::new(Meter::new(EnclaveId::HOST)));
-        let instance = Box::new(Embedded::host(&hub.node, &meter));
-        let host = Crew::new(id, "host".into(), Arc::clone(&hub), meter, instance);
-        lock(&hub.roster).crews.insert(id, Arc::clone(&host));
-        Ok(Self { hub, backend, threads, host })
+        let inner = RuntimeInner::new(layout, timeout)?;
+        let threads = Some((Reclaimer::start(&inner)?, Monitor::start(&inner)?));
+        let (id, metrics) = (EnclaveId::HOST, Arc::new(Metrics::new(EnclaveId::HOST)));
+        let instance = Box::new(Embedded::host(&inner.node, &metrics));
+        let host = LoadedEnclave::new(id, "host".into(), Arc::clone(&inner), metrics, instance);
+        lock(&inner.table).enclaves.insert(id, Arc::clone(&host));
+        Ok(Self { inner, backend, threads, host })
     }
 
     /// Where this runtime's enclaves run.
@@ -78,34 +78,34 @@ impl Runtime {
     /// `enclaves/sim` or `enclaves/hw` beside the program, or in `sim` or `hw` under the folder that
     /// `FASTSGX_ENCLAVES` names.
     pub fn load(&self, image: &Image) -> Result<Enclave> {
-        self.admit(image.name(), |site| match self.backend {
+        self.load_with(image.name(), |context| match self.backend {
             Backend::Embedded => {
-                Ok(Box::new(Embedded::load(crate::sgx::image::unless_released(image)?, site)?))
+                Ok(Box::new(Embedded::load(crate::sgx::image::unless_released(image)?, context)?))
             }
-            backend => Ok(Box::new(Sgx::load(&ImageFile::find(image, backend)?, site)?)),
+            backend => Ok(Box::new(Sgx::load(&ImageFile::find(image, backend)?, context)?)),
         })
     }
 
     /// Loads an enclave from a file that `cargo fastsgx build` signed. Needs an SGX back end.
     pub fn load_path(&self, path: impl AsRef<Path>) -> Result<Enclave> {
         let file = ImageFile::open(path.as_ref(), self.backend)?;
-        self.admit(&file.label.name, |site| Ok(Box::new(Sgx::load(&file, site)?)))
+        self.load_with(&file.label.name, |context| Ok(Box::new(Sgx::load(&file, context)?)))
     }
 
     /// What [`attach!`](crate::attach) calls.
     #[doc(hidden)]
     pub fn __attach(&self, existing: Existing) -> Result<Enclave> {
-        self.admit("attached", |site| Ok(Box::new(Sgx::attach(existing, site)?)))
+        self.load_with("attached", |context| Ok(Box::new(Sgx::attach(existing, context)?)))
     }
 
-    fn admit(
+    fn load_with(
         &self,
         name: &str,
-        load: impl FnOnce(Site<'_>) -> Result<Box<dyn Instance>>,
+        load: impl FnOnce(LoadContext<'_>) -> Result<Box<dyn Instance>>,
     ) -> Result<Enclave> {
-        self.hub.check_origin()?;
+        self.inner.check_origin()?;
         let enclave = process::unless_exiting(|| self.create(name, load))?;
-        match enclave.0.restaff() {
+        match enclave.0.resize_pool() {
             // Its first worker may have run `init` by now, or not. Either way `status` tells of it.
             Ok(()) | Err(Error::Failed { .. } | Error::Panicked { .. } | Error::Crashed { .. }) => {
                 Ok(enclave)
@@ -117,30 +117,30 @@ impl Runtime {
     fn create(
         &self,
         name: &str,
-        load: impl FnOnce(Site<'_>) -> Result<Box<dyn Instance>>,
+        load: impl FnOnce(LoadContext<'_>) -> Result<Box<dyn Instance>>,
     ) -> Result<Enclave> {
-        let hub = &self.hub;
-        let _one_at_a_time = lock(&hub.loading);
-        let id = lock(&hub.roster).next_id().ok_or(Error::TooManyEnclaves)?;
-        let meter = Arc::new(Meter::new(id));
-        let instance = load(Site { id, name, mapping: &hub.mapping, meter: &meter })?;
-        hub.open(ChannelId::of_side(id.get()))?;
+        let inner = &self.inner;
+        let _one_at_a_time = lock(&inner.loading);
+        let id = lock(&inner.table).next_id().ok_or(Error::TooManyEnclaves)?;
+        let metrics = Arc::new(Metrics::new(id));
+        let instance = load(LoadContext { id, name, mapping: &inner.mapping, metrics: &metrics })?;
+        inner.open(ChannelId::of_side(id.get()))?;
         if instance.serves() {
-            hub.shared().set_tasks(id.get(), 0, 0);
-            hub.shared().set_alarm(id.get(), 0);
-            hub.open(ChannelId::agenda(id.get()))?;
+            inner.shared().set_tasks(id.get(), 0, 0);
+            inner.shared().set_alarm(id.get(), 0);
+            inner.open(ChannelId::agenda(id.get()))?;
         }
-        let crew = Crew::new(id, name.into(), Arc::clone(hub), meter, instance);
-        let mut roster = lock(&hub.roster);
-        roster.last_id = id.get();
-        roster.crews.insert(id, Arc::clone(&crew));
-        Ok(Enclave(crew))
+        let loaded = LoadedEnclave::new(id, name.into(), Arc::clone(inner), metrics, instance);
+        let mut table = lock(&inner.table);
+        table.last_id = id.get();
+        table.enclaves.insert(id, Arc::clone(&loaded));
+        Ok(Enclave(loaded))
     }
 
     /// A worker of the host, for one thread to send and receive with. It can move between threads.
     pub fn worker(&self) -> Result<Worker> {
-        let lease = Lease::new(&self.hub, &self.hub.meter)?;
-        Ok(self.hub.node.worker(lease.inbox(), Box::new(lease))?)
+        let lease = Lease::new(&self.inner, &self.inner.metrics)?;
+        Ok(self.inner.node.worker(lease.inbox(), Box::new(lease))?)
     }
 
     /// As [`Enclave::set_workers`], for the actors that the host serves. By default the host starts
@@ -151,7 +151,7 @@ impl Runtime {
 
     /// The counters of the host and of every enclave, past and present, added up.
     pub fn stats(&self) -> Stats {
-        self.hub.stats()
+        self.inner.stats()
     }
 
     /// Lets the enclaves finish what was sent, including what they send each other meanwhile, and
@@ -165,36 +165,36 @@ impl Runtime {
 
     fn shut_down(&mut self) -> Result<()> {
         let Some(threads) = self.threads.take() else { return Ok(()) };
-        if self.hub.check_origin().is_err() {
+        if self.inner.check_origin().is_err() {
             // They do not exist in this process, so they cannot be joined.
             std::mem::forget(threads);
             return Ok(());
         }
-        let (start, timeout) = (Instant::now(), self.hub.shutdown_timeout);
-        let mut crews: Vec<_> = lock(&self.hub.roster).crews.values().cloned().collect();
-        crews.iter().for_each(|crew| crew.prepare_to_end());
-        shutdown::drain(&crews, start.checked_add(timeout / 2));
+        let (start, timeout) = (Instant::now(), self.inner.shutdown_timeout);
+        let mut enclaves: Vec<_> = lock(&self.inner.table).enclaves.values().cloned().collect();
+        enclaves.iter().for_each(|loaded| loaded.prepare_to_end());
+        shutdown::drain(&enclaves, start.checked_add(timeout / 2));
         // The host's actors go last, since an enclave's stop hooks may call them.
-        crews.retain(|crew| crew.id != EnclaveId::HOST);
-        let enclaves = shutdown::finish(&crews, timeout.saturating_sub(start.elapsed()) / 8 * 7);
+        enclaves.retain(|loaded| loaded.id != EnclaveId::HOST);
+        let outcome = shutdown::finish(&enclaves, timeout.saturating_sub(start.elapsed()) / 8 * 7);
         let host = shutdown::finish(
             std::slice::from_ref(&self.host),
             timeout.saturating_sub(start.elapsed()),
         );
         Thread::forget_ended();
-        enclaves.and(host)
+        outcome.and(host)
     }
 
     /// The addresses of the region, for tests that play a hostile host.
     #[doc(hidden)]
     pub fn __region(&self) -> Range<usize> {
-        self.hub.mapping.range()
+        self.inner.mapping.range()
     }
 }
 
 impl Place for &Runtime {
     fn __locate(self) -> fastsgx::Result<(Arc<Node>, EnclaveId)> {
-        Ok((Arc::clone(&self.hub.node), EnclaveId::HOST))
+        Ok((Arc::clone(&self.inner.node), EnclaveId::HOST))
     }
 }
 

@@ -13,11 +13,11 @@ use fastsgx::backend::queue::{ChannelId, Shared};
 use fastsgx::{Cause, EnclaveId};
 use sgx_types::{sgx_enclave_id_t, sgx_status_t};
 
-use self::calls::{Door, Link, Outcome};
+use self::calls::{Boundary, Outcome, Ownership};
 pub(crate) use self::image::ImageFile;
 use self::loader::Loader;
 pub use self::loader::{check_loader, open_device};
-use crate::instance::{Exit, Instance, OnExit, Site, Visitor};
+use crate::instance::{Exit, FallbackCall, Instance, LoadContext, OnExit};
 use crate::state::process;
 use crate::trap::Trap;
 use crate::{report, Error, Result};
@@ -45,7 +45,7 @@ macro_rules! attach {
 
 /// An enclave that the program created and owns.
 pub struct Existing {
-    door: Door,
+    ownership: Ownership,
     thread_slots: usize,
 }
 
@@ -59,14 +59,14 @@ impl Existing {
         enclave: sgx_enclave_id_t,
         thread_slots: usize,
     ) -> Self {
-        Self { door: Door::Theirs(proxy, enclave), thread_slots }
+        Self { ownership: Ownership::Attached(proxy, enclave), thread_slots }
     }
 }
 
 pub(crate) struct Sgx {
     id: EnclaveId,
     name: String,
-    link: Arc<Link>,
+    boundary: Arc<Boundary>,
     thread_slots: usize,
     /// The host's view of the region, to sweep the enclave's ledger with.
     shared: Shared,
@@ -76,43 +76,43 @@ pub(crate) struct Sgx {
 }
 
 impl Sgx {
-    pub(crate) fn load(file: &ImageFile, site: Site<'_>) -> Result<Self> {
+    pub(crate) fn load(file: &ImageFile, context: LoadContext<'_>) -> Result<Self> {
         let loader = Loader::open(file.label.backend)?;
-        Self::new(Door::Ours(loader, loader.create(file)?), file.label.thread_slots, site)
+        Self::new(Ownership::Owned(loader, loader.create(file)?), file.label.thread_slots, context)
     }
 
-    pub(crate) fn attach(existing: Existing, site: Site<'_>) -> Result<Self> {
-        Self::new(existing.door, existing.thread_slots, site)
+    pub(crate) fn attach(existing: Existing, context: LoadContext<'_>) -> Result<Self> {
+        Self::new(existing.ownership, existing.thread_slots, context)
     }
 
-    fn new(door: Door, thread_slots: usize, site: Site<'_>) -> Result<Self> {
-        let link = Arc::new(Link::new(door, site));
-        if link.simulated {
+    fn new(ownership: Ownership, thread_slots: usize, context: LoadContext<'_>) -> Result<Self> {
+        let boundary = Arc::new(Boundary::new(ownership, context));
+        if boundary.simulated {
             process::end_simulated_enclaves_at_exit();
         }
-        let shared = site.mapping.view(site.meter);
+        let shared = context.mapping.view(context.metrics);
         let mut sgx = Self {
-            id: site.id,
-            name: site.name.into(),
-            link,
+            id: context.id,
+            name: context.name.into(),
+            boundary,
             thread_slots,
             shared,
             attached: false,
             has_start: false,
             serves: false,
         };
-        let limits = site.mapping.layout().limits();
+        let limits = context.mapping.layout().limits();
         let answer = sgx.call(frame(&[
             abi::ATTACH,
             PROTOCOL,
-            sgx.link.cookie(),
-            site.id.get().into(),
-            site.mapping.range().start as u64,
+            sgx.boundary.cookie(),
+            context.id.get().into(),
+            context.mapping.range().start as u64,
             limits.memory as u64,
             limits.payload as u64,
             limits.capacity as u64,
             // Only an enclave that we destroy is sure to have finished with its blocks.
-            matches!(door, Door::Ours(..)).into(),
+            matches!(ownership, Ownership::Owned(..)).into(),
         ]))?;
         match answer[0] {
             abi::DONE => {
@@ -128,7 +128,7 @@ impl Sgx {
     fn call(&self, frame: Frame) -> Result<Frame> {
         let (report, outcome) = mpsc::channel();
         let on_exit = Box::new(move |outcome| drop(report.send(outcome)));
-        let early = self.link.enter(thread::Builder::new(), frame, on_exit)?;
+        let early = self.boundary.enter(thread::Builder::new(), frame, on_exit)?;
         match early.or_else(|| outcome.recv().ok()) {
             Some(Outcome::Returned(frame)) => Ok(frame),
             Some(failure) => Err(self.explain(failure)),
@@ -200,11 +200,11 @@ impl Instance for Sgx {
     }
 
     fn is_simulated(&self) -> bool {
-        self.link.simulated
+        self.boundary.simulated
     }
 
     fn may_be_leaked(&self) -> bool {
-        matches!(self.link.door, Door::Ours(..))
+        matches!(self.boundary.ownership, Ownership::Owned(..))
     }
 
     fn unwinds(&self) -> bool {
@@ -212,14 +212,14 @@ impl Instance for Sgx {
     }
 
     fn evict(&self) {
-        self.link.entered.evict();
+        self.boundary.entered.evict();
     }
 
-    /// Only into an enclave that we destroy, since nothing else frees a visitor that panics.
-    fn visitor(&self) -> Option<Visitor> {
-        let link = self.may_be_leaked().then(|| Arc::clone(&self.link))?;
+    /// Only into an enclave that we destroy, since nothing else frees a caller that panics inside.
+    fn fallback_call(&self) -> Option<FallbackCall> {
+        let boundary = self.may_be_leaked().then(|| Arc::clone(&self.boundary))?;
         Some(Box::new(move |inbox, mailbox, on_exit| {
-            link.visit(
+            boundary.enter_here(
                 frame(&[abi::VISIT, inbox.raw(), mailbox.raw()]),
                 Box::new(|outcome| on_exit(exit_of(outcome))),
             );
@@ -234,7 +234,11 @@ impl Instance for Sgx {
         on_exit: OnExit,
     ) -> Result<()> {
         let on_exit = Box::new(|outcome| on_exit(exit_of(outcome)));
-        match self.link.enter(thread, frame(&[abi::RUN, inbox.raw(), actors.into()]), on_exit)? {
+        match self.boundary.enter(
+            thread,
+            frame(&[abi::RUN, inbox.raw(), actors.into()]),
+            on_exit,
+        )? {
             Some(failure) => Err(self.explain(failure)),
             None => Ok(()),
         }
@@ -244,11 +248,11 @@ impl Instance for Sgx {
 impl Drop for Sgx {
     /// Every worker is out or parked by now, so destroying the enclave cannot hang.
     fn drop(&mut self) {
-        if self.link.simulated && process::is_exiting() {
+        if self.boundary.simulated && process::is_exiting() {
             // No back end runs an enclave's destructors at exit, and they might never end.
-            return std::mem::forget(Arc::clone(&self.link));
+            return std::mem::forget(Arc::clone(&self.boundary));
         }
-        let entered = &self.link.entered;
+        let entered = &self.boundary.entered;
         entered.stop_evicting();
         let released = !self.attached
             || !entered.has_abandoned()
@@ -261,19 +265,19 @@ impl Drop for Sgx {
                     }
                     Err(error) => matches!(error, Error::Ended { .. }),
                 };
-        match self.link.door {
-            Door::Ours(loader, enclave) => {
+        match self.boundary.ownership {
+            Ownership::Owned(loader, enclave) => {
                 // The loader would wait for ever for an ecall that was abandoned.
                 match entered.has_abandoned() {
                     true => entered.evict(),
                     false => loader.destroy(enclave),
                 }
-                self.link.release_parked();
+                self.boundary.release_parked();
                 self.shared.sweep_ledger(self.id.get());
             }
             // It lives on, and may yet touch the region or make an ocall. Both must stay valid.
-            Door::Theirs(..) if !released => std::mem::forget(Arc::clone(&self.link)),
-            Door::Theirs(..) => {}
+            Ownership::Attached(..) if !released => std::mem::forget(Arc::clone(&self.boundary)),
+            Ownership::Attached(..) => {}
         }
     }
 }

@@ -41,7 +41,7 @@ impl Log for Logger {
             &mut Timer::new(Wait::Never),
         );
         match sent {
-            Ok(_) => thread.node.shared().call_conductor(),
+            Ok(_) => thread.node.shared().call_monitor(),
             Err(_) => _ = thread.node.dropped_logs.fetch_add(dropped + 1, Relaxed),
         }
     }

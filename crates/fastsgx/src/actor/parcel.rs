@@ -194,7 +194,7 @@ impl Courier {
         parcels.drain(..sent.map_or_else(|(sent, _)| sent, |()| parcels.len()));
         let node = &self.worker.node;
         if node.shared().idle_workers(self.enclave.get()) == 0 {
-            node.shared().call_conductor();
+            node.shared().call_monitor();
         }
         sent.map_err(|(_, fault): (_, Fault)| node.explain(fault, self.enclave))
     }

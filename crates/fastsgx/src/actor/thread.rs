@@ -296,7 +296,7 @@ impl Thread {
             self.port.borrow_mut().post(agenda, words, source, &mut Timer::new(Wait::Never))?;
         // Sending has woken a sleeper, if there was one.
         if shared.idle_workers(side.get()) == 0 {
-            shared.call_conductor();
+            shared.call_monitor();
         }
         Ok(position)
     }

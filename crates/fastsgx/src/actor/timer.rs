@@ -1,4 +1,4 @@
-//! Timers. A side publishes when its first one is due, and the host's conductor tells it when that
+//! Timers. A side publishes when its first one is due, and the host's monitor tells it when that
 //! time has come, so no worker ever reads a clock unless it is setting a timer.
 
 use alloc::collections::BTreeMap;
@@ -48,7 +48,7 @@ impl Alarm {
             timers.alarm = due;
             shared.set_alarm(node.id().get(), due);
             drop(timers);
-            shared.call_conductor();
+            shared.call_monitor();
         }
         Ok(false)
     }
@@ -82,7 +82,7 @@ impl Node {
             }
         };
         if next != 0 {
-            shared.call_conductor();
+            shared.call_monitor();
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::{Fault, Payload};
 
 const PAGE: usize = 4096;
 
-/// Trims as the janitor does, zeroing what is released. Returns how many bytes that was.
+/// Trims as the reclaimer does, zeroing what is released. Returns how many bytes that was.
 fn trim(rig: &Rig) -> usize {
     let mut released = 0;
     rig.shared().trim(PAGE, |range| {

@@ -11,7 +11,7 @@ use fastsgx::backend::queue::{Layout, Os, Region, Shared, Yield};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::thread::futex;
 
-use crate::metrics::Meter;
+use crate::metrics::Metrics;
 use crate::os::host_code::uninterrupted;
 use crate::os::origin::Origin;
 use crate::os::wakers::Wakers;
@@ -62,18 +62,18 @@ impl Mapping {
         &self.layout
     }
 
-    /// A side's view of the region, whose sleeps and wakes `meter` counts.
-    pub(crate) fn view(self: &Arc<Self>, meter: &Arc<Meter>) -> Shared {
+    /// A side's view of the region, whose sleeps and wakes `metrics` counts.
+    pub(crate) fn view(self: &Arc<Self>, metrics: &Arc<Metrics>) -> Shared {
         // SAFETY: the `Shared` that owns the region also owns `os`, which keeps the mapping.
         let region = unsafe { Region::new(self.base.cast(), self.layout.words()) };
-        let os = Box::new(self.os(meter));
+        let os = Box::new(self.os(metrics));
         region
             .and_then(|region| Shared::new(region, self.layout.clone(), os))
             .expect("the mapping was made for this layout")
     }
 
-    pub(crate) fn os(self: &Arc<Self>, meter: &Arc<Meter>) -> HostOs {
-        HostOs { mapping: Arc::clone(self), meter: Arc::clone(meter) }
+    pub(crate) fn os(self: &Arc<Self>, metrics: &Arc<Metrics>) -> HostOs {
+        HostOs { mapping: Arc::clone(self), metrics: Arc::clone(metrics) }
     }
 
     /// Gives the pages at these byte offsets back to the OS. They stay mapped, and read as zeros.
@@ -104,12 +104,12 @@ impl Drop for Mapping {
 /// The system calls of one side.
 pub(crate) struct HostOs {
     mapping: Arc<Mapping>,
-    meter: Arc<Meter>,
+    metrics: Arc<Metrics>,
 }
 
 impl Os for HostOs {
     fn sleep(&self, word: usize, expected: u32, timeout: Option<Duration>) {
-        self.meter.count_sleep();
+        self.metrics.count_sleep();
         // A timeout too long to express is no timeout.
         let timeout = timeout.and_then(|timeout| futex::Timespec::try_from(timeout).ok());
         // Whatever ends the sleep, the caller looks again.
@@ -126,19 +126,19 @@ impl Os for HostOs {
         if self.mapping.origin.is_inherited() {
             return;
         }
-        self.meter.count_wake();
+        self.metrics.count_wake();
         if !uninterrupted(|| self.mapping.wakers.wake(word)) {
             let _ = futex::wake(self.mapping.futex(word), futex::Flags::PRIVATE, 1);
         }
     }
 
     fn give_way(&self) -> Yield {
-        self.meter.count_yield();
+        self.metrics.count_yield();
         crate::os::yielding::give_way()
     }
 
     fn now(&self) -> Duration {
-        self.meter.count_transition();
+        self.metrics.count_transition();
         self.mapping.born.elapsed()
     }
 }

@@ -18,7 +18,7 @@ impl Runtime {
     /// Makes whoever wakes word number `word` of the region call `wake` instead.
     #[doc(hidden)]
     pub fn __divert(&self, word: usize, wake: impl Fn() + Send + Sync + 'static) -> Diversion {
-        self.hub.mapping.wakers.insert(word, Arc::new(wake));
-        Diversion(Arc::clone(&self.hub.mapping), word)
+        self.inner.mapping.wakers.insert(word, Arc::new(wake));
+        Diversion(Arc::clone(&self.inner.mapping), word)
     }
 }

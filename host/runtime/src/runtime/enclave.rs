@@ -9,13 +9,13 @@ use fastsgx::backend::queue::ChannelId;
 use fastsgx::backend::Node;
 use fastsgx::{Address, EnclaveId, Place};
 
-use crate::state::loaded::{Crew, Outcome};
+use crate::state::loaded::{LoadedEnclave, Outcome};
 use crate::state::shutdown;
 use crate::{Result, Stats};
 
 /// A loaded enclave. Dropping the handle stops nothing.
 #[derive(Clone)]
-pub struct Enclave(pub(crate) Arc<Crew>);
+pub struct Enclave(pub(crate) Arc<LoadedEnclave>);
 
 impl Enclave {
     /// The id to send its messages to.
@@ -28,7 +28,7 @@ impl Enclave {
     /// returns. Messages sent while an enclave has no worker wait for one.
     pub fn new_worker(&self) -> Result<WorkerThread> {
         let (inbox, outcome) = self.0.start_worker(false)?;
-        Ok(WorkerThread { crew: Arc::clone(&self.0), inbox, outcome })
+        Ok(WorkerThread { loaded: Arc::clone(&self.0), inbox, outcome })
     }
 
     /// Sets how many workers serve the enclave's actors: `2..=2` for a fixed number. Within the
@@ -53,14 +53,14 @@ impl Enclave {
 
     /// This enclave's counters.
     pub fn stats(&self) -> Stats {
-        let shared = self.0.hub.shared();
-        Stats { region_bytes: shared.bytes_in_use(), ..self.0.meter.read(shared) }
+        let shared = self.0.runtime.shared();
+        Stats { region_bytes: shared.bytes_in_use(), ..self.0.metrics.read(shared) }
     }
 
     /// As [`unload_timeout`](Self::unload_timeout), with the runtime's
     /// [`shutdown_timeout`](crate::Builder::shutdown_timeout).
     pub fn unload(&self) -> Result<()> {
-        self.unload_timeout(self.0.hub.shutdown_timeout)
+        self.unload_timeout(self.0.runtime.shutdown_timeout)
     }
 
     /// Refuses new messages, gives the workers half of `timeout` to serve those already sent, stops
@@ -75,7 +75,7 @@ impl Enclave {
 
 impl Place for &Enclave {
     fn __locate(self) -> fastsgx::Result<(Arc<Node>, EnclaveId)> {
-        Ok((Arc::clone(&self.0.hub.node), self.0.id))
+        Ok((Arc::clone(&self.0.runtime.node), self.0.id))
     }
 }
 
@@ -87,7 +87,7 @@ impl fmt::Debug for Enclave {
 
 /// A worker inside an enclave. Dropping the handle stops nothing.
 pub struct WorkerThread {
-    crew: Arc<Crew>,
+    loaded: Arc<LoadedEnclave>,
     inbox: ChannelId,
     outcome: Outcome,
 }
@@ -95,38 +95,38 @@ pub struct WorkerThread {
 impl WorkerThread {
     /// The address that reaches this worker alone.
     pub fn address(&self) -> Address {
-        self.crew.address(self.inbox)
+        self.loaded.address(self.inbox)
     }
 
     /// Whether the worker has left its enclave.
     pub fn is_finished(&self) -> bool {
-        !self.crew.has_worker(self.inbox)
+        !self.loaded.has_worker(self.inbox)
     }
 
     /// Makes the worker's next receive fail, and then does as [`join`](Self::join) does. Messages
     /// to its enclave stay for the other workers; those to its own address are dropped.
     pub fn stop(&self) -> Result<()> {
-        self.crew.stop_worker(self.inbox);
+        self.loaded.stop_worker(self.inbox);
         self.join()
     }
 
     /// As [`stop`](Self::stop), but fails with [`Error::Stuck`](crate::Error::Stuck) if the worker
     /// is still inside after `timeout`.
     pub fn stop_timeout(&self, timeout: Duration) -> Result<()> {
-        self.crew.stop_worker(self.inbox);
+        self.loaded.stop_worker(self.inbox);
         self.join_timeout(timeout)
     }
 
     /// Waits for the worker to leave. Fails if its enclave has panicked, or if its function
     /// returned an error other than [`Stopped`](fastsgx::Error::Stopped).
     pub fn join(&self) -> Result<()> {
-        self.crew.await_worker(self.inbox, &self.outcome, None)
+        self.loaded.await_worker(self.inbox, &self.outcome, None)
     }
 
     /// As [`join`](Self::join), but fails with [`Error::Stuck`](crate::Error::Stuck) if the worker
     /// is still inside after `timeout`.
     pub fn join_timeout(&self, timeout: Duration) -> Result<()> {
-        self.crew.await_worker(self.inbox, &self.outcome, Instant::now().checked_add(timeout))
+        self.loaded.await_worker(self.inbox, &self.outcome, Instant::now().checked_add(timeout))
     }
 }
 

@@ -15,9 +15,9 @@ use fastsgx::backend::queue::{ChannelId, Port, Seat};
 use fastsgx::backend::LogRecord;
 use fastsgx::EnclaveId;
 
-use crate::metrics::Meter;
-use crate::state::inner::Hub;
-use crate::state::loaded::{Crew, Watch};
+use crate::metrics::Metrics;
+use crate::state::inner::RuntimeInner;
+use crate::state::loaded::{LoadHistory, LoadedEnclave};
 use crate::state::seats::Lease;
 use crate::{Error, Result};
 
@@ -29,58 +29,59 @@ const LOG_LINGER: Duration = Duration::from_millis(100);
 /// The most records that it passes on before it looks at anything else.
 const RECORDS: usize = 4096;
 
-pub(crate) struct Conductor {
-    hub: Arc<Hub>,
+pub(crate) struct Monitor {
+    runtime: Arc<RuntimeInner>,
     lease: Lease,
-    /// Set before the bell rings, and read after the conductor has read its bell.
+    /// Set before the thread is woken, and read after the monitor has read its futex word.
     stopped: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Conductor {
-    pub(crate) fn start(hub: &Arc<Hub>) -> Result<Self> {
-        let lease = Lease::new(hub, &Arc::new(Meter::new(EnclaveId::HOST)))?;
-        let port = Port::for_calls(Arc::clone(hub.node.side()), lease.inbox(), ChannelId::log());
+impl Monitor {
+    pub(crate) fn start(runtime: &Arc<RuntimeInner>) -> Result<Self> {
+        let lease = Lease::new(runtime, &Arc::new(Metrics::new(EnclaveId::HOST)))?;
+        let port =
+            Port::for_calls(Arc::clone(runtime.node.side()), lease.inbox(), ChannelId::log());
         let (now, stopped) = (Instant::now(), Arc::new(AtomicBool::new(false)));
-        let mut rounds = Rounds {
-            hub: Arc::clone(hub),
+        let mut rounds = MonitorLoop {
+            runtime: Arc::clone(runtime),
             port: port.map_err(|_| fastsgx::Error::Corrupt)?,
             cpus: thread::available_parallelism().map_or(1, usize::from),
-            crews: Vec::new(),
-            watches: BTreeMap::new(),
+            enclaves: Vec::new(),
+            histories: BTreeMap::new(),
             looking_until: now,
         };
         let (seat, theirs) = (lease.inbox().seat(), Arc::clone(&stopped));
-        let thread = thread::Builder::new().name("fastsgx-conduct".into());
+        let thread = thread::Builder::new().name("fastsgx-monitor".into());
         let thread = thread.spawn(move || rounds.run(seat, &theirs)).map_err(Error::Thread)?;
-        Ok(Self { hub: Arc::clone(hub), lease, stopped, thread: Some(thread) })
+        Ok(Self { runtime: Arc::clone(runtime), lease, stopped, thread: Some(thread) })
     }
 }
 
-impl Drop for Conductor {
+impl Drop for Monitor {
     fn drop(&mut self) {
         self.stopped.store(true, SeqCst);
-        self.hub.shared().ring(self.lease.inbox().seat());
+        self.runtime.shared().ring(self.lease.inbox().seat());
         self.thread.take().map(JoinHandle::join);
     }
 }
 
-struct Rounds {
-    hub: Arc<Hub>,
+struct MonitorLoop {
+    runtime: Arc<RuntimeInner>,
     port: Port,
     cpus: usize,
     /// Empty between rounds, and kept so that a round allocates nothing.
-    crews: Vec<Arc<Crew>>,
-    watches: BTreeMap<EnclaveId, Watch>,
+    enclaves: Vec<Arc<LoadedEnclave>>,
+    histories: BTreeMap<EnclaveId, LoadHistory>,
     looking_until: Instant,
 }
 
-impl Rounds {
+impl MonitorLoop {
     fn run(&mut self, seat: Seat, stopped: &AtomicBool) {
-        let hub = Arc::clone(&self.hub);
+        let runtime = Arc::clone(&self.runtime);
         while !stopped.load(SeqCst) {
             let on_call = Instant::now() >= self.looking_until;
-            hub.shared().conductor_sleep(seat, on_call, || match stopped.load(SeqCst) {
+            runtime.shared().monitor_sleep(seat, on_call, || match stopped.load(SeqCst) {
                 true => Some(Duration::ZERO),
                 false => self.round(on_call),
             });
@@ -93,23 +94,23 @@ impl Rounds {
 
     /// Does what is due, and returns how long to sleep.
     fn round(&mut self, on_call: bool) -> Option<Duration> {
-        let (shared, now) = (self.hub.shared(), Instant::now());
-        let crews = &mut self.crews;
-        self.hub.list_serving(crews);
-        self.watches.retain(|id, _| crews.iter().any(|crew| crew.id == *id));
-        let mut nap = None;
-        let mut wake_in = |time: Option<Duration>| nap = nap.into_iter().chain(time).min();
-        for crew in crews.drain(..) {
-            let due = shared.alarm(crew.id.get());
+        let (shared, now) = (self.runtime.shared(), Instant::now());
+        let enclaves = &mut self.enclaves;
+        self.runtime.list_serving(enclaves);
+        self.histories.retain(|id, _| enclaves.iter().any(|loaded| loaded.id == *id));
+        let mut sleep = None;
+        let mut wake_in = |time: Option<Duration>| sleep = sleep.into_iter().chain(time).min();
+        for loaded in enclaves.drain(..) {
+            let due = shared.alarm(loaded.id.get());
             let time = if due == 0 { 0 } else { shared.os().now().as_nanos() as u64 };
             if due > time {
                 wake_in(Some(Duration::from_nanos(due - time)));
             } else if due != 0 {
-                shared.clear_alarm(crew.id.get(), due);
-                self.hub.node.send_alarm(crew.id, time);
+                shared.clear_alarm(loaded.id.get(), due);
+                self.runtime.node.send_alarm(loaded.id, time);
             }
-            let watch = self.watches.entry(crew.id).or_insert_with(|| Watch::new(now));
-            let (busy, again) = crew.follow_load(watch, now, self.cpus);
+            let history = self.histories.entry(loaded.id).or_insert_with(|| LoadHistory::new(now));
+            let (busy, again) = loaded.follow_load(history, now, self.cpus);
             wake_in(again.map(|again| again.saturating_duration_since(now)));
             if busy {
                 self.looking_until = self.looking_until.max(now + LINGER);
@@ -119,7 +120,7 @@ impl Rounds {
             self.looking_until = now + LOG_LINGER;
         }
         wake_in((!on_call || self.looking_until > now).then_some(TICK));
-        nap
+        sleep
     }
 
     /// Returns whether there were any.

@@ -7,44 +7,44 @@ use std::time::Duration;
 
 use fastsgx::backend::queue::Seat;
 
-use crate::state::inner::Hub;
-use crate::state::seats::JANITOR;
+use crate::state::inner::RuntimeInner;
+use crate::state::seats::RECLAIMER;
 use crate::{Error, Result};
 
 /// A free block goes back once it has been unneeded for a whole one of these.
 const PERIOD: Duration = Duration::from_millis(200);
 
-pub(crate) struct Janitor {
-    hub: Arc<Hub>,
-    /// Set before the bell rings, and read after the janitor has read its bell.
+pub(crate) struct Reclaimer {
+    runtime: Arc<RuntimeInner>,
+    /// Set before the thread is woken, and read after the reclaimer has read its futex word.
     stopped: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Janitor {
-    pub(crate) fn start(hub: &Arc<Hub>) -> Result<Self> {
-        hub.shared().prepare_seat(Seat::new(JANITOR));
+impl Reclaimer {
+    pub(crate) fn start(runtime: &Arc<RuntimeInner>) -> Result<Self> {
+        runtime.shared().prepare_seat(Seat::new(RECLAIMER));
         let stopped = Arc::new(AtomicBool::new(false));
-        let theirs = (Arc::clone(hub), Arc::clone(&stopped));
-        let thread = thread::Builder::new().name("fastsgx-janitor".into());
+        let theirs = (Arc::clone(runtime), Arc::clone(&stopped));
+        let thread = thread::Builder::new().name("fastsgx-reclaim".into());
         let thread = thread.spawn(move || run(&theirs.0, &theirs.1)).map_err(Error::Thread)?;
-        Ok(Self { hub: Arc::clone(hub), stopped, thread: Some(thread) })
+        Ok(Self { runtime: Arc::clone(runtime), stopped, thread: Some(thread) })
     }
 }
 
-fn run(hub: &Hub, stopped: &AtomicBool) {
-    let (shared, seat) = (hub.shared(), Seat::new(JANITOR));
+fn run(runtime: &RuntimeInner, stopped: &AtomicBool) {
+    let (shared, seat) = (runtime.shared(), Seat::new(RECLAIMER));
     while !stopped.load(SeqCst) {
         shared.await_surplus(seat, || stopped.load(SeqCst));
         thread::park_timeout(PERIOD);
-        shared.trim(rustix::param::page_size(), |bytes| hub.mapping.release(bytes));
+        shared.trim(rustix::param::page_size(), |bytes| runtime.mapping.release(bytes));
     }
 }
 
-impl Drop for Janitor {
+impl Drop for Reclaimer {
     fn drop(&mut self) {
         self.stopped.store(true, SeqCst);
-        self.hub.shared().ring(Seat::new(JANITOR));
+        self.runtime.shared().ring(Seat::new(RECLAIMER));
         if let Some(thread) = self.thread.take() {
             thread.thread().unpark();
             let _ = thread.join();

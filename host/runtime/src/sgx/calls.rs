@@ -14,26 +14,26 @@ use sgx_types::{sgx_enclave_id_t, sgx_status_t};
 
 use super::loader::Loader;
 use super::sys;
-use crate::instance::Site;
-use crate::metrics::Meter;
+use crate::instance::LoadContext;
+use crate::metrics::Metrics;
 use crate::os::mapping::HostOs;
 use crate::trap::{self, Runner, Trap};
 use crate::{lock, report, Error, Result};
 
 /// How long an ecall waits for a TCS of an enclave that the program created. Under `TCSPolicy` 0, a
 /// thread that has left keeps its TCS until the kernel has removed the thread.
-const TCS_PATIENCE: Duration = Duration::from_millis(500);
+const TCS_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// How often a thread that has yet to enter is looked at, in case its enclave has crashed meanwhile.
 const ENTRY_CHECK: Duration = Duration::from_millis(100);
 
 /// The way into an enclave.
 #[derive(Clone, Copy)]
-pub(super) enum Door {
+pub(super) enum Ownership {
     /// We created it, and its EDL is ours.
-    Ours(&'static Loader, sgx_enclave_id_t),
+    Owned(&'static Loader, sgx_enclave_id_t),
     /// The program created it, and `sgx_edger8r` made the proxy.
-    Theirs(sys::EcallProxy, sgx_enclave_id_t),
+    Attached(sys::EcallProxy, sgx_enclave_id_t),
 }
 
 /// How an ecall ended.
@@ -56,15 +56,15 @@ impl Outcome {
 type OnOutcome = Box<dyn FnOnce(Outcome) + Send>;
 
 /// What an enclave's ocalls need. The enclave knows its address, as the cookie.
-pub(super) struct Link {
-    pub(super) door: Door,
+pub(super) struct Boundary {
+    pub(super) ownership: Ownership,
     pub(super) simulated: bool,
     /// Every thread that is in an ecall, whether it is ours or a caller's.
     pub(super) entered: trap::Threads,
-    /// Set as soon as a thread has crashed, which is before the crew hears of it.
+    /// Set as soon as a thread has crashed, which is before its exit is reported.
     crash: OnceLock<Cause>,
     os: HostOs,
-    meter: Arc<Meter>,
+    metrics: Arc<Metrics>,
     threads: Mutex<Threads>,
     destroyed: Condvar,
 }
@@ -77,34 +77,34 @@ struct Threads {
 }
 
 /// The ecall that this thread is in.
-struct Visit {
+struct Ecall {
     /// Whoever started the thread listens here until it has entered or failed to.
-    starter: Option<mpsc::Sender<Option<Outcome>>>,
+    started: Option<mpsc::Sender<Option<Outcome>>>,
     on_outcome: OnOutcome,
 }
 
 thread_local! {
-    static VISIT: RefCell<Option<Visit>> = const { RefCell::new(None) };
+    static ECALL: RefCell<Option<Ecall>> = const { RefCell::new(None) };
 }
 
-impl Visit {
+impl Ecall {
     fn conclude(self, outcome: Outcome) {
-        match self.starter {
-            Some(starter) => drop(starter.send(Some(outcome))),
+        match self.started {
+            Some(started) => drop(started.send(Some(outcome))),
             None => (self.on_outcome)(outcome),
         }
     }
 }
 
-impl Link {
-    pub(super) fn new(door: Door, site: Site<'_>) -> Self {
-        let (os, meter) = (site.mapping.os(site.meter), Arc::clone(site.meter));
-        let simulated = match door {
-            Door::Ours(loader, _) => loader.simulated,
-            Door::Theirs(..) => super::loader::is_simulator_open(),
+impl Boundary {
+    pub(super) fn new(ownership: Ownership, context: LoadContext<'_>) -> Self {
+        let (os, metrics) = (context.mapping.os(context.metrics), Arc::clone(context.metrics));
+        let simulated = match ownership {
+            Ownership::Owned(loader, _) => loader.simulated,
+            Ownership::Attached(..) => super::loader::is_simulator_open(),
         };
         let (entered, crash, threads, destroyed) = Default::default();
-        Self { door, simulated, entered, crash, os, meter, threads, destroyed }
+        Self { ownership, simulated, entered, crash, os, metrics, threads, destroyed }
     }
 
     pub(super) fn cookie(self: &Arc<Self>) -> u64 {
@@ -119,14 +119,14 @@ impl Link {
         frame: Frame,
         on_outcome: OnOutcome,
     ) -> Result<Option<Outcome>> {
-        let (link, (starter, news)) = (Arc::clone(self), mpsc::channel());
-        let visit = move || link.cross(frame, Visit { starter: Some(starter), on_outcome });
+        let (boundary, (started, news)) = (Arc::clone(self), mpsc::channel());
+        let ecall = move || boundary.run_ecall(frame, Ecall { started: Some(started), on_outcome });
         // Locked first, so that the thread cannot forget itself before it is listed.
         let mut threads = lock(&self.threads);
-        threads.inside.push(thread.spawn(visit).map_err(Error::Thread)?);
+        threads.inside.push(thread.spawn(ecall).map_err(Error::Thread)?);
         drop(threads);
         loop {
-            let crash = self.crash.get().filter(|_| matches!(self.door, Door::Ours(..)));
+            let crash = self.crash.get().filter(|_| matches!(self.ownership, Ownership::Owned(..)));
             match (news.recv_timeout(ENTRY_CHECK), crash) {
                 (Ok(Some(Outcome::Trapped(Trap::Evicted))), Some(&cause)) => {
                     return Ok(Some(Outcome::crashed(cause)))
@@ -144,30 +144,30 @@ impl Link {
     }
 
     /// Makes an ecall on this thread. After a panic, it returns once the enclave is destroyed.
-    pub(super) fn visit(&self, frame: Frame, on_outcome: OnOutcome) {
-        self.cross(frame, Visit { starter: None, on_outcome });
+    pub(super) fn enter_here(&self, frame: Frame, on_outcome: OnOutcome) {
+        self.run_ecall(frame, Ecall { started: None, on_outcome });
     }
 
-    fn cross(&self, mut frame: Frame, visit: Visit) {
+    fn run_ecall(&self, mut frame: Frame, ecall: Ecall) {
         use sgx_status_t::{SGX_ERROR_ENCLAVE_CRASHED, SGX_ERROR_STACK_OVERRUN, SGX_SUCCESS};
-        VISIT.set(Some(visit));
-        let runner = match (self.simulated, self.door) {
+        ECALL.set(Some(ecall));
+        let runner = match (self.simulated, self.ownership) {
             (false, _) => Runner::Loader,
-            (true, Door::Ours(..)) => Runner::Simulator,
-            (true, Door::Theirs(..)) => Runner::SimulatorWithHandlers,
+            (true, Ownership::Owned(..)) => Runner::Simulator,
+            (true, Ownership::Attached(..)) => Runner::SimulatorWithHandlers,
         };
         // SAFETY: only the loader's frames and the enclave's are abandoned, and `Sgx` then neither
         // enters that enclave again nor destroys it.
         let status = unsafe { self.entered.catch(runner, || self.ecall(&mut frame)) };
-        if let (Err(Trap::Crashed(_)), Door::Theirs(..)) = (status, self.door) {
+        if let (Err(Trap::Crashed(_)), Ownership::Attached(..)) = (status, self.ownership) {
             // The program will destroy this enclave, and would wait for ever for the abandoned ecall.
             report(&"an attached enclave overflowed its stack; raise its StackMaxSize");
             std::process::abort();
         }
         self.forget(thread::current().id());
-        if let Some(visit) = VISIT.take() {
+        if let Some(ecall) = ECALL.take() {
             self.conclude(
-                visit,
+                ecall,
                 match status.map(|status| (status, sgx_status_t::from_repr(status))) {
                     Ok((_, Some(SGX_SUCCESS))) => Outcome::Returned(frame),
                     Ok((_, Some(SGX_ERROR_STACK_OVERRUN))) => {
@@ -181,11 +181,11 @@ impl Link {
         }
     }
 
-    fn conclude(&self, visit: Visit, outcome: Outcome) {
+    fn conclude(&self, ecall: Ecall, outcome: Outcome) {
         if let Outcome::Trapped(Trap::Crashed(cause)) = outcome {
             self.crash.get_or_init(|| cause);
         }
-        visit.conclude(outcome);
+        ecall.conclude(outcome);
     }
 
     fn forget(&self, thread: ThreadId) {
@@ -194,20 +194,20 @@ impl Link {
 
     fn ecall(&self, frame: &mut Frame) -> u32 {
         static OCALLS: sys::OcallTable = sys::OcallTable { count: 1, bridges: [bridge] };
-        self.meter.count_transition();
+        self.metrics.count_transition();
         let frame = frame.as_mut_ptr();
-        match self.door {
+        match self.ownership {
             // SAFETY: the image's label says that `cargo fastsgx` linked it, with our EDL.
-            Door::Ours(loader, enclave) => unsafe {
+            Ownership::Owned(loader, enclave) => unsafe {
                 loader.ecall(enclave, &OCALLS, &mut sys::EcallArguments { frame })
             },
-            Door::Theirs(proxy, enclave) => {
+            Ownership::Attached(proxy, enclave) => {
                 let start = Instant::now();
                 loop {
                     // SAFETY: whoever made the `Existing` vouched for the proxy.
                     let status = unsafe { proxy(enclave, frame) };
                     let no_tcs = status == sgx_status_t::SGX_ERROR_OUT_OF_TCS as u32;
-                    if !no_tcs || start.elapsed() > TCS_PATIENCE {
+                    if !no_tcs || start.elapsed() > TCS_TIMEOUT {
                         return status;
                     }
                     thread::sleep(Duration::from_millis(1));
@@ -243,13 +243,13 @@ impl Link {
             }
             abi::NOW => frame[1] = self.os.now().as_nanos() as u64,
             abi::ENTERED => {
-                self.meter.count_transition();
-                let starter = VISIT.with_borrow_mut(|visit| visit.as_mut()?.starter.take());
-                starter.into_iter().for_each(|starter| drop(starter.send(None)));
+                self.metrics.count_transition();
+                let started = ECALL.with_borrow_mut(|ecall| ecall.as_mut()?.started.take());
+                started.into_iter().for_each(|started| drop(started.send(None)));
             }
             abi::PANIC if word != 0 => self.park(Outcome::crashed(Cause::OutOfMemory)),
             abi::PANIC => self.park(Outcome::Panicked(String::from_utf8_lossy(text).into_owned())),
-            _ => self.meter.count_transition(),
+            _ => self.metrics.count_transition(),
         }
         if self.entered.is_evicting() {
             trap::leave_now();
@@ -258,13 +258,13 @@ impl Link {
 
     /// Reports a panic, and keeps this thread out of the enclave for as long as that exists.
     fn park(&self, outcome: Outcome) {
-        self.meter.count_transition();
-        if let Some(visit) = VISIT.take() {
+        self.metrics.count_transition();
+        if let Some(ecall) = ECALL.take() {
             // Another thread must report it, since reporting may destroy the enclave and join this.
-            let report = Arc::new(Mutex::new(Some((visit, outcome))));
+            let report = Arc::new(Mutex::new(Some((ecall, outcome))));
             let conclude = move || {
-                if let Some((visit, outcome)) = lock(&report).take() {
-                    visit.conclude(outcome);
+                if let Some((ecall, outcome)) = lock(&report).take() {
+                    ecall.conclude(outcome);
                 }
             };
             while thread::Builder::new()
@@ -287,12 +287,12 @@ impl Link {
 #[no_mangle]
 pub unsafe extern "C" fn fastsgx_ocall(frame: *mut u64, text: *const u8, len: usize) {
     let place = frame.cast::<Frame>();
-    // SAFETY: the enclave's bridge copied the frame and the text out. A link lives until its enclave
+    // SAFETY: the enclave's bridge copied the frame and the text out. A `Boundary` lives until its enclave
     // is destroyed or has let go of the cookie, and a parked thread holds a reference of its own.
     unsafe {
         let mut frame = place.read_unaligned();
         let text = if text.is_null() { &[] } else { std::slice::from_raw_parts(text, len) };
-        (*(frame[1] as *const Link)).ocall(&mut frame, text);
+        (*(frame[1] as *const Boundary)).ocall(&mut frame, text);
         place.write_unaligned(frame);
     }
 }

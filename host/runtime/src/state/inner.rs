@@ -9,62 +9,62 @@ use fastsgx::backend::queue::{ChannelId, Fault, Layout, Shared, SIDES};
 use fastsgx::backend::{Node, Platform};
 use fastsgx::{Cause, EnclaveId};
 
-use crate::metrics::Meter;
+use crate::metrics::Metrics;
 use crate::os::mapping::Mapping;
-use crate::state::loaded::Crew;
+use crate::state::loaded::LoadedEnclave;
 use crate::state::seats::{Lease, Seats};
 use crate::{lock, Error, Result, Stats};
 
-pub(crate) struct Hub {
+pub(crate) struct RuntimeInner {
     pub(crate) mapping: Arc<Mapping>,
     /// The host as a side, with its counters.
     pub(crate) node: Arc<Node>,
-    pub(crate) meter: Arc<Meter>,
+    pub(crate) metrics: Arc<Metrics>,
     pub(crate) shutdown_timeout: Duration,
     pub(crate) seats: Mutex<Seats>,
     /// Held throughout a load, so that a failed one uses up no id.
     pub(crate) loading: Mutex<()>,
-    pub(crate) roster: Mutex<Roster>,
-    /// Whether any enclave has ever let callers in. Until then, no call looks at the roster.
+    pub(crate) table: Mutex<EnclaveTable>,
+    /// Whether any enclave has ever let callers in. Until then, no call looks at the table.
     pub(crate) has_fallback: AtomicBool,
 }
 
 /// The enclaves that still occupy a channel.
 #[derive(Default)]
-pub(crate) struct Roster {
-    pub(crate) crews: BTreeMap<EnclaveId, Arc<Crew>>,
+pub(crate) struct EnclaveTable {
+    pub(crate) enclaves: BTreeMap<EnclaveId, Arc<LoadedEnclave>>,
     pub(crate) last_id: u32,
     /// The counters of those that have gone.
-    pub(crate) departed: Stats,
+    pub(crate) finished: Stats,
 }
 
-impl Roster {
+impl EnclaveTable {
     /// The next id whose place in the channel table is free.
     pub(crate) fn next_id(&self) -> Option<EnclaveId> {
         let place = |id: u32| id as usize % SIDES;
         let free = |&id: &u32| {
-            place(id) != 0 && self.crews.keys().all(|other| place(other.get()) != place(id))
+            place(id) != 0 && self.enclaves.keys().all(|other| place(other.get()) != place(id))
         };
         (self.last_id.checked_add(1)?..=u32::MAX).take(SIDES).find(free).map(EnclaveId::new)
     }
 }
 
-impl Hub {
+impl RuntimeInner {
     pub(crate) fn new(layout: Layout, shutdown_timeout: Duration) -> Result<Arc<Self>> {
         let mapping = Arc::new(Mapping::new(layout)?);
-        let meter = Arc::new(Meter::new(EnclaveId::HOST));
-        let hub = Arc::new_cyclic(|hub| {
-            let platform = Box::new(HostPlatform(Weak::clone(hub)));
-            let node = Node::host(mapping.view(&meter), platform);
-            let (seats, loading, roster, has_fallback) = Default::default();
-            Self { mapping, node, meter, shutdown_timeout, seats, loading, roster, has_fallback }
+        let metrics = Arc::new(Metrics::new(EnclaveId::HOST));
+        let runtime = Arc::new_cyclic(|runtime| {
+            let platform = Box::new(HostPlatform(Weak::clone(runtime)));
+            let node = Node::host(mapping.view(&metrics), platform);
+            let (seats, loading, table, has_fallback) = Default::default();
+            Self { mapping, node, metrics, shutdown_timeout, seats, loading, table, has_fallback }
         });
         let channels = [ChannelId::of_side(0), ChannelId::agenda(0), ChannelId::log()];
-        channels.into_iter().try_for_each(|channel| hub.open(channel))?;
-        Ok(hub)
+        channels.into_iter().try_for_each(|channel| runtime.open(channel))?;
+        Ok(runtime)
     }
 
-    /// Fails in the child of a fork, where any of the hub's locks may be held for good.
+    /// Fails in the child of a fork, where any of the runtime's locks may be held for good.
     pub(crate) fn check_origin(&self) -> Result<()> {
         match self.mapping.origin.is_inherited() {
             true => Err(Error::Forked),
@@ -73,21 +73,22 @@ impl Hub {
     }
 
     /// The sides that have actors, the host among them.
-    pub(crate) fn serving(&self) -> Vec<Arc<Crew>> {
-        let mut crews = Vec::new();
-        self.list_serving(&mut crews);
-        crews
+    pub(crate) fn serving(&self) -> Vec<Arc<LoadedEnclave>> {
+        let mut enclaves = Vec::new();
+        self.list_serving(&mut enclaves);
+        enclaves
     }
 
-    /// Appends those to `crews`.
-    pub(crate) fn list_serving(&self, crews: &mut Vec<Arc<Crew>>) {
-        crews.extend(lock(&self.roster).crews.values().filter(|crew| crew.serves).cloned());
+    /// Appends those to `enclaves`.
+    pub(crate) fn list_serving(&self, enclaves: &mut Vec<Arc<LoadedEnclave>>) {
+        enclaves
+            .extend(lock(&self.table).enclaves.values().filter(|loaded| loaded.serves).cloned());
     }
 
     /// Fails every wait of the host's own threads.
     pub(crate) fn end_host(&self) {
         self.shared().end(ChannelId::of_side(EnclaveId::HOST.get()));
-        self.meter.for_each_worker(|inbox| self.shared().ring(inbox.seat()));
+        self.metrics.for_each_worker(|inbox| self.shared().ring(inbox.seat()));
     }
 
     pub(crate) fn shared(&self) -> &Shared {
@@ -105,14 +106,14 @@ impl Hub {
 
     pub(crate) fn stats(&self) -> Stats {
         let shared = self.shared();
-        let mut total = Stats { region_bytes: shared.bytes_in_use(), ..self.meter.read(shared) };
-        let roster = lock(&self.roster);
-        total.absorb(roster.departed);
-        for crew in roster.crews.values() {
+        let mut total = Stats { region_bytes: shared.bytes_in_use(), ..self.metrics.read(shared) };
+        let table = lock(&self.table);
+        total.accumulate(table.finished);
+        for loaded in table.enclaves.values() {
             // The host's channel has been counted already.
-            let stats = crew.meter.read(shared);
-            total.absorb(Stats {
-                depth: if crew.id == EnclaveId::HOST { 0 } else { stats.depth },
+            let stats = loaded.metrics.read(shared);
+            total.accumulate(Stats {
+                depth: if loaded.id == EnclaveId::HOST { 0 } else { stats.depth },
                 ..stats
             });
         }
@@ -120,14 +121,14 @@ impl Hub {
     }
 }
 
-/// The hub, as the host's own node reaches it.
-struct HostPlatform(Weak<Hub>);
+/// The runtime, as the host's own node reaches it.
+struct HostPlatform(Weak<RuntimeInner>);
 
 impl Platform for HostPlatform {
     fn lease(&self) -> fastsgx::Result<(ChannelId, Box<dyn Send + Sync>)> {
-        let hub = self.0.upgrade().ok_or(fastsgx::Error::Stopped)?;
+        let runtime = self.0.upgrade().ok_or(fastsgx::Error::Stopped)?;
         crate::state::seats::give_back_at_thread_exit()?;
-        match Lease::new(&hub, &hub.meter) {
+        match Lease::new(&runtime, &runtime.metrics) {
             Ok(lease) => Ok((lease.inbox(), Box::new(lease))),
             Err(Error::Core(error)) => Err(error),
             Err(Error::Forked) => {
@@ -138,9 +139,10 @@ impl Platform for HostPlatform {
     }
 
     fn visit(&self, enclave: EnclaveId, mailbox: ChannelId, overdue: bool) -> bool {
-        let hub = self.0.upgrade().filter(|hub| hub.has_fallback.load(Relaxed));
-        let crew = hub.and_then(|hub| lock(&hub.roster).crews.get(&enclave).cloned());
-        crew.is_some_and(|crew| crew.visit(mailbox, overdue))
+        let runtime = self.0.upgrade().filter(|runtime| runtime.has_fallback.load(Relaxed));
+        let loaded =
+            runtime.and_then(|runtime| lock(&runtime.table).enclaves.get(&enclave).cloned());
+        loaded.is_some_and(|loaded| loaded.run_fallback(mailbox, overdue))
     }
 }
 
@@ -150,7 +152,9 @@ mod tests {
 
     #[test]
     fn enclave_ids_pass_over_the_hosts_place_and_never_wrap() {
-        let next = |last_id| Roster { last_id, ..Roster::default() }.next_id().map(EnclaveId::get);
+        let next = |last_id| {
+            EnclaveTable { last_id, ..EnclaveTable::default() }.next_id().map(EnclaveId::get)
+        };
         assert_eq!(next(0), Some(1));
         assert_eq!(next(SIDES as u32 - 1), Some(SIDES as u32 + 1));
         assert_eq!(next(u32::MAX - 1), Some(u32::MAX));

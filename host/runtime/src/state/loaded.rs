@@ -16,11 +16,11 @@ use std::time::Instant;
 use fastsgx::backend::queue::ChannelId;
 use fastsgx::{Address, Cause, EnclaveId};
 
-use self::pool::Staffing;
-pub(crate) use self::pool::Watch;
+pub(crate) use self::pool::LoadHistory;
+use self::pool::WorkerPool;
 use crate::instance::{Exit, Instance};
-use crate::metrics::Meter;
-use crate::state::inner::Hub;
+use crate::metrics::Metrics;
+use crate::state::inner::RuntimeInner;
 use crate::state::process;
 use crate::state::seats::Lease;
 use crate::{lock, Error, Result};
@@ -28,11 +28,11 @@ use crate::{lock, Error, Result};
 /// What a worker's function returned. Empty if it never did.
 pub(crate) type Outcome = Arc<OnceLock<fastsgx::Result<()>>>;
 
-pub(crate) struct Crew {
+pub(crate) struct LoadedEnclave {
     pub(crate) id: EnclaveId,
     pub(crate) name: String,
-    pub(crate) hub: Arc<Hub>,
-    pub(crate) meter: Arc<Meter>,
+    pub(crate) runtime: Arc<RuntimeInner>,
+    pub(crate) metrics: Arc<Metrics>,
     /// Whether it has actors, and so an agenda.
     pub(crate) serves: bool,
     /// Whether it runs in Intel's simulator.
@@ -44,8 +44,8 @@ pub(crate) struct Crew {
 struct State {
     /// Taken by the thread that tears the enclave down. The channel is this enclave's until then.
     instance: Option<Box<dyn Instance>>,
-    workers: BTreeMap<ChannelId, Member>,
-    staffing: Staffing,
+    workers: BTreeMap<ChannelId, WorkerRecord>,
+    pool: WorkerPool,
     sealed: Option<Cause>,
     /// The text of the first panic.
     panic: Option<String>,
@@ -56,29 +56,29 @@ struct State {
     gone: bool,
 }
 
-struct Member {
+struct WorkerRecord {
     _lease: Lease,
     /// Whether it serves actors, and has not been told to stop.
-    on_duty: bool,
+    active: bool,
     /// How much work it had done when it was last reviewed.
     reviewed_at: Option<u64>,
 }
 
-impl Crew {
+impl LoadedEnclave {
     pub(crate) fn new(
         id: EnclaveId,
         name: String,
-        hub: Arc<Hub>,
-        meter: Arc<Meter>,
+        runtime: Arc<RuntimeInner>,
+        metrics: Arc<Metrics>,
         instance: Box<dyn Instance>,
     ) -> Arc<Self> {
         let simulated = instance.is_simulated();
-        let (serves, staffing) = (instance.serves(), Staffing::new(id, &*instance));
+        let (serves, pool) = (instance.serves(), WorkerPool::new(id, &*instance));
         let (instance, workers) = (Some(instance), BTreeMap::new());
         let state = Mutex::new(State {
             instance,
             workers,
-            staffing,
+            pool,
             sealed: None,
             panic: None,
             crash: None,
@@ -86,9 +86,10 @@ impl Crew {
             gone: false,
         });
         let changed = Condvar::new();
-        let crew = Arc::new(Self { id, name, hub, meter, serves, simulated, state, changed });
-        process::register(&crew);
-        crew
+        let loaded =
+            Arc::new(Self { id, name, runtime, metrics, serves, simulated, state, changed });
+        process::register(&loaded);
+        loaded
     }
 
     /// The state, unless this process is the child of a fork, where its lock may be held for good.
@@ -97,7 +98,7 @@ impl Crew {
     }
 
     fn check_origin(&self) -> Result<()> {
-        match self.hub.mapping.origin.is_inherited() {
+        match self.runtime.mapping.origin.is_inherited() {
             true => Err(self.ended(Cause::Lost)),
             false => Ok(()),
         }
@@ -133,11 +134,11 @@ impl Crew {
         if state.workers.len() >= instance.thread_slots() {
             return Err(Error::NoThreadSlot { enclave: self.id, limit: instance.thread_slots() });
         }
-        let lease = Lease::new(&self.hub, &self.meter)?;
+        let lease = Lease::new(&self.runtime, &self.metrics)?;
         let (inbox, outcome) = (lease.inbox(), Outcome::default());
-        let (crew, report) = (Arc::clone(self), Arc::clone(&outcome));
+        let (loaded, report) = (Arc::clone(self), Arc::clone(&outcome));
         let name = format!("fastsgx-{}-{}", self.id.get(), inbox.seat().number());
-        let on_exit = Box::new(move |exit| crew.worker_left(inbox, actors, exit, &report));
+        let on_exit = Box::new(move |exit| loaded.worker_left(inbox, actors, exit, &report));
         if let Err(error) =
             instance.start(thread::Builder::new().name(name), inbox, actors, on_exit)
         {
@@ -148,7 +149,9 @@ impl Crew {
             }
             return Err(error);
         }
-        state.workers.insert(inbox, Member { _lease: lease, on_duty: actors, reviewed_at: None });
+        state
+            .workers
+            .insert(inbox, WorkerRecord { _lease: lease, active: actors, reviewed_at: None });
         Ok((inbox, outcome))
     }
 
@@ -192,7 +195,7 @@ impl Crew {
             Exit::Halted => {
                 // Whoever joins this worker must hear of the panic, so it leaves after the report.
                 drop(state);
-                let deadline = Instant::now().checked_add(self.hub.shutdown_timeout);
+                let deadline = Instant::now().checked_add(self.runtime.shutdown_timeout);
                 state = self.wait_until(deadline, |state| {
                     state.panic.is_some() || state.failure.is_some() || state.crash.is_some()
                 });
@@ -232,35 +235,35 @@ impl Crew {
         // A failure while an unload drains is the better explanation.
         if state.instance.is_some() && matches!(state.sealed, None | Some(Cause::Unloaded)) {
             state.sealed = Some(cause);
-            fastsgx::backend::seal(self.hub.shared(), self.id, cause);
+            fastsgx::backend::seal(self.runtime.shared(), self.id, cause);
         }
     }
 
     fn stop_locked(&self, state: &State) {
-        state.workers.keys().for_each(|inbox| self.hub.shared().stop_seat(inbox.seat()));
+        state.workers.keys().for_each(|inbox| self.runtime.shared().stop_seat(inbox.seat()));
     }
 
     /// Fails everyone who waits for this enclave, without waiting for its workers.
     fn disconnect_locked(&self, state: &State) {
         if state.instance.is_some() {
-            self.hub.shared().end(self.channel());
-            state.workers.keys().for_each(|&inbox| self.hub.shared().end(inbox));
-            self.actor_channels().for_each(|channel| self.hub.shared().end(channel));
+            self.runtime.shared().end(self.channel());
+            state.workers.keys().for_each(|&inbox| self.runtime.shared().end(inbox));
+            self.actor_channels().for_each(|channel| self.runtime.shared().end(channel));
             self.announce_end(state.sealed);
         }
     }
 
     fn actor_channels(&self) -> impl Iterator<Item = ChannelId> + '_ {
-        let (shared, side) = (self.hub.shared(), self.id.get());
+        let (shared, side) = (self.runtime.shared(), self.id.get());
         shared.mailboxes(side).chain([ChannelId::agenda(side)]).filter(|_| self.serves)
     }
 
     /// Fails the calls that this side owes a reply, and has others stop the actors that it owned.
     fn announce_end(&self, cause: Option<Cause>) {
-        let serving = self.hub.serving().into_iter().map(|crew| crew.id);
+        let serving = self.runtime.serving().into_iter().map(|loaded| loaded.id);
         let others: Vec<_> = serving.filter(|&id| id != self.id && id != EnclaveId::HOST).collect();
         if self.serves || !others.is_empty() {
-            self.hub.node.send_ended(self.id, cause.unwrap_or(Cause::Unloaded), &others);
+            self.runtime.node.send_ended(self.id, cause.unwrap_or(Cause::Unloaded), &others);
         }
     }
 
@@ -269,12 +272,12 @@ impl Crew {
             return;
         }
         let Some(instance) = state.instance.take() else { return };
-        let (cause, seat) = (state.sealed, state.staffing.visitors_seat.take());
+        let (cause, seat) = (state.sealed, state.pool.fallback_seat.take());
         drop((state, seat));
-        let shared = self.hub.shared();
+        let shared = self.runtime.shared();
         match self.id {
             // The host's workers outlive the runtime, and may still take what has reached them.
-            EnclaveId::HOST => self.hub.end_host(),
+            EnclaveId::HOST => self.runtime.end_host(),
             _ => shared.close(self.channel()),
         }
         self.actor_channels().for_each(|channel| shared.close(channel));
@@ -286,10 +289,10 @@ impl Crew {
         if self.id != EnclaveId::HOST {
             shared.reset_cells(self.id.get());
         }
-        let mut roster = lock(&self.hub.roster);
-        roster.departed.absorb(self.meter.read(shared));
-        roster.crews.remove(&self.id);
-        drop(roster);
+        let mut table = lock(&self.runtime.table);
+        table.finished.accumulate(self.metrics.read(shared));
+        table.enclaves.remove(&self.id);
+        drop(table);
         lock(&self.state).gone = true;
         self.changed.notify_all();
     }
@@ -308,7 +311,7 @@ impl Crew {
         // Under the lock, since the seat is someone else's as soon as the worker has left.
         let Ok(state) = self.state() else { return };
         if state.workers.contains_key(&inbox) {
-            self.hub.shared().stop_seat(inbox.seat());
+            self.runtime.shared().stop_seat(inbox.seat());
         }
     }
 
@@ -333,13 +336,15 @@ impl Crew {
         self.evict_after_panic(self.wait_until(deadline, |state| state.gone));
         let state = lock(&self.state);
         self.disconnect_locked(&state);
-        let visitor = state
-            .staffing
-            .visitors_seat
-            .iter()
-            .filter(|_| state.staffing.visiting)
-            .map(Lease::inbox);
-        state.workers.keys().copied().chain(visitor).map(|inbox| self.address(inbox)).collect()
+        let fallback_call =
+            state.pool.fallback_seat.iter().filter(|_| state.pool.in_fallback).map(Lease::inbox);
+        state
+            .workers
+            .keys()
+            .copied()
+            .chain(fallback_call)
+            .map(|inbox| self.address(inbox))
+            .collect()
     }
 
     pub(crate) fn await_worker(

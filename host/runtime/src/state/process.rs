@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, RwLock, Weak};
 use std::thread;
 use std::time::Duration;
 
-use crate::state::loaded::Crew;
+use crate::state::loaded::LoadedEnclave;
 use crate::{lock, trap, Error, Result};
 
-type Crews = Vec<Weak<Crew>>;
+type Enclaves = Vec<Weak<LoadedEnclave>>;
 
 /// Every side of every runtime. No other lock is taken while this one is held.
-static CREWS: Mutex<Crews> = Mutex::new(Vec::new());
+static ENCLAVES: Mutex<Enclaves> = Mutex::new(Vec::new());
 /// Whether the simulator's exit handler is about to run.
 static EXITING: AtomicBool = AtomicBool::new(false);
 /// Each load holds this for reading, so that the exit handler can wait for them all.
@@ -20,23 +20,23 @@ static LOADING: RwLock<()> = RwLock::new(());
 
 thread_local! {
     /// Held across a fork, so that the child finds the list whole.
-    static FORKING: RefCell<Option<MutexGuard<'static, Crews>>> = const { RefCell::new(None) };
+    static FORKING: RefCell<Option<MutexGuard<'static, Enclaves>>> = const { RefCell::new(None) };
 }
 
-pub(crate) fn register(crew: &Arc<Crew>) {
+pub(crate) fn register(loaded: &Arc<LoadedEnclave>) {
     // The child's handlers run in the order of their registration, so `Origin`'s comes before this.
     static REGISTERED: Once = Once::new();
     // SAFETY: the three functions take nothing, and live as long as the program.
     REGISTERED.call_once(|| unsafe {
         libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child));
     });
-    let mut crews = lock(&CREWS);
-    crews.retain(|crew| crew.strong_count() != 0);
-    crews.push(Arc::downgrade(crew));
+    let mut enclaves = lock(&ENCLAVES);
+    enclaves.retain(|loaded| loaded.strong_count() != 0);
+    enclaves.push(Arc::downgrade(loaded));
 }
 
 extern "C" fn before_fork() {
-    let _ = FORKING.try_with(|held| held.replace(Some(lock(&CREWS))));
+    let _ = FORKING.try_with(|held| held.replace(Some(lock(&ENCLAVES))));
 }
 
 extern "C" fn in_parent() {
@@ -46,10 +46,10 @@ extern "C" fn in_parent() {
 /// Nothing in the child will ever serve a message, so its copy of each region refuses them all.
 extern "C" fn in_child() {
     trap::forget_threads();
-    if let Ok(Some(mut crews)) = FORKING.try_with(RefCell::take) {
-        for crew in crews.drain(..) {
-            crew.upgrade().iter().for_each(|crew| crew.lose_to_fork());
-            std::mem::forget(crew);
+    if let Ok(Some(mut enclaves)) = FORKING.try_with(RefCell::take) {
+        for loaded in enclaves.drain(..) {
+            loaded.upgrade().iter().for_each(|loaded| loaded.lose_to_fork());
+            std::mem::forget(loaded);
         }
     }
 }
@@ -81,10 +81,10 @@ pub(crate) fn end_simulated_enclaves_at_exit() {
             }
             thread::sleep(Duration::from_millis(1));
         }
-        let crews = Vec::from_iter(lock(&CREWS).iter().filter_map(Weak::upgrade));
-        let simulated = || crews.iter().filter(|crew| crew.simulated);
-        simulated().for_each(|crew| crew.cut_off());
-        simulated().for_each(|crew| crew.evict_for_exit());
+        let enclaves = Vec::from_iter(lock(&ENCLAVES).iter().filter_map(Weak::upgrade));
+        let simulated = || enclaves.iter().filter(|loaded| loaded.simulated);
+        simulated().for_each(|loaded| loaded.cut_off());
+        simulated().for_each(|loaded| loaded.evict_for_exit());
     }
 
     // SAFETY: the function takes nothing, and lives as long as the program.

@@ -7,12 +7,12 @@ use std::sync::{Arc, OnceLock};
 use fastsgx::backend::queue::{ChannelId, Seat, SEATS};
 use fastsgx::backend::Thread;
 
-use crate::metrics::Meter;
-use crate::state::inner::Hub;
+use crate::metrics::Metrics;
+use crate::state::inner::RuntimeInner;
 use crate::{lock, Error, Result};
 
-/// The janitor's seat, which has no inbox.
-pub(crate) const JANITOR: usize = 0;
+/// The reclaimer's seat, which has no inbox.
+pub(crate) const RECLAIMER: usize = 0;
 
 #[derive(Default)]
 pub(crate) struct Seats {
@@ -40,20 +40,21 @@ impl Seats {
 
 /// A seat with an open inbox. Drop it only when its worker has gone.
 pub(crate) struct Lease {
-    hub: Arc<Hub>,
-    meter: Arc<Meter>,
+    runtime: Arc<RuntimeInner>,
+    metrics: Arc<Metrics>,
     seat: Seat,
     generation: u64,
 }
 
 impl Lease {
-    pub(crate) fn new(hub: &Arc<Hub>, meter: &Arc<Meter>) -> Result<Self> {
-        hub.check_origin()?;
-        let (seat, generation) = lock(&hub.seats).take().ok_or(Error::TooManyWorkers)?;
-        let lease = Self { hub: Arc::clone(hub), meter: Arc::clone(meter), seat, generation };
-        hub.shared().prepare_seat(seat);
-        hub.open(lease.inbox())?;
-        meter.enrol(lease.inbox());
+    pub(crate) fn new(runtime: &Arc<RuntimeInner>, metrics: &Arc<Metrics>) -> Result<Self> {
+        runtime.check_origin()?;
+        let (seat, generation) = lock(&runtime.seats).take().ok_or(Error::TooManyWorkers)?;
+        let lease =
+            Self { runtime: Arc::clone(runtime), metrics: Arc::clone(metrics), seat, generation };
+        runtime.shared().prepare_seat(seat);
+        runtime.open(lease.inbox())?;
+        metrics.add_worker(lease.inbox());
         Ok(lease)
     }
 
@@ -64,14 +65,14 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if self.hub.check_origin().is_err() {
+        if self.runtime.check_origin().is_err() {
             return;
         }
-        let shared = self.hub.shared();
-        self.meter.discharge(shared, self.inbox());
+        let shared = self.runtime.shared();
+        self.metrics.remove_worker(shared, self.inbox());
         shared.vacate_seat(self.seat);
         shared.close(self.inbox());
-        lock(&self.hub.seats).give_back(self.seat, self.generation);
+        lock(&self.runtime.seats).give_back(self.seat, self.generation);
     }
 }
 
@@ -109,7 +110,7 @@ mod tests {
         let runtime = Runtime::builder().backend(Backend::Embedded).build().unwrap();
         let mut me = runtime.worker().unwrap();
         let first = runtime.worker().unwrap().address();
-        *lock(&runtime.hub.seats).vacant.values_mut().next().unwrap() =
+        *lock(&runtime.inner.seats).vacant.values_mut().next().unwrap() =
             ChannelId::LAST_GENERATION - 2;
         let mut stale = vec![first];
         for _ in 0..6 {
@@ -122,7 +123,7 @@ mod tests {
             assert_eq!(worker.try_recv(Filter::ANY).unwrap().word, 5);
             stale.push(worker.address());
         }
-        assert_eq!(lock(&runtime.hub.seats).highest, 4);
+        assert_eq!(lock(&runtime.inner.seats).highest, 4);
     }
 
     #[test]

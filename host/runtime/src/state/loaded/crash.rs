@@ -6,26 +6,26 @@ use std::time::{Duration, Instant};
 
 use fastsgx::Cause;
 
-use super::{Crew, State};
+use super::{LoadedEnclave, State};
 use crate::instance::Instance;
 use crate::{lock, report, Error};
 
 /// How long workers get to come out by themselves. Taking one out by force leaks its enclave.
-const GRACE: Duration = Duration::from_millis(200);
+const GRACE_PERIOD: Duration = Duration::from_millis(200);
 /// How often an eviction is tried, and for how long.
 const RETRY: Duration = Duration::from_millis(1);
-const PATIENCE: Duration = Duration::from_secs(5);
+const EVICTION_TIMEOUT: Duration = Duration::from_secs(5);
 /// After a stack overflow on hardware, the other workers are told only that the enclave has crashed.
 /// They wait this long for the one that knows why.
 const BETTER_CAUSE: Duration = Duration::from_millis(20);
 
 impl State {
     pub(super) fn is_empty(&self) -> bool {
-        self.workers.is_empty() && !self.staffing.visiting
+        self.workers.is_empty() && !self.pool.in_fallback
     }
 }
 
-impl Crew {
+impl LoadedEnclave {
     pub(super) fn crashed(&self, cause: Cause) -> Error {
         Error::Crashed { enclave: self.id, name: self.name.clone(), cause }
     }
@@ -49,7 +49,7 @@ impl Crew {
     /// The worker that crashed still holds its locks, and the others may spin on one for ever.
     pub(super) fn evict_after_crash(&self) {
         if lock(&self.state).instance.as_ref().is_some_and(|instance| instance.may_be_leaked()) {
-            self.evict_until(GRACE, State::is_empty);
+            self.evict_until(GRACE_PERIOD, State::is_empty);
         }
     }
 
@@ -71,12 +71,12 @@ impl Crew {
     /// After [`cut_off`](Self::cut_off): returns once no thread is inside.
     pub(crate) fn evict_for_exit(&self) {
         self.tear_down_if_empty(lock(&self.state));
-        self.evict_until(GRACE, |state| state.gone);
+        self.evict_until(GRACE_PERIOD, |state| state.gone);
     }
 
     fn evict_until(&self, grace: Duration, done: impl Fn(&State) -> bool) {
         let (start, mut wait) = (Instant::now(), grace);
-        while start.elapsed() < PATIENCE {
+        while start.elapsed() < EVICTION_TIMEOUT {
             let state = self.wait_until(Some(Instant::now() + wait), &done);
             if done(&state) {
                 return;
@@ -88,7 +88,7 @@ impl Crew {
 
     /// In the child of a fork. It takes no lock, and changes only the child's copy of the region.
     pub(crate) fn lose_to_fork(&self) {
-        let shared = self.hub.shared();
+        let shared = self.runtime.shared();
         if shared.is_open(self.channel()) {
             fastsgx::backend::seal(shared, self.id, Cause::Lost);
             shared.end(self.channel());

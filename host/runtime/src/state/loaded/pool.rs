@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use fastsgx::backend::queue::ChannelId;
 use fastsgx::EnclaveId;
 
-use super::{Crew, Outcome, State};
+use super::{LoadedEnclave, Outcome, State};
 use crate::instance::Instance;
-use crate::metrics::Meter;
+use crate::metrics::Metrics;
 use crate::state::seats::Lease;
 use crate::{lock, Error, Result};
 
@@ -21,24 +21,24 @@ const PILE_UP: Duration = Duration::from_millis(10);
 /// A worker that does nothing between two reviews is retired.
 const REVIEW: Duration = Duration::from_millis(250);
 
-pub(super) struct Staffing {
+pub(super) struct WorkerPool {
     range: RangeInclusive<usize>,
     fallback: bool,
     /// Whether a caller is inside. It uses the spare thread slot, and this seat.
-    pub(super) visiting: bool,
-    pub(super) visitors_seat: Option<Lease>,
+    pub(super) in_fallback: bool,
+    pub(super) fallback_seat: Option<Lease>,
 }
 
-impl Staffing {
+impl WorkerPool {
     pub(super) fn new(id: EnclaveId, instance: &dyn Instance) -> Self {
         let least = usize::from(id != EnclaveId::HOST).min(instance.thread_slots());
         let range = if instance.serves() { least..=instance.thread_slots() } else { 0..=0 };
-        Self { range, fallback: false, visiting: false, visitors_seat: None }
+        Self { range, fallback: false, in_fallback: false, fallback_seat: None }
     }
 }
 
-/// What the conductor remembers of one side.
-pub(crate) struct Watch {
+/// What the monitor remembers of one side.
+pub(crate) struct LoadHistory {
     /// The side's progress, and when it was first seen.
     progress: (u32, Instant),
     /// Since when there has been work waiting and no worker asleep.
@@ -46,21 +46,21 @@ pub(crate) struct Watch {
     reviewed: Instant,
 }
 
-impl Watch {
+impl LoadHistory {
     pub(crate) fn new(now: Instant) -> Self {
         Self { progress: (0, now), behind_since: None, reviewed: now }
     }
 }
 
 impl State {
-    fn on_duty(&self) -> usize {
-        self.workers.values().filter(|member| member.on_duty).count()
+    fn active_workers(&self) -> usize {
+        self.workers.values().filter(|record| record.active).count()
     }
 }
 
-impl Crew {
-    pub(crate) fn on_duty(&self) -> usize {
-        lock(&self.state).on_duty()
+impl LoadedEnclave {
+    pub(crate) fn active_workers(&self) -> usize {
+        lock(&self.state).active_workers()
     }
 
     pub(crate) fn set_workers(self: &Arc<Self>, range: RangeInclusive<usize>) -> Result<()> {
@@ -79,20 +79,20 @@ impl Crew {
         } else if *range.start() > limit {
             return Err(Error::NoThreadSlot { enclave: self.id, limit });
         }
-        state.staffing.range = *range.start()..=limit.min(*range.end());
+        state.pool.range = *range.start()..=limit.min(*range.end());
         drop(state);
-        let staffed = self.restaff();
-        self.hub.shared().call_conductor();
-        staffed
+        let resized = self.resize_pool();
+        self.runtime.shared().call_monitor();
+        resized
     }
 
     /// Brings the number of workers into its range.
-    pub(crate) fn restaff(self: &Arc<Self>) -> Result<()> {
-        let deadline = Instant::now().checked_add(self.hub.shutdown_timeout);
+    pub(crate) fn resize_pool(self: &Arc<Self>) -> Result<()> {
+        let deadline = Instant::now().checked_add(self.runtime.shutdown_timeout);
         loop {
             let mut state = lock(&self.state);
             let (count, range, inside) =
-                (state.on_duty(), state.staffing.range.clone(), state.workers.len());
+                (state.active_workers(), state.pool.range.clone(), state.workers.len());
             if count > *range.end() {
                 self.retire(&mut state, |_| true);
             } else if count >= *range.start() {
@@ -102,9 +102,10 @@ impl Crew {
                 match self.start_worker(true) {
                     // Its slot may be about to come free, from a worker that was just retired.
                     Err(error @ Error::NoThreadSlot { .. }) => {
-                        // The conductor may fill that slot before this thread looks again.
-                        let moved =
-                            |state: &State| state.workers.len() < inside || state.on_duty() > count;
+                        // The monitor may fill that slot before this thread looks again.
+                        let moved = |state: &State| {
+                            state.workers.len() < inside || state.active_workers() > count
+                        };
                         if !moved(&self.wait_until(deadline, moved)) {
                             return Err(error);
                         }
@@ -116,17 +117,18 @@ impl Crew {
     }
 
     fn retire(&self, state: &mut State, wanted: impl Fn(ChannelId) -> bool) {
-        let mut on_duty = state.workers.iter_mut().rev().filter(|(_, member)| member.on_duty);
-        if let Some((inbox, member)) = on_duty.find(|(&inbox, _)| wanted(inbox)) {
-            member.on_duty = false;
-            self.hub.shared().stop_seat(inbox.seat());
+        let mut active = state.workers.iter_mut().rev().filter(|(_, record)| record.active);
+        if let Some((inbox, record)) = active.find(|(&inbox, _)| wanted(inbox)) {
+            record.active = false;
+            self.runtime.shared().stop_seat(inbox.seat());
         }
     }
 
     /// An enclave needs a worker to serve what was sent to it, and to run its stop hooks.
     pub(crate) fn prepare_to_end(self: &Arc<Self>) {
-        let needed = self.id != EnclaveId::HOST || self.hub.shared().backlog(self.id.get()).0 != 0;
-        if self.serves && needed && self.on_duty() == 0 {
+        let needed =
+            self.id != EnclaveId::HOST || self.runtime.shared().backlog(self.id.get()).0 != 0;
+        if self.serves && needed && self.active_workers() == 0 {
             let _ = self.start_worker(true);
         }
     }
@@ -135,25 +137,25 @@ impl Crew {
     /// it should be looked at again even if it is not.
     pub(crate) fn follow_load(
         self: &Arc<Self>,
-        watch: &mut Watch,
+        history: &mut LoadHistory,
         now: Instant,
         cpus: usize,
     ) -> (bool, Option<Instant>) {
-        let shared = self.hub.shared();
+        let shared = self.runtime.shared();
         let (waiting, progress) = shared.backlog(self.id.get());
-        let moved = progress != watch.progress.0;
+        let moved = progress != history.progress.0;
         if moved {
-            watch.progress = (progress, now);
+            history.progress = (progress, now);
         }
         let behind = waiting != 0 && shared.idle_workers(self.id.get()) == 0;
-        watch.behind_since = behind.then(|| watch.behind_since.unwrap_or(now));
+        history.behind_since = behind.then(|| history.behind_since.unwrap_or(now));
 
         let mut state = lock(&self.state);
-        let (count, range) = (state.on_duty(), state.staffing.range.clone());
+        let (count, range) = (state.active_workers(), state.pool.range.clone());
         // Someone has to be there for timers and for replies to tasks.
         let spare = count > (*range.start()).max(1);
-        if now >= watch.reviewed + REVIEW {
-            watch.reviewed = now;
+        if now >= history.reviewed + REVIEW {
+            history.reviewed = now;
             self.review(&mut state, spare);
         }
         let room = count < *range.end() && state.sealed.is_none();
@@ -162,24 +164,24 @@ impl Crew {
         // that are keeping busy gain nothing from company beyond the number of CPUs.
         let short = |since: Instant| {
             count == 0
-                || now >= since.max(watch.progress.1) + STALL
+                || now >= since.max(history.progress.1) + STALL
                 || (count < cpus && now >= since + PILE_UP)
         };
-        if room && watch.behind_since.is_some_and(short) {
-            watch.behind_since = None;
+        if room && history.behind_since.is_some_and(short) {
+            history.behind_since = None;
             // With no slot free, the work goes on waiting, and is looked at again.
             // The lock is still held, or `set_workers` could take the room first.
             let _ = self.start_worker_locked(state, true);
         }
-        (moved || (behind && room), spare.then(|| watch.reviewed + REVIEW))
+        (moved || (behind && room), spare.then(|| history.reviewed + REVIEW))
     }
 
     fn review(&self, state: &mut State, may_retire: bool) {
-        let shared = self.hub.shared();
+        let shared = self.runtime.shared();
         let mut idle = None;
-        for (&inbox, member) in state.workers.iter_mut().filter(|(_, member)| member.on_duty) {
+        for (&inbox, record) in state.workers.iter_mut().filter(|(_, record)| record.active) {
             let done = Some(shared.tally(inbox.seat()).received);
-            if std::mem::replace(&mut member.reviewed_at, done) == done
+            if std::mem::replace(&mut record.reviewed_at, done) == done
                 && shared.is_asleep(inbox.seat())
             {
                 idle = Some(inbox);
@@ -190,33 +192,36 @@ impl Crew {
 
     pub(crate) fn set_fallback(&self, on: bool) {
         if let Ok(mut state) = self.state() {
-            self.hub.has_fallback.fetch_or(on, Relaxed);
-            state.staffing.fallback = on;
+            self.runtime.has_fallback.fetch_or(on, Relaxed);
+            state.pool.fallback = on;
         }
     }
 
     /// Takes this thread in to serve one call of `mailbox`. Returns whether it went.
-    pub(crate) fn visit(self: &Arc<Self>, mailbox: ChannelId, overdue: bool) -> bool {
+    pub(crate) fn run_fallback(self: &Arc<Self>, mailbox: ChannelId, overdue: bool) -> bool {
         let mut state = lock(&self.state);
-        let asleep = self.hub.shared().idle_workers(self.id.get()) >= state.on_duty() as u64;
-        let allowed = state.staffing.fallback && !state.staffing.visiting && state.sealed.is_none();
+        let asleep =
+            self.runtime.shared().idle_workers(self.id.get()) >= state.active_workers() as u64;
+        let allowed = state.pool.fallback && !state.pool.in_fallback && state.sealed.is_none();
         let instance = state.instance.as_ref().filter(|_| allowed && (overdue || asleep));
-        let Some(visitor) = instance.and_then(|instance| instance.visitor()) else { return false };
-        let seat = &mut state.staffing.visitors_seat;
+        let Some(fallback_call) = instance.and_then(|instance| instance.fallback_call()) else {
+            return false;
+        };
+        let seat = &mut state.pool.fallback_seat;
         if seat.is_none() {
-            // With a meter of its own, since it is no worker and answers no roll call.
-            *seat = Lease::new(&self.hub, &Arc::new(Meter::new(self.id))).ok();
+            // With counters of its own, since it is no worker and answers no roll call.
+            *seat = Lease::new(&self.runtime, &Arc::new(Metrics::new(self.id))).ok();
         }
         let Some(inbox) = seat.as_ref().map(Lease::inbox) else { return false };
-        state.staffing.visiting = true;
+        state.pool.in_fallback = true;
         drop(state);
-        let crew = Arc::clone(self);
+        let loaded = Arc::clone(self);
         let on_exit = move |exit| {
-            let mut state = crew.note_exit(inbox, true, exit, &Outcome::default());
-            state.staffing.visiting = false;
-            crew.after_exit(state);
+            let mut state = loaded.note_exit(inbox, true, exit, &Outcome::default());
+            state.pool.in_fallback = false;
+            loaded.after_exit(state);
         };
-        visitor(inbox, mailbox, Box::new(on_exit));
+        fallback_call(inbox, mailbox, Box::new(on_exit));
         true
     }
 }

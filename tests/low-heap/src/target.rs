@@ -41,6 +41,7 @@ pub trait Target {
     async fn record(&self, record: Record) -> Record {
         record
     }
+    #[allow(clippy::boxed_local)]
     async fn bytes(&self, bytes: Vec<u8>, _boxed: Box<u64>) -> Vec<u8> {
         bytes
     }

@@ -1,6 +1,8 @@
 //! With any room left in the heap, a function succeeds or says that the heap is full, and the enclave
 //! lives. Each test has a process of its own, in which an embedded enclave's heap is rationed.
 
+use std::fmt::Debug;
+
 use fastsgx::{Call, Error::OutOfMemory, Handle};
 use fastsgx_bundle::Builder;
 use fastsgx_host::{Backend, Enclave, Runtime};
@@ -89,6 +91,12 @@ fn sockets_and_files_fail_gracefully_and_leave_no_draft() {
     });
 }
 
+#[track_caller]
+fn expect<T: Debug + PartialEq>(found: T, wanted: T) -> Result<(), Full> {
+    assert_eq!(found, wanted);
+    Ok(())
+}
+
 fn target(enclave: &Enclave) -> TargetRef {
     TargetRef::spawn(enclave, "name".into()).unwrap().unwrap()
 }
@@ -108,20 +116,20 @@ fn the_hosts_calls_are_served_or_refused() {
         };
         for record in [0, 1, 12, 300].map(Record::sample) {
             try_outside("a record", &|| {
-                Ok(assert_eq!(target.record(record.clone()).wait()?, record))
+                expect(target.record(record.clone()).wait()?, record.clone())
             });
         }
         for bytes in [vec![1; 10], vec![2; 5000], vec![3; 100_000]] {
             try_outside("bytes", &|| {
-                Ok(assert_eq!(target.bytes(bytes.clone(), 1.into()).wait()?, bytes))
+                expect(target.bytes(bytes.clone(), 1.into()).wait()?, bytes.clone())
             });
         }
         for page in [None, Some([1; 4096])] {
-            try_outside("a page", &|| Ok(assert_eq!(target.page(page, &[2; 4096]).wait()?, page)));
+            try_outside("a page", &|| expect(target.page(page, &[2; 4096]).wait()?, page));
         }
         for name in ["", "name"] {
             let spawn = || TargetRef::spawn(&enclave, name.into());
-            try_outside("a spawn", &|| Ok(assert_eq!(spawn()?.is_err(), name.is_empty())));
+            try_outside("a spawn", &|| expect(spawn()?.is_err(), name.is_empty()));
         }
         // It has a cache only once the heap has its reserve.
         target.fill(0).wait().unwrap();
@@ -136,7 +144,7 @@ fn the_hosts_calls_are_served_or_refused() {
         let records = g.list::<Record>();
         let graph = g.build(records, g.map(records, |record| g.actor().record(record))).unwrap();
         let records = [0, 2].map(Record::sample);
-        try_outside("a graph", &|| Ok(assert_eq!(graph.run(&target, &records).wait()?, records)));
+        try_outside("a graph", &|| expect(graph.run(&target, &records).wait()?, records.to_vec()));
     });
 }
 

@@ -19,7 +19,7 @@ pub trait Notes {
     async fn secret(&self) {}
 }
 
-/// An interface whose actors anyone may spawn.
+/// An interface that the test can spawn, as it has no attested method.
 #[allow(missing_docs)]
 #[renamed_sgx::interface(with(batches::Graphs))]
 pub trait Echo {

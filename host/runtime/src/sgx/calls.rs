@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::thread::{self, JoinHandle, ThreadId};
@@ -84,7 +85,8 @@ struct Ecall {
 }
 
 thread_local! {
-    static ECALL: RefCell<Option<Ecall>> = const { RefCell::new(None) };
+    // It is empty between ecalls. With no destructor, it works in other thread-locals' destructors.
+    static ECALL: ManuallyDrop<RefCell<Option<Ecall>>> = const { ManuallyDrop::new(RefCell::new(None)) };
 }
 
 impl Ecall {
@@ -150,7 +152,7 @@ impl Boundary {
 
     fn run_ecall(&self, mut frame: Frame, ecall: Ecall) {
         use sgx_status_t::{SGX_ERROR_ENCLAVE_CRASHED, SGX_ERROR_STACK_OVERRUN, SGX_SUCCESS};
-        ECALL.set(Some(ecall));
+        ECALL.with(|slot| slot.replace(Some(ecall)));
         let runner = match (self.simulated, self.ownership) {
             (false, _) => Runner::Loader,
             (true, Ownership::Owned(..)) => Runner::Simulator,
@@ -165,7 +167,7 @@ impl Boundary {
             std::process::abort();
         }
         self.forget(thread::current().id());
-        if let Some(ecall) = ECALL.take() {
+        if let Some(ecall) = ECALL.with(|slot| slot.take()) {
             self.conclude(
                 ecall,
                 match status.map(|status| (status, sgx_status_t::from_repr(status))) {
@@ -244,7 +246,7 @@ impl Boundary {
             abi::NOW => frame[1] = self.os.now().as_nanos() as u64,
             abi::ENTERED => {
                 self.metrics.count_transition();
-                let started = ECALL.with_borrow_mut(|ecall| ecall.as_mut()?.started.take());
+                let started = ECALL.with(|slot| slot.borrow_mut().as_mut()?.started.take());
                 started.into_iter().for_each(|started| drop(started.send(None)));
             }
             abi::PANIC if word != 0 => self.park(Outcome::crashed(Cause::OutOfMemory)),
@@ -259,7 +261,7 @@ impl Boundary {
     /// Reports a panic, and keeps this thread out of the enclave for as long as that exists.
     fn park(&self, outcome: Outcome) {
         self.metrics.count_transition();
-        if let Some(ecall) = ECALL.take() {
+        if let Some(ecall) = ECALL.with(|slot| slot.take()) {
             // Another thread must report it, since reporting may destroy the enclave and join this.
             let report = Arc::new(Mutex::new(Some((ecall, outcome))));
             let conclude = move || {

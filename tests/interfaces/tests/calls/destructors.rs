@@ -97,6 +97,20 @@ fn calls_from_a_thread_locals_destructor_arrive_and_leave_no_seat_taken() {
 }
 
 #[test]
+fn a_destructor_takes_its_own_thread_into_an_enclave_that_has_no_worker() {
+    let (_runtime, Stage { enclave, usher }) = Stage::new();
+    enclave.set_fallback(true);
+    enclave.set_workers(0..=0).unwrap();
+    let ((report, outcome), late) = (mpsc::channel(), usher.clone());
+    let thread = thread::spawn(move || {
+        in_a_rust_destructor(OnDrop(Some(Box::new(move || _ = report.send(late.echo(2).wait())))));
+        usher.echo(1).wait().unwrap();
+    });
+    assert_eq!(outcome.recv_timeout(PATIENCE), Ok(Ok(2)));
+    thread.join().unwrap();
+}
+
+#[test]
 fn calls_from_an_exit_handler_arrive() {
     static WORK: Mutex<Option<OnDrop>> = Mutex::new(None);
     extern "C" fn at_exit() {

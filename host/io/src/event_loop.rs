@@ -4,6 +4,7 @@
 //! Each round takes all waiting requests and all waiting events, makes the system calls that they
 //! allow, and sends the answers a few at a time.
 
+mod disk;
 mod files;
 mod requests;
 mod sockets;
@@ -23,9 +24,9 @@ use fastsgx_io::Result;
 use mio::{Events, Poll, Token, Waker};
 use slab::Slab;
 
+use self::disk::Disk;
 use self::files::Done;
 use crate::datagram::Datagrams;
-use crate::disk::Disk;
 use crate::files::{Root, Roots};
 use crate::listener::Listener;
 use crate::stream::Stream;

@@ -17,7 +17,6 @@
 
 mod datagram;
 mod directory;
-mod disk;
 mod error;
 mod event_loop;
 mod files;

@@ -9,7 +9,7 @@ use std::thread;
 
 use fastsgx_io::{Error, Result};
 
-use crate::event_loop::Control;
+use super::Control;
 use crate::files::Root;
 
 const MOST_THREADS: usize = 4;
@@ -17,7 +17,7 @@ const MOST_THREADS: usize = 4;
 type Job<T> = Box<dyn FnOnce() -> T + Send>;
 
 /// Runs jobs that give a `T`. Its threads start as they are needed, and end after it does.
-pub(crate) struct Disk<T> {
+pub(super) struct Disk<T> {
     pools: HashMap<Root, Pool<T>>,
     report: Sender<(Root, T)>,
     results: Receiver<(Root, T)>,
@@ -32,13 +32,13 @@ struct Pool<T> {
 }
 
 impl<T: Send + 'static> Disk<T> {
-    pub(crate) fn new(control: Arc<Control>) -> Self {
+    pub(super) fn new(control: Arc<Control>) -> Self {
         let (report, results) = channel();
         Self { pools: HashMap::new(), report, results, control }
     }
 
     /// Starts `job` on a thread of `root`. The loop is woken when it has finished.
-    pub(crate) fn start(
+    pub(super) fn start(
         &mut self,
         root: Root,
         job: impl FnOnce() -> T + Send + 'static,
@@ -66,7 +66,7 @@ impl<T: Send + 'static> Disk<T> {
         Ok(())
     }
 
-    pub(crate) fn finished(&mut self) -> Option<T> {
+    pub(super) fn finished(&mut self) -> Option<T> {
         let (root, result) = self.results.try_recv().ok()?;
         self.pools.entry(root).and_modify(|pool| pool.unfinished -= 1);
         Some(result)

@@ -5,6 +5,7 @@ mod asan;
 mod bench;
 mod cargo;
 mod emulate;
+mod layers;
 mod loom;
 mod msrv;
 mod package;
@@ -30,6 +31,7 @@ enum Task {
     Msrv(msrv::Msrv),
     Package(package::Package),
     Api(api::Api),
+    Layers(layers::Layers),
     Asan(asan::Asan),
     Report(report::Report),
 }
@@ -44,6 +46,7 @@ fn main() -> ExitCode {
         Task::Msrv(task) => task.run(),
         Task::Package(task) => task.run(),
         Task::Api(task) => task.run(),
+        Task::Layers(task) => task.run(),
         Task::Asan(task) => task.run(),
         Task::Report(task) => task.run(),
     };

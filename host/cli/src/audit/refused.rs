@@ -6,7 +6,7 @@ use iced_x86::{Code, Instruction, Mnemonic};
 
 const PROBE: &str =
     "To avoid CPUID, choose CPU features at compile time: use the crate's portable \
-     back end (by a feature such as `force-soft` of sha2, or by the `cfg` setting), or replace the crate.";
+     back end (by one of its features, or by the `cfg` setting), or replace the crate.";
 const CLOCK: &str =
     "An enclave has no clock or counter of its own; have the host send the time in a message.";
 const SYSTEM: &str =

@@ -44,7 +44,7 @@ pub fn explain(
         let Some(name) = crate_of(reference, &output) else { return error };
         needs.entry(name).or_default().insert(format!("`{}`", reference.symbol));
     }
-    let remedy = match needs.keys().any(|name| *name == "getrandom") {
+    let remedy = match needs.keys().all(|name| *name == "getrandom") {
         true => "update `getrandom` to 0.2.15 or later with `cargo update`",
         false => {
             "turn off the crate's feature that calls the OS or a C library, replace the crate, \

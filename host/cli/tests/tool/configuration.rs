@@ -31,17 +31,21 @@ const CONFIG: &str = "
 target = 'x86_64-unknown-linux-gnu'
 rustflags = ['--cfg', 'from_config']
 [env]
-FROM_CONFIG = 'yes'";
+FROM_CONFIG = 'yes'
+[source]
+crates-io.replace-with = 'here'
+here.directory = '../vendor'";
 
 /// One build, because a new profile or flag compiles every dependency again.
 #[test]
 #[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
-fn profiles_flags_and_patches_from_every_source_reach_the_enclave() {
+fn profiles_flags_patches_and_vendored_sources_reach_the_enclave() {
     with_simulator!();
     let project = Project::new("tuned");
+    let runtime = project.path_of("enclave");
     project.configure(&format!(
         "named.path = '../named'\npatched = '=0.0.0'\n[dev-dependencies]\ntuned-app.path = 'app'\n\
-         [patch.crates-io]\npatched.path = '../patched'\n{PROFILES}"
+         fastsgx-enclave.path = {runtime}\n[patch.crates-io]\npatched.path = '../patched'\n{PROFILES}"
     ));
     // They lie outside the workspace, so they are no members.
     for name in ["named", "patched"] {
@@ -59,10 +63,13 @@ fn profiles_flags_and_patches_from_every_source_reach_the_enclave() {
     );
     project.write("app/src/main.rs", r#"fn main() { println!("bits {:x}", tuned::ALL) }"#);
     project.write("app/.cargo/config.toml", CONFIG);
+    project.run("cargo vendor -q");
 
     let target_dir = format!("build.target-dir={:?}", project.target);
-    let mut run = project.tool("run --profile shipped --config");
+    let mut run = project.tool("run --frozen --profile shipped --config");
     run.arg(target_dir).current_dir(project.root.join("app")).env_remove("CARGO_TARGET_DIR");
+    // With an empty home, cargo has no packages but the vendored ones.
+    run.env("CARGO_HOME", project.root.join("home"));
     run.env("CARGO_PROFILE_SHIPPED_DEBUG_ASSERTIONS", "true");
     let output = run.env_remove("RUSTFLAGS").succeeds();
     assert_has(&output, "bits 776");

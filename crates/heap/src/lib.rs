@@ -41,7 +41,7 @@ mod policy;
 mod pool;
 mod range;
 mod runs;
-#[cfg(feature = "sgx2")]
+#[cfg(all(feature = "sgx2", target_arch = "x86_64"))]
 mod sgx2;
 mod stats;
 
@@ -55,5 +55,5 @@ pub use stats::Stats;
 #[doc(hidden)]
 pub use pages::{Faults, Fixed, Pages, PAGE};
 pub use policy::{Commit, Policy};
-#[cfg(feature = "sgx2")]
+#[cfg(all(feature = "sgx2", target_arch = "x86_64"))]
 pub use sgx2::Sgx2;

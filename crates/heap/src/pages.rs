@@ -7,7 +7,7 @@ use core::ptr::NonNull;
 pub const PAGE: usize = 4096;
 
 /// The bit of an x86 page fault's error code that marks a jump, which no commit can serve.
-#[cfg(any(feature = "sgx2", all(feature = "std", target_arch = "x86_64")))]
+#[cfg(all(any(feature = "sgx2", feature = "std"), target_arch = "x86_64"))]
 pub(crate) const INSTRUCTION_FETCH: u32 = 1 << 4;
 
 /// A source of pages for one heap. Dropping it gives the range back.

@@ -6,12 +6,15 @@
 //! 2. `sgx_mm_commit` accepts each page as new, writable and pending, which the CPU allows only for
 //!    one that it has zeroed. The manager's bitmap keeps it from accepting a page twice. It returns
 //!    no refusal: a page that the kernel will not add is a fault of that thread, inside the call.
+//!    So each page is first requested by [`request`], which survives that.
 //! 3. `sgx_mm_uncommit` makes two ocalls for each run of committed pages, and the host can fail
 //!    either. After the first fails the manager takes the pages to be there still, though the host
 //!    may have trimmed them, and would skip them in a commit. So we then commit nothing more.
-//! 4. A range's own fault handler replaces the manager's, and runs without the manager's lock.
+//! 4. A range's own fault handler replaces the manager's, and runs without the manager's lock. A
+//!    fault that it declines goes to the registered exception handlers.
 //! 5. The host tells the SDK whether there is SGX2. Told no, it leaves the manager's lock null.
 
+mod request;
 mod sys;
 
 use core::cell::UnsafeCell;
@@ -20,20 +23,23 @@ use core::mem::size_of;
 use core::ptr::{null_mut, NonNull};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use self::request::{request, skip_refused};
 use crate::pages::INSTRUCTION_FETCH;
-use crate::{Faults, Pages};
+use crate::{Faults, Pages, PAGE};
 
 /// Pages from SGX2, through Intel's SDK. **Not yet run on hardware.**
 ///
 /// It links only with the SDK's hardware libraries. Sign the enclave with bit 0 of `MiscSelect` and
 /// of `MiscMask` set, a `UserRegionSize` no smaller than the heap, and no AEX-Notify; such an image
 /// loads only on a machine that has SGX2. The host sees which pages are committed and released, and
-/// a page that it will not add ends the enclave.
+/// can refuse either.
 #[derive(Debug)]
 pub struct Sgx2 {
     range: Option<(NonNull<u8>, usize)>,
     /// The handler's argument. It is in the SDK's own heap, because this value moves.
     watch: *mut Watch,
+    /// The SDK's record of our exception handler, or null.
+    registration: *mut c_void,
     /// Whether a release has failed.
     spoilt: bool,
 }
@@ -46,13 +52,13 @@ struct Watch {
     caller: AtomicUsize,
 }
 
-// SAFETY: it owns both of its allocations, and the SDK's manager and `malloc` are thread-safe.
+// SAFETY: it owns all of its allocations, and the SDK's manager and `malloc` are thread-safe.
 unsafe impl Send for Sgx2 {}
 
 impl Sgx2 {
     /// A source that has reserved nothing yet.
     pub const fn new() -> Self {
-        Self { range: None, watch: null_mut(), spoilt: false }
+        Self { range: None, watch: null_mut(), registration: null_mut(), spoilt: false }
     }
 
     /// Makes a call to the manager, and returns whether it succeeded.
@@ -103,6 +109,8 @@ unsafe impl Pages for Sgx2 {
             self.watch = sys::malloc(size_of::<Watch>()).cast();
             let watch = Watch { faults: UnsafeCell::new(None), caller: AtomicUsize::new(0) };
             NonNull::new(self.watch)?.as_ptr().write(watch);
+            self.registration = request::sgx_register_exception_handler(1, skip_refused);
+            NonNull::new(self.registration)?;
             let (flags, private) = (sys::COMMIT_ON_DEMAND, self.watch.cast());
             if sys::sgx_mm_alloc(null_mut(), len, flags, Some(handle), private, &mut start) != 0 {
                 return None;
@@ -114,8 +122,16 @@ unsafe impl Pages for Sgx2 {
     }
 
     unsafe fn commit(&mut self, start: NonNull<u8>, len: usize) -> bool {
-        // SAFETY: the caller names pages of our range.
-        !self.spoilt && self.call(|| unsafe { sys::sgx_mm_commit(start.as_ptr().cast(), len) })
+        let start = start.as_ptr();
+        // SAFETY: the caller names pages of our range. Within `call`, `handle` declines their faults.
+        let commit = || unsafe {
+            let refused = (0..len).step_by(PAGE).find(|&offset| !request(start.add(offset)));
+            // Those before a refused one are accepted too, since only then can they be released.
+            let added = refused.unwrap_or(len);
+            let status = if added == 0 { 0 } else { sys::sgx_mm_commit(start.cast(), added) };
+            status | c_int::from(refused.is_some())
+        };
+        !self.spoilt && self.call(commit)
     }
 
     unsafe fn release(&mut self, start: NonNull<u8>, len: usize) -> bool {
@@ -133,8 +149,10 @@ unsafe impl Pages for Sgx2 {
 
 impl Drop for Sgx2 {
     fn drop(&mut self) {
-        // SAFETY: both are our own. If the host keeps the range alive, its handler keeps the watch.
+        // SAFETY: all three are our own, and the SDK ignores a null registration. If the host keeps
+        // the range alive, its handler keeps the watch.
         unsafe {
+            request::sgx_unregister_exception_handler(self.registration);
             if let Some((start, len)) = self.range {
                 *(*self.watch).faults.get() = None;
                 if sys::sgx_mm_dealloc(start.as_ptr().cast(), len) != 0 {

@@ -7,6 +7,7 @@ mod model;
 mod policies;
 mod refusals;
 mod rig;
+#[cfg(target_arch = "x86_64")]
 mod sgx2;
 
 use fastsgx_heap::{Commit, Heap, Mmap, Policy};

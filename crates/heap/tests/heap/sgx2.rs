@@ -1,5 +1,5 @@
 //! `Sgx2`, against a stand-in for the SDK's memory manager that is written from its source. This
-//! runs our side of the calls, and shows nothing of hardware.
+//! runs our side of the calls with no SDK. `tests/injection` runs it on the real manager.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::NonNull;
@@ -20,8 +20,8 @@ const FETCH: u64 = 1 << 4;
 
 static PAGES: Mutex<Mmap> = Mutex::new(Mmap::new());
 static HANDLER: Mutex<Option<(Handler, usize)>> = Mutex::new(None);
-/// While set, the kernel adds no page, so accepting one is itself a fault.
-static IS_EXHAUSTED: AtomicBool = AtomicBool::new(false);
+/// While set, a page that the kernel has added is gone again, so accepting it is itself a fault.
+static IS_WITHDRAWN: AtomicBool = AtomicBool::new(false);
 /// While set, the host takes pages away and then reports that it could not.
 static IS_TREACHEROUS: AtomicBool = AtomicBool::new(false);
 
@@ -40,6 +40,32 @@ extern "C" fn sgx_thread_self() -> usize {
     unsafe { libc::pthread_self() as usize }
 }
 
+/// Grants every request for a page, by stepping over its `ENCLU`, which faults outside an enclave.
+#[no_mangle]
+extern "C" fn sgx_register_exception_handler(_: c_int, handler: usize) -> usize {
+    extern "C" fn step(signal: c_int, _: usize, context: &mut libc::ucontext_t) {
+        let rip = &mut context.uc_mcontext.gregs[libc::REG_RIP as usize];
+        // SAFETY: the CPU has just decoded an instruction there.
+        let is_enclu = unsafe { *(*rip as *const [u8; 3]) } == [0x0f, 0x01, 0xd7];
+        assert!(is_enclu, "signal {signal}");
+        *rip += 3;
+    }
+    for signal in [libc::SIGILL, libc::SIGSEGV] {
+        // SAFETY: zeros are a valid action, and the handler has the type that the flag states.
+        unsafe {
+            let (sa_sigaction, sa_flags) = (step as *const () as usize, libc::SA_SIGINFO);
+            let action = libc::sigaction { sa_sigaction, sa_flags, ..std::mem::zeroed() };
+            libc::sigaction(signal, &action, std::ptr::null_mut());
+        }
+    }
+    handler
+}
+
+#[no_mangle]
+extern "C" fn sgx_unregister_exception_handler(_: usize) -> c_int {
+    1
+}
+
 #[no_mangle]
 extern "C" fn sgx_mm_alloc(
     _: *mut c_void,
@@ -56,7 +82,7 @@ extern "C" fn sgx_mm_alloc(
 
 #[no_mangle]
 unsafe extern "C" fn sgx_mm_commit(start: NonNull<u8>, len: usize) -> c_int {
-    if IS_EXHAUSTED.load(Relaxed) {
+    if IS_WITHDRAWN.load(Relaxed) {
         assert_eq!(fault(start.as_ptr(), 0), END);
         eprint!("the enclave ended");
         std::process::exit(0);
@@ -105,11 +131,11 @@ fn pages_come_and_go_through_the_manager_and_only_an_allocated_one_is_served() {
 }
 
 #[test]
-fn a_page_that_the_kernel_will_not_add_ends_the_enclave_and_does_not_hang_it() {
+fn a_page_that_is_withdrawn_before_it_is_accepted_ends_the_enclave_and_does_not_hang_it() {
     let outcome = alone(|| {
         let heap = Heap::new(Sgx2::new(), MIB, ON_TOUCH);
         let block = Block::new(&heap, 16 * PAGE).unwrap();
-        IS_EXHAUSTED.store(true, Relaxed);
+        IS_WITHDRAWN.store(true, Relaxed);
         fault(block.start, WRITE);
     });
     assert_eq!(outcome, (None, "the enclave ended".into()));

@@ -1,5 +1,6 @@
 //! Hardware images on the emulation, and what they do when the machine fails them.
 
+mod heap;
 mod loss;
 mod microcode;
 mod opting_in;

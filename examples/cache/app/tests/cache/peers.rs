@@ -1,7 +1,6 @@
 //! The server beside, under and behind Debian's programs.
 
 use std::collections::BTreeSet;
-use std::io::{stderr, Write};
 use std::net::SocketAddr;
 
 use cache_peers::{program, Peer};
@@ -10,21 +9,9 @@ use crate::client::{value, Client};
 use crate::script::{frame, Script};
 use crate::server::Server;
 
-/// Whether a test must be skipped for want of a program. It fails instead where that is forbidden.
-fn lacks(names: &[&str]) -> bool {
-    let Some(error) = names.iter().find_map(|name| program(name).err()) else { return false };
-    assert!(std::env::var_os("FASTSGX_SKIP_NOTHING").is_none(), "{error}");
-    let test = std::thread::current();
-    // Not `eprintln!`, whose output the harness would hold back.
-    writeln!(stderr(), "SKIPPED {}: {error}", test.name().unwrap_or_default()).ok();
-    true
-}
-
 #[test]
+#[cfg_attr(not(peers), ignore = "needs Debian's programs, and FASTSGX_SKIP_NOTHING")]
 fn memccapable_passes_all_54_tests_as_it_does_with_memcached() {
-    if lacks(&["memccapable", "memcached"]) {
-        return;
-    }
     let (ours, theirs) = (Server::start(&[]), Peer::memcached(&[]).unwrap());
     for address in [ours.address, theirs.address] {
         let mut command = program("memccapable").unwrap();
@@ -88,10 +75,8 @@ fn show(bytes: &[u8]) -> String {
 
 /// `CACHE_SEEDS` asks for more than the usual number of sequences.
 #[test]
+#[cfg_attr(not(peers), ignore = "needs Debian's programs, and FASTSGX_SKIP_NOTHING")]
 fn random_requests_get_the_same_bytes_from_both_servers() {
-    if lacks(&["memcached"]) {
-        return;
-    }
     let theirs = steady_memcached(&["-m", "512"]);
     let server = Server::start(&[]);
     let connect = |address| [false, true].map(|binary| Marked::new(address, binary));
@@ -123,10 +108,8 @@ fn random_requests_get_the_same_bytes_from_both_servers() {
 }
 
 #[test]
+#[cfg_attr(not(peers), ignore = "needs Debian's programs, and FASTSGX_SKIP_NOTHING")]
 fn the_same_requests_move_the_same_counters() {
-    if lacks(&["memcached"]) {
-        return;
-    }
     let (ours, theirs) = (Server::start(&[]), steady_memcached(&[]));
     let names =
         "cmd_get cmd_set cmd_flush cmd_touch get_hits get_misses delete_hits delete_misses \
@@ -146,10 +129,8 @@ fn the_same_requests_move_the_same_counters() {
 }
 
 #[test]
+#[cfg_attr(not(peers), ignore = "needs Debian's programs, and FASTSGX_SKIP_NOTHING")]
 fn three_servers_behind_nutcracker_hold_one_key_space() {
-    if lacks(&["nutcracker"]) {
-        return;
-    }
     let servers = [(); 3].map(|()| Server::start(&[]));
     let proxy = Peer::nutcracker(&servers.each_ref().map(|server| server.address)).unwrap();
     let mut client = Client::connect(proxy.address);

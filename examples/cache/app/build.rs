@@ -1,0 +1,9 @@
+//! The tests that need Debian's memcached and its tools are ignored unless a variable asks for them.
+
+fn main() {
+    println!("cargo:rustc-check-cfg=cfg(peers)");
+    println!("cargo:rerun-if-env-changed=FASTSGX_SKIP_NOTHING");
+    if std::env::var_os("FASTSGX_SKIP_NOTHING").is_some() {
+        println!("cargo:rustc-cfg=peers");
+    }
+}

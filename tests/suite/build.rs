@@ -1,13 +1,10 @@
-//! Says where the tests will run, so that one which cannot run there shows as ignored.
+//! A program that was built for hardware refuses the embedded back end, so a test that needs that
+//! shows as ignored there.
 
 fn main() {
-    for (name, variable, value) in
-        [("built_for_hardware", "FASTSGX_BUILT_FOR", "HW"), ("emulated", "FASTSGX_EMULATION", "1")]
-    {
-        println!("cargo:rustc-check-cfg=cfg({name})");
-        println!("cargo:rerun-if-env-changed={variable}");
-        if std::env::var_os(variable).is_some_and(|set| set == value) {
-            println!("cargo:rustc-cfg={name}");
-        }
+    println!("cargo:rustc-check-cfg=cfg(built_for_hardware)");
+    println!("cargo:rerun-if-env-changed=FASTSGX_BUILT_FOR");
+    if std::env::var_os("FASTSGX_BUILT_FOR").is_some_and(|mode| mode == "HW") {
+        println!("cargo:rustc-cfg=built_for_hardware");
     }
 }

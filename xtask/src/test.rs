@@ -18,6 +18,7 @@ pub const IN_ENCLAVES: &[&str] = &[
     "large",
     "low-heap",
     "existing",
+    "injection",
     "cache",
     "flows",
     "maps",
@@ -91,35 +92,60 @@ impl Plan {
     /// What to run when `SGX_MODE` is `mode`.
     fn commands(&self, mode: Option<OsString>) -> Vec<Command> {
         let mode = mode.filter(|mode| !mode.to_string_lossy().trim().is_empty());
-        let emulated = |options| self.command(Some("HW".into()), options);
         match self.place {
-            Place::Embedded => vec![self.command(None, &[])],
-            Place::Sgx => vec![self.command(Some(mode.unwrap_or("SIM".into())), &[])],
-            Place::Emulation if self.has(&["-r", "--release", "--profile"]) => vec![emulated(&[])],
-            Place::Emulation => vec![emulated(&[]), emulated(&["--release"])],
+            Place::Embedded => vec![self.command(cargo::command("test"), None)],
+            Place::Sgx => vec![self.command(tool(&[]), Some(mode.unwrap_or("SIM".into())))],
+            Place::Emulation => {
+                self.emulated().into_iter().map(|it| self.command(it, Some("HW".into()))).collect()
+            }
         }
     }
 
-    fn command(&self, mode: Option<OsString>, options: &[&str]) -> Command {
-        let (mut command, packages);
-        if let Some(mode) = mode {
-            command = cargo::command("run");
-            command.args(["--package", "cargo-fastsgx", "--", "test", "--debug-enclave"]);
-            command.env("SGX_MODE", mode);
-            let injecting = (self.place == Place::Emulation).then_some(&"injection");
-            let names = IN_ENCLAVES.iter().chain(injecting);
-            packages = names.flat_map(|name| ["--package", name]).collect();
+    /// The tool ties a program to hardware, which compiles every test again. That is worth it for a
+    /// release. With the dev profile it only builds the images, and cargo reuses the tests of `--sgx`.
+    fn emulated(&self) -> Vec<Command> {
+        let line =
+            Vec::from_iter(self.for_cargo.iter().map(|word| word.to_string_lossy())).join("=");
+        let dev = match self.has(&["--test", "--lib", "--bin", "--all-targets"]) {
+            // The tool would compile the targets that these name in any case.
+            true => vec![tool(&[])],
+            // No package has an example, so the tool compiles nothing for the host.
+            false => vec![tool(&["--examples"]), cargo::command("test")],
+        };
+        if line.contains("--profile=dev") {
+            dev
+        } else if self.has(&["-r", "--release", "--profile"]) {
+            vec![tool(&[])]
         } else {
-            command = cargo::command("test");
-            command.env_remove("SGX_MODE");
-            packages = vec!["--workspace"];
+            dev.into_iter().chain([tool(&["--release"])]).collect()
         }
+    }
+
+    /// Gives `command` the packages, the user's words, and `mode` as `SGX_MODE`.
+    fn command(&self, mut command: Command, mode: Option<OsString>) -> Command {
+        let packages = match mode {
+            Some(mode) => {
+                command.env("SGX_MODE", mode);
+                IN_ENCLAVES.iter().flat_map(|name| ["--package", name]).collect()
+            }
+            None => {
+                command.env_remove("SGX_MODE");
+                vec!["--workspace"]
+            }
+        };
         if !self.has(&["-p", "--package", "--workspace"]) {
             command.args(packages);
         }
-        command.args(options).args(&self.for_cargo).args(&self.for_tests);
+        command.args(&self.for_cargo).args(&self.for_tests);
         command
     }
+}
+
+/// `cargo fastsgx test`, with `options`.
+fn tool(options: &[&str]) -> Command {
+    let mut command = cargo::command("run");
+    command.args(["--package", "cargo-fastsgx", "--", "test", "--debug-enclave"]).args(options);
+    command
 }
 
 #[cfg(test)]
@@ -155,10 +181,13 @@ mod tests {
 
     #[test]
     fn the_emulation_runs_hardware_images_of_both_profiles_unless_one_is_named() {
-        let both = ["HW tool -pa -- -r", "HW tool --release -pa -- -r"];
-        assert_eq!(plan("--emulated -pa -- -r", Some("SIM")), both);
+        let dev = ["HW tool --examples -pa", "HW test -pa"];
+        assert_eq!(plan("--emulated -pa", Some("SIM")), [dev[0], dev[1], "HW tool --release -pa"]);
         assert_eq!(plan("--emulated -pa --release", None), ["HW tool -pa --release"]);
-        let [line] = &plan("--profile dev --emulated", None)[..] else { panic!() };
-        assert!(line.ends_with("--package web --package injection --profile dev"), "{line}");
+        assert_eq!(plan("--emulated -pa --test b", None)[0], "HW tool -pa --test b");
+        for profile in ["--profile dev", "--profile=dev"] {
+            let expected = dev.map(|line| format!("{line} {profile}"));
+            assert_eq!(plan(&format!("--emulated -pa {profile}"), None), expected);
+        }
     }
 }

@@ -141,13 +141,9 @@ impl<'a> Builder<'a> {
         ]);
         // The image is among them, so that one which was replaced or removed is made again.
         files.push(image.clone());
-        let recipe = || {
-            format!(
-                "{settings:?} {signer:?}\n{}\n{}",
-                compiled.fingerprint,
-                Inputs::to_text(&files)
-            )
-        };
+        let compiler = link::compiler_version()?;
+        let recipe =
+            || format!("{settings:?} {signer:?}\n{}\n{}", compiler, Inputs::to_text(&files));
         let recipe_file = work.join("recipe");
         let is_fresh = !matches!(signer, Signer::Material)
             && fs::read_to_string(&recipe_file).is_ok_and(|old| old == recipe());

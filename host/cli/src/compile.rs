@@ -15,14 +15,12 @@ use cargo_metadata::{Artifact, Message};
 use crate::cargo_args::CargoArgs;
 use crate::heap::Heap;
 use crate::project::{Project, Trusted, TARGET};
-use crate::{link, shell, wrapper};
+use crate::{shell, wrapper};
 
 pub struct Compiled<'a> {
     pub archive: PathBuf,
     /// The source files of the local packages in it.
     pub sources: Vec<PathBuf>,
-    /// Whatever else decides the linked enclave. When it changes, the enclave must be linked again.
-    pub fingerprint: String,
     build: Build<'a>,
 }
 
@@ -70,7 +68,7 @@ pub fn compile<'a>(
     let mut sources = vec![package.manifest_path.clone().into()];
     sources.extend(dependencies(&shell::read_text(&archive.with_extension("d"))?));
     sources.retain(|source: &PathBuf| !source.starts_with(&project.target_dir));
-    Ok(Compiled { archive, sources, fingerprint: link::compiler_version()?, build })
+    Ok(Compiled { archive, sources, build })
 }
 
 impl Compiled<'_> {

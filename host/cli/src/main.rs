@@ -13,7 +13,6 @@ mod link;
 mod lockfile;
 mod misplaced;
 mod new;
-mod profiles;
 mod project;
 mod sdk;
 mod shell;

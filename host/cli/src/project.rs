@@ -1,6 +1,7 @@
 //! The user's workspace, and the enclaves that the chosen packages need.
 
 mod probe;
+pub mod profiles;
 pub mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -13,9 +13,10 @@ use toml::{toml, Table, Value};
 use super::features::Features;
 use crate::cargo_args::CargoArgs;
 use crate::heap::{self, Heap};
+use crate::project::profiles;
 use crate::project::tree::Tree;
 use crate::project::{Project, Trusted};
-use crate::{lockfile, profiles, shell};
+use crate::{lockfile, shell};
 
 const RUNTIME: &str = "fastsgx-enclave";
 

@@ -14,7 +14,8 @@ use toml::{toml, Table};
 
 use super::TARGET;
 use crate::cargo_args::CargoArgs;
-use crate::{profiles, shell};
+use crate::project::profiles;
+use crate::shell;
 
 const PROBE: &str = "fastsgx-probe";
 

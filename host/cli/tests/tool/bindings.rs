@@ -115,6 +115,10 @@ fn every_binding_matches_the_sdks_headers_and_the_bridges_of_our_edl() {
         let source = sources(&repository().join(folder));
         for signature in signatures(&source) {
             let name = &signature["fn ".len()..signature.find('(').unwrap()];
+            // The unwinder's functions and our own assembly have nothing to do with the SDK.
+            if name.starts_with("_Unwind_") || name.starts_with("fastsgx_trap_") {
+                continue;
+            }
             let pair = format!("fn check() {{ [{name}, {side}::{name}]; }}");
             writeln!(checks, "const _: () = {{ extern \"C\" {{ {signature}; }} {pair} }};")
                 .unwrap();

@@ -259,8 +259,8 @@ impl Drop for Sgx {
                 && match self.call(frame(&[abi::DETACH])) {
                     Ok(answer) => answer[0] == abi::DONE,
                     // A destructor did this. It is the one crash that no worker tells of.
-                    Err(error @ Error::Crashed { cause, .. }) if cause != Cause::Crashed => {
-                        report(&error);
+                    Err(Error::Crashed { cause, .. }) if cause != Cause::Crashed => {
+                        report(&self.crashed(cause));
                         false
                     }
                     Err(error) => matches!(error, Error::Ended { .. }),

@@ -6,7 +6,7 @@
 //! 2. `sgx_mm_commit` accepts each page as new, writable and pending, which the CPU allows only for
 //!    one that it has zeroed. The manager's bitmap keeps it from accepting a page twice. It returns
 //!    no refusal: a page that the kernel will not add is a fault of that thread, inside the call.
-//!    So each page is first requested by [`request`], which survives that.
+//!    So each page is first asked for by our `request` module, which survives that.
 //! 3. `sgx_mm_uncommit` makes two ocalls for each run of committed pages, and the host can fail
 //!    either. After the first fails the manager takes the pages to be there still, though the host
 //!    may have trimmed them, and would skip them in a commit. So we then commit nothing more.

@@ -33,6 +33,14 @@ impl Action {
         CAUGHT.iter().position(|&caught| caught == signal).map(|index| &HOST[index])
     }
 
+    /// The handler for a signal that has arrived. The host may have asked for it to run only once.
+    fn take_handler(&self) -> usize {
+        match self.flags.load(SeqCst) & libc::SA_RESETHAND {
+            0 => self.handler.load(SeqCst),
+            _ => self.handler.swap(libc::SIG_DFL, SeqCst),
+        }
+    }
+
     fn set(&self, action: &libc::sigaction) {
         self.flags.store(action.sa_flags, SeqCst);
         self.handler.store(action.sa_sigaction, SeqCst);
@@ -90,7 +98,7 @@ unsafe extern "C" fn sigaction(
 ///
 /// The arguments must be those of the signal that is being handled.
 pub unsafe fn pass_on(signal: c_int, info: *mut siginfo_t, context: *mut ucontext_t) {
-    let handler = Action::of(signal).map_or(libc::SIG_DFL, |host| host.handler.load(SeqCst));
+    let handler = Action::of(signal).map_or(libc::SIG_DFL, Action::take_handler);
     // SAFETY: the caller vouches for the records. A handler of one argument ignores the other two.
     unsafe {
         match handler {

@@ -61,6 +61,9 @@ pub fn run(out: &Path, signing: &Signing, mut words: Vec<OsString>) -> Result<()
     builder.project.enclaves.retain(|trusted| used.contains(&trusted.package.id));
     builder.build_all(&signer)?;
     for trusted in &builder.project.enclaves {
+        refuse_to_lose_data(&place(&trusted.package.name), &builder.image(trusted))?;
+    }
+    for trusted in &builder.project.enclaves {
         let deployed = place(&trusted.package.name);
         install(&builder.image(trusted), &deployed)?;
         Identity::of(&ImageFile::open(&deployed, Backend::Hardware)?).write_beside(&deployed)?;
@@ -68,6 +71,28 @@ pub fn run(out: &Path, signing: &Signing, mut words: Vec<OsString>) -> Result<()
     install(&copy, &out.join(&artifact.target.name))?;
     builder.status("Deployed", &format!("{} in {}", artifact.target.name, out.display()));
     Ok(())
+}
+
+/// Fails if the enclave at `new` could not open what the production one at `deployed` has sealed to its
+/// signer.
+fn refuse_to_lose_data(deployed: &Path, new: &Path) -> Result<()> {
+    let old = ImageFile::open(deployed, Backend::Hardware).map(|file| file.signature);
+    let Some(old) = old.ok().filter(|old| old.is_production()) else { return Ok(()) };
+    let new = ImageFile::open(new, Backend::Hardware)?.signature;
+    let difference = if new.mrsigner() != old.mrsigner() {
+        "was signed with another key".into()
+    } else if new.product_id() != old.product_id() {
+        format!("has `product-id = {}`", old.product_id())
+    } else if new.security_version() < old.security_version() {
+        format!("has `security-version = {}`", old.security_version())
+    } else {
+        return Ok(());
+    };
+    bail!(
+        "{} {difference}, so this release could not open what that one has sealed; match it, or \
+         delete that file to give the data up",
+        deployed.display()
+    )
 }
 
 /// The two commands have different profiles unless `words` choose one.

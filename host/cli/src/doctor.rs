@@ -56,7 +56,8 @@ pub fn run() -> Result<ExitCode> {
             }
             // With a mode chosen, advice on what it does not need would only mislead.
             Err(text) if builds => ("unneeded", text.split(';').next().unwrap_or_default().into()),
-            Err(text) => ("unneeded", text),
+            // With none, this says what a mode would still need.
+            Err(text) => ("missing", text),
         };
         print_check(name, verdict, &text);
     }

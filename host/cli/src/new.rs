@@ -21,7 +21,7 @@ pub fn create(folder: &Path) -> Result<()> {
     let enclave = enclave_manifest(&trusted);
     let files = [
         ("Cargo.toml", app.as_str()),
-        (".gitignore", "/target\n*.pem\n"),
+        (".gitignore", "/target\n/dist\n*.pem\n"),
         ("src/main.rs", include_str!("../template/main.rs")),
         ("tests/counter.rs", include_str!("../template/test.rs")),
         ("enclave/Cargo.toml", enclave.as_str()),

@@ -252,7 +252,10 @@ pub enum ImageProblem {
 impl fmt::Display for ImageProblem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Missing => f.write_str("does not exist")?,
+            Self::Missing => return f.write_str(
+                "does not exist; run `cargo fastsgx build`, or on a server copy the `enclaves` \
+                     folder along with the program",
+            ),
             Self::Unreadable(reason) => {
                 return write!(f, "cannot be read ({reason}); check the path")
             }
@@ -273,8 +276,8 @@ impl fmt::Display for ImageProblem {
                 let mode = if *backend == Backend::Hardware { "HW" } else { "SIM" };
                 return write!(
                     f,
-                    "was built for {backend}; set SGX_MODE={mode}, or build it again in the mode \
-                     that you want"
+                    "was built for {backend}; set SGX_MODE={mode}, or use `cargo fastsgx run` or \
+                     `build` in the mode that you want"
                 );
             }
         }

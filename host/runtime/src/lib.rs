@@ -51,8 +51,6 @@ mod runtime;
 use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tracing::subscriber::NoSubscriber;
-
 pub use backend::Backend;
 pub use error::{Error, ImageProblem, Result};
 pub use heap_limit::HeapLimit;
@@ -66,12 +64,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Logs a warning that must be seen even by a program that has no `tracing` subscriber.
+/// Logs a warning that must be seen even by a program that has no `tracing` subscriber for warnings.
 fn warn(text: &dyn fmt::Display) {
-    if tracing::dispatcher::get_default(|dispatch| dispatch.is::<NoSubscriber>()) {
-        print("warning", text);
-    } else {
+    if tracing::enabled!(tracing::Level::WARN) {
         tracing::warn!("{text}");
+    } else {
+        print("warning", text);
     }
 }
 

@@ -60,6 +60,18 @@ fn a_deployed_program_has_its_own_images_and_never_runs_unprotected() {
         "was built for SGX hardware, and refuses",
     );
     deploy("--out out --debug-enclave").refuses("a debug image would replace", "another folder");
+    let (manifest, released) = ("enclave/Cargo.toml", fs::read(project.root.join(&image)).unwrap());
+    project.run("openssl genrsa -3 -out other.pem 3072");
+    deploy("--out out --key other.pem").refuses("was signed with another key", "give the data up");
+    project.edit(manifest, "\nproduct-id = ", "\nproduct-id = 0 # was ");
+    deploy("--out out --key key.pem").refuses("has `product-id = ", "give the data up");
+    assert_eq!(fs::read(project.root.join(&image)).unwrap(), released);
+    project.edit(manifest, "\nproduct-id = 0 # was ", "\nsecurity-version = 2\nproduct-id = ");
+    deploy("--out out --key key.pem").succeeds();
+    project.edit(manifest, "security-version = 2", "security-version = 1");
+    deploy("--out out --key key.pem").refuses("has `security-version = 2`", "give the data up");
+    project.edit(manifest, "security-version = 1", "security-version = 3");
+    deploy("--out out --key key.pem").succeeds();
 
     // Cargo alone replaces the program with one that is not tied to hardware.
     let mut plain = project.command(Command::new("cargo"), "run");
@@ -67,6 +79,9 @@ fn a_deployed_program_has_its_own_images_and_never_runs_unprotected() {
     Command::new("cp").arg(&built).arg(&program).succeeds();
     for replaced in [&built, &program] {
         assert_has(&service(replaced).fails(), "this program would run unprotected");
+    }
+    for variable in ["FASTSGX_ENCLAVES", "CARGO_MANIFEST_DIR"] {
+        assert_has(&service(&program).env(variable, "/stale").fails(), "would run unprotected");
     }
     // The image is still that of this build, so no key is needed.
     deploy("--out out").succeeds();

@@ -40,7 +40,7 @@ fn the_simulator_needs_the_sdk_and_the_tools_and_no_hardware() {
 #[test]
 fn a_missing_sdk_fails_every_mode_but_the_embedded_one() {
     let empty = tempfile::tempdir().unwrap();
-    for (mode, verdict) in [("SIM", "FAILED"), ("HW", "FAILED"), ("", "unneeded")] {
+    for (mode, verdict) in [("SIM", "FAILED"), ("HW", "FAILED"), ("", "missing")] {
         let mut doctor = tool();
         doctor.arg("doctor").env("SGX_SDK", empty.path()).env("SGX_MODE", mode);
         let (succeeded, report) = doctor.finish();

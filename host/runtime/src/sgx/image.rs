@@ -134,9 +134,11 @@ fn stamp(file: &Path) -> Option<String> {
 
 /// The folders in which this program's images may lie.
 fn folders() -> Vec<PathBuf> {
-    if let Some(folder) = std::env::var_os(FOLDER_VARIABLE).filter(|set| !set.is_empty()) {
-        return vec![folder.into()];
-    }
+    let named = std::env::var_os(FOLDER_VARIABLE).filter(|set| !set.is_empty());
+    named.map_or_else(folders_beside_program, |folder| vec![folder.into()])
+}
+
+fn folders_beside_program() -> Vec<PathBuf> {
     let program = std::env::current_exe().unwrap_or_default();
     let beside = program.parent().unwrap_or(Path::new("."));
     // Cargo keeps tests, benchmarks and examples one folder further down.
@@ -152,11 +154,15 @@ pub fn is_production(path: &Path, backend: Backend) -> bool {
 
 /// Passes `image` on to be run embedded, unless its production image for hardware lies beside this
 /// program. Then a plain `cargo build` has replaced a release, which would go on to run unprotected.
-/// What cargo itself starts is no release.
+/// What cargo itself starts, in its own target folder, is no release.
 pub(crate) fn unless_released(image: &Image) -> Result<&Image> {
     let file = file_name(image.name(), Backend::Hardware);
-    let places = folders().into_iter().map(|folder| folder.join(&file));
-    let mut places = places.filter(|_| std::env::var_os("CARGO_MANIFEST_DIR").is_none());
+    let beside = folders_beside_program();
+    let is_cargos = |folder: &PathBuf| folder.with_file_name(".cargo-lock").exists();
+    if std::env::var_os("CARGO_MANIFEST_DIR").is_some() && beside.iter().any(is_cargos) {
+        return Ok(image);
+    }
+    let mut places = beside.into_iter().chain(folders()).map(|folder| folder.join(&file));
     match places.find(|path| is_production(path, Backend::Hardware)) {
         Some(path) => Err(Error::Setting(format!(
             "this program would run unprotected, though {} is signed for production; build the \

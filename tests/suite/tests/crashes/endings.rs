@@ -8,7 +8,7 @@ use std::thread;
 use fastsgx::{Cause, Error};
 use fastsgx_host::{Backend, Enclave, Error as HostError, Runtime};
 use fragile::FragileRef;
-use suite::{assert_passed, assert_says, in_child, patient, run_child, until, watchdog};
+use suite::{assert_passed, assert_says, in_child, patient, run_child, until, watchdog, PATIENCE};
 
 use crate::load;
 
@@ -58,6 +58,25 @@ fn trusted_code_gets_its_stack_and_no_more() {
             actor.recurse(kib).wait()
         });
     }
+}
+
+#[test]
+fn a_panic_at_any_distance_from_the_stacks_limit_ends_the_enclave() {
+    let test = "endings::a_panic_at_any_distance_from_the_stacks_limit_ends_the_enclave";
+    assert_passed(run_child(test, &[("RUST_BACKTRACE", "1")], || {
+        let runtime = patient().build().unwrap();
+        let overflows = |kib| {
+            let (enclave, actor) = load(&runtime);
+            let error = actor.panic_at(kib).timeout(PATIENCE).wait().unwrap_err();
+            let Error::Disconnected { cause, .. } = error else { panic!("{kib} KiB: {error}") };
+            enclave.unload().unwrap();
+            assert!(matches!(cause, Cause::Panicked | Cause::StackOverflow), "{cause}");
+            cause == Cause::StackOverflow
+        };
+        let limit = 180 + Vec::from_iter(180..400).partition_point(|&kib| !overflows(kib)) as u32;
+        assert!((181..400).contains(&limit));
+        (limit - 8..limit).for_each(|kib| _ = overflows(kib));
+    }));
 }
 
 #[test]

@@ -152,11 +152,20 @@ impl Event {
 
     fn step(&self, call: &Call<'_>) -> Verdict {
         let Some(mut stepping) = call.stepping.get() else { return Verdict::Foreign };
+        if is_printing_failure() {
+            call.stepping.set(None);
+            self.set(REG_EFL, self.get(REG_EFL) & !SINGLE_STEP);
+            return Verdict::Taken;
+        }
         // `std` makes its system calls through the C library. One in the program itself is ours, and
         // may be a sleep that never ends.
-        if self.is_in_trusted_code(call)
-            && (stepping.should_stop(self.get(REG_RSP), self.get(REG_RIP)) || self.is_at(SYSCALL))
-        {
+        let stop = match self.is_in_trusted_code(call) {
+            true => {
+                stepping.should_stop(self.get(REG_RSP), self.get(REG_RIP)) || self.is_at(SYSCALL)
+            }
+            false => stepping.should_stop_in_library(),
+        };
+        if stop {
             return self.abandon(call, Trap::Crashed(Cause::StackOverflow));
         }
         call.stepping.set(Some(stepping));

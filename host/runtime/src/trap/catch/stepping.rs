@@ -31,6 +31,13 @@ impl Stepping {
         Self { limit, ..Self::default() }
     }
 
+    /// Takes in one step of any other code. Only a copy of many bytes goes on for this long, and that
+    /// holds no lock.
+    pub(super) fn should_stop_in_library(&mut self) -> bool {
+        self.steps += 1;
+        self.steps >= 2 * MOST_STEPS
+    }
+
     /// Takes in one step of the program's own code. Returns whether to stop there.
     pub(super) fn should_stop(&mut self, stack_pointer: usize, instruction: usize) -> bool {
         self.steps += 1;
@@ -43,6 +50,6 @@ impl Stepping {
             self.deepest = stack_pointer;
             self.levels += 1;
         }
-        self.levels == LEVELS || self.steps == MOST_STEPS || stack_pointer > self.limit + RETURNED
+        self.levels == LEVELS || self.steps >= MOST_STEPS || stack_pointer > self.limit + RETURNED
     }
 }

@@ -1,9 +1,9 @@
-//! Every contestant works. No test judges a time.
+//! Every contestant works that can run on this machine and back end. No test judges a time.
 
 use fastsgx_benches::{groups, Bound, Result};
 
 #[test]
-fn every_contestant_answers_correctly_run_after_run() -> Result<()> {
+fn every_available_contestant_answers_correctly_run_after_run() -> Result<()> {
     for group in groups() {
         for contestant in &group.contestants {
             assert_eq!(contestant.variants.is_empty(), contestant.skipped.is_some());

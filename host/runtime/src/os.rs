@@ -5,7 +5,7 @@ pub(crate) mod host_code;
 #[allow(unsafe_code)]
 pub(crate) mod mapping;
 #[allow(unsafe_code)]
-mod origin;
+pub(crate) mod origin;
 mod wakers;
 #[allow(unsafe_code)]
 mod yielding;

@@ -12,6 +12,7 @@
 mod catch;
 mod stack;
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::Mutex;
 
@@ -20,6 +21,7 @@ use fastsgx::Cause;
 pub(crate) use self::catch::{forget_threads, leave_now};
 pub(crate) use self::stack::Stack;
 use crate::lock;
+use crate::os::origin::Origin;
 
 /// What the trusted code runs in.
 #[derive(Clone, Copy)]
@@ -33,6 +35,9 @@ pub(crate) enum Runner<'a> {
     SimulatorWithHandlers,
     /// Intel's loader for hardware, to which faults are left. Only an eviction ends such a call early.
     Loader,
+    /// The same, on a caller's own thread. Its signals are left as they are, which on hardware is safe,
+    /// and saves that call two system calls.
+    LoaderOnCallersThread,
 }
 
 /// Why trusted code was abandoned.
@@ -53,6 +58,16 @@ pub(crate) struct Threads {
     abandoned: AtomicBool,
 }
 
+/// The kernel's id for this thread, without a system call each time.
+fn thread_id() -> libc::pid_t {
+    thread_local!(static ID: Cell<Option<(libc::pid_t, Origin)>> = const { Cell::new(None) });
+    let known = ID.get().filter(|(_, origin)| !origin.is_inherited());
+    let (id, origin) =
+        known.unwrap_or_else(|| (rustix::thread::gettid().as_raw_nonzero().get(), Origin::here()));
+    ID.set(Some((id, origin)));
+    id
+}
+
 impl Threads {
     /// Runs `work`, which must not unwind, on this thread.
     ///
@@ -65,7 +80,7 @@ impl Threads {
         runner: Runner<'_>,
         work: impl FnOnce() -> T,
     ) -> Result<T, Trap> {
-        let thread = rustix::thread::gettid().as_raw_nonzero().get();
+        let thread = thread_id();
         let (mut work, mut result) = (Some(work), None);
         lock(&self.inside).push(thread);
         // SAFETY: the caller accepts that frames may be abandoned.

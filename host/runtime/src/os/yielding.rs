@@ -10,21 +10,44 @@ use fastsgx::backend::queue::Yield;
 /// one may have missed a preemption that has nothing to do with that yield.
 const RECENT: Duration = Duration::from_micros(100);
 
+/// Asking costs a fifth of a switch. So once this many yields in a row have switched, the kernel is
+/// asked about several at a time.
+const STREAK: u32 = 4;
+const YIELDS_PER_QUESTION: u32 = 16;
+
+/// What this thread knew after its last yield.
+#[derive(Clone, Copy)]
+struct Last {
+    time: Instant,
+    /// Its switches when it last asked, and its yields since.
+    switches: libc::c_long,
+    unasked: u32,
+    /// How many answers in a row have shown a switch.
+    streak: u32,
+}
+
 thread_local! {
-    /// This thread's switches after its last yield, and when that was.
-    static LAST: Cell<Option<(libc::c_long, Instant)>> = const { Cell::new(None) };
+    static LAST: Cell<Option<Last>> = const { Cell::new(None) };
 }
 
 pub(crate) fn give_way() -> Yield {
     let start = Instant::now();
-    let recent = LAST.get().filter(|&(_, read)| start - read < RECENT);
-    let before = recent.map_or_else(switches, |(count, _)| count);
+    let recent = LAST.get().filter(|last| start - last.time < RECENT);
+    let mut last =
+        recent.unwrap_or_else(|| Last { time: start, switches: switches(), unasked: 0, streak: 0 });
     std::thread::yield_now();
-    let (after, end) = (switches(), Instant::now());
-    LAST.set(Some((after, end)));
-    match after == before {
-        true => Yield::Alone,
-        false => Yield::Switched(end - start),
+    last.unasked += 1;
+    if last.streak < STREAK || last.unasked == YIELDS_PER_QUESTION {
+        let now = switches();
+        let mostly_switched = 2 * (now - last.switches) > last.unasked.into();
+        last.streak = if mostly_switched { last.streak.saturating_add(1) } else { 0 };
+        (last.switches, last.unasked) = (now, 0);
+    }
+    last.time = Instant::now();
+    LAST.set(Some(last));
+    match last.streak {
+        0 => Yield::Alone,
+        _ => Yield::Switched(last.time - start),
     }
 }
 
@@ -70,5 +93,6 @@ mod tests {
             until(|outcome| outcome != Yield::Alone);
             done.store(true, Relaxed);
         });
+        until(|outcome| outcome == Yield::Alone);
     }
 }

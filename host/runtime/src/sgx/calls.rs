@@ -151,9 +151,11 @@ impl Boundary {
     }
 
     fn run_ecall(&self, mut frame: Frame, ecall: Ecall) {
+        let on_callers_thread = ecall.started.is_none();
         use sgx_status_t::{SGX_ERROR_ENCLAVE_CRASHED, SGX_ERROR_STACK_OVERRUN, SGX_SUCCESS};
         ECALL.with(|slot| slot.replace(Some(ecall)));
         let runner = match (self.simulated, self.ownership) {
+            (false, _) if on_callers_thread => Runner::LoaderOnCallersThread,
             (false, _) => Runner::Loader,
             (true, Ownership::Owned(..)) => Runner::Simulator,
             (true, Ownership::Attached(..)) => Runner::SimulatorWithHandlers,

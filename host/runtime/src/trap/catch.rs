@@ -150,7 +150,8 @@ pub(super) unsafe fn call(
     }
 
     handler::install_for(runner);
-    let _signals = signals::prepare_thread(runner);
+    let as_it_is = matches!(runner, Runner::LoaderOnCallersThread);
+    let _signals = (!as_it_is).then(|| signals::prepare_thread(runner));
     let (frame, may_leave, in_reserve, stepping, last_fault, trap) = Default::default();
     let thread_block = ThreadBlock::current();
     let call = Call {
@@ -186,8 +187,7 @@ pub(super) fn interrupt(thread: libc::pid_t) {
 
 /// In an ocall that holds no lock, on a thread that is being evicted: abandons the ecall at once.
 pub(crate) fn leave_now() {
-    let thread = rustix::thread::gettid().as_raw_nonzero().get();
     if table::with_own(|call| call.may_leave.set(true)).is_some() {
-        interrupt(thread);
+        interrupt(super::thread_id());
     }
 }

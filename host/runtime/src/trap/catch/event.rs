@@ -104,7 +104,7 @@ impl Event {
             _ if evict && (call.may_leave.get() || self.is_in_trusted_code(call)) => Trap::Evicted,
             _ if self.signal == EVICT => return Verdict::Foreign,
             Runner::Embedded(stack) => return self.judge_embedded(call, stack),
-            Runner::Loader => return Verdict::Foreign,
+            Runner::Loader | Runner::LoaderOnCallersThread => return Verdict::Foreign,
             _ if !self.is_fault() || !self.is_in_trusted_code(call) => return Verdict::Foreign,
             _ if self.signal == SIGSEGV && self.address.abs_diff(self.get(REG_RSP)) < NEAR => {
                 Trap::Crashed(Cause::StackOverflow)

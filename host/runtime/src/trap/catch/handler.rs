@@ -37,7 +37,7 @@ pub(super) fn install_for(runner: Runner<'_>) {
         Runner::Simulator | Runner::SimulatorWithHandlers => {
             install::<1>(&[SIGSEGV, SIGBUS, SIGILL, SIGFPE])
         }
-        Runner::Loader => {}
+        Runner::Loader | Runner::LoaderOnCallersThread => {}
     }
 }
 

@@ -1,5 +1,6 @@
 //! The signals that a thread takes while it is in trusted code, and the stack that it takes them on.
 
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::mem::zeroed;
 use std::ptr::{null, null_mut};
@@ -14,6 +15,11 @@ pub(super) const EVICT: c_int = libc::SIGSYS;
 
 /// Those that a thread raises itself. If one is blocked, it kills the process.
 const OWN: [c_int; 7] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT, EVICT];
+
+thread_local! {
+    /// Whether this thread is known to have a signal stack, as those that Rust starts do.
+    static HAS_OWN_STACK: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Puts the thread's signal mask and signal stack back when it is dropped.
 pub(super) struct Prepared {
@@ -38,10 +44,12 @@ pub(super) fn prepare_thread(runner: Runner<'_>) -> Prepared {
             libc::pthread_sigmask(libc::SIG_SETMASK, &set, &mut mask);
         }
 
-        let mut present: libc::stack_t = zeroed();
-        libc::sigaltstack(null(), &mut present);
-        let lacks_one = present.ss_flags & libc::SS_DISABLE != 0;
-        let stack = lacks_one.then(|| Stack::new(64 << 10).ok()).flatten();
+        if !HAS_OWN_STACK.get() {
+            let mut present: libc::stack_t = zeroed();
+            libc::sigaltstack(null(), &mut present);
+            HAS_OWN_STACK.set(present.ss_flags & libc::SS_DISABLE == 0);
+        }
+        let stack = (!HAS_OWN_STACK.get()).then(|| Stack::new(64 << 10).ok()).flatten();
         if let Some(bytes) = stack.as_ref().map(Stack::usable) {
             let ours = libc::stack_t { ss_sp: bytes.start as _, ss_flags: 0, ss_size: bytes.len() };
             libc::sigaltstack(&ours, null_mut());

@@ -71,6 +71,9 @@ fn calls_from_a_thread_locals_destructor_arrive_and_leave_no_seat_taken() {
     use FirstCall::*;
     let (runtime, stage) = Stage::new();
     stage.enclave.set_workers(1..=1).unwrap();
+    // A worker that is being retired would free a seat later. `status` waits until it has done so.
+    until("one worker is left", || stage.enclave.stats().workers == 1);
+    stage.enclave.status().unwrap();
     let (free, mut total) = (next_seat(&runtime), 0);
     for set_local in [in_a_rust_destructor, in_a_c_destructor] {
         for first in [BeforeTheLocalIsSet, AfterTheLocalIsSet, InTheDestructor] {

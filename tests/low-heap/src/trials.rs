@@ -33,6 +33,22 @@ async fn connection() -> fastsgx_io::Result<(TcpStream, TcpStream)> {
 /// Each method prepares what it needs, leaves the heap only `room`, and then tries one thing.
 #[fastsgx::interface]
 pub trait Trials {
+    /// Waits until the actors that earlier trials dropped have left room for more. If they have leaked,
+    /// it never returns.
+    async fn settle(&self) {
+        loop {
+            let serve = |_| TargetRef::serve(Here, Tally::default()).ok();
+            let targets = Vec::from_iter((0..8).map_while(serve));
+            for target in &targets {
+                target.stop().await.expect("the heap has room");
+            }
+            if targets.len() == 8 {
+                return;
+            }
+            fastsgx::sleep(Duration::from_millis(1)).await.expect("the heap has room");
+        }
+    }
+
     async fn local(&self, room: usize) -> Result<(), Full> {
         let _filler = Filler::leaving(room);
         Ok(fastsgx::local::<[u64; 32]>().map(drop)?)

@@ -1,7 +1,7 @@
 //! Actors: values that serve the methods of an interface, one side calling another.
 //!
 //! A call goes into the actor's mailbox, and its reply into a cell that the caller watches. Anything
-//! else that a side's workers must attend to comes through its agenda. A `Node` is one side's state,
+//! else that a side's workers must attend to comes through its run queue. A `Node` is one side's state,
 //! a `Thread` is one thread's, and a `Desk` decides which of an actor's calls may start.
 
 mod asker;

@@ -103,6 +103,6 @@ pub fn address(enclave: EnclaveId, inbox: ChannelId) -> Address {
 }
 
 /// Refuses further messages to `enclave`, and tells their senders why.
-pub fn seal(shared: &Shared, enclave: EnclaveId, cause: Cause) {
-    shared.seal(ChannelId::of_side(enclave.get()), cause.code());
+pub fn refuse_sends(shared: &Shared, enclave: EnclaveId, cause: Cause) {
+    shared.refuse_sends(ChannelId::of_side(enclave.get()), cause.code());
 }

@@ -148,7 +148,7 @@ pub enum Cause {
     Panicked,
     /// The enclave's memory was lost, as it is after a suspend or a `fork`.
     Lost,
-    /// The enclave's `init` failed, or its agenda was overwritten.
+    /// The enclave's `init` failed, or its run queue was overwritten.
     Failed,
     /// One of the enclave's workers ran out of stack.
     StackOverflow,

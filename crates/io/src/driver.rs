@@ -1,6 +1,6 @@
 //! An enclave's link to its loop on the host, and the handles that use it.
 //!
-//! A request waits in the outbox until the worker has done what was already on its agenda. All that
+//! A request waits in the outbox until the worker has done what was already in its run queue. All that
 //! have gathered by then leave together, and wake the loop once if it sleeps.
 
 mod table;

@@ -38,7 +38,7 @@ pub enum Listener {
     Polling,
     /// It sleeps on this seat.
     Asleep(Seat),
-    /// Through its side's agenda.
+    /// Through its side's run queue.
     Task,
 }
 
@@ -189,7 +189,7 @@ impl Shared {
     }
 
     /// Notes that `server` now owes the reply to `ticket`.
-    pub fn pass_debt(&self, ticket: Ticket, server: u32) {
+    pub fn set_replying_side(&self, ticket: Ticket, server: u32) {
         // Once the call is over, the flags may be the next one's.
         self.amend(ticket, |flags| {
             self.is_awaited(ticket).then_some(flags & !DEBTOR | debtor(server))
@@ -232,7 +232,7 @@ impl Shared {
     }
 
     /// The open calls of `side` whose replies `server` owes.
-    pub fn debts(&self, side: u32, server: u32) -> impl Iterator<Item = Ticket> + '_ {
+    pub fn unanswered_calls(&self, side: u32, server: u32) -> impl Iterator<Item = Ticket> + '_ {
         let calls = (0..self.cells_used(side)).map(move |cell| self.current_ticket(side, cell));
         calls
             .filter(move |&ticket| ticket.own(self.flags(ticket).load()) & DEBTOR == debtor(server))

@@ -163,7 +163,7 @@ impl Shared {
     }
 
     /// Refuses further sends, and fails those that wait for room. Receivers can go on.
-    pub fn seal(&self, channel: ChannelId, reason: u64) {
+    pub fn refuse_sends(&self, channel: ChannelId, reason: u64) {
         self.at(channel.word(REASON)).store(reason);
         self.at(channel.word(STATE)).cas(channel.state(OPEN), channel.state(SEALED));
         self.wake_all(channel.word(ROOM));

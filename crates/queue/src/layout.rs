@@ -25,7 +25,7 @@ pub(crate) const fn scaled(real: usize, model: usize) -> usize {
 pub const SIDES: usize = scaled(256, 1);
 /// How many threads can take part at once.
 pub const SEATS: usize = scaled(1 << 16, 4);
-/// How many mailboxes each side has. The first two are its agenda and its log.
+/// How many mailboxes each side has. The first two are its run queue and its log.
 pub const MAILBOXES: usize = scaled(1 << 15, 1);
 /// How many calls each side can await at once.
 pub const CELLS: usize = scaled(1 << 16, 1);

@@ -20,7 +20,6 @@
 
 extern crate alloc;
 
-mod agenda;
 mod aside;
 mod cell;
 mod channel;
@@ -40,6 +39,7 @@ mod port;
 mod receiver;
 #[allow(unsafe_code)]
 mod region;
+mod run_queue;
 mod seat;
 mod segment;
 mod select;
@@ -59,10 +59,10 @@ pub use channel::ChannelId;
 pub use cpu::stack_pointer;
 pub use entry::{Header, INLINE_BYTES};
 pub use layout::{Layout, Limits, CELLS, MAILBOXES, SEATS, SIDES};
-pub use mailbox::{Cover, Mailbox, Note};
-pub use pace::{Timer, Wait};
+pub use mailbox::{ActorField, Mailbox, ScheduleMark};
+pub use pace::{Deadline, Wait};
 pub use payload::{Payload, Source};
-pub use port::{Glimpse, Outgoing, Port};
+pub use port::{MailboxWatch, Outgoing, Port};
 pub use region::Region;
 pub use seat::{Seat, Tally};
 pub use select::Select;

@@ -1,7 +1,7 @@
 //! A mailbox: an actor's channel. Nobody sleeps on one. Its messages are either *covered*, by a
-//! worker that has promised to look, or their sender puts the mailbox on its side's agenda.
+//! worker that has promised to look, or their sender puts the mailbox in its side's run queue.
 //!
-//! A sender publishes, reads the cover, and if its message is not covered posts to the agenda and
+//! A sender publishes, reads the cover, and if its message is not covered posts to the run queue and
 //! only then notes that it has, so that its stalling holds up nobody. A worker that narrows the
 //! cover then looks for messages beyond it. Each writes before it reads, so one sees the other.
 
@@ -13,10 +13,10 @@ use crate::{ChannelId, Fault, Shared};
 
 /// Which of a mailbox's messages need nothing more from their senders.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cover {
+pub enum ScheduleMark {
     /// All: a worker is serving the mailbox.
     Served,
-    /// All: the mailbox is on the agenda.
+    /// All: the mailbox is in the run queue.
     Scheduled,
     /// All: the next one must wait for a handler, whose end will look again.
     Blocked,
@@ -24,7 +24,7 @@ pub enum Cover {
     Before(u32),
 }
 
-impl Cover {
+impl ScheduleMark {
     /// `Before` carries the generation, so that a sender which stalls while the place is used again
     /// cannot mark the next mailbox there as scheduled.
     #[inline(always)]
@@ -56,7 +56,7 @@ impl Cover {
 
 /// The words that a mailbox has for its actor to publish, on a line of their own.
 #[derive(Clone, Copy, Debug)]
-pub enum Note {
+pub enum ActorField {
     /// Calls handled.
     Calls,
     /// Calls failed.
@@ -114,18 +114,18 @@ impl Shared {
     }
 
     /// One of the words that `mailbox` has for its actor.
-    pub fn note(&self, mailbox: ChannelId, note: Note) -> u64 {
+    pub fn actor_field(&self, mailbox: ChannelId, note: ActorField) -> u64 {
         self.spare_word(mailbox, note as usize).load()
     }
 
     /// Sets one of those words.
     #[inline(always)]
-    pub fn set_note(&self, mailbox: ChannelId, note: Note, value: u64) {
+    pub fn set_actor_field(&self, mailbox: ChannelId, note: ActorField, value: u64) {
         self.spare_word(mailbox, note as usize).store(value);
     }
 
     /// Sets one, and orders that before every later read.
-    pub fn publish_note(&self, mailbox: ChannelId, note: Note, value: u64) {
+    pub fn publish_actor_field(&self, mailbox: ChannelId, note: ActorField, value: u64) {
         self.spare_word(mailbox, note as usize).swap(value);
     }
 
@@ -144,38 +144,39 @@ impl Shared {
         let id = ChannelId::of_mailbox(side, number, generation);
         self.note_mailbox_used(side, number);
         self.open(id)?;
-        (0..=Note::Answers as usize).for_each(|note| self.spare_word(id, note).store(0));
-        self.set_cover(id, Cover::Before(FIRST_POSITION));
+        (0..=ActorField::Answers as usize).for_each(|note| self.spare_word(id, note).store(0));
+        self.set_mark(id, ScheduleMark::Before(FIRST_POSITION));
         // Its "hazard pointer" is a word of its own that nobody reads.
         Receiver::new(self, id.word(scaled(16, 0) + 7), id).map(Mailbox)
     }
 
     /// Which of the messages in `mailbox` are covered.
     #[inline(always)]
-    pub fn cover(&self, mailbox: ChannelId) -> Cover {
-        Cover::from_word(self.at(mailbox.word(WATCHED)).load())
+    pub fn mark(&self, mailbox: ChannelId) -> ScheduleMark {
+        ScheduleMark::from_word(self.at(mailbox.word(WATCHED)).load())
     }
 
     /// Asks for the cover's line, which is soon to be changed.
     #[inline(always)]
-    pub fn prefetch_cover(&self, mailbox: ChannelId) {
+    pub fn prefetch_mark(&self, mailbox: ChannelId) {
         self.region.prefetch_for_write(mailbox.word(WATCHED));
     }
 
     /// Changes the cover, and orders that before every later read.
     #[inline]
-    pub fn set_cover(&self, mailbox: ChannelId, cover: Cover) {
+    pub fn set_mark(&self, mailbox: ChannelId, cover: ScheduleMark) {
         self.at(mailbox.word(WATCHED)).swap(cover.to_word(mailbox));
     }
 
     /// Changes the cover to one that covers more.
     #[inline(always)]
-    pub fn widen_cover(&self, mailbox: ChannelId, cover: Cover) {
+    pub fn widen_mark(&self, mailbox: ChannelId, cover: ScheduleMark) {
         self.at(mailbox.word(WATCHED)).store(cover.to_word(mailbox));
     }
 
-    /// Notes that the mailbox has been put on the agenda, unless its cover has changed from `old`.
-    pub fn note_scheduled(&self, mailbox: ChannelId, old: Cover) {
-        self.at(mailbox.word(WATCHED)).cas(old.to_word(mailbox), Cover::Scheduled.to_word(mailbox));
+    /// Notes that the mailbox has been put in the run queue, unless its cover has changed from `old`.
+    pub fn mark_scheduled(&self, mailbox: ChannelId, old: ScheduleMark) {
+        self.at(mailbox.word(WATCHED))
+            .cas(old.to_word(mailbox), ScheduleMark::Scheduled.to_word(mailbox));
     }
 }

@@ -19,12 +19,12 @@ pub enum Wait {
 }
 
 /// A [`Wait`] under way. It reads the clock only when the thread is about to sleep.
-pub struct Timer {
+pub struct Deadline {
     pub(crate) wait: Wait,
     deadline: Option<Duration>,
 }
 
-impl Timer {
+impl Deadline {
     /// Starts `wait`.
     #[inline(always)]
     pub fn new(wait: Wait) -> Self {

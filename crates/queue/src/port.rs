@@ -9,7 +9,7 @@ mod wait;
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 
-pub use calls::Glimpse;
+pub use calls::MailboxWatch;
 pub use send::Outgoing;
 
 use crate::entry::Entry;

@@ -22,7 +22,7 @@ pub(crate) struct Sender {
     /// The position of the last message published.
     pub(crate) last: u32,
     /// Whether the message at hand goes in even if the channel is full.
-    pub(crate) insists: bool,
+    pub(crate) ignores_capacity: bool,
 }
 
 impl Sender {
@@ -33,7 +33,7 @@ impl Sender {
             segment: Segment::none(hazard),
             full_at: 0,
             last: 0,
-            insists: false,
+            ignores_capacity: false,
         }
     }
 
@@ -226,7 +226,7 @@ impl Sender {
     /// A channel is full when the segments behind its head hold `capacity` slots.
     fn check_room(&mut self, shared: &Shared) -> Result<(), Fault> {
         // Each entry there stands for an actor or an awaited call, and those have limits of their own.
-        if self.channel.is_agenda() || self.insists {
+        if self.channel.is_run_queue() || self.ignores_capacity {
             return Ok(());
         }
         let head = shared.at(self.channel.word(HEAD));

@@ -76,7 +76,7 @@ pub enum Error {
         /// What happened to it.
         cause: Cause,
     },
-    /// The enclave's `init` failed, or its agenda was overwritten.
+    /// The enclave's `init` failed, or its run queue was overwritten.
     Failed {
         /// The enclave, which has ended.
         enclave: EnclaveId,

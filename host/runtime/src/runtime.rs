@@ -128,7 +128,7 @@ impl Runtime {
         if instance.serves() {
             inner.shared().set_tasks(id.get(), 0, 0);
             inner.shared().set_alarm(id.get(), 0);
-            inner.open(ChannelId::agenda(id.get()))?;
+            inner.open(ChannelId::run_queue(id.get()))?;
         }
         let loaded = LoadedEnclave::new(id, name.into(), Arc::clone(inner), metrics, instance);
         let mut table = lock(&inner.table);

@@ -10,7 +10,7 @@ use alloc::sync::Arc;
 use core::fmt;
 use core::time::Duration;
 
-use fastsgx_queue::{ChannelId, Fault, Listener, Ticket, Timer, Wait};
+use fastsgx_queue::{ChannelId, Deadline, Fault, Listener, Ticket, Wait};
 
 use self::future::Vigil;
 use super::envelope::Errand;
@@ -77,7 +77,7 @@ pub(crate) struct Target<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum Route {
     Mailbox(ChannelId, &'static Method),
-    /// Through the agenda, with a subject.
+    /// Through the run queue, with a subject.
     Errand(Errand, ChannelId, &'static Interface),
 }
 
@@ -97,7 +97,7 @@ impl Route {
 #[derive(Clone, Copy)]
 struct Sent {
     ticket: Ticket,
-    /// Its position in the mailbox, unless it went through the agenda.
+    /// Its position in the mailbox, unless it went through the run queue.
     position: Option<u32>,
     /// Its serial on its link.
     serial: u64,
@@ -232,7 +232,7 @@ impl Exchange {
         if thread.role == Role::Handlers {
             return Err(Error::failed(Failure::WouldBlock));
         }
-        let mut timer = Timer::new(self.wait);
+        let mut timer = Deadline::new(self.wait);
         // A visit cannot be cut short, so only a call with no limit makes one.
         let may_visit = self.wait == Wait::Forever;
         let sent = match self.stage {
@@ -246,7 +246,13 @@ impl Exchange {
     }
 
     #[cold]
-    fn sleep(&self, thread: &Thread, sent: Sent, timer: &mut Timer, may_visit: bool) -> Result<()> {
+    fn sleep(
+        &self,
+        thread: &Thread,
+        sent: Sent,
+        timer: &mut Deadline,
+        may_visit: bool,
+    ) -> Result<()> {
         if let (Some(platform), Route::Mailbox(mailbox, _), true) =
             (&thread.node.platform, self.route, may_visit)
         {

@@ -11,7 +11,7 @@
 //! A path forgets its outermost actors, and an outer handler may write its note after an inner one.
 //! So a note can name a call that is already running, and the search then goes on through its handler.
 
-use fastsgx_queue::{ChannelId, Cover, Note, Shared, Ticket};
+use fastsgx_queue::{ActorField, ChannelId, ScheduleMark, Shared, Ticket};
 
 use super::envelope::Path;
 use super::runner::Frame;
@@ -36,14 +36,18 @@ pub(crate) fn note_wait(
     frame.trace(&mut path);
     if let Some(step) = frame.step {
         let answers = frame.asker.ticket.filter(|_| step.exclusive).map_or(0, Ticket::raw);
-        shared.set_note(step.mailbox, Note::AwaitsTicket, 0);
-        shared.set_note(step.mailbox, Note::Answers, answers);
+        shared.set_actor_field(step.mailbox, ActorField::AwaitsTicket, 0);
+        shared.set_actor_field(step.mailbox, ActorField::Answers, answers);
     }
     for step in path.steps() {
-        shared.set_note(step.mailbox, Note::AwaitsTicket, 0);
-        shared.set_note(step.mailbox, Note::AwaitsMailbox, mailbox.raw());
-        shared.set_note(step.mailbox, Note::AwaitsPosition, position.map_or(UNSENT, u64::from));
-        shared.publish_note(step.mailbox, Note::AwaitsTicket, ticket.raw());
+        shared.set_actor_field(step.mailbox, ActorField::AwaitsTicket, 0);
+        shared.set_actor_field(step.mailbox, ActorField::AwaitsMailbox, mailbox.raw());
+        shared.set_actor_field(
+            step.mailbox,
+            ActorField::AwaitsPosition,
+            position.map_or(UNSENT, u64::from),
+        );
+        shared.publish_actor_field(step.mailbox, ActorField::AwaitsTicket, ticket.raw());
     }
     path.steps().for_each(|step| break_cycle(thread, step.mailbox));
 }
@@ -68,19 +72,23 @@ enum Stage {
 
 /// The call that a handler of `actor` awaits, if it is stuck.
 fn awaited(shared: &Shared, actor: ChannelId) -> Option<Stuck> {
-    let ticket = Ticket::from_raw(shared.note(actor, Note::AwaitsTicket))?;
-    let mailbox = ChannelId::from_raw(shared.note(actor, Note::AwaitsMailbox));
-    let stage = match (shared.note(actor, Note::AwaitsPosition), shared.head_position(mailbox)?) {
+    let ticket = Ticket::from_raw(shared.actor_field(actor, ActorField::AwaitsTicket))?;
+    let mailbox = ChannelId::from_raw(shared.actor_field(actor, ActorField::AwaitsMailbox));
+    let stage = match (
+        shared.actor_field(actor, ActorField::AwaitsPosition),
+        shared.head_position(mailbox)?,
+    ) {
         (UNSENT, _) => Stage::Unsent,
         (position, head) if (position as u32).wrapping_sub(head) as i32 >= 0 => Stage::Queued,
         _ => Stage::Running,
     };
     let held = match stage {
-        Stage::Running => shared.note(mailbox, Note::Answers) == ticket.raw(),
-        _ => shared.cover(mailbox) == Cover::Blocked,
+        Stage::Running => shared.actor_field(mailbox, ActorField::Answers) == ticket.raw(),
+        _ => shared.mark(mailbox) == ScheduleMark::Blocked,
     };
-    let stuck =
-        held && shared.note(actor, Note::AwaitsTicket) == ticket.raw() && shared.is_awaited(ticket);
+    let stuck = held
+        && shared.actor_field(actor, ActorField::AwaitsTicket) == ticket.raw()
+        && shared.is_awaited(ticket);
     stuck.then_some(Stuck { actor: mailbox, ticket, stage })
 }
 

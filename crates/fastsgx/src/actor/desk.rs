@@ -13,7 +13,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use fastsgx_queue::{ChannelId, Cover, Fault, Glimpse, Mailbox, Note};
+use fastsgx_queue::{ActorField, ChannelId, Fault, Mailbox, MailboxWatch, ScheduleMark};
 
 use self::life::Phase;
 pub(crate) use self::referral::Visitor;
@@ -42,7 +42,7 @@ pub(crate) struct Actor {
 struct Desk {
     mailbox: Mailbox,
     /// What a worker last made the cover. A sender may since have changed `Before` to `Scheduled`.
-    cover: Cover,
+    cover: ScheduleMark,
     /// Gone once the actor has stopped.
     factory: Option<Factory>,
     spare: Option<Box<Runner>>,
@@ -75,7 +75,7 @@ pub(crate) enum Turn {
     /// A handler ran, to its end or until it suspended.
     Ran,
     /// The mailbox is empty. This worker covers its next message until it leaves.
-    Empty(Glimpse),
+    Empty(MailboxWatch),
     /// Nothing can start, and whatever changes that will look again.
     Blocked,
 }
@@ -92,7 +92,7 @@ impl Actor {
         let (sealed, shared_running, exclusive_running, referrals, calls, errors) =
             Default::default();
         let desk = Desk {
-            cover: Cover::Before(mailbox.position()),
+            cover: ScheduleMark::Before(mailbox.position()),
             mailbox,
             factory: Some(factory),
             spare: Some(runner),
@@ -136,7 +136,7 @@ impl Actor {
                 Ok(admitted) => admitted,
                 Err(Fault::Empty) if !desk.sealed => {
                     desk.cover_next(thread);
-                    return Turn::Empty(desk.mailbox.glimpse());
+                    return Turn::Empty(desk.mailbox.watch_point());
                 }
                 Err(Fault::Empty) => return self.unusual_turn(thread, desk),
                 Err(Fault::Full) if desk.shared_running < MOST_SHARED => {
@@ -158,7 +158,7 @@ impl Actor {
                 Some(again) if !thread.port.borrow_mut().is_wanted() => desk = again,
                 _ => break,
             }
-            // At once, or a quick caller finds its next call uncovered, and goes by the agenda.
+            // At once, or a quick caller finds its next call uncovered, and goes by the run queue.
             desk.cover_next(thread);
         }
         Turn::Ran
@@ -340,13 +340,13 @@ impl Desk {
             self.spare = runner;
         }
         self.calls = self.calls.wrapping_add(failed.is_some().into());
-        shared.set_note(mailbox, Note::Calls, self.calls);
+        shared.set_actor_field(mailbox, ActorField::Calls, self.calls);
         if failed == Some(true) {
             self.errors = self.errors.wrapping_add(1);
-            shared.set_note(mailbox, Note::Errors, self.errors);
+            shared.set_actor_field(mailbox, ActorField::Errors, self.errors);
         }
-        if self.cover == Cover::Blocked {
-            self.widen(thread, Cover::Served);
+        if self.cover == ScheduleMark::Blocked {
+            self.widen(thread, ScheduleMark::Served);
         }
     }
 }

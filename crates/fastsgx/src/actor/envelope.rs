@@ -1,4 +1,4 @@
-//! The three words of a message to an actor or an agenda, and the tail of its bytes.
+//! The three words of a message to an actor or a run queue, and the tail of its bytes.
 //!
 //! | Word | Request | Reply |
 //! |---|---|---|
@@ -14,7 +14,7 @@ use crate::backend::cpu::ATTESTS;
 use crate::wire::Encoded;
 use crate::{EnclaveId, Error, Failure, Result};
 
-/// What a message on an agenda asks for.
+/// What a message in a run queue asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Errand {
     /// A call to the actor at the end of the path, on behalf of one of its running handlers.

@@ -2,7 +2,7 @@
 
 use alloc::sync::Arc;
 
-use fastsgx_queue::Note;
+use fastsgx_queue::ActorField;
 
 use super::call::Route;
 use super::envelope::Errand;
@@ -32,7 +32,8 @@ pub trait Handle: Clone + Send + Sync + 'static {
     fn stats(&self) -> Option<ActorStats> {
         let Reach { node, mailbox, .. } = self.__reach();
         let shared = node.shared();
-        let [calls, errors] = [Note::Calls, Note::Errors].map(|note| shared.note(*mailbox, note));
+        let [calls, errors] =
+            [ActorField::Calls, ActorField::Errors].map(|note| shared.actor_field(*mailbox, note));
         let stats = ActorStats { calls, errors, depth: shared.depth(*mailbox) };
         (!shared.has_ended(*mailbox)).then_some(stats)
     }

@@ -1,7 +1,7 @@
 //! A link: the stream of encrypted calls from one handle to one actor, and their replies. An
 //! extension agrees on its keys, and supplies the cipher. Not a stable interface.
 //!
-//! A link has two *lanes*, each with a strict count: the actor's mailbox, and its side's agenda for
+//! A link has two *lanes*, each with a strict count: the actor's mailbox, and its side's run queue for
 //! spawns, lookups, stops and calls that come back along their own chain. A request is numbered,
 //! encrypted and queued under its lane's lock. Once numbered it is never withdrawn, so no nonce is
 //! used twice: if it cannot be queued, the link closes.
@@ -97,7 +97,7 @@ pub struct Link {
 
 /// A request that has yet to be numbered.
 pub(crate) struct Letter<'a> {
-    /// None for the agenda.
+    /// None for the run queue.
     pub(crate) mailbox: Option<ChannelId>,
     pub(crate) errand: Errand,
     pub(crate) subject: u64,
@@ -221,7 +221,7 @@ impl Link {
         let payload = &mut payload;
         let posted = text.write(tag, tail.words(), payload).and_then(|()| match mailbox {
             Some(mailbox) => {
-                thread.port.borrow_mut().insist(mailbox, words, Source::Payload(payload))
+                thread.port.borrow_mut().force_send(mailbox, words, Source::Payload(payload))
             }
             None => thread.post_to_agenda(self.side, words, Source::Payload(payload)),
         });

@@ -3,7 +3,7 @@
 use core::fmt::{self, Write};
 use core::sync::atomic::Ordering::Relaxed;
 
-use fastsgx_queue::{ChannelId, Header, Payload, Source, Timer, Wait};
+use fastsgx_queue::{ChannelId, Deadline, Header, Payload, Source, Wait};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
 use super::Thread;
@@ -38,7 +38,7 @@ impl Log for Logger {
             ChannelId::log(),
             words,
             source,
-            &mut Timer::new(Wait::Never),
+            &mut Deadline::new(Wait::Never),
         );
         match sent {
             Ok(_) => thread.node.shared().call_monitor(),

@@ -251,7 +251,7 @@ impl Node {
         let error = Error::Disconnected { from: ended.into(), cause };
         self.once(|thread| {
             for side in 0..SIDES as u32 {
-                for ticket in self.shared().debts(side, ended.get()) {
+                for ticket in self.shared().unanswered_calls(side, ended.get()) {
                     thread.refuse(Some(ticket), error);
                 }
             }

@@ -1,7 +1,7 @@
 //! Parcels: messages between an extension in an enclave and a host thread that serves it. Not a
 //! stable interface.
 //!
-//! They go out to that thread's inbox, and come in through the enclave's agenda. So no other thread
+//! They go out to that thread's inbox, and come in through the enclave's run queue. So no other thread
 //! handles them on the way, and unlike calls they still arrive while the enclave is being unloaded.
 
 use alloc::sync::{Arc, Weak};
@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use core::ops::DerefMut;
 use core::sync::atomic::Ordering::SeqCst;
 
-use fastsgx_queue::{ChannelId, Fault, Header, Outgoing, Payload, Source, Timer, Wait};
+use fastsgx_queue::{ChannelId, Deadline, Fault, Header, Outgoing, Payload, Source, Wait};
 
 use super::envelope::Errand;
 use super::lock::Lock;
@@ -47,7 +47,7 @@ pub trait Addressee: Send + Sync {
 #[derive(Default)]
 struct Registered(spin::Once<Weak<dyn Addressee>>);
 
-/// Hands a message from the agenda to the addressee, if there is one.
+/// Hands a message from the run queue to the addressee, if there is one.
 pub(crate) fn deliver(node: &Node, header: Header, bytes: Payload) {
     let registered = node.locals.find::<Registered>();
     let Some(addressee) = registered.and_then(|it| it.0.get()?.upgrade()) else { return };
@@ -103,7 +103,7 @@ impl<T> Depot<T> {
         Unfinished(Arc::downgrade(&self.node))
     }
 
-    /// Has the addressee [`reminded`](Addressee::reminded) after what is now on the agenda. If that
+    /// Has the addressee [`reminded`](Addressee::reminded) after what is now in the run queue. If that
     /// is nothing, this worker does so when the running handler or task next suspends.
     pub fn remind(&self) -> Result<()> {
         let side = self.node.id();
@@ -112,8 +112,9 @@ impl<T> Depot<T> {
             if thread.role == Role::Handlers {
                 port.answer_for_next();
             }
-            let (words, timer) = ([0, 0, Errand::Parcel.word(0, 0)], &mut Timer::new(Wait::Never));
-            let posted = port.post(ChannelId::agenda(side.get()), words, Source::Nothing, timer);
+            let (words, timer) =
+                ([0, 0, Errand::Parcel.word(0, 0)], &mut Deadline::new(Wait::Never));
+            let posted = port.post(ChannelId::run_queue(side.get()), words, Source::Nothing, timer);
             posted.map(drop).map_err(|fault| self.node.explain(fault, side))
         })
     }
@@ -189,8 +190,8 @@ impl Courier {
 
     /// Sends `parcels` in order, with one wake for many. Those that were not sent stay.
     pub fn send(&mut self, parcels: &mut Vec<Parcel>) -> Result<()> {
-        let (port, agenda) = (&mut self.worker.port, ChannelId::agenda(self.enclave.get()));
-        let sent = port.send_batch(agenda, parcels, Parcel::outgoing, Wait::Never);
+        let (port, run_queue) = (&mut self.worker.port, ChannelId::run_queue(self.enclave.get()));
+        let sent = port.send_batch(run_queue, parcels, Parcel::outgoing, Wait::Never);
         parcels.drain(..sent.map_or_else(|(sent, _)| sent, |()| parcels.len()));
         let node = &self.worker.node;
         if node.shared().idle_workers(self.enclave.get()) == 0 {

@@ -1,4 +1,4 @@
-//! What an actor worker does: ready tasks, the agenda, and the actor that it last served, in turn.
+//! What an actor worker does: ready tasks, the run queue, and the actor that it last served, in turn.
 //!
 //! It stays on that actor for as long as nothing else needs it, so a busy actor's calls go straight
 //! from their sender to a worker that is already watching.
@@ -8,7 +8,7 @@ use core::mem::take;
 use core::sync::atomic::Ordering::SeqCst;
 use core::task::Waker;
 
-use fastsgx_queue::{ChannelId, Fault, Glimpse, Header, Payload};
+use fastsgx_queue::{ChannelId, Fault, Header, MailboxWatch, Payload};
 
 use super::asker::Asker;
 use super::desk::{Actor, Turn, Visitor};
@@ -35,7 +35,7 @@ pub(crate) fn work(thread: &Thread) -> Result<()> {
     let fault = loop {
         match scheduler.round() {
             Ok(()) => {}
-            // An honest host closes an agenda only once its workers have left.
+            // An honest host closes a run queue only once its workers have left.
             Err(Fault::Closed) => break Fault::Corrupt,
             Err(fault) => break fault,
         }
@@ -61,17 +61,17 @@ impl Scheduler<'_> {
             worked = true;
         }
         loop {
-            let glimpse = self.serve(false, &mut worked);
-            if worked && glimpse.is_none() {
+            let watch_point = self.serve(false, &mut worked);
+            if worked && watch_point.is_none() {
                 return Ok(());
             }
             let mut port = self.thread.port.borrow_mut();
-            if !port.spin_for_work(glimpse, || node.ready.load(SeqCst) != 0) {
+            if !port.spin_for_work(watch_point, || node.ready.load(SeqCst) != 0) {
                 drop(port);
                 return self.rest();
             }
             // The commonest news is the next call, which then starts with nothing more ado.
-            if glimpse.is_none() || node.ready.load(SeqCst) != 0 || port.is_wanted() {
+            if watch_point.is_none() || node.ready.load(SeqCst) != 0 || port.is_wanted() {
                 return Ok(());
             }
         }
@@ -79,9 +79,9 @@ impl Scheduler<'_> {
 
     /// Takes a burst of the current actor's turns. Returns what to watch, if its mailbox is empty.
     #[inline(always)]
-    fn serve(&mut self, thoroughly: bool, worked: &mut bool) -> Option<Glimpse> {
+    fn serve(&mut self, thoroughly: bool, worked: &mut bool) -> Option<MailboxWatch> {
         match self.current.as_ref()?.turn(self.thread, thoroughly, BURST) {
-            Turn::Empty(glimpse) => return Some(glimpse),
+            Turn::Empty(watch_point) => return Some(watch_point),
             Turn::Ran => {}
             Turn::Blocked => self.current = None,
         }
@@ -111,7 +111,7 @@ impl Scheduler<'_> {
         self.leave();
         let node = &self.thread.node;
         if node.ready.load(SeqCst) != 0 || self.thread.port.borrow_mut().has_more() {
-            node.shared().summon(node.id().get());
+            node.shared().wake_worker(node.id().get());
         }
     }
 
@@ -134,7 +134,7 @@ impl Scheduler<'_> {
         }
     }
 
-    /// Deals with the next errand on the agenda. Returns whether there was one.
+    /// Deals with the next errand in the run queue. Returns whether there was one.
     #[inline(always)]
     fn attend(&mut self, thoroughly: bool) -> Result<bool, Fault> {
         let node = &self.thread.node;

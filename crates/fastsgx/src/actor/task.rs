@@ -115,7 +115,7 @@ impl Node {
                 && thread.frame.borrow().is_none()
         });
         if !will_look {
-            self.shared().summon(self.id().get());
+            self.shared().wake_worker(self.id().get());
         }
     }
 

@@ -11,7 +11,7 @@ use core::cell::{Cell, RefCell};
 #[cfg(feature = "std")]
 use core::mem::ManuallyDrop;
 
-use fastsgx_queue::{ChannelId, Fault, Payload, Port, Source, Timer, Wait};
+use fastsgx_queue::{ChannelId, Deadline, Fault, Payload, Port, Source, Wait};
 
 use super::cells::SpareCell;
 use super::envelope::Errand;
@@ -107,7 +107,7 @@ impl Thread {
         lease: Box<dyn Send + Sync>,
     ) -> Result<Rc<Self>> {
         let common =
-            if role == Role::Handlers { ChannelId::agenda(node.id().get()) } else { inbox };
+            if role == Role::Handlers { ChannelId::run_queue(node.id().get()) } else { inbox };
         let port =
             Port::for_calls(Arc::clone(&node.side), inbox, common).map_err(|_| Error::Corrupt)?;
         Ok(Self::on(node, role, port, lease))
@@ -261,7 +261,7 @@ impl Thread {
         self.frame.borrow().as_ref().is_some_and(|frame| frame.asker.is_attested())
     }
 
-    /// Puts an errand that has no bytes and wants no reply on the agenda of `side`.
+    /// Puts an errand that has no bytes and wants no reply in the run queue of `side`.
     pub(crate) fn post(&self, side: EnclaveId, errand: Errand, subject: u64) -> Result<(), Fault> {
         self.post_to_agenda(side, [0, subject, errand.word(0, 0)], Source::Nothing).map(drop)
     }
@@ -291,9 +291,13 @@ impl Thread {
         words: [u64; 3],
         source: Source<'_>,
     ) -> Result<u32, Fault> {
-        let (agenda, shared) = (ChannelId::agenda(side.get()), self.node.shared());
-        let position =
-            self.port.borrow_mut().post(agenda, words, source, &mut Timer::new(Wait::Never))?;
+        let (run_queue, shared) = (ChannelId::run_queue(side.get()), self.node.shared());
+        let position = self.port.borrow_mut().post(
+            run_queue,
+            words,
+            source,
+            &mut Deadline::new(Wait::Never),
+        )?;
         // Sending has woken a sleeper, if there was one.
         if shared.idle_workers(side.get()) == 0 {
             shared.call_monitor();
@@ -310,7 +314,7 @@ impl Thread {
         position: u32,
         may_visit: bool,
     ) {
-        if !self.node.shared().cover(mailbox).covers(position) {
+        if !self.node.shared().mark(mailbox).covers(position) {
             self.call_for_worker(side, mailbox, position, may_visit);
         }
     }
@@ -318,16 +322,16 @@ impl Thread {
     #[inline(never)]
     fn call_for_worker(&self, side: EnclaveId, mailbox: ChannelId, position: u32, may_visit: bool) {
         let (shared, platform) = (self.node.shared(), self.node.platform.as_ref());
-        if may_visit && !shared.cover(mailbox).covers(position) {
+        if may_visit && !shared.mark(mailbox).covers(position) {
             platform.into_iter().for_each(|host| _ = host.visit(side, mailbox, false));
         }
         // A visit leaves the message covered, unless it found the enclave's heap full.
-        let cover = shared.cover(mailbox);
+        let cover = shared.mark(mailbox);
         if cover.covers(position) {
             return;
         }
         if self.follow_up(side, Errand::Serve, mailbox.raw()) {
-            shared.note_scheduled(mailbox, cover);
+            shared.mark_scheduled(mailbox, cover);
         }
     }
 }

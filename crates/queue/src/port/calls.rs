@@ -8,11 +8,11 @@ use crate::entry::Entry;
 use crate::event::Interest;
 use crate::receiver::Look;
 use crate::seat::{ANSWERED, ROLL_CALL};
-use crate::{ChannelId, Fault, Header, Listener, Mailbox, Payload, Source, Ticket, Timer, Wait};
+use crate::{ChannelId, Deadline, Fault, Header, Listener, Mailbox, Payload, Source, Ticket, Wait};
 
 /// What an idle worker watches of a mailbox, without holding it.
 #[derive(Clone, Copy)]
-pub struct Glimpse(pub(crate) (crate::region::Offset, u64));
+pub struct MailboxWatch(pub(crate) (crate::region::Offset, u64));
 
 impl Port {
     /// Sends a message whose `from` is any word, and returns its position.
@@ -22,7 +22,7 @@ impl Port {
         to: ChannelId,
         [from, id, word]: [u64; 3],
         source: Source<'_>,
-        timer: &mut Timer,
+        timer: &mut Deadline,
     ) -> Result<u32, Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
         let header = Header { side: state.side.id, from: ChannelId::from_raw(from), id, word };
@@ -47,16 +47,16 @@ impl Port {
     /// As [`post`](Self::post), even if `to` is full: for a message that cannot be taken back. Its
     /// sender must have a bound of its own, such as asking [`has_room`](Self::has_room) first.
     #[inline]
-    pub fn insist(
+    pub fn force_send(
         &mut self,
         to: ChannelId,
         words: [u64; 3],
         source: Source<'_>,
     ) -> Result<u32, Fault> {
         self.state.turn_to(to);
-        self.state.sender().insists = true;
-        let posted = self.post(to, words, source, &mut Timer::new(Wait::Never));
-        self.state.sender().insists = false;
+        self.state.sender().ignores_capacity = true;
+        let posted = self.post(to, words, source, &mut Deadline::new(Wait::Never));
+        self.state.sender().ignores_capacity = false;
         posted
     }
 
@@ -65,7 +65,7 @@ impl Port {
         self.state.following_up = on;
     }
 
-    /// Answers a call. Returns the agenda to post to if its caller is a task, and fails with
+    /// Answers a call. Returns the run queue to post to if its caller is a task, and fails with
     /// `Closed` if it was given up.
     #[inline(always)]
     pub fn answer(
@@ -123,7 +123,7 @@ impl Port {
         &mut self,
         ticket: Ticket,
         server: u32,
-        timer: &mut Timer,
+        timer: &mut Deadline,
     ) -> Result<(), Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
         while !shared.is_answered(ticket) {
@@ -248,7 +248,11 @@ impl Port {
     /// After a `take` that found nothing: spins until the common channel or a mailbox has news, or
     /// `other` holds. Returns whether one did.
     #[inline(always)]
-    pub fn spin_for_work(&mut self, mailbox: Option<Glimpse>, other: impl Fn() -> bool) -> bool {
+    pub fn spin_for_work(
+        &mut self,
+        mailbox: Option<MailboxWatch>,
+        other: impl Fn() -> bool,
+    ) -> bool {
         let (shared, state) = (&*self.shared, &mut self.state);
         let (common, channel) = (&state.common, state.common.channel);
         // While others sleep, this spares senders from waking them.
@@ -258,7 +262,7 @@ impl Port {
         }
         let pauses = if state.receive_run >= STREAM { STREAM_PAUSES } else { 0 };
         let has_news = || {
-            mailbox.is_some_and(|Glimpse((at, old))| shared.at(at).load() != old)
+            mailbox.is_some_and(|MailboxWatch((at, old))| shared.at(at).load() != old)
                 || common.has_news(shared)
                 || other()
         };
@@ -295,7 +299,7 @@ impl Mailbox {
     /// After finding the mailbox empty: what changes when it may no longer be. The segment may be
     /// reused meanwhile, which can only mislead the watcher about when to look.
     #[inline]
-    pub fn glimpse(&self) -> Glimpse {
-        Glimpse(self.0.watch)
+    pub fn watch_point(&self) -> MailboxWatch {
+        MailboxWatch(self.0.watch)
     }
 }

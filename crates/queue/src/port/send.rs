@@ -4,7 +4,7 @@ use super::{Port, State};
 use crate::channel::{HEAD, ROOM};
 use crate::entry::Entry;
 use crate::event::Interest;
-use crate::pace::Timer;
+use crate::pace::Deadline;
 use crate::seat::SENDERS;
 use crate::sender::Sender;
 use crate::{ChannelId, Fault, Header, Shared, Source, Wait};
@@ -30,7 +30,7 @@ impl Port {
     pub fn send(&mut self, to: ChannelId, message: Outgoing<'_>, wait: Wait) -> Result<(), Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
         let entry = [state.stage(&message)?];
-        let result = state.push(shared, to, &entry, &mut Timer::new(wait));
+        let result = state.push(shared, to, &entry, &mut Deadline::new(wait));
         message.source.settle(&state.stock, &entry[0], result.is_ok());
         // Messages that follow each other with none coming back have a prefetch of their own.
         if state.send_run == 1 {
@@ -49,7 +49,7 @@ impl Port {
         wait: Wait,
     ) -> Result<(), (usize, Fault)> {
         let (shared, state) = (&*self.shared, &mut self.state);
-        let mut timer = Timer::new(wait);
+        let mut timer = Deadline::new(wait);
         let mut entries = [Entry::default(); BATCH];
         let mut done = 0;
         while done < messages.len() {
@@ -115,7 +115,7 @@ impl State {
         shared: &Shared,
         to: ChannelId,
         entries: &[Entry],
-        timer: &mut Timer,
+        timer: &mut Deadline,
     ) -> Result<usize, Fault> {
         if self.sender().channel != to {
             self.turn_to(to);
@@ -150,7 +150,7 @@ impl State {
         &mut self,
         shared: &Shared,
         entries: &[Entry],
-        timer: &mut Timer,
+        timer: &mut Deadline,
     ) -> Result<usize, Fault> {
         self.check_stop(shared)?;
         if timer.wait == Wait::Never {

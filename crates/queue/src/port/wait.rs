@@ -9,7 +9,7 @@ use super::State;
 use crate::channel::{ARRIVAL, END, LAST_SLEEPER, WATCHED};
 use crate::entry::Entry;
 use crate::layout::scaled;
-use crate::pace::Timer;
+use crate::pace::Deadline;
 use crate::receiver::{Look, Receiver};
 use crate::seat::{ANSWERED, ROLL_CALL};
 use crate::sender::wake_receiver;
@@ -122,7 +122,7 @@ impl State {
         wait: Wait,
         entry: &mut Entry,
     ) -> Result<(), Fault> {
-        let mut timer = Timer::new(wait);
+        let mut timer = Deadline::new(wait);
         let channels =
             [Some(self.inbox.channel), (!select.inbox_only).then_some(self.common.channel)];
         let [inbox, common] = channels.map(|channel| Some(channel?.word(ARRIVAL)));

@@ -82,11 +82,11 @@ fn a_stalled_sender_does_not_mark_the_next_mailbox_in_a_place_as_scheduled() {
     let shared = rig.shared();
     let open = || shared.open_mailbox(0, ChannelId::FIRST_ACTOR).unwrap().id();
     let old = open();
-    let seen = shared.cover(old);
+    let seen = shared.mark(old);
     shared.close(old);
     let new = open();
-    shared.note_scheduled(old, seen);
-    assert_eq!(shared.cover(new), seen);
+    shared.mark_scheduled(old, seen);
+    assert_eq!(shared.mark(new), seen);
 }
 
 #[test]
@@ -100,10 +100,10 @@ fn a_cells_tickets_stay_apart_across_their_wrap() {
         let mut payload = Payload::default();
         assert!(shared.is_awaited(ticket) && !shared.is_answered(ticket));
         assert_eq!(shared.listen(ticket, Listener::Task, 0), Ok(()));
-        assert_eq!(Vec::from_iter(shared.debts(0, 0)), [ticket]);
+        assert_eq!(Vec::from_iter(shared.unanswered_calls(0, 0)), [ticket]);
         assert_eq!(port.answer(ticket, [0, word], &mut payload), Ok(Some(0)));
         assert_eq!(port.answer(ticket, [0, 99], &mut payload), Err(Fault::Closed));
-        assert!(shared.is_answered(ticket) && shared.debts(0, 0).count() == 0);
+        assert!(shared.is_answered(ticket) && shared.unanswered_calls(0, 0).count() == 0);
         assert_eq!(port.take_reply(ticket, &mut payload).unwrap().word, word);
         ticket = ticket.next();
     }

@@ -59,7 +59,7 @@ impl RuntimeInner {
             let (seats, loading, table, has_fallback) = Default::default();
             Self { mapping, node, metrics, shutdown_timeout, seats, loading, table, has_fallback }
         });
-        let channels = [ChannelId::of_side(0), ChannelId::agenda(0), ChannelId::log()];
+        let channels = [ChannelId::of_side(0), ChannelId::run_queue(0), ChannelId::log()];
         channels.into_iter().try_for_each(|channel| runtime.open(channel))?;
         Ok(runtime)
     }

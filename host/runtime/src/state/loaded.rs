@@ -33,7 +33,7 @@ pub(crate) struct LoadedEnclave {
     pub(crate) name: String,
     pub(crate) runtime: Arc<RuntimeInner>,
     pub(crate) metrics: Arc<Metrics>,
-    /// Whether it has actors, and so an agenda.
+    /// Whether it has actors, and so a run queue.
     pub(crate) serves: bool,
     /// Whether it runs in Intel's simulator.
     pub(crate) simulated: bool,
@@ -180,7 +180,7 @@ impl LoadedEnclave {
     ) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
         match exit {
-            // An enclave cannot go on once its `init` fails, or its agenda is corrupt.
+            // An enclave cannot go on once its `init` fails, or its run queue is corrupt.
             Exit::Returned(Err(error)) if actors => {
                 tracing::error!("{} ({}) could not serve its actors: {error}", self.id, self.name);
                 state.failure.get_or_insert(error);
@@ -235,7 +235,7 @@ impl LoadedEnclave {
         // A failure while an unload drains is the better explanation.
         if state.instance.is_some() && matches!(state.sealed, None | Some(Cause::Unloaded)) {
             state.sealed = Some(cause);
-            fastsgx::backend::seal(self.runtime.shared(), self.id, cause);
+            fastsgx::backend::refuse_sends(self.runtime.shared(), self.id, cause);
         }
     }
 
@@ -255,7 +255,7 @@ impl LoadedEnclave {
 
     fn actor_channels(&self) -> impl Iterator<Item = ChannelId> + '_ {
         let (shared, side) = (self.runtime.shared(), self.id.get());
-        shared.mailboxes(side).chain([ChannelId::agenda(side)]).filter(|_| self.serves)
+        shared.mailboxes(side).chain([ChannelId::run_queue(side)]).filter(|_| self.serves)
     }
 
     /// Fails the calls that this side owes a reply, and has others stop the actors that it owned.
@@ -297,7 +297,7 @@ impl LoadedEnclave {
         self.changed.notify_all();
     }
 
-    pub(crate) fn seal(&self) {
+    pub(crate) fn refuse_sends(&self) {
         self.seal_locked(&mut lock(&self.state), Cause::Unloaded);
     }
 

@@ -14,7 +14,7 @@ pub(crate) fn unload(loaded: &Arc<LoadedEnclave>, timeout: Duration) -> Result<(
     }
     let (start, enclaves) = (Instant::now(), std::slice::from_ref(loaded));
     loaded.prepare_to_end();
-    loaded.seal();
+    loaded.refuse_sends();
     drain(enclaves, start.checked_add(timeout / 2));
     finish(enclaves, timeout.saturating_sub(start.elapsed()))
 }
@@ -29,7 +29,7 @@ pub(crate) fn finish(enclaves: &[Arc<LoadedEnclave>], timeout: Duration) -> Resu
         .collect();
     serving.iter().for_each(|loaded| loaded.runtime.node.send_shutdown(loaded.id));
     drain(&serving, start.checked_add(timeout / 2));
-    enclaves.iter().for_each(|loaded| loaded.seal());
+    enclaves.iter().for_each(|loaded| loaded.refuse_sends());
     enclaves.iter().for_each(|loaded| loaded.stop_workers());
     let deadline = start.checked_add(timeout);
     let stuck: Vec<_> =

@@ -99,9 +99,9 @@ fn an_agenda_that_is_closed_under_its_worker_is_reported_as_corrupt() {
     let enclave = runtime.load(&codec::ENCLAVE).unwrap();
     NamesRef::lookup(&enclave).unwrap();
     let (node, id) = (&enclave).__locate().unwrap();
-    node.shared().close(ChannelId::agenda(id.get()));
+    node.shared().close(ChannelId::run_queue(id.get()));
     until("it has failed", || {
-        node.shared().summon(id.get());
+        node.shared().wake_worker(id.get());
         enclave.status().is_err()
     });
     let status = enclave.status();

@@ -11,7 +11,7 @@ fn desert(stage: &Stage) {
     // Work that they left behind, such as the usher's start, would cost the callers transitions.
     stage.usher.total().wait().unwrap();
     let (node, id) = (&stage.enclave).__locate().unwrap();
-    until("the agenda is empty", || node.shared().backlog(id.get()).0 == 0);
+    until("the run queue is empty", || node.shared().backlog(id.get()).0 == 0);
     stage.enclave.set_workers(0..=0).unwrap();
     until("the workers have left", || stage.enclave.stats().workers == 0);
     stage.enclave.set_fallback(true);

@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use core::any::TypeId;
 use core::mem::{replace, take};
 
-use fastsgx_queue::{Ticket, Timer, Wait};
+use fastsgx_queue::{Deadline, Ticket, Wait};
 
 use super::send::Manner;
 use super::{Call, Exchange, Route, Stage, MISUSED};
@@ -71,8 +71,8 @@ impl Exchange {
         // The debt goes first: once the call is sent, its next handler may pass it on in turn.
         ticket
             .into_iter()
-            .for_each(|ticket| thread.node.shared().pass_debt(ticket, self.side.get()));
-        let (path, timer) = (Some(&mut path), &mut Timer::new(Wait::Never));
+            .for_each(|ticket| thread.node.shared().set_replying_side(ticket, self.side.get()));
+        let (path, timer) = (Some(&mut path), &mut Deadline::new(Wait::Never));
         let sent = self.send(thread, Manner { ticket, path, timer, may_visit: false });
         if let (Err(_), Some(ticket)) = (sent, ticket) {
             take_debt_back(thread, ticket);
@@ -122,7 +122,7 @@ impl Exchange {
 /// Makes this side owe a reply again, after it could not pass the caller on.
 fn take_debt_back(thread: &Thread, ticket: Ticket) {
     let (shared, side) = (thread.node.shared(), thread.node.id());
-    shared.pass_debt(ticket, side.get());
+    shared.set_replying_side(ticket, side.get());
     // If it ended meanwhile, the host's sweep has missed this call.
     if let (true, Some(cause)) = (thread.node.has_ended(), thread.node.cause(side)) {
         thread.refuse(Some(ticket), Error::Disconnected { from: side.into(), cause });

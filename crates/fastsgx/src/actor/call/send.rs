@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering::SeqCst;
 use core::time::Duration;
 
-use fastsgx_queue::{ChannelId, Fault, Source, Ticket, Timer, Wait};
+use fastsgx_queue::{ChannelId, Deadline, Fault, Source, Ticket, Wait};
 
 use super::{Exchange, Route, Sent, Stage, MISUSED};
 use crate::actor::envelope::{Errand, Path};
@@ -18,7 +18,7 @@ pub(super) struct Manner<'a> {
     pub(super) ticket: Option<Ticket>,
     /// The handlers that will await it. Sending adds to it.
     pub(super) path: Option<&'a mut Path>,
-    pub(super) timer: &'a mut Timer,
+    pub(super) timer: &'a mut Deadline,
     /// Whether this thread may serve it itself.
     pub(super) may_visit: bool,
 }
@@ -48,10 +48,10 @@ impl Exchange {
         &mut self,
         thread: &Thread,
         wait: Wait,
-        send: impl FnOnce(&mut Self, &mut Timer) -> Result<()>,
+        send: impl FnOnce(&mut Self, &mut Deadline) -> Result<()>,
     ) -> Result<()> {
         let forbidden = thread.role == Role::Handlers && wait != Wait::Never;
-        match send(self, &mut Timer::new(if forbidden { Wait::Never } else { wait })) {
+        match send(self, &mut Deadline::new(if forbidden { Wait::Never } else { wait })) {
             Err(Error::Full(_)) if forbidden => Err(Error::failed(Failure::WouldBlock)),
             result => result,
         }
@@ -61,7 +61,7 @@ impl Exchange {
     pub(super) fn send_for_reply(
         &mut self,
         thread: &Thread,
-        timer: &mut Timer,
+        timer: &mut Deadline,
         may_visit: bool,
     ) -> Result<Sent> {
         let mut path = None;
@@ -218,7 +218,7 @@ impl Exchange {
         &mut self,
         thread: &Thread,
         letter: Letter<'_>,
-        timer: &mut Timer,
+        timer: &mut Deadline,
     ) -> Result<Result<u32, Fault>> {
         let Letter { mailbox, errand, subject, ticket, tail, .. } = letter;
         let word = errand.word(self.bytes.head_len, tail.words().len());
@@ -240,7 +240,7 @@ impl Exchange {
 
 /// Waits for room before a call is numbered, since it must not wait under its link's lock.
 #[inline]
-fn await_room(thread: &Thread, mailbox: ChannelId, timer: &mut Timer) -> Result<(), Fault> {
+fn await_room(thread: &Thread, mailbox: ChannelId, timer: &mut Deadline) -> Result<(), Fault> {
     let (shared, mut port) = (thread.node.shared(), thread.port.borrow_mut());
     let mut pause = Duration::from_micros(20);
     while !port.has_room(mailbox) && shared.is_open(mailbox) {

@@ -4,7 +4,7 @@
 //! anyway. While it runs `&self` it covers no later message, so that their senders summon another
 //! worker.
 
-use fastsgx_queue::Cover;
+use fastsgx_queue::ScheduleMark;
 
 use super::life::Phase;
 use super::{Actor, Desk, Turn};
@@ -14,29 +14,29 @@ use crate::actor::{deadlock, Thread};
 
 impl Desk {
     #[inline(always)]
-    pub(super) fn widen(&mut self, thread: &Thread, cover: Cover) {
+    pub(super) fn widen(&mut self, thread: &Thread, cover: ScheduleMark) {
         self.cover = cover;
-        thread.node.shared().widen_cover(self.mailbox.id(), cover);
+        thread.node.shared().widen_mark(self.mailbox.id(), cover);
     }
 
-    fn set_cover(&mut self, thread: &Thread, cover: Cover) {
+    fn set_mark(&mut self, thread: &Thread, cover: ScheduleMark) {
         self.cover = cover;
-        thread.node.shared().set_cover(self.mailbox.id(), cover);
+        thread.node.shared().set_mark(self.mailbox.id(), cover);
     }
 
     /// Sets the cover for a handler that is about to start. Returns whether to summon another worker.
     #[inline(always)]
     pub(super) fn cover_rest(&mut self, thread: &Thread, exclusive: bool) -> bool {
         // The sender has just read the cover, so reading it here would wait for its line. But it
-        // must be widened right after the reply, or a quick caller's next call goes by the agenda.
-        if !exclusive && self.cover == Cover::Before(self.mailbox.position()) {
-            thread.node.shared().prefetch_cover(self.mailbox.id());
+        // must be widened right after the reply, or a quick caller's next call goes by the run queue.
+        if !exclusive && self.cover == ScheduleMark::Before(self.mailbox.position()) {
+            thread.node.shared().prefetch_mark(self.mailbox.id());
             return false;
         }
-        match thread.node.shared().cover(self.mailbox.id()) {
-            Cover::Scheduled => {}
-            Cover::Served if exclusive => {}
-            _ if exclusive => self.widen(thread, Cover::Served),
+        match thread.node.shared().mark(self.mailbox.id()) {
+            ScheduleMark::Scheduled => {}
+            ScheduleMark::Served if exclusive => {}
+            _ if exclusive => self.widen(thread, ScheduleMark::Served),
             _ => return self.uncover(thread),
         }
         false
@@ -46,17 +46,17 @@ impl Desk {
     #[inline(always)]
     pub(super) fn cover_next(&mut self, thread: &Thread) {
         let next = self.mailbox.position();
-        if !thread.node.shared().cover(self.mailbox.id()).covers(next) {
-            self.widen(thread, Cover::Before(next.wrapping_add(1)));
+        if !thread.node.shared().mark(self.mailbox.id()).covers(next) {
+            self.widen(thread, ScheduleMark::Before(next.wrapping_add(1)));
         }
     }
 
     /// Covers none of the messages that are left. Returns whether there are any.
     fn uncover(&mut self, thread: &Thread) -> bool {
-        self.set_cover(thread, Cover::Before(self.mailbox.position()));
+        self.set_mark(thread, ScheduleMark::Before(self.mailbox.position()));
         let waiting = thread.port.borrow().holds_message(&mut self.mailbox);
         if waiting {
-            self.widen(thread, Cover::Scheduled);
+            self.widen(thread, ScheduleMark::Scheduled);
         }
         waiting
     }
@@ -65,7 +65,7 @@ impl Desk {
 impl Actor {
     #[cold]
     pub(super) fn block(&self, thread: &Thread, mut desk: Guard<'_, Desk>) -> Turn {
-        desk.set_cover(thread, Cover::Blocked);
+        desk.set_mark(thread, ScheduleMark::Blocked);
         drop(desk);
         deadlock::break_cycle(thread, self.mailbox);
         Turn::Blocked
@@ -75,18 +75,18 @@ impl Actor {
         let _ = thread.post(thread.node.id(), Errand::Serve, self.mailbox.raw());
     }
 
-    /// This worker has taken the actor from the agenda.
+    /// This worker has taken the actor from the run queue.
     pub(crate) fn arrive(&self, thread: &Thread) {
         let mut desk = self.desk(thread);
         if desk.phase != Phase::Gone {
-            desk.widen(thread, Cover::Served);
+            desk.widen(thread, ScheduleMark::Served);
         }
     }
 
-    /// This worker stops serving the actor. Whatever it covered goes back on the agenda.
+    /// This worker stops serving the actor. Whatever it covered goes back in the run queue.
     pub(crate) fn leave(&self, thread: &Thread) {
         let mut desk = self.desk(thread);
-        let scheduled = thread.node.shared().cover(self.mailbox) == Cover::Scheduled;
+        let scheduled = thread.node.shared().mark(self.mailbox) == ScheduleMark::Scheduled;
         if desk.phase == Phase::Gone || scheduled {
             return;
         }

@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 use core::mem::{replace, take};
 use core::sync::atomic::Ordering::SeqCst;
 
-use fastsgx_queue::Cover;
+use fastsgx_queue::ScheduleMark;
 
 use super::{Actor, Desk, Turn, MOST_SHARED};
 use crate::actor::asker::Asker;
@@ -58,7 +58,7 @@ impl Actor {
             }
         };
         desk.phase = phase;
-        desk.widen(thread, Cover::Served);
+        desk.widen(thread, ScheduleMark::Served);
         let asker = take(&mut desk.spawner);
         let Some(mut runner) = desk.begin(thread, true) else {
             self.close(thread, desk);
@@ -94,7 +94,7 @@ impl Actor {
         let asker = take(&mut runner.frame().asker);
         contain(thread, || drop(runner));
         self.doomed.store(true, SeqCst);
-        thread.node.shared().seal(self.mailbox, 0);
+        thread.node.shared().refuse_sends(self.mailbox, 0);
         asker.answer(thread, Err(Error::failed(Failure::Panicked)));
         let mut desk = self.desk(thread);
         desk.end(thread, None, exclusive, Some(true));
@@ -118,7 +118,7 @@ impl Actor {
         self.doomed.store(true, SeqCst);
         let first = !gone && !replace(&mut desk.sealed, true);
         if first {
-            thread.node.shared().seal(self.mailbox, 0);
+            thread.node.shared().refuse_sends(self.mailbox, 0);
         }
         drop(desk);
         if first {

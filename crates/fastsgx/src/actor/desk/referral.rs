@@ -126,7 +126,7 @@ impl Actor {
         }
         desk.referrals.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
         let marker = [0, 0, Errand::Referral.word(0, 0)];
-        let position = port.insist(self.mailbox, marker, Source::Nothing);
+        let position = port.force_send(self.mailbox, marker, Source::Nothing);
         let position = position.map_err(|fault| thread.node.explain(fault, side))?;
         desk.referrals.push_back(make());
         drop((desk, port));

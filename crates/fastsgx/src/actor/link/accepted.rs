@@ -90,7 +90,7 @@ impl Thread {
         };
         let marker = [0, number, Errand::Unlink.word(0, 0)];
         // If this fails the actor is stopping, and forgets its links when it has.
-        let posted = self.port.borrow_mut().insist(actor.mailbox, marker, Source::Nothing);
+        let posted = self.port.borrow_mut().force_send(actor.mailbox, marker, Source::Nothing);
         if let Ok(position) = posted {
             self.get_attention(self.node.id(), actor.mailbox, position, false);
         }
@@ -108,7 +108,7 @@ impl Thread {
     }
 }
 
-/// The agenda's count of a link that is being forgotten. No request ever has it.
+/// The run queue's count of a link that is being forgotten. No request ever has it.
 const UNLINKED: u64 = u64::MAX >> 2;
 
 /// The proof that a call came over a link, and the right to encrypt one reply to it. If it is dropped
@@ -129,7 +129,7 @@ impl Drop for Voucher {
     }
 }
 
-/// Checks and decrypts the next request from `mailbox`, or else from the agenda. Its tail has been taken
+/// Checks and decrypts the next request from `mailbox`, or else from the run queue. Its tail has been taken
 /// off. Returns its subject.
 pub(crate) fn open(
     thread: &Thread,

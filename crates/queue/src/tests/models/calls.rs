@@ -3,7 +3,7 @@
 use super::{model, model_reaching, spawn};
 use crate::receiver::Receiver;
 use crate::tests::rig::{Rig, Shorthand};
-use crate::{Cover, Mailbox, Payload, Port, Source, Ticket, Timer, Wait};
+use crate::{Deadline, Mailbox, Payload, Port, ScheduleMark, Source, Ticket, Wait};
 
 fn answer(port: &mut Port, ticket: Ticket, word: u64) -> bool {
     port.answer(ticket, [word, word], &mut Payload::default()).is_ok()
@@ -31,7 +31,7 @@ fn a_reply_wakes_its_caller() {
     model(5, 8, |rig| {
         let (mut me, mut other, ticket) = (rig.port(), rig.port(), first_ticket());
         let replier = spawn(move || assert!(answer(&mut other, ticket, 7)));
-        me.sleep_for_reply(ticket, 0, &mut Timer::new(Wait::Forever)).unwrap();
+        me.sleep_for_reply(ticket, 0, &mut Deadline::new(Wait::Forever)).unwrap();
         assert_eq!(reply(&mut me, ticket), 7);
         replier.join().unwrap();
     });
@@ -44,7 +44,7 @@ fn a_late_reply_never_reaches_the_cells_next_call() {
         let late = spawn(move || answer(&mut other, ticket, 7));
         let abandoned = rig.shared().abandon(ticket);
         if !abandoned {
-            me.sleep_for_reply(ticket, 0, &mut Timer::new(Wait::Forever)).unwrap();
+            me.sleep_for_reply(ticket, 0, &mut Deadline::new(Wait::Forever)).unwrap();
             assert_eq!(reply(&mut me, ticket), 7);
         }
         assert!(answer(&mut me, ticket.next(), 8));
@@ -61,11 +61,11 @@ fn a_call_is_seen_by_a_worker_that_leaves_or_else_is_scheduled() {
         let (worker, mut sender, mut mailbox) = (rig.port(), rig.port(), mailbox(rig));
         let id = mailbox.id();
         let sender = spawn(move || {
-            let timer = &mut Timer::new(Wait::Never);
+            let timer = &mut Deadline::new(Wait::Never);
             let position = sender.post(id, [0; 3], Source::Nothing, timer).unwrap();
-            !sender.side().shared().cover(id).covers(position)
+            !sender.side().shared().mark(id).covers(position)
         });
-        rig.shared().set_cover(id, Cover::Before(mailbox.position()));
+        rig.shared().set_mark(id, ScheduleMark::Before(mailbox.position()));
         let (seen, scheduled) = (worker.holds_message(&mut mailbox), sender.join().unwrap());
         assert!(seen || scheduled, "nobody will serve the call");
         !seen

@@ -90,7 +90,7 @@ impl LoadedEnclave {
     pub(crate) fn lose_to_fork(&self) {
         let shared = self.runtime.shared();
         if shared.is_open(self.channel()) {
-            fastsgx::backend::seal(shared, self.id, Cause::Lost);
+            fastsgx::backend::refuse_sends(shared, self.id, Cause::Lost);
             shared.end(self.channel());
             self.actor_channels().for_each(|channel| shared.end(channel));
         }

@@ -1,4 +1,4 @@
-//! A side's agenda: the channel that tells its actor workers what needs them, and the words that
+//! A side's run queue: the channel that tells its actor workers what needs them, and the words that
 //! tell the host's monitor when the side needs another worker or has a timer due.
 
 use core::time::Duration;
@@ -10,7 +10,7 @@ use crate::sender::wake_receiver;
 use crate::sync::Word;
 use crate::{ChannelId, Seat, Shared};
 
-// The agenda's spare words.
+// The run queue's spare words.
 /// How many of the side's mailboxes and cells have ever been used. They outlive the side.
 const MAILBOXES_USED: usize = 0;
 const CELLS_USED: usize = 1;
@@ -23,9 +23,9 @@ impl ChannelId {
     /// The first mailbox number that is free for an actor.
     pub const FIRST_ACTOR: usize = 2;
 
-    /// The agenda of `side`.
+    /// The run queue of `side`.
     #[inline]
-    pub fn agenda(side: u32) -> Self {
+    pub fn run_queue(side: u32) -> Self {
         Self::of_mailbox(side, 0, side.into())
     }
 
@@ -34,14 +34,14 @@ impl ChannelId {
         Self::of_mailbox(0, 1, 0)
     }
 
-    pub(crate) fn is_agenda(self) -> bool {
+    pub(crate) fn is_run_queue(self) -> bool {
         self.index() >= SIDES + SEATS && self.mailbox_number() == 0
     }
 }
 
 impl Shared {
     fn side_word(&self, side: u32, word: usize) -> &Word {
-        self.spare_word(ChannelId::agenda(side), word)
+        self.spare_word(ChannelId::run_queue(side), word)
     }
 
     /// Only one thread of a side calls this at a time.
@@ -72,14 +72,14 @@ impl Shared {
     /// How many of the actor workers of `side` are asleep.
     #[inline]
     pub fn idle_workers(&self, side: u32) -> u64 {
-        self.at(ChannelId::agenda(side).word(ARRIVAL)).load()
+        self.at(ChannelId::run_queue(side).word(ARRIVAL)).load()
     }
 
     /// Gets a worker of `side` to look for work: a sleeping one, or else perhaps a new one.
-    pub fn summon(&self, side: u32) {
+    pub fn wake_worker(&self, side: u32) {
         match self.idle_workers(side) {
             0 => self.call_monitor(),
-            _ => wake_receiver(self, ChannelId::agenda(side)),
+            _ => wake_receiver(self, ChannelId::run_queue(side)),
         }
     }
 
@@ -113,9 +113,9 @@ impl Shared {
 
     /// How much awaits the workers of `side`, and a number that changes whenever they take some.
     pub fn backlog(&self, side: u32) -> (usize, u32) {
-        let (agenda, tasks) = (ChannelId::agenda(side), self.side_word(side, TASKS).load());
-        let taken = self.head_position(agenda).unwrap_or(0);
-        (self.depth(agenda) + tasks as u32 as usize, taken.wrapping_add((tasks >> 32) as u32))
+        let (run_queue, tasks) = (ChannelId::run_queue(side), self.side_word(side, TASKS).load());
+        let taken = self.head_position(run_queue).unwrap_or(0);
+        (self.depth(run_queue) + tasks as u32 as usize, taken.wrapping_add((tasks >> 32) as u32))
     }
 
     /// Asks the monitor to tell `side` when the time is `due` nanoseconds; zero is never.

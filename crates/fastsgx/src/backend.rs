@@ -1,8 +1,8 @@
 //! What the back ends and the macros use. None of it is stable.
 
-pub mod abi;
-pub mod cpu;
-pub mod heap;
+pub mod extension;
+pub mod memo;
+pub mod parcel;
 
 pub use alloc::boxed::Box;
 pub use alloc::string::String;
@@ -13,11 +13,16 @@ pub use fastsgx_queue as queue;
 use queue::{ChannelId, Shared, MAILBOXES};
 pub use {log, serde};
 
-pub use crate::actor::{extension, link, memo, parcel};
-pub use crate::actor::{
-    set_slot_finder, Born, Descriptor, Interface, Kept, Line, Listing, LogRecord, Method, Node,
-    Platform, Reach, Replier, Request, Serve, Slot, State, Thread,
+pub use crate::client::actor_ref::Reach;
+pub use crate::protocol::abi;
+pub use crate::runtime::actor::dispatch::{
+    Born, Descriptor, Interface, Kept, Listing, Method, Replier, Request, Serve, State,
 };
+pub use crate::runtime::cpu;
+pub use crate::runtime::logging::{Line, LogRecord};
+pub use crate::runtime::side::{Node, Platform};
+pub use crate::runtime::thread::{set_slot_finder, Slot, Thread};
+pub use crate::{heap, link};
 use crate::{Address, Cause, EnclaveId, Image, Result, Worker};
 
 /// The code of a side.

@@ -5,7 +5,7 @@ use core::fmt;
 use fastsgx_queue::{ChannelId, Fault, Shared, SET_ASIDE_LIMIT};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::backend::abi;
+use crate::protocol::abi;
 use crate::{Address, EnclaveId, Failure};
 
 /// The result of an operation on messages.

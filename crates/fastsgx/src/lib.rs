@@ -50,30 +50,37 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
-mod actor;
 mod address;
 #[doc(hidden)]
 pub mod backend;
 mod body;
 mod buffer;
+mod client;
 mod error;
 mod failure;
 mod filter;
+#[doc(hidden)]
+pub mod heap;
 mod image;
-mod locals;
+#[doc(hidden)]
+pub mod link;
+mod lock;
+mod protocol;
+mod runtime;
 #[doc(hidden)]
 pub mod wire;
-mod worker;
 
-pub use actor::{
-    buffer, caller, local, sleep, spawn, yield_now, ActorStats, Call, Handle, Here, Place, Task,
-};
 pub use address::{Address, EnclaveId};
 pub use body::Body;
 pub use buffer::Buffer;
+pub use client::call::Call;
+pub use client::handle::{ActorStats, Handle, Here, Place};
 pub use error::{BatchError, Cause, Error, Result};
 pub use failure::Failure;
 pub use fastsgx_macros::interface;
 pub use filter::Filter;
 pub use image::Image;
-pub use worker::{Message, Worker};
+pub use runtime::executor::task::{caller, spawn, yield_now, Task};
+pub use runtime::executor::timer::sleep;
+pub use runtime::init::{buffer, local};
+pub use runtime::worker::{Message, Worker};

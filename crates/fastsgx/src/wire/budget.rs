@@ -3,12 +3,12 @@
 
 use core::cell::Cell;
 
+use fastsgx_queue::stack_pointer;
 use serde::de;
 
-use crate::actor::Thread;
-use crate::backend::queue::stack_pointer;
-use crate::backend::{heap, Program};
-use crate::{Error, Failure, Result};
+use crate::backend::Program;
+use crate::runtime::thread::Thread;
+use crate::{heap, Error, Failure, Result};
 
 /// How deeply values may nest.
 const DEPTH: u32 = 64;

@@ -13,10 +13,10 @@ use core::ops::Deref;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
-use super::{Decode, Reader};
-use crate::actor::Thread;
-use crate::backend::heap;
-use crate::{Error, Failure, Result};
+use super::codec::Decode;
+use super::reader::Reader;
+use crate::runtime::thread::Thread;
+use crate::{heap, Error, Failure, Result};
 
 /// A value of up to this many bytes is moved on the stack, and so costs no allocation.
 const SMALL: usize = 512;

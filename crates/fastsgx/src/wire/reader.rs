@@ -10,7 +10,8 @@ use serde::de::DeserializeOwned;
 use super::budget::Budget;
 use super::limit::Limited;
 use super::{Encoded, Store, PADDING, SHORT, UNDECODABLE, WINDOW};
-use crate::actor::link::Link;
+use crate::link::Link;
+use crate::runtime::thread::Scratch;
 use crate::{Error, Result};
 
 impl Encoded {
@@ -37,7 +38,7 @@ impl Encoded {
                 &window[..self.head_len]
             }
             None => {
-                scratch = crate::actor::Scratch::take();
+                scratch = Scratch::take();
                 self.store.read_into(bulk_len, self.head_len, &mut scratch.0)?;
                 &scratch.0[..]
             }

@@ -1,0 +1,225 @@
+//! What lets an extension answer a call itself. Not a stable interface.
+//!
+//! `#[fastsgx(memoize = Type)]` gives a method's calls to that [`Memoizer`], and adds a second entry
+//! for the method to the interface's table. A call of that entry has a note after its arguments, and
+//! its reply has one before its result. An interface without the attribute uses nothing here.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::any::Any;
+use core::fmt::Debug;
+
+use fastsgx_queue::window::{Lease, Window};
+use fastsgx_queue::{ChannelId, Payload, INLINE_BYTES};
+
+use crate::client::actor_ref::Reach;
+use crate::client::call::{Call, Route};
+use crate::runtime::actor::dispatch::{Descriptor, Interface, State};
+use crate::runtime::executor::runner::with_frame;
+use crate::runtime::thread::Thread;
+use crate::wire::{Decode, Encode, Encoded, Reader, Serde, Store, Writer};
+use crate::{EnclaveId, Error, Result};
+
+/// Where an extension keeps what lives as long as an actor's value.
+pub type Annex = spin::Once<Box<dyn Any + Send + Sync>>;
+
+/// A kind of cache.
+pub trait Memoizer {
+    /// What a handle keeps for each such method.
+    type View: Clone + Debug + Default + Eq + Send + Sync + 'static;
+    /// What the handle's method returns.
+    type Call<'a, R: 'a>;
+    /// What is known of a call while its handler runs.
+    type Fill<'a>: Send;
+
+    /// On the caller's side: a call whose arguments `write` writes.
+    fn call<'a, R: 'a>(
+        reach: &'a Reach,
+        view: &'a Self::View,
+        plain: Descriptor<R>,
+        noted: Descriptor<(u32, R)>,
+        write: impl Fn(&mut Writer<'_>) -> Result<()>,
+    ) -> Self::Call<'a, R>;
+
+    /// On the actor's side, before the handler of a call of the second entry, which is at `place`.
+    fn begin<'a>(
+        annex: &'a Annex,
+        interface: &'static Interface,
+        place: usize,
+        note: u32,
+        arguments: impl Fn(&mut Writer<'_>) -> Result<()>,
+    ) -> Self::Fill<'a>;
+
+    /// After that handler. Returns the reply's note.
+    fn finish(fill: Self::Fill<'_>, result: impl Fn(&mut Writer<'_>) -> Result<()>) -> u32;
+}
+
+/// Reads a note.
+#[inline(always)]
+pub fn read_note(reader: &mut Reader<'_>) -> Result<u32> {
+    Serde::decode(reader)
+}
+
+/// Writes a note.
+#[inline(always)]
+pub fn write_note(note: u32, writer: &mut Writer<'_>) -> Result<()> {
+    Serde::encode(&note, writer)
+}
+
+impl<A> State<A> {
+    /// The actor's annex.
+    #[inline(always)]
+    pub fn annex(&self) -> &Annex {
+        &self.1
+    }
+}
+
+/// Encoded values in this side's own memory. A few bytes need no allocation.
+pub struct Own(Encoded);
+
+impl Own {
+    /// What `write` writes, unless that is more than `limit` bytes and more than a few.
+    #[inline(always)]
+    pub fn new(limit: usize, write: impl Fn(&mut Writer<'_>) -> Result<()>) -> Result<Self> {
+        let mut encoded = Encoded::empty();
+        encoded.write(write, |len| match len > limit {
+            true => Err(Error::TooLarge { len, limit }),
+            false => Store::private(len),
+        })?;
+        Ok(Self(encoded))
+    }
+
+    /// No bytes.
+    #[inline(always)]
+    pub fn empty() -> Self {
+        Self(Encoded::empty())
+    }
+
+    /// As [`new`](Self::new) with no limit, where this lies.
+    #[inline(always)]
+    pub fn write(&mut self, write: impl Fn(&mut Writer<'_>) -> Result<()>) -> Result<()> {
+        self.0.write(write, Store::private)
+    }
+
+    /// Becomes the first `len` bytes of the words that `word` gives, of which the last `head_len` are
+    /// the head.
+    #[inline(always)]
+    pub fn set_words(&mut self, len: usize, head_len: usize, word: impl Fn(usize) -> u64) {
+        self.0.head_len = head_len;
+        if len > INLINE_BYTES {
+            let mut bytes = Vec::with_capacity(len.next_multiple_of(8));
+            (0..len.div_ceil(8))
+                .for_each(|index| bytes.extend_from_slice(&word(index).to_le_bytes()));
+            bytes.truncate(len);
+            self.0.store = Store::Private(bytes);
+            return;
+        }
+        let payload = self.0.store.payload();
+        payload.clear();
+        (0..len.div_ceil(8)).for_each(|index| _ = payload.push_word(word(index)));
+        if len % 8 != 0 {
+            payload.truncate(len);
+        }
+    }
+
+    /// The bytes.
+    #[inline(always)]
+    pub fn bytes(&self) -> &[u8] {
+        match &self.0.store {
+            Store::Private(bytes) => bytes,
+            store => store.as_inline().and_then(|bytes| bytes.get(..store.len())).unwrap_or(&[]),
+        }
+    }
+
+    /// How many of them are the head.
+    #[inline(always)]
+    pub fn head_len(&self) -> usize {
+        self.0.head_len
+    }
+
+    /// Moves the bytes to `out`, with a note at the end of their head if there is one.
+    #[inline(always)]
+    fn send(&self, note: Option<u32>, out: &mut Encoded) -> Result<()> {
+        let (bytes, note) = (self.bytes(), note.map(u32::to_le_bytes));
+        let note = note.as_ref().map_or(&[][..], |note| note);
+        let (len, mut inline) = (bytes.len() + note.len(), [0; INLINE_BYTES]);
+        out.head_len = self.head_len() + note.len();
+        if len <= INLINE_BYTES {
+            inline[..bytes.len()].copy_from_slice(bytes);
+            inline[bytes.len()..len].copy_from_slice(note);
+            *out.store.payload() = Payload::inline(inline, len);
+            return Ok(());
+        }
+        out.store = Store::private(len)?;
+        out.store.append(bytes).and_then(|()| out.store.append(note))
+    }
+}
+
+impl Reach {
+    /// A call with these arguments, and perhaps a note.
+    #[inline(always)]
+    pub fn call_own<R>(
+        &self,
+        to: &Descriptor<R>,
+        arguments: Result<&Own>,
+        note: Option<u32>,
+    ) -> Call<R> {
+        let target = self.target(Route::Mailbox(self.mailbox, to.method), to.method.attested);
+        Call::new(target, to.decode, |out| arguments?.send(note, out))
+    }
+
+    /// Decodes a result as if the actor had sent it.
+    #[inline(always)]
+    pub fn read_own<R>(&self, of: &Descriptor<R>, result: &Own) -> Result<R> {
+        Thread::with(&self.node, |_| result.0.decode(of.decode))
+    }
+
+    /// Whether it is the host's plain handle on an enclave's actor.
+    pub fn leads_in_from_the_host(&self) -> bool {
+        self.node.id() == EnclaveId::HOST && self.side != EnclaveId::HOST && !self.secret
+    }
+
+    /// Whether the actor is on the handle's own side.
+    pub fn is_local(&self) -> bool {
+        self.side == self.node.id()
+    }
+
+    /// Whether the actor still takes calls. Its value is dropped only once it does not.
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        let shared = self.node.shared();
+        shared.is_open(self.mailbox) && shared.is_open(ChannelId::of_side(self.side.get()))
+    }
+
+    /// The one `T` of the handle's own side.
+    pub fn local<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        self.node.locals.get()
+    }
+
+    /// As [`local`](Self::local), if it has been made.
+    pub fn find_local<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
+        self.node.locals.find()
+    }
+
+    /// What the actor's side has leased under this name.
+    pub fn window(&self, name: u32) -> Option<Window> {
+        Window::named(self.node.side().shared(), name)
+    }
+}
+
+/// In a handler, the [`mailbox`](Reach::mailbox) of its actor, as a word.
+pub fn running_actor() -> Option<u64> {
+    with_frame(|frame| Some(frame.step?.mailbox.raw()))
+}
+
+/// Takes a block of the region.
+pub fn lease(bytes: usize) -> Result<Lease> {
+    let node = &Thread::worker()?.node;
+    Lease::new(node.side().shared(), bytes).map_err(|fault| node.explain(fault, node.id()))
+}
+
+/// Has `hook` run whenever a worker of this side is about to sleep. A side keeps the first such hook.
+pub fn before_sleep(hook: fn()) -> Result<()> {
+    Thread::worker().map(|thread| _ = thread.node.before_sleep.call_once(|| hook))
+}

@@ -1,0 +1,215 @@
+//! Parcels: messages between an extension in an enclave and a host thread that serves it. Not a
+//! stable interface.
+//!
+//! They go out to that thread's inbox, and come in through the enclave's run queue. So no other thread
+//! handles them on the way, and unlike calls they still arrive while the enclave is being unloaded.
+
+use alloc::sync::{Arc, Weak};
+use alloc::vec::Vec;
+use core::ops::DerefMut;
+use core::sync::atomic::Ordering::SeqCst;
+
+use fastsgx_queue::{ChannelId, Deadline, Fault, Header, Outgoing, Payload, Source, Wait};
+
+use crate::lock::Lock;
+use crate::protocol::envelope::Errand;
+use crate::runtime::side::Node;
+use crate::runtime::thread::{Role, Thread};
+use crate::runtime::worker::{Message, Worker};
+use crate::{Address, BatchError, Buffer, EnclaveId, Filter, Result};
+
+/// One message. **The host can read all of it, and can forge all of it.**
+#[derive(Debug, Default)]
+pub struct Parcel {
+    /// What it is about.
+    pub id: u64,
+    /// A small value.
+    pub word: u32,
+    /// Its bytes, which are passed where they lie.
+    pub bytes: Buffer,
+}
+
+impl Parcel {
+    fn outgoing(&mut self) -> Outgoing<'_> {
+        let word = Errand::Parcel.word(self.word as usize, 0);
+        Outgoing { id: self.id, word, source: Source::Payload(&mut self.bytes.0) }
+    }
+}
+
+/// The one extension of an enclave that takes parcels. Both hooks run on a worker, between polls.
+pub trait Addressee: Send + Sync {
+    /// Takes a parcel. Several workers may be in here at once, so parcels have no order.
+    fn receive(self: Arc<Self>, parcel: Parcel);
+
+    /// Runs after [`Depot::remind`], or whenever the host likes.
+    fn reminded(self: Arc<Self>);
+}
+
+#[derive(Default)]
+struct Registered(spin::Once<Weak<dyn Addressee>>);
+
+/// Hands a message from the run queue to the addressee, if there is one.
+pub(crate) fn deliver(node: &Node, header: Header, bytes: Payload) {
+    let registered = node.locals.find::<Registered>();
+    let Some(addressee) = registered.and_then(|it| it.0.get()?.upgrade()) else { return };
+    match header.side == node.id().get() {
+        true => addressee.reminded(),
+        false => addressee.receive(Parcel {
+            id: header.id,
+            word: header.word as u32,
+            bytes: Buffer(bytes),
+        }),
+    }
+}
+
+/// An enclave's end, with the state that its threads share.
+pub struct Depot<T> {
+    node: Arc<Node>,
+    registered: Arc<Registered>,
+    state: Lock<T>,
+}
+
+impl<T> Depot<T> {
+    /// The end of the side that this thread is a worker of.
+    pub fn new(state: T) -> Result<Self> {
+        let node = Arc::clone(&Thread::worker()?.node);
+        Ok(Self { registered: node.locals.try_get()?, node, state: Lock::new(state) })
+    }
+
+    /// Sends the side's parcels to `addressee`, unless it has one already.
+    pub fn register(&self, addressee: Weak<dyn Addressee>) {
+        self.registered.0.call_once(|| addressee);
+    }
+
+    /// The state, under a lock that suits only short work.
+    #[inline]
+    pub fn lock(&self) -> impl DerefMut<Target = T> + '_ {
+        self.state.lock(self.node.shared())
+    }
+
+    /// The most bytes in one parcel.
+    pub fn most_bytes(&self) -> usize {
+        self.node.shared().layout().limits().payload
+    }
+
+    /// Whether this thread can send.
+    #[inline]
+    pub fn is_at_hand(&self) -> bool {
+        Thread::with(&self.node, |_| Ok(())).is_ok()
+    }
+
+    /// Makes an unload wait, up to its deadline, for as long as the result lives.
+    pub fn unfinished(&self) -> Unfinished {
+        self.node.suspended.fetch_add(1, SeqCst);
+        Unfinished(Arc::downgrade(&self.node))
+    }
+
+    /// Has the addressee [`reminded`](Addressee::reminded) after what is now in the run queue. If that
+    /// is nothing, this worker does so when the running handler or task next suspends.
+    pub fn remind(&self) -> Result<()> {
+        let side = self.node.id();
+        Thread::with(&self.node, |thread| {
+            let mut port = thread.port.borrow_mut();
+            if thread.role == Role::Handlers {
+                port.answer_for_next();
+            }
+            let (words, timer) =
+                ([0, 0, Errand::Parcel.word(0, 0)], &mut Deadline::new(Wait::Never));
+            let posted = port.post(ChannelId::run_queue(side.get()), words, Source::Nothing, timer);
+            posted.map(drop).map_err(|fault| self.node.explain(fault, side))
+        })
+    }
+
+    /// Sends as many of `parcels` to a [`Courier`] as fit, in order.
+    pub fn send(&self, to: Address, parcels: &mut [Parcel]) -> Result<(), BatchError> {
+        let sent = Thread::with(&self.node, |thread| {
+            let mut port = thread.port.borrow_mut();
+            let sent = port.send_batch(to.channel, parcels, Parcel::outgoing, Wait::Never);
+            Ok(sent.map_err(|(sent, fault)| (sent, thread.unless_retired(fault))))
+        });
+        sent.map_err(|error| BatchError { sent: 0, error })?.map_err(|(sent, fault)| BatchError {
+            sent,
+            error: self.node.explain(fault, to.enclave),
+        })
+    }
+}
+
+/// Counts as a suspended handler.
+pub struct Unfinished(Weak<Node>);
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        self.0.upgrade().map(|node| node.suspended.fetch_sub(1, SeqCst));
+    }
+}
+
+/// The host's end, for one enclave.
+pub struct Courier {
+    worker: Worker,
+    enclave: EnclaveId,
+    taken: Vec<Message>,
+}
+
+impl Courier {
+    /// Makes `worker`, which is the host's, the courier of `enclave`.
+    pub fn new(worker: Worker, enclave: EnclaveId) -> Self {
+        Self { worker, enclave, taken: Vec::new() }
+    }
+
+    /// The worker, for its address and for buffers.
+    pub fn worker(&self) -> &Worker {
+        &self.worker
+    }
+
+    /// The most bytes in one parcel.
+    pub fn most_bytes(&self) -> usize {
+        self.worker.node.shared().layout().limits().payload
+    }
+
+    /// Whether the enclave has ended. Whatever it sent can still be taken.
+    pub fn has_ended(&self) -> bool {
+        self.worker.node.shared().has_ended(ChannelId::of_side(self.enclave.get()))
+    }
+
+    /// Makes every later send to this courier fail.
+    pub fn refuse_more(&self) {
+        self.worker.node.shared().end(self.worker.port.inbox());
+    }
+
+    /// Appends up to `limit` waiting parcels to `out`, and drops any message from another side.
+    /// Returns whether there was any of either.
+    pub fn take(&mut self, out: &mut Vec<Parcel>, limit: usize) -> bool {
+        let any = self.worker.try_recv_batch(Filter::ANY.direct(), &mut self.taken, limit).is_ok();
+        let ours = self.taken.drain(..).filter(|message| message.from.enclave == self.enclave);
+        out.extend(ours.map(|Message { id, word, bytes, .. }| Parcel {
+            id,
+            word: word as u32,
+            bytes,
+        }));
+        any
+    }
+
+    /// Sends `parcels` in order, with one wake for many. Those that were not sent stay.
+    pub fn send(&mut self, parcels: &mut Vec<Parcel>) -> Result<()> {
+        let (port, run_queue) = (&mut self.worker.port, ChannelId::run_queue(self.enclave.get()));
+        let sent = port.send_batch(run_queue, parcels, Parcel::outgoing, Wait::Never);
+        parcels.drain(..sent.map_or_else(|(sent, _)| sent, |()| parcels.len()));
+        let node = &self.worker.node;
+        if node.shared().idle_workers(self.enclave.get()) == 0 {
+            node.shared().call_monitor();
+        }
+        sent.map_err(|(_, fault): (_, Fault)| node.explain(fault, self.enclave))
+    }
+
+    /// After a [`take`](Self::take) that found nothing: waits for a parcel, for the enclave's end,
+    /// or until `elsewhere` has found something. It is told whether it should block, and must then
+    /// return when the worker's bell is rung.
+    pub fn wait(&mut self, elsewhere: impl FnMut(bool) -> bool) {
+        self.worker.port.wait_here_or(ChannelId::of_side(self.enclave.get()), elsewhere);
+    }
+
+    /// The number of the word that is woken to end a sleep of the worker.
+    pub fn bell(&self) -> usize {
+        self.worker.port.inbox().seat().bell()
+    }
+}

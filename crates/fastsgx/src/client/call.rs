@@ -1,0 +1,354 @@
+//! A call, from its arguments to its result.
+
+mod forward;
+mod future;
+mod large;
+mod send;
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use core::fmt;
+use core::time::Duration;
+
+use fastsgx_queue::{ChannelId, Deadline, Fault, Listener, Ticket, Wait};
+
+use self::future::Vigil;
+use crate::link::Link;
+use crate::protocol::envelope::Errand;
+use crate::runtime::actor::dispatch::{Interface, Method};
+use crate::runtime::cpu::ATTESTS;
+use crate::runtime::side::Node;
+use crate::runtime::thread::{Role, Thread};
+use crate::wire::large::Size;
+use crate::wire::{Encoded, Reader};
+use crate::{Cause, EnclaveId, Error, Failure, Result};
+
+/// A call to an actor. Nothing is sent until you say how:
+///
+/// | | Blocking | Never blocking | Async |
+/// |---|---|---|---|
+/// | Send, and get the result | [`wait`](Self::wait) | [`try_wait`](Self::try_wait) | `.await` |
+/// | Send, and collect it later | [`start`](Self::start) | [`try_start`](Self::try_start) | [`start_async`](Self::start_async) |
+/// | Send, and want no result | [`tell`](Self::tell) | [`try_tell`](Self::try_tell) | [`tell_async`](Self::tell_async) |
+///
+/// [`timeout`](Self::timeout) puts a limit on any of them. In a handler, a call that would
+/// block fails with [`Failure::WouldBlock`], so use the last two columns.
+///
+/// Dropping a call is safe at any point. If it was sent it may still run, and its reply is thrown
+/// away. **Unless the handle is attested, the host can read and alter the arguments and the result.**
+#[must_use = "a call does nothing until it is awaited, or given `.wait()`, `.tell()` or `.start()`"]
+pub struct Call<R> {
+    /// Absent only from a call that failed before it knew where it was.
+    node: Option<Arc<Node>>,
+    exchange: Exchange,
+    decode: fn(&mut Reader<'_>) -> Result<R>,
+}
+
+/// The part of a call that does not depend on its result's type.
+struct Exchange {
+    side: EnclaveId,
+    route: Route,
+    stage: Stage,
+    /// The arguments, and then the reply.
+    bytes: Encoded,
+    link: Option<Arc<Link>>,
+    /// Whether it must not go in the clear.
+    secret: bool,
+    wait: Wait,
+    vigil: Option<Box<Vigil>>,
+}
+
+enum Stage {
+    Unsent,
+    Sent(Sent),
+    Failed(Error),
+    Spent,
+}
+
+/// Where a call goes.
+pub(crate) struct Target<'a> {
+    pub(crate) node: &'a Arc<Node>,
+    pub(crate) side: EnclaveId,
+    pub(crate) route: Route,
+    pub(crate) link: Option<&'a Arc<Link>>,
+    /// Whether to refuse it if there is no link.
+    pub(crate) secret: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Route {
+    Mailbox(ChannelId, &'static Method),
+    /// Through the run queue, with a subject.
+    Errand(Errand, ChannelId, &'static Interface),
+}
+
+impl Route {
+    /// The interface and the method, for errors.
+    #[cold]
+    fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Mailbox(_, method) => (method.interface, method.name),
+            Self::Errand(Errand::Spawn, _, interface) => (interface.name, "spawn"),
+            Self::Errand(Errand::Lookup, _, interface) => (interface.name, "lookup"),
+            Self::Errand(_, _, interface) => (interface.name, "stop"),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Sent {
+    ticket: Ticket,
+    /// Its position in the mailbox, unless it went through the run queue.
+    position: Option<u32>,
+    /// Its serial on its link.
+    serial: u64,
+    /// Whether the cell has a waker.
+    listening: bool,
+}
+
+const MISUSED: Error = Error::failed(Failure::Misused);
+
+impl<R> Call<R> {
+    #[inline(always)]
+    pub(crate) fn new(
+        target: Target<'_>,
+        decode: fn(&mut Reader<'_>) -> Result<R>,
+        write: impl FnOnce(&mut Encoded) -> Result<()>,
+    ) -> Self {
+        let Target { node, side, route, link, secret } = target;
+        let (node, link, secret) =
+            (Some(Arc::clone(node)), link.cloned(), secret || link.is_some());
+        let (mut stage, mut bytes) = (Stage::Unsent, Encoded::empty());
+        if let Err(error) = write(&mut bytes) {
+            stage = Stage::Failed(error);
+        }
+        let exchange =
+            Exchange { side, route, stage, bytes, link, secret, wait: Wait::Forever, vigil: None };
+        Self { node, exchange, decode }
+    }
+
+    pub(crate) fn failed(route: Route, error: Error) -> Self {
+        let (side, stage, bytes) = (EnclaveId::HOST, Stage::Failed(error), Encoded::empty());
+        let (link, secret, vigil) = Default::default();
+        let exchange =
+            Exchange { side, route, stage, bytes, link, secret, wait: Wait::Forever, vigil };
+        Self { node: None, exchange, decode: |_| Err(MISUSED) }
+    }
+
+    /// Limits how long the next step may wait. If the mailbox stays full that long, it fails with
+    /// [`Error::Full`] and the call was not sent; otherwise with [`Error::TimedOut`], and it may run.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.exchange.vigil = None;
+        self.exchange.wait = Wait::For(timeout);
+        self
+    }
+
+    /// Runs `work` on this thread's state, and names the call in any error.
+    #[inline(always)]
+    fn with<T>(&mut self, work: impl FnOnce(&mut Exchange, &Thread) -> Result<T>) -> Result<T> {
+        let result = match (&self.node, &self.exchange.stage) {
+            (_, Stage::Failed(error)) => Err(*error),
+            (Some(node), _) => Thread::with(node, |thread| work(&mut self.exchange, thread)),
+            (None, _) => Err(MISUSED),
+        };
+        result.map_err(|error| error.naming(self.exchange.route.names()))
+    }
+
+    /// Sends the call unless it has been sent, and blocks until its result is there.
+    #[inline(always)]
+    pub fn wait(mut self) -> Result<R> {
+        if Size::<R>::IS_LARGE {
+            return self.wait_large();
+        }
+        let decode = self.decode;
+        self.with(|exchange, thread| {
+            exchange.wait(thread)?;
+            exchange.decode(decode)
+        })
+    }
+
+    /// Sends the call unless it has been sent, and returns its result if that is there already.
+    /// After `None`, or [`Error::Full`], it can be tried again.
+    pub fn try_wait(&mut self) -> Result<Option<R>> {
+        if Size::<R>::IS_LARGE {
+            return self.try_wait_large();
+        }
+        let decode = self.decode;
+        self.with(|exchange, thread| {
+            exchange.try_wait(thread)?.then(|| exchange.decode(decode)).transpose()
+        })
+    }
+
+    /// Sends the call, blocking while the mailbox is full, and returns it to be waited for later.
+    #[inline]
+    pub fn start(mut self) -> Result<Self> {
+        self.with(|exchange, thread| exchange.start(thread, exchange.wait)).map(|()| self)
+    }
+
+    /// Sends the call, or fails with [`Error::Full`] and leaves it to be tried again.
+    pub fn try_start(&mut self) -> Result<()> {
+        self.with(|exchange, thread| exchange.start(thread, Wait::Never))
+    }
+}
+
+impl Call<()> {
+    /// Sends the call, blocking while the mailbox is full, and returns once it is queued. If it then
+    /// fails, only the actor's [`stats`](crate::Handle::stats) show it.
+    #[inline(always)]
+    pub fn tell(mut self) -> Result<()> {
+        self.with(|exchange, thread| exchange.tell(thread, exchange.wait))
+    }
+
+    /// As [`tell`](Self::tell), or fails with [`Error::Full`] and leaves the call to be tried again.
+    #[inline]
+    pub fn try_tell(&mut self) -> Result<()> {
+        self.with(|exchange, thread| exchange.tell(thread, Wait::Never))
+    }
+}
+
+impl Exchange {
+    #[inline(always)]
+    fn link(&self) -> Option<&Arc<Link>> {
+        self.link.as_ref().filter(|_| ATTESTS)
+    }
+
+    /// Decodes the reply, and frees its bytes.
+    #[inline(always)]
+    fn decode<R>(&mut self, decode: impl FnOnce(&mut Reader<'_>) -> Result<R>) -> Result<R> {
+        let result = self.bytes.decode_over(self.link.as_ref(), decode)?;
+        self.bytes.store.payload().clear();
+        Ok(result)
+    }
+
+    /// Returns whether the reply is in `bytes`.
+    #[inline]
+    fn try_wait(&mut self, thread: &Thread) -> Result<bool> {
+        self.start(thread, Wait::Never)?;
+        self.look(thread, Listener::Polling)
+    }
+
+    /// Leaves the reply in `bytes`.
+    #[inline(never)]
+    fn wait(&mut self, thread: &Thread) -> Result<()> {
+        if thread.role == Role::Handlers {
+            return Err(Error::failed(Failure::WouldBlock));
+        }
+        let mut timer = Deadline::new(self.wait);
+        // A visit cannot be cut short, so only a call with no limit makes one.
+        let may_visit = self.wait == Wait::Forever;
+        let sent = match self.stage {
+            Stage::Sent(sent) => sent,
+            _ => self.send_for_reply(thread, &mut timer, may_visit)?,
+        };
+        if !thread.port.borrow_mut().spin_for_reply(sent.ticket, false) {
+            self.sleep(thread, sent, &mut timer, may_visit)?;
+        }
+        self.take(thread, sent)
+    }
+
+    #[cold]
+    fn sleep(
+        &self,
+        thread: &Thread,
+        sent: Sent,
+        timer: &mut Deadline,
+        may_visit: bool,
+    ) -> Result<()> {
+        if let (Some(platform), Route::Mailbox(mailbox, _), true) =
+            (&thread.node.platform, self.route, may_visit)
+        {
+            if sent.position.is_some()
+                && thread.node.shared().head_position(mailbox) == sent.position
+            {
+                platform.visit(self.side, mailbox, true);
+            }
+        }
+        let slept = thread.port.borrow_mut().sleep_for_reply(sent.ticket, self.side.get(), timer);
+        slept.map_err(|fault| self.explain_wait(thread, fault))
+    }
+
+    #[cold]
+    fn explain_wait(&self, thread: &Thread, fault: Fault) -> Error {
+        let cause = thread.node.cause(self.side).unwrap_or(Cause::Unloaded);
+        match fault {
+            Fault::Closed => Error::Disconnected { from: self.side.into(), cause },
+            _ => thread.node.explain(fault, self.side),
+        }
+    }
+
+    /// Takes the reply if it is there, and otherwise says how to be told of it.
+    fn look(&mut self, thread: &Thread, listener: Listener) -> Result<bool> {
+        let (Stage::Sent(sent), shared) = (&self.stage, thread.node.shared()) else {
+            return Err(MISUSED);
+        };
+        let sent = *sent;
+        match shared.listen(sent.ticket, listener, self.side.get()) {
+            _ if shared.is_answered(sent.ticket) => self.take(thread, sent).map(|()| true),
+            Ok(()) if thread.node.has_ended() => Err(Error::Stopped),
+            Ok(()) => Ok(false),
+            Err(fault) => Err(self.explain_wait(thread, fault)),
+        }
+    }
+
+    #[inline(always)]
+    fn take(&mut self, thread: &Thread, sent: Sent) -> Result<()> {
+        self.stage = Stage::Spent;
+        if sent.listening {
+            thread.node.swap_waker(sent.ticket.cell(), None);
+        }
+        let taken = thread.take_reply(sent.ticket, &mut self.bytes);
+        match (self.link.as_ref().filter(|_| ATTESTS), taken) {
+            (None, taken) => taken,
+            (Some(link), Ok(())) => link.open_reply(sent.serial, &mut self.bytes),
+            (Some(link), Err(error)) => {
+                link.close_after(error);
+                Err(error)
+            }
+        }
+    }
+}
+
+impl<R> Call<R> {
+    #[cold]
+    fn give_up(&mut self, sent: Sent) {
+        let Some(node) = self.node.clone() else { return };
+        if sent.listening {
+            node.swap_waker(sent.ticket.cell(), None);
+        }
+        if node.shared().abandon(sent.ticket) {
+            return node.return_cell(sent.ticket.next());
+        }
+        let decode = self.decode;
+        let taken = self.with(|exchange, thread| {
+            // The reply is there, or is a few instructions away unless its writer has lost its CPU.
+            if !thread.port.borrow_mut().spin_for_reply(sent.ticket, true) {
+                return Err(Error::TimedOut);
+            }
+            let spawns = matches!(exchange.route, Route::Errand(Errand::Spawn, ..));
+            if exchange.take(thread, sent).is_ok() && spawns {
+                // Making the owning handle, and dropping it, stops the actor that nobody now wants.
+                drop(exchange.decode_boxed(decode));
+            }
+            Ok(())
+        });
+        if taken.is_err() {
+            node.quarantine_cell(sent.ticket);
+        }
+    }
+}
+
+impl<R> Drop for Call<R> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Stage::Sent(sent) = self.exchange.stage {
+            self.give_up(sent);
+        }
+    }
+}
+
+impl<R> fmt::Debug for Call<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (interface, method) = self.exchange.route.names();
+        write!(f, "Call({interface}::{method})")
+    }
+}

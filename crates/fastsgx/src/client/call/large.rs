@@ -1,0 +1,70 @@
+//! Collecting a large result, which stays in a box until it is returned.
+
+use alloc::boxed::Box;
+use core::task::{Poll, Waker};
+
+use super::{Call, Exchange};
+use crate::wire::Reader;
+use crate::{heap, Result};
+
+impl Exchange {
+    /// As `decode`. The box holds no error, but is cheaper to return from with its `Ok` in place.
+    #[inline(never)]
+    pub(super) fn decode_boxed<R>(
+        &mut self,
+        decode: fn(&mut Reader<'_>) -> Result<R>,
+    ) -> Result<Box<Result<R>>> {
+        self.decode(|reader| {
+            let result = heap::boxed(decode(reader))?;
+            (*result).as_ref().map_err(|error| *error)?;
+            Ok(result)
+        })
+    }
+}
+
+impl<R> Call<R> {
+    pub(super) fn wait_large(&mut self) -> Result<R> {
+        let decode = self.decode;
+        *self.with(|exchange, thread| {
+            exchange.wait(thread)?;
+            exchange.decode_boxed(decode)
+        })?
+    }
+
+    pub(super) fn try_wait_large(&mut self) -> Result<Option<R>> {
+        #[inline(never)]
+        #[allow(clippy::boxed_local)]
+        fn unbox<R>(result: Box<Result<R>>) -> Result<Option<R>> {
+            match *result {
+                Ok(value) => Ok(Some(value)),
+                Err(error) => Err(error),
+            }
+        }
+        let decode = self.decode;
+        let result = self.with(|exchange, thread| {
+            exchange.try_wait(thread)?.then(|| exchange.decode_boxed(decode)).transpose()
+        });
+        match result? {
+            Some(result) => unbox(result),
+            None => Ok(None),
+        }
+    }
+
+    pub(super) fn poll_large(&mut self, waker: &Waker) -> Poll<Result<R>> {
+        #[inline(never)]
+        fn unbox<R>(result: Result<Box<Result<R>>>) -> Poll<Result<R>> {
+            Poll::Ready(match result {
+                Ok(result) => *result,
+                Err(error) => Err(error),
+            })
+        }
+        let decode = self.decode;
+        let result = self.with(|exchange, thread| {
+            exchange.poll(thread, waker)?.then(|| exchange.decode_boxed(decode)).transpose()
+        });
+        match result.transpose() {
+            Some(result) => unbox(result),
+            None => Poll::Pending,
+        }
+    }
+}

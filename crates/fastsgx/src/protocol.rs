@@ -1,0 +1,4 @@
+//! What the words of a message mean.
+
+pub mod abi;
+pub(crate) mod envelope;

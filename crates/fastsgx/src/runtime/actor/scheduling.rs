@@ -1,0 +1,103 @@
+//! Which of an actor's messages a worker answers for, so that their senders need summon nobody.
+//!
+//! While a worker runs `&mut self` it covers the whole mailbox, since nobody else could serve it
+//! anyway. While it runs `&self` it covers no later message, so that their senders summon another
+//! worker.
+
+use fastsgx_queue::ScheduleMark;
+
+use super::lifecycle::Phase;
+use super::{Actor, Desk, Turn};
+use crate::lock::Guard;
+use crate::protocol::envelope::Errand;
+use crate::runtime::deadlock;
+use crate::runtime::thread::Thread;
+
+impl Desk {
+    #[inline(always)]
+    pub(super) fn widen(&mut self, thread: &Thread, cover: ScheduleMark) {
+        self.cover = cover;
+        thread.node.shared().widen_mark(self.mailbox.id(), cover);
+    }
+
+    fn set_mark(&mut self, thread: &Thread, cover: ScheduleMark) {
+        self.cover = cover;
+        thread.node.shared().set_mark(self.mailbox.id(), cover);
+    }
+
+    /// Sets the cover for a handler that is about to start. Returns whether to summon another worker.
+    #[inline(always)]
+    pub(super) fn cover_rest(&mut self, thread: &Thread, exclusive: bool) -> bool {
+        // The sender has just read the cover, so reading it here would wait for its line. But it
+        // must be widened right after the reply, or a quick caller's next call goes by the run queue.
+        if !exclusive && self.cover == ScheduleMark::Before(self.mailbox.position()) {
+            thread.node.shared().prefetch_mark(self.mailbox.id());
+            return false;
+        }
+        match thread.node.shared().mark(self.mailbox.id()) {
+            ScheduleMark::Scheduled => {}
+            ScheduleMark::Served if exclusive => {}
+            _ if exclusive => self.widen(thread, ScheduleMark::Served),
+            _ => return self.uncover(thread),
+        }
+        false
+    }
+
+    /// Before looking again: spares the next sender from scheduling it.
+    #[inline(always)]
+    pub(super) fn cover_next(&mut self, thread: &Thread) {
+        let next = self.mailbox.position();
+        if !thread.node.shared().mark(self.mailbox.id()).covers(next) {
+            self.widen(thread, ScheduleMark::Before(next.wrapping_add(1)));
+        }
+    }
+
+    /// Covers none of the messages that are left. Returns whether there are any.
+    fn uncover(&mut self, thread: &Thread) -> bool {
+        self.set_mark(thread, ScheduleMark::Before(self.mailbox.position()));
+        let waiting = thread.port.borrow().holds_message(&mut self.mailbox);
+        if waiting {
+            self.widen(thread, ScheduleMark::Scheduled);
+        }
+        waiting
+    }
+}
+
+impl Actor {
+    #[cold]
+    pub(super) fn block(&self, thread: &Thread, mut desk: Guard<'_, Desk>) -> Turn {
+        desk.set_mark(thread, ScheduleMark::Blocked);
+        drop(desk);
+        deadlock::break_cycle(thread, self.mailbox);
+        Turn::Blocked
+    }
+
+    pub(crate) fn schedule(&self, thread: &Thread) {
+        let _ = thread.post(thread.node.id(), Errand::Serve, self.mailbox.raw());
+    }
+
+    /// This worker has taken the actor from the run queue.
+    pub(crate) fn arrive(&self, thread: &Thread) {
+        let mut desk = self.desk(thread);
+        if desk.phase != Phase::Gone {
+            desk.widen(thread, ScheduleMark::Served);
+        }
+    }
+
+    /// This worker stops serving the actor. Whatever it covered goes back in the run queue.
+    pub(crate) fn leave(&self, thread: &Thread) {
+        let mut desk = self.desk(thread);
+        let scheduled = thread.node.shared().mark(self.mailbox) == ScheduleMark::Scheduled;
+        if desk.phase == Phase::Gone || scheduled {
+            return;
+        }
+        if desk.exclusive_running {
+            self.block(thread, desk);
+        } else if desk.sealed || desk.phase != Phase::Serving || desk.uncover(thread) {
+            drop(desk);
+            self.schedule(thread);
+        } else {
+            thread.port.borrow().shrink(&mut desk.mailbox);
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Timers. A side publishes when its first one is due, and the host's monitor tells it when that
+//! time has come, so no worker ever reads a clock unless it is setting a timer.
+
+use alloc::collections::BTreeMap;
+use core::future::poll_fn;
+use core::task::{Poll, Waker};
+use core::time::Duration;
+
+use crate::runtime::side::Node;
+use crate::runtime::thread::Thread;
+use crate::{heap, Result};
+
+/// When a timer is due, in nanoseconds, and a number that tells it from others due then.
+pub(crate) type Key = (u64, u64);
+
+#[derive(Default)]
+pub(crate) struct Timers {
+    set: BTreeMap<Key, Waker>,
+    count: u64,
+    /// What was last published, or zero.
+    alarm: u64,
+}
+
+/// A timer that its owner must [`cancel`](Self::cancel) unless it has fired.
+#[derive(Default)]
+pub(crate) struct Alarm(Option<Key>);
+
+impl Alarm {
+    /// Sets the timer if it is not set. Returns whether it has fired, which also unsets it.
+    pub(crate) fn poll(&mut self, node: &Node, after: Duration, waker: &Waker) -> Result<bool> {
+        let (shared, mut waker) = (node.shared(), waker.clone());
+        if let Some(key) = self.0 {
+            let mut timers = node.timers.lock(shared);
+            let pending = timers.set.get_mut(&key).map(|old| core::mem::swap(old, &mut waker));
+            self.0 = pending.and(self.0);
+            return Ok(self.0.is_none());
+        }
+        let due = shared.os().now().saturating_add(after).as_nanos().clamp(1, (u64::MAX - 1).into())
+            as u64;
+        let mut timers = node.timers.lock(shared);
+        heap::check_room(0)?;
+        timers.count += 1;
+        let key = (due, timers.count);
+        timers.set.insert(key, waker);
+        self.0 = Some(key);
+        // A cancelled timer's alarm is left standing, so that one timeout after another sets few.
+        if timers.alarm == 0 || due < timers.alarm {
+            timers.alarm = due;
+            shared.set_alarm(node.id().get(), due);
+            drop(timers);
+            shared.call_monitor();
+        }
+        Ok(false)
+    }
+
+    #[inline(always)]
+    pub(crate) fn cancel(&mut self, node: &Node) {
+        if let Some(key) = self.0.take() {
+            let waker = node.timers.lock(node.shared()).set.remove(&key);
+            drop(waker);
+        }
+    }
+}
+
+impl Node {
+    /// Wakes the timers that are due at `now`, and asks to be told of the next.
+    pub(crate) fn fire_timers(&self, now: u64) {
+        let shared = self.shared();
+        let next = loop {
+            let mut timers = self.timers.lock(shared);
+            match timers.set.first_entry() {
+                Some(first) if first.key().0 <= now => {
+                    let waker = first.remove();
+                    drop(timers);
+                    waker.wake();
+                }
+                first => {
+                    timers.alarm = first.map_or(0, |first| first.key().0);
+                    shared.set_alarm(self.id().get(), timers.alarm);
+                    break timers.alarm;
+                }
+            }
+        };
+        if next != 0 {
+            shared.call_monitor();
+        }
+    }
+}
+
+/// Waits for `duration`, in a handler or a task, without holding up its worker. It fails at once
+/// if the heap has no room for a timer.
+///
+/// The time is the host's word. Let it decide a timeout or an expiry, never a matter of security.
+pub async fn sleep(duration: Duration) -> Result<()> {
+    struct Sleep(alloc::sync::Arc<Node>, Alarm);
+
+    impl Drop for Sleep {
+        fn drop(&mut self) {
+            self.1.cancel(&self.0);
+        }
+    }
+
+    let mut sleep = Sleep(Thread::worker()?.node.clone(), Alarm::default());
+    poll_fn(|context| match sleep.1.poll(&sleep.0, duration, context.waker())? {
+        true => Poll::Ready(Ok(())),
+        false => Poll::Pending,
+    })
+    .await
+}

@@ -1,0 +1,107 @@
+//! Carrying `log` records out of an enclave, as messages that nobody waits for.
+
+use core::fmt::{self, Write};
+use core::sync::atomic::Ordering::Relaxed;
+
+use fastsgx_queue::{ChannelId, Deadline, Header, Payload, Source, Wait};
+use log::{Level, LevelFilter, Log, Metadata, Record};
+
+use super::thread::Thread;
+use crate::EnclaveId;
+
+const MOST_BYTES: usize = 1024;
+
+struct Logger;
+
+/// Becomes the `log` crate's logger, if an enclave wants one and there is none.
+pub(crate) fn install(cap: LevelFilter) {
+    static OURS: spin::Once<bool> = spin::Once::new();
+    if cap != LevelFilter::Off && *OURS.call_once(|| log::set_logger(&Logger).is_ok()) {
+        log::set_max_level(log::max_level().max(cap));
+    }
+}
+
+impl Log for Logger {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        Thread::worker().is_ok_and(|thread| metadata.level() <= thread.node.program.log)
+    }
+
+    fn log(&self, record: &Record<'_>) {
+        let (true, Ok(thread)) = (self.enabled(record.metadata()), Thread::worker()) else {
+            return;
+        };
+        let mut line = Line::<MOST_BYTES>::default();
+        let _ = write!(line, "{}\0{}", record.target(), record.args());
+        let dropped = thread.node.dropped_logs.swap(0, Relaxed);
+        let (words, source) = ([0, record.level() as u64, dropped], Source::Bytes(line.bytes()));
+        let sent = thread.port.borrow_mut().post(
+            ChannelId::log(),
+            words,
+            source,
+            &mut Deadline::new(Wait::Never),
+        );
+        match sent {
+            Ok(_) => thread.node.shared().call_monitor(),
+            Err(_) => _ = thread.node.dropped_logs.fetch_add(dropped + 1, Relaxed),
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+/// Text that is cut off at a fixed length, and needs no heap.
+pub struct Line<const N: usize> {
+    bytes: [u8; N],
+    len: usize,
+}
+
+impl<const N: usize> Default for Line<N> {
+    fn default() -> Self {
+        Self { bytes: [0; N], len: 0 }
+    }
+}
+
+impl<const N: usize> Line<N> {
+    /// What has been written.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
+}
+
+impl<const N: usize> Write for Line<N> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        for (place, byte) in self.bytes[self.len..].iter_mut().zip(text.bytes()) {
+            *place = byte;
+            self.len += 1;
+        }
+        Ok(())
+    }
+}
+
+/// A record, as the host receives it.
+pub struct LogRecord {
+    /// Where it came from.
+    pub enclave: EnclaveId,
+    /// How much it matters.
+    pub level: Level,
+    /// The module that wrote it.
+    pub target: alloc::string::String,
+    /// What it says.
+    pub text: alloc::string::String,
+    /// How many records were dropped before it, because the host was not keeping up.
+    pub dropped: u64,
+}
+
+impl LogRecord {
+    /// Reads a message from the log channel.
+    pub fn new(header: Header, payload: &Payload) -> Option<Self> {
+        let mut bytes = [0; MOST_BYTES];
+        let bytes = bytes.get_mut(..payload.len())?;
+        payload.read_at(0, bytes).ok()?;
+        let line = alloc::string::String::from_utf8_lossy(bytes);
+        let (target, text) = line.split_once('\0')?;
+        let level = Level::iter().find(|&level| level as u64 == header.id)?;
+        let (enclave, dropped) = (EnclaveId::new(header.side), header.word);
+        Some(Self { enclave, level, target: target.into(), text: text.into(), dropped })
+    }
+}

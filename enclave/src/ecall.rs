@@ -6,7 +6,7 @@ use alloc::sync::Arc;
 
 use fastsgx::backend::abi::{self, Frame, PROTOCOL};
 use fastsgx::backend::queue::{ChannelId, Layout, Limits, Region, Shared};
-use fastsgx::backend::{Node, Program};
+use fastsgx::backend::{Program, SideRuntime};
 use fastsgx::EnclaveId;
 use spin::mutex::SpinMutex;
 
@@ -19,7 +19,7 @@ use crate::threads::{Thread, Visit};
 enum Phase {
     New,
     /// Each thread that is inside holds a clone of the last.
-    Attached(Arc<Node>, Host, Arc<()>),
+    Attached(Arc<SideRuntime>, Host, Arc<()>),
     Over,
 }
 
@@ -40,13 +40,13 @@ pub unsafe fn ecall(program: Program, frame: *mut u64) {
             let status = attach(program, frame).map_or(abi::REFUSED, |()| abi::DONE);
             abi::frame(&[status, PROTOCOL, program.start.is_some().into(), program.serves.into()])
         }
-        abi::RUN => enter(frame[1], |node, inbox, host| {
+        abi::RUN => enter(frame[1], |side_runtime, inbox, host| {
             host.entered();
-            node.run(inbox, frame[2] != 0)
+            side_runtime.run(inbox, frame[2] != 0)
         }),
-        abi::VISIT => {
-            enter(frame[1], |node, inbox, _| node.visit(inbox, ChannelId::from_raw(frame[2])))
-        }
+        abi::VISIT => enter(frame[1], |side_runtime, inbox, _| {
+            side_runtime.fallback_call(inbox, ChannelId::from_raw(frame[2]))
+        }),
         abi::DETACH => abi::frame(&[detach()]),
         _ => abi::frame(&[abi::REFUSED]),
     };
@@ -69,10 +69,10 @@ fn attach(program: Program, frame: &Frame) -> Option<()> {
         shared = shared.with_ledger(id);
     }
     fastsgx::backend::set_slot_finder(Thread::slot);
-    let node = Node::enclave(shared, EnclaveId::new(id), program, Box::new(Sdk));
+    let side_runtime = SideRuntime::enclave(shared, EnclaveId::new(id), program, Box::new(Sdk));
     let pass = Arc::new(());
     let mut phase = PHASE.lock();
-    matches!(*phase, Phase::New).then(|| *phase = Phase::Attached(node, host, pass))
+    matches!(*phase, Phase::New).then(|| *phase = Phase::Attached(side_runtime, host, pass))
 }
 
 /// The region at `base`, if all of it lies outside the enclave.
@@ -89,9 +89,11 @@ fn outside(base: u64, words: usize) -> Option<Region> {
     unsafe { Region::new(base as *mut u8, words) }
 }
 
-pub(crate) fn attachment() -> Option<(Arc<Node>, Host, Arc<()>)> {
+pub(crate) fn attachment() -> Option<(Arc<SideRuntime>, Host, Arc<()>)> {
     match &*PHASE.lock() {
-        Phase::Attached(node, host, pass) => Some((Arc::clone(node), *host, Arc::clone(pass))),
+        Phase::Attached(side_runtime, host, pass) => {
+            Some((Arc::clone(side_runtime), *host, Arc::clone(pass)))
+        }
         _ => None,
     }
 }
@@ -99,16 +101,19 @@ pub(crate) fn attachment() -> Option<(Arc<Node>, Host, Arc<()>)> {
 /// Does `work` on the seat of `inbox`, as a thread that a panic would end the enclave from.
 fn enter(
     inbox: u64,
-    work: impl FnOnce(&Arc<Node>, ChannelId, Host) -> fastsgx::Result<()>,
+    work: impl FnOnce(&Arc<SideRuntime>, ChannelId, Host) -> fastsgx::Result<()>,
 ) -> Frame {
     let inbox = ChannelId::from_raw(inbox);
-    let attached =
-        attachment().filter(|(node, ..)| inbox.is_inbox() && node.shared().is_open(inbox));
-    let entered =
-        attached.and_then(|(node, host, pass)| Some((pass, Visit::begin(host)?, node, host)));
-    let Some((_pass, _visit, node, host)) = entered else { return abi::frame(&[abi::REFUSED]) };
-    match work(&node, inbox, host) {
-        Ok(()) if node.side().is_stopped() => abi::frame(&[abi::HALTED]),
+    let attached = attachment()
+        .filter(|(side_runtime, ..)| inbox.is_inbox() && side_runtime.shared().is_open(inbox));
+    let entered = attached.and_then(|(side_runtime, host, pass)| {
+        Some((pass, Visit::begin(host)?, side_runtime, host))
+    });
+    let Some((_pass, _visit, side_runtime, host)) = entered else {
+        return abi::frame(&[abi::REFUSED]);
+    };
+    match work(&side_runtime, inbox, host) {
+        Ok(()) if side_runtime.side().is_stopped() => abi::frame(&[abi::HALTED]),
         result => {
             let [kind, a, b, c] = abi::encode(result);
             abi::frame(&[abi::DONE, kind, a, b, c])
@@ -121,14 +126,14 @@ fn detach() -> u64 {
         Phase::New => return abi::REFUSED,
         phase => core::mem::replace(phase, Phase::Over),
     };
-    let Phase::Attached(node, host, pass) = phase else { return abi::REFUSED };
+    let Phase::Attached(side_runtime, host, pass) = phase else { return abi::REFUSED };
     let _visit = Visit::begin(host);
     // A thread that is still inside must not see the local state start afresh. And no destructor may
     // meet what a panic left half done.
-    let at_rest = Arc::into_inner(pass).is_some() && !node.side().is_stopped();
-    node.side().stop();
-    node.side().discard_set_aside();
-    match at_rest && node.release() {
+    let at_rest = Arc::into_inner(pass).is_some() && !side_runtime.side().is_stopped();
+    side_runtime.side().stop();
+    side_runtime.side().discard_set_aside();
+    match at_rest && side_runtime.release() {
         true => abi::DONE,
         false => abi::STILL_ATTACHED,
     }

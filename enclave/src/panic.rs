@@ -5,7 +5,7 @@
 
 use core::fmt::{self, Write};
 
-use fastsgx::backend::Line;
+use fastsgx::backend::FixedText;
 
 use crate::ecall::attachment;
 use crate::threads::Thread;
@@ -23,10 +23,10 @@ pub fn on_panic(text: Option<&dyn fmt::Display>) {
 /// As [`on_panic`]. The host also learns whether the panic is that of a failed allocation.
 pub(crate) fn end_enclave(out_of_memory: bool, text: Option<&dyn fmt::Display>) {
     let Some(thread) = Thread::current() else { return };
-    if let Some((node, ..)) = attachment() {
-        node.side().stop();
+    if let Some((side_runtime, ..)) = attachment() {
+        side_runtime.side().stop();
     }
-    let mut line = Line::<256>::default();
+    let mut line = FixedText::<256>::default();
     // Formatting runs the user's code, which may panic in its turn.
     let _ = match text.filter(|_| thread.begin_panic()) {
         Some(text) => write!(line, "{text}"),

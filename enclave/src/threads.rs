@@ -6,7 +6,7 @@
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
-use fastsgx::backend::Slot;
+use fastsgx::backend::ContextSlot;
 
 use crate::ocall::Host;
 
@@ -22,7 +22,7 @@ pub(crate) struct Thread {
     name: AtomicUsize,
     cookie: AtomicU64,
     panicking: AtomicBool,
-    slot: Slot,
+    slot: ContextSlot,
 }
 
 // SAFETY: only the named thread reaches `slot`, and the reference that it gets cannot leave that
@@ -34,7 +34,7 @@ const FREE: Thread = Thread {
     name: AtomicUsize::new(0),
     cookie: AtomicU64::new(0),
     panicking: AtomicBool::new(false),
-    slot: Slot::new(),
+    slot: ContextSlot::new(),
 };
 static THREADS: [Thread; MOST] = [FREE; MOST];
 
@@ -49,7 +49,7 @@ impl Thread {
         THREADS.iter().find(|thread| thread.name.load(SeqCst) == name)
     }
 
-    pub(crate) fn slot() -> Option<&'static Slot> {
+    pub(crate) fn slot() -> Option<&'static ContextSlot> {
         Self::current().map(|thread| &thread.slot)
     }
 

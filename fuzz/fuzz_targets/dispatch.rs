@@ -9,13 +9,13 @@
 use codec::names::{Named, NamesRef};
 use codec::shapes::{Mirror, ShapesRef};
 use codec::sink::{Drain, SinkRef};
-use fastsgx::backend::{Request, Serve, State};
+use fastsgx::backend::{Request, Serve, ActorValue};
 use fastsgx::wire::Encoded;
 use fastsgx::{Error, Failure};
 use futures_lite::future::block_on;
 
 fn serve<A, H: Serve<A>>(actor: A, method: u8, arguments: Encoded) {
-    let (state, method) = (State::new(actor), usize::from(method));
+    let (state, method) = (ActorValue::new(actor), usize::from(method));
     let known = method < H::INTERFACE.methods.len();
     match block_on(H::dispatch(&state, Request::new(method, arguments))) {
         Ok(result) => {

@@ -6,7 +6,7 @@
 
 #![no_main]
 
-use fastsgx::backend::{Request, Serve, State};
+use fastsgx::backend::{Request, Serve, ActorValue};
 use fastsgx::wire::Encoded;
 use fastsgx::Handle;
 use fastsgx_bundle::{Bundled, Graphs, Limits};
@@ -68,7 +68,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             .extend(SubjectRef::INTERFACE.methods[..4].iter().flat_map(|it| it.id.to_le_bytes()));
     }
     request.extend(rest);
-    let (state, exclusive) = (State::new(Calls(0)), usize::from(choice & 1));
+    let (state, exclusive) = (ActorValue::new(Calls(0)), usize::from(choice & 1));
     let request = Request::new(SubjectRef::__ENTRY + exclusive, arguments(&request));
     let reply = block_on(SubjectRef::dispatch(&state, request)).expect("every graph gets a reply");
     let (reply, _) = reply.into_encoded().into_private().unwrap();

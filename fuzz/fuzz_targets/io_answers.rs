@@ -14,7 +14,7 @@ mod table;
 
 use std::collections::BTreeMap;
 
-use fastsgx::backend::parcel::Parcel;
+use fastsgx::backend::parcel::IoMessage;
 use fastsgx::Buffer;
 use fastsgx_io::protocol::{self, Op, Tag};
 use fastsgx_io::{Error, Lie, Result};
@@ -56,7 +56,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
                 let mut bytes = Buffer::default();
                 bytes.append(&[0; 32][..len % 32]).unwrap();
                 let is_true = owed.remove(&id).is_some_and(|(most, left)| left && len % 32 <= most);
-                assert_eq!(table.receive(Parcel { id, word: 0, bytes }).is_ok(), is_true);
+                assert_eq!(table.receive(IoMessage { id, word: 0, bytes }).is_ok(), is_true);
                 if !is_true {
                     return;
                 }

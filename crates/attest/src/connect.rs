@@ -9,7 +9,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
 
-use fastsgx::backend::{heap, link, Node};
+use fastsgx::backend::{heap, link, SideRuntime};
 use fastsgx::{Call, EnclaveId, Failure, Handle, Place};
 
 use crate::door::FastsgxDoorRef;
@@ -33,8 +33,8 @@ pub fn attest<H: Handle>(handle: &H, policy: Policy) -> Handshake<H> {
     let plain = handle.clone();
     Handshake::new(move |manner| async move {
         let link = shake(plain.enclave(), policy, manner).await?;
-        let tied: H = manner.make(plain.__reach().tie(link.0)).await?;
-        Ok(H::__from_reach(tied.__reach().owned_like(plain.__reach())))
+        let tied: H = manner.make(plain.__actor_ref().tie(link.0)).await?;
+        Ok(H::__from_actor_ref(tied.__actor_ref().owned_like(plain.__actor_ref())))
     })
 }
 
@@ -47,14 +47,14 @@ pub fn connect(enclave: EnclaveId, policy: Policy) -> Handshake<Link> {
 
 /// Who the actor's enclave is, if `handle` is attested.
 pub fn peer(handle: &impl Handle) -> Option<Identity> {
-    handle.__reach().link()?.peer().copied()
+    handle.__actor_ref().link()?.peer().copied()
 }
 
 /// A link that has no actor yet. It is the [`Place`] of one spawn or one lookup.
 pub struct Link(Arc<link::Link>);
 
 impl Place for Link {
-    fn __locate(self) -> fastsgx::Result<(Arc<Node>, EnclaveId)> {
+    fn __locate(self) -> fastsgx::Result<(Arc<SideRuntime>, EnclaveId)> {
         self.0.__locate()
     }
 

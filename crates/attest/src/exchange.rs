@@ -13,7 +13,7 @@ use alloc::boxed::Box;
 
 use fastsgx::backend::cpu::Report;
 use fastsgx::backend::heap;
-use fastsgx::backend::link::{Cipher, Way};
+use fastsgx::backend::link::{Cipher, Direction};
 use zeroize::Zeroizing;
 
 use crate::crypto::{self, Key, Secret, TAG};
@@ -31,28 +31,34 @@ struct Keys {
 
 impl Keys {
     #[inline]
-    fn of(&self, way: Way) -> &Key {
-        match way {
-            Way::Request => &self.requests,
-            Way::Reply => &self.replies,
+    fn of(&self, direction: Direction) -> &Key {
+        match direction {
+            Direction::Request => &self.requests,
+            Direction::Reply => &self.replies,
         }
     }
 }
 
 impl Cipher for Keys {
-    fn encrypt(&self, way: Way, nonce: u128, associated: &[u8], text: &mut [u8]) -> [u8; TAG] {
-        crypto::encrypt(self.of(way), nonce.to_le_bytes(), associated, text)
+    fn encrypt(
+        &self,
+        direction: Direction,
+        nonce: u128,
+        associated: &[u8],
+        text: &mut [u8],
+    ) -> [u8; TAG] {
+        crypto::encrypt(self.of(direction), nonce.to_le_bytes(), associated, text)
     }
 
     fn decrypt(
         &self,
-        way: Way,
+        direction: Direction,
         nonce: u128,
         associated: &[u8],
         text: &mut [u8],
         tag: &[u8; TAG],
     ) -> bool {
-        crypto::decrypt(self.of(way), nonce.to_le_bytes(), associated, text, tag)
+        crypto::decrypt(self.of(direction), nonce.to_le_bytes(), associated, text, tag)
     }
 }
 

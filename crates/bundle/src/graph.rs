@@ -107,7 +107,7 @@ impl<H: Bundled, S: Signature> Graph<H, S> {
     }
 
     fn send(&self, actor: &H, inputs: &[Put<'_>]) -> Run<S::Output> {
-        let (reach, method) = (actor.__reach(), self.plan.entry);
+        let (reach, method) = (actor.__actor_ref(), self.plan.entry);
         let call = self.plan.request(reach.link().is_some(), inputs).map(|request| {
             let descriptor = Descriptor { method, decode: |reader| Bytes::decode(reader) };
             reach.call(descriptor, |writer| Bytes::encode(&request, writer))

@@ -16,8 +16,8 @@ use alloc::sync::Arc;
 use core::sync::atomic::{fence, Ordering::SeqCst};
 
 use fastsgx::backend::extension::is_attested;
-use fastsgx::backend::memo::{self, Annex, Memoizer, Own};
-use fastsgx::backend::{heap, Descriptor, Interface, Reach};
+use fastsgx::backend::memo::{self, ExtensionState, Memoizer, PrivateValues};
+use fastsgx::backend::{heap, ActorRef, Descriptor, Interface};
 use fastsgx::wire::Writer;
 use fastsgx::{Error, Failure, Handle, Result};
 use spin::Once;
@@ -80,7 +80,7 @@ macro_rules! memoizers {
 
             #[inline(always)]
             fn call<'a, R: 'a>(
-                reach: &'a Reach,
+                reach: &'a ActorRef,
                 view: &'a View,
                 plain: Descriptor<R>,
                 noted: Descriptor<(u32, R)>,
@@ -91,19 +91,19 @@ macro_rules! memoizers {
 
             #[inline(always)]
             fn begin<'a>(
-                annex: &'a Annex,
+                annex: &'a ExtensionState,
                 interface: &'static Interface,
                 place: usize,
                 slot: u32,
                 arguments: impl Fn(&mut Writer<'_>) -> Result<()>,
             ) -> Option<Fill<'a>> {
                 let cache = cache_of(annex, interface, place, Self::PLAN)?;
-                Some(cache.begin(slot, Own::new(BYTES, arguments).ok()?))
+                Some(cache.begin(slot, PrivateValues::new(BYTES, arguments).ok()?))
             }
 
             #[inline(always)]
             fn finish(fill: Option<Fill<'_>>, result: impl Fn(&mut Writer<'_>) -> Result<()>) -> u32 {
-                fill.map_or(0, |fill| fill.finish(Own::new(BYTES, result).ok().as_ref()))
+                fill.map_or(0, |fill| fill.finish(PrivateValues::new(BYTES, result).ok().as_ref()))
             }
         }
     )*};
@@ -123,7 +123,7 @@ impl Caches {
 /// The cache for the running call to fill. What an attested caller asks is never put in the region.
 #[inline]
 fn cache_of<'a>(
-    annex: &'a Annex,
+    annex: &'a ExtensionState,
     interface: &'static Interface,
     place: usize,
     plan: Plan,
@@ -159,7 +159,7 @@ fn verify_all() {
 
 /// The caches of an actor that is on this side, if it has any yet.
 fn caches(
-    reach: &Reach,
+    reach: &ActorRef,
     interface: &'static str,
     method: &'static str,
 ) -> Result<Option<Arc<Caches>>> {
@@ -173,7 +173,7 @@ fn caches(
 /// Drops every cached answer of every method of `actor`, in a time that does not depend on how many
 /// there are. Like [`Memoized::invalidate`], it is for the actor's own enclave.
 pub fn invalidate_all<H: Handle>(actor: &H) -> Result<()> {
-    let caches = caches(actor.__reach(), H::INTERFACE.name, "invalidate_all")?;
+    let caches = caches(actor.__actor_ref(), H::INTERFACE.name, "invalidate_all")?;
     caches.iter().flat_map(|caches| caches.iter()).for_each(Cache::clear);
     Ok(())
 }
@@ -195,7 +195,7 @@ pub struct Verification {
 /// already used whatever it read.
 pub fn verify<H: Handle>(actor: &H) -> Result<Verification> {
     let (caches, mut verification) =
-        (caches(actor.__reach(), H::INTERFACE.name, "verify")?, Verification::default());
+        (caches(actor.__actor_ref(), H::INTERFACE.name, "verify")?, Verification::default());
     for Verification { altered, detections } in
         caches.iter().flat_map(|caches| caches.iter()).map(Cache::verify)
     {

@@ -13,15 +13,16 @@ pub use fastsgx_queue as queue;
 use queue::{ChannelId, Shared, MAILBOXES};
 pub use {log, serde};
 
-pub use crate::client::actor_ref::Reach;
+pub use crate::client::actor_ref::ActorRef;
 pub use crate::protocol::abi;
 pub use crate::runtime::actor::dispatch::{
-    Born, Descriptor, Interface, Kept, Listing, Method, Replier, Request, Serve, State,
+    ActorValue, Constructed, Descriptor, Interface, LocalReply, Method, ReplyEncoder, Request,
+    Serve, Spawnable,
 };
 pub use crate::runtime::cpu;
-pub use crate::runtime::logging::{Line, LogRecord};
-pub use crate::runtime::side::{Node, Platform};
-pub use crate::runtime::thread::{set_slot_finder, Slot, Thread};
+pub use crate::runtime::logging::{FixedText, LogRecord};
+pub use crate::runtime::side::{Platform, SideRuntime};
+pub use crate::runtime::thread::{set_slot_finder, ContextSlot, ThreadContext};
 pub use crate::{heap, link};
 use crate::{Address, Cause, EnclaveId, Image, Result, Worker};
 
@@ -31,7 +32,7 @@ pub struct Program {
     /// What each worker from `new_worker` runs.
     pub start: Option<fn(&mut Worker) -> Result<()>>,
     /// What others may spawn.
-    pub actors: &'static [Listing],
+    pub actors: &'static [Spawnable],
     /// What runs once, before any call.
     pub init: Option<fn() -> Result<()>>,
     /// How many actors may exist at once.
@@ -69,7 +70,7 @@ impl Program {
 }
 
 /// Whether a spawn can tell each of `actors` from the others, which it does by their constructors' ids.
-pub const fn are_distinct(actors: &[Listing]) -> bool {
+pub const fn are_distinct(actors: &[Spawnable]) -> bool {
     let (mut pair, count) = (0, actors.len());
     while pair < count * count {
         let (one, other) = (pair / count, pair % count);

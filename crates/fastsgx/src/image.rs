@@ -81,7 +81,7 @@ macro_rules! enclave {
 macro_rules! __settings {
     ($program:ident) => {};
     ($program:ident actors: [$($actor:ty as $interface:path),* $(,)?] $(, $($rest:tt)*)?) => {
-        const __FASTSGX_ACTORS: &[$crate::backend::Listing] = &[$($crate::backend::Listing {
+        const __FASTSGX_ACTORS: &[$crate::backend::Spawnable] = &[$($crate::backend::Spawnable {
             interface: <$actor as $interface>::__FASTSGX_INTERFACE,
             construct: <$actor as $interface>::__fastsgx_construct,
         }),*];

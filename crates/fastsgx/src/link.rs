@@ -28,13 +28,13 @@ use core::sync::atomic::{AtomicU64, AtomicU8, Ordering::SeqCst};
 use fastsgx_queue::{ChannelId, Fault, Payload, Source, Ticket};
 
 pub use self::accepted::{accept, peer, MOST_LINKS};
-pub(crate) use self::accepted::{open, Links, Voucher};
-use self::text::Text;
+pub(crate) use self::accepted::{open, LinkReplyPermit, Links};
+use self::text::CipherBuffer;
 use crate::client::handle::Place;
 use crate::lock::Lock;
-use crate::protocol::envelope::{Envelope, Errand, Path, LINKED, TAIL};
-use crate::runtime::side::Node;
-use crate::runtime::thread::Thread;
+use crate::protocol::envelope::{CallChain, Envelope, Opcode, LINKED, MAX_TAIL};
+use crate::runtime::side::SideRuntime;
+use crate::runtime::thread::ThreadContext;
 use crate::wire::Encoded;
 use crate::{heap, EnclaveId, Error, Failure, Result};
 
@@ -45,7 +45,7 @@ const TAG: usize = 16;
 
 /// Which of a link's two keys to use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
+pub enum Direction {
     /// That of requests.
     Request,
     /// That of replies.
@@ -55,12 +55,18 @@ pub enum Way {
 /// Authenticated encryption under the keys of one link.
 pub trait Cipher: Send + Sync {
     /// Encrypts `text` where it lies, and returns the tag.
-    fn encrypt(&self, way: Way, nonce: u128, associated: &[u8], text: &mut [u8]) -> [u8; TAG];
+    fn encrypt(
+        &self,
+        direction: Direction,
+        nonce: u128,
+        associated: &[u8],
+        text: &mut [u8],
+    ) -> [u8; TAG];
 
     /// Decrypts `text` where it lies. Returns whether it is authentic.
     fn decrypt(
         &self,
-        way: Way,
+        direction: Direction,
         nonce: u128,
         associated: &[u8],
         text: &mut [u8],
@@ -69,12 +75,12 @@ pub trait Cipher: Send + Sync {
 }
 
 #[derive(Clone, Copy)]
-enum Lane {
+enum Destination {
     Mailbox,
     Agenda,
 }
 
-impl Lane {
+impl Destination {
     fn of(mailbox: Option<ChannelId>) -> Self {
         mailbox.map_or(Self::Agenda, |_| Self::Mailbox)
     }
@@ -92,34 +98,34 @@ pub struct Link {
     /// Zero, or one more than the number of the failure that closed it.
     closed: AtomicU8,
     /// At the caller's end, its node. At the actor's, zero or the actor's mailbox.
-    home: Option<Arc<Node>>,
+    home: Option<Arc<SideRuntime>>,
     actor: AtomicU64,
 }
 
 /// A request that has yet to be numbered.
-pub(crate) struct Letter<'a> {
+pub(crate) struct OutgoingRequest<'a> {
     /// None for the run queue.
     pub(crate) mailbox: Option<ChannelId>,
-    pub(crate) errand: Errand,
+    pub(crate) opcode: Opcode,
     pub(crate) subject: u64,
     pub(crate) exclusive: bool,
     pub(crate) ticket: Option<Ticket>,
-    pub(crate) tail: &'a Path,
+    pub(crate) tail: &'a CallChain,
 }
 
 pub(crate) fn is_exclusive(envelope: Envelope) -> bool {
     envelope.0.word & EXCLUSIVE != 0
 }
 
-fn serial(count: u64, lane: Lane, ticket: Option<Ticket>) -> u64 {
-    count << 2 | (lane as u64) << 1 | u64::from(ticket.is_some())
+fn serial(count: u64, destination: Destination, ticket: Option<Ticket>) -> u64 {
+    count << 2 | (destination as u64) << 1 | u64::from(ticket.is_some())
 }
 
 fn nonce(word: u64, serial: u64) -> u128 {
     u128::from(serial) << 64 | u128::from(word)
 }
 
-fn associated<'a>(tail: &Path, bytes: &'a mut [u8; 8 * TAIL]) -> &'a [u8] {
+fn associated<'a>(tail: &CallChain, bytes: &'a mut [u8; 8 * MAX_TAIL]) -> &'a [u8] {
     for (place, word) in bytes.chunks_exact_mut(8).zip(tail.words()) {
         place.copy_from_slice(&word.to_le_bytes());
     }
@@ -146,7 +152,7 @@ impl Link {
         peer: Box<dyn Any + Send + Sync>,
     ) -> Result<Arc<Self>> {
         let mut link = Self::new(side, number, cipher, peer);
-        link.home = Some(Arc::clone(&Thread::worker()?.node));
+        link.home = Some(Arc::clone(&ThreadContext::worker()?.runtime));
         // After an error, dropping it has the other end forget it.
         heap::check_room(0)?;
         Ok(Arc::new(link))
@@ -188,43 +194,48 @@ impl Link {
     #[inline(always)]
     pub(crate) fn send(
         &self,
-        thread: &Thread,
-        letter: Letter<'_>,
+        thread: &ThreadContext,
+        request: OutgoingRequest<'_>,
         arguments: &mut Encoded,
     ) -> Result<(u64, Result<u32, Fault>)> {
-        let Letter { mailbox, errand, subject, exclusive, ticket, tail } = letter;
+        let OutgoingRequest { mailbox, opcode, subject, exclusive, ticket, tail } = request;
         let bulk = arguments.head_len != arguments.store.len();
-        let stops = errand == Errand::Stop;
+        let stops = opcode == Opcode::Stop;
         let len = arguments.store.len() + 4 * usize::from(bulk) + 8 * usize::from(stops);
         let mut payload = Payload::default();
         thread.make_room(&mut payload, len + TAG + 8 * tail.words().len())?;
-        let mut text = Text::EMPTY;
+        let mut text = CipherBuffer::EMPTY;
         text.take(&mut arguments.store)?;
         // A stop has no arguments, and so no bulk.
         if stops {
-            text.push(self.counts[Lane::Mailbox as usize].lock(thread.node.shared()).to_le_bytes());
+            text.push(
+                self.counts[Destination::Mailbox as usize]
+                    .lock(thread.runtime.shared())
+                    .to_le_bytes(),
+            );
         } else if bulk {
             text.push((arguments.head_len as u32).to_le_bytes());
         }
         text.push(subject.to_le_bytes());
         let flags = LINKED | (EXCLUSIVE * u64::from(exclusive)) | (BULK * u64::from(bulk));
-        let word = errand.word(self.number as usize, tail.words().len()) | flags;
-        let lane = Lane::of(mailbox);
+        let word = opcode.word(self.number as usize, tail.words().len()) | flags;
+        let destination = Destination::of(mailbox);
 
-        let mut count = self.counts[lane as usize].lock(thread.node.shared());
+        let mut count = self.counts[destination as usize].lock(thread.runtime.shared());
         self.check()?;
-        let (word, serial) = (word | *count << COUNT_SHIFT, serial(*count, lane, ticket));
+        let (word, serial) = (word | *count << COUNT_SHIFT, serial(*count, destination, ticket));
         *count += 1;
-        let mut bytes = [0; 8 * TAIL];
+        let mut bytes = [0; 8 * MAX_TAIL];
         let associated = associated(tail, &mut bytes);
-        let tag = self.cipher.encrypt(Way::Request, nonce(word, serial), associated, text.bytes());
+        let tag =
+            self.cipher.encrypt(Direction::Request, nonce(word, serial), associated, text.bytes());
         let words = [ticket.map_or(0, Ticket::raw), text.pop().map_or(0, u64::from_le_bytes), word];
         let payload = &mut payload;
         let posted = text.write(tag, tail.words(), payload).and_then(|()| match mailbox {
             Some(mailbox) => {
                 thread.port.borrow_mut().force_send(mailbox, words, Source::Payload(payload))
             }
-            None => thread.post_to_agenda(self.side, words, Source::Payload(payload)),
+            None => thread.post_to_run_queue(self.side, words, Source::Payload(payload)),
         });
         if posted.is_err() {
             self.close(Failure::LinkClosed);
@@ -234,14 +245,14 @@ impl Link {
 
     /// Decrypts the reply to the request with this serial.
     pub(crate) fn open_reply(&self, serial: u64, reply: &mut Encoded) -> Result<()> {
-        let mut text = Text::EMPTY;
+        let mut text = CipherBuffer::EMPTY;
         text.take(&mut reply.store).map_err(|error| {
             self.close_after(error);
             error
         })?;
         let nonce = nonce(reply.head_len as u64, serial);
         match text.pop() {
-            Some(tag) if self.cipher.decrypt(Way::Reply, nonce, &[], text.bytes(), &tag) => {
+            Some(tag) if self.cipher.decrypt(Direction::Reply, nonce, &[], text.bytes(), &tag) => {
                 text.put_back(&mut reply.store);
                 Ok(())
             }
@@ -255,16 +266,16 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        let Some(node) = &self.home else { return };
-        let _ = Thread::with(node, |thread| {
-            Ok(thread.post(self.side, Errand::Unlink, self.number.into()))
+        let Some(runtime) = &self.home else { return };
+        let _ = ThreadContext::with(runtime, |thread| {
+            Ok(thread.post(self.side, Opcode::Unlink, self.number.into()))
         });
     }
 }
 
 #[doc(hidden)]
 impl Place for Arc<Link> {
-    fn __locate(self) -> Result<(Arc<Node>, EnclaveId)> {
+    fn __locate(self) -> Result<(Arc<SideRuntime>, EnclaveId)> {
         Ok((self.home.clone().ok_or(Error::NotAWorker)?, self.side))
     }
 

@@ -11,7 +11,7 @@ use core::task::{Poll, Waker};
 use core::time::Duration;
 
 use fastsgx::backend::heap;
-use fastsgx::backend::parcel::{Addressee, Depot, Parcel};
+use fastsgx::backend::parcel::{IoMessage, IoReceiver, IoSender};
 use fastsgx::{Address, Buffer, EnclaveId};
 
 pub(crate) use self::table::Request;
@@ -23,7 +23,7 @@ use crate::{Error, Lie, Result};
 const RETRY: Duration = Duration::from_micros(500);
 
 pub(crate) struct Driver {
-    depot: Depot<Table>,
+    depot: IoSender<Table>,
     host: Address,
 }
 
@@ -39,7 +39,7 @@ impl Driver {
         }
         let found = IoRef::lookup_async(EnclaveId::HOST).await?.find().await?;
         let host = Address::from_bytes(found.ok_or(Error::NotServed)?);
-        let depot = Depot::new(Table::default())?;
+        let depot = IoSender::new(Table::default())?;
         heap::check_room(0)?;
         let fresh = Arc::new(Self { depot, host });
         // Registered before any other worker can have it, or that one's reminder would find nobody.
@@ -80,8 +80,8 @@ impl Driver {
     }
 }
 
-impl Addressee for Driver {
-    fn receive(self: Arc<Self>, parcel: Parcel) {
+impl IoReceiver for Driver {
+    fn receive(self: Arc<Self>, parcel: IoMessage) {
         let received = self.depot.lock().receive(parcel);
         match received {
             Ok(waker) => waker.into_iter().for_each(Waker::wake),

@@ -104,7 +104,7 @@ fn construct(interface: &Interface) -> (TokenStream, TokenStream) {
                 ::core::result::Result::Ok(value) => value,
                 ::core::result::Result::Err(error) => {
                     let encoded = #replier.encode(|#writer| { #writer.value(&true)?; #write });
-                    return encoded.map(#FASTSGX::backend::Born::failed);
+                    return encoded.map(#FASTSGX::backend::Constructed::failed);
                 }
             };
         }
@@ -140,11 +140,11 @@ fn the_trait(interface: &Interface, handle: &Ident) -> TokenStream {
             #[allow(dead_code)]
             #[doc(hidden)]
             fn __fastsgx_construct(#request: #FASTSGX::backend::Request) -> #FASTSGX::Result<
-                #FASTSGX::backend::heap::BoxFuture<#FASTSGX::Result<#FASTSGX::backend::Born>>,
+                #FASTSGX::backend::heap::BoxFuture<#FASTSGX::Result<#FASTSGX::backend::Constructed>>,
             > #bound {
                 #FASTSGX::backend::heap::pinned(|| async move {
                     #construct
-                    #FASTSGX::backend::Born::alive::<Self, #handle>(#made)
+                    #FASTSGX::backend::Constructed::alive::<Self, #handle>(#made)
                 })
             }
         }
@@ -171,7 +171,7 @@ fn spawners(interface: &Interface) -> TokenStream {
         .map(|argument| &argument.name);
     let writer =
         constructor.map_or_else(|| quote!(|_| ::core::result::Result::Ok(())), Function::writer);
-    let found = quote!(#FASTSGX::backend::Reach::read_found::<Self>(#reader, true)?);
+    let found = quote!(#FASTSGX::backend::ActorRef::read_found::<Self>(#reader, true)?);
     let (result, decode) = match constructor.and_then(Function::error) {
         None => (quote!(Self), quote!(#found.ok_or(#FASTSGX::Error::Corrupt))),
         Some(error) => {
@@ -194,7 +194,7 @@ fn spawners(interface: &Interface) -> TokenStream {
 
         /// As `spawn`, as a call to await or to give a timeout.
         #vis fn spawn_async(#place: impl #FASTSGX::Place, #parameters) -> #FASTSGX::Call<#result> {
-            #FASTSGX::backend::Reach::spawn::<Self, _>(#place, |#reader| #decode, #writer)
+            #FASTSGX::backend::ActorRef::spawn::<Self, _>(#place, |#reader| #decode, #writer)
         }
     }
 }
@@ -250,7 +250,7 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
     quote! {
         #[doc = #summary]
         #[derive(Clone, Debug, PartialEq, Eq)]
-        #vis struct #handle(#FASTSGX::backend::Reach, #views);
+        #vis struct #handle(#FASTSGX::backend::ActorRef, #views);
 
         #allowed
         #[allow(dead_code, clippy::too_many_arguments, clippy::wrong_self_convention, clippy::should_implement_trait, clippy::len_without_is_empty)]
@@ -260,7 +260,7 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
             /// Makes an actor of a value that this side holds, which others can then look up. It
             /// stops when this handle and all its clones are dropped, unless it is detached.
             #vis fn serve(place: impl #FASTSGX::Place, value: impl #ident) -> #FASTSGX::Result<Self> {
-                #FASTSGX::backend::Reach::serve(place, value)
+                #FASTSGX::backend::ActorRef::serve(place, value)
             }
 
             /// Finds the newest actor that `place` serves under this interface.
@@ -270,7 +270,7 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
 
             /// As `lookup`, as a call to await or to give a timeout.
             #vis fn lookup_async(place: impl #FASTSGX::Place) -> #FASTSGX::Call<Self> {
-                #FASTSGX::backend::Reach::lookup(place)
+                #FASTSGX::backend::ActorRef::lookup(place)
             }
 
             #(#calls)*
@@ -286,11 +286,11 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
                 methods: &[#(#table),*],
             };
 
-            fn __reach(&self) -> &#FASTSGX::backend::Reach {
+            fn __actor_ref(&self) -> &#FASTSGX::backend::ActorRef {
                 &self.0
             }
 
-            fn __from_reach(reach: #FASTSGX::backend::Reach) -> Self {
+            fn __from_actor_ref(reach: #FASTSGX::backend::ActorRef) -> Self {
                 Self(reach, #new_views)
             }
         }
@@ -303,7 +303,7 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
 
         impl<'de> #FASTSGX::backend::serde::Deserialize<'de> for #handle {
             fn deserialize<D: #FASTSGX::backend::serde::Deserializer<'de>>(from: D) -> ::core::result::Result<Self, D::Error> {
-                #FASTSGX::backend::serde::Deserialize::deserialize(from).map(<Self as #FASTSGX::Handle>::__from_reach)
+                #FASTSGX::backend::serde::Deserialize::deserialize(from).map(<Self as #FASTSGX::Handle>::__from_actor_ref)
             }
         }
     }
@@ -339,9 +339,9 @@ fn dispatch(interface: &Interface, handle: &Ident) -> TokenStream {
             #[inline(always)]
             #[allow(deprecated, clippy::manual_async_fn, clippy::let_unit_value, clippy::type_complexity)]
             fn dispatch(
-                #state: &#FASTSGX::backend::State<__Actor>,
+                #state: &#FASTSGX::backend::ActorValue<__Actor>,
                 #request: #FASTSGX::backend::Request,
-            ) -> impl ::core::future::Future<Output = #FASTSGX::Result<#FASTSGX::backend::Kept>> + ::core::marker::Send + '_ {
+            ) -> impl ::core::future::Future<Output = #FASTSGX::Result<#FASTSGX::backend::LocalReply>> + ::core::marker::Send + '_ {
                 async move {
                     match #request.method {
                         #(#arms)*

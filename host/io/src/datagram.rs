@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use fastsgx::backend::parcel::Courier;
+use fastsgx::backend::parcel::IoEndpoint;
 use fastsgx::Buffer;
 use fastsgx_io::protocol::{ADDRESS, MOST_DATAGRAM};
 use fastsgx_io::{Error, Result};
@@ -25,7 +25,7 @@ impl Datagrams {
         Ok((Self { socket, readable: false, outgoing: None }, local))
     }
 
-    pub(crate) fn receive(&mut self, courier: &Courier) -> Result<Option<Buffer>> {
+    pub(crate) fn receive(&mut self, courier: &IoEndpoint) -> Result<Option<Buffer>> {
         if !self.readable {
             return Ok(None);
         }

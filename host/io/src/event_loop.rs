@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use fastsgx::backend::parcel::{Courier, Parcel};
+use fastsgx::backend::parcel::{IoEndpoint, IoMessage};
 use fastsgx::Buffer;
 use fastsgx_host::{Diversion, Runtime};
 use fastsgx_io::protocol::{Tag, GOODBYE};
@@ -84,7 +84,7 @@ struct Entry {
 pub(crate) struct EventLoop {
     /// Declared before `courier`, so that it ends before another thread can have that seat.
     _diversion: Diversion,
-    courier: Courier,
+    courier: IoEndpoint,
     control: Arc<Control>,
     poll: Poll,
     events: Events,
@@ -97,7 +97,7 @@ pub(crate) struct EventLoop {
     /// The sockets that may now get further.
     stirred: Vec<usize>,
     lingering: BTreeSet<(Instant, usize)>,
-    answers: Vec<Parcel>,
+    answers: Vec<IoMessage>,
     /// Until then, the enclave may be another loop's.
     started: bool,
 }
@@ -105,7 +105,7 @@ pub(crate) struct EventLoop {
 impl EventLoop {
     pub(crate) fn new(
         runtime: &Runtime,
-        courier: Courier,
+        courier: IoEndpoint,
         grants: Grants,
         roots: Roots,
     ) -> io::Result<Self> {
@@ -210,7 +210,7 @@ impl EventLoop {
 
     fn answer(&mut self, tag: Tag, result: Result<Buffer>) {
         let word = result.as_ref().map_or_else(|error| error.status(), |_| 0);
-        self.answers.push(Parcel { id: tag.id(), word, bytes: result.unwrap_or_default() });
+        self.answers.push(IoMessage { id: tag.id(), word, bytes: result.unwrap_or_default() });
     }
 
     fn remove(&mut self, key: usize) {
@@ -225,7 +225,7 @@ impl Drop for EventLoop {
     fn drop(&mut self) {
         self.entries.clear();
         self.control.handles.store(0, SeqCst);
-        self.answers = vec![Parcel { id: GOODBYE, ..Parcel::default() }];
+        self.answers = vec![IoMessage { id: GOODBYE, ..IoMessage::default() }];
         if self.started {
             // An enclave that is only now attaching may miss the goodbye, and then cannot send.
             self.courier.refuse_more();

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use fastsgx::backend::parcel::Courier;
+use fastsgx::backend::parcel::IoEndpoint;
 use fastsgx_host::{Enclave, Runtime};
 use fastsgx_io::protocol::MOST_HANDLES;
 
@@ -21,7 +21,7 @@ pub fn serve(runtime: &Runtime, enclave: &Enclave, grants: Grants) -> Result<Ser
     }
     enclave.status()?;
     let (id, roots) = (enclave.id(), Roots::open(&grants.dirs)?);
-    let courier = Courier::new(runtime.worker()?, id);
+    let courier = IoEndpoint::new(runtime.worker()?, id);
     let address = courier.worker().address().to_bytes();
     let mut event_loop = EventLoop::new(runtime, courier, grants, roots).map_err(Error::System)?;
     let (control, directory) = (event_loop.control(), directory::of(runtime)?);

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::net::{Shutdown, SocketAddr};
 
-use fastsgx::backend::parcel::Courier;
+use fastsgx::backend::parcel::IoEndpoint;
 use fastsgx::Buffer;
 use fastsgx_io::protocol::{STREAM_CHUNK, WINDOW};
 use fastsgx_io::{Error, Result};
@@ -56,7 +56,7 @@ impl Stream {
     }
 
     /// Takes a buffer only when there is something to put in it.
-    pub(crate) fn receive(&mut self, courier: &Courier, most: usize) -> Result<Option<Buffer>> {
+    pub(crate) fn receive(&mut self, courier: &IoEndpoint, most: usize) -> Result<Option<Buffer>> {
         if !self.readable {
             return Ok(None);
         }

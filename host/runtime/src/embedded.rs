@@ -10,7 +10,7 @@ use std::sync::{Arc, Once};
 use std::thread;
 
 use fastsgx::backend::queue::ChannelId;
-use fastsgx::backend::{Node, Program};
+use fastsgx::backend::{Program, SideRuntime};
 use fastsgx::{Cause, EnclaveId, Image};
 
 use self::imitation::Imitation;
@@ -28,7 +28,7 @@ pub(crate) struct Embedded {
     id: EnclaveId,
     name: &'static str,
     /// Taken when this is dropped.
-    node: Option<Arc<Node>>,
+    side_runtime: Option<Arc<SideRuntime>>,
     thread_slots: usize,
     /// The host has none.
     limits: Option<Arc<Limits>>,
@@ -56,28 +56,40 @@ impl Embedded {
         // The ecall that attaches.
         metrics.count_transition();
         let stack = limits.take_stack().map_err(Error::Thread)?;
-        let node = limits
-            .run(stack, move || Node::enclave(shared, id, program, cpu))
+        let side_runtime = limits
+            .run(stack, move || SideRuntime::enclave(shared, id, program, cpu))
             .map_err(|trap| Error::Crashed {
                 enclave: id,
                 name: name.into(),
                 cause: cause_of(trap),
             })?
             .unwrap_or_else(|panic| resume_unwind(panic));
-        let (node, limits, metrics) = (Some(node), Some(limits), Arc::clone(metrics));
-        Ok(Self { id, name, node, thread_slots: settings.thread_slots, limits, metrics })
+        let (side_runtime, limits, metrics) =
+            (Some(side_runtime), Some(limits), Arc::clone(metrics));
+        Ok(Self { id, name, side_runtime, thread_slots: settings.thread_slots, limits, metrics })
     }
 
     /// The host itself, as a place for the workers of its own actors.
-    pub(crate) fn host(node: &Arc<Node>, metrics: &Arc<Metrics>) -> Self {
-        let (node, metrics) = (Some(Arc::clone(node)), Arc::clone(metrics));
-        Self { id: EnclaveId::HOST, name: "host", node, thread_slots: 256, limits: None, metrics }
+    pub(crate) fn host(side_runtime: &Arc<SideRuntime>, metrics: &Arc<Metrics>) -> Self {
+        let (side_runtime, metrics) = (Some(Arc::clone(side_runtime)), Arc::clone(metrics));
+        Self {
+            id: EnclaveId::HOST,
+            name: "host",
+            side_runtime,
+            thread_slots: 256,
+            limits: None,
+            metrics,
+        }
     }
 
     fn entry(&self) -> Result<Entry> {
         let with_stack = |limits: &Arc<Limits>| Ok((Arc::clone(limits), limits.take_stack()?));
         let limits = self.limits.as_ref().map(with_stack).transpose().map_err(Error::Thread)?;
-        Ok(Entry { node: self.node.clone(), limits, metrics: Arc::clone(&self.metrics) })
+        Ok(Entry {
+            side_runtime: self.side_runtime.clone(),
+            limits,
+            metrics: Arc::clone(&self.metrics),
+        })
     }
 }
 
@@ -87,11 +99,11 @@ impl Instance for Embedded {
     }
 
     fn has_start(&self) -> bool {
-        self.node.as_ref().is_some_and(|node| node.program.start.is_some())
+        self.side_runtime.as_ref().is_some_and(|side_runtime| side_runtime.program.start.is_some())
     }
 
     fn serves(&self) -> bool {
-        self.node.as_ref().is_some_and(|node| node.program.serves)
+        self.side_runtime.as_ref().is_some_and(|side_runtime| side_runtime.program.serves)
     }
 
     fn is_simulated(&self) -> bool {
@@ -114,7 +126,7 @@ impl Instance for Embedded {
         let entry = self.entry().ok()?;
         Some(Box::new(move |inbox, mailbox, on_exit| {
             entry.metrics.count_transition();
-            on_exit(entry.run(move |node| node.visit(inbox, mailbox)));
+            on_exit(entry.run(move |side_runtime| side_runtime.fallback_call(inbox, mailbox)));
         }))
     }
 
@@ -126,7 +138,7 @@ impl Instance for Embedded {
         on_exit: OnExit,
     ) -> Result<()> {
         let entry = self.entry()?;
-        let work = move || on_exit(entry.run(move |node| node.run(inbox, actors)));
+        let work = move || on_exit(entry.run(move |side_runtime| side_runtime.run(inbox, actors)));
         // Entering, and the ocall that says so.
         (0..2).for_each(|_| self.metrics.count_transition());
         thread.stack_size(HOST_STACK).spawn(work).map(drop).map_err(Error::Thread)
@@ -135,28 +147,28 @@ impl Instance for Embedded {
 
 /// What one thread needs in order to go in.
 struct Entry {
-    node: Option<Arc<Node>>,
+    side_runtime: Option<Arc<SideRuntime>>,
     limits: Option<(Arc<Limits>, Stack)>,
     metrics: Arc<Metrics>,
 }
 
 impl Entry {
     /// Does `work` as if inside an enclave.
-    fn run(self, work: impl FnOnce(&Arc<Node>) -> fastsgx::Result<()> + 'static) -> Exit {
-        let Some(node) = self.node else { return Exit::Halted };
-        let theirs = Arc::clone(&node);
+    fn run(self, work: impl FnOnce(&Arc<SideRuntime>) -> fastsgx::Result<()> + 'static) -> Exit {
+        let Some(side_runtime) = self.side_runtime else { return Exit::Halted };
+        let theirs = Arc::clone(&side_runtime);
         // Nothing that a panic or a trap may have broken is used again: the whole enclave ends.
         let outcome = match self.limits {
             Some((limits, stack)) => limits.run(stack, move || work(&theirs)),
             None => Ok(catch_unwind(AssertUnwindSafe(move || work(&theirs)))),
         };
         let failure = match outcome {
-            Ok(Ok(Ok(()))) if node.side().is_stopped() => return Exit::Halted,
+            Ok(Ok(Ok(()))) if side_runtime.side().is_stopped() => return Exit::Halted,
             Ok(Ok(result)) => return Exit::Returned(result),
             Ok(Err(panic)) => Exit::Panicked(text_of(&*panic).into()),
             Err(trap) => trap.into(),
         };
-        node.side().stop();
+        side_runtime.side().stop();
         // The ocall that reports it.
         self.metrics.count_transition();
         failure
@@ -167,17 +179,17 @@ impl Drop for Embedded {
     fn drop(&mut self) {
         // The ecall that detaches.
         self.metrics.count_transition();
-        let Some(node) = self.node.take() else { return };
+        let Some(side_runtime) = self.side_runtime.take() else { return };
         let Some(limits) = &self.limits else {
-            node.release();
+            side_runtime.release();
             return;
         };
         // No destructor may meet what a crash left half done.
         let Some(stack) = limits.take_stack().ok().filter(|_| !limits.threads.has_abandoned())
         else {
-            return std::mem::forget(node);
+            return std::mem::forget(side_runtime);
         };
-        match limits.run(stack, move || node.release()) {
+        match limits.run(stack, move || side_runtime.release()) {
             Ok(Ok(_)) => {}
             Ok(Err(panic)) => resume_unwind(panic),
             Err(trap) => report(&Error::Crashed {

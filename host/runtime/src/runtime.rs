@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastsgx::backend::queue::{ChannelId, Layout};
-use fastsgx::backend::{Node, Thread};
+use fastsgx::backend::{SideRuntime, ThreadContext};
 use fastsgx::{EnclaveId, Image, Place, Worker};
 
 pub use self::builder::Builder;
@@ -59,7 +59,7 @@ impl Runtime {
         let inner = RuntimeInner::new(layout, timeout)?;
         let threads = Some((Reclaimer::start(&inner)?, Monitor::start(&inner)?));
         let (id, metrics) = (EnclaveId::HOST, Arc::new(Metrics::new(EnclaveId::HOST)));
-        let instance = Box::new(Embedded::host(&inner.node, &metrics));
+        let instance = Box::new(Embedded::host(&inner.side_runtime, &metrics));
         let host = LoadedEnclave::new(id, "host".into(), Arc::clone(&inner), metrics, instance);
         lock(&inner.table).enclaves.insert(id, Arc::clone(&host));
         Ok(Self { inner, backend, threads, host })
@@ -140,7 +140,7 @@ impl Runtime {
     /// A worker of the host, for one thread to send and receive with. It can move between threads.
     pub fn worker(&self) -> Result<Worker> {
         let lease = Lease::new(&self.inner, &self.inner.metrics)?;
-        Ok(self.inner.node.worker(lease.inbox(), Box::new(lease))?)
+        Ok(self.inner.side_runtime.worker(lease.inbox(), Box::new(lease))?)
     }
 
     /// As [`Enclave::set_workers`], for the actors that the host serves. By default the host starts
@@ -181,7 +181,7 @@ impl Runtime {
             std::slice::from_ref(&self.host),
             timeout.saturating_sub(start.elapsed()),
         );
-        Thread::forget_ended();
+        ThreadContext::forget_ended();
         outcome.and(host)
     }
 
@@ -193,8 +193,8 @@ impl Runtime {
 }
 
 impl Place for &Runtime {
-    fn __locate(self) -> fastsgx::Result<(Arc<Node>, EnclaveId)> {
-        Ok((Arc::clone(&self.inner.node), EnclaveId::HOST))
+    fn __locate(self) -> fastsgx::Result<(Arc<SideRuntime>, EnclaveId)> {
+        Ok((Arc::clone(&self.inner.side_runtime), EnclaveId::HOST))
     }
 }
 

@@ -26,7 +26,8 @@ pub fn method<H: Handle>(name: &str) -> &'static Method {
 /// Calls a method with `bytes`, of which it claims that the last `head_len` are the head.
 pub fn call_raw<H: Handle>(to: &H, name: &str, bytes: &[u8], head_len: usize) -> Result<Vec<u8>> {
     let arguments = Encoded::private(bytes.into(), head_len);
-    let reply = to.__reach().call_encoded(method::<H>(name), arguments).timeout(PATIENCE).wait()?;
+    let reply =
+        to.__actor_ref().call_encoded(method::<H>(name), arguments).timeout(PATIENCE).wait()?;
     Ok(reply.into_private()?.0)
 }
 

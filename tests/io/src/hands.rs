@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use core::task::Poll;
 use core::time::Duration;
 
-use fastsgx::backend::parcel::{Depot, Parcel};
+use fastsgx::backend::parcel::{IoMessage, IoSender};
 use fastsgx::{Address, EnclaveId};
 use fastsgx_io::fs::{self, File, OpenOptions};
 use fastsgx_io::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
@@ -276,10 +276,10 @@ impl Puppet for Hands {
         let parcel = |(id, word, contents): (u64, u32, Vec<u8>)| {
             let mut bytes = fastsgx::buffer(contents.len()).unwrap();
             bytes.append(&contents).unwrap();
-            Parcel { id, word, bytes }
+            IoMessage { id, word, bytes }
         };
         let mut parcels = Vec::from_iter(parcels.into_iter().map(parcel));
-        Depot::new(()).unwrap().send(to, &mut parcels).unwrap();
+        IoSender::new(()).unwrap().send(to, &mut parcels).unwrap();
     }
 
     async fn panic(&self) {

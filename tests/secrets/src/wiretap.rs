@@ -48,7 +48,7 @@ impl Slot<'_> {
     pub fn add_to_path(self, actor: &impl Handle) {
         let len = usize::from((self.word(0) >> 8) as u8);
         let mut bytes = [4, 5, 6, 7].map(|place| self.word(place).to_le_bytes()).concat();
-        bytes[len..len + 8].copy_from_slice(&actor.__reach().mailbox().raw().to_le_bytes());
+        bytes[len..len + 8].copy_from_slice(&actor.__actor_ref().mailbox().raw().to_le_bytes());
         for (word, bytes) in self.0[4..].iter().zip(bytes.chunks(8)) {
             word.store(u64::from_le_bytes(bytes.try_into().unwrap()), SeqCst);
         }

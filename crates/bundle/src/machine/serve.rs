@@ -5,7 +5,7 @@ use core::future::Future;
 use core::pin::pin;
 
 use fastsgx::backend::extension::{is_attested, is_wanted, nested, Extension};
-use fastsgx::backend::{abi, Kept, Replier, Request};
+use fastsgx::backend::{abi, LocalReply, ReplyEncoder, Request};
 use fastsgx::wire::{Bytes, Encode};
 use fastsgx::{yield_now, Error, Result};
 
@@ -70,11 +70,11 @@ macro_rules! serve {
 
 #[doc(hidden)]
 impl<A: Send + Sync, H: Invoke<A>> Extension<H, A> for Graphs {
-    async fn shared(actor: &A, request: Request) -> Result<Kept> {
+    async fn shared(actor: &A, request: Request) -> Result<LocalReply> {
         serve!(shared, actor, request, false)
     }
 
-    async fn exclusive(actor: &mut A, request: Request) -> Result<Kept> {
+    async fn exclusive(actor: &mut A, request: Request) -> Result<LocalReply> {
         serve!(exclusive, actor, request, true)
     }
 }
@@ -85,7 +85,7 @@ fn admit(
     table: Table,
     exclusive: bool,
     limits: Limits,
-) -> Result<(Result<Machine, [u8; 4]>, Replier)> {
+) -> Result<(Result<Machine, [u8; 4]>, ReplyEncoder)> {
     let (request, replier) = request.decode(|reader| reader.bytes_within(limits.bytes as usize))?;
     let rights = Rights { exclusive, attested: is_attested(), limits };
     match check(request, table, rights, true) {
@@ -102,7 +102,7 @@ fn admit(
     }
 }
 
-fn answer(replier: Replier, reply: &[u8]) -> Result<Kept> {
+fn answer(replier: ReplyEncoder, reply: &[u8]) -> Result<LocalReply> {
     replier.encode(|writer| Bytes::encode(&reply, writer))
 }
 

@@ -8,7 +8,7 @@ use core::hash::Hasher;
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use fastsgx::backend::heap;
-use fastsgx::backend::memo::{lease, Own};
+use fastsgx::backend::memo::{lease, PrivateValues};
 use fastsgx::backend::queue::window::Lease;
 use fastsgx::backend::{random, Method};
 use fastsgx::{Error, Result};
@@ -48,7 +48,7 @@ pub struct Fill<'a> {
     cache: &'a Cache,
     /// The host's choice.
     slot: u32,
-    key: Own,
+    key: PrivateValues,
     /// As it was before the handler began.
     changes: u64,
 }
@@ -76,7 +76,7 @@ impl Cache {
     }
 
     #[inline]
-    pub(super) fn begin(&self, slot: u32, key: Own) -> Fill<'_> {
+    pub(super) fn begin(&self, slot: u32, key: PrivateValues) -> Fill<'_> {
         Fill { cache: self, slot, key, changes: self.changes.load(SeqCst) }
     }
 
@@ -95,7 +95,7 @@ impl Cache {
     }
 
     /// Drops the answer to `key`, from however many slots the host has had it put in.
-    pub(super) fn invalidate(&self, key: &Own) {
+    pub(super) fn invalidate(&self, key: &PrivateValues) {
         let (hash, Books { index, tags, .. }) = (slots::hash(key), &mut *self.books.lock());
         index.find_all(hash).for_each(|slot| self.empty(index, tags, slot));
         self.count_change();
@@ -163,9 +163,9 @@ impl Cache {
 
 impl Fill<'_> {
     /// Caches `answer`, if it fits and nothing was invalidated meanwhile. Returns the cache's name.
-    pub(super) fn finish(self, answer: Option<&Own>) -> u32 {
+    pub(super) fn finish(self, answer: Option<&PrivateValues>) -> u32 {
         let Self { cache, slot, key, changes } = self;
-        let count = |bytes: &Own| bytes.bytes().len().div_ceil(8);
+        let count = |bytes: &PrivateValues| bytes.bytes().len().div_ceil(8);
         let answer = answer.filter(|answer| count(&key) + count(answer) <= cache.plan.body);
         let books = &mut *cache.books.lock();
         if let Some(answer) = answer.filter(|_| cache.changes.load(SeqCst) == changes) {

@@ -7,8 +7,8 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
 
-use fastsgx::backend::memo::Own;
-use fastsgx::backend::{Descriptor, Reach};
+use fastsgx::backend::memo::PrivateValues;
+use fastsgx::backend::{ActorRef, Descriptor};
 use fastsgx::wire::Writer;
 use fastsgx::{Call, Error, Failure, Result};
 
@@ -27,12 +27,12 @@ pub struct Memoized<'a, R> {
 }
 
 struct Question<'a, R> {
-    reach: &'a Reach,
+    reach: &'a ActorRef,
     view: &'a View,
     plan: Plan,
     plain: Descriptor<R>,
     noted: Descriptor<(u32, R)>,
-    key: Own,
+    key: PrivateValues,
     /// Why the arguments did not encode.
     failure: Option<Error>,
     timeout: Option<Duration>,
@@ -49,14 +49,16 @@ enum Stage<R> {
 
 impl<'a, R> Question<'a, R> {
     #[inline(always)]
-    fn key(&self) -> Result<&Own> {
+    fn key(&self) -> Result<&PrivateValues> {
         self.failure.map_or(Ok(&self.key), Err)
     }
 
     /// The cache and the key, if this call is to use them.
     #[inline(always)]
-    fn cache(&self) -> Option<(&'a Finder, &Own)> {
-        let fits = |key: &&Own| self.failure.is_none() && key.bytes().len() <= 8 * self.plan.body;
+    fn cache(&self) -> Option<(&'a Finder, &PrivateValues)> {
+        let fits = |key: &&PrivateValues| {
+            self.failure.is_none() && key.bytes().len() <= 8 * self.plan.body
+        };
         let key = Some(&self.key).filter(fits)?;
         Some((self.view.finder(self.reach, self.noted.method, self.plan)?, key))
     }
@@ -65,7 +67,7 @@ impl<'a, R> Question<'a, R> {
     #[inline(always)]
     fn hit(&self) -> Option<R> {
         let (finder, key) = self.cache()?;
-        let mut answer = Own::empty();
+        let mut answer = PrivateValues::empty();
         finder.read(self.reach, self.plan, key, &mut answer)?;
         self.reach.read_own(&self.plain, &answer).ok()
     }
@@ -99,14 +101,14 @@ impl<'a, R> Question<'a, R> {
 impl<'a, R> Memoized<'a, R> {
     #[inline(always)]
     pub(super) fn new(
-        reach: &'a Reach,
+        reach: &'a ActorRef,
         view: &'a View,
         plan: Plan,
         plain: Descriptor<R>,
         noted: Descriptor<(u32, R)>,
         write: impl Fn(&mut Writer<'_>) -> Result<()>,
     ) -> Self {
-        let mut key = Own::empty();
+        let mut key = PrivateValues::empty();
         let failure = key.write(write).err();
         let question = Question { reach, view, plan, plain, noted, key, failure, timeout: None };
         Self { question, stage: Stage::Unasked }

@@ -7,9 +7,9 @@ use core::cmp::Reverse;
 use core::fmt;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use fastsgx::backend::memo::Own;
+use fastsgx::backend::memo::PrivateValues;
 use fastsgx::backend::queue::window::Window;
-use fastsgx::backend::{Method, Reach};
+use fastsgx::backend::{ActorRef, Method};
 use spin::mutex::SpinMutex;
 use spin::Once;
 
@@ -24,13 +24,13 @@ pub struct View(Once<Option<Arc<Option<Finder>>>>);
 
 impl View {
     #[inline(always)]
-    pub(super) fn finder(&self, reach: &Reach, method: &Method, plan: Plan) -> Option<&Finder> {
+    pub(super) fn finder(&self, reach: &ActorRef, method: &Method, plan: Plan) -> Option<&Finder> {
         self.0.call_once(|| find(reach, method, plan)).as_deref()?.as_ref()
     }
 }
 
 #[cold]
-fn find(reach: &Reach, method: &Method, plan: Plan) -> Option<Arc<Option<Finder>>> {
+fn find(reach: &ActorRef, method: &Method, plan: Plan) -> Option<Arc<Option<Finder>>> {
     reach.leads_in_from_the_host().then(|| {
         let directory = reach.local::<Directory<Option<Finder>>>();
         directory.get_or_insert((reach.mailbox().raw(), method.id), || Finder::new(plan))
@@ -97,7 +97,7 @@ impl Finder {
 
     /// Takes the name of the cache from a reply.
     #[inline]
-    pub(super) fn learn(&self, reach: &Reach, name: u32) {
+    pub(super) fn learn(&self, reach: &ActorRef, name: u32) {
         if !self.window.is_completed() {
             reach.window(name).map(|window| self.window.call_once(|| window));
         }
@@ -107,10 +107,10 @@ impl Finder {
     #[inline(always)]
     pub(super) fn read(
         &self,
-        reach: &Reach,
+        reach: &ActorRef,
         plan: Plan,
-        key: &Own,
-        answer: &mut Own,
+        key: &PrivateValues,
+        answer: &mut PrivateValues,
     ) -> Option<()> {
         let (slot, window) = (self.index.find(slots::hash(key))?, self.window.get()?);
         let start = plan.start(slot);
@@ -145,7 +145,7 @@ impl Finder {
     }
 
     /// The slot for the answer to `key`: the one that it had, or else the oldest.
-    pub(super) fn claim(&self, key: &Own) -> u32 {
+    pub(super) fn claim(&self, key: &PrivateValues) -> u32 {
         let (hash, mut order) = (slots::hash(key), self.order.lock());
         if let Some(slot) = self.index.find(hash) {
             self.touch(slot);

@@ -8,7 +8,7 @@
 //! zero, writes the rest, and stores a stamp greater than any before. So a reader that finds the same
 //! stamp before and after has read one whole entry.
 
-use fastsgx::backend::memo::Own;
+use fastsgx::backend::memo::PrivateValues;
 
 pub(super) const FLOOR: usize = 0;
 const FIRST_SLOT: usize = 8;
@@ -43,7 +43,7 @@ impl Plan {
 
 /// The lengths of a key or an answer that fits a slot. A slot has the key's, then the answer's.
 #[inline(always)]
-pub(super) fn lengths(bytes: &Own) -> u32 {
+pub(super) fn lengths(bytes: &PrivateValues) -> u32 {
     (bytes.head_len() as u32) << 16 | bytes.bytes().len() as u32
 }
 
@@ -55,7 +55,7 @@ pub(super) fn count(lengths: u32) -> usize {
 
 /// The bytes as words, with zeros after the last.
 #[inline(always)]
-pub(super) fn words(bytes: &Own) -> impl Iterator<Item = u64> + '_ {
+pub(super) fn words(bytes: &PrivateValues) -> impl Iterator<Item = u64> + '_ {
     bytes.bytes().chunks(8).map(|chunk| match chunk.try_into() {
         Ok(whole) => u64::from_le_bytes(whole),
         Err(_) => chunk.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
@@ -64,7 +64,7 @@ pub(super) fn words(bytes: &Own) -> impl Iterator<Item = u64> + '_ {
 
 /// Never zero. It has no key, since two keys with one hash only share a slot.
 #[inline(always)]
-pub(super) fn hash(key: &Own) -> u64 {
+pub(super) fn hash(key: &PrivateValues) -> u64 {
     const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
     let mix = |hash: u64, word| {
         let product = u128::from(hash ^ word) * u128::from(GOLDEN);

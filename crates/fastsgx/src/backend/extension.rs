@@ -10,18 +10,21 @@ use core::pin::Pin;
 use core::sync::atomic::Ordering::SeqCst;
 use core::task::Poll;
 
-use crate::runtime::actor::dispatch::{Kept, Method, Request};
-use crate::runtime::executor::runner::with_frame;
-use crate::runtime::thread::Thread;
+use crate::runtime::actor::dispatch::{LocalReply, Method, Request};
+use crate::runtime::executor::runner::with_handler;
+use crate::runtime::thread::ThreadContext;
 use crate::{Error, Result};
 
 /// Serves the two entries that it has in the table of `H`, for an actor of type `A`.
 pub trait Extension<H, A> {
     /// Runs beside `&self` handlers.
-    fn shared(actor: &A, request: Request) -> impl Future<Output = Result<Kept>> + Send;
+    fn shared(actor: &A, request: Request) -> impl Future<Output = Result<LocalReply>> + Send;
 
     /// Runs alone.
-    fn exclusive(actor: &mut A, request: Request) -> impl Future<Output = Result<Kept>> + Send;
+    fn exclusive(
+        actor: &mut A,
+        request: Request,
+    ) -> impl Future<Output = Result<LocalReply>> + Send;
 }
 
 /// The result type, in the table, of an entry that keeps its handlers' results to itself. Such a
@@ -41,34 +44,34 @@ pub fn nested<F: Future>(
 ) -> impl Future<Output = Result<F::Output>> + '_ {
     poll_fn(move |context| match handlers.as_mut().poll(context) {
         Poll::Ready(output) => Poll::Ready(Ok(output)),
-        Poll::Pending => {
-            with_frame(|frame| frame.abandoned.take()).map(Err).map_or(Poll::Pending, Poll::Ready)
-        }
+        Poll::Pending => with_handler(|handler| handler.abandoned.take())
+            .map(Err)
+            .map_or(Poll::Pending, Poll::Ready),
     })
 }
 
 /// Ends a handler that runs under [`nested`].
 pub(crate) async fn abandon<R>(error: Error) -> R {
-    with_frame(|frame| frame.abandoned.replace(error));
+    with_handler(|handler| handler.abandoned.replace(error));
     core::future::pending().await
 }
 
 /// Whether the running handler's call came over a link.
 #[inline]
 pub fn is_attested() -> bool {
-    Thread::current().is_ok_and(|thread| thread.serves_a_link())
+    ThreadContext::current().is_ok_and(|thread| thread.serves_a_link())
 }
 
 /// Whether this worker has other work waiting, or has been told to stop.
 #[inline]
 pub fn is_wanted() -> bool {
-    Thread::current().is_ok_and(|thread| {
-        thread.node.ready.load(SeqCst) != 0 || thread.port.borrow_mut().is_wanted()
+    ThreadContext::current().is_ok_and(|thread| {
+        thread.runtime.ready.load(SeqCst) != 0 || thread.port.borrow_mut().is_wanted()
     })
 }
 
 /// Whether any handler of this side is suspended, and so may be holding memory.
 #[inline]
 pub fn is_crowded() -> bool {
-    Thread::current().is_ok_and(|thread| thread.node.suspended.load(SeqCst) != 0)
+    ThreadContext::current().is_ok_and(|thread| thread.runtime.suspended.load(SeqCst) != 0)
 }

@@ -13,16 +13,16 @@ use core::fmt::Debug;
 use fastsgx_queue::window::{Lease, Window};
 use fastsgx_queue::{ChannelId, Payload, INLINE_BYTES};
 
-use crate::client::actor_ref::Reach;
+use crate::client::actor_ref::ActorRef;
 use crate::client::call::{Call, Route};
-use crate::runtime::actor::dispatch::{Descriptor, Interface, State};
-use crate::runtime::executor::runner::with_frame;
-use crate::runtime::thread::Thread;
+use crate::runtime::actor::dispatch::{ActorValue, Descriptor, Interface};
+use crate::runtime::executor::runner::with_handler;
+use crate::runtime::thread::ThreadContext;
 use crate::wire::{Decode, Encode, Encoded, Reader, Serde, Store, Writer};
 use crate::{EnclaveId, Error, Result};
 
 /// Where an extension keeps what lives as long as an actor's value.
-pub type Annex = spin::Once<Box<dyn Any + Send + Sync>>;
+pub type ExtensionState = spin::Once<Box<dyn Any + Send + Sync>>;
 
 /// A kind of cache.
 pub trait Memoizer {
@@ -35,7 +35,7 @@ pub trait Memoizer {
 
     /// On the caller's side: a call whose arguments `write` writes.
     fn call<'a, R: 'a>(
-        reach: &'a Reach,
+        actor: &'a ActorRef,
         view: &'a Self::View,
         plain: Descriptor<R>,
         noted: Descriptor<(u32, R)>,
@@ -44,7 +44,7 @@ pub trait Memoizer {
 
     /// On the actor's side, before the handler of a call of the second entry, which is at `place`.
     fn begin<'a>(
-        annex: &'a Annex,
+        annex: &'a ExtensionState,
         interface: &'static Interface,
         place: usize,
         note: u32,
@@ -67,18 +67,18 @@ pub fn write_note(note: u32, writer: &mut Writer<'_>) -> Result<()> {
     Serde::encode(&note, writer)
 }
 
-impl<A> State<A> {
+impl<A> ActorValue<A> {
     /// The actor's annex.
     #[inline(always)]
-    pub fn annex(&self) -> &Annex {
+    pub fn annex(&self) -> &ExtensionState {
         &self.1
     }
 }
 
 /// Encoded values in this side's own memory. A few bytes need no allocation.
-pub struct Own(Encoded);
+pub struct PrivateValues(Encoded);
 
-impl Own {
+impl PrivateValues {
     /// What `write` writes, unless that is more than `limit` bytes and more than a few.
     #[inline(always)]
     pub fn new(limit: usize, write: impl Fn(&mut Writer<'_>) -> Result<()>) -> Result<Self> {
@@ -156,13 +156,13 @@ impl Own {
     }
 }
 
-impl Reach {
+impl ActorRef {
     /// A call with these arguments, and perhaps a note.
     #[inline(always)]
     pub fn call_own<R>(
         &self,
         to: &Descriptor<R>,
-        arguments: Result<&Own>,
+        arguments: Result<&PrivateValues>,
         note: Option<u32>,
     ) -> Call<R> {
         let target = self.target(Route::Mailbox(self.mailbox, to.method), to.method.attested);
@@ -171,55 +171,55 @@ impl Reach {
 
     /// Decodes a result as if the actor had sent it.
     #[inline(always)]
-    pub fn read_own<R>(&self, of: &Descriptor<R>, result: &Own) -> Result<R> {
-        Thread::with(&self.node, |_| result.0.decode(of.decode))
+    pub fn read_own<R>(&self, of: &Descriptor<R>, result: &PrivateValues) -> Result<R> {
+        ThreadContext::with(&self.runtime, |_| result.0.decode(of.decode))
     }
 
     /// Whether it is the host's plain handle on an enclave's actor.
     pub fn leads_in_from_the_host(&self) -> bool {
-        self.node.id() == EnclaveId::HOST && self.side != EnclaveId::HOST && !self.secret
+        self.runtime.id() == EnclaveId::HOST && self.side != EnclaveId::HOST && !self.secret
     }
 
     /// Whether the actor is on the handle's own side.
     pub fn is_local(&self) -> bool {
-        self.side == self.node.id()
+        self.side == self.runtime.id()
     }
 
     /// Whether the actor still takes calls. Its value is dropped only once it does not.
     #[inline(always)]
     pub fn is_open(&self) -> bool {
-        let shared = self.node.shared();
+        let shared = self.runtime.shared();
         shared.is_open(self.mailbox) && shared.is_open(ChannelId::of_side(self.side.get()))
     }
 
     /// The one `T` of the handle's own side.
     pub fn local<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        self.node.locals.get()
+        self.runtime.locals.get()
     }
 
     /// As [`local`](Self::local), if it has been made.
     pub fn find_local<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
-        self.node.locals.find()
+        self.runtime.locals.find()
     }
 
     /// What the actor's side has leased under this name.
     pub fn window(&self, name: u32) -> Option<Window> {
-        Window::named(self.node.side().shared(), name)
+        Window::named(self.runtime.side().shared(), name)
     }
 }
 
 /// In a handler, the [`mailbox`](Reach::mailbox) of its actor, as a word.
 pub fn running_actor() -> Option<u64> {
-    with_frame(|frame| Some(frame.step?.mailbox.raw()))
+    with_handler(|handler| Some(handler.entry?.mailbox.raw()))
 }
 
 /// Takes a block of the region.
 pub fn lease(bytes: usize) -> Result<Lease> {
-    let node = &Thread::worker()?.node;
-    Lease::new(node.side().shared(), bytes).map_err(|fault| node.explain(fault, node.id()))
+    let runtime = &ThreadContext::worker()?.runtime;
+    Lease::new(runtime.side().shared(), bytes).map_err(|fault| runtime.explain(fault, runtime.id()))
 }
 
 /// Has `hook` run whenever a worker of this side is about to sleep. A side keeps the first such hook.
 pub fn before_sleep(hook: fn()) -> Result<()> {
-    Thread::worker().map(|thread| _ = thread.node.before_sleep.call_once(|| hook))
+    ThreadContext::worker().map(|thread| _ = thread.runtime.before_sleep.call_once(|| hook))
 }

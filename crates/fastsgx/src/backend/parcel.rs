@@ -12,15 +12,15 @@ use core::sync::atomic::Ordering::SeqCst;
 use fastsgx_queue::{ChannelId, Deadline, Fault, Header, Outgoing, Payload, Source, Wait};
 
 use crate::lock::Lock;
-use crate::protocol::envelope::Errand;
-use crate::runtime::side::Node;
-use crate::runtime::thread::{Role, Thread};
+use crate::protocol::envelope::Opcode;
+use crate::runtime::side::SideRuntime;
+use crate::runtime::thread::{Role, ThreadContext};
 use crate::runtime::worker::{Message, Worker};
 use crate::{Address, BatchError, Buffer, EnclaveId, Filter, Result};
 
 /// One message. **The host can read all of it, and can forge all of it.**
 #[derive(Debug, Default)]
-pub struct Parcel {
+pub struct IoMessage {
     /// What it is about.
     pub id: u64,
     /// A small value.
@@ -29,32 +29,32 @@ pub struct Parcel {
     pub bytes: Buffer,
 }
 
-impl Parcel {
+impl IoMessage {
     fn outgoing(&mut self) -> Outgoing<'_> {
-        let word = Errand::Parcel.word(self.word as usize, 0);
+        let word = Opcode::IoMessage.word(self.word as usize, 0);
         Outgoing { id: self.id, word, source: Source::Payload(&mut self.bytes.0) }
     }
 }
 
 /// The one extension of an enclave that takes parcels. Both hooks run on a worker, between polls.
-pub trait Addressee: Send + Sync {
+pub trait IoReceiver: Send + Sync {
     /// Takes a parcel. Several workers may be in here at once, so parcels have no order.
-    fn receive(self: Arc<Self>, parcel: Parcel);
+    fn receive(self: Arc<Self>, parcel: IoMessage);
 
-    /// Runs after [`Depot::remind`], or whenever the host likes.
+    /// Runs after [`IoSender::remind`], or whenever the host likes.
     fn reminded(self: Arc<Self>);
 }
 
 #[derive(Default)]
-struct Registered(spin::Once<Weak<dyn Addressee>>);
+struct Registered(spin::Once<Weak<dyn IoReceiver>>);
 
 /// Hands a message from the run queue to the addressee, if there is one.
-pub(crate) fn deliver(node: &Node, header: Header, bytes: Payload) {
-    let registered = node.locals.find::<Registered>();
-    let Some(addressee) = registered.and_then(|it| it.0.get()?.upgrade()) else { return };
-    match header.side == node.id().get() {
-        true => addressee.reminded(),
-        false => addressee.receive(Parcel {
+pub(crate) fn deliver(runtime: &SideRuntime, header: Header, bytes: Payload) {
+    let registered = runtime.locals.find::<Registered>();
+    let Some(receiver) = registered.and_then(|it| it.0.get()?.upgrade()) else { return };
+    match header.side == runtime.id().get() {
+        true => receiver.reminded(),
+        false => receiver.receive(IoMessage {
             id: header.id,
             word: header.word as u32,
             bytes: Buffer(bytes),
@@ -63,94 +63,94 @@ pub(crate) fn deliver(node: &Node, header: Header, bytes: Payload) {
 }
 
 /// An enclave's end, with the state that its threads share.
-pub struct Depot<T> {
-    node: Arc<Node>,
+pub struct IoSender<T> {
+    runtime: Arc<SideRuntime>,
     registered: Arc<Registered>,
     state: Lock<T>,
 }
 
-impl<T> Depot<T> {
+impl<T> IoSender<T> {
     /// The end of the side that this thread is a worker of.
     pub fn new(state: T) -> Result<Self> {
-        let node = Arc::clone(&Thread::worker()?.node);
-        Ok(Self { registered: node.locals.try_get()?, node, state: Lock::new(state) })
+        let runtime = Arc::clone(&ThreadContext::worker()?.runtime);
+        Ok(Self { registered: runtime.locals.try_get()?, runtime, state: Lock::new(state) })
     }
 
-    /// Sends the side's parcels to `addressee`, unless it has one already.
-    pub fn register(&self, addressee: Weak<dyn Addressee>) {
-        self.registered.0.call_once(|| addressee);
+    /// Sends the side's parcels to `receiver`, unless it has one already.
+    pub fn register(&self, receiver: Weak<dyn IoReceiver>) {
+        self.registered.0.call_once(|| receiver);
     }
 
     /// The state, under a lock that suits only short work.
     #[inline]
     pub fn lock(&self) -> impl DerefMut<Target = T> + '_ {
-        self.state.lock(self.node.shared())
+        self.state.lock(self.runtime.shared())
     }
 
     /// The most bytes in one parcel.
     pub fn most_bytes(&self) -> usize {
-        self.node.shared().layout().limits().payload
+        self.runtime.shared().layout().limits().payload
     }
 
     /// Whether this thread can send.
     #[inline]
     pub fn is_at_hand(&self) -> bool {
-        Thread::with(&self.node, |_| Ok(())).is_ok()
+        ThreadContext::with(&self.runtime, |_| Ok(())).is_ok()
     }
 
     /// Makes an unload wait, up to its deadline, for as long as the result lives.
     pub fn unfinished(&self) -> Unfinished {
-        self.node.suspended.fetch_add(1, SeqCst);
-        Unfinished(Arc::downgrade(&self.node))
+        self.runtime.suspended.fetch_add(1, SeqCst);
+        Unfinished(Arc::downgrade(&self.runtime))
     }
 
     /// Has the addressee [`reminded`](Addressee::reminded) after what is now in the run queue. If that
     /// is nothing, this worker does so when the running handler or task next suspends.
     pub fn remind(&self) -> Result<()> {
-        let side = self.node.id();
-        Thread::with(&self.node, |thread| {
+        let side = self.runtime.id();
+        ThreadContext::with(&self.runtime, |thread| {
             let mut port = thread.port.borrow_mut();
             if thread.role == Role::Handlers {
                 port.answer_for_next();
             }
             let (words, timer) =
-                ([0, 0, Errand::Parcel.word(0, 0)], &mut Deadline::new(Wait::Never));
+                ([0, 0, Opcode::IoMessage.word(0, 0)], &mut Deadline::new(Wait::Never));
             let posted = port.post(ChannelId::run_queue(side.get()), words, Source::Nothing, timer);
-            posted.map(drop).map_err(|fault| self.node.explain(fault, side))
+            posted.map(drop).map_err(|fault| self.runtime.explain(fault, side))
         })
     }
 
-    /// Sends as many of `parcels` to a [`Courier`] as fit, in order.
-    pub fn send(&self, to: Address, parcels: &mut [Parcel]) -> Result<(), BatchError> {
-        let sent = Thread::with(&self.node, |thread| {
+    /// Sends as many of `messages` to a [`IoEndpoint`] as fit, in order.
+    pub fn send(&self, to: Address, messages: &mut [IoMessage]) -> Result<(), BatchError> {
+        let sent = ThreadContext::with(&self.runtime, |thread| {
             let mut port = thread.port.borrow_mut();
-            let sent = port.send_batch(to.channel, parcels, Parcel::outgoing, Wait::Never);
+            let sent = port.send_batch(to.channel, messages, IoMessage::outgoing, Wait::Never);
             Ok(sent.map_err(|(sent, fault)| (sent, thread.unless_retired(fault))))
         });
         sent.map_err(|error| BatchError { sent: 0, error })?.map_err(|(sent, fault)| BatchError {
             sent,
-            error: self.node.explain(fault, to.enclave),
+            error: self.runtime.explain(fault, to.enclave),
         })
     }
 }
 
 /// Counts as a suspended handler.
-pub struct Unfinished(Weak<Node>);
+pub struct Unfinished(Weak<SideRuntime>);
 
 impl Drop for Unfinished {
     fn drop(&mut self) {
-        self.0.upgrade().map(|node| node.suspended.fetch_sub(1, SeqCst));
+        self.0.upgrade().map(|runtime| runtime.suspended.fetch_sub(1, SeqCst));
     }
 }
 
 /// The host's end, for one enclave.
-pub struct Courier {
+pub struct IoEndpoint {
     worker: Worker,
     enclave: EnclaveId,
     taken: Vec<Message>,
 }
 
-impl Courier {
+impl IoEndpoint {
     /// Makes `worker`, which is the host's, the courier of `enclave`.
     pub fn new(worker: Worker, enclave: EnclaveId) -> Self {
         Self { worker, enclave, taken: Vec::new() }
@@ -163,25 +163,25 @@ impl Courier {
 
     /// The most bytes in one parcel.
     pub fn most_bytes(&self) -> usize {
-        self.worker.node.shared().layout().limits().payload
+        self.worker.runtime.shared().layout().limits().payload
     }
 
     /// Whether the enclave has ended. Whatever it sent can still be taken.
     pub fn has_ended(&self) -> bool {
-        self.worker.node.shared().has_ended(ChannelId::of_side(self.enclave.get()))
+        self.worker.runtime.shared().has_ended(ChannelId::of_side(self.enclave.get()))
     }
 
     /// Makes every later send to this courier fail.
     pub fn refuse_more(&self) {
-        self.worker.node.shared().end(self.worker.port.inbox());
+        self.worker.runtime.shared().end(self.worker.port.inbox());
     }
 
     /// Appends up to `limit` waiting parcels to `out`, and drops any message from another side.
     /// Returns whether there was any of either.
-    pub fn take(&mut self, out: &mut Vec<Parcel>, limit: usize) -> bool {
+    pub fn take(&mut self, out: &mut Vec<IoMessage>, limit: usize) -> bool {
         let any = self.worker.try_recv_batch(Filter::ANY.direct(), &mut self.taken, limit).is_ok();
         let ours = self.taken.drain(..).filter(|message| message.from.enclave == self.enclave);
-        out.extend(ours.map(|Message { id, word, bytes, .. }| Parcel {
+        out.extend(ours.map(|Message { id, word, bytes, .. }| IoMessage {
             id,
             word: word as u32,
             bytes,
@@ -189,16 +189,16 @@ impl Courier {
         any
     }
 
-    /// Sends `parcels` in order, with one wake for many. Those that were not sent stay.
-    pub fn send(&mut self, parcels: &mut Vec<Parcel>) -> Result<()> {
+    /// Sends `messages` in order, with one wake for many. Those that were not sent stay.
+    pub fn send(&mut self, messages: &mut Vec<IoMessage>) -> Result<()> {
         let (port, run_queue) = (&mut self.worker.port, ChannelId::run_queue(self.enclave.get()));
-        let sent = port.send_batch(run_queue, parcels, Parcel::outgoing, Wait::Never);
-        parcels.drain(..sent.map_or_else(|(sent, _)| sent, |()| parcels.len()));
-        let node = &self.worker.node;
-        if node.shared().idle_workers(self.enclave.get()) == 0 {
-            node.shared().call_monitor();
+        let sent = port.send_batch(run_queue, messages, IoMessage::outgoing, Wait::Never);
+        messages.drain(..sent.map_or_else(|(sent, _)| sent, |()| messages.len()));
+        let runtime = &self.worker.runtime;
+        if runtime.shared().idle_workers(self.enclave.get()) == 0 {
+            runtime.shared().call_monitor();
         }
-        sent.map_err(|(_, fault): (_, Fault)| node.explain(fault, self.enclave))
+        sent.map_err(|(_, fault): (_, Fault)| runtime.explain(fault, self.enclave))
     }
 
     /// After a [`take`](Self::take) that found nothing: waits for a parcel, for the enclave's end,

@@ -9,21 +9,21 @@ use serde::{de, Deserialize, Deserializer, Serialize, Serializer};
 
 use super::call::{Call, Route, Target};
 use super::handle::{Handle, Place};
-use crate::link::{Letter, Link};
-use crate::protocol::envelope::{Errand, Path};
-use crate::runtime::actor::dispatch::{Born, Descriptor, Method, Serve};
+use crate::link::{Link, OutgoingRequest};
+use crate::protocol::envelope::{CallChain, Opcode};
+use crate::runtime::actor::dispatch::{Constructed, Descriptor, Method, Serve};
 use crate::runtime::cpu::ATTESTS;
 use crate::runtime::registry;
-use crate::runtime::reply::Asker;
-use crate::runtime::side::Node;
-use crate::runtime::thread::Thread;
+use crate::runtime::reply::Responder;
+use crate::runtime::side::SideRuntime;
+use crate::runtime::thread::ThreadContext;
 use crate::wire::{Encoded, Reader, Store, Writer};
 use crate::{heap, EnclaveId, Error, Failure, Result};
 
 /// An actor, and the way to it.
 #[derive(Clone)]
-pub struct Reach {
-    pub(crate) node: Arc<Node>,
+pub struct ActorRef {
+    pub(crate) runtime: Arc<SideRuntime>,
     pub(crate) side: EnclaveId,
     pub(crate) mailbox: ChannelId,
     pub(crate) owner: Option<Arc<Owner>>,
@@ -38,32 +38,34 @@ const SECRET: u64 = 1 << 63;
 /// Stops an actor when the last handle that owns it is dropped.
 pub(crate) struct Owner {
     /// It has no owner itself.
-    reach: Reach,
+    actor: ActorRef,
     /// Whether this side served the actor, and so did not have its name from a reply.
     served: bool,
     detached: AtomicBool,
 }
 
 impl Owner {
-    fn post(&self, errand: Errand) {
-        let Reach { node, side, mailbox, link, .. } = &self.reach;
-        let _ = Thread::with(node, |thread| {
-            match (link.as_ref().filter(|_| ATTESTS), node.actor(*mailbox).filter(|_| self.served))
-            {
-                (_, Some(own)) => own.stop(thread, Asker::default()),
+    fn post(&self, opcode: Opcode) {
+        let ActorRef { runtime, side, mailbox, link, .. } = &self.actor;
+        let _ = ThreadContext::with(runtime, |thread| {
+            match (
+                link.as_ref().filter(|_| ATTESTS),
+                runtime.actor(*mailbox).filter(|_| self.served),
+            ) {
+                (_, Some(own)) => own.stop(thread, Responder::default()),
                 (Some(link), _) => {
-                    let (subject, tail) = (mailbox.raw(), &Path::default());
-                    let letter = Letter {
+                    let (subject, tail) = (mailbox.raw(), &CallChain::default());
+                    let request = OutgoingRequest {
                         mailbox: None,
-                        errand,
+                        opcode,
                         subject,
                         exclusive: false,
                         ticket: None,
                         tail,
                     };
-                    let _ = link.send(thread, letter, &mut Encoded::empty())?;
+                    let _ = link.send(thread, request, &mut Encoded::empty())?;
                 }
-                (None, _) => _ = thread.post(*side, errand, mailbox.raw()),
+                (None, _) => _ = thread.post(*side, opcode, mailbox.raw()),
             }
             Ok(())
         });
@@ -71,16 +73,16 @@ impl Owner {
 
     pub(super) fn detach(&self) {
         // Another side would otherwise stop the actor when this one ends.
-        if !self.detached.swap(true, Relaxed) && self.reach.side != self.reach.node.id() {
-            self.post(Errand::Detach);
+        if !self.detached.swap(true, Relaxed) && self.actor.side != self.actor.runtime.id() {
+            self.post(Opcode::Detach);
         }
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        if !*self.detached.get_mut() && self.reach.node.shared().is_open(self.reach.mailbox) {
-            self.post(Errand::Stop);
+        if !*self.detached.get_mut() && self.actor.runtime.shared().is_open(self.actor.mailbox) {
+            self.post(Opcode::Stop);
         }
     }
 }
@@ -94,8 +96,8 @@ impl Target<'_> {
         decode: fn(&mut Reader<'_>) -> Result<R>,
         write: impl Fn(&mut Writer<'_>) -> Result<()>,
     ) -> Call<R> {
-        let (node, secret) = (self.node, self.secret);
-        let place = move |len| store(node, secret, len);
+        let (runtime, secret) = (self.runtime, self.secret);
+        let place = move |len| store(runtime, secret, len);
         Call::new(
             self,
             decode,
@@ -106,29 +108,29 @@ impl Target<'_> {
 }
 
 #[inline(never)]
-fn store(node: &Arc<Node>, secret: bool, len: usize) -> Result<Store> {
-    Thread::with(node, |thread| match secret || thread.serves_a_link() {
+fn store(runtime: &Arc<SideRuntime>, secret: bool, len: usize) -> Result<Store> {
+    ThreadContext::with(runtime, |thread| match secret || thread.serves_a_link() {
         true => Store::private(len),
         false => thread.store(len),
     })
 }
 
-impl Reach {
-    pub(super) fn new(side: EnclaveId, mailbox: ChannelId, node: Arc<Node>) -> Self {
-        Self { node, side, mailbox, owner: None, link: None, secret: false }
+impl ActorRef {
+    pub(super) fn new(side: EnclaveId, mailbox: ChannelId, runtime: Arc<SideRuntime>) -> Self {
+        Self { runtime, side, mailbox, owner: None, link: None, secret: false }
     }
 
     /// If the heap has no room for an owner, the actor is stopped.
     fn owning(self, served: bool) -> Result<Self> {
-        let owner = Owner { reach: self.clone(), served, detached: AtomicBool::new(false) };
+        let owner = Owner { actor: self.clone(), served, detached: AtomicBool::new(false) };
         heap::check_room(0)?;
         Ok(Self { owner: Some(Arc::new(owner)), ..self })
     }
 
     #[inline(always)]
     pub(crate) fn target(&self, route: Route, secret: bool) -> Target<'_> {
-        let (node, side, link) = (&self.node, self.side, self.link.as_ref());
-        Target { node, side, route, link, secret: secret || self.secret }
+        let (runtime, side, link) = (&self.runtime, self.side, self.link.as_ref());
+        Target { runtime, side, route, link, secret: secret || self.secret }
     }
 
     /// The actor's mailbox.
@@ -168,16 +170,17 @@ impl Reach {
 
     fn ask<H: Handle, R>(
         place: impl Place,
-        errand: Errand,
+        opcode: Opcode,
         decode: fn(&mut Reader<'_>) -> Result<R>,
         write: impl Fn(&mut Writer<'_>) -> Result<()>,
     ) -> Call<R> {
-        let route = Route::Errand(errand, ChannelId::from_raw(H::INTERFACE.id), H::INTERFACE);
+        let route = Route::Opcode(opcode, ChannelId::from_raw(H::INTERFACE.id), H::INTERFACE);
         let link = place.__link();
-        let secret = link.is_some() || (errand == Errand::Spawn && H::INTERFACE.is_restricted());
+        let secret = link.is_some() || (opcode == Opcode::Spawn && H::INTERFACE.is_restricted());
         match place.__locate() {
-            Ok((node, side)) => {
-                Target { node: &node, side, route, link: link.as_ref(), secret }.call(decode, write)
+            Ok((runtime, side)) => {
+                Target { runtime: &runtime, side, route, link: link.as_ref(), secret }
+                    .call(decode, write)
             }
             Err(error) => Call::failed(route, error),
         }
@@ -189,14 +192,14 @@ impl Reach {
         decode: fn(&mut Reader<'_>) -> Result<R>,
         write: impl Fn(&mut Writer<'_>) -> Result<()>,
     ) -> Call<R> {
-        Self::ask::<H, R>(place, Errand::Spawn, decode, write)
+        Self::ask::<H, R>(place, Opcode::Spawn, decode, write)
     }
 
     fn find<H: Handle>(place: impl Place, mailbox: Option<ChannelId>) -> Call<H> {
         let decode = |reader: &mut Reader<'_>| {
             Self::read_found(reader, false)?.ok_or(Error::failed(Failure::Undecodable))
         };
-        Self::ask::<H, H>(place, Errand::Lookup, decode, |writer| {
+        Self::ask::<H, H>(place, Opcode::Lookup, decode, |writer| {
             writer.value(&mailbox.map(ChannelId::raw))
         })
     }
@@ -222,52 +225,55 @@ impl Reach {
             return Ok(None);
         }
         let (side, mailbox) = reader.value()?;
-        let (node, link) = (Arc::clone(&Thread::current()?.node), reader.link.cloned());
-        let plain = Self::new(EnclaveId::new(side), ChannelId::from_raw(mailbox), node);
-        let reach = Self { secret: link.is_some(), link, ..plain };
-        Ok(Some(H::__from_reach(if owning { reach.owning(false)? } else { reach })))
+        let (runtime, link) =
+            (Arc::clone(&ThreadContext::current()?.runtime), reader.link.cloned());
+        let plain = Self::new(EnclaveId::new(side), ChannelId::from_raw(mailbox), runtime);
+        let actor = Self { secret: link.is_some(), link, ..plain };
+        Ok(Some(H::__from_actor_ref(if owning { actor.owning(false)? } else { actor })))
     }
 
     /// Serves `value` on the side that `place` names, which must be this one.
     pub fn serve<A: Send + Sync + 'static, H: Serve<A>>(place: impl Place, value: A) -> Result<H> {
-        let (node, side) = place.__locate()?;
-        let factory =
-            Born::alive::<A, H>(heap::boxed(value)?)?.0.ok().filter(|_| side == node.id());
+        let (runtime, side) = place.__locate()?;
+        let factory = Constructed::alive::<A, H>(heap::boxed(value)?)?
+            .0
+            .ok()
+            .filter(|_| side == runtime.id());
         let served = factory.ok_or(Error::failed(Failure::Misused)).and_then(|factory| {
-            Thread::with(&node, |thread| registry::serve(thread, H::INTERFACE, factory))
+            ThreadContext::with(&runtime, |thread| registry::serve(thread, H::INTERFACE, factory))
         });
         let mailbox = served.map_err(|error| error.naming((H::INTERFACE.name, "serve")))?;
-        Ok(H::__from_reach(Self::new(side, mailbox, node).owning(true)?))
+        Ok(H::__from_actor_ref(Self::new(side, mailbox, runtime).owning(true)?))
     }
 }
 
 /// Two handles are equal if they name the same actor.
-impl PartialEq for Reach {
+impl PartialEq for ActorRef {
     fn eq(&self, other: &Self) -> bool {
-        self.mailbox == other.mailbox && Arc::ptr_eq(&self.node, &other.node)
+        self.mailbox == other.mailbox && Arc::ptr_eq(&self.runtime, &other.runtime)
     }
 }
 
-impl Eq for Reach {}
+impl Eq for ActorRef {}
 
-impl fmt::Debug for Reach {
+impl fmt::Debug for ActorRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "actor {} of {}", self.mailbox.mailbox_number(), self.side)
     }
 }
 
-impl Serialize for Reach {
+impl Serialize for ActorRef {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         (self.side.get(), self.mailbox.raw() | (SECRET * u64::from(self.secret)))
             .serialize(serializer)
     }
 }
 
-impl<'de> Deserialize<'de> for Reach {
+impl<'de> Deserialize<'de> for ActorRef {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (side, word): (u32, u64) = Deserialize::deserialize(deserializer)?;
-        let node = Arc::clone(&Thread::current().map_err(de::Error::custom)?.node);
-        let plain = Self::new(EnclaveId::new(side), ChannelId::from_raw(word & !SECRET), node);
+        let runtime = Arc::clone(&ThreadContext::current().map_err(de::Error::custom)?.runtime);
+        let plain = Self::new(EnclaveId::new(side), ChannelId::from_raw(word & !SECRET), runtime);
         Ok(Self { secret: word & SECRET != 0, ..plain })
     }
 }

@@ -12,13 +12,13 @@ use core::time::Duration;
 
 use fastsgx_queue::{ChannelId, Deadline, Fault, Listener, Ticket, Wait};
 
-use self::future::Vigil;
+use self::future::CallTimers;
 use crate::link::Link;
-use crate::protocol::envelope::Errand;
+use crate::protocol::envelope::Opcode;
 use crate::runtime::actor::dispatch::{Interface, Method};
 use crate::runtime::cpu::ATTESTS;
-use crate::runtime::side::Node;
-use crate::runtime::thread::{Role, Thread};
+use crate::runtime::side::SideRuntime;
+use crate::runtime::thread::{Role, ThreadContext};
 use crate::wire::large::Size;
 use crate::wire::{Encoded, Reader};
 use crate::{Cause, EnclaveId, Error, Failure, Result};
@@ -39,13 +39,13 @@ use crate::{Cause, EnclaveId, Error, Failure, Result};
 #[must_use = "a call does nothing until it is awaited, or given `.wait()`, `.tell()` or `.start()`"]
 pub struct Call<R> {
     /// Absent only from a call that failed before it knew where it was.
-    node: Option<Arc<Node>>,
-    exchange: Exchange,
+    runtime: Option<Arc<SideRuntime>>,
+    raw: RawCall,
     decode: fn(&mut Reader<'_>) -> Result<R>,
 }
 
 /// The part of a call that does not depend on its result's type.
-struct Exchange {
+struct RawCall {
     side: EnclaveId,
     route: Route,
     stage: Stage,
@@ -55,7 +55,7 @@ struct Exchange {
     /// Whether it must not go in the clear.
     secret: bool,
     wait: Wait,
-    vigil: Option<Box<Vigil>>,
+    timers: Option<Box<CallTimers>>,
 }
 
 enum Stage {
@@ -67,7 +67,7 @@ enum Stage {
 
 /// Where a call goes.
 pub(crate) struct Target<'a> {
-    pub(crate) node: &'a Arc<Node>,
+    pub(crate) runtime: &'a Arc<SideRuntime>,
     pub(crate) side: EnclaveId,
     pub(crate) route: Route,
     pub(crate) link: Option<&'a Arc<Link>>,
@@ -79,7 +79,7 @@ pub(crate) struct Target<'a> {
 pub(crate) enum Route {
     Mailbox(ChannelId, &'static Method),
     /// Through the run queue, with a subject.
-    Errand(Errand, ChannelId, &'static Interface),
+    Opcode(Opcode, ChannelId, &'static Interface),
 }
 
 impl Route {
@@ -88,9 +88,9 @@ impl Route {
     fn names(self) -> (&'static str, &'static str) {
         match self {
             Self::Mailbox(_, method) => (method.interface, method.name),
-            Self::Errand(Errand::Spawn, _, interface) => (interface.name, "spawn"),
-            Self::Errand(Errand::Lookup, _, interface) => (interface.name, "lookup"),
-            Self::Errand(_, _, interface) => (interface.name, "stop"),
+            Self::Opcode(Opcode::Spawn, _, interface) => (interface.name, "spawn"),
+            Self::Opcode(Opcode::Lookup, _, interface) => (interface.name, "lookup"),
+            Self::Opcode(_, _, interface) => (interface.name, "stop"),
         }
     }
 }
@@ -115,43 +115,47 @@ impl<R> Call<R> {
         decode: fn(&mut Reader<'_>) -> Result<R>,
         write: impl FnOnce(&mut Encoded) -> Result<()>,
     ) -> Self {
-        let Target { node, side, route, link, secret } = target;
-        let (node, link, secret) =
-            (Some(Arc::clone(node)), link.cloned(), secret || link.is_some());
+        let Target { runtime, side, route, link, secret } = target;
+        let (runtime, link, secret) =
+            (Some(Arc::clone(runtime)), link.cloned(), secret || link.is_some());
         let (mut stage, mut bytes) = (Stage::Unsent, Encoded::empty());
         if let Err(error) = write(&mut bytes) {
             stage = Stage::Failed(error);
         }
-        let exchange =
-            Exchange { side, route, stage, bytes, link, secret, wait: Wait::Forever, vigil: None };
-        Self { node, exchange, decode }
+        let raw =
+            RawCall { side, route, stage, bytes, link, secret, wait: Wait::Forever, timers: None };
+        Self { runtime, raw, decode }
     }
 
     pub(crate) fn failed(route: Route, error: Error) -> Self {
         let (side, stage, bytes) = (EnclaveId::HOST, Stage::Failed(error), Encoded::empty());
-        let (link, secret, vigil) = Default::default();
-        let exchange =
-            Exchange { side, route, stage, bytes, link, secret, wait: Wait::Forever, vigil };
-        Self { node: None, exchange, decode: |_| Err(MISUSED) }
+        let (link, secret, timers) = Default::default();
+        let raw = RawCall { side, route, stage, bytes, link, secret, wait: Wait::Forever, timers };
+        Self { runtime: None, raw, decode: |_| Err(MISUSED) }
     }
 
     /// Limits how long the next step may wait. If the mailbox stays full that long, it fails with
     /// [`Error::Full`] and the call was not sent; otherwise with [`Error::TimedOut`], and it may run.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.exchange.vigil = None;
-        self.exchange.wait = Wait::For(timeout);
+        self.raw.timers = None;
+        self.raw.wait = Wait::For(timeout);
         self
     }
 
     /// Runs `work` on this thread's state, and names the call in any error.
     #[inline(always)]
-    fn with<T>(&mut self, work: impl FnOnce(&mut Exchange, &Thread) -> Result<T>) -> Result<T> {
-        let result = match (&self.node, &self.exchange.stage) {
+    fn with<T>(
+        &mut self,
+        work: impl FnOnce(&mut RawCall, &ThreadContext) -> Result<T>,
+    ) -> Result<T> {
+        let result = match (&self.runtime, &self.raw.stage) {
             (_, Stage::Failed(error)) => Err(*error),
-            (Some(node), _) => Thread::with(node, |thread| work(&mut self.exchange, thread)),
+            (Some(runtime), _) => {
+                ThreadContext::with(runtime, |thread| work(&mut self.raw, thread))
+            }
             (None, _) => Err(MISUSED),
         };
-        result.map_err(|error| error.naming(self.exchange.route.names()))
+        result.map_err(|error| error.naming(self.raw.route.names()))
     }
 
     /// Sends the call unless it has been sent, and blocks until its result is there.
@@ -161,9 +165,9 @@ impl<R> Call<R> {
             return self.wait_large();
         }
         let decode = self.decode;
-        self.with(|exchange, thread| {
-            exchange.wait(thread)?;
-            exchange.decode(decode)
+        self.with(|raw, thread| {
+            raw.wait(thread)?;
+            raw.decode(decode)
         })
     }
 
@@ -174,20 +178,18 @@ impl<R> Call<R> {
             return self.try_wait_large();
         }
         let decode = self.decode;
-        self.with(|exchange, thread| {
-            exchange.try_wait(thread)?.then(|| exchange.decode(decode)).transpose()
-        })
+        self.with(|raw, thread| raw.try_wait(thread)?.then(|| raw.decode(decode)).transpose())
     }
 
     /// Sends the call, blocking while the mailbox is full, and returns it to be waited for later.
     #[inline]
     pub fn start(mut self) -> Result<Self> {
-        self.with(|exchange, thread| exchange.start(thread, exchange.wait)).map(|()| self)
+        self.with(|raw, thread| raw.start(thread, raw.wait)).map(|()| self)
     }
 
     /// Sends the call, or fails with [`Error::Full`] and leaves it to be tried again.
     pub fn try_start(&mut self) -> Result<()> {
-        self.with(|exchange, thread| exchange.start(thread, Wait::Never))
+        self.with(|raw, thread| raw.start(thread, Wait::Never))
     }
 }
 
@@ -196,17 +198,17 @@ impl Call<()> {
     /// fails, only the actor's [`stats`](crate::Handle::stats) show it.
     #[inline(always)]
     pub fn tell(mut self) -> Result<()> {
-        self.with(|exchange, thread| exchange.tell(thread, exchange.wait))
+        self.with(|raw, thread| raw.tell(thread, raw.wait))
     }
 
     /// As [`tell`](Self::tell), or fails with [`Error::Full`] and leaves the call to be tried again.
     #[inline]
     pub fn try_tell(&mut self) -> Result<()> {
-        self.with(|exchange, thread| exchange.tell(thread, Wait::Never))
+        self.with(|raw, thread| raw.tell(thread, Wait::Never))
     }
 }
 
-impl Exchange {
+impl RawCall {
     #[inline(always)]
     fn link(&self) -> Option<&Arc<Link>> {
         self.link.as_ref().filter(|_| ATTESTS)
@@ -222,26 +224,26 @@ impl Exchange {
 
     /// Returns whether the reply is in `bytes`.
     #[inline]
-    fn try_wait(&mut self, thread: &Thread) -> Result<bool> {
+    fn try_wait(&mut self, thread: &ThreadContext) -> Result<bool> {
         self.start(thread, Wait::Never)?;
         self.look(thread, Listener::Polling)
     }
 
     /// Leaves the reply in `bytes`.
     #[inline(never)]
-    fn wait(&mut self, thread: &Thread) -> Result<()> {
+    fn wait(&mut self, thread: &ThreadContext) -> Result<()> {
         if thread.role == Role::Handlers {
             return Err(Error::failed(Failure::WouldBlock));
         }
         let mut timer = Deadline::new(self.wait);
         // A visit cannot be cut short, so only a call with no limit makes one.
-        let may_visit = self.wait == Wait::Forever;
+        let may_fall_back = self.wait == Wait::Forever;
         let sent = match self.stage {
             Stage::Sent(sent) => sent,
-            _ => self.send_for_reply(thread, &mut timer, may_visit)?,
+            _ => self.send_for_reply(thread, &mut timer, may_fall_back)?,
         };
         if !thread.port.borrow_mut().spin_for_reply(sent.ticket, false) {
-            self.sleep(thread, sent, &mut timer, may_visit)?;
+            self.sleep(thread, sent, &mut timer, may_fall_back)?;
         }
         self.take(thread, sent)
     }
@@ -249,18 +251,18 @@ impl Exchange {
     #[cold]
     fn sleep(
         &self,
-        thread: &Thread,
+        thread: &ThreadContext,
         sent: Sent,
         timer: &mut Deadline,
-        may_visit: bool,
+        may_fall_back: bool,
     ) -> Result<()> {
         if let (Some(platform), Route::Mailbox(mailbox, _), true) =
-            (&thread.node.platform, self.route, may_visit)
+            (&thread.runtime.platform, self.route, may_fall_back)
         {
             if sent.position.is_some()
-                && thread.node.shared().head_position(mailbox) == sent.position
+                && thread.runtime.shared().head_position(mailbox) == sent.position
             {
-                platform.visit(self.side, mailbox, true);
+                platform.fallback_call(self.side, mailbox, true);
             }
         }
         let slept = thread.port.borrow_mut().sleep_for_reply(sent.ticket, self.side.get(), timer);
@@ -268,33 +270,33 @@ impl Exchange {
     }
 
     #[cold]
-    fn explain_wait(&self, thread: &Thread, fault: Fault) -> Error {
-        let cause = thread.node.cause(self.side).unwrap_or(Cause::Unloaded);
+    fn explain_wait(&self, thread: &ThreadContext, fault: Fault) -> Error {
+        let cause = thread.runtime.cause(self.side).unwrap_or(Cause::Unloaded);
         match fault {
             Fault::Closed => Error::Disconnected { from: self.side.into(), cause },
-            _ => thread.node.explain(fault, self.side),
+            _ => thread.runtime.explain(fault, self.side),
         }
     }
 
     /// Takes the reply if it is there, and otherwise says how to be told of it.
-    fn look(&mut self, thread: &Thread, listener: Listener) -> Result<bool> {
-        let (Stage::Sent(sent), shared) = (&self.stage, thread.node.shared()) else {
+    fn look(&mut self, thread: &ThreadContext, listener: Listener) -> Result<bool> {
+        let (Stage::Sent(sent), shared) = (&self.stage, thread.runtime.shared()) else {
             return Err(MISUSED);
         };
         let sent = *sent;
         match shared.listen(sent.ticket, listener, self.side.get()) {
             _ if shared.is_answered(sent.ticket) => self.take(thread, sent).map(|()| true),
-            Ok(()) if thread.node.has_ended() => Err(Error::Stopped),
+            Ok(()) if thread.runtime.has_ended() => Err(Error::Stopped),
             Ok(()) => Ok(false),
             Err(fault) => Err(self.explain_wait(thread, fault)),
         }
     }
 
     #[inline(always)]
-    fn take(&mut self, thread: &Thread, sent: Sent) -> Result<()> {
+    fn take(&mut self, thread: &ThreadContext, sent: Sent) -> Result<()> {
         self.stage = Stage::Spent;
         if sent.listening {
-            thread.node.swap_waker(sent.ticket.cell(), None);
+            thread.runtime.swap_waker(sent.ticket.cell(), None);
         }
         let taken = thread.take_reply(sent.ticket, &mut self.bytes);
         match (self.link.as_ref().filter(|_| ATTESTS), taken) {
@@ -311,28 +313,28 @@ impl Exchange {
 impl<R> Call<R> {
     #[cold]
     fn give_up(&mut self, sent: Sent) {
-        let Some(node) = self.node.clone() else { return };
+        let Some(runtime) = self.runtime.clone() else { return };
         if sent.listening {
-            node.swap_waker(sent.ticket.cell(), None);
+            runtime.swap_waker(sent.ticket.cell(), None);
         }
-        if node.shared().abandon(sent.ticket) {
-            return node.return_cell(sent.ticket.next());
+        if runtime.shared().abandon(sent.ticket) {
+            return runtime.return_cell(sent.ticket.next());
         }
         let decode = self.decode;
-        let taken = self.with(|exchange, thread| {
+        let taken = self.with(|raw, thread| {
             // The reply is there, or is a few instructions away unless its writer has lost its CPU.
             if !thread.port.borrow_mut().spin_for_reply(sent.ticket, true) {
                 return Err(Error::TimedOut);
             }
-            let spawns = matches!(exchange.route, Route::Errand(Errand::Spawn, ..));
-            if exchange.take(thread, sent).is_ok() && spawns {
+            let spawns = matches!(raw.route, Route::Opcode(Opcode::Spawn, ..));
+            if raw.take(thread, sent).is_ok() && spawns {
                 // Making the owning handle, and dropping it, stops the actor that nobody now wants.
-                drop(exchange.decode_boxed(decode));
+                drop(raw.decode_boxed(decode));
             }
             Ok(())
         });
         if taken.is_err() {
-            node.quarantine_cell(sent.ticket);
+            runtime.quarantine_cell(sent.ticket);
         }
     }
 }
@@ -340,7 +342,7 @@ impl<R> Call<R> {
 impl<R> Drop for Call<R> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Stage::Sent(sent) = self.exchange.stage {
+        if let Stage::Sent(sent) = self.raw.stage {
             self.give_up(sent);
         }
     }
@@ -348,7 +350,7 @@ impl<R> Drop for Call<R> {
 
 impl<R> fmt::Debug for Call<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (interface, method) = self.exchange.route.names();
+        let (interface, method) = self.raw.route.names();
         write!(f, "Call({interface}::{method})")
     }
 }

@@ -4,14 +4,14 @@ use alloc::sync::Arc;
 
 use fastsgx_queue::ActorField;
 
-use super::actor_ref::Reach;
+use super::actor_ref::ActorRef;
 use super::call::{Call, Route};
 use crate::link::Link;
-use crate::protocol::envelope::Errand;
+use crate::protocol::envelope::Opcode;
 use crate::runtime::actor::dispatch::Interface;
-use crate::runtime::executor::runner::with_frame;
-use crate::runtime::side::Node;
-use crate::runtime::thread::Thread;
+use crate::runtime::executor::runner::with_handler;
+use crate::runtime::side::SideRuntime;
+use crate::runtime::thread::ThreadContext;
 use crate::{EnclaveId, Error, Failure, Result};
 
 /// What every handle that [`#[interface]`](crate::interface) generates can do.
@@ -21,19 +21,19 @@ pub trait Handle: Clone + Send + Sync + 'static {
     #[doc(hidden)]
     const INTERFACE: &'static Interface;
     #[doc(hidden)]
-    fn __reach(&self) -> &Reach;
+    fn __actor_ref(&self) -> &ActorRef;
     #[doc(hidden)]
-    fn __from_reach(reach: Reach) -> Self;
+    fn __from_actor_ref(actor: ActorRef) -> Self;
 
     /// The enclave that the actor is in.
     fn enclave(&self) -> EnclaveId {
-        self.__reach().side
+        self.__actor_ref().side
     }
 
     /// The actor's counters, or none once it has stopped. They lie where the host can alter them.
     fn stats(&self) -> Option<ActorStats> {
-        let Reach { node, mailbox, .. } = self.__reach();
-        let shared = node.shared();
+        let ActorRef { runtime, mailbox, .. } = self.__actor_ref();
+        let shared = runtime.shared();
         let [calls, errors] =
             [ActorField::Calls, ActorField::Errors].map(|note| shared.actor_field(*mailbox, note));
         let stats = ActorStats { calls, errors, depth: shared.depth(*mailbox) };
@@ -44,30 +44,35 @@ pub trait Handle: Clone + Send + Sync + 'static {
     /// its `on_stop` and is dropped; the call finishes when all that has. An actor with a method for
     /// attested callers can be stopped only by such a caller, or from within its enclave.
     fn stop(&self) -> Call<()> {
-        let reach = self.__reach();
+        let actor = self.__actor_ref();
         let target =
-            reach.target(Route::Errand(Errand::Stop, reach.mailbox, Self::INTERFACE), false);
+            actor.target(Route::Opcode(Opcode::Stop, actor.mailbox, Self::INTERFACE), false);
         Call::new(target, |_| Ok(()), |_| Ok(()))
     }
 
     /// Gives up ownership, for this handle and its clones: the actor then runs until it is stopped
     /// or its enclave ends.
     fn detach(&self) {
-        self.__reach().owner.iter().for_each(|owner| owner.detach());
+        self.__actor_ref().owner.iter().for_each(|owner| owner.detach());
     }
 
     /// In a handler or a hook of an actor of this interface, a handle on that actor. It does not
     /// own it.
     fn this() -> Result<Self> {
-        let node = Arc::clone(&Thread::worker()?.node);
-        let actor = with_frame(|frame| frame.step).and_then(|step| node.actor(step.mailbox));
+        let runtime = Arc::clone(&ThreadContext::worker()?.runtime);
+        let actor =
+            with_handler(|handler| handler.entry).and_then(|entry| runtime.actor(entry.mailbox));
         let actor = actor.filter(|actor| actor.interface.id == Self::INTERFACE.id);
         let misused = Error::Call {
             interface: Self::INTERFACE.name,
             method: "this",
             failure: Failure::Misused,
         };
-        Ok(Self::__from_reach(Reach::new(node.id(), actor.ok_or(misused)?.mailbox, node)))
+        Ok(Self::__from_actor_ref(ActorRef::new(
+            runtime.id(),
+            actor.ok_or(misused)?.mailbox,
+            runtime,
+        )))
     }
 }
 
@@ -89,7 +94,7 @@ pub struct ActorStats {
 /// a worker, pass an [`EnclaveId`] or [`Here`].
 pub trait Place {
     #[doc(hidden)]
-    fn __locate(self) -> Result<(Arc<Node>, EnclaveId)>;
+    fn __locate(self) -> Result<(Arc<SideRuntime>, EnclaveId)>;
 
     #[doc(hidden)]
     fn __link(&self) -> Option<Arc<Link>> {
@@ -102,13 +107,13 @@ pub trait Place {
 pub struct Here;
 
 impl Place for Here {
-    fn __locate(self) -> Result<(Arc<Node>, EnclaveId)> {
-        Thread::worker().map(|thread| (Arc::clone(&thread.node), thread.node.id()))
+    fn __locate(self) -> Result<(Arc<SideRuntime>, EnclaveId)> {
+        ThreadContext::worker().map(|thread| (Arc::clone(&thread.runtime), thread.runtime.id()))
     }
 }
 
 impl Place for EnclaveId {
-    fn __locate(self) -> Result<(Arc<Node>, EnclaveId)> {
-        Here.__locate().map(|(node, _)| (node, self))
+    fn __locate(self) -> Result<(Arc<SideRuntime>, EnclaveId)> {
+        Here.__locate().map(|(runtime, _)| (runtime, self))
     }
 }

@@ -9,12 +9,14 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use fastsgx_queue::{ChannelId, Payload, Source};
 
-use super::text::Text;
-use super::{associated, nonce, serial, Cipher, Lane, Link, Way, BULK, COUNT_SHIFT, TAG};
-use crate::protocol::envelope::{Envelope, Errand, Path, TAIL};
-use crate::runtime::executor::runner::with_frame;
-use crate::runtime::side::Node;
-use crate::runtime::thread::Thread;
+use super::text::CipherBuffer;
+use super::{
+    associated, nonce, serial, Cipher, Destination, Direction, Link, BULK, COUNT_SHIFT, TAG,
+};
+use crate::protocol::envelope::{CallChain, Envelope, Opcode, MAX_TAIL};
+use crate::runtime::executor::runner::with_handler;
+use crate::runtime::side::SideRuntime;
+use crate::runtime::thread::ThreadContext;
 use crate::wire::Encoded;
 use crate::{heap, EnclaveId, Error, Failure, Result};
 
@@ -34,8 +36,8 @@ pub fn accept(
     cipher: Box<dyn Cipher>,
     peer: Box<dyn Any + Send + Sync>,
 ) -> Result<Option<u32>> {
-    let node = &Thread::worker()?.node;
-    let mut links = node.links.lock(node.shared());
+    let runtime = &ThreadContext::worker()?.runtime;
+    let mut links = runtime.links.lock(runtime.shared());
     if links.accepted.len() >= MOST_LINKS {
         links.accepted.retain(|_, link| link.check().is_ok());
     }
@@ -53,10 +55,10 @@ pub fn accept(
 
 /// In a handler or a constructor whose call came over a link, what was verified of its caller.
 pub fn peer<T: Any + Clone>() -> Option<T> {
-    with_frame(|frame| frame.asker.voucher.as_ref()?.link.peer().cloned())
+    with_handler(|handler| handler.responder.permit.as_ref()?.link.peer().cloned())
 }
 
-impl Node {
+impl SideRuntime {
     fn link(&self, number: u64) -> Option<Arc<Link>> {
         self.links.lock(self.shared()).accepted.get(&(number as u32)).cloned()
     }
@@ -73,33 +75,33 @@ impl Node {
     }
 }
 
-impl Thread {
+impl ThreadContext {
     /// Forgets a link, once its actor has taken the calls that are already in its mailbox.
     pub(crate) fn unlink(&self, number: u64) {
-        let Some(link) = self.node.link(number) else { return };
+        let Some(link) = self.runtime.link(number) else { return };
         // A second request must not add a second marker, since markers ignore the mailbox's capacity.
         if core::mem::replace(
-            &mut *link.counts[Lane::Agenda as usize].lock(self.node.shared()),
+            &mut *link.counts[Destination::Agenda as usize].lock(self.runtime.shared()),
             UNLINKED,
         ) == UNLINKED
         {
             return;
         }
-        let Some(actor) = self.node.actor(ChannelId::from_raw(link.actor.load(SeqCst))) else {
-            return self.node.forget_link(number);
+        let Some(actor) = self.runtime.actor(ChannelId::from_raw(link.actor.load(SeqCst))) else {
+            return self.runtime.forget_link(number);
         };
-        let marker = [0, number, Errand::Unlink.word(0, 0)];
+        let marker = [0, number, Opcode::Unlink.word(0, 0)];
         // If this fails the actor is stopping, and forgets its links when it has.
         let posted = self.port.borrow_mut().force_send(actor.mailbox, marker, Source::Nothing);
         if let Ok(position) = posted {
-            self.get_attention(self.node.id(), actor.mailbox, position, false);
+            self.announce(self.runtime.id(), actor.mailbox, position, false);
         }
     }
 
     /// Does that for every link from a side that has ended.
     pub(crate) fn unlink_side(&self, side: EnclaveId) {
         let next = |after| {
-            let links = self.node.links.lock(self.node.shared());
+            let links = self.runtime.links.lock(self.runtime.shared());
             let mut rest = links.accepted.range((after, Unbounded));
             rest.find(|(_, link)| link.side == side).map(|(&number, _)| number)
         };
@@ -113,7 +115,7 @@ const UNLINKED: u64 = u64::MAX >> 2;
 
 /// The proof that a call came over a link, and the right to encrypt one reply to it. If it is dropped
 /// unused the call has failed, and the link closes.
-pub(crate) struct Voucher {
+pub(crate) struct LinkReplyPermit {
     link: Arc<Link>,
     serial: u64,
     /// For a stop, how many calls were sent to the mailbox before it.
@@ -121,7 +123,7 @@ pub(crate) struct Voucher {
     settled: bool,
 }
 
-impl Drop for Voucher {
+impl Drop for LinkReplyPermit {
     fn drop(&mut self) {
         if !self.settled {
             self.link.close(Failure::LinkClosed);
@@ -132,49 +134,50 @@ impl Drop for Voucher {
 /// Checks and decrypts the next request from `mailbox`, or else from the run queue. Its tail has been taken
 /// off. Returns its subject.
 pub(crate) fn open(
-    thread: &Thread,
+    thread: &ThreadContext,
     mailbox: Option<ChannelId>,
     envelope: Envelope,
     arguments: &mut Encoded,
-    tail: &Path,
-) -> Result<(u64, Voucher)> {
+    tail: &CallChain,
+) -> Result<(u64, LinkReplyPermit)> {
     let word = envelope.0.word;
-    let link = thread.node.link(word).ok_or(Error::failed(Failure::LinkClosed))?;
-    let mut voucher = Voucher { link, serial: 0, awaits: None, settled: false };
+    let link = thread.runtime.link(word).ok_or(Error::failed(Failure::LinkClosed))?;
+    let mut permit = LinkReplyPermit { link, serial: 0, awaits: None, settled: false };
     // Before the count moves, or the link's own actor could meanwhile run the call after this one.
-    mailbox.into_iter().try_for_each(|mailbox| voucher.check_actor(mailbox))?;
-    let (link, lane) = (&*voucher.link, Lane::of(mailbox));
-    let mut text = Text::EMPTY;
+    mailbox.into_iter().try_for_each(|mailbox| permit.check_actor(mailbox))?;
+    let (link, destination) = (&*permit.link, Destination::of(mailbox));
+    let mut text = CipherBuffer::EMPTY;
     text.take(&mut arguments.store)?;
     let tag = text.pop().ok_or_else(|| link.close(Failure::Altered))?;
     text.push(envelope.subject().to_le_bytes());
 
-    let mut count = link.counts[lane as usize].lock(thread.node.shared());
+    let mut count = link.counts[destination as usize].lock(thread.runtime.shared());
     link.check()?;
     if word >> COUNT_SHIFT != u64::from(*count as u16) {
         return Err(link.close(Failure::OutOfOrder));
     }
-    let (serial, mut bytes) = (serial(*count, lane, envelope.ticket()), [0; 8 * TAIL]);
+    let (serial, mut bytes) = (serial(*count, destination, envelope.ticket()), [0; 8 * MAX_TAIL]);
     let associated = associated(tail, &mut bytes);
-    if !link.cipher.decrypt(Way::Request, nonce(word, serial), associated, text.bytes(), &tag) {
+    if !link.cipher.decrypt(Direction::Request, nonce(word, serial), associated, text.bytes(), &tag)
+    {
         return Err(link.close(Failure::Altered));
     }
     *count += 1;
     drop(count);
 
     let subject = text.pop().map_or(0, u64::from_le_bytes);
-    if envelope.errand() == Some(Errand::Stop) {
-        voucher.awaits = text.pop().map(u64::from_le_bytes);
+    if envelope.opcode() == Some(Opcode::Stop) {
+        permit.awaits = text.pop().map(u64::from_le_bytes);
     }
     let head_len =
         (word & BULK != 0).then(|| text.pop().map_or(u32::MAX, u32::from_le_bytes) as usize);
     arguments.head_len = head_len.unwrap_or(text.bytes().len());
     text.put_back(&mut arguments.store);
-    voucher.serial = serial;
-    Ok((subject, voucher))
+    permit.serial = serial;
+    Ok((subject, permit))
 }
 
-impl Voucher {
+impl LinkReplyPermit {
     /// Ties the link to the actor that its first request has spawned or found.
     pub(crate) fn bind(&self, actor: ChannelId) -> Result<()> {
         let bound = self.link.actor.compare_exchange(0, actor.raw(), SeqCst, SeqCst);
@@ -202,21 +205,22 @@ impl Voucher {
     #[inline(always)]
     pub(crate) fn encrypt_reply(
         self,
-        thread: &Thread,
+        thread: &ThreadContext,
         result: &mut Encoded,
         payload: &mut Payload,
     ) -> Result<()> {
         if let Some(sent) = self.awaits {
             self.link.check()?;
-            if *self.link.counts[Lane::Mailbox as usize].lock(thread.node.shared()) < sent {
+            if *self.link.counts[Destination::Mailbox as usize].lock(thread.runtime.shared()) < sent
+            {
                 return Err(self.link.close(Failure::OutOfOrder));
             }
         }
         thread.make_room(payload, result.store.len() + TAG)?;
-        let mut text = Text::EMPTY;
+        let mut text = CipherBuffer::EMPTY;
         text.take(&mut result.store)?;
         let nonce = nonce(result.head_len as u64, self.serial);
-        let tag = self.link.cipher.encrypt(Way::Reply, nonce, &[], text.bytes());
+        let tag = self.link.cipher.encrypt(Direction::Reply, nonce, &[], text.bytes());
 
         text.write(tag, &[], payload).map_err(|_| Error::failed(Failure::Unencodable))?;
         self.settle();

@@ -11,12 +11,12 @@ use crate::{Error, Result};
 const SPARE: usize = 16;
 
 /// A short one needs no heap.
-pub(super) enum Text {
+pub(super) enum CipherBuffer {
     Short([u8; INLINE_BYTES + SPARE], usize),
     Long(Vec<u8>),
 }
 
-impl Text {
+impl CipherBuffer {
     pub(super) const EMPTY: Self = Self::Short([0; INLINE_BYTES + SPARE], 0);
 
     /// Becomes the bytes of `store`, copying them out of the region if they lie there. It works in

@@ -16,7 +16,7 @@ use crate::{EnclaveId, Error, Failure, Result};
 
 /// What a message in a run queue asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Errand {
+pub(crate) enum Opcode {
     /// A call to the actor at the end of the path, on behalf of one of its running handlers.
     /// In a mailbox, any call.
     Call,
@@ -42,17 +42,28 @@ pub(crate) enum Errand {
     /// actor, behind the link's last calls.
     Unlink,
     /// In a mailbox: start the next call that was passed on with its attested caller.
-    Referral,
+    StartForwarded,
     /// For the extension that takes parcels. The head's length is the parcel's word.
-    Parcel,
+    IoMessage,
 }
 
-impl Errand {
+impl Opcode {
     const ALL: [Self; 13] = {
-        use Errand::*;
+        use Opcode::*;
         [
-            Call, Serve, Wake, Alarm, Ended, Spawn, Lookup, Stop, Shutdown, Detach, Unlink,
-            Referral, Parcel,
+            Call,
+            Serve,
+            Wake,
+            Alarm,
+            Ended,
+            Spawn,
+            Lookup,
+            Stop,
+            Shutdown,
+            Detach,
+            Unlink,
+            StartForwarded,
+            IoMessage,
         ]
     };
 
@@ -66,20 +77,20 @@ impl Errand {
 pub(crate) const LINKED: u64 = 1 << 44;
 
 /// The most actors that a path remembers.
-const PATH: usize = 8;
+const MAX_CHAIN: usize = 8;
 /// The most words in a tail.
-pub(crate) const TAIL: usize = PATH + 2;
+pub(crate) const MAX_TAIL: usize = MAX_CHAIN + 2;
 
 /// The actors whose handlers await a call, outermost first; or the same with two more words.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Path {
+pub(crate) struct CallChain {
     len: usize,
-    words: [u64; TAIL],
+    words: [u64; MAX_TAIL],
 }
 
 /// One handler on a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Step {
+pub(crate) struct ChainEntry {
     pub(crate) mailbox: ChannelId,
     pub(crate) exclusive: bool,
 }
@@ -87,23 +98,23 @@ pub(crate) struct Step {
 /// A mailbox's name never has this bit, since its generation stops short of it.
 const EXCLUSIVE: u64 = 1 << 63;
 
-impl Step {
+impl ChainEntry {
     #[inline]
     pub(crate) fn from_word(word: u64) -> Self {
         Self { mailbox: ChannelId::from_raw(word & !EXCLUSIVE), exclusive: word & EXCLUSIVE != 0 }
     }
 }
 
-impl Path {
+impl CallChain {
     #[inline(always)]
     pub(crate) fn words(&self) -> &[u64] {
-        &self.words[..self.len.min(TAIL)]
+        &self.words[..self.len.min(MAX_TAIL)]
     }
 
     /// No more steps than a path has. A forged one may fill the room for the words that follow it.
     #[inline(always)]
     pub(crate) fn latest(&self) -> &[u64] {
-        &self.words()[self.words().len().saturating_sub(PATH)..]
+        &self.words()[self.words().len().saturating_sub(MAX_CHAIN)..]
     }
 
     #[inline(always)]
@@ -112,24 +123,24 @@ impl Path {
     }
 
     #[inline]
-    pub(crate) fn steps(&self) -> impl Iterator<Item = Step> + '_ {
-        self.words().iter().copied().map(Step::from_word)
+    pub(crate) fn entries(&self) -> impl Iterator<Item = ChainEntry> + '_ {
+        self.words().iter().copied().map(ChainEntry::from_word)
     }
 
     #[inline]
-    pub(crate) fn find(&self, mailbox: ChannelId) -> Option<Step> {
-        self.steps().find(|step| step.mailbox == mailbox)
+    pub(crate) fn find(&self, mailbox: ChannelId) -> Option<ChainEntry> {
+        self.entries().find(|entry| entry.mailbox == mailbox)
     }
 
     /// Adds a handler unless its actor is there, forgetting the outermost if need be.
     #[inline]
-    pub(crate) fn enter(&mut self, step: Step) {
-        if self.find(step.mailbox).is_none() {
-            while self.len >= PATH {
+    pub(crate) fn enter(&mut self, entry: ChainEntry) {
+        if self.find(entry.mailbox).is_none() {
+            while self.len >= MAX_CHAIN {
                 self.words.copy_within(1.., 0);
                 self.len -= 1;
             }
-            self.push(step.mailbox.raw() | if step.exclusive { EXCLUSIVE } else { 0 });
+            self.push(entry.mailbox.raw() | if entry.exclusive { EXCLUSIVE } else { 0 });
         }
     }
 
@@ -167,13 +178,13 @@ impl Envelope {
     }
 
     #[inline(always)]
-    pub(crate) fn errand(&self) -> Option<Errand> {
-        Errand::ALL.get((self.0.word >> 40) as usize % 16).copied()
+    pub(crate) fn opcode(&self) -> Option<Opcode> {
+        Opcode::ALL.get((self.0.word >> 40) as usize % 16).copied()
     }
 
     #[inline(always)]
     pub(crate) fn is_plain_call(&self) -> bool {
-        self.0.word >> 40 == Errand::Call as u64
+        self.0.word >> 40 == Opcode::Call as u64
     }
 
     #[inline(always)]
@@ -183,7 +194,7 @@ impl Envelope {
 
     /// Moves the tail of `arguments`, which came with this, into `tail`.
     #[inline(always)]
-    pub(crate) fn open(&self, arguments: &mut Encoded, tail: &mut Path) -> Result<()> {
+    pub(crate) fn open(&self, arguments: &mut Encoded, tail: &mut CallChain) -> Result<()> {
         const UNDECODABLE: Error = Error::failed(Failure::Undecodable);
         tail.clear();
         arguments.head_len = self.0.word as u32 as usize;

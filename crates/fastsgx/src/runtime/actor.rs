@@ -18,16 +18,16 @@ use fastsgx_queue::{ActorField, ChannelId, Fault, Mailbox, MailboxWatch, Schedul
 
 use self::dispatch::Interface;
 use self::lifecycle::Phase;
-pub(crate) use self::local_call::Visitor;
-use super::executor::runner::{Factory, Frame, Progress, Runner};
-use super::reply::Asker;
-use super::thread::Thread;
+pub(crate) use self::local_call::LocalCall;
+use super::executor::runner::{Factory, HandlerContext, Progress, Runner};
+use super::reply::Responder;
+use super::thread::ThreadContext;
 use crate::lock::{Guard, Lock};
-use crate::protocol::envelope::{Envelope, Step};
+use crate::protocol::envelope::{ChainEntry, Envelope};
 use crate::{EnclaveId, Error, Failure, Result};
 
 /// The most `&self` handlers of one actor that run at once. Later calls stay in the mailbox.
-const MOST_SHARED: u32 = 1024;
+const MAX_SHARED_HANDLERS: u32 = 1024;
 
 pub(crate) struct Actor {
     pub(crate) mailbox: ChannelId,
@@ -37,11 +37,11 @@ pub(crate) struct Actor {
     /// Whether that side has given it up.
     pub(crate) detached: AtomicBool,
     /// Whether it has been told to stop by someone who may.
-    pub(crate) doomed: AtomicBool,
-    desk: Lock<Desk>,
+    pub(crate) stop_requested: AtomicBool,
+    state: Lock<ActorState>,
 }
 
-struct Desk {
+struct ActorState {
     mailbox: Mailbox,
     /// What a worker last made the cover. A sender may since have changed `Before` to `Scheduled`.
     cover: ScheduleMark,
@@ -50,14 +50,14 @@ struct Desk {
     spare: Option<Box<Runner>>,
     phase: Phase,
     /// Whether the mailbox takes no more calls.
-    sealed: bool,
+    is_closed: bool,
     shared_running: u32,
     exclusive_running: bool,
     /// Those who await the start, or the stop.
-    spawner: Asker,
-    mourners: Vec<Asker>,
+    spawner: Responder,
+    stop_waiters: Vec<Responder>,
     /// Calls that wait here, out of the host's sight, while a marker holds their place in the mailbox.
-    referrals: VecDeque<Visitor>,
+    forwarded: VecDeque<LocalCall>,
     calls: u64,
     errors: u64,
 }
@@ -73,7 +73,7 @@ struct Admitted {
     whole: bool,
 }
 
-pub(crate) enum Turn {
+pub(crate) enum RunOutcome {
     /// A handler ran, to its end or until it suspended.
     Ran,
     /// The mailbox is empty. This worker covers its next message until it leaves.
@@ -88,34 +88,34 @@ impl Actor {
         interface: &'static Interface,
         (factory, runner): (Factory, Box<Runner>),
         spawner: Option<EnclaveId>,
-        asker: Asker,
+        responder: Responder,
     ) -> Self {
         let id = mailbox.id();
-        let (sealed, shared_running, exclusive_running, referrals, calls, errors) =
+        let (is_closed, shared_running, exclusive_running, forwarded, calls, errors) =
             Default::default();
-        let desk = Desk {
+        let state = ActorState {
             cover: ScheduleMark::Before(mailbox.position()),
             mailbox,
             factory: Some(factory),
             spare: Some(runner),
-            phase: Phase::Unborn,
-            sealed,
+            phase: Phase::Created,
+            is_closed,
             shared_running,
             exclusive_running,
-            spawner: asker,
+            spawner: responder,
             // So that it can be stopped, and so free its memory, however full the heap is.
-            mourners: Vec::with_capacity(1),
-            referrals,
+            stop_waiters: Vec::with_capacity(1),
+            forwarded,
             calls,
             errors,
         };
-        let (detached, doomed) = Default::default();
-        Self { mailbox: id, interface, spawner, detached, doomed, desk: Lock::new(desk) }
+        let (detached, stop_requested) = Default::default();
+        Self { mailbox: id, interface, spawner, detached, stop_requested, state: Lock::new(state) }
     }
 
     #[inline(always)]
-    fn desk<'a>(&'a self, thread: &Thread) -> Guard<'a, Desk> {
-        self.desk.lock(thread.node.shared())
+    fn state<'a>(&'a self, thread: &ThreadContext) -> Guard<'a, ActorState> {
+        self.state.lock(thread.runtime.shared())
     }
 
     /// The place of the method with this id, and whether it needs the actor to itself.
@@ -128,78 +128,93 @@ impl Actor {
     /// Starts up to `most` calls, one after another, until one suspends or the worker is wanted
     /// elsewhere. Looks past stalled senders only if `thoroughly`.
     #[inline(never)]
-    pub(crate) fn turn(self: &Arc<Self>, thread: &Thread, thoroughly: bool, most: usize) -> Turn {
-        let mut desk = self.desk(thread);
+    pub(crate) fn run_calls(
+        self: &Arc<Self>,
+        thread: &ThreadContext,
+        thoroughly: bool,
+        most: usize,
+    ) -> RunOutcome {
+        let mut state = self.state(thread);
         for _ in 0..most {
-            if desk.phase != Phase::Serving || desk.exclusive_running {
-                return self.unusual_turn(thread, desk);
+            if state.phase != Phase::Serving || state.exclusive_running {
+                return self.run_lifecycle(thread, state);
             }
-            let admitted = match self.admit(thread, &mut desk, thoroughly) {
+            let admitted = match self.admit(thread, &mut state, thoroughly) {
                 Ok(admitted) => admitted,
-                Err(Fault::Empty) if !desk.sealed => {
-                    desk.cover_next(thread);
-                    return Turn::Empty(desk.mailbox.watch_point());
+                Err(Fault::Empty) if !state.is_closed => {
+                    state.cover_next(thread);
+                    return RunOutcome::Empty(state.mailbox.watch_point());
                 }
-                Err(Fault::Empty) => return self.unusual_turn(thread, desk),
-                Err(Fault::Full) if desk.shared_running < MOST_SHARED => {
-                    return self.block(thread, desk)
+                Err(Fault::Empty) => return self.run_lifecycle(thread, state),
+                Err(Fault::Full) if state.shared_running < MAX_SHARED_HANDLERS => {
+                    return self.block(thread, state)
                 }
                 // It is at its limit, or its mailbox has been overwritten.
-                Err(_) => return Turn::Blocked,
+                Err(_) => return RunOutcome::Blocked,
             };
             let exclusive = admitted.exclusive;
-            let help = desk.cover_rest(thread, exclusive);
-            let Some(mut runner) = desk.begin(thread, exclusive) else {
-                let mut frame = Frame::default();
-                let method = self.open(thread, desk, admitted, help, &mut frame);
-                drop(self.pass_over(thread, frame.asker, None, exclusive, method));
+            let help = state.cover_rest(thread, exclusive);
+            let Some(mut runner) = state.begin(thread, exclusive) else {
+                let mut handler = HandlerContext::default();
+                let method = self.open(thread, state, admitted, help, &mut handler);
+                drop(self.reject(thread, handler.responder, None, exclusive, method));
                 break;
             };
-            let method = self.open(thread, desk, admitted, help, runner.frame());
+            let method = self.open(thread, state, admitted, help, runner.handler());
             match self.run(thread, runner, exclusive, method) {
-                Some(again) if !thread.port.borrow_mut().is_wanted() => desk = again,
+                Some(again) if !thread.port.borrow_mut().is_wanted() => state = again,
                 _ => break,
             }
             // At once, or a quick caller finds its next call uncovered, and goes by the run queue.
-            desk.cover_next(thread);
+            state.cover_next(thread);
         }
-        Turn::Ran
+        RunOutcome::Ran
     }
 
     /// Takes the next message, if it may start. Its bytes go to the thread.
     #[inline(always)]
-    fn admit(&self, thread: &Thread, desk: &mut Desk, thoroughly: bool) -> Result<Admitted, Fault> {
-        let Desk { mailbox, referrals, shared_running, sealed, .. } = desk;
+    fn admit(
+        &self,
+        thread: &ThreadContext,
+        state: &mut ActorState,
+        thoroughly: bool,
+    ) -> Result<Admitted, Fault> {
+        let ActorState { mailbox, forwarded, shared_running, is_closed, .. } = state;
         let (mut port, mut arguments) = (thread.port.borrow_mut(), thread.arguments.borrow_mut());
-        let taken =
-            port.take_from(mailbox, thoroughly || *sealed, arguments.store.payload(), |header| {
+        let taken = port.take_from(
+            mailbox,
+            thoroughly || *is_closed,
+            arguments.store.payload(),
+            |header| {
                 let envelope = Envelope(*header);
                 let (place, exclusive) = match envelope.is_plain_call() {
                     true => self.method(header.id),
-                    false => (None, self.wants_to_be_alone(envelope, referrals)),
+                    false => (None, self.wants_to_be_alone(envelope, forwarded)),
                 };
-                (*shared_running < if exclusive { 1 } else { MOST_SHARED })
+                (*shared_running < if exclusive { 1 } else { MAX_SHARED_HANDLERS })
                     .then_some((place, exclusive))
-            });
+            },
+        );
         let ((method, exclusive), header, whole) = taken?;
         Ok(Admitted { envelope: Envelope(header), method, exclusive, whole })
     }
 
-    /// Makes `frame` that of the message's call, lets go of the desk, and summons `help` if need be.
+    /// Makes `handler` that of the message's call, lets go of the desk, and summons `help` if need be.
     /// Returns the method's place, or none if the message was no call.
     #[inline(always)]
     fn open(
         &self,
-        thread: &Thread,
-        mut desk: Guard<'_, Desk>,
+        thread: &ThreadContext,
+        mut state: Guard<'_, ActorState>,
         admitted: Admitted,
         help: bool,
-        frame: &mut Frame,
+        handler: &mut HandlerContext,
     ) -> Result<Option<usize>> {
         let Admitted { envelope, method, exclusive, whole } = admitted;
-        (frame.caller, frame.asker) = (Some(envelope.caller()), Asker::plain(envelope.ticket()));
+        (handler.caller, handler.responder) =
+            (Some(envelope.caller()), Responder::plain(envelope.ticket()));
         let intact =
-            whole && envelope.open(&mut thread.arguments.borrow_mut(), &mut frame.path).is_ok();
+            whole && envelope.open(&mut thread.arguments.borrow_mut(), &mut handler.chain).is_ok();
         if intact && method.is_some() && !help {
             return Ok(method);
         }
@@ -211,9 +226,9 @@ impl Actor {
             _ if envelope.is_plain_call() => {
                 method.ok_or(Error::failed(Failure::Mismatch)).map(Some)
             }
-            _ => self.unwrap(thread, &mut desk, envelope, exclusive, frame),
+            _ => self.unwrap(thread, &mut state, envelope, exclusive, handler),
         };
-        drop(desk);
+        drop(state);
         if help {
             self.schedule(thread);
         }
@@ -225,114 +240,121 @@ impl Actor {
     #[inline(always)]
     fn run<'a>(
         self: &'a Arc<Self>,
-        thread: &Thread,
+        thread: &ThreadContext,
         mut runner: Box<Runner>,
         exclusive: bool,
         method: Result<Option<usize>>,
-    ) -> Option<Guard<'a, Desk>> {
+    ) -> Option<Guard<'a, ActorState>> {
         let Ok(Some(method)) = method else {
-            let asker = core::mem::take(&mut runner.frame().asker);
-            return Some(self.pass_over(thread, asker, Some(runner), exclusive, method));
+            let responder = core::mem::take(&mut runner.handler().responder);
+            return Some(self.reject(thread, responder, Some(runner), exclusive, method));
         };
-        let frame = runner.frame();
-        frame.step = Some(Step { mailbox: self.mailbox, exclusive });
-        (frame.method, frame.forwarded, frame.abandoned) =
+        let handler = runner.handler();
+        handler.entry = Some(ChainEntry { mailbox: self.mailbox, exclusive });
+        (handler.method, handler.forwarded, handler.abandoned) =
             (self.interface.methods.get(method), false, None);
         runner.request(method);
         let progress = runner.poll(thread);
         let Progress::Handled { failed } = progress else {
-            self.set_aside(thread, runner, progress);
+            self.after_first_poll(thread, runner, progress);
             return None;
         };
-        let mut desk = self.desk(thread);
-        desk.end(thread, Some(runner), exclusive, Some(failed));
-        Some(desk)
+        let mut state = self.state(thread);
+        state.end(thread, Some(runner), exclusive, Some(failed));
+        Some(state)
     }
 
     /// Refuses a call, if there was one. With a known method, it is for want of a runner.
     #[cold]
-    fn pass_over(
+    fn reject(
         &self,
-        thread: &Thread,
-        asker: Asker,
+        thread: &ThreadContext,
+        responder: Responder,
         runner: Option<Box<Runner>>,
         exclusive: bool,
         method: Result<Option<usize>>,
-    ) -> Guard<'_, Desk> {
+    ) -> Guard<'_, ActorState> {
         let refusal = method.map_or_else(Some, |method| method.map(|_| Error::OutOfMemory));
         thread.arguments.borrow_mut().store.payload().clear();
         if let Some(error) = refusal {
-            asker.answer(thread, Err(error));
+            responder.answer(thread, Err(error));
         }
-        let mut desk = self.desk(thread);
-        desk.end(thread, runner, exclusive, refusal.map(|_| true));
-        desk
+        let mut state = self.state(thread);
+        state.end(thread, runner, exclusive, refusal.map(|_| true));
+        state
     }
 
     /// After the first poll of a handler or a hook.
     #[inline(never)]
-    fn set_aside(self: &Arc<Self>, thread: &Thread, runner: Box<Runner>, progress: Progress) {
-        if let Some(runner) = self.conclude(thread, runner, progress) {
-            let others = thread.node.suspended.fetch_add(1, SeqCst);
-            thread.node.suspend((runner, Some(Arc::clone(self))));
+    fn after_first_poll(
+        self: &Arc<Self>,
+        thread: &ThreadContext,
+        runner: Box<Runner>,
+        progress: Progress,
+    ) {
+        if let Some(runner) = self.after_poll(thread, runner, progress) {
+            let others = thread.runtime.suspended.fetch_add(1, SeqCst);
+            thread.runtime.suspend((runner, Some(Arc::clone(self))));
             // It keeps its arguments, which nothing asked the heap for if they were small.
             if others != 0 {
-                thread.node.check_heap();
+                thread.runtime.check_heap();
             }
         }
     }
 
     /// Acts on the poll of a handler or a hook, and returns its runner if it has suspended.
-    pub(crate) fn conclude(
+    pub(crate) fn after_poll(
         &self,
-        thread: &Thread,
+        thread: &ThreadContext,
         mut runner: Box<Runner>,
         progress: Progress,
     ) -> Option<Box<Runner>> {
-        let frame = runner.frame();
-        let exclusive = frame.step.is_some_and(|step| step.exclusive);
+        let handler = runner.handler();
+        let exclusive = handler.entry.is_some_and(|entry| entry.exclusive);
         match progress {
             Progress::Suspended => return Some(runner),
-            Progress::Handled { failed } if frame.method.is_some() => {
-                self.desk(thread).end(thread, Some(runner), exclusive, Some(failed));
+            Progress::Handled { failed } if handler.method.is_some() => {
+                self.state(thread).end(thread, Some(runner), exclusive, Some(failed));
             }
             Progress::Handled { .. } => self.end_hook(thread, runner),
-            Progress::Finished | Progress::Panicked => self.break_down(thread, runner, exclusive),
+            Progress::Finished | Progress::Panicked => {
+                self.end_after_panic(thread, runner, exclusive)
+            }
         }
         None
     }
 }
 
-impl Desk {
+impl ActorState {
     /// Counts a handler in, and finds it a runner unless the heap is nearly full.
     #[inline(always)]
-    fn begin(&mut self, thread: &Thread, exclusive: bool) -> Option<Box<Runner>> {
+    fn begin(&mut self, thread: &ThreadContext, exclusive: bool) -> Option<Box<Runner>> {
         match exclusive {
             true => self.exclusive_running = true,
             false => self.shared_running += 1,
         }
-        let node = &thread.node;
+        let runtime = &thread.runtime;
         // With no handler waiting, a call may well be the one that frees memory. A hook gets no
         // second try.
-        let is_low = node.heap_is_low.load(SeqCst)
-            && node.suspended.load(SeqCst) != 0
+        let is_low = runtime.heap_is_low.load(SeqCst)
+            && runtime.suspended.load(SeqCst) != 0
             && self.phase == Phase::Serving;
-        if (is_low || self.spare.is_none()) && !node.check_heap() {
+        if (is_low || self.spare.is_none()) && !runtime.check_heap() {
             return None;
         }
-        self.spare.take().or_else(|| Runner::new(node, &**self.factory.as_ref()?).ok())
+        self.spare.take().or_else(|| Runner::new(runtime, &**self.factory.as_ref()?).ok())
     }
 
     /// Counts a handler out, and its call as `failed` or not if there was one. This worker must take the actor's next turn, or leave it.
     #[inline(always)]
     fn end(
         &mut self,
-        thread: &Thread,
+        thread: &ThreadContext,
         runner: Option<Box<Runner>>,
         exclusive: bool,
         failed: Option<bool>,
     ) {
-        let (shared, mailbox) = (thread.node.shared(), self.mailbox.id());
+        let (shared, mailbox) = (thread.runtime.shared(), self.mailbox.id());
         match exclusive {
             true => self.exclusive_running = false,
             false => self.shared_running -= 1,

@@ -1,6 +1,6 @@
 //! What the CPU does for an enclave. The byte arrays are SGX's structures of those names.
 
-use super::thread::Thread;
+use super::thread::ThreadContext;
 use crate::{Error, Result};
 
 /// A `REPORT`: who an enclave is, under a code that only its target can check.
@@ -45,7 +45,7 @@ pub trait Cpu: Send + Sync {
 
 /// Runs `work` on the CPU of the enclave that this thread is a worker of.
 pub fn with_cpu<T>(work: impl FnOnce(&dyn Cpu) -> T) -> Result<T> {
-    Thread::worker()?.node.cpu.as_deref().map(work).ok_or(Error::NotInEnclave)
+    ThreadContext::worker()?.runtime.cpu.as_deref().map(work).ok_or(Error::NotInEnclave)
 }
 
 /// Fills `out` with random bytes that the host cannot know.

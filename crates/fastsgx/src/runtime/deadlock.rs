@@ -13,43 +13,43 @@
 
 use fastsgx_queue::{ActorField, ChannelId, ScheduleMark, Shared, Ticket};
 
-use super::executor::runner::Frame;
-use super::thread::Thread;
-use crate::protocol::envelope::Path;
+use super::executor::runner::HandlerContext;
+use super::thread::ThreadContext;
+use crate::protocol::envelope::CallChain;
 use crate::{Error, Failure};
 
 /// The longest cycle that is found.
-const LONGEST: usize = 1024;
+const MAX_CYCLE: usize = 1024;
 /// The position of a call that has not been sent.
 const UNSENT: u64 = u64::MAX;
 
-/// Notes that the handler of `frame`, and those on its path, await the call at `position` in
+/// Notes that the handler of `handler`, and those on its path, await the call at `position` in
 /// `mailbox`, or with no position await room there.
 pub(crate) fn note_wait(
-    thread: &Thread,
-    frame: &Frame,
+    thread: &ThreadContext,
+    handler: &HandlerContext,
     mailbox: ChannelId,
     position: Option<u32>,
     ticket: Ticket,
 ) {
-    let (shared, mut path) = (thread.node.shared(), Path::default());
-    frame.trace(&mut path);
-    if let Some(step) = frame.step {
-        let answers = frame.asker.ticket.filter(|_| step.exclusive).map_or(0, Ticket::raw);
-        shared.set_actor_field(step.mailbox, ActorField::AwaitsTicket, 0);
-        shared.set_actor_field(step.mailbox, ActorField::Answers, answers);
+    let (shared, mut chain) = (thread.runtime.shared(), CallChain::default());
+    handler.trace(&mut chain);
+    if let Some(entry) = handler.entry {
+        let answers = handler.responder.ticket.filter(|_| entry.exclusive).map_or(0, Ticket::raw);
+        shared.set_actor_field(entry.mailbox, ActorField::AwaitsTicket, 0);
+        shared.set_actor_field(entry.mailbox, ActorField::Answers, answers);
     }
-    for step in path.steps() {
-        shared.set_actor_field(step.mailbox, ActorField::AwaitsTicket, 0);
-        shared.set_actor_field(step.mailbox, ActorField::AwaitsMailbox, mailbox.raw());
+    for entry in chain.entries() {
+        shared.set_actor_field(entry.mailbox, ActorField::AwaitsTicket, 0);
+        shared.set_actor_field(entry.mailbox, ActorField::AwaitsMailbox, mailbox.raw());
         shared.set_actor_field(
-            step.mailbox,
+            entry.mailbox,
             ActorField::AwaitsPosition,
             position.map_or(UNSENT, u64::from),
         );
-        shared.publish_actor_field(step.mailbox, ActorField::AwaitsTicket, ticket.raw());
+        shared.publish_actor_field(entry.mailbox, ActorField::AwaitsTicket, ticket.raw());
     }
-    path.steps().for_each(|step| break_cycle(thread, step.mailbox));
+    chain.entries().for_each(|entry| break_cycle(thread, entry.mailbox));
 }
 
 /// A call that cannot finish before what its actor awaits has.
@@ -57,12 +57,12 @@ pub(crate) fn note_wait(
 struct Stuck {
     actor: ChannelId,
     ticket: Ticket,
-    stage: Stage,
+    stage: Progress,
 }
 
 /// How far a call has got. The one that has got least far is the one to fail.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
+enum Progress {
     Unsent,
     /// In a blocked mailbox.
     Queued,
@@ -78,12 +78,12 @@ fn awaited(shared: &Shared, actor: ChannelId) -> Option<Stuck> {
         shared.actor_field(actor, ActorField::AwaitsPosition),
         shared.head_position(mailbox)?,
     ) {
-        (UNSENT, _) => Stage::Unsent,
-        (position, head) if (position as u32).wrapping_sub(head) as i32 >= 0 => Stage::Queued,
-        _ => Stage::Running,
+        (UNSENT, _) => Progress::Unsent,
+        (position, head) if (position as u32).wrapping_sub(head) as i32 >= 0 => Progress::Queued,
+        _ => Progress::Running,
     };
     let held = match stage {
-        Stage::Running => shared.actor_field(mailbox, ActorField::Answers) == ticket.raw(),
+        Progress::Running => shared.actor_field(mailbox, ActorField::Answers) == ticket.raw(),
         _ => shared.mark(mailbox) == ScheduleMark::Blocked,
     };
     let stuck = held
@@ -93,13 +93,13 @@ fn awaited(shared: &Shared, actor: ChannelId) -> Option<Stuck> {
 }
 
 /// If what `actor` awaits in turn awaits `actor`, fails a call of that cycle which has not begun.
-pub(crate) fn break_cycle(thread: &Thread, actor: ChannelId) {
-    let shared = thread.node.shared();
+pub(crate) fn break_cycle(thread: &ThreadContext, actor: ChannelId) {
+    let shared = thread.runtime.shared();
     // Gives the call to fail, and a digest of them all.
     let round = || {
         let first = awaited(shared, actor)?;
         let (mut call, mut victim, mut digest, mut landmark) = (first, first, 0u64, first.actor);
-        for steps in 1..=LONGEST {
+        for entries in 1..=MAX_CYCLE {
             digest =
                 (digest ^ call.ticket.raw()).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
             victim = core::cmp::min_by_key(victim, call, |call| call.stage);
@@ -107,14 +107,14 @@ pub(crate) fn break_cycle(thread: &Thread, actor: ChannelId) {
                 return Some((victim, digest));
             }
             // Brent's method: meeting the landmark again shows a cycle that `actor` is not in.
-            landmark = if steps.is_power_of_two() { call.actor } else { landmark };
+            landmark = if entries.is_power_of_two() { call.actor } else { landmark };
             call = awaited(shared, call.actor).filter(|next| next.actor != landmark)?;
         }
         None
     };
     // Calls that were all still stuck on a second round were stuck at one moment.
     if let Some((victim, _)) = round().filter(|&found| round() == Some(found)) {
-        let ticket = (victim.stage != Stage::Running).then_some(victim.ticket);
+        let ticket = (victim.stage != Progress::Running).then_some(victim.ticket);
         thread.refuse(ticket, Error::failed(Failure::Deadlock));
     }
 }

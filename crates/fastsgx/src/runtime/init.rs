@@ -4,26 +4,26 @@ use alloc::sync::Arc;
 use core::sync::atomic::Ordering::SeqCst;
 use core::time::Duration;
 
-use super::side::Node;
-use super::thread::Thread;
+use super::side::SideRuntime;
+use super::thread::ThreadContext;
 use crate::{Buffer, Result};
 
 /// The one `T` that all workers of this enclave share, as [`Worker::local`](crate::Worker::local)
 /// gives it. The first call fails if the heap has no room for it.
 pub fn local<T: Default + Send + Sync + 'static>() -> Result<Arc<T>> {
-    Thread::worker()?.node.locals.try_get()
+    ThreadContext::worker()?.runtime.locals.try_get()
 }
 
 /// Leases a range of the shared region, as [`Worker::buffer`](crate::Worker::buffer) does.
 pub fn buffer(capacity: usize) -> Result<Buffer> {
-    let thread = Thread::worker()?;
+    let thread = ThreadContext::worker()?;
     let payload = thread.port.borrow().payload(capacity);
-    payload.map(Buffer).map_err(|fault| thread.node.explain(fault, thread.node.id()))
+    payload.map(Buffer).map_err(|fault| thread.runtime.explain(fault, thread.runtime.id()))
 }
 
-impl Node {
+impl SideRuntime {
     /// The first worker runs `init`, and the others wait until it has.
-    pub(crate) fn initialize(&self, thread: &Thread) -> Result<()> {
+    pub(crate) fn initialize(&self, thread: &ThreadContext) -> Result<()> {
         if !self.init_begun.swap(true, SeqCst) {
             if let Some(Err(error)) = self.program.init.map(|init| init()) {
                 self.side.stop();

@@ -6,10 +6,10 @@ use core::sync::atomic::Ordering::Relaxed;
 use fastsgx_queue::{ChannelId, Deadline, Header, Payload, Source, Wait};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
-use super::thread::Thread;
+use super::thread::ThreadContext;
 use crate::EnclaveId;
 
-const MOST_BYTES: usize = 1024;
+const MAX_RECORD_BYTES: usize = 1024;
 
 struct Logger;
 
@@ -23,16 +23,16 @@ pub(crate) fn install(cap: LevelFilter) {
 
 impl Log for Logger {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        Thread::worker().is_ok_and(|thread| metadata.level() <= thread.node.program.log)
+        ThreadContext::worker().is_ok_and(|thread| metadata.level() <= thread.runtime.program.log)
     }
 
     fn log(&self, record: &Record<'_>) {
-        let (true, Ok(thread)) = (self.enabled(record.metadata()), Thread::worker()) else {
+        let (true, Ok(thread)) = (self.enabled(record.metadata()), ThreadContext::worker()) else {
             return;
         };
-        let mut line = Line::<MOST_BYTES>::default();
+        let mut line = FixedText::<MAX_RECORD_BYTES>::default();
         let _ = write!(line, "{}\0{}", record.target(), record.args());
-        let dropped = thread.node.dropped_logs.swap(0, Relaxed);
+        let dropped = thread.runtime.dropped_logs.swap(0, Relaxed);
         let (words, source) = ([0, record.level() as u64, dropped], Source::Bytes(line.bytes()));
         let sent = thread.port.borrow_mut().post(
             ChannelId::log(),
@@ -41,8 +41,8 @@ impl Log for Logger {
             &mut Deadline::new(Wait::Never),
         );
         match sent {
-            Ok(_) => thread.node.shared().call_monitor(),
-            Err(_) => _ = thread.node.dropped_logs.fetch_add(dropped + 1, Relaxed),
+            Ok(_) => thread.runtime.shared().call_monitor(),
+            Err(_) => _ = thread.runtime.dropped_logs.fetch_add(dropped + 1, Relaxed),
         }
     }
 
@@ -50,25 +50,25 @@ impl Log for Logger {
 }
 
 /// Text that is cut off at a fixed length, and needs no heap.
-pub struct Line<const N: usize> {
+pub struct FixedText<const N: usize> {
     bytes: [u8; N],
     len: usize,
 }
 
-impl<const N: usize> Default for Line<N> {
+impl<const N: usize> Default for FixedText<N> {
     fn default() -> Self {
         Self { bytes: [0; N], len: 0 }
     }
 }
 
-impl<const N: usize> Line<N> {
+impl<const N: usize> FixedText<N> {
     /// What has been written.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes[..self.len]
     }
 }
 
-impl<const N: usize> Write for Line<N> {
+impl<const N: usize> Write for FixedText<N> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         for (place, byte) in self.bytes[self.len..].iter_mut().zip(text.bytes()) {
             *place = byte;
@@ -95,7 +95,7 @@ pub struct LogRecord {
 impl LogRecord {
     /// Reads a message from the log channel.
     pub fn new(header: Header, payload: &Payload) -> Option<Self> {
-        let mut bytes = [0; MOST_BYTES];
+        let mut bytes = [0; MAX_RECORD_BYTES];
         let bytes = bytes.get_mut(..payload.len())?;
         payload.read_at(0, bytes).ok()?;
         let line = alloc::string::String::from_utf8_lossy(bytes);

@@ -5,35 +5,35 @@ pub(crate) mod cells;
 use fastsgx_queue::{Fault, Payload, Ticket};
 
 use super::cpu::ATTESTS;
-use super::thread::Thread;
-use crate::link::Voucher;
+use super::thread::ThreadContext;
+use crate::link::LinkReplyPermit;
 use crate::protocol::abi;
-use crate::protocol::envelope::Errand;
+use crate::protocol::envelope::Opcode;
 use crate::wire::Encoded;
 use crate::{Cause, EnclaveId, Error, Result};
 
 /// Whom to answer, and how. It cannot be copied, so a call is answered once.
 #[derive(Default)]
-pub(crate) struct Asker {
+pub(crate) struct Responder {
     /// Absent if no reply is wanted.
     pub(crate) ticket: Option<Ticket>,
     /// Present if the call came over a link.
-    pub(crate) voucher: Option<Voucher>,
+    pub(crate) permit: Option<LinkReplyPermit>,
 }
 
-impl Asker {
+impl Responder {
     #[inline(always)]
     pub(crate) fn plain(ticket: Option<Ticket>) -> Self {
-        Self { ticket, voucher: None }
+        Self { ticket, permit: None }
     }
 
     #[inline(always)]
     pub(crate) fn is_attested(&self) -> bool {
-        ATTESTS && self.voucher.is_some()
+        ATTESTS && self.permit.is_some()
     }
 
     /// Answers the call. Returns whether its caller still wanted that.
-    pub(crate) fn answer(mut self, thread: &Thread, result: Result<Encoded>) -> bool {
+    pub(crate) fn answer(mut self, thread: &ThreadContext, result: Result<Encoded>) -> bool {
         let sent = result.and_then(|mut encoded| {
             self.send_result(thread, &mut encoded).map_err(Error::of_result)
         });
@@ -42,7 +42,11 @@ impl Asker {
 
     /// After an error, the call can still be refused.
     #[inline(always)]
-    pub(crate) fn send_result(&mut self, thread: &Thread, result: &mut Encoded) -> Result<bool> {
+    pub(crate) fn send_result(
+        &mut self,
+        thread: &ThreadContext,
+        result: &mut Encoded,
+    ) -> Result<bool> {
         if self.is_attested() {
             return self.send_secret(thread, result);
         }
@@ -52,19 +56,19 @@ impl Asker {
     }
 
     #[inline(never)]
-    fn send_secret(&mut self, thread: &Thread, result: &mut Encoded) -> Result<bool> {
-        let (Some(voucher), ticket) = (self.voucher.take(), self.ticket) else { return Ok(false) };
+    fn send_secret(&mut self, thread: &ThreadContext, result: &mut Encoded) -> Result<bool> {
+        let (Some(permit), ticket) = (self.permit.take(), self.ticket) else { return Ok(false) };
         let Some(ticket) = ticket else {
-            voucher.settle();
+            permit.settle();
             return Ok(false);
         };
         let mut payload = Payload::default();
-        voucher.encrypt_reply(thread, result, &mut payload)?;
+        permit.encrypt_reply(thread, result, &mut payload)?;
         thread.fill(ticket, [0, result.head_len as u64], &mut payload)
     }
 }
 
-impl Thread {
+impl ThreadContext {
     /// Fails a call. Errors are never secret. Returns whether its caller still wanted a reply.
     #[cold]
     pub(crate) fn refuse(&self, ticket: Option<Ticket>, error: Error) -> bool {
@@ -72,8 +76,8 @@ impl Thread {
         let error = match error {
             // It is this side that has stopped, and not the caller's.
             Error::Stopped => {
-                let cause = self.node.cause(self.node.id()).unwrap_or(Cause::Panicked);
-                Error::Disconnected { from: self.node.id().into(), cause }
+                let cause = self.runtime.cause(self.runtime.id()).unwrap_or(Cause::Panicked);
+                Error::Disconnected { from: self.runtime.id().into(), cause }
             }
             _ => error,
         };
@@ -91,10 +95,10 @@ impl Thread {
         match answered {
             Ok(None) => Ok(true),
             Ok(Some(side)) => {
-                Ok(self.follow_up(EnclaveId::new(side), Errand::Wake, ticket.cell() as u64))
+                Ok(self.follow_up(EnclaveId::new(side), Opcode::Wake, ticket.cell() as u64))
             }
             Err(Fault::Closed) => Ok(false),
-            Err(fault) => Err(self.node.explain(fault, self.node.id())),
+            Err(fault) => Err(self.runtime.explain(fault, self.runtime.id())),
         }
     }
 

@@ -13,28 +13,28 @@ use super::executor::timer::Timers;
 use super::locals::Locals;
 use super::registry::Registry;
 use super::reply::cells::Cells;
-use super::thread::{Role, Thread};
+use super::thread::{Role, ThreadContext};
 use super::worker::Worker;
 use super::{logging, scheduler};
 use crate::backend::Program;
 use crate::link::Links;
 use crate::lock::Lock;
-use crate::protocol::envelope::Errand;
+use crate::protocol::envelope::Opcode;
 use crate::{Cause, EnclaveId, Error, Result};
 
 /// What the host can do for its own side, and an enclave cannot.
 pub trait Platform: Send + Sync {
     /// An inbox for a thread that is not yet a worker, and what to drop when it has finished.
-    /// The platform must also have that thread call `Thread::forget_all` as it ends.
+    /// The platform must also have that thread call `ThreadContext::forget_all` as it ends.
     fn lease(&self) -> Result<(ChannelId, Box<dyn Send + Sync>)>;
 
     /// Takes this thread into `enclave` to serve `mailbox` once, if the enclave allows that. Unless
     /// the call is `overdue`, it does so only while no worker is awake. Returns whether it did.
-    fn visit(&self, enclave: EnclaveId, mailbox: ChannelId, overdue: bool) -> bool;
+    fn fallback_call(&self, enclave: EnclaveId, mailbox: ChannelId, overdue: bool) -> bool;
 }
 
 /// One side: an enclave, or the host.
-pub struct Node {
+pub struct SideRuntime {
     pub(crate) side: Arc<Side>,
     /// What the side runs.
     pub program: Program,
@@ -59,14 +59,14 @@ pub struct Node {
     /// Whether the heap last failed to show its reserve.
     pub(crate) heap_is_low: AtomicBool,
     /// The port of the last visit, which the next one need not set up again.
-    pub(super) visitors_port: Lock<Option<Port>>,
+    pub(super) fallback_port: Lock<Option<Port>>,
     pub(crate) timers: Lock<Timers>,
     pub(crate) init_begun: AtomicBool,
     pub(crate) init_done: AtomicBool,
     pub(crate) dropped_logs: AtomicU64,
 }
 
-impl Node {
+impl SideRuntime {
     /// The host's side.
     pub fn host(shared: Shared, platform: Box<dyn Platform>) -> Arc<Self> {
         Self::new(shared, EnclaveId::HOST, Program::HOST, Some(platform), None)
@@ -109,7 +109,7 @@ impl Node {
             suspended,
             threads: AtomicUsize::new(0),
             heap_is_low: AtomicBool::new(false),
-            visitors_port: Lock::default(),
+            fallback_port: Lock::default(),
             timers,
             init_begun,
             init_done,
@@ -157,7 +157,7 @@ impl Node {
         lease: Box<dyn Send + Sync>,
     ) -> Result<Worker> {
         let port = Port::new(Arc::clone(&self.side), inbox).map_err(|_| Error::Corrupt)?;
-        Ok(Worker { port, node: Arc::clone(self), _lease: lease })
+        Ok(Worker { port, runtime: Arc::clone(self), _lease: lease })
     }
 
     /// Runs one worker to its end: one that serves `actors`, or else the `start` function. Being
@@ -174,7 +174,7 @@ impl Node {
             return Ok(());
         }
         let role = if actors { Role::Handlers } else { Role::Start };
-        let thread = Thread::new(self, role, inbox, Box::new(()))?;
+        let thread = ThreadContext::new(self, role, inbox, Box::new(()))?;
         let _installed = thread.install();
         let result = match self.program.start {
             _ if actors && self.program.serves => scheduler::work(&thread),
@@ -190,21 +190,21 @@ impl Node {
 
     /// Serves one call of `mailbox`, on a thread that is no worker. With a full heap it may leave the
     /// call to the workers.
-    pub fn visit(self: &Arc<Self>, inbox: ChannelId, mailbox: ChannelId) -> Result<()> {
+    pub fn fallback_call(self: &Arc<Self>, inbox: ChannelId, mailbox: ChannelId) -> Result<()> {
         if self.side.is_stopped() || !self.program.serves {
             return Ok(());
         }
         let Some(_inside) = self.try_enter() else { return Ok(()) };
-        let kept = self.visitors_port.lock(self.shared()).take();
+        let kept = self.fallback_port.lock(self.shared()).take();
         let thread = match kept.filter(|port| port.inbox() == inbox) {
-            Some(port) => Thread::on(self, Role::Handlers, port, Box::new(())),
-            None => Thread::new(self, Role::Handlers, inbox, Box::new(()))?,
+            Some(port) => ThreadContext::on(self, Role::Handlers, port, Box::new(())),
+            None => ThreadContext::new(self, Role::Handlers, inbox, Box::new(()))?,
         };
         let installed = thread.install();
-        let result = scheduler::visit(&thread, mailbox);
+        let result = scheduler::fallback_call(&thread, mailbox);
         drop(installed);
         let port = Rc::into_inner(thread).map(|thread| thread.port.into_inner());
-        *self.visitors_port.lock(self.shared()) = port;
+        *self.fallback_port.lock(self.shared()) = port;
         result
     }
 
@@ -217,7 +217,7 @@ impl Node {
         let tasks = core::mem::take(&mut *self.tasks.lock(shared));
         let registry = self.registry.lock(shared).close();
         let links = core::mem::take(&mut *self.links.lock(shared));
-        let port = self.visitors_port.lock(shared).take();
+        let port = self.fallback_port.lock(shared).take();
         drop((tasks, registry, links, port, self.locals.take()));
         self.wake_all_callers();
         self.fire_timers(u64::MAX);
@@ -229,14 +229,14 @@ impl Node {
 
     /// For the host: tells `side` the time.
     pub fn send_alarm(self: &Arc<Self>, side: EnclaveId, nanos: u64) {
-        let _ = Thread::with(self, |thread| Ok(thread.post(side, Errand::Alarm, nanos)));
+        let _ = ThreadContext::with(self, |thread| Ok(thread.post(side, Opcode::Alarm, nanos)));
     }
 
     /// Runs `work` on a state of its own, since the thread may be the user's and may never call.
-    fn once(self: &Arc<Self>, work: impl FnOnce(&Thread)) {
+    fn once(self: &Arc<Self>, work: impl FnOnce(&ThreadContext)) {
         let lease = self.platform.as_ref().and_then(|platform| platform.lease().ok());
-        let thread =
-            lease.and_then(|(inbox, lease)| Thread::new(self, Role::Caller, inbox, lease).ok());
+        let thread = lease
+            .and_then(|(inbox, lease)| ThreadContext::new(self, Role::Caller, inbox, lease).ok());
         if let Some(thread) = thread {
             work(&thread);
         }
@@ -244,7 +244,7 @@ impl Node {
 
     /// For the host: asks `side` to stop its actors.
     pub fn send_shutdown(self: &Arc<Self>, side: EnclaveId) {
-        self.once(|thread| _ = thread.post(side, Errand::Shutdown, 0));
+        self.once(|thread| _ = thread.post(side, Opcode::Shutdown, 0));
     }
 
     /// For the host: fails every call that `ended` has not answered, and tells `others` of its end.
@@ -258,7 +258,7 @@ impl Node {
             }
             others
                 .iter()
-                .for_each(|&side| _ = thread.post(side, Errand::Ended, ended.get().into()));
+                .for_each(|&side| _ = thread.post(side, Opcode::Ended, ended.get().into()));
         });
     }
 }

@@ -13,50 +13,50 @@ use core::mem::ManuallyDrop;
 
 use fastsgx_queue::{ChannelId, Deadline, Fault, Payload, Port, Source, Wait};
 
-use super::executor::runner::Frame;
+use super::executor::runner::HandlerContext;
 use super::reply::cells::SpareCell;
-use super::side::Node;
-use crate::protocol::envelope::Errand;
+use super::side::SideRuntime;
+use crate::protocol::envelope::Opcode;
 use crate::wire::{Encoded, Store};
 use crate::{EnclaveId, Error, Failure, Result};
 
-/// Where a thread keeps its [`Thread`]. It is not `Sync`, so a reference stays on that thread.
+/// Where a thread keeps its [`ThreadContext`]. It is not `Sync`, so a reference stays on that thread.
 #[derive(Default)]
-pub struct Slot(Cell<Option<Rc<Thread>>>);
+pub struct ContextSlot(Cell<Option<Rc<ThreadContext>>>);
 
-impl Slot {
+impl ContextSlot {
     /// An empty slot.
     pub const fn new() -> Self {
         Self(Cell::new(None))
     }
 
     #[inline(always)]
-    fn get(&self) -> Option<Rc<Thread>> {
+    fn get(&self) -> Option<Rc<ThreadContext>> {
         let thread = self.0.take();
         self.0.set(thread.clone());
         thread
     }
 }
 
-static SLOT_FINDER: spin::Once<fn() -> Option<&'static Slot>> = spin::Once::new();
+static SLOT_FINDER: spin::Once<fn() -> Option<&'static ContextSlot>> = spin::Once::new();
 
 /// Tells a build without `std` how to find the current thread's slot.
-pub fn set_slot_finder(finder: fn() -> Option<&'static Slot>) {
+pub fn set_slot_finder(finder: fn() -> Option<&'static ContextSlot>) {
     SLOT_FINDER.call_once(|| finder);
 }
 
 // Neither has a destructor, so both work in the destructors of other thread-locals and in exit
-// handlers. The platform empties them with `Thread::forget_all`, after those have run.
+// handlers. The platform empties them with `ThreadContext::forget_all`, after those have run.
 #[cfg(feature = "std")]
 std::thread_local! {
-    static SLOT: ManuallyDrop<Slot> = const { ManuallyDrop::new(Slot::new()) };
+    static SLOT: ManuallyDrop<ContextSlot> = const { ManuallyDrop::new(ContextSlot::new()) };
     /// This thread's state as a caller, in each runtime that it has called through.
-    static CALLERS: ManuallyDrop<RefCell<Vec<Rc<Thread>>>> =
+    static CALLERS: ManuallyDrop<RefCell<Vec<Rc<ThreadContext>>>> =
         const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
 
 #[inline(always)]
-fn with_slot<T>(work: impl FnOnce(&Slot) -> T) -> Option<T> {
+fn with_slot<T>(work: impl FnOnce(&ContextSlot) -> T) -> Option<T> {
     #[cfg(feature = "std")]
     return Some(SLOT.with(|slot| work(slot)));
     #[cfg(not(feature = "std"))]
@@ -74,13 +74,13 @@ pub(crate) enum Role {
 }
 
 /// One thread's state on one side.
-pub struct Thread {
-    pub(crate) node: Arc<Node>,
+pub struct ThreadContext {
+    pub(crate) runtime: Arc<SideRuntime>,
     pub(crate) role: Role,
     /// Never borrowed while user code runs.
     pub(crate) port: RefCell<Port>,
     /// The handler or the task that is being polled.
-    pub(crate) frame: RefCell<Option<Box<Frame>>>,
+    pub(crate) handler: RefCell<Option<Box<HandlerContext>>>,
     /// Those of the call that is about to start.
     pub(crate) arguments: RefCell<Encoded>,
     pub(crate) spare_cell: SpareCell,
@@ -90,7 +90,7 @@ pub struct Thread {
 }
 
 /// Keeps a thread's slot set, and then puts back what was there.
-pub(crate) struct Installed(Option<Rc<Thread>>);
+pub(crate) struct Installed(Option<Rc<ThreadContext>>);
 
 impl Drop for Installed {
     fn drop(&mut self) {
@@ -98,34 +98,34 @@ impl Drop for Installed {
     }
 }
 
-impl Thread {
+impl ThreadContext {
     pub(crate) fn new(
-        node: &Arc<Node>,
+        runtime: &Arc<SideRuntime>,
         role: Role,
         inbox: ChannelId,
         lease: Box<dyn Send + Sync>,
     ) -> Result<Rc<Self>> {
         let common =
-            if role == Role::Handlers { ChannelId::run_queue(node.id().get()) } else { inbox };
-        let port =
-            Port::for_calls(Arc::clone(&node.side), inbox, common).map_err(|_| Error::Corrupt)?;
-        Ok(Self::on(node, role, port, lease))
+            if role == Role::Handlers { ChannelId::run_queue(runtime.id().get()) } else { inbox };
+        let port = Port::for_calls(Arc::clone(&runtime.side), inbox, common)
+            .map_err(|_| Error::Corrupt)?;
+        Ok(Self::on(runtime, role, port, lease))
     }
 
     pub(crate) fn on(
-        node: &Arc<Node>,
+        runtime: &Arc<SideRuntime>,
         role: Role,
         port: Port,
         lease: Box<dyn Send + Sync>,
     ) -> Rc<Self> {
-        let (frame, scratch) = Default::default();
-        let spare_cell = SpareCell::new(node);
-        let (node, port) = (Arc::clone(node), RefCell::new(port));
+        let (handler, scratch) = Default::default();
+        let spare_cell = SpareCell::new(runtime);
+        let (runtime, port) = (Arc::clone(runtime), RefCell::new(port));
         Rc::new(Self {
-            node,
+            runtime,
             role,
             port,
-            frame,
+            handler,
             arguments: RefCell::new(Encoded::empty()),
             spare_cell,
             scratch,
@@ -140,13 +140,13 @@ impl Thread {
     /// Puts back what this thread's slot holds now when the result is dropped, even if the code
     /// that runs meanwhile is abandoned.
     pub fn preserve_slot() -> impl Sized {
-        Installed(with_slot(Slot::get).flatten())
+        Installed(with_slot(ContextSlot::get).flatten())
     }
 
     /// Whatever this thread's slot holds.
     #[inline(always)]
     pub(crate) fn current() -> Result<Rc<Self>> {
-        with_slot(Slot::get).flatten().ok_or(Error::NotAWorker)
+        with_slot(ContextSlot::get).flatten().ok_or(Error::NotAWorker)
     }
 
     /// This thread, if it is a worker.
@@ -154,13 +154,16 @@ impl Thread {
         Self::current().ok().filter(|thread| thread.role != Role::Caller).ok_or(Error::NotAWorker)
     }
 
-    /// Runs `work` with this thread's state on `node`, which is current meanwhile.
+    /// Runs `work` with this thread's state on `runtime`, which is current meanwhile.
     #[inline(always)]
-    pub(crate) fn with<T>(node: &Arc<Node>, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+    pub(crate) fn with<T>(
+        runtime: &Arc<SideRuntime>,
+        work: impl FnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
         let mut _restore = None;
         let thread = match Self::current() {
-            Ok(thread) if Arc::ptr_eq(&thread.node, node) => thread,
-            _ => Self::join(node, &mut _restore)?,
+            Ok(thread) if Arc::ptr_eq(&thread.runtime, runtime) => thread,
+            _ => Self::join(runtime, &mut _restore)?,
         };
         work(&thread)
     }
@@ -168,17 +171,17 @@ impl Thread {
     /// Makes this thread a caller on the host. It stays current, unless that would hide a worker.
     #[cold]
     #[cfg(feature = "std")]
-    fn join(node: &Arc<Node>, restore: &mut Option<Installed>) -> Result<Rc<Self>> {
-        let platform = node.platform.as_ref().ok_or(Error::NotAWorker)?;
+    fn join(runtime: &Arc<SideRuntime>, restore: &mut Option<Installed>) -> Result<Rc<Self>> {
+        let platform = runtime.platform.as_ref().ok_or(Error::NotAWorker)?;
         Self::forget_ended();
         let mine = CALLERS.with(|callers| {
-            callers.borrow().iter().find(|thread| Arc::ptr_eq(&thread.node, node)).cloned()
+            callers.borrow().iter().find(|thread| Arc::ptr_eq(&thread.runtime, runtime)).cloned()
         });
         let thread = match mine {
             Some(thread) => thread,
             None => {
                 let (inbox, lease) = platform.lease()?;
-                let thread = Self::new(node, Role::Caller, inbox, lease)?;
+                let thread = Self::new(runtime, Role::Caller, inbox, lease)?;
                 CALLERS.with(|callers| callers.borrow_mut().push(Rc::clone(&thread)));
                 thread
             }
@@ -192,14 +195,14 @@ impl Thread {
     }
 
     #[cfg(not(feature = "std"))]
-    fn join(_: &Arc<Node>, _: &mut Option<Installed>) -> Result<Rc<Self>> {
+    fn join(_: &Arc<SideRuntime>, _: &mut Option<Installed>) -> Result<Rc<Self>> {
         Err(Error::NotAWorker)
     }
 
     /// Lets go of the runtimes that have shut down, whose regions this thread would keep mapped.
     #[cfg(feature = "std")]
     pub fn forget_ended() {
-        let ended = |thread: &Rc<Self>| thread.role == Role::Caller && thread.node.has_ended();
+        let ended = |thread: &Rc<Self>| thread.role == Role::Caller && thread.runtime.has_ended();
         if Self::current().is_ok_and(|thread| ended(&thread)) {
             with_slot(|slot| slot.0.take());
         }
@@ -214,13 +217,13 @@ impl Thread {
 
     pub(crate) fn store(&self, capacity: usize) -> Result<Store> {
         let payload = self.port.borrow().payload(capacity);
-        payload.map(Store::Shared).map_err(|fault| self.node.explain(fault, self.node.id()))
+        payload.map(Store::Shared).map_err(|fault| self.runtime.explain(fault, self.runtime.id()))
     }
 
     /// Gives an empty payload room for `capacity` bytes.
     #[inline(always)]
     pub(crate) fn make_room(&self, payload: &mut Payload, capacity: usize) -> Result<()> {
-        if capacity > payload.capacity().min(self.node.shared().layout().limits().payload) {
+        if capacity > payload.capacity().min(self.runtime.shared().layout().limits().payload) {
             core::mem::swap(payload, self.store(capacity)?.payload());
         }
         Ok(())
@@ -257,19 +260,19 @@ impl Thread {
     /// Whether the running handler's call came over a link.
     #[inline]
     pub(crate) fn serves_a_link(&self) -> bool {
-        self.frame.borrow().as_ref().is_some_and(|frame| frame.asker.is_attested())
+        self.handler.borrow().as_ref().is_some_and(|handler| handler.responder.is_attested())
     }
 
     /// Puts an errand that has no bytes and wants no reply in the run queue of `side`.
-    pub(crate) fn post(&self, side: EnclaveId, errand: Errand, subject: u64) -> Result<(), Fault> {
-        self.post_to_agenda(side, [0, subject, errand.word(0, 0)], Source::Nothing).map(drop)
+    pub(crate) fn post(&self, side: EnclaveId, opcode: Opcode, subject: u64) -> Result<(), Fault> {
+        self.post_to_run_queue(side, [0, subject, opcode.word(0, 0)], Source::Nothing).map(drop)
     }
 
     /// As [`post`](Self::post), for news of a call or a reply that is already in place. It goes out
     /// even if this side has stopped meanwhile, since nobody else would bring it.
-    pub(crate) fn follow_up(&self, side: EnclaveId, errand: Errand, subject: u64) -> bool {
+    pub(crate) fn follow_up(&self, side: EnclaveId, opcode: Opcode, subject: u64) -> bool {
         self.port.borrow_mut().set_following_up(true);
-        let posted = self.post(side, errand, subject);
+        let posted = self.post(side, opcode, subject);
         self.port.borrow_mut().set_following_up(false);
         posted.is_ok()
     }
@@ -277,20 +280,20 @@ impl Thread {
     /// A worker that is being retired finds a full channel `Stopped`. Its handlers are not, and can
     /// try again on another worker.
     pub(crate) fn unless_retired(&self, fault: Fault) -> Fault {
-        let lives_on = self.role == Role::Handlers && !self.node.side.is_stopped();
+        let lives_on = self.role == Role::Handlers && !self.runtime.side.is_stopped();
         match fault {
             Fault::Stopped if lives_on => Fault::Full,
             _ => fault,
         }
     }
 
-    pub(crate) fn post_to_agenda(
+    pub(crate) fn post_to_run_queue(
         &self,
         side: EnclaveId,
         words: [u64; 3],
         source: Source<'_>,
     ) -> Result<u32, Fault> {
-        let (run_queue, shared) = (ChannelId::run_queue(side.get()), self.node.shared());
+        let (run_queue, shared) = (ChannelId::run_queue(side.get()), self.runtime.shared());
         let position = self.port.borrow_mut().post(
             run_queue,
             words,
@@ -306,30 +309,36 @@ impl Thread {
 
     /// Sees that the message at `position` in a mailbox of `side` is looked at.
     #[inline(always)]
-    pub(crate) fn get_attention(
+    pub(crate) fn announce(
         &self,
         side: EnclaveId,
         mailbox: ChannelId,
         position: u32,
-        may_visit: bool,
+        may_fall_back: bool,
     ) {
-        if !self.node.shared().mark(mailbox).covers(position) {
-            self.call_for_worker(side, mailbox, position, may_visit);
+        if !self.runtime.shared().mark(mailbox).covers(position) {
+            self.schedule_mailbox(side, mailbox, position, may_fall_back);
         }
     }
 
     #[inline(never)]
-    fn call_for_worker(&self, side: EnclaveId, mailbox: ChannelId, position: u32, may_visit: bool) {
-        let (shared, platform) = (self.node.shared(), self.node.platform.as_ref());
-        if may_visit && !shared.mark(mailbox).covers(position) {
-            platform.into_iter().for_each(|host| _ = host.visit(side, mailbox, false));
+    fn schedule_mailbox(
+        &self,
+        side: EnclaveId,
+        mailbox: ChannelId,
+        position: u32,
+        may_fall_back: bool,
+    ) {
+        let (shared, platform) = (self.runtime.shared(), self.runtime.platform.as_ref());
+        if may_fall_back && !shared.mark(mailbox).covers(position) {
+            platform.into_iter().for_each(|host| _ = host.fallback_call(side, mailbox, false));
         }
         // A visit leaves the message covered, unless it found the enclave's heap full.
         let cover = shared.mark(mailbox);
         if cover.covers(position) {
             return;
         }
-        if self.follow_up(side, Errand::Serve, mailbox.raw()) {
+        if self.follow_up(side, Opcode::Serve, mailbox.raw()) {
             shared.mark_scheduled(mailbox, cover);
         }
     }
@@ -342,13 +351,13 @@ impl Scratch {
     const KEPT: usize = 16 << 10;
 
     pub(crate) fn take() -> Self {
-        Self(Thread::current().map(|thread| thread.scratch.take()).unwrap_or_default())
+        Self(ThreadContext::current().map(|thread| thread.scratch.take()).unwrap_or_default())
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if let (true, Ok(thread)) = (self.0.capacity() <= Self::KEPT, Thread::current()) {
+        if let (true, Ok(thread)) = (self.0.capacity() <= Self::KEPT, ThreadContext::current()) {
             self.0.clear();
             thread.scratch.set(core::mem::take(&mut self.0));
         }

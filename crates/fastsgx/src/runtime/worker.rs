@@ -8,7 +8,7 @@ use core::time::Duration;
 
 use fastsgx_queue::{Fault, Header, Payload, Port, Wait};
 
-use super::side::Node;
+use super::side::SideRuntime;
 use crate::{Address, BatchError, Body, Buffer, EnclaveId, Error, Filter, Result};
 
 /// A received message. **The host can read all of it, and can forge all of it.**
@@ -43,7 +43,7 @@ impl Message {
 /// the receiver's filter.
 pub struct Worker {
     pub(crate) port: Port,
-    pub(crate) node: Arc<Node>,
+    pub(crate) runtime: Arc<SideRuntime>,
     /// Declared after `port`, so that it is dropped after it.
     pub(crate) _lease: Box<dyn Send + Sync>,
 }
@@ -62,7 +62,7 @@ impl Worker {
     /// The one `T` that all workers of this enclave share, made on first use. Unlike a `static`,
     /// it is separate for each load on every back end. Keep the result; this call takes a lock.
     pub fn local<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        self.node.locals.get()
+        self.runtime.locals.get()
     }
 
     /// An empty buffer in shared memory, with room for at least `capacity` bytes. **The host sees
@@ -235,13 +235,16 @@ impl Worker {
 
     #[cold]
     fn send_error(&self, fault: Fault, to: Address) -> Error {
-        Error::explain(self.node.shared(), fault, to, |cause| Error::Closed { to, cause })
+        Error::explain(self.runtime.shared(), fault, to, |cause| Error::Closed { to, cause })
     }
 
     #[cold]
     fn recv_error(&self, fault: Fault, filter: &Filter) -> Error {
         let from = filter.sender().unwrap_or(self.address());
-        Error::explain(self.node.shared(), fault, from, |cause| Error::Disconnected { from, cause })
+        Error::explain(self.runtime.shared(), fault, from, |cause| Error::Disconnected {
+            from,
+            cause,
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use fastsgx_queue::stack_pointer;
 use serde::de;
 
 use crate::backend::Program;
-use crate::runtime::thread::Thread;
+use crate::runtime::thread::ThreadContext;
 use crate::{heap, Error, Failure, Result};
 
 /// How deeply values may nest.
@@ -161,5 +161,5 @@ impl Budget {
 
 #[cold]
 fn half_the_stack() -> usize {
-    Thread::current().map_or(Program::HOST.stack, |thread| thread.node.program.stack) / 2
+    ThreadContext::current().map_or(Program::HOST.stack, |thread| thread.runtime.program.stack) / 2
 }

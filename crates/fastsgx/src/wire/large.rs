@@ -15,7 +15,7 @@ use core::task::{Context, Poll};
 
 use super::codec::Decode;
 use super::reader::Reader;
-use crate::runtime::thread::Thread;
+use crate::runtime::thread::ThreadContext;
 use crate::{heap, Error, Failure, Result};
 
 /// A value of up to this many bytes is moved on the stack, and so costs no allocation.
@@ -35,8 +35,8 @@ impl<T> Size<T> {
 
 /// Fails if moving a `T` would overflow this thread's stack.
 fn check_stack<T>() -> Result<()> {
-    let Ok(thread) = Thread::current() else { return Ok(()) };
-    let (program, needed) = (&thread.node.program, COPIES * size_of::<T>() + FRAMES);
+    let Ok(thread) = ThreadContext::current() else { return Ok(()) };
+    let (program, needed) = (&thread.runtime.program, COPIES * size_of::<T>() + FRAMES);
     match Size::<T>::IS_LARGE && program.knows_stack && needed > program.stack {
         true => Err(Error::failed(Failure::StackTooSmall)),
         false => Ok(()),

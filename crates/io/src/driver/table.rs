@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::mem;
 use core::task::{Poll, Waker};
 
-use fastsgx::backend::parcel::Parcel;
+use fastsgx::backend::parcel::IoMessage;
 use fastsgx::Buffer;
 
 use crate::protocol::{Lane, Op, Tag, GOODBYE, MOST_HANDLES};
@@ -47,7 +47,7 @@ pub(crate) struct Table {
     /// Has room for every slot.
     vacant: Vec<u16>,
     /// Has room to close every handle that is held.
-    pub(crate) outbox: Vec<Parcel>,
+    pub(crate) outbox: Vec<IoMessage>,
     held: usize,
     /// How many parcels in the outbox close a handle.
     closing: usize,
@@ -116,7 +116,7 @@ impl Table {
 
     fn push(&mut self, op: Op, handle: u16, word: u32, bytes: Buffer) -> u64 {
         let id = Tag { op, handle, serial: self.next_serial() }.id();
-        self.outbox.push(Parcel { id, word, bytes });
+        self.outbox.push(IoMessage { id, word, bytes });
         id
     }
 
@@ -137,7 +137,7 @@ impl Table {
     }
 
     /// The last parcel that has yet to leave, if it is such a notice.
-    pub(crate) fn last_notice(&mut self, op: Op, handle: u16) -> Option<&mut Parcel> {
+    pub(crate) fn last_notice(&mut self, op: Op, handle: u16) -> Option<&mut IoMessage> {
         let is_such = |tag: Tag| (tag.op, tag.handle) == (op, handle);
         self.outbox.last_mut().filter(|parcel| Tag::from_id(parcel.id).is_some_and(is_such))
     }
@@ -145,7 +145,7 @@ impl Table {
     /// Notes that the first `count` parcels of the outbox have left.
     pub(crate) fn note_sent(&mut self, count: usize) {
         let closes =
-            |parcel: &Parcel| Tag::from_id(parcel.id).is_some_and(|tag| tag.op == Op::Close);
+            |parcel: &IoMessage| Tag::from_id(parcel.id).is_some_and(|tag| tag.op == Op::Close);
         self.closing -= self.outbox.drain(..count).filter(closes).count();
         self.sent = self.sent.wrapping_add(count as u64);
     }
@@ -174,7 +174,10 @@ impl Table {
     }
 
     /// Checks a parcel from the host, and returns whom it wakes. An error ends all I/O.
-    pub(crate) fn receive(&mut self, Parcel { id, word, bytes }: Parcel) -> Result<Option<Waker>> {
+    pub(crate) fn receive(
+        &mut self,
+        IoMessage { id, word, bytes }: IoMessage,
+    ) -> Result<Option<Waker>> {
         self.check()?;
         let lie = Error::Host;
         let tag = Tag::from_id(id);
@@ -264,7 +267,7 @@ mod tests {
         let mut table = Table::default();
         let handle = table.open().unwrap();
         table.ask(handle, Request::new(Op::Accept, &[], 0).unwrap()).unwrap();
-        let answer = |id| Parcel { id, word: 0, bytes: Buffer::default() };
+        let answer = |id| IoMessage { id, word: 0, bytes: Buffer::default() };
         let id = table.outbox[0].id;
         assert_eq!(table.receive(answer(id)).err(), Some(Error::Host(Lie::Unrequested)));
         table.note_sent(1);

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::mem;
 use std::sync::Arc;
 
-use fastsgx::backend::parcel::Courier;
+use fastsgx::backend::parcel::IoEndpoint;
 use fastsgx::Buffer;
 use fastsgx_io::protocol::{Lane, Op, FILE_CHUNK};
 use fastsgx_io::{Error, Result};
@@ -87,7 +87,7 @@ impl EventLoop {
 }
 
 /// A buffer for the answer to `asked`.
-fn room_for(courier: &Courier, asked: Asked) -> Result<Buffer> {
+fn room_for(courier: &IoEndpoint, asked: Asked) -> Result<Buffer> {
     let len = if asked.tag.op == Op::ReadAt { asked.word as usize } else { 0 };
     Ok(courier.worker().buffer(len.min(FILE_CHUNK))?)
 }

@@ -1,6 +1,6 @@
 //! Taking a parcel from the enclave, which is believed no more than it believes the host.
 
-use fastsgx::backend::parcel::Parcel;
+use fastsgx::backend::parcel::IoMessage;
 use fastsgx::Buffer;
 use fastsgx_io::protocol::{Op, Tag, ADDRESS};
 use fastsgx_io::{Error, Result};
@@ -15,7 +15,7 @@ use crate::listener::Listener;
 use crate::stream::Stream;
 
 impl EventLoop {
-    pub(super) fn request(&mut self, Parcel { id, word, bytes }: Parcel) {
+    pub(super) fn request(&mut self, IoMessage { id, word, bytes }: IoMessage) {
         let Some(tag) = Tag::from_id(id) else { return };
         let asked = Asked { tag, word };
         let started = match tag.op {

@@ -4,7 +4,7 @@ use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::Mutex;
 use std::{io, thread};
 
-use fastsgx::backend::Thread;
+use fastsgx::backend::ThreadContext;
 
 use crate::heap_limit::{self, Budget};
 use crate::lock;
@@ -46,7 +46,7 @@ impl Limits {
         stack: Stack,
         work: impl FnOnce() -> T + 'static,
     ) -> Result<thread::Result<T>, Trap> {
-        let _slot = Thread::preserve_slot();
+        let _slot = ThreadContext::preserve_slot();
         // SAFETY: counting stops below, while the budget is still borrowed. A trap leaks all that
         // `work` owns, and the stack is then kept.
         let outcome = unsafe {

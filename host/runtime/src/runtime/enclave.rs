@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastsgx::backend::queue::ChannelId;
-use fastsgx::backend::Node;
+use fastsgx::backend::SideRuntime;
 use fastsgx::{Address, EnclaveId, Place};
 
 use crate::state::loaded::{LoadedEnclave, Outcome};
@@ -74,8 +74,8 @@ impl Enclave {
 }
 
 impl Place for &Enclave {
-    fn __locate(self) -> fastsgx::Result<(Arc<Node>, EnclaveId)> {
-        Ok((Arc::clone(&self.0.runtime.node), self.0.id))
+    fn __locate(self) -> fastsgx::Result<(Arc<SideRuntime>, EnclaveId)> {
+        Ok((Arc::clone(&self.0.runtime.side_runtime), self.0.id))
     }
 }
 

@@ -40,8 +40,11 @@ pub(crate) struct Monitor {
 impl Monitor {
     pub(crate) fn start(runtime: &Arc<RuntimeInner>) -> Result<Self> {
         let lease = Lease::new(runtime, &Arc::new(Metrics::new(EnclaveId::HOST)))?;
-        let port =
-            Port::for_calls(Arc::clone(runtime.node.side()), lease.inbox(), ChannelId::log());
+        let port = Port::for_calls(
+            Arc::clone(runtime.side_runtime.side()),
+            lease.inbox(),
+            ChannelId::log(),
+        );
         let (now, stopped) = (Instant::now(), Arc::new(AtomicBool::new(false)));
         let mut rounds = MonitorLoop {
             runtime: Arc::clone(runtime),
@@ -107,7 +110,7 @@ impl MonitorLoop {
                 wake_in(Some(Duration::from_nanos(due - time)));
             } else if due != 0 {
                 shared.clear_alarm(loaded.id.get(), due);
-                self.runtime.node.send_alarm(loaded.id, time);
+                self.runtime.side_runtime.send_alarm(loaded.id, time);
             }
             let history = self.histories.entry(loaded.id).or_insert_with(|| LoadHistory::new(now));
             let (busy, again) = loaded.follow_load(history, now, self.cpus);

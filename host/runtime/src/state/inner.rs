@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use fastsgx::backend::queue::{ChannelId, Fault, Layout, Shared, SIDES};
-use fastsgx::backend::{Node, Platform};
+use fastsgx::backend::{Platform, SideRuntime};
 use fastsgx::{Cause, EnclaveId};
 
 use crate::metrics::Metrics;
@@ -18,7 +18,7 @@ use crate::{lock, Error, Result, Stats};
 pub(crate) struct RuntimeInner {
     pub(crate) mapping: Arc<Mapping>,
     /// The host as a side, with its counters.
-    pub(crate) node: Arc<Node>,
+    pub(crate) side_runtime: Arc<SideRuntime>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) shutdown_timeout: Duration,
     pub(crate) seats: Mutex<Seats>,
@@ -55,9 +55,18 @@ impl RuntimeInner {
         let metrics = Arc::new(Metrics::new(EnclaveId::HOST));
         let runtime = Arc::new_cyclic(|runtime| {
             let platform = Box::new(HostPlatform(Weak::clone(runtime)));
-            let node = Node::host(mapping.view(&metrics), platform);
+            let side_runtime = SideRuntime::host(mapping.view(&metrics), platform);
             let (seats, loading, table, has_fallback) = Default::default();
-            Self { mapping, node, metrics, shutdown_timeout, seats, loading, table, has_fallback }
+            Self {
+                mapping,
+                side_runtime,
+                metrics,
+                shutdown_timeout,
+                seats,
+                loading,
+                table,
+                has_fallback,
+            }
         });
         let channels = [ChannelId::of_side(0), ChannelId::run_queue(0), ChannelId::log()];
         channels.into_iter().try_for_each(|channel| runtime.open(channel))?;
@@ -92,7 +101,7 @@ impl RuntimeInner {
     }
 
     pub(crate) fn shared(&self) -> &Shared {
-        self.node.shared()
+        self.side_runtime.shared()
     }
 
     pub(crate) fn open(&self, channel: ChannelId) -> Result<()> {
@@ -138,7 +147,7 @@ impl Platform for HostPlatform {
         }
     }
 
-    fn visit(&self, enclave: EnclaveId, mailbox: ChannelId, overdue: bool) -> bool {
+    fn fallback_call(&self, enclave: EnclaveId, mailbox: ChannelId, overdue: bool) -> bool {
         let runtime = self.0.upgrade().filter(|runtime| runtime.has_fallback.load(Relaxed));
         let loaded =
             runtime.and_then(|runtime| lock(&runtime.table).enclaves.get(&enclave).cloned());

@@ -263,7 +263,11 @@ impl LoadedEnclave {
         let serving = self.runtime.serving().into_iter().map(|loaded| loaded.id);
         let others: Vec<_> = serving.filter(|&id| id != self.id && id != EnclaveId::HOST).collect();
         if self.serves || !others.is_empty() {
-            self.runtime.node.send_ended(self.id, cause.unwrap_or(Cause::Unloaded), &others);
+            self.runtime.side_runtime.send_ended(
+                self.id,
+                cause.unwrap_or(Cause::Unloaded),
+                &others,
+            );
         }
     }
 

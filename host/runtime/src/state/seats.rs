@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 
 use fastsgx::backend::queue::{ChannelId, Seat, SEATS};
-use fastsgx::backend::Thread;
+use fastsgx::backend::ThreadContext;
 
 use crate::metrics::Metrics;
 use crate::state::inner::RuntimeInner;
@@ -83,7 +83,7 @@ impl Drop for Lease {
 #[allow(unsafe_code)]
 pub(crate) fn give_back_at_thread_exit() -> fastsgx::Result<()> {
     extern "C" fn give_back(_: *mut c_void) {
-        Thread::forget_all();
+        ThreadContext::forget_all();
     }
     static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
     let key = KEY.get_or_init(|| {

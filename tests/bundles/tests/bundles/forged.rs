@@ -15,7 +15,7 @@ const REFUSED: u8 = 1;
 pub fn send<H: Bundled>(actor: &H, exclusive: bool, request: &[u8]) -> fastsgx::Result<Vec<u8>> {
     let method = &H::INTERFACE.methods[H::__ENTRY + usize::from(exclusive)];
     let descriptor = Descriptor { method, decode: |reader| Bytes::decode(reader) };
-    actor.__reach().call(descriptor, |writer| Bytes::encode(&request, writer)).wait()
+    actor.__actor_ref().call(descriptor, |writer| Bytes::encode(&request, writer)).wait()
 }
 
 #[track_caller]

@@ -78,7 +78,8 @@ fn calls_from_a_thread_locals_destructor_arrive_and_leave_no_seat_taken() {
     for set_local in [in_a_rust_destructor, in_a_c_destructor] {
         for first in [BeforeTheLocalIsSet, AfterTheLocalIsSet, InTheDestructor] {
             let (calls, usher, owned) = (last_calls(&stage), stage.usher.clone(), stage.player());
-            let unowned = PlayerRef::__from_reach(owned.__reach().owned_like(usher.__reach()));
+            let unowned =
+                PlayerRef::__from_actor_ref(owned.__actor_ref().owned_like(usher.__actor_ref()));
             let (report, outcome) = mpsc::channel();
             let work = OnDrop(Some(Box::new(move || {
                 drop(owned);

@@ -98,10 +98,10 @@ fn an_agenda_that_is_closed_under_its_worker_is_reported_as_corrupt() {
     let (_dog, runtime) = (watchdog(), suite::patient().build().unwrap());
     let enclave = runtime.load(&codec::ENCLAVE).unwrap();
     NamesRef::lookup(&enclave).unwrap();
-    let (node, id) = (&enclave).__locate().unwrap();
-    node.shared().close(ChannelId::run_queue(id.get()));
+    let (side_runtime, id) = (&enclave).__locate().unwrap();
+    side_runtime.shared().close(ChannelId::run_queue(id.get()));
     until("it has failed", || {
-        node.shared().wake_worker(id.get());
+        side_runtime.shared().wake_worker(id.get());
         enclave.status().is_err()
     });
     let status = enclave.status();

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 
 use codec::names::NamesRef;
-use fastsgx::backend::{Request, Serve, State};
+use fastsgx::backend::{ActorValue, Request, Serve};
 use fastsgx::wire::{Encode, Encoded, Serde};
 use fastsgx::{Error, Failure, Handle};
 use futures_lite::future::block_on;
@@ -58,14 +58,14 @@ fn a_descriptor_makes_a_typed_call() {
     let (names, descriptor) = (NamesRef::lookup(&enclave).unwrap(), NamesRef::__describe_stop());
     assert_eq!(descriptor.method.id, method::<NamesRef>("stop").id);
     assert_eq!(
-        names.__reach().call(descriptor, |writer| Serde::encode(&300u64, writer)).wait(),
+        names.__actor_ref().call(descriptor, |writer| Serde::encode(&300u64, writer)).wait(),
         Ok(300)
     );
 }
 
 #[test]
 fn dispatch_serves_a_private_request_with_no_region_at_all() {
-    let state = State::new(Parrot::default());
+    let state = ActorValue::new(Parrot::default());
     let dispatch = |method, head: &[u8]| {
         let request = Request::new(method, Encoded::private(head.into(), head.len()));
         block_on(RepeaterRef::dispatch(&state, request))

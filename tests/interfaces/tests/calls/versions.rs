@@ -63,7 +63,7 @@ fn another_version_fails_a_spawn_a_lookup_and_a_call() {
     assert_eq!(spawned, Err(failed("Names", "spawn", Mismatch)));
     assert_eq!(second::NamesRef::lookup(&enclave), Err(failed("Names", "lookup", Mismatch)));
     let first = NamesRef::lookup(&enclave).unwrap();
-    let second = second::NamesRef::__from_reach(first.__reach().clone());
+    let second = second::NamesRef::__from_actor_ref(first.__actor_ref().clone());
     assert_eq!(second.id().wait(), Err(failed("Names", "id", Mismatch)));
     assert_eq!(first.id().wait(), Ok(0));
 }

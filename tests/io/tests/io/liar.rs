@@ -1,6 +1,6 @@
 //! A host that answers as each test tells it to.
 
-use fastsgx::backend::parcel::{Courier, Parcel};
+use fastsgx::backend::parcel::{IoEndpoint, IoMessage};
 use fastsgx::{Call, EnclaveId};
 use fastsgx_io::protocol::{Io, IoRef, Op, Tag, ADDRESS};
 use fastsgx_io::{Error, Lie};
@@ -21,7 +21,7 @@ impl Io for Signpost {
 }
 
 struct Liar {
-    courier: Courier,
+    courier: IoEndpoint,
     _signpost: IoRef,
     stage: Stage,
 }
@@ -32,7 +32,7 @@ impl Liar {
         let stage = Stage::new();
         // So that its parcels are taken in the order sent.
         stage.enclave.set_workers(1..=1).unwrap();
-        let courier = Courier::new(stage.runtime.worker().unwrap(), stage.enclave.id());
+        let courier = IoEndpoint::new(stage.runtime.worker().unwrap(), stage.enclave.id());
         let signpost = Signpost(courier.worker().address().to_bytes());
         Self { courier, _signpost: IoRef::serve(&stage.runtime, signpost).unwrap(), stage }
     }
@@ -57,7 +57,7 @@ impl Liar {
     fn say(&mut self, id: u64, word: u32, contents: &[u8]) {
         let mut bytes = self.courier.worker().buffer(contents.len()).unwrap();
         bytes.append(contents).unwrap();
-        self.courier.send(&mut vec![Parcel { id, word, bytes }]).unwrap();
+        self.courier.send(&mut vec![IoMessage { id, word, bytes }]).unwrap();
     }
 
     /// What comes of a call whose request for `op` is answered with `contents`.

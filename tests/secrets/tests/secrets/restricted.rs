@@ -19,7 +19,7 @@ fn the_host_cannot_call_a_restricted_method_and_an_honest_caller_sends_nothing()
     near.link(&far);
     near.step(Bump(1)).unwrap();
     let bump = KeeperRef::INTERFACE.methods.iter().find(|method| method.name == "bump").unwrap();
-    let forged = far.keeper.__reach().call_encoded(bump, Encoded::private(vec![2; 8], 8));
+    let forged = far.keeper.__actor_ref().call_encoded(bump, Encoded::private(vec![2; 8], 8));
     assert_eq!(failure(forged.wait().map(drop)), NotAttested);
     assert_eq!(far.notes(), [1]);
 }
@@ -57,7 +57,7 @@ fn the_hosts_word_that_a_spawner_has_ended_stops_no_restricted_actor() {
 #[test]
 fn an_enclave_cannot_be_tricked_into_stopping_its_restricted_actor_under_another_type() {
     let (_dog, (_runtime, near, far)) = (watchdog(), Post::pair());
-    let disguised = spy::AgentRef::__from_reach(far.keeper.__reach().clone());
+    let disguised = spy::AgentRef::__from_actor_ref(far.keeper.__actor_ref().clone());
     assert_says(far.agent.dismiss(disguised).wait().unwrap().unwrap_err(), &["attested link"]);
     assert_eq!(near.step(Bump(1)), Ok(2));
 }

@@ -10,8 +10,8 @@ use suite::{until, watchdog, Stage, BRIEFLY};
 fn desert(stage: &Stage) {
     // Work that they left behind, such as the usher's start, would cost the callers transitions.
     stage.usher.total().wait().unwrap();
-    let (node, id) = (&stage.enclave).__locate().unwrap();
-    until("the run queue is empty", || node.shared().backlog(id.get()).0 == 0);
+    let (side_runtime, id) = (&stage.enclave).__locate().unwrap();
+    until("the run queue is empty", || side_runtime.shared().backlog(id.get()).0 == 0);
     stage.enclave.set_workers(0..=0).unwrap();
     until("the workers have left", || stage.enclave.stats().workers == 0);
     stage.enclave.set_fallback(true);

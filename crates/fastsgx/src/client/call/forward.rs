@@ -6,12 +6,12 @@ use core::mem::{replace, take};
 
 use fastsgx_queue::{Deadline, Ticket, Wait};
 
-use super::send::Manner;
-use super::{Call, Exchange, Route, Stage, MISUSED};
+use super::send::SendOptions;
+use super::{Call, RawCall, Route, Stage, MISUSED};
 use crate::backend::extension;
-use crate::runtime::actor::Visitor;
-use crate::runtime::executor::runner::{with_frame, Frame};
-use crate::runtime::thread::Thread;
+use crate::runtime::actor::LocalCall;
+use crate::runtime::executor::runner::{with_handler, HandlerContext};
+use crate::runtime::thread::ThreadContext;
 use crate::wire::Encoded;
 use crate::{Error, Failure, Result};
 
@@ -32,11 +32,13 @@ impl<R: 'static> Call<R> {
     ///
     /// Outside a handler, where there is no caller to give an error to.
     pub async fn forward(mut self) -> R {
-        let own = with_frame(|frame| frame.method).expect("`forward` is for handlers only");
-        let direct = matches!(self.exchange.route, Route::Mailbox(_, next) if (next.codec)() == (own.codec)());
-        let attested = with_frame(|frame| frame.asker.is_attested().then_some(())).is_some();
+        let own = with_handler(|handler| handler.method).expect("`forward` is for handlers only");
+        let direct =
+            matches!(self.raw.route, Route::Mailbox(_, next) if (next.codec)() == (own.codec)());
+        let attested =
+            with_handler(|handler| handler.responder.is_attested().then_some(())).is_some();
         if own.nests() {
-            self.exchange.secret |= attested;
+            self.raw.secret |= attested;
             return match self.await {
                 Ok(result) => result,
                 Err(error) => extension::abandon(error).await,
@@ -44,75 +46,83 @@ impl<R: 'static> Call<R> {
         }
         let sent = if (own.returns)() != TypeId::of::<R>() {
             self.with(|_, _| Err(MISUSED))
-        } else if direct && self.exchange.link.is_none() {
-            self.send_async(if attested { Exchange::refer } else { Exchange::forward }).await
+        } else if direct && self.raw.link.is_none() {
+            self.send_async(if attested { RawCall::forward_locally } else { RawCall::forward })
+                .await
         } else {
-            self.exchange.secret |= attested;
+            self.raw.secret |= attested;
             match (&mut self).await {
                 Ok(result) => return result,
                 Err(error) => Err(error),
             }
         };
-        let asker = with_frame(|frame| {
-            frame.forwarded = true;
-            Some(take(&mut frame.asker))
+        let responder = with_handler(|handler| {
+            handler.forwarded = true;
+            Some(take(&mut handler.responder))
         });
-        if let (Err(error), Some(asker), Ok(thread)) = (sent, asker, Thread::current()) {
-            asker.answer(&thread, Err(error));
+        if let (Err(error), Some(responder), Ok(thread)) =
+            (sent, responder, ThreadContext::current())
+        {
+            responder.answer(&thread, Err(error));
         }
         core::future::pending().await
     }
 }
 
-impl Exchange {
-    fn forward(&mut self, thread: &Thread) -> Result<()> {
+impl RawCall {
+    fn forward(&mut self, thread: &ThreadContext) -> Result<()> {
         // This handler will not await the call, so it is not on its path.
-        let own = thread.frame.borrow().as_ref().map(|frame| (frame.asker.ticket, frame.path));
-        let (ticket, mut path) = own.ok_or(MISUSED)?;
+        let own = thread
+            .handler
+            .borrow()
+            .as_ref()
+            .map(|handler| (handler.responder.ticket, handler.chain));
+        let (ticket, mut chain) = own.ok_or(MISUSED)?;
         // The debt goes first: once the call is sent, its next handler may pass it on in turn.
         ticket
             .into_iter()
-            .for_each(|ticket| thread.node.shared().set_replying_side(ticket, self.side.get()));
-        let (path, timer) = (Some(&mut path), &mut Deadline::new(Wait::Never));
-        let sent = self.send(thread, Manner { ticket, path, timer, may_visit: false });
+            .for_each(|ticket| thread.runtime.shared().set_replying_side(ticket, self.side.get()));
+        let (chain, timer) = (Some(&mut chain), &mut Deadline::new(Wait::Never));
+        let sent = self.send(thread, SendOptions { ticket, chain, timer, may_fall_back: false });
         if let (Err(_), Some(ticket)) = (sent, ticket) {
-            take_debt_back(thread, ticket);
+            reclaim_reply_duty(thread, ticket);
         }
         sent.map(drop)
     }
 
     /// Passes an attested caller on, without the region.
-    fn refer(&mut self, thread: &Thread) -> Result<()> {
+    fn forward_locally(&mut self, thread: &ThreadContext) -> Result<()> {
         let (Route::Mailbox(mailbox, method), Stage::Unsent) = (self.route, &self.stage) else {
             return Err(MISUSED);
         };
-        if self.side != thread.node.id() {
+        if self.side != thread.runtime.id() {
             return Err(Error::failed(Failure::NotAttested));
         }
-        let actor = thread.node.actor(mailbox).ok_or(Error::failed(Failure::Stopped))?;
-        let awaiting = with_frame(|frame| frame.path.find(mailbox));
-        let mut visitor = || {
-            let mut frame = thread.frame.borrow_mut();
-            let Frame { caller, asker, path, .. } = &mut **frame.get_or_insert_with(Box::default);
-            let (caller, asker) = (caller.unwrap_or(self.side), take(asker));
+        let actor = thread.runtime.actor(mailbox).ok_or(Error::failed(Failure::Stopped))?;
+        let awaiting = with_handler(|handler| handler.chain.find(mailbox));
+        let mut call = || {
+            let mut handler = thread.handler.borrow_mut();
+            let HandlerContext { caller, responder, chain, .. } =
+                &mut **handler.get_or_insert_with(Box::default);
+            let (caller, responder) = (caller.unwrap_or(self.side), take(responder));
             let arguments = replace(&mut self.bytes, Encoded::empty());
-            Visitor { caller, asker, method: method.id, path: *path, arguments }
+            LocalCall { caller, responder, method: method.id, chain: *chain, arguments }
         };
         match awaiting {
-            None => actor.refer(thread, visitor)?,
-            Some(step) if step.exclusive || method.exclusive => {
+            None => actor.forward_locally(thread, call)?,
+            Some(entry) if entry.exclusive || method.exclusive => {
                 return Err(Error::failed(Failure::Deadlock))
             }
             Some(_) => {
                 let reenter = || {
-                    let visitor = visitor();
+                    let call = call();
                     async move {
-                        let Ok(thread) = Thread::current() else { return };
-                        actor.reenter(&thread, visitor);
+                        let Ok(thread) = ThreadContext::current() else { return };
+                        actor.reenter(&thread, call);
                         actor.leave(&thread);
                     }
                 };
-                thread.node.start_task(reenter, |_| {})?;
+                thread.runtime.start_task(reenter, |_| {})?;
             }
         }
         self.stage = Stage::Spent;
@@ -121,11 +131,11 @@ impl Exchange {
 }
 
 /// Makes this side owe a reply again, after it could not pass the caller on.
-fn take_debt_back(thread: &Thread, ticket: Ticket) {
-    let (shared, side) = (thread.node.shared(), thread.node.id());
+fn reclaim_reply_duty(thread: &ThreadContext, ticket: Ticket) {
+    let (shared, side) = (thread.runtime.shared(), thread.runtime.id());
     shared.set_replying_side(ticket, side.get());
     // If it ended meanwhile, the host's sweep has missed this call.
-    if let (true, Some(cause)) = (thread.node.has_ended(), thread.node.cause(side)) {
+    if let (true, Some(cause)) = (thread.runtime.has_ended(), thread.runtime.cause(side)) {
         thread.refuse(Some(ticket), Error::Disconnected { from: side.into(), cause });
     }
 }

@@ -3,11 +3,11 @@
 use alloc::boxed::Box;
 use core::task::{Poll, Waker};
 
-use super::{Call, Exchange};
+use super::{Call, RawCall};
 use crate::wire::Reader;
 use crate::{heap, Result};
 
-impl Exchange {
+impl RawCall {
     /// As `decode`. The box holds no error, but is cheaper to return from with its `Ok` in place.
     #[inline(never)]
     pub(super) fn decode_boxed<R>(
@@ -25,9 +25,9 @@ impl Exchange {
 impl<R> Call<R> {
     pub(super) fn wait_large(&mut self) -> Result<R> {
         let decode = self.decode;
-        *self.with(|exchange, thread| {
-            exchange.wait(thread)?;
-            exchange.decode_boxed(decode)
+        *self.with(|raw, thread| {
+            raw.wait(thread)?;
+            raw.decode_boxed(decode)
         })?
     }
 
@@ -41,8 +41,8 @@ impl<R> Call<R> {
             }
         }
         let decode = self.decode;
-        let result = self.with(|exchange, thread| {
-            exchange.try_wait(thread)?.then(|| exchange.decode_boxed(decode)).transpose()
+        let result = self.with(|raw, thread| {
+            raw.try_wait(thread)?.then(|| raw.decode_boxed(decode)).transpose()
         });
         match result? {
             Some(result) => unbox(result),
@@ -59,8 +59,8 @@ impl<R> Call<R> {
             })
         }
         let decode = self.decode;
-        let result = self.with(|exchange, thread| {
-            exchange.poll(thread, waker)?.then(|| exchange.decode_boxed(decode)).transpose()
+        let result = self.with(|raw, thread| {
+            raw.poll(thread, waker)?.then(|| raw.decode_boxed(decode)).transpose()
         });
         match result.transpose() {
             Some(result) => unbox(result),

@@ -7,12 +7,12 @@ use core::future::Future;
 
 use spin::rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use crate::backend::memo::Annex;
+use crate::backend::memo::ExtensionState;
 use crate::client::handle::Handle;
 use crate::heap::BoxFuture;
 use crate::runtime::executor::runner;
-use crate::runtime::executor::runner::{Factory, Frame};
-use crate::runtime::thread::Thread;
+use crate::runtime::executor::runner::{Factory, HandlerContext};
+use crate::runtime::thread::ThreadContext;
 use crate::wire::{Encoded, Reader, Store, Writer};
 use crate::{heap, Error, Failure, Result};
 
@@ -87,7 +87,7 @@ impl Request {
 
     /// Fails unless the caller is attested.
     pub fn require_attested(&self) -> Result<()> {
-        let attested = Thread::current().is_ok_and(|thread| thread.serves_a_link());
+        let attested = ThreadContext::current().is_ok_and(|thread| thread.serves_a_link());
         attested.then_some(()).ok_or(Error::failed(Failure::NotAttested))
     }
 
@@ -96,12 +96,12 @@ impl Request {
     pub fn decode<T>(
         self,
         read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
-    ) -> Result<(T, Replier)> {
+    ) -> Result<(T, ReplyEncoder)> {
         let (thread, mut waiting, mut given);
         let direct = self.arguments.is_none();
         let arguments: &mut Encoded = match self.arguments {
             None => {
-                thread = Thread::current()?;
+                thread = ThreadContext::current()?;
                 waiting = thread.arguments.borrow_mut();
                 &mut waiting
             }
@@ -112,37 +112,39 @@ impl Request {
         };
         let values = arguments.decode(read)?;
         arguments.store.payload().clear();
-        Ok((values, Replier { direct }))
+        Ok((values, ReplyEncoder { direct }))
     }
 }
 
 /// Encodes a result.
 #[derive(Clone, Copy)]
-pub struct Replier {
+pub struct ReplyEncoder {
     direct: bool,
 }
 
 /// The result of a [`Request::new`], out of the host's sight. Any other has been sent.
 #[derive(Default)]
-pub struct Kept(Option<Box<Encoded>>);
+pub struct LocalReply(Option<Box<Encoded>>);
 
-impl Kept {
+impl LocalReply {
     /// The result.
     pub fn into_encoded(self) -> Encoded {
         self.0.map_or_else(Encoded::empty, |result| *result)
     }
 }
 
-impl Replier {
+impl ReplyEncoder {
     /// Encodes what `write` writes, and for a call from a mailbox sends it.
     #[inline(always)]
-    pub fn encode(self, write: impl Fn(&mut Writer<'_>) -> Result<()>) -> Result<Kept> {
+    pub fn encode(self, write: impl Fn(&mut Writer<'_>) -> Result<()>) -> Result<LocalReply> {
         if !self.direct {
             return keep(&write);
         }
-        let thread = Thread::current()?;
-        let wanted = |frame: &Frame| frame.asker.ticket.is_some() || frame.asker.is_attested();
-        if thread.frame.borrow().as_deref().is_some_and(wanted) {
+        let thread = ThreadContext::current()?;
+        let wanted = |handler: &HandlerContext| {
+            handler.responder.ticket.is_some() || handler.responder.is_attested()
+        };
+        if thread.handler.borrow().as_deref().is_some_and(wanted) {
             let place = |capacity| match thread.serves_a_link() {
                 true => Store::private(capacity),
                 false => thread.store(capacity),
@@ -151,25 +153,27 @@ impl Replier {
             result.write(write, place).map_err(Error::of_result)?;
             reply(&thread, &mut result).map_err(Error::of_result)?;
         }
-        Ok(Kept(None))
+        Ok(LocalReply(None))
     }
 }
 
 #[inline(never)]
-fn keep(write: &dyn Fn(&mut Writer<'_>) -> Result<()>) -> Result<Kept> {
-    Ok(Kept(Some(heap::boxed(Encoded::new(write, Store::private)?)?)))
+fn keep(write: &dyn Fn(&mut Writer<'_>) -> Result<()>) -> Result<LocalReply> {
+    Ok(LocalReply(Some(heap::boxed(Encoded::new(write, Store::private)?)?)))
 }
 
 #[inline(never)]
-fn reply(thread: &Thread, result: &mut Encoded) -> Result<()> {
-    let mut frame = thread.frame.borrow_mut();
-    frame.as_mut().map_or(Ok(()), |frame| frame.asker.send_result(thread, result).map(drop))
+fn reply(thread: &ThreadContext, result: &mut Encoded) -> Result<()> {
+    let mut handler = thread.handler.borrow_mut();
+    handler
+        .as_mut()
+        .map_or(Ok(()), |handler| handler.responder.send_result(thread, result).map(drop))
 }
 
 /// An actor's value. The desk starts a handler only when it can borrow, so these never wait.
-pub struct State<A>(RwLock<A>, pub(crate) Annex);
+pub struct ActorValue<A>(RwLock<A>, pub(crate) ExtensionState);
 
-impl<A> State<A> {
+impl<A> ActorValue<A> {
     /// Wraps a value.
     pub fn new(value: A) -> Self {
         Self(RwLock::new(value), Default::default())
@@ -178,9 +182,9 @@ impl<A> State<A> {
     /// As `new`, one layer at a time, since the value may take much of the stack.
     fn shared_from(value: Box<A>) -> Result<Arc<Self>> {
         let lock = heap::boxed_with(|| RwLock::new(*value))?;
-        let state = heap::boxed_with(|| Self(*lock, Default::default()))?;
+        let value = heap::boxed_with(|| Self(*lock, Default::default()))?;
         heap::check_room(core::mem::size_of::<Self>())?;
-        Ok(state.into())
+        Ok(value.into())
     }
 
     /// The value, for a `&self` handler.
@@ -200,34 +204,34 @@ impl<A> State<A> {
 pub trait Serve<A>: Handle {
     /// The one function that every call to an `A` passes through.
     fn dispatch(
-        state: &State<A>,
+        value: &ActorValue<A>,
         request: Request,
-    ) -> impl Future<Output = Result<Kept>> + Send + '_;
+    ) -> impl Future<Output = Result<LocalReply>> + Send + '_;
 }
 
 /// What a constructor came to.
-pub struct Born(pub(crate) Result<Factory, Encoded>);
+pub struct Constructed(pub(crate) Result<Factory, Encoded>);
 
-impl Born {
+impl Constructed {
     /// It made `value`, to be served as the interface of `H`.
     pub fn alive<A: Send + Sync + 'static, H: Serve<A>>(value: Box<A>) -> Result<Self> {
-        let state = State::shared_from(value)?;
-        Ok(Self(Ok(Arc::new(move |signal| {
-            heap::pinned(|| runner::serve::<A, H>(Arc::clone(&state), signal))
+        let value = ActorValue::shared_from(value)?;
+        Ok(Self(Ok(Arc::new(move |task_waker| {
+            heap::pinned(|| runner::serve::<A, H>(Arc::clone(&value), task_waker))
         }))))
     }
 
     /// It failed. The bytes are `true`, and then the error.
-    pub fn failed(error: Kept) -> Self {
+    pub fn failed(error: LocalReply) -> Self {
         Self(Err(error.into_encoded()))
     }
 }
 
 /// An actor that an enclave lets others spawn.
 #[derive(Clone, Copy)]
-pub struct Listing {
+pub struct Spawnable {
     /// What it serves.
     pub interface: &'static Interface,
     /// Decodes the constructor's arguments, and runs it.
-    pub construct: fn(Request) -> Result<BoxFuture<Result<Born>>>,
+    pub construct: fn(Request) -> Result<BoxFuture<Result<Constructed>>>,
 }

@@ -8,32 +8,32 @@ use core::sync::atomic::Ordering::SeqCst;
 use fastsgx_queue::ScheduleMark;
 
 use super::dispatch::Request;
-use super::{Actor, Desk, Turn, MOST_SHARED};
+use super::{Actor, ActorState, RunOutcome, MAX_SHARED_HANDLERS};
 use crate::lock::Guard;
-use crate::protocol::envelope::{Envelope, Step};
-use crate::runtime::executor::runner::{contain, Frame, Runner};
+use crate::protocol::envelope::{ChainEntry, Envelope};
+use crate::runtime::executor::runner::{catch_host_panic, HandlerContext, Runner};
 use crate::runtime::registry;
-use crate::runtime::reply::Asker;
-use crate::runtime::thread::Thread;
+use crate::runtime::reply::Responder;
+use crate::runtime::thread::ThreadContext;
 use crate::wire::Encoded;
 use crate::{Error, Failure, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
     /// The start hook has yet to run.
-    Unborn,
+    Created,
     Starting,
     Serving,
     Stopping,
     /// On the host, a handler has panicked, and the value is not to be trusted.
-    Broken,
-    Gone,
+    Panicked,
+    Stopped,
 }
 
-impl Desk {
-    fn make_room_for_mourner(&mut self) -> Result<()> {
-        match self.mourners.len() < MOST_SHARED as usize {
-            true => self.mourners.try_reserve(1).map_err(|_| Error::OutOfMemory),
+impl ActorState {
+    fn reserve_stop_waiter(&mut self) -> Result<()> {
+        match self.stop_waiters.len() < MAX_SHARED_HANDLERS as usize {
+            true => self.stop_waiters.try_reserve(1).map_err(|_| Error::OutOfMemory),
             false => Err(Error::failed(Failure::TooManyCalls)),
         }
     }
@@ -42,106 +42,111 @@ impl Desk {
 impl Actor {
     /// A turn that starts no call: it runs a hook, or closes the actor, or finds it busy.
     #[cold]
-    pub(super) fn unusual_turn(
+    pub(super) fn run_lifecycle(
         self: &Arc<Self>,
-        thread: &Thread,
-        mut desk: Guard<'_, Desk>,
-    ) -> Turn {
-        let (hook, phase) = match desk.phase {
-            Phase::Gone => return Turn::Blocked,
-            _ if desk.exclusive_running || desk.shared_running != 0 => {
-                return self.block(thread, desk)
+        thread: &ThreadContext,
+        mut state: Guard<'_, ActorState>,
+    ) -> RunOutcome {
+        let (hook, phase) = match state.phase {
+            Phase::Stopped => return RunOutcome::Blocked,
+            _ if state.exclusive_running || state.shared_running != 0 => {
+                return self.block(thread, state)
             }
-            Phase::Unborn => (Request::START, Phase::Starting),
+            Phase::Created => (Request::START, Phase::Starting),
             Phase::Serving => (Request::STOP, Phase::Stopping),
             _ => {
-                self.close(thread, desk);
-                return Turn::Blocked;
+                self.close(thread, state);
+                return RunOutcome::Blocked;
             }
         };
-        desk.phase = phase;
-        desk.widen(thread, ScheduleMark::Served);
-        let asker = take(&mut desk.spawner);
-        let Some(mut runner) = desk.begin(thread, true) else {
-            self.close(thread, desk);
-            asker.answer(thread, Err(Error::OutOfMemory));
-            return Turn::Blocked;
+        state.phase = phase;
+        state.widen(thread, ScheduleMark::Served);
+        let responder = take(&mut state.spawner);
+        let Some(mut runner) = state.begin(thread, true) else {
+            self.close(thread, state);
+            responder.answer(thread, Err(Error::OutOfMemory));
+            return RunOutcome::Blocked;
         };
-        drop(desk);
-        let step = Some(Step { mailbox: self.mailbox, exclusive: true });
-        *runner.frame() = Frame { step, asker, ..Frame::default() };
+        drop(state);
+        let entry = Some(ChainEntry { mailbox: self.mailbox, exclusive: true });
+        *runner.handler() = HandlerContext { entry, responder, ..HandlerContext::default() };
         runner.request(hook);
         let progress = runner.poll(thread);
-        self.set_aside(thread, runner, progress);
-        Turn::Ran
+        self.after_first_poll(thread, runner, progress);
+        RunOutcome::Ran
     }
 
     #[cold]
-    pub(super) fn end_hook(&self, thread: &Thread, mut runner: Box<Runner>) {
-        let spawner = take(&mut runner.frame().asker);
-        let mut desk = self.desk(thread);
-        (desk.exclusive_running, desk.spare) = (false, Some(runner));
-        if desk.phase != Phase::Starting {
-            return self.close(thread, desk);
+    pub(super) fn end_hook(&self, thread: &ThreadContext, mut runner: Box<Runner>) {
+        let spawner = take(&mut runner.handler().responder);
+        let mut state = self.state(thread);
+        (state.exclusive_running, state.spare) = (false, Some(runner));
+        if state.phase != Phase::Starting {
+            return self.close(thread, state);
         }
-        desk.phase = Phase::Serving;
-        drop(desk);
+        state.phase = Phase::Serving;
+        drop(state);
         if self.spawner.is_some() && !spawner.answer(thread, registry::address(thread, self)) {
-            self.stop(thread, Asker::default());
+            self.stop(thread, Responder::default());
         }
     }
 
     #[cold]
-    pub(super) fn break_down(&self, thread: &Thread, mut runner: Box<Runner>, exclusive: bool) {
-        let asker = take(&mut runner.frame().asker);
-        contain(thread, || drop(runner));
-        self.doomed.store(true, SeqCst);
-        thread.node.shared().refuse_sends(self.mailbox, 0);
-        asker.answer(thread, Err(Error::failed(Failure::Panicked)));
-        let mut desk = self.desk(thread);
-        desk.end(thread, None, exclusive, Some(true));
-        (desk.phase, desk.sealed) = (Phase::Broken, true);
+    pub(super) fn end_after_panic(
+        &self,
+        thread: &ThreadContext,
+        mut runner: Box<Runner>,
+        exclusive: bool,
+    ) {
+        let responder = take(&mut runner.handler().responder);
+        catch_host_panic(thread, || drop(runner));
+        self.stop_requested.store(true, SeqCst);
+        thread.runtime.shared().refuse_sends(self.mailbox, 0);
+        responder.answer(thread, Err(Error::failed(Failure::Panicked)));
+        let mut state = self.state(thread);
+        state.end(thread, None, exclusive, Some(true));
+        (state.phase, state.is_closed) = (Phase::Panicked, true);
     }
 
-    /// Refuses new calls. The actor stops once it has served the rest, and `mourner` is then told.
-    pub(crate) fn stop(&self, thread: &Thread, mourner: Asker) {
-        let mut desk = self.desk(thread);
-        let gone = desk.phase == Phase::Gone;
+    /// Refuses new calls. The actor stops once it has served the rest, and `waiter` is then told.
+    pub(crate) fn stop(&self, thread: &ThreadContext, waiter: Responder) {
+        let mut state = self.state(thread);
+        let gone = state.phase == Phase::Stopped;
         let mut unheard = None;
-        if gone || mourner.ticket.is_none() {
-            unheard = Some((mourner, Ok(Encoded::empty())));
-        } else if let Err(error) = desk.make_room_for_mourner() {
-            drop(desk);
-            mourner.answer(thread, Err(error));
+        if gone || waiter.ticket.is_none() {
+            unheard = Some((waiter, Ok(Encoded::empty())));
+        } else if let Err(error) = state.reserve_stop_waiter() {
+            drop(state);
+            waiter.answer(thread, Err(error));
             return;
         } else {
-            desk.mourners.push(mourner);
+            state.stop_waiters.push(waiter);
         }
-        self.doomed.store(true, SeqCst);
-        let first = !gone && !replace(&mut desk.sealed, true);
+        self.stop_requested.store(true, SeqCst);
+        let first = !gone && !replace(&mut state.is_closed, true);
         if first {
-            thread.node.shared().refuse_sends(self.mailbox, 0);
+            thread.runtime.shared().refuse_sends(self.mailbox, 0);
         }
-        drop(desk);
+        drop(state);
         if first {
             self.schedule(thread);
         }
-        unheard.map(|(mourner, result)| mourner.answer(thread, result));
+        unheard.map(|(waiter, result)| waiter.answer(thread, result));
     }
 
     /// Drops the value, fails the calls that came too late, and frees the mailbox.
-    fn close(&self, thread: &Thread, mut desk: Guard<'_, Desk>) {
+    fn close(&self, thread: &ThreadContext, mut state: Guard<'_, ActorState>) {
         const STOPPED: Error = Error::failed(Failure::Stopped);
-        desk.phase = Phase::Gone;
-        let value = (desk.spare.take(), desk.factory.take());
-        let (mourners, referrals) = (take(&mut desk.mourners), take(&mut desk.referrals));
-        drop(desk);
-        contain(thread, || drop(value));
-        thread.node.shared().close_with(self.mailbox, &mut |header| {
+        state.phase = Phase::Stopped;
+        let value = (state.spare.take(), state.factory.take());
+        let (stop_waiters, forwarded) = (take(&mut state.stop_waiters), take(&mut state.forwarded));
+        drop(state);
+        catch_host_panic(thread, || drop(value));
+        thread.runtime.shared().close_with(self.mailbox, &mut |header| {
             thread.refuse(Envelope(header).ticket(), STOPPED);
         });
         registry::unregister(thread, self);
-        referrals.into_iter().for_each(|referral| _ = referral.asker.answer(thread, Err(STOPPED)));
-        mourners.into_iter().for_each(|mourner| _ = mourner.answer(thread, Ok(Encoded::empty())));
+        forwarded.into_iter().for_each(|call| _ = call.responder.answer(thread, Err(STOPPED)));
+        stop_waiters.into_iter().for_each(|waiter| _ = waiter.answer(thread, Ok(Encoded::empty())));
     }
 }

@@ -7,31 +7,32 @@ use alloc::sync::Arc;
 use fastsgx_queue::Source;
 
 use super::lifecycle::Phase;
-use super::{Actor, Desk, MOST_SHARED};
-use crate::link::Voucher;
-use crate::protocol::envelope::{Envelope, Errand, Path};
+use super::{Actor, ActorState, MAX_SHARED_HANDLERS};
+use crate::link::LinkReplyPermit;
+use crate::protocol::envelope::{CallChain, Envelope, Opcode};
 use crate::runtime::cpu::ATTESTS;
-use crate::runtime::executor::runner::Frame;
-use crate::runtime::reply::Asker;
-use crate::runtime::thread::Thread;
+use crate::runtime::executor::runner::HandlerContext;
+use crate::runtime::reply::Responder;
+use crate::runtime::thread::ThreadContext;
 use crate::wire::Encoded;
 use crate::{link, EnclaveId, Error, Failure, Result};
 
 /// A whole call, in this side's own memory.
-pub(crate) struct Visitor {
+pub(crate) struct LocalCall {
     pub(crate) caller: EnclaveId,
-    pub(crate) asker: Asker,
+    pub(crate) responder: Responder,
     /// The method's id.
     pub(crate) method: u64,
-    pub(crate) path: Path,
+    pub(crate) chain: CallChain,
     pub(crate) arguments: Encoded,
 }
 
-impl Visitor {
-    fn enter(self, thread: &Thread, frame: &mut Frame) -> Result<()> {
-        (frame.caller, frame.asker, frame.path) = (Some(self.caller), self.asker, self.path);
+impl LocalCall {
+    fn enter(self, thread: &ThreadContext, handler: &mut HandlerContext) -> Result<()> {
+        (handler.caller, handler.responder, handler.chain) =
+            (Some(self.caller), self.responder, self.chain);
         thread.arguments.replace(self.arguments);
-        frame.asker.voucher.iter().try_for_each(Voucher::check)
+        handler.responder.permit.iter().try_for_each(LinkReplyPermit::check)
     }
 }
 
@@ -41,12 +42,12 @@ impl Actor {
     pub(super) fn wants_to_be_alone(
         &self,
         envelope: Envelope,
-        referrals: &VecDeque<Visitor>,
+        forwarded: &VecDeque<LocalCall>,
     ) -> bool {
-        match envelope.errand() {
+        match envelope.opcode() {
             _ if envelope.is_linked() => link::is_exclusive(envelope),
-            Some(Errand::Referral) => {
-                referrals.front().is_some_and(|next| self.method(next.method).1)
+            Some(Opcode::StartForwarded) => {
+                forwarded.front().is_some_and(|next| self.method(next.method).1)
             }
             _ => false,
         }
@@ -57,29 +58,29 @@ impl Actor {
     #[inline(never)]
     pub(super) fn unwrap(
         &self,
-        thread: &Thread,
-        desk: &mut Desk,
+        thread: &ThreadContext,
+        state: &mut ActorState,
         envelope: Envelope,
         exclusive: bool,
-        frame: &mut Frame,
+        handler: &mut HandlerContext,
     ) -> Result<Option<usize>> {
         const UNDECODABLE: Error = Error::failed(Failure::Undecodable);
-        let id = match envelope.errand().filter(|_| ATTESTS).ok_or(UNDECODABLE)? {
-            Errand::Call if envelope.is_linked() => {
+        let id = match envelope.opcode().filter(|_| ATTESTS).ok_or(UNDECODABLE)? {
+            Opcode::Call if envelope.is_linked() => {
                 let arguments = &mut thread.arguments.borrow_mut();
-                let (id, voucher) =
-                    link::open(thread, Some(self.mailbox), envelope, arguments, &frame.path)?;
-                frame.asker.voucher = Some(voucher);
+                let (id, permit) =
+                    link::open(thread, Some(self.mailbox), envelope, arguments, &handler.chain)?;
+                handler.responder.permit = Some(permit);
                 id
             }
-            Errand::Referral if !envelope.is_linked() => {
-                let visitor = desk.referrals.pop_front().ok_or(UNDECODABLE)?;
-                let id = visitor.method;
-                visitor.enter(thread, frame)?;
+            Opcode::StartForwarded if !envelope.is_linked() => {
+                let call = state.forwarded.pop_front().ok_or(UNDECODABLE)?;
+                let id = call.method;
+                call.enter(thread, handler)?;
                 id
             }
-            Errand::Unlink if !envelope.is_linked() => {
-                thread.node.forget_link(envelope.subject());
+            Opcode::Unlink if !envelope.is_linked() => {
+                thread.runtime.forget_link(envelope.subject());
                 return Ok(None);
             }
             _ => return Err(UNDECODABLE),
@@ -91,49 +92,53 @@ impl Actor {
     }
 
     /// Starts a `&self` call that one of this actor's own running handlers awaits, ahead of the rest.
-    pub(crate) fn reenter(self: &Arc<Self>, thread: &Thread, visitor: Visitor) {
-        let (method, exclusive) = self.method(visitor.method);
-        let mut desk = self.desk(thread);
-        let refusal = match desk.shared_running {
-            _ if desk.phase != Phase::Serving => Failure::Stopped,
-            _ if exclusive || desk.exclusive_running => Failure::Deadlock,
-            running if running >= 2 * MOST_SHARED => Failure::TooManyCalls,
+    pub(crate) fn reenter(self: &Arc<Self>, thread: &ThreadContext, call: LocalCall) {
+        let (method, exclusive) = self.method(call.method);
+        let mut state = self.state(thread);
+        let refusal = match state.shared_running {
+            _ if state.phase != Phase::Serving => Failure::Stopped,
+            _ if exclusive || state.exclusive_running => Failure::Deadlock,
+            running if running >= 2 * MAX_SHARED_HANDLERS => Failure::TooManyCalls,
             _ => {
-                let runner = desk.begin(thread, false);
-                drop(desk);
+                let runner = state.begin(thread, false);
+                drop(state);
                 let method = method.ok_or(Error::failed(Failure::Mismatch)).map(Some);
                 let Some(mut runner) = runner else {
-                    return drop(self.pass_over(thread, visitor.asker, None, false, method));
+                    return drop(self.reject(thread, call.responder, None, false, method));
                 };
-                let method = visitor.enter(thread, runner.frame()).and(method);
+                let method = call.enter(thread, runner.handler()).and(method);
                 return drop(self.run(thread, runner, false, method));
             }
         };
-        drop(desk);
-        visitor.asker.answer(thread, Err(Error::failed(refusal)));
+        drop(state);
+        call.responder.answer(thread, Err(Error::failed(refusal)));
     }
 
     /// Queues the call that `make` gives, unless there is no room. The host sees only a marker, and
     /// whatever it does with the markers, the calls start once each and in order.
-    pub(crate) fn refer(&self, thread: &Thread, make: impl FnOnce() -> Visitor) -> Result<()> {
-        let (side, shared) = (thread.node.id(), thread.node.shared());
-        let (mut desk, mut port) = (self.desk(thread), thread.port.borrow_mut());
-        if desk.sealed || desk.phase == Phase::Gone {
+    pub(crate) fn forward_locally(
+        &self,
+        thread: &ThreadContext,
+        make: impl FnOnce() -> LocalCall,
+    ) -> Result<()> {
+        let (side, shared) = (thread.runtime.id(), thread.runtime.shared());
+        let (mut state, mut port) = (self.state(thread), thread.port.borrow_mut());
+        if state.is_closed || state.phase == Phase::Stopped {
             return Err(Error::failed(Failure::Stopped));
         }
-        if desk.referrals.len() >= shared.layout().limits().capacity.min(MOST_REFERRALS) {
+        if state.forwarded.len() >= shared.layout().limits().capacity.min(MAX_FORWARDED) {
             return Err(Error::Full(side.into()));
         }
-        desk.referrals.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
-        let marker = [0, 0, Errand::Referral.word(0, 0)];
+        state.forwarded.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
+        let marker = [0, 0, Opcode::StartForwarded.word(0, 0)];
         let position = port.force_send(self.mailbox, marker, Source::Nothing);
-        let position = position.map_err(|fault| thread.node.explain(fault, side))?;
-        desk.referrals.push_back(make());
-        drop((desk, port));
-        thread.get_attention(side, self.mailbox, position, false);
+        let position = position.map_err(|fault| thread.runtime.explain(fault, side))?;
+        state.forwarded.push_back(make());
+        drop((state, port));
+        thread.announce(side, self.mailbox, position, false);
         Ok(())
     }
 }
 
 /// The host chooses a channel's capacity, and these take trusted memory.
-const MOST_REFERRALS: usize = 1024;
+const MAX_FORWARDED: usize = 1024;

@@ -7,34 +7,34 @@
 use fastsgx_queue::ScheduleMark;
 
 use super::lifecycle::Phase;
-use super::{Actor, Desk, Turn};
+use super::{Actor, ActorState, RunOutcome};
 use crate::lock::Guard;
-use crate::protocol::envelope::Errand;
+use crate::protocol::envelope::Opcode;
 use crate::runtime::deadlock;
-use crate::runtime::thread::Thread;
+use crate::runtime::thread::ThreadContext;
 
-impl Desk {
+impl ActorState {
     #[inline(always)]
-    pub(super) fn widen(&mut self, thread: &Thread, cover: ScheduleMark) {
+    pub(super) fn widen(&mut self, thread: &ThreadContext, cover: ScheduleMark) {
         self.cover = cover;
-        thread.node.shared().widen_mark(self.mailbox.id(), cover);
+        thread.runtime.shared().widen_mark(self.mailbox.id(), cover);
     }
 
-    fn set_mark(&mut self, thread: &Thread, cover: ScheduleMark) {
+    fn set_mark(&mut self, thread: &ThreadContext, cover: ScheduleMark) {
         self.cover = cover;
-        thread.node.shared().set_mark(self.mailbox.id(), cover);
+        thread.runtime.shared().set_mark(self.mailbox.id(), cover);
     }
 
     /// Sets the cover for a handler that is about to start. Returns whether to summon another worker.
     #[inline(always)]
-    pub(super) fn cover_rest(&mut self, thread: &Thread, exclusive: bool) -> bool {
+    pub(super) fn cover_rest(&mut self, thread: &ThreadContext, exclusive: bool) -> bool {
         // The sender has just read the cover, so reading it here would wait for its line. But it
         // must be widened right after the reply, or a quick caller's next call goes by the run queue.
         if !exclusive && self.cover == ScheduleMark::Before(self.mailbox.position()) {
-            thread.node.shared().prefetch_mark(self.mailbox.id());
+            thread.runtime.shared().prefetch_mark(self.mailbox.id());
             return false;
         }
-        match thread.node.shared().mark(self.mailbox.id()) {
+        match thread.runtime.shared().mark(self.mailbox.id()) {
             ScheduleMark::Scheduled => {}
             ScheduleMark::Served if exclusive => {}
             _ if exclusive => self.widen(thread, ScheduleMark::Served),
@@ -45,15 +45,15 @@ impl Desk {
 
     /// Before looking again: spares the next sender from scheduling it.
     #[inline(always)]
-    pub(super) fn cover_next(&mut self, thread: &Thread) {
+    pub(super) fn cover_next(&mut self, thread: &ThreadContext) {
         let next = self.mailbox.position();
-        if !thread.node.shared().mark(self.mailbox.id()).covers(next) {
+        if !thread.runtime.shared().mark(self.mailbox.id()).covers(next) {
             self.widen(thread, ScheduleMark::Before(next.wrapping_add(1)));
         }
     }
 
     /// Covers none of the messages that are left. Returns whether there are any.
-    fn uncover(&mut self, thread: &Thread) -> bool {
+    fn uncover(&mut self, thread: &ThreadContext) -> bool {
         self.set_mark(thread, ScheduleMark::Before(self.mailbox.position()));
         let waiting = thread.port.borrow().holds_message(&mut self.mailbox);
         if waiting {
@@ -65,39 +65,43 @@ impl Desk {
 
 impl Actor {
     #[cold]
-    pub(super) fn block(&self, thread: &Thread, mut desk: Guard<'_, Desk>) -> Turn {
-        desk.set_mark(thread, ScheduleMark::Blocked);
-        drop(desk);
+    pub(super) fn block(
+        &self,
+        thread: &ThreadContext,
+        mut state: Guard<'_, ActorState>,
+    ) -> RunOutcome {
+        state.set_mark(thread, ScheduleMark::Blocked);
+        drop(state);
         deadlock::break_cycle(thread, self.mailbox);
-        Turn::Blocked
+        RunOutcome::Blocked
     }
 
-    pub(crate) fn schedule(&self, thread: &Thread) {
-        let _ = thread.post(thread.node.id(), Errand::Serve, self.mailbox.raw());
+    pub(crate) fn schedule(&self, thread: &ThreadContext) {
+        let _ = thread.post(thread.runtime.id(), Opcode::Serve, self.mailbox.raw());
     }
 
     /// This worker has taken the actor from the run queue.
-    pub(crate) fn arrive(&self, thread: &Thread) {
-        let mut desk = self.desk(thread);
-        if desk.phase != Phase::Gone {
-            desk.widen(thread, ScheduleMark::Served);
+    pub(crate) fn arrive(&self, thread: &ThreadContext) {
+        let mut state = self.state(thread);
+        if state.phase != Phase::Stopped {
+            state.widen(thread, ScheduleMark::Served);
         }
     }
 
     /// This worker stops serving the actor. Whatever it covered goes back in the run queue.
-    pub(crate) fn leave(&self, thread: &Thread) {
-        let mut desk = self.desk(thread);
-        let scheduled = thread.node.shared().mark(self.mailbox) == ScheduleMark::Scheduled;
-        if desk.phase == Phase::Gone || scheduled {
+    pub(crate) fn leave(&self, thread: &ThreadContext) {
+        let mut state = self.state(thread);
+        let scheduled = thread.runtime.shared().mark(self.mailbox) == ScheduleMark::Scheduled;
+        if state.phase == Phase::Stopped || scheduled {
             return;
         }
-        if desk.exclusive_running {
-            self.block(thread, desk);
-        } else if desk.sealed || desk.phase != Phase::Serving || desk.uncover(thread) {
-            drop(desk);
+        if state.exclusive_running {
+            self.block(thread, state);
+        } else if state.is_closed || state.phase != Phase::Serving || state.uncover(thread) {
+            drop(state);
             self.schedule(thread);
         } else {
-            thread.port.borrow().shrink(&mut desk.mailbox);
+            thread.port.borrow().shrink(&mut state.mailbox);
         }
     }
 }

@@ -12,28 +12,28 @@ use core::pin::pin;
 use core::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 use core::task::{Context, Poll, Waker};
 
-use super::task::Signal;
+use super::task::TaskWaker;
 use crate::heap::BoxFuture;
-use crate::protocol::envelope::{Path, Step};
-use crate::runtime::actor::dispatch::{Method, Request, Serve, State};
-use crate::runtime::reply::Asker;
-use crate::runtime::side::Node;
-use crate::runtime::thread::Thread;
+use crate::protocol::envelope::{CallChain, ChainEntry};
+use crate::runtime::actor::dispatch::{ActorValue, Method, Request, Serve};
+use crate::runtime::reply::Responder;
+use crate::runtime::side::SideRuntime;
+use crate::runtime::thread::ThreadContext;
 use crate::wire::Encoded;
 use crate::{heap, EnclaveId, Error, Result};
 
 /// Makes the futures of one actor, and owns its value.
-pub(crate) type Factory = Arc<dyn Fn(Arc<Signal>) -> Result<BoxFuture<()>> + Send + Sync>;
+pub(crate) type Factory = Arc<dyn Fn(Arc<TaskWaker>) -> Result<BoxFuture<()>> + Send + Sync>;
 
 /// What a running handler or task knows of itself.
 #[derive(Default)]
-pub(crate) struct Frame {
+pub(crate) struct HandlerContext {
     /// Its own actor. A task has none.
-    pub(crate) step: Option<Step>,
+    pub(crate) entry: Option<ChainEntry>,
     /// The handlers that await this one.
-    pub(crate) path: Path,
+    pub(crate) chain: CallChain,
     pub(crate) caller: Option<EnclaveId>,
-    pub(crate) asker: Asker,
+    pub(crate) responder: Responder,
     /// The handler's method. A hook and a task have none.
     pub(crate) method: Option<&'static Method>,
     /// Set when the caller has been passed on, which ends the handler.
@@ -42,26 +42,27 @@ pub(crate) struct Frame {
     pub(crate) abandoned: Option<Error>,
 }
 
-impl Frame {
-    /// Makes `path` the handlers that would await a call made from here.
+impl HandlerContext {
+    /// Makes `chain` the handlers that would await a call made from here.
     #[inline(always)]
-    pub(crate) fn trace(&self, path: &mut Path) {
-        self.path.latest().iter().for_each(|&word| path.push(word));
-        self.step.into_iter().for_each(|step| path.enter(step));
+    pub(crate) fn trace(&self, chain: &mut CallChain) {
+        self.chain.latest().iter().for_each(|&word| chain.push(word));
+        self.entry.into_iter().for_each(|entry| chain.enter(entry));
     }
 
     /// As `trace`, for a call over a link. A `&self` step lets a call pass those sent before it, so
     /// it counts only if the host cannot have made it up.
-    pub(crate) fn trace_for_link(&self, path: &mut Path) {
-        let trusted = |word: &&u64| self.asker.is_attested() || Step::from_word(**word).exclusive;
-        self.path.latest().iter().filter(trusted).for_each(|&word| path.push(word));
-        self.step.into_iter().for_each(|step| path.enter(step));
+    pub(crate) fn trace_for_link(&self, chain: &mut CallChain) {
+        let trusted =
+            |word: &&u64| self.responder.is_attested() || ChainEntry::from_word(**word).exclusive;
+        self.chain.latest().iter().filter(trusted).for_each(|&word| chain.push(word));
+        self.entry.into_iter().for_each(|entry| chain.enter(entry));
     }
 }
 
 /// How a runner and its future take turns. Whoever holds the runner is alone with it.
 #[derive(Default)]
-pub(crate) struct Baton {
+pub(crate) struct Handoff {
     state: AtomicU8,
     method: AtomicUsize,
 }
@@ -74,8 +75,8 @@ const FAILED: u8 = 3;
 pub(crate) struct Runner {
     future: BoxFuture<()>,
     /// Absent only while it is being polled.
-    pub(crate) frame: Option<Box<Frame>>,
-    pub(crate) signal: Arc<Signal>,
+    pub(crate) handler: Option<Box<HandlerContext>>,
+    pub(crate) task_waker: Arc<TaskWaker>,
     waker: Waker,
 }
 
@@ -94,44 +95,45 @@ pub(crate) enum Progress {
 impl Runner {
     /// Takes all the memory that it will need to suspend. Nothing can fail after `make` has run.
     pub(crate) fn new(
-        node: &Arc<Node>,
-        make: impl FnOnce(Arc<Signal>) -> Result<BoxFuture<()>>,
+        runtime: &Arc<SideRuntime>,
+        make: impl FnOnce(Arc<TaskWaker>) -> Result<BoxFuture<()>>,
     ) -> Result<Box<Self>> {
         heap::check_room(0)?;
-        let signal = Arc::new(Signal::new(node));
+        let task_waker = Arc::new(TaskWaker::new(runtime));
         let mut runner = Box::new(Self {
             future: Box::pin(core::future::pending()),
-            frame: Some(Box::default()),
-            waker: Arc::clone(&signal).into(),
-            signal,
+            handler: Some(Box::default()),
+            waker: Arc::clone(&task_waker).into(),
+            task_waker,
         });
-        node.make_room_for_runners()?;
-        runner.future = make(Arc::clone(&runner.signal))?;
+        runtime.make_room_for_runners()?;
+        runner.future = make(Arc::clone(&runner.task_waker))?;
         Ok(runner)
     }
 
     #[inline(always)]
-    pub(crate) fn frame(&mut self) -> &mut Frame {
-        self.frame.get_or_insert_with(Box::default)
+    pub(crate) fn handler(&mut self) -> &mut HandlerContext {
+        self.handler.get_or_insert_with(Box::default)
     }
 
     /// Has the next poll start the method or the hook at this place.
     #[inline(always)]
     pub(crate) fn request(&self, method: usize) {
-        self.signal.baton.method.store(method, Relaxed);
-        self.signal.baton.state.store(REQUESTED, Relaxed);
+        self.task_waker.handoff.method.store(method, Relaxed);
+        self.task_waker.handoff.state.store(REQUESTED, Relaxed);
     }
 
     #[inline(always)]
-    pub(crate) fn poll(&mut self, thread: &Thread) -> Progress {
-        let outer = thread.frame.replace(self.frame.take());
-        let polled =
-            contain(thread, || self.future.as_mut().poll(&mut Context::from_waker(&self.waker)));
-        self.frame = thread.frame.replace(outer);
+    pub(crate) fn poll(&mut self, thread: &ThreadContext) -> Progress {
+        let outer = thread.handler.replace(self.handler.take());
+        let polled = catch_host_panic(thread, || {
+            self.future.as_mut().poll(&mut Context::from_waker(&self.waker))
+        });
+        self.handler = thread.handler.replace(outer);
         match polled {
             None => Progress::Panicked,
             Some(Poll::Ready(())) => Progress::Finished,
-            Some(Poll::Pending) => match self.signal.baton.state.load(Relaxed) {
+            Some(Poll::Pending) => match self.task_waker.handoff.state.load(Relaxed) {
                 state @ (DONE | FAILED) => Progress::Handled { failed: state == FAILED },
                 _ => Progress::Suspended,
             },
@@ -141,8 +143,8 @@ impl Runner {
 
 /// Runs the user's code. A panic ends a whole enclave, but on the host only gives `None`.
 #[inline(always)]
-pub(crate) fn contain<T>(thread: &Thread, work: impl FnOnce() -> T) -> Option<T> {
-    match thread.node.platform {
+pub(crate) fn catch_host_panic<T>(thread: &ThreadContext, work: impl FnOnce() -> T) -> Option<T> {
+    match thread.runtime.platform {
         #[cfg(feature = "std")]
         Some(_) => std::panic::catch_unwind(core::panic::AssertUnwindSafe(work)).ok(),
         _ => Some(work()),
@@ -150,36 +152,37 @@ pub(crate) fn contain<T>(thread: &Thread, work: impl FnOnce() -> T) -> Option<T>
 }
 
 #[inline(always)]
-pub(crate) fn with_frame<T>(work: impl FnOnce(&mut Frame) -> Option<T>) -> Option<T> {
-    work(Thread::current().ok()?.frame.borrow_mut().as_mut()?)
+pub(crate) fn with_handler<T>(work: impl FnOnce(&mut HandlerContext) -> Option<T>) -> Option<T> {
+    work(ThreadContext::current().ok()?.handler.borrow_mut().as_mut()?)
 }
 
 /// Gives the running handler's caller an error.
 #[cold]
 fn fail(error: Error) {
-    let asker = with_frame(|frame| frame.method.map(|_| core::mem::take(&mut frame.asker)));
-    if let (Some(asker), Ok(thread)) = (asker, Thread::current()) {
+    let responder =
+        with_handler(|handler| handler.method.map(|_| core::mem::take(&mut handler.responder)));
+    if let (Some(responder), Ok(thread)) = (responder, ThreadContext::current()) {
         *thread.arguments.borrow_mut() = Encoded::empty();
-        asker.answer(&thread, Err(error));
+        responder.answer(&thread, Err(error));
     }
 }
 
 pub(crate) async fn serve<A: Send + Sync + 'static, H: Serve<A>>(
-    state: Arc<State<A>>,
-    signal: Arc<Signal>,
+    value: Arc<ActorValue<A>>,
+    task_waker: Arc<TaskWaker>,
 ) {
-    let (state, baton) = (&*state, &signal.baton);
+    let (value, handoff) = (&*value, &task_waker.handoff);
     loop {
         // After a handler this finds no request, and so hands over by suspending.
-        poll_fn(|_| match baton.state.load(Relaxed) {
+        poll_fn(|_| match handoff.state.load(Relaxed) {
             REQUESTED => Poll::Ready(()),
             _ => Poll::Pending,
         })
         .await;
-        baton.state.store(BUSY, Relaxed);
-        let request = Request { method: baton.method.load(Relaxed), arguments: None };
-        let mut handler = pin!(H::dispatch(state, request));
-        let outcome = poll_fn(|context| match handler.as_mut().poll(context) {
+        handoff.state.store(BUSY, Relaxed);
+        let request = Request { method: handoff.method.load(Relaxed), arguments: None };
+        let mut future = pin!(H::dispatch(value, request));
+        let outcome = poll_fn(|context| match future.as_mut().poll(context) {
             Poll::Ready(Ok(_)) => Poll::Ready(DONE),
             Poll::Ready(Err(error)) => {
                 fail(error);
@@ -187,11 +190,11 @@ pub(crate) async fn serve<A: Send + Sync + 'static, H: Serve<A>>(
             }
             Poll::Pending => {
                 let forwarded =
-                    with_frame(|frame| core::mem::take(&mut frame.forwarded).then_some(DONE));
+                    with_handler(|handler| core::mem::take(&mut handler.forwarded).then_some(DONE));
                 forwarded.map_or(Poll::Pending, Poll::Ready)
             }
         });
-        baton.state.store(outcome.await, Relaxed);
+        handoff.state.store(outcome.await, Relaxed);
     }
 }
 
@@ -201,12 +204,12 @@ mod tests {
 
     #[test]
     fn a_forged_path_leaves_room_for_the_words_that_a_spawn_adds() {
-        let mut frame = Frame::default();
-        (0..99).for_each(|mailbox| frame.path.push(1 << 63 | mailbox));
-        frame.step = frame.path.steps().last();
-        for trace in [Frame::trace, Frame::trace_for_link] {
-            let mut tail = Path::default();
-            trace(&frame, &mut tail);
+        let mut handler = HandlerContext::default();
+        (0..99).for_each(|mailbox| handler.chain.push(1 << 63 | mailbox));
+        handler.entry = handler.chain.entries().last();
+        for trace in [HandlerContext::trace, HandlerContext::trace_for_link] {
+            let mut tail = CallChain::default();
+            trace(&handler, &mut tail);
             [1, 2].into_iter().for_each(|word| tail.push(word));
             assert!(tail.words().ends_with(&[1, 2]));
         }

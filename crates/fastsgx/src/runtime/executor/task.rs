@@ -13,10 +13,10 @@ use core::task::{Context, Poll, Waker};
 use slab::Slab;
 use spin::mutex::SpinMutex;
 
-use super::runner::{with_frame, Baton, Frame, Runner};
+use super::runner::{with_handler, HandlerContext, Handoff, Runner};
 use crate::runtime::actor::Actor;
-use crate::runtime::side::Node;
-use crate::runtime::thread::{Role, Thread};
+use crate::runtime::side::SideRuntime;
+use crate::runtime::thread::{Role, ThreadContext};
 use crate::{heap, EnclaveId, Error, Failure, Result};
 
 const RUNNING: u8 = 0;
@@ -27,29 +27,32 @@ const SUSPENDED: u8 = 2;
 const PLACE_BYTES: usize = 32;
 
 /// What a runner's wakers hold. The runner itself stays with the node, which can so drop it.
-pub(crate) struct Signal {
-    node: Weak<Node>,
+pub(crate) struct TaskWaker {
+    runtime: Weak<SideRuntime>,
     state: AtomicU8,
     /// The runner's place among the suspended, stored before `state` says that it is.
     key: AtomicUsize,
-    pub(crate) baton: Baton,
+    pub(crate) handoff: Handoff,
 }
 
-impl Signal {
-    pub(crate) fn new(node: &Arc<Node>) -> Self {
-        let (key, baton) = Default::default();
-        Self { node: Arc::downgrade(node), state: AtomicU8::new(RUNNING), key, baton }
+impl TaskWaker {
+    pub(crate) fn new(runtime: &Arc<SideRuntime>) -> Self {
+        let (key, handoff) = Default::default();
+        Self { runtime: Arc::downgrade(runtime), state: AtomicU8::new(RUNNING), key, handoff }
     }
 }
 
-impl Wake for Signal {
+impl Wake for TaskWaker {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
         if self.state.swap(WOKEN, SeqCst) == SUSPENDED {
-            self.node.upgrade().into_iter().for_each(|node| node.make_ready(self.key.load(SeqCst)));
+            self.runtime
+                .upgrade()
+                .into_iter()
+                .for_each(|runtime| runtime.make_ready(self.key.load(SeqCst)));
         }
     }
 }
@@ -64,7 +67,7 @@ pub(crate) struct Tasks {
     polled: u32,
 }
 
-impl Node {
+impl SideRuntime {
     fn publish_tasks(&self, tasks: &Tasks) {
         self.ready.store(tasks.ready.len(), SeqCst);
         self.shared().set_tasks(self.id().get(), tasks.polled, tasks.ready.len());
@@ -94,10 +97,10 @@ impl Node {
 
     /// Keeps a job until it is woken.
     pub(crate) fn suspend(&self, job: Job) {
-        let signal = Arc::clone(&job.0.signal);
+        let task_waker = Arc::clone(&job.0.task_waker);
         let key = self.tasks.lock(self.shared()).suspended.insert(job);
-        signal.key.store(key, SeqCst);
-        if signal.state.compare_exchange(RUNNING, SUSPENDED, SeqCst, SeqCst).is_err() {
+        task_waker.key.store(key, SeqCst);
+        if task_waker.state.compare_exchange(RUNNING, SUSPENDED, SeqCst, SeqCst).is_err() {
             self.make_ready(key);
         }
     }
@@ -108,10 +111,10 @@ impl Node {
         self.publish_tasks(&tasks);
         drop(tasks);
         // A worker between two polls is about to look, and summons help if it finds more than one.
-        let will_look = Thread::current().is_ok_and(|thread| {
+        let will_look = ThreadContext::current().is_ok_and(|thread| {
             thread.role == Role::Handlers
-                && core::ptr::eq(&*thread.node, self)
-                && thread.frame.borrow().is_none()
+                && core::ptr::eq(&*thread.runtime, self)
+                && thread.handler.borrow().is_none()
         });
         if !will_look {
             self.shared().wake_worker(self.id().get());
@@ -124,7 +127,7 @@ impl Node {
         tasks.polled = tasks.polled.wrapping_add(1);
         self.publish_tasks(&tasks);
         let job = tasks.suspended.try_remove(key)?;
-        job.0.signal.state.swap(RUNNING, SeqCst);
+        job.0.task_waker.state.swap(RUNNING, SeqCst);
         Some(job)
     }
 
@@ -132,11 +135,11 @@ impl Node {
     pub(crate) fn start_task<F: Future<Output = ()> + Send + 'static>(
         self: &Arc<Self>,
         make: impl FnOnce() -> F,
-        prepare: impl FnOnce(&mut Frame),
+        prepare: impl FnOnce(&mut HandlerContext),
     ) -> Result<()> {
         let mut runner = Runner::new(self, |_| heap::pinned(make))?;
-        prepare(runner.frame());
-        runner.signal.state.store(WOKEN, SeqCst);
+        prepare(runner.handler());
+        runner.task_waker.state.store(WOKEN, SeqCst);
         self.suspend((runner, None));
         Ok(())
     }
@@ -149,8 +152,8 @@ impl Node {
 pub fn spawn<T: Send + 'static>(
     future: impl Future<Output = T> + Send + 'static,
 ) -> Result<Task<T>> {
-    let node = Arc::clone(&Thread::worker()?.node);
-    if !node.program.serves {
+    let runtime = Arc::clone(&ThreadContext::worker()?.runtime);
+    if !runtime.program.serves {
         return Err(Error::NotAWorker);
     }
     heap::check_room(core::mem::size_of::<Outcome<T>>())?;
@@ -160,7 +163,7 @@ pub fn spawn<T: Send + 'static>(
         let (value, finish) = (future.await, finish);
         finish.0.lock().value = Some(value);
     };
-    node.start_task(task, |_| {})?;
+    runtime.start_task(task, |_| {})?;
     Ok(Task(outcome))
 }
 
@@ -223,5 +226,5 @@ pub async fn yield_now() {
 
 /// In a handler or a constructor, the side that made the call. **The host can forge it.**
 pub fn caller() -> Option<EnclaveId> {
-    with_frame(|frame| frame.caller)
+    with_handler(|handler| handler.caller)
 }

@@ -6,8 +6,8 @@ use core::future::poll_fn;
 use core::task::{Poll, Waker};
 use core::time::Duration;
 
-use crate::runtime::side::Node;
-use crate::runtime::thread::Thread;
+use crate::runtime::side::SideRuntime;
+use crate::runtime::thread::ThreadContext;
 use crate::{heap, Result};
 
 /// When a timer is due, in nanoseconds, and a number that tells it from others due then.
@@ -23,21 +23,26 @@ pub(crate) struct Timers {
 
 /// A timer that its owner must [`cancel`](Self::cancel) unless it has fired.
 #[derive(Default)]
-pub(crate) struct Alarm(Option<Key>);
+pub(crate) struct Timer(Option<Key>);
 
-impl Alarm {
+impl Timer {
     /// Sets the timer if it is not set. Returns whether it has fired, which also unsets it.
-    pub(crate) fn poll(&mut self, node: &Node, after: Duration, waker: &Waker) -> Result<bool> {
-        let (shared, mut waker) = (node.shared(), waker.clone());
+    pub(crate) fn poll(
+        &mut self,
+        runtime: &SideRuntime,
+        after: Duration,
+        waker: &Waker,
+    ) -> Result<bool> {
+        let (shared, mut waker) = (runtime.shared(), waker.clone());
         if let Some(key) = self.0 {
-            let mut timers = node.timers.lock(shared);
+            let mut timers = runtime.timers.lock(shared);
             let pending = timers.set.get_mut(&key).map(|old| core::mem::swap(old, &mut waker));
             self.0 = pending.and(self.0);
             return Ok(self.0.is_none());
         }
         let due = shared.os().now().saturating_add(after).as_nanos().clamp(1, (u64::MAX - 1).into())
             as u64;
-        let mut timers = node.timers.lock(shared);
+        let mut timers = runtime.timers.lock(shared);
         heap::check_room(0)?;
         timers.count += 1;
         let key = (due, timers.count);
@@ -46,7 +51,7 @@ impl Alarm {
         // A cancelled timer's alarm is left standing, so that one timeout after another sets few.
         if timers.alarm == 0 || due < timers.alarm {
             timers.alarm = due;
-            shared.set_alarm(node.id().get(), due);
+            shared.set_alarm(runtime.id().get(), due);
             drop(timers);
             shared.call_monitor();
         }
@@ -54,15 +59,15 @@ impl Alarm {
     }
 
     #[inline(always)]
-    pub(crate) fn cancel(&mut self, node: &Node) {
+    pub(crate) fn cancel(&mut self, runtime: &SideRuntime) {
         if let Some(key) = self.0.take() {
-            let waker = node.timers.lock(node.shared()).set.remove(&key);
+            let waker = runtime.timers.lock(runtime.shared()).set.remove(&key);
             drop(waker);
         }
     }
 }
 
-impl Node {
+impl SideRuntime {
     /// Wakes the timers that are due at `now`, and asks to be told of the next.
     pub(crate) fn fire_timers(&self, now: u64) {
         let shared = self.shared();
@@ -92,7 +97,7 @@ impl Node {
 ///
 /// The time is the host's word. Let it decide a timeout or an expiry, never a matter of security.
 pub async fn sleep(duration: Duration) -> Result<()> {
-    struct Sleep(alloc::sync::Arc<Node>, Alarm);
+    struct Sleep(alloc::sync::Arc<SideRuntime>, Timer);
 
     impl Drop for Sleep {
         fn drop(&mut self) {
@@ -100,7 +105,7 @@ pub async fn sleep(duration: Duration) -> Result<()> {
         }
     }
 
-    let mut sleep = Sleep(Thread::worker()?.node.clone(), Alarm::default());
+    let mut sleep = Sleep(ThreadContext::worker()?.runtime.clone(), Timer::default());
     poll_fn(|context| match sleep.1.poll(&sleep.0, duration, context.waker())? {
         true => Poll::Ready(Ok(())),
         false => Poll::Pending,

@@ -7,8 +7,8 @@ use core::task::Waker;
 
 use fastsgx_queue::{Payload, Ticket, CELLS};
 
-use crate::runtime::side::Node;
-use crate::runtime::thread::Thread;
+use crate::runtime::side::SideRuntime;
+use crate::runtime::thread::ThreadContext;
 use crate::{Error, Failure, Result};
 
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub(crate) struct Cells {
     /// The next ticket of each free cell. It has the capacity for all of them.
     free: Vec<Ticket>,
     /// Calls that were given up while their replies were being written. It has that capacity too.
-    limbo: Vec<Ticket>,
+    quarantined: Vec<Ticket>,
     /// One place for each cell that has ever been used.
     wakers: Vec<Option<Waker>>,
 }
@@ -24,22 +24,22 @@ pub(crate) struct Cells {
 /// A free cell that one thread keeps, so that one call after another takes no lock.
 pub(crate) struct SpareCell {
     ticket: Cell<Option<Ticket>>,
-    node: Arc<Node>,
+    runtime: Arc<SideRuntime>,
 }
 
 impl SpareCell {
-    pub(crate) fn new(node: &Arc<Node>) -> Self {
-        Self { ticket: Cell::new(None), node: Arc::clone(node) }
+    pub(crate) fn new(runtime: &Arc<SideRuntime>) -> Self {
+        Self { ticket: Cell::new(None), runtime: Arc::clone(runtime) }
     }
 }
 
 impl Drop for SpareCell {
     fn drop(&mut self) {
-        self.ticket.take().into_iter().for_each(|ticket| self.node.return_cell(ticket));
+        self.ticket.take().into_iter().for_each(|ticket| self.runtime.return_cell(ticket));
     }
 }
 
-impl Thread {
+impl ThreadContext {
     #[inline(always)]
     pub(crate) fn reserve_cell(&self) -> Result<Ticket> {
         self.spare_cell.ticket.take().map_or_else(|| self.reserve_shared_cell(), Ok)
@@ -47,10 +47,11 @@ impl Thread {
 
     #[inline(never)]
     fn reserve_shared_cell(&self) -> Result<Ticket> {
-        let shared = self.node.shared();
-        let mut cells = self.node.cells.lock(shared);
-        if let Some(place) = cells.limbo.iter().position(|&ticket| shared.is_answered(ticket)) {
-            let ticket = cells.limbo.swap_remove(place);
+        let shared = self.runtime.shared();
+        let mut cells = self.runtime.cells.lock(shared);
+        if let Some(place) = cells.quarantined.iter().position(|&ticket| shared.is_answered(ticket))
+        {
+            let ticket = cells.quarantined.swap_remove(place);
             drop(cells);
             let _ = self.port.borrow_mut().take_reply(ticket, &mut Payload::default());
             return Ok(ticket.next());
@@ -62,12 +63,12 @@ impl Thread {
         if cell == CELLS {
             return Err(Error::failed(Failure::TooManyCalls));
         }
-        let Cells { free, limbo, wakers } = &mut *cells;
+        let Cells { free, quarantined, wakers } = &mut *cells;
         let room = wakers.try_reserve(1).and(free.try_reserve(cell + 1));
-        let room = room.and(limbo.try_reserve(cell + 1 - limbo.len()));
+        let room = room.and(quarantined.try_reserve(cell + 1 - quarantined.len()));
         room.map_err(|_| Error::OutOfMemory)?;
         cells.wakers.push(None);
-        Ok(shared.first_ticket(self.node.id().get(), cell))
+        Ok(shared.first_ticket(self.runtime.id().get(), cell))
     }
 
     /// Frees a cell whose call has finished.
@@ -80,19 +81,19 @@ impl Thread {
     #[inline(always)]
     pub(crate) fn unreserve_cell(&self, unused: Ticket) {
         if let Some(displaced) = self.spare_cell.ticket.replace(Some(unused)) {
-            self.node.return_cell(displaced);
+            self.runtime.return_cell(displaced);
         }
     }
 }
 
-impl Node {
+impl SideRuntime {
     pub(crate) fn return_cell(&self, unused: Ticket) {
         self.cells.lock(self.shared()).free.push(unused);
     }
 
     /// Keeps a cell out of use until the reply that is on its way has come.
     pub(crate) fn quarantine_cell(&self, ticket: Ticket) {
-        self.cells.lock(self.shared()).limbo.push(ticket);
+        self.cells.lock(self.shared()).quarantined.push(ticket);
     }
 
     /// Swaps the waker of a cell, whose number may be the host's choice.

@@ -15,7 +15,7 @@ use crate::{cargo, Result};
 /// The folders that hold the published crates.
 const PARENTS: [&str; 2] = ["crates", "host"];
 /// Crates that still have a cycle. One that has lost its last must be taken off this list.
-const WITH_CYCLES: &[&str] = &["crates/bundle", "crates/fastsgx"];
+const WITH_CYCLES: &[&str] = &["crates/fastsgx"];
 
 /// Check that no folder of a crate is part of an import cycle
 #[derive(clap::Args)]

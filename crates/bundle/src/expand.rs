@@ -29,11 +29,14 @@ macro_rules! Graphs {
 
         impl $crate::Bundled for $handle {
             type Calls<'g> = $calls<'g>;
-            const __ENTRY: usize = $entry;
-            const __SIGNATURES: &'static [$crate::__private::Signature] = &[$($crate::__private::Signature {
-                arguments: &[$(<$crate::Graphs!(@shape $shape) as $crate::__private::Shape>::TYPE),*],
-                result: <$crate::Graphs!(@shape $result_shape) as $crate::__private::Shape>::TYPE,
-            }),*];
+            const __TABLE: $crate::__private::Table = $crate::__private::Table {
+                methods: <Self as $crate::__private::Handle>::INTERFACE.methods,
+                signatures: &[$($crate::__private::Signature {
+                    arguments: &[$(<$crate::Graphs!(@shape $shape) as $crate::__private::Shape>::TYPE),*],
+                    result: <$crate::Graphs!(@shape $result_shape) as $crate::__private::Shape>::TYPE,
+                }),*],
+                first_entry: $entry,
+            };
 
             fn __calls(recorder: $crate::__private::Recorder<'_>) -> $calls<'_> {
                 $calls(recorder)
@@ -42,6 +45,8 @@ macro_rules! Graphs {
 
         #[allow(deprecated, unused_variables, clippy::let_unit_value, clippy::unit_arg, clippy::match_single_binding)]
         impl<__Actor: $interface> $crate::__private::Invoke<__Actor> for $handle {
+            const TABLE: $crate::__private::Table = <Self as $crate::Bundled>::__TABLE;
+
             #[inline(always)]
             async fn shared(actor: &__Actor, place: usize, machine: &mut $crate::__private::Machine) -> ::core::result::Result<(), $crate::Reason> {
                 $crate::Graphs!(@invoke $interface actor place machine [$($shared)*] $crate::__private::Machine::NO_METHOD)

@@ -25,31 +25,19 @@ pub use self::ends::{Inputs, Outputs, Signature};
 pub use self::record::Recorder;
 pub use self::run::Run;
 pub use self::value::{Operand, Value, Var};
+use crate::encoding::Sink;
 use crate::error::{Error, Flaw, Result, Site};
-use crate::shape::Sink;
-use crate::types::{self, Table};
+use crate::table::Table;
 
 /// The handle of an interface that is declared `with(Graphs)`.
 pub trait Bundled: Handle {
     /// The interface's methods, as calls to add to a graph.
     type Calls<'g>: Copy;
 
-    /// The place of the first of its two entries in the interface's table.
     #[doc(hidden)]
-    const __ENTRY: usize;
-    #[doc(hidden)]
-    const __SIGNATURES: &'static [types::Signature];
+    const __TABLE: Table;
     #[doc(hidden)]
     fn __calls(recorder: Recorder<'_>) -> Self::Calls<'_>;
-}
-
-pub(crate) fn table<H: Bundled>() -> Table {
-    Table { methods: H::INTERFACE.methods, signatures: H::__SIGNATURES }
-}
-
-/// The entry that takes graphs which need the actor alone, or the one that takes the others.
-pub(crate) fn entry<H: Bundled>(exclusive: bool) -> &'static Method {
-    &H::INTERFACE.methods[H::__ENTRY + usize::from(exclusive)]
 }
 
 type Take<R> = fn(&[Codec], &mut Reader<'_>) -> fastsgx::Result<R>;

@@ -33,6 +33,7 @@
 extern crate alloc;
 
 mod code;
+mod encoding;
 mod error;
 mod expand;
 mod graph;
@@ -42,6 +43,7 @@ mod memo;
 #[cfg(doctest)]
 mod misuse;
 mod shape;
+mod table;
 mod types;
 mod word;
 
@@ -61,9 +63,11 @@ pub mod __private {
     pub use alloc::vec::Vec;
 
     pub use fastsgx::wire::large::{Passing, Size};
+    pub use fastsgx::Handle;
 
     pub use crate::graph::Recorder;
     pub use crate::machine::{Argument, Invoke, Machine};
     pub use crate::shape::{Bytes, Leaf, Shape};
+    pub use crate::table::Table;
     pub use crate::types::Signature;
 }

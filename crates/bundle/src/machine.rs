@@ -10,12 +10,13 @@ mod store;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-pub(crate) use self::check::{check, Refusal, Rights};
+pub(crate) use self::check::{validate, Refusal, Rights};
 pub use self::serve::{Graphs, Invoke};
 use self::store::{Slot, Store};
 use crate::code::Operator;
+use crate::encoding::{Sink, COUNT, UNDECODABLE};
 use crate::error::Reason;
-use crate::shape::{Shape, Sink, COUNT, UNDECODABLE};
+use crate::shape::Shape;
 use crate::types::{Form, Ty};
 use crate::word::{self, Kind};
 

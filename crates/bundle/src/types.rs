@@ -5,11 +5,10 @@
 
 use core::any::{Any, TypeId};
 
-use fastsgx::backend::Method;
 use fastsgx::wire::Reader;
 use fastsgx::Result;
 
-use crate::shape::{Sink, COUNT};
+use crate::encoding::{Sink, COUNT};
 use crate::word::Kind;
 
 /// A type in a signature.
@@ -66,21 +65,6 @@ impl Signature {
         mut wanted: impl FnMut(&'static Type) -> bool,
     ) -> Option<&'static Type> {
         self.arguments.iter().chain([&self.result]).find_map(|ty| ty.find(&mut wanted))
-    }
-}
-
-/// The methods that a graph may call. An interface's added entries lie past the signatures.
-#[derive(Clone, Copy)]
-pub(crate) struct Table {
-    pub(crate) methods: &'static [Method],
-    pub(crate) signatures: &'static [Signature],
-}
-
-impl Table {
-    #[inline]
-    pub(crate) fn find(self, id: u64) -> Option<(usize, &'static Method, &'static Signature)> {
-        let rows = self.methods.iter().zip(self.signatures).enumerate();
-        rows.map(|(place, (method, types))| (place, method, types)).find(|row| row.1.id == id)
     }
 }
 

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use super::codec::Codec;
 use super::{Recorder, Value, Var};
 use crate::code::Code;
-use crate::shape::COUNT;
+use crate::encoding::COUNT;
 
 /// What a branch gives: `()`, or a [`Value`].
 pub trait Branch<'g>: Sized {

@@ -10,10 +10,11 @@ use fastsgx::backend::heap;
 
 use super::ends::{Inputs, Outputs};
 use super::record::Record;
-use super::{entry, table, Branch, Bundled, Graph, Lists, Operand, Plan, Recorder, Value, Var};
+use super::{Branch, Bundled, Graph, Lists, Operand, Plan, Recorder, Value, Var};
 use crate::code::{Code, Operator};
 use crate::error::{Error, Flaw, Result};
-use crate::machine::{check, Refusal, Rights};
+use crate::machine::{validate, Refusal, Rights};
+use crate::table::Access;
 use crate::word::{Integer, Kind};
 use crate::Limits;
 
@@ -29,7 +30,7 @@ pub struct Builder<H> {
 impl<H: Bundled> Builder<H> {
     /// An empty graph.
     pub fn new() -> Self {
-        Self { record: RefCell::new(Record::new(table::<H>())), handle: PhantomData }
+        Self { record: RefCell::new(Record::new(H::__TABLE)), handle: PhantomData }
     }
 
     fn recorder(&self) -> Recorder<'_> {
@@ -192,7 +193,10 @@ impl<H: Bundled> Builder<H> {
         }
         let mut record = copy.into_inner();
         let methods = || record.methods.iter().map(|&place| &H::INTERFACE.methods[place]);
-        let exclusive = methods().any(|method| method.exclusive);
+        let access = match methods().any(|method| method.exclusive) {
+            true => Access::Exclusive,
+            false => Access::Shared,
+        };
         let restricted = methods().find(|method| method.attested).map(|method| method.name);
         let (request, sites) = record.finish()?;
 
@@ -204,19 +208,15 @@ impl<H: Bundled> Builder<H> {
         let inputs = inputs.ok_or(Error::Refused { flaw: Flaw::WrongInputs, at: None })?;
         let outputs = wanted.iter().map(|&output| record.codecs[output].clone()).collect();
 
-        let (entry, limits) = (entry::<H>(exclusive), Limits::of(entry::<H>(exclusive)));
+        let entry = H::__TABLE.entry(access);
+        let limits = Limits::of(entry);
         let (len, limit) = (request.len(), limits.bytes as usize);
         if len > limit {
             return Err(fastsgx::Error::TooLarge { len, limit }.into());
         }
         let plan = Arc::new(Plan { entry, request, limit, inputs, outputs, sites, restricted });
-        match check(
-            plan.request.clone(),
-            table::<H>(),
-            Rights { exclusive, attested: true, limits },
-            false,
-        ) {
-            Ok(_) => Ok(Graph::new(plan, O::__take)),
+        match validate(&plan.request, H::__TABLE, Rights { access, attested: true, limits }) {
+            Ok(()) => Ok(Graph::new(plan, O::__take)),
             Err(Refusal::Flawed(flaw, instruction)) => Err(plan.refusal(flaw, instruction)),
             Err(Refusal::Failed(error)) => Err(error.into()),
         }

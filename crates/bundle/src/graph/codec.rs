@@ -8,7 +8,7 @@ use core::any::Any;
 use fastsgx::wire::Reader;
 use fastsgx::Result;
 
-use crate::shape::{take_list, take_word, Sink, UNDECODABLE, UNENCODABLE};
+use crate::encoding::{take_list, take_word, Sink, UNDECODABLE, UNENCODABLE};
 use crate::types::{Form, Ty, Type};
 use crate::word::{self, Kind};
 

@@ -6,7 +6,7 @@ use fastsgx::wire::Reader;
 
 use super::codec::{Codec, Data};
 use super::{Bundled, Graph, Recorder, Run, Value};
-use crate::shape::UNDECODABLE;
+use crate::encoding::UNDECODABLE;
 
 /// The inputs of a graph: `()`, a [`Value`], or a tuple of up to eight.
 pub trait Inputs<'g> {

@@ -9,10 +9,11 @@ use core::panic::Location;
 use super::codec::{Codec, Data};
 use super::{Operand, Value};
 use crate::code::{Code, ELSEWHERE};
+use crate::encoding::Sink;
 use crate::error::{Error, Flaw, Result, Site};
 use crate::limits::INSTRUCTIONS;
-use crate::shape::Sink;
-use crate::types::{Base, Table, Ty, Type};
+use crate::table::Table;
+use crate::types::{Base, Ty, Type};
 use crate::word::Kind;
 
 #[derive(Clone)]

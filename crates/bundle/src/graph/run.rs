@@ -14,8 +14,8 @@ use fastsgx::Call;
 
 use super::{Plan, Take};
 use crate::code::{DONE, HALTED, REFUSED};
+use crate::encoding::{take_word, UNDECODABLE};
 use crate::error::{Error, Flaw, Reason, Result};
-use crate::shape::{take_word, UNDECODABLE};
 
 /// A run of a graph. It is one [`Call`] to the actor, with the same forms and the same rules: wait for
 /// it, `.await` it, or start it and collect it later.

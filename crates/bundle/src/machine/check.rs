@@ -13,11 +13,12 @@ use fastsgx::backend::Method;
 use super::store::{Role, Slot, Store};
 use super::{Machine, Op};
 use crate::code::{Code, ELSEWHERE};
+use crate::encoding::TRIFLE;
 use crate::error::Flaw::{self, Malformed, OutOfScope, WrongType};
 use crate::error::Reason;
 use crate::limits::{DEPTH, INSTRUCTIONS};
-use crate::shape::TRIFLE;
-use crate::types::{Base, Signature, Table, Ty};
+use crate::table::{Access, Table};
+use crate::types::{Base, Signature, Ty};
 use crate::word::Kind;
 use crate::Limits;
 
@@ -27,7 +28,7 @@ const OPEN: u16 = u16::MAX;
 /// What the request's sender may do.
 #[derive(Clone, Copy)]
 pub(crate) struct Rights {
-    pub(crate) exclusive: bool,
+    pub(crate) access: Access,
     pub(crate) attested: bool,
     pub(crate) limits: Limits,
 }
@@ -65,20 +66,18 @@ struct Checker<'a> {
     inputs: usize,
 }
 
-/// Checks a request. Without `inputs`, it ends after its instructions, and the machine is of no use.
-pub(crate) fn check(
-    request: Vec<u8>,
-    table: Table,
-    rights: Rights,
-    inputs: bool,
-) -> Result<Machine, Refusal> {
-    let (ops, store, blocks) = (Vec::new(), Store::new(rights.limits), Vec::new());
-    let (rest, len) = (&request[..], request.len());
-    let mut checker = Checker { rest, len, ids: &[], table, rights, ops, store, blocks, inputs: 0 };
+/// Checks a graph that has no inputs yet, as the builder has it.
+pub(crate) fn validate(graph: &[u8], table: Table, rights: Rights) -> Result<(), Refusal> {
+    let mut checker = Checker::new(graph, table, rights);
     checker.instructions()?;
-    if inputs {
-        checker.load_inputs()?;
-    }
+    checker.rest.is_empty().then_some(()).ok_or(Malformed.into())
+}
+
+/// Checks a whole request, which is a graph followed by its inputs.
+pub(crate) fn check(request: Vec<u8>, table: Table, rights: Rights) -> Result<Machine, Refusal> {
+    let mut checker = Checker::new(&request, table, rights);
+    checker.instructions()?;
+    checker.load_inputs()?;
     let Checker { rest: [], ops, store, .. } = checker else { return Err(Malformed.into()) };
     let (reply, next, current, argument, result) = Default::default();
     let breath = store.steps.saturating_sub(super::STRETCH);
@@ -86,6 +85,21 @@ pub(crate) fn check(
 }
 
 impl<'a> Checker<'a> {
+    #[inline]
+    fn new(request: &'a [u8], table: Table, rights: Rights) -> Self {
+        Self {
+            rest: request,
+            len: request.len(),
+            ids: &[],
+            table,
+            rights,
+            ops: Vec::new(),
+            store: Store::new(rights.limits),
+            blocks: Vec::new(),
+            inputs: 0,
+        }
+    }
+
     fn instructions(&mut self) -> Result<(), Refusal> {
         let methods = self.number()?;
         self.ids = self.bytes(8 * usize::from(methods))?;
@@ -169,7 +183,7 @@ impl<'a> Checker<'a> {
         let (place, method, signature) = self.method()?;
         if method.attested && !self.rights.attested {
             return Err(Flaw::NotAttested);
-        } else if method.exclusive && !self.rights.exclusive {
+        } else if method.exclusive && self.rights.access == Access::Shared {
             return Err(Malformed);
         }
         let arguments = (self.len - self.rest.len()) as u32;

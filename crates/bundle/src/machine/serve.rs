@@ -7,14 +7,13 @@ use core::pin::pin;
 use fastsgx::backend::extension::{is_attested, is_wanted, nested, Extension};
 use fastsgx::backend::{abi, LocalReply, ReplyEncoder, Request};
 use fastsgx::wire::{Bytes, Encode};
-use fastsgx::{yield_now, Error, Result};
+use fastsgx::{yield_now, Error, Handle, Result};
 
 use super::check::{check, Refusal, Rights};
 use super::{Machine, Op, Pause};
 use crate::code::{DONE, HALTED, REFUSED};
 use crate::error::Reason;
-use crate::graph::{entry, table, Bundled};
-use crate::types::Table;
+use crate::table::{Access, Table};
 use crate::Limits;
 
 /// Lets the actors of an interface run graphs: `#[fastsgx::interface(with(Graphs))]`.
@@ -26,7 +25,10 @@ use crate::Limits;
 pub struct Graphs;
 
 /// Calls the method at a place in the table, with the machine's values.
-pub trait Invoke<A>: Bundled {
+pub trait Invoke<A>: Handle {
+    /// The interface's methods.
+    const TABLE: Table;
+
     /// For a `&self` method.
     fn shared(
         actor: &A,
@@ -44,9 +46,9 @@ pub trait Invoke<A>: Bundled {
 
 /// The two kinds of turn differ only in how they borrow the actor.
 macro_rules! serve {
-    ($turn:ident, $actor:ident, $request:ident, $exclusive:literal) => {{
-        let limits = Limits::of(entry::<H>($exclusive));
-        let (mut machine, replier) = match admit($request, table::<H>(), $exclusive, limits)? {
+    ($turn:ident, $actor:ident, $request:ident, $access:expr) => {{
+        let limits = Limits::of(H::TABLE.entry($access));
+        let (mut machine, replier) = match admit($request, H::TABLE, $access, limits)? {
             (Ok(machine), replier) => (machine, replier),
             (Err(reply), replier) => return answer(replier, &reply),
         };
@@ -71,11 +73,11 @@ macro_rules! serve {
 #[doc(hidden)]
 impl<A: Send + Sync, H: Invoke<A>> Extension<H, A> for Graphs {
     async fn shared(actor: &A, request: Request) -> Result<LocalReply> {
-        serve!(shared, actor, request, false)
+        serve!(shared, actor, request, Access::Shared)
     }
 
     async fn exclusive(actor: &mut A, request: Request) -> Result<LocalReply> {
-        serve!(exclusive, actor, request, true)
+        serve!(exclusive, actor, request, Access::Exclusive)
     }
 }
 
@@ -83,12 +85,12 @@ impl<A: Send + Sync, H: Invoke<A>> Extension<H, A> for Graphs {
 fn admit(
     request: Request,
     table: Table,
-    exclusive: bool,
+    access: Access,
     limits: Limits,
 ) -> Result<(Result<Machine, [u8; 4]>, ReplyEncoder)> {
     let (request, replier) = request.decode(|reader| reader.bytes_within(limits.bytes as usize))?;
-    let rights = Rights { exclusive, attested: is_attested(), limits };
-    match check(request, table, rights, true) {
+    let rights = Rights { access, attested: is_attested(), limits };
+    match check(request, table, rights) {
         Ok(mut machine) => {
             machine.reply.try_reserve(32).map_err(|_| Error::OutOfMemory)?;
             machine.reply.push(DONE);

@@ -8,8 +8,8 @@ use fastsgx::wire::Reader;
 use fastsgx::Error;
 
 use super::BROKEN;
+use crate::encoding::{Sink, COUNT, UNDECODABLE};
 use crate::error::Reason;
-use crate::shape::{Sink, COUNT, UNDECODABLE};
 use crate::types::Ty;
 use crate::word::Kind;
 use crate::Limits;

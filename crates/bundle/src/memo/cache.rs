@@ -17,10 +17,19 @@ use spin::mutex::SpinMutex;
 
 use super::index::{filled, Index};
 use super::slots::{self, Plan, BODY, FLOOR, LENGTHS, STAMP};
-use super::Verification;
 
 /// How many slots are verified before others get a turn at the lock.
 const BATCH: usize = 64;
+
+/// What [`verify`](crate::verify) has found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Verification {
+    /// Whether this check found a cache altered.
+    pub altered: bool,
+    /// How often any check has, this one and those before a sleep included.
+    pub detections: u64,
+}
 
 pub(super) struct Cache {
     pub(super) method: &'static Method,

@@ -12,6 +12,7 @@ use fastsgx::backend::{ActorRef, Descriptor};
 use fastsgx::wire::Writer;
 use fastsgx::{Call, Error, Failure, Result};
 
+use super::actor::caches;
 use super::finder::{Finder, View};
 use super::slots::Plan;
 
@@ -216,7 +217,7 @@ impl<'a, R> Memoized<'a, R> {
     /// handler has the actor to itself, change the state first and invalidate afterwards.
     pub fn invalidate(self) -> Result<()> {
         let (Question { reach, noted, .. }, key) = (&self.question, self.question.key());
-        let caches = super::caches(reach, noted.method.interface, noted.method.name)?;
+        let caches = caches(reach, noted.method.interface, noted.method.name)?;
         let caches = caches.iter().flat_map(|caches| caches.iter());
         for cache in caches.filter(|cache| cache.method.id == noted.method.id) {
             key.map_or_else(|_| cache.clear(), |key| cache.invalidate(key));

@@ -5,8 +5,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use crate::pager::Route;
-use crate::slabs::{Extent, Slot};
-use crate::store::Inner;
+use crate::slabs::{Extent, Slabs, Slot};
 use crate::{heap, Error, Result};
 
 /// An owning pointer to bytes in a [`Store`](crate::Store), as a `Box<[u8]>` is to bytes on the
@@ -24,21 +23,21 @@ pub struct Allocation {
 
 impl Allocation {
     /// An allocation that holds `bytes`, or else `len` zeros.
-    pub(crate) fn new(store: &Arc<Inner>, len: usize, bytes: Option<&[u8]>) -> Result<Self> {
+    pub(crate) fn new(slabs: &Arc<Slabs>, len: usize, bytes: Option<&[u8]>) -> Result<Self> {
         let mut retried = false;
         loop {
-            let Slot { extent, offset, zeroed } = store.slabs.take(store, len)?;
+            let Slot { extent, offset, zeroed } = slabs.take(len)?;
             let new = Self { extent, offset, len };
             let filled = match bytes {
                 Some(bytes) => new.extent.span.write(offset, bytes, Route::Cached),
                 None if zeroed => Ok(()),
                 None => new.extent.span.zero(offset, len),
             };
-            if filled != Err(Error::Altered) || !store.slabs.packs(len) {
+            if filled != Err(Error::Altered) || !slabs.packs(len) {
                 return filled.map(|()| new);
             }
             // The slot shares a damaged unit, and would be offered again and again.
-            store.slabs.condemn(&new.extent, len);
+            slabs.condemn(&new.extent, len);
             if core::mem::replace(&mut retried, true) {
                 return Err(Error::Altered);
             }
@@ -95,7 +94,7 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        self.extent.span.store.slabs.give(&self.extent, self.offset, self.len);
+        self.extent.slabs.give(&self.extent, self.offset, self.len);
     }
 }
 

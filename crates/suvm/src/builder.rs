@@ -92,12 +92,10 @@ impl Builder {
         if geometry.chunks() >= u32::MAX as usize / CHUNK_PAGES {
             return Err(Error::Invalid(Rule::MaxMessageBytes));
         }
-        let store = Store::new(Pager {
-            geometry,
-            cache: Cache::new(geometry, self.eviction, u64::from_le_bytes(seed))?,
-            backing: Backing::new(geometry)?,
-            pool: Pool::new(geometry, self.headroom)?,
-        })?;
+        let cache = Cache::new(geometry, self.eviction, u64::from_le_bytes(seed))?;
+        let backing = Backing::new(geometry)?;
+        let pool = Pool::new(geometry, self.headroom)?;
+        let store = Store::new(Pager::new(geometry, cache, backing, pool))?;
         store.set_cache_bytes(self.cache);
         Ok(store)
     }

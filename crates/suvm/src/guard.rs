@@ -8,7 +8,6 @@ use bytemuck::{cast_slice, cast_slice_mut, from_bytes, from_bytes_mut, Pod};
 use spin::{RwLockReadGuard, RwLockWriteGuard};
 
 use crate::cache::Text;
-use crate::{Result, Vector};
 
 /// A shared borrow of an element, or of a page's elements. The page is pinned in the cache until
 /// this is dropped.
@@ -75,33 +74,5 @@ impl<T: Pod> DerefMut for RefMut<'_, [T]> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
         cast_slice_mut::<u8, T>(&mut cast_slice_mut(&mut self.text)[self.bytes.clone()])
-    }
-}
-
-/// A pointer into a [`Vector`] that keeps its latest page pinned, so that it looks a page up only
-/// when it moves to another.
-#[derive(Debug)]
-pub struct Cursor<'a, T: Pod> {
-    vector: &'a Vector<T>,
-    /// The index of the page's first element, and the page.
-    pinned: Option<(usize, Ref<'a, [T]>)>,
-}
-
-impl<'a, T: Pod> Cursor<'a, T> {
-    pub(crate) fn new(vector: &'a Vector<T>) -> Self {
-        Self { vector, pinned: None }
-    }
-
-    /// The element at `index`.
-    #[inline(always)]
-    pub fn get(&mut self, index: usize) -> Result<&T> {
-        let holds = |(first, page): &(usize, Ref<[T]>)| index.wrapping_sub(*first) < page.len();
-        // The old pin goes first, so that one frame is enough.
-        let pinned = match self.pinned.take().filter(holds) {
-            Some(pinned) => pinned,
-            None => self.vector.page_around(index)?,
-        };
-        let (first, page) = self.pinned.insert(pinned);
-        Ok(&page[index - *first])
     }
 }

@@ -51,6 +51,6 @@ pub use builder::Builder;
 pub use bytemuck::{self, Pod};
 pub use cache::Eviction;
 pub use error::{Error, Result, Rule};
-pub use guard::{Cursor, Ref, RefMut};
+pub use guard::{Ref, RefMut};
 pub use store::{Stats, Store};
-pub use vector::Vector;
+pub use vector::{Cursor, Vector};

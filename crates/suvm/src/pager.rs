@@ -14,8 +14,8 @@
 
 use core::hint::spin_loop;
 use core::ops::Range;
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use spin::{RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -68,9 +68,26 @@ pub(crate) struct Pager {
     pub(crate) cache: Cache,
     pub(crate) backing: Backing,
     pub(crate) pool: Pool,
+    /// The heap that page tables and slabs take.
+    table_bytes: AtomicUsize,
 }
 
 impl Pager {
+    pub(crate) fn new(geometry: Geometry, cache: Cache, backing: Backing, pool: Pool) -> Self {
+        Self { geometry, cache, backing, pool, table_bytes: AtomicUsize::new(0) }
+    }
+
+    /// Records that a page table or a slab took `before` bytes of the heap, and now takes `after`.
+    pub(crate) fn account(&self, before: usize, after: usize) {
+        if before != after {
+            self.table_bytes.fetch_add(after.wrapping_sub(before), Relaxed);
+        }
+    }
+
+    pub(crate) fn table_bytes(&self) -> usize {
+        self.table_bytes.load(Relaxed)
+    }
+
     pub(crate) fn allocate(&self) -> Result<Page> {
         Ok(Page { frame: AtomicU32::new(NOWHERE), home: self.pool.take(&self.backing)? })
     }

@@ -12,9 +12,8 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use spin::mutex::SpinMutex;
 
 use crate::bits::Bits;
-use crate::geometry::Geometry;
+use crate::pager::Pager;
 use crate::span::Span;
-use crate::store::Inner;
 use crate::{heap, Result};
 
 /// An allocation of more pages than this has its own. Rounding up then wastes an eighth at most.
@@ -25,22 +24,24 @@ const SLAB_PAGES: usize = 64;
 /// The pages of one slab, or of one large allocation.
 pub(crate) struct Extent {
     pub(crate) span: Span,
+    /// Where its slots go back to.
+    pub(crate) slabs: Arc<Slabs>,
     /// A slab's index in its class. Used under the class's lock.
     rank: AtomicU32,
 }
 
 impl Extent {
-    pub(crate) fn new(store: &Arc<Inner>, pages: usize) -> Result<Arc<Self>> {
-        let mut span = Span::new(store);
+    fn new(slabs: &Arc<Slabs>, pages: usize) -> Result<Arc<Self>> {
+        let mut span = Span::new(&slabs.pager);
         span.grow_to(pages)?;
-        store.account(0, heap::shared_bytes::<Self>());
-        heap::shared(Self { span, rank: AtomicU32::new(0) })
+        slabs.pager.account(0, heap::shared_bytes::<Self>());
+        heap::shared(Self { span, slabs: Arc::clone(slabs), rank: AtomicU32::new(0) })
     }
 }
 
 impl Drop for Extent {
     fn drop(&mut self) {
-        self.span.store.account(heap::shared_bytes::<Self>(), 0);
+        self.span.pager().account(heap::shared_bytes::<Self>(), 0);
     }
 }
 
@@ -110,18 +111,20 @@ pub(crate) struct Slot {
 }
 
 pub(crate) struct Slabs {
+    pager: Arc<Pager>,
     classes: Box<[SpinMutex<Class>]>,
     /// The most bytes that are packed.
     largest: usize,
 }
 
 impl Slabs {
-    pub(crate) fn new(geometry: &Geometry) -> Result<Self> {
-        let largest = PACKED_PAGES * geometry.page_bytes();
-        Ok(Self { classes: heap::filled(class_of(largest).0 + 1, SpinMutex::default)?, largest })
+    pub(crate) fn new(pager: &Arc<Pager>) -> Result<Self> {
+        let largest = PACKED_PAGES * pager.geometry.page_bytes();
+        let classes = heap::filled(class_of(largest).0 + 1, SpinMutex::default)?;
+        Ok(Self { pager: Arc::clone(pager), classes, largest })
     }
 
-    /// What it takes of the heap, apart from what it has told the store's account.
+    /// What it takes of the heap, apart from what it has recorded with [`Pager::account`].
     pub(crate) fn heap_bytes(&self) -> usize {
         let of_class = |class: &SpinMutex<Class>| {
             size_of::<SpinMutex<Class>>() + class.lock().slabs.capacity() * size_of::<Slab>()
@@ -133,10 +136,10 @@ impl Slabs {
         len <= self.largest
     }
 
-    pub(crate) fn take(&self, store: &Arc<Inner>, len: usize) -> Result<Slot> {
-        let page = store.pager.geometry.page_bytes();
+    pub(crate) fn take(self: &Arc<Self>, len: usize) -> Result<Slot> {
+        let page = self.pager.geometry.page_bytes();
         if !self.packs(len) {
-            let extent = Extent::new(store, len.div_ceil(page))?;
+            let extent = Extent::new(self, len.div_ceil(page))?;
             return Ok(Slot { extent, offset: 0, zeroed: true });
         }
         let (number, size) = class_of(len);
@@ -148,8 +151,8 @@ impl Slabs {
             // A class that is little used takes little.
             let slots = ((class.pages / 2).min(SLAB_PAGES) * page / size).max(1);
             drop(class);
-            let extent = Extent::new(store, (slots * size).div_ceil(page))
-                .or_else(|_| Extent::new(store, size.div_ceil(page)))?;
+            let extent = Extent::new(self, (slots * size).div_ceil(page))
+                .or_else(|_| Extent::new(self, size.div_ceil(page)))?;
             let pages = extent.span.pages().len();
             let slots = pages * page / size;
             let free = Bits::full(slots)?;
@@ -159,7 +162,7 @@ impl Slabs {
                 drop(class);
                 return Err(error);
             }
-            store.account(0, free.heap_bytes());
+            self.pager.account(0, free.heap_bytes());
             let rank = class.slabs.len();
             extent.rank.store(rank as u32, Relaxed);
             class.slabs.push(Slab {
@@ -192,7 +195,7 @@ impl Slabs {
             class.swap(rank, class.slabs.len() - 1);
             class.pages -= extent.span.pages().len();
             let bytes = class.slabs.pop().map_or(0, |slab| slab.free.heap_bytes());
-            extent.span.store.account(bytes, 0);
+            self.pager.account(bytes, 0);
             if class.slabs.len() < class.slabs.capacity() / 4 {
                 heap::shrink(&mut class.slabs);
             }

@@ -6,23 +6,22 @@ use core::mem::size_of;
 
 use crate::geometry::pieces;
 use crate::pager::{Page, Pager, Route};
-use crate::store::Inner;
 use crate::{heap, Result};
 
 /// A page table. Its pages lie anywhere in untrusted memory, and are freed when it is dropped.
 pub(crate) struct Span {
-    pub(crate) store: Arc<Inner>,
+    pager: Arc<Pager>,
     pages: Vec<Page>,
 }
 
 impl Span {
-    pub(crate) fn new(store: &Arc<Inner>) -> Self {
-        Self { store: Arc::clone(store), pages: Vec::new() }
+    pub(crate) fn new(pager: &Arc<Pager>) -> Self {
+        Self { pager: Arc::clone(pager), pages: Vec::new() }
     }
 
     #[inline]
     pub(crate) fn pager(&self) -> &Pager {
-        &self.store.pager
+        &self.pager
     }
 
     #[inline]
@@ -39,7 +38,7 @@ impl Span {
         self.pager().pool.admit(count - old)?;
         self.resize_table(|pages| heap::reserve(pages, count - old))?;
         while self.pages.len() < count {
-            match self.store.pager.allocate() {
+            match self.pager.allocate() {
                 Ok(page) => self.pages.push(page),
                 Err(error) => {
                     self.truncate(old);
@@ -52,7 +51,7 @@ impl Span {
 
     pub(crate) fn truncate(&mut self, count: usize) {
         let unneeded = self.pages.drain(count.min(self.pages.len())..);
-        unneeded.for_each(|page| self.store.pager.free(page));
+        unneeded.for_each(|page| self.pager.free(page));
         if self.pages.len() <= self.pages.capacity() / 2 {
             self.resize_table(heap::shrink);
         }
@@ -61,7 +60,7 @@ impl Span {
     fn resize_table<T>(&mut self, resize: impl FnOnce(&mut Vec<Page>) -> T) -> T {
         let before = self.pages.capacity() * size_of::<Page>();
         let result = resize(&mut self.pages);
-        self.store.account(before, self.pages.capacity() * size_of::<Page>());
+        self.pager.account(before, self.pages.capacity() * size_of::<Page>());
         result
     }
 

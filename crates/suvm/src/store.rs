@@ -2,7 +2,6 @@
 
 use alloc::sync::Arc;
 use core::fmt;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytemuck::Pod;
 
@@ -10,29 +9,16 @@ use crate::pager::Pager;
 use crate::slabs::Slabs;
 use crate::{heap, Allocation, Builder, Result, Vector};
 
-pub(crate) struct Inner {
-    pub(crate) pager: Pager,
-    pub(crate) slabs: Slabs,
-    /// The heap that page tables and slabs take.
-    tables: AtomicUsize,
-}
-
-impl Inner {
-    /// Notes that a table has changed size.
-    pub(crate) fn account(&self, before: usize, after: usize) {
-        if before != after {
-            self.tables.fetch_add(after.wrapping_sub(before), Relaxed);
-        }
-    }
-}
-
 /// Encrypted pages in untrusted memory, behind a cache in the enclave.
 ///
 /// A clone is another handle to the same store, and any number of workers can use it at once. The
 /// store lasts as long as any handle or anything allocated from it. Allocating may lease untrusted
 /// memory, and so must run on one of the enclave's workers; the rest can run on any thread.
 #[derive(Clone)]
-pub struct Store(Arc<Inner>);
+pub struct Store {
+    pager: Arc<Pager>,
+    slabs: Arc<Slabs>,
+}
 
 /// A store's sizes now, and its counts since it was built.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,28 +53,29 @@ impl Store {
     }
 
     pub(crate) fn new(pager: Pager) -> Result<Self> {
-        let slabs = Slabs::new(&pager.geometry)?;
-        heap::shared(Inner { pager, slabs, tables: AtomicUsize::new(0) }).map(Self)
+        let pager = heap::shared(pager)?;
+        let slabs = heap::shared(Slabs::new(&pager)?)?;
+        Ok(Self { pager, slabs })
     }
 
     /// Allocates `len` bytes of zeros.
     pub fn alloc(&self, len: usize) -> Result<Allocation> {
-        Allocation::new(&self.0, len, None)
+        Allocation::new(&self.slabs, len, None)
     }
 
     /// Allocates a copy of `bytes`.
     pub fn alloc_from(&self, bytes: &[u8]) -> Result<Allocation> {
-        Allocation::new(&self.0, bytes.len(), Some(bytes))
+        Allocation::new(&self.slabs, bytes.len(), Some(bytes))
     }
 
     /// Allocates a vector of `len` elements that are all zeros. An element must fit in a page.
     pub fn vector<T: Pod>(&self, len: usize) -> Result<Vector<T>> {
-        Vector::new(&self.0, len)
+        Vector::new(&self.pager, len)
     }
 
     /// The bytes in a page.
     pub fn page_bytes(&self) -> usize {
-        self.0.pager.geometry.page_bytes()
+        self.pager.geometry.page_bytes()
     }
 
     /// Lets the cache grow to `bytes`, or shrinks it to that, but not below one page.
@@ -96,13 +83,13 @@ impl Store {
     /// Shrinking writes pages back and returns their memory to the heap at once. A pinned page stays
     /// until a later miss, or a later call, finds it unpinned.
     pub fn set_cache_bytes(&self, bytes: usize) {
-        let pager = &self.0.pager;
+        let pager = &self.pager;
         pager.cache.resize(bytes / self.page_bytes(), &pager.backing);
     }
 
     /// Its sizes and counts.
     pub fn stats(&self) -> Stats {
-        let Inner { pager, slabs, tables } = &*self.0;
+        let Self { pager, slabs } = self;
         let (pool, cache, page) = (pager.pool.usage(), pager.cache.usage(), self.page_bytes());
         Stats {
             used_bytes: pool.pages * page,
@@ -110,12 +97,13 @@ impl Store {
             untrusted_bytes: pool.chunks * pager.geometry.chunk_bytes,
             cached_bytes: cache.frames * page,
             cache_limit_bytes: cache.limit * page,
-            bookkeeping_bytes: heap::shared_bytes::<Inner>()
+            bookkeeping_bytes: heap::shared_bytes::<Pager>()
+                + heap::shared_bytes::<Slabs>()
                 + pager.backing.heap_bytes(pool.chunks)
                 + pool.heap_bytes
                 + cache.heap_bytes
                 + slabs.heap_bytes()
-                + tables.load(Relaxed),
+                + pager.table_bytes(),
             misses: cache.misses,
             units_written: pager.backing.units_written(),
             altered: pager.backing.altered(),

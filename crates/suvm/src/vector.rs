@@ -1,5 +1,7 @@
 //! Typed elements in a store.
 
+mod cursor;
+
 use alloc::sync::Arc;
 use core::fmt;
 use core::marker::PhantomData;
@@ -9,11 +11,11 @@ use core::slice;
 
 use bytemuck::{bytes_of_mut, cast_slice, cast_slice_mut, Pod};
 
+pub use self::cursor::Cursor;
 use crate::cache::Word;
-use crate::pager::{Page, Route};
+use crate::pager::{Page, Pager, Route};
 use crate::span::Span;
-use crate::store::Inner;
-use crate::{Cursor, Error, Ref, RefMut, Result, Rule};
+use crate::{Error, Ref, RefMut, Result, Rule};
 
 /// A growable array in a [`Store`](crate::Store). It has whole pages to itself, and no element
 /// crosses from one to the next. Growing it copies no element.
@@ -29,14 +31,14 @@ pub struct Vector<T> {
 }
 
 impl<T: Pod> Vector<T> {
-    pub(crate) fn new(store: &Arc<Inner>, len: usize) -> Result<Self> {
-        if !(1..=store.pager.geometry.page_bytes()).contains(&size_of::<T>()) {
+    pub(crate) fn new(pager: &Arc<Pager>, len: usize) -> Result<Self> {
+        if !(1..=pager.geometry.page_bytes()).contains(&size_of::<T>()) {
             return Err(Error::Invalid(Rule::Element));
         }
         if align_of::<T>() > align_of::<Word>() {
             return Err(Error::Invalid(Rule::Element));
         }
-        let mut vector = Self { span: Span::new(store), len: 0, element: PhantomData };
+        let mut vector = Self { span: Span::new(pager), len: 0, element: PhantomData };
         vector.resize(len)?;
         Ok(vector)
     }
@@ -119,7 +121,7 @@ impl<T: Pod> Vector<T> {
 
     /// The whole page that holds `index`, and the index of its first element.
     #[inline]
-    pub(crate) fn page_around(&self, index: usize) -> Result<(usize, Ref<'_, [T]>)> {
+    fn page_around(&self, index: usize) -> Result<(usize, Ref<'_, [T]>)> {
         self.locate(index, 1)?;
         let first = index - self.split(index).1;
         Ok((first, self.page(first)?))

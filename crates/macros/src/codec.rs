@@ -1,15 +1,15 @@
 //! What a type, as it is written, says about how to encode and name it.
 
-use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::{quote, quote_spanned, ToTokens};
 use syn::spanned::Spanned;
 use syn::{GenericArgument, PathArguments, Type};
 
-use crate::root::FASTSGX;
+use crate::paths::{CODECS, STRING, VEC};
 
 /// The last name of a path type, and its type arguments.
-pub(crate) fn parts(ty: &Type) -> Option<(String, Vec<&Type>)> {
-    let Type::Path(path) = bare(ty) else { return None };
+pub(crate) fn name_and_arguments(ty: &Type) -> Option<(String, Vec<&Type>)> {
+    let Type::Path(path) = unwrapped(ty) else { return None };
     let last = path.path.segments.last()?;
     let PathArguments::AngleBracketed(arguments) = &last.arguments else {
         return Some((last.ident.to_string(), Vec::new()));
@@ -22,50 +22,42 @@ pub(crate) fn parts(ty: &Type) -> Option<(String, Vec<&Type>)> {
 }
 
 /// The type without the brackets that a macro or its author put round it.
-pub(crate) fn bare(ty: &Type) -> &Type {
+pub(crate) fn unwrapped(ty: &Type) -> &Type {
     match ty {
-        Type::Group(group) => bare(&group.elem),
-        Type::Paren(paren) => bare(&paren.elem),
+        Type::Group(group) => unwrapped(&group.elem),
+        Type::Paren(paren) => unwrapped(&paren.elem),
         _ => ty,
     }
 }
 
 pub(crate) fn is_named(ty: &Type, name: &str) -> bool {
-    parts(ty).is_some_and(|(last, arguments)| last == name && arguments.is_empty())
+    name_and_arguments(ty).is_some_and(|(last, arguments)| last == name && arguments.is_empty())
 }
 
 /// What a handler's borrowed argument is decoded into, if it is one of those allowed.
 pub(crate) fn owner(referent: &Type) -> Option<TokenStream> {
-    match bare(referent) {
-        Type::Slice(slice) if is_named(&slice.elem, "u8") => {
-            Some(quote!(#FASTSGX::backend::Vec<u8>))
-        }
+    match unwrapped(referent) {
+        Type::Slice(slice) if is_named(&slice.elem, "u8") => Some(quote!(#VEC<u8>)),
         Type::Array(array) if is_named(&array.elem, "u8") => Some(array.to_token_stream()),
-        text if is_named(text, "str") => Some(quote!(#FASTSGX::backend::String)),
+        text if is_named(text, "str") => Some(quote!(#STRING)),
         _ => None,
     }
 }
 
 /// The codec for `ty`, placed so that an error points at the type.
 pub(crate) fn codec(ty: &Type) -> TokenStream {
-    let wire = wire(ty.span());
-    bulk(ty).unwrap_or_else(|| quote_spanned!(ty.span()=> #wire::Serde))
-}
-
-/// The module of the codecs, placed so that an error points at `span`.
-pub(crate) fn wire(span: Span) -> TokenStream {
-    let fastsgx = FASTSGX.at(span);
-    quote_spanned!(span=> #fastsgx::wire)
+    let module = CODECS.at(ty.span());
+    bytes_codec(ty).unwrap_or_else(|| quote_spanned!(ty.span()=> #module::Serde))
 }
 
 /// The codec for a type that has bytes in it.
-fn bulk(ty: &Type) -> Option<TokenStream> {
-    let wire = wire(ty.span());
-    let any = |types: &[&Type]| types.iter().any(|ty| bulk(ty).is_some());
+fn bytes_codec(ty: &Type) -> Option<TokenStream> {
+    let module = CODECS.at(ty.span());
+    let any = |types: &[&Type]| types.iter().any(|ty| bytes_codec(ty).is_some());
     let codecs = |types: &[&Type]| types.iter().map(|ty| codec(ty)).collect::<Vec<_>>();
-    match bare(ty) {
-        Type::Reference(_) => return Some(quote!(#wire::Bytes)),
-        Type::Array(array) => return is_named(&array.elem, "u8").then(|| quote!(#wire::Bytes)),
+    match unwrapped(ty) {
+        Type::Reference(_) => return Some(quote!(#module::Bytes)),
+        Type::Array(array) => return is_named(&array.elem, "u8").then(|| quote!(#module::Bytes)),
         Type::Tuple(tuple) => {
             let types: Vec<_> = tuple.elems.iter().collect();
             let codecs = codecs(&types);
@@ -73,15 +65,15 @@ fn bulk(ty: &Type) -> Option<TokenStream> {
         }
         _ => {}
     }
-    let (name, types) = parts(ty)?;
+    let (name, types) = name_and_arguments(ty)?;
     let inner = codecs(&types);
     match (name.as_str(), &types[..]) {
-        ("String", []) => Some(quote!(#wire::Bytes)),
-        ("Vec", [item]) if is_named(item, "u8") => Some(quote!(#wire::Bytes)),
+        ("String", []) => Some(quote!(#module::Bytes)),
+        ("Vec", [item]) if is_named(item, "u8") => Some(quote!(#module::Bytes)),
         _ if !any(&types) => None,
-        ("Vec", [_]) => Some(quote!(#wire::List<#(#inner),*>)),
-        ("Option", [_]) => Some(quote!(#wire::Maybe<#(#inner),*>)),
-        ("Result", [_, _]) => Some(quote!(#wire::Outcome<#(#inner),*>)),
+        ("Vec", [_]) => Some(quote!(#module::List<#(#inner),*>)),
+        ("Option", [_]) => Some(quote!(#module::Maybe<#(#inner),*>)),
+        ("Result", [_, _]) => Some(quote!(#module::Outcome<#(#inner),*>)),
         _ => None,
     }
 }
@@ -91,8 +83,8 @@ pub(crate) fn spelling(ty: &impl ToTokens) -> String {
     let mut words = Vec::new();
     flatten(ty.to_token_stream(), &mut words);
     let is_name = |word: &str| word.starts_with(|c: char| c.is_alphabetic() || c == '_');
-    let kept = words.iter().enumerate().filter_map(|(place, word)| {
-        let next = |ahead: usize| words.get(place + ahead).map_or("", String::as_str);
+    let kept = words.iter().enumerate().filter_map(|(index, word)| {
+        let next = |ahead: usize| words.get(index + ahead).map_or("", String::as_str);
         let is_module = is_name(word) && next(1) == ":" && is_name(next(3));
         let is_trailing = word == "," && matches!(next(1), ">" | ")");
         (word != ":" && !is_module && !is_trailing).then_some(word.as_str())
@@ -118,7 +110,7 @@ fn flatten(tokens: TokenStream, words: &mut Vec<String>) {
     }
 }
 
-/// The first token of `ty`, at any depth, that `found` holds of.
+/// The first of `tokens`, at any depth, for which `found` returns true.
 pub(crate) fn find(tokens: TokenStream, found: &impl Fn(&TokenTree) -> bool) -> Option<TokenTree> {
     tokens.into_iter().find_map(|token| match &token {
         TokenTree::Group(group) => find(group.stream(), found),

@@ -1,46 +1,30 @@
 //! Writing out the trait, its table, its handle and its dispatch function.
 
-use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote};
 use syn::ext::IdentExt;
-use syn::spanned::Spanned;
-use syn::{parse_quote, Attribute, Ident, ItemTrait, TraitItemFn, Type};
+use syn::{parse_quote, Ident, ItemTrait, TraitItemFn, Type};
 
-use crate::codec::{codec, wire};
-use crate::entry::Entry;
-use crate::model::{digest, says_attested, Function, Interface};
-use crate::passing::read;
-use crate::root::FASTSGX;
+use crate::codec::codec;
+use crate::model::{digest, is_attested, Function, Interface};
+use crate::passing::{read, write};
+use crate::paths::{
+    ACTOR_REF, CODECS, CONSTRUCTED, DESCRIPTOR, FASTSGX, HEAP, INTERFACE, LARGE, REPLY, REQUEST,
+    SERDE, SERVE, STATE,
+};
+use crate::table::Entry;
+use crate::tokens::{allowed_lints, inherited, local};
 use crate::{extension, memo};
 
-/// A name of the generated code's own, which no argument of the user's can hide.
-pub(crate) fn own(name: &str) -> Ident {
-    Ident::new(name, Span::mixed_site())
-}
-
-/// The lints that the user has silenced, silenced also for the code generated from theirs.
-pub(crate) fn allowances(attributes: &[Attribute]) -> TokenStream {
-    let lists = attributes.iter().filter_map(|attribute| attribute.meta.require_list().ok());
-    let silenced = lists.filter(|list| list.path.is_ident("allow") || list.path.is_ident("expect"));
-    let lints = silenced.map(|list| &list.tokens);
-    quote!(#(#[allow(#lints)])*)
-}
-
 pub(crate) fn expand(interface: &Interface) -> TokenStream {
-    let handle = format_ident!("{}Ref", interface.shell.ident);
+    let handle = format_ident!("{}Ref", interface.header.ident);
     let parts = [
-        the_trait(interface, &handle),
-        the_handle(interface, &handle),
+        expand_trait(interface, &handle),
+        expand_handle(interface, &handle),
         dispatch(interface, &handle),
         extension::descriptions(interface, &handle),
     ];
     parts.into_iter().collect()
-}
-
-pub(crate) fn write(ty: &Type, value: TokenStream) -> TokenStream {
-    let (codec, writer) = (codec(ty), own("writer"));
-    let wire = wire(ty.span());
-    quote_spanned!(ty.span()=> <#codec as #wire::Encode<#ty>>::encode(#value, #writer))
 }
 
 impl Function {
@@ -57,7 +41,7 @@ impl Function {
         item
     }
 
-    pub(crate) fn parameters(&self) -> TokenStream {
+    fn parameters(&self) -> TokenStream {
         self.arguments
             .iter()
             .map(|argument| {
@@ -66,23 +50,13 @@ impl Function {
             })
             .collect()
     }
-
-    /// A closure that writes the arguments.
-    pub(crate) fn writer(&self) -> TokenStream {
-        let writes = self.arguments.iter().map(|argument| {
-            let name = &argument.name;
-            write(&argument.ty, quote!(&#name))
-        });
-        let writer = own("writer");
-        quote!(#[inline(always)] |#writer| { let _ = &#writer; #(#writes?;)* ::core::result::Result::Ok(()) })
-    }
 }
 
 /// A bound on `Self`, and statements that decode the request and leave the actor's value in a box.
 fn construct(interface: &Interface) -> (TokenStream, TokenStream) {
-    let [request, replier, writer, made] = ["request", "replier", "writer", "made"].map(own);
+    let [request, replier, writer, made] = ["request", "replier", "writer", "made"].map(local);
     // The value may be of any size, and a spawn allocates anyway.
-    let boxed = quote!(#FASTSGX::wire::large::Passing::<true>);
+    let boxed = quote!(#LARGE::Passing::<true>);
     let Some(constructor) = &interface.constructor else {
         let construct = quote! {
             #request.decode(|_| ::core::result::Result::Ok(()))?;
@@ -91,7 +65,7 @@ fn construct(interface: &Interface) -> (TokenStream, TokenStream) {
         return (quote!(where Self: ::core::default::Default), construct);
     };
     let (ident, decode, moved) =
-        (&interface.shell.ident, constructor.decoder(None), constructor.moved());
+        (&interface.header.ident, constructor.decoder(None), constructor.moved());
     let caller = constructor.caller(quote!(<Self as #ident>), None);
     let make = match constructor.item.sig.asyncness {
         Some(_) => quote!(#boxed::start::<#moved, _>(#caller).await?.into_box()?),
@@ -100,11 +74,11 @@ fn construct(interface: &Interface) -> (TokenStream, TokenStream) {
     let check = constructor.error().map(|error| {
         let write = write(error, quote!(&error));
         quote! {
-            let #made = match #FASTSGX::wire::large::split(#made)? {
+            let #made = match #LARGE::split(#made)? {
                 ::core::result::Result::Ok(value) => value,
                 ::core::result::Result::Err(error) => {
                     let encoded = #replier.encode(|#writer| { #writer.value(&true)?; #write });
-                    return encoded.map(#FASTSGX::backend::Constructed::failed);
+                    return encoded.map(#CONSTRUCTED::failed);
                 }
             };
         }
@@ -112,11 +86,11 @@ fn construct(interface: &Interface) -> (TokenStream, TokenStream) {
     (quote!(), quote!(#decode let _ = #replier; let #made = #make; #check))
 }
 
-fn the_trait(interface: &Interface, handle: &Ident) -> TokenStream {
-    let ItemTrait { attrs, vis, ident, supertraits, .. } = &interface.shell;
+fn expand_trait(interface: &Interface, handle: &Ident) -> TokenStream {
+    let ItemTrait { attrs, vis, ident, supertraits, .. } = &interface.header;
     let functions =
         interface.constructor.iter().chain(&interface.methods).map(Function::declaration);
-    let [request, made] = ["request", "made"].map(own);
+    let [request, made] = ["request", "made"].map(local);
     let (bound, construct) = construct(interface);
     quote! {
         #(#attrs)*
@@ -134,17 +108,17 @@ fn the_trait(interface: &Interface, handle: &Ident) -> TokenStream {
             }
 
             #[doc(hidden)]
-            const __FASTSGX_INTERFACE: &'static #FASTSGX::backend::Interface = <#handle as #FASTSGX::Handle>::INTERFACE;
+            const __FASTSGX_INTERFACE: &'static #INTERFACE = <#handle as #FASTSGX::Handle>::INTERFACE;
 
             // A crate that only calls the interface makes no actor of it.
             #[allow(dead_code)]
             #[doc(hidden)]
-            fn __fastsgx_construct(#request: #FASTSGX::backend::Request) -> #FASTSGX::Result<
-                #FASTSGX::backend::heap::BoxFuture<#FASTSGX::Result<#FASTSGX::backend::Constructed>>,
+            fn __fastsgx_construct(#request: #REQUEST) -> #FASTSGX::Result<
+                #HEAP::BoxFuture<#FASTSGX::Result<#CONSTRUCTED>>,
             > #bound {
-                #FASTSGX::backend::heap::pinned(|| async move {
+                #HEAP::pinned(|| async move {
                     #construct
-                    #FASTSGX::backend::Constructed::alive::<Self, #handle>(#made)
+                    #CONSTRUCTED::alive::<Self, #handle>(#made)
                 })
             }
         }
@@ -161,9 +135,9 @@ fn table_entry(interface: &Interface, function: Option<&Function>, returns: &Typ
 }
 
 /// `spawn` and `spawn_async`.
-fn spawners(interface: &Interface) -> TokenStream {
-    let (vis, constructor) = (&interface.shell.vis, interface.constructor.as_ref());
-    let [place, reader] = ["place", "reader"].map(own);
+fn spawn_functions(interface: &Interface) -> TokenStream {
+    let (vis, constructor) = (&interface.header.vis, interface.constructor.as_ref());
+    let [place, reader] = ["place", "reader"].map(local);
     let parameters = constructor.map(Function::parameters);
     let names = constructor
         .iter()
@@ -171,7 +145,7 @@ fn spawners(interface: &Interface) -> TokenStream {
         .map(|argument| &argument.name);
     let writer =
         constructor.map_or_else(|| quote!(|_| ::core::result::Result::Ok(())), Function::writer);
-    let found = quote!(#FASTSGX::backend::ActorRef::read_found::<Self>(#reader, true)?);
+    let found = quote!(#ACTOR_REF::read_found::<Self>(#reader, true)?);
     let (result, decode) = match constructor.and_then(Function::error) {
         None => (quote!(Self), quote!(#found.ok_or(#FASTSGX::Error::Corrupt))),
         Some(error) => {
@@ -194,15 +168,15 @@ fn spawners(interface: &Interface) -> TokenStream {
 
         /// As `spawn`, as a call to await or to give a timeout.
         #vis fn spawn_async(#place: impl #FASTSGX::Place, #parameters) -> #FASTSGX::Call<#result> {
-            #FASTSGX::backend::ActorRef::spawn::<Self, _>(#place, |#reader| #decode, #writer)
+            #ACTOR_REF::spawn::<Self, _>(#place, |#reader| #decode, #writer)
         }
     }
 }
 
-fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
-    let ItemTrait { vis, ident, .. } = &interface.shell;
+fn expand_handle(interface: &Interface, handle: &Ident) -> TokenStream {
+    let ItemTrait { vis, ident, .. } = &interface.header;
     let (name, version) = (ident.to_string(), interface.version);
-    let (id, reader) = (digest(&name), own("reader"));
+    let (id, reader) = (digest(&name), local("reader"));
     let summary = format!(
         "A handle on an actor that implements [`{name}`]. It can be cloned, and sent in a call."
     );
@@ -215,21 +189,18 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
         .chain(extension::entries(interface))
         .chain(memo::entries(interface));
     let (views, new_views) = memo::views(interface);
-    let calls = interface.methods.iter().enumerate().map(|(place, method)| {
+    let calls = interface.methods.iter().enumerate().map(|(index, method)| {
         let (name, returns) = (&method.item.sig.ident, &method.returns);
         let descriptor = format_ident!("__describe_{}", name);
         let (parameters, writer, read) =
             (method.parameters(), method.writer(), read(returns));
-        let docs = method.item.attrs.iter().filter(|attribute| {
-            attribute.path().is_ident("doc") || attribute.path().is_ident("deprecated")
-        });
-        let allowed = allowances(&method.item.attrs);
-        let (call, body) = memo::call(interface, place, &descriptor).unwrap_or_else(|| {
+        let inherited = inherited(&method.item.attrs);
+        let allowed = allowed_lints(&method.item.attrs);
+        let (call, body) = memo::call(interface, index, &descriptor).unwrap_or_else(|| {
             (quote!(#FASTSGX::Call<#returns>), quote!(self.0.call(Self::#descriptor(), #writer)))
         });
         quote! {
-            #(#docs)*
-            #allowed
+            #inherited
             #[inline(always)]
             #vis fn #name(&self, #parameters) -> #call {
                 #body
@@ -238,19 +209,19 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
             #[doc(hidden)]
             #allowed
             #[inline(always)]
-            #vis fn #descriptor() -> #FASTSGX::backend::Descriptor<#returns> {
-                #FASTSGX::backend::Descriptor {
-                    method: &<Self as #FASTSGX::Handle>::INTERFACE.methods[#place],
-                    decode: ::core::convert::identity::<fn(&mut #FASTSGX::wire::Reader<'_>) -> _>(#[inline(always)] |#reader| #read),
+            #vis fn #descriptor() -> #DESCRIPTOR<#returns> {
+                #DESCRIPTOR {
+                    method: &<Self as #FASTSGX::Handle>::INTERFACE.methods[#index],
+                    decode: ::core::convert::identity::<fn(&mut #CODECS::Reader<'_>) -> _>(#[inline(always)] |#reader| #read),
                 }
             }
         }
     });
-    let (spawners, allowed) = (spawners(interface), allowances(&interface.shell.attrs));
+    let (spawners, allowed) = (spawn_functions(interface), allowed_lints(&interface.header.attrs));
     quote! {
         #[doc = #summary]
         #[derive(Clone, Debug, PartialEq, Eq)]
-        #vis struct #handle(#FASTSGX::backend::ActorRef, #views);
+        #vis struct #handle(#ACTOR_REF, #views);
 
         #allowed
         #[allow(dead_code, clippy::too_many_arguments, clippy::wrong_self_convention, clippy::should_implement_trait, clippy::len_without_is_empty)]
@@ -260,7 +231,7 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
             /// Makes an actor of a value that this side holds, which others can then look up. It
             /// stops when this handle and all its clones are dropped, unless it is detached.
             #vis fn serve(place: impl #FASTSGX::Place, value: impl #ident) -> #FASTSGX::Result<Self> {
-                #FASTSGX::backend::ActorRef::serve(place, value)
+                #ACTOR_REF::serve(place, value)
             }
 
             /// Finds the newest actor that `place` serves under this interface.
@@ -270,7 +241,7 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
 
             /// As `lookup`, as a call to await or to give a timeout.
             #vis fn lookup_async(place: impl #FASTSGX::Place) -> #FASTSGX::Call<Self> {
-                #FASTSGX::backend::ActorRef::lookup(place)
+                #ACTOR_REF::lookup(place)
             }
 
             #(#calls)*
@@ -278,7 +249,7 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
 
         #[allow(clippy::type_complexity)]
         impl #FASTSGX::Handle for #handle {
-            const INTERFACE: &'static #FASTSGX::backend::Interface = &#FASTSGX::backend::Interface {
+            const INTERFACE: &'static #INTERFACE = &#INTERFACE {
                 name: #name,
                 id: #id,
                 version: #version,
@@ -286,44 +257,44 @@ fn the_handle(interface: &Interface, handle: &Ident) -> TokenStream {
                 methods: &[#(#table),*],
             };
 
-            fn __actor_ref(&self) -> &#FASTSGX::backend::ActorRef {
+            fn __actor_ref(&self) -> &#ACTOR_REF {
                 &self.0
             }
 
-            fn __from_actor_ref(reach: #FASTSGX::backend::ActorRef) -> Self {
-                Self(reach, #new_views)
+            fn __from_actor_ref(actor: #ACTOR_REF) -> Self {
+                Self(actor, #new_views)
             }
         }
 
-        impl #FASTSGX::backend::serde::Serialize for #handle {
-            fn serialize<S: #FASTSGX::backend::serde::Serializer>(&self, to: S) -> ::core::result::Result<S::Ok, S::Error> {
-                #FASTSGX::backend::serde::Serialize::serialize(&self.0, to)
+        impl #SERDE::Serialize for #handle {
+            fn serialize<S: #SERDE::Serializer>(&self, to: S) -> ::core::result::Result<S::Ok, S::Error> {
+                #SERDE::Serialize::serialize(&self.0, to)
             }
         }
 
-        impl<'de> #FASTSGX::backend::serde::Deserialize<'de> for #handle {
-            fn deserialize<D: #FASTSGX::backend::serde::Deserializer<'de>>(from: D) -> ::core::result::Result<Self, D::Error> {
-                #FASTSGX::backend::serde::Deserialize::deserialize(from).map(<Self as #FASTSGX::Handle>::__from_actor_ref)
+        impl<'de> #SERDE::Deserialize<'de> for #handle {
+            fn deserialize<D: #SERDE::Deserializer<'de>>(from: D) -> ::core::result::Result<Self, D::Error> {
+                #SERDE::Deserialize::deserialize(from).map(<Self as #FASTSGX::Handle>::__from_actor_ref)
             }
         }
     }
 }
 
 fn dispatch(interface: &Interface, handle: &Ident) -> TokenStream {
-    let ident = &interface.shell.ident;
+    let ident = &interface.header.ident;
     let [state, request, replier, writer, result, actor, this] =
-        ["state", "request", "replier", "writer", "result", "actor", "this"].map(own);
-    let arms = interface.methods.iter().enumerate().map(|(place, method)| {
+        ["state", "request", "replier", "writer", "result", "actor", "this"].map(local);
+    let arms = interface.methods.iter().enumerate().map(|(index, method)| {
         let (decode, (handler, result_of)) = (method.decoder(None), method.handler(ident, &this));
         let borrow = match method.exclusive {
             true => quote!(let mut #actor = #state.exclusive()?; let #this = &mut *#actor;),
             false => quote!(let #actor = #state.shared()?; let #this = &*#actor;),
         };
         let write = write(&method.returns, quote!(&#result));
-        let attested = interface.values(Some(method)).any(says_attested);
+        let attested = interface.values(Some(method)).any(is_attested);
         let check = attested.then(|| quote!(#request.require_attested()?;));
         quote! {
-            #place => {
+            #index => {
                 #check
                 #decode
                 #borrow
@@ -335,21 +306,21 @@ fn dispatch(interface: &Interface, handle: &Ident) -> TokenStream {
     let arms = arms.chain(extension::arms(interface, handle)).chain(memo::arms(interface, handle));
     quote! {
         #[doc(hidden)]
-        impl<__Actor: #ident> #FASTSGX::backend::Serve<__Actor> for #handle {
+        impl<__Actor: #ident> #SERVE<__Actor> for #handle {
             #[inline(always)]
             #[allow(deprecated, clippy::manual_async_fn, clippy::let_unit_value, clippy::type_complexity)]
             fn dispatch(
-                #state: &#FASTSGX::backend::ActorValue<__Actor>,
-                #request: #FASTSGX::backend::Request,
-            ) -> impl ::core::future::Future<Output = #FASTSGX::Result<#FASTSGX::backend::LocalReply>> + ::core::marker::Send + '_ {
+                #state: &#STATE<__Actor>,
+                #request: #REQUEST,
+            ) -> impl ::core::future::Future<Output = #FASTSGX::Result<#REPLY>> + ::core::marker::Send + '_ {
                 async move {
                     match #request.method {
                         #(#arms)*
                         hook => {
                             let mut #actor = #state.exclusive()?;
                             match hook {
-                                #FASTSGX::backend::Request::START => <__Actor as #ident>::on_start(&mut *#actor).await,
-                                #FASTSGX::backend::Request::STOP => <__Actor as #ident>::on_stop(&mut *#actor).await,
+                                #REQUEST::START => <__Actor as #ident>::on_start(&mut *#actor).await,
+                                #REQUEST::STOP => <__Actor as #ident>::on_stop(&mut *#actor).await,
                                 _ => return ::core::result::Result::Err(#FASTSGX::Error::Corrupt),
                             }
                             ::core::result::Result::Ok(::core::default::Default::default())

@@ -1,13 +1,14 @@
 //! `#[interface]`. Use it through `fastsgx`, which re-exports it.
 
 mod codec;
-mod entry;
 mod expand;
 mod extension;
 mod memo;
 mod model;
 mod passing;
-mod root;
+mod paths;
+mod table;
+mod tokens;
 
 use proc_macro::TokenStream;
 use quote::quote;

@@ -11,7 +11,7 @@ use syn::{
     Result, ReturnType, Token, TraitItem, TraitItemFn, Type,
 };
 
-use crate::codec::{self, bare, is_named, parts, spelling};
+use crate::codec::{self, is_named, name_and_arguments, spelling, unwrapped};
 
 /// The names that the handle or the trait has for itself.
 const RESERVED: [&str; 7] =
@@ -21,7 +21,7 @@ const UNOWNED_RESULT: &str = "a result is sent back, so it must be an owned type
 
 pub(crate) struct Interface {
     /// The trait, without its functions.
-    pub(crate) shell: ItemTrait,
+    pub(crate) header: ItemTrait,
     pub(crate) version: u32,
     pub(crate) extensions: Vec<Path>,
     pub(crate) attributes: Vec<Expr>,
@@ -83,8 +83,8 @@ fn take_attributes(attributes: &mut Vec<Attribute>) -> Result<(Vec<Expr>, Option
     Ok((values, cache))
 }
 
-/// Whether this is the one value of an attribute that the macro itself acts on.
-pub(crate) fn says_attested(value: &Expr) -> bool {
+/// Whether this is the `attested` of `#[fastsgx(attested)]`. Other values only go into the table.
+pub(crate) fn is_attested(value: &Expr) -> bool {
     matches!(value, Expr::Path(path) if path.path.is_ident("attested"))
 }
 
@@ -112,16 +112,16 @@ impl Interface {
             }
         })
         .parse2(arguments)?;
-        let syn::Item::Trait(mut shell) = syn::parse2(item)? else {
+        let syn::Item::Trait(mut header) = syn::parse2(item)? else {
             return Err(Error::new(Span::call_site(), "`#[interface]` goes on a trait"));
         };
-        check_concrete(&shell.generics, "an interface cannot be generic")?;
-        if shell.unsafety.is_some() {
-            return refuse(shell.unsafety, "an interface cannot be `unsafe`");
+        check_concrete(&header.generics, "an interface cannot be generic")?;
+        if header.unsafety.is_some() {
+            return refuse(header.unsafety, "an interface cannot be `unsafe`");
         }
-        let (attributes, memoize) = take_attributes(&mut shell.attrs)?;
+        let (attributes, memoize) = take_attributes(&mut header.attrs)?;
         let (mut constructor, mut methods) = (None, Vec::new());
-        for item in std::mem::take(&mut shell.items) {
+        for item in std::mem::take(&mut header.items) {
             let TraitItem::Fn(item) = item else {
                 return refuse(item, "an interface holds only functions");
             };
@@ -139,8 +139,28 @@ impl Interface {
                 constructor = Some(function);
             }
         }
-        let interface = Self { shell, version, extensions, attributes, constructor, methods };
+        let interface = Self { header, version, extensions, attributes, constructor, methods };
         interface.check_memoized(memoize).map(|()| interface)
+    }
+
+    /// `on_trait` is the cache that the trait's own attributes named, which is a mistake.
+    fn check_memoized(&self, on_trait: Option<Type>) -> Result<()> {
+        if let Some(cache) = on_trait.or_else(|| self.constructor.as_ref()?.memoize.clone()) {
+            return refuse(cache, "only a `&self` method can be memoized");
+        }
+        self.memoized().try_for_each(|(_, method, cache)| match method.exclusive {
+            true => refuse(cache, "only a `&self` method can be memoized"),
+            false if self.values(Some(method)).any(is_attested) => {
+                refuse(cache, "the host reads the cache, so an attested method cannot be memoized")
+            }
+            false => Ok(()),
+        })
+    }
+
+    /// Each memoized method, with its index and its cache's type.
+    pub(crate) fn memoized(&self) -> impl Iterator<Item = (usize, &Function, &Type)> {
+        let methods = self.methods.iter().enumerate();
+        methods.filter_map(|(index, method)| Some((index, method, method.memoize.as_ref()?)))
     }
 
     /// The id of a function, or of the constructor that `Default` stands in for.
@@ -156,7 +176,7 @@ impl Interface {
                 spelling(&function.returns)
             )
         });
-        digest(&format!("{}@{}::{signature}", self.shell.ident, self.version))
+        digest(&format!("{}@{}::{signature}", self.header.ident, self.version))
     }
 }
 
@@ -220,7 +240,7 @@ impl Function {
 
     /// The error of a constructor that can fail.
     pub(crate) fn error(&self) -> Option<&Type> {
-        match parts(&self.returns)? {
+        match name_and_arguments(&self.returns)? {
             (name, types) if name == "Result" && types.len() == 2 && is_named(types[0], "Self") => {
                 Some(types[1])
             }
@@ -233,7 +253,7 @@ impl Argument {
     fn new(name: Ident, ty: &Type) -> Result<Self> {
         const WHY: &str =
             "an argument is an owned type with a name, or one of `&str`, `&[u8]` and `&[u8; N]`";
-        let owner = match bare(ty) {
+        let owner = match unwrapped(ty) {
             Type::Reference(reference) => {
                 let plain = reference.mutability.is_none() && reference.lifetime.is_none();
                 Some(

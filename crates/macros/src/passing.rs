@@ -7,24 +7,30 @@ use quote::{quote, quote_spanned, ToTokens};
 use syn::spanned::Spanned;
 use syn::Type;
 
-use crate::codec::{codec, wire};
-use crate::expand::own;
+use crate::codec::codec;
 use crate::model::{Argument, Function};
-use crate::root::FASTSGX;
+use crate::paths::{CODECS, LARGE};
+use crate::tokens::local;
 
 /// The form of `Passing` for values of these types.
 fn passing(types: &[&dyn ToTokens]) -> TokenStream {
-    let large = quote!(#FASTSGX::wire::large);
-    quote!(#large::Passing::<{ #(#large::Size::<#types>::IS_LARGE)||* }>)
+    let sizes = types.iter().map(|ty| quote!(#LARGE::Size::<#ty>));
+    quote!(#LARGE::Passing::<{ #(#sizes::IS_LARGE)||* }>)
 }
 
 /// Calls one of the two decoders of `Passing`, for a `ty` that is read into a `target`.
 fn decode(decoder: &str, ty: &Type, target: &dyn ToTokens) -> TokenStream {
-    let (codec, wire, reader) = (codec(ty), wire(ty.span()), own("reader"));
+    let (codec, large, reader) = (codec(ty), LARGE.at(ty.span()), local("reader"));
     let decoder = Ident::new(decoder, ty.span());
     quote_spanned! {ty.span()=>
-        #wire::large::Passing::<{ #wire::large::Size::<#target>::IS_LARGE }>::#decoder::<#codec, #target>(#reader)
+        #large::Passing::<{ #large::Size::<#target>::IS_LARGE }>::#decoder::<#codec, #target>(#reader)
     }
+}
+
+/// An expression that writes `value`, a reference to a `ty`.
+pub(crate) fn write(ty: &Type, value: TokenStream) -> TokenStream {
+    let (codec, codecs, writer) = (codec(ty), CODECS.at(ty.span()), local("writer"));
+    quote_spanned!(ty.span()=> <#codec as #codecs::Encode<#ty>>::encode(#value, #writer))
 }
 
 /// An expression that reads a result, for its caller.
@@ -42,9 +48,19 @@ impl Argument {
 }
 
 impl Function {
+    /// A closure that writes the arguments.
+    pub(crate) fn writer(&self) -> TokenStream {
+        let writes = self.arguments.iter().map(|argument| {
+            let name = &argument.name;
+            write(&argument.ty, quote!(&#name))
+        });
+        let writer = local("writer");
+        quote!(#[inline(always)] |#writer| { let _ = &#writer; #(#writes?;)* ::core::result::Result::Ok(()) })
+    }
+
     /// What the generated code calls each argument, with the argument.
     pub(crate) fn decoded(&self) -> impl Iterator<Item = (Ident, &Argument)> {
-        (0..).map(|place| own(&format!("argument{place}"))).zip(&self.arguments)
+        (0..).map(|index| local(&format!("argument{index}"))).zip(&self.arguments)
     }
 
     /// Statements that decode the request. It may have one more value after the arguments, for which
@@ -55,7 +71,7 @@ impl Function {
         let reads = self.arguments.iter().map(Argument::read);
         let lent = self.decoded().filter(|(_, argument)| argument.owner.is_some());
         let loans = lent.map(|(name, Argument { ty, .. })| quote!(let #name: #ty = &#name;));
-        let [request, reader, replier] = ["request", "reader", "replier"].map(own);
+        let [request, reader, replier] = ["request", "reader", "replier"].map(local);
         quote! {
             let ((#(#names,)* #(#last,)*), #replier) =
                 #request.decode(#[inline(always)] |#reader| { let _ = &#reader; ::core::result::Result::Ok((#(#reads?,)* #(#read_last?,)*)) })?;

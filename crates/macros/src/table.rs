@@ -3,12 +3,12 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use crate::model::{says_attested, Function, Interface};
-use crate::root::FASTSGX;
+use crate::model::{is_attested, Function, Interface};
+use crate::paths::METHOD;
 
 /// What differs from one entry to the next.
 pub(crate) struct Entry<'a> {
-    /// Whose attributes it has, besides the interface's.
+    /// The function whose attributes the entry carries, besides those of the interface.
     pub(crate) function: Option<&'a Function>,
     pub(crate) name: &'a str,
     pub(crate) id: u64,
@@ -20,11 +20,11 @@ pub(crate) struct Entry<'a> {
 impl Entry<'_> {
     pub(crate) fn write(self, interface: &Interface) -> TokenStream {
         let Self { function, name, id, exclusive, returns, codec } = self;
-        let interface_name = interface.shell.ident.to_string();
-        let attested = interface.values(function).any(says_attested);
-        let attributes = interface.values(function).filter(|value| !says_attested(value));
+        let interface_name = interface.header.ident.to_string();
+        let attested = interface.values(function).any(is_attested);
+        let attributes = interface.values(function).filter(|value| !is_attested(value));
         quote! {
-            #FASTSGX::backend::Method {
+            #METHOD {
                 interface: #interface_name,
                 name: #name,
                 id: #id,

@@ -1,0 +1,56 @@
+//! Every path into `fastsgx` that generated code uses. Write `#METHOD` or `#FASTSGX::Error` in a
+//! `quote!`.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro_crate::{crate_name, FoundCrate};
+use quote::{quote_spanned, ToTokens};
+
+/// The crate itself, for its public items.
+pub(crate) const FASTSGX: ItemPath = ItemPath("");
+
+// Method tables.
+pub(crate) const INTERFACE: ItemPath = ItemPath("backend::Interface");
+pub(crate) const METHOD: ItemPath = ItemPath("backend::Method");
+pub(crate) const DESCRIPTOR: ItemPath = ItemPath("backend::Descriptor");
+
+// The two ends of a call.
+pub(crate) const ACTOR_REF: ItemPath = ItemPath("backend::ActorRef");
+pub(crate) const SERVE: ItemPath = ItemPath("backend::Serve");
+pub(crate) const STATE: ItemPath = ItemPath("backend::ActorValue");
+pub(crate) const REQUEST: ItemPath = ItemPath("backend::Request");
+pub(crate) const REPLY: ItemPath = ItemPath("backend::LocalReply");
+pub(crate) const CONSTRUCTED: ItemPath = ItemPath("backend::Constructed");
+
+// Modules.
+pub(crate) const CODECS: ItemPath = ItemPath("wire");
+pub(crate) const LARGE: ItemPath = ItemPath("wire::large");
+pub(crate) const HEAP: ItemPath = ItemPath("backend::heap");
+pub(crate) const EXTENSION: ItemPath = ItemPath("backend::extension");
+pub(crate) const MEMO: ItemPath = ItemPath("backend::memo");
+
+// What the user's crate may not have imported.
+pub(crate) const SERDE: ItemPath = ItemPath("backend::serde");
+pub(crate) const STRING: ItemPath = ItemPath("backend::String");
+pub(crate) const VEC: ItemPath = ItemPath("backend::Vec");
+
+/// A path below the root of `fastsgx`, which the user's manifest may have renamed.
+pub(crate) struct ItemPath(&'static str);
+
+impl ItemPath {
+    /// The whole path, placed so that an error points at `span`.
+    pub(crate) fn at(&self, span: Span) -> TokenStream {
+        let root = match crate_name("fastsgx") {
+            Ok(FoundCrate::Name(name)) => Ident::new(&name, span),
+            // A doctest of `fastsgx` itself, or a build without cargo.
+            Ok(FoundCrate::Itself) | Err(_) => Ident::new("fastsgx", span),
+        };
+        let segments = self.0.split_terminator("::").map(|segment| Ident::new(segment, span));
+        quote_spanned!(span=> ::#root #(::#segments)*)
+    }
+}
+
+impl ToTokens for ItemPath {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        tokens.extend(self.at(Span::call_site()));
+    }
+}

@@ -6,13 +6,13 @@
 
 #![no_main]
 
-use codec::names::{Named, NamesRef};
-use codec::shapes::{Mirror, ShapesRef};
-use codec::sink::{Drain, SinkRef};
-use fastsgx::backend::{Request, Serve, ActorValue};
+use fastsgx::backend::{ActorValue, Request, Serve};
 use fastsgx::wire::Encoded;
 use fastsgx::{Error, Failure};
 use futures_lite::future::block_on;
+use interface_enclave::names::{Named, NamesRef};
+use interface_enclave::shapes::{Mirror, ShapesRef};
+use interface_enclave::sink::{Drain, SinkRef};
 
 fn serve<A, H: Serve<A>>(actor: A, method: u8, arguments: Encoded) {
     let (state, method) = (ActorValue::new(actor), usize::from(method));

@@ -6,7 +6,7 @@
 
 #![no_main]
 
-use fastsgx::backend::{Request, Serve, ActorValue};
+use fastsgx::backend::{ActorValue, Request, Serve};
 use fastsgx::wire::Encoded;
 use fastsgx::Handle;
 use fastsgx_bundle::{Bundled, Graphs, Limits};

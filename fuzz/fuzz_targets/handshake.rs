@@ -8,16 +8,16 @@
 
 use std::sync::LazyLock;
 
+use attest_enclave::AgentRef;
 use fastsgx::wire::Encoded;
 use fastsgx::{Error, Failure, Handle};
 use fastsgx_attest::door::FastsgxDoorRef;
 use fastsgx_host::Runtime;
-use spy::AgentRef;
 
 static RIG: LazyLock<(FastsgxDoorRef, AgentRef, Runtime)> = LazyLock::new(|| {
     let runtime =
         Runtime::builder().region_bytes(8 << 20).max_message_bytes(1 << 20).build().unwrap();
-    let enclave = runtime.load(&spy::ENCLAVE).unwrap();
+    let enclave = runtime.load(&attest_enclave::ENCLAVE).unwrap();
     (FastsgxDoorRef::lookup(&enclave).unwrap(), AgentRef::spawn(&enclave).unwrap(), runtime)
 });
 

@@ -1,4 +1,4 @@
-//! `cargo xtask emulate`: runs a command with `tests/emulator` in place of Intel's loader and device.
+//! `cargo xtask emulate`: runs a command with `tests/support/emulator` in place of Intel's loader and device.
 
 use std::ffi::OsString;
 use std::io::ErrorKind;

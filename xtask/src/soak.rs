@@ -17,6 +17,6 @@ impl Soak {
     /// Fails if the soak does.
     pub fn run(self) -> Result {
         let mut command = cargo::run_on_back_end();
-        cargo::run(command.args(["--package", "soak", "--"]).args(self.arguments))
+        cargo::run(command.args(["--package", "soak-suite", "--"]).args(self.arguments))
     }
 }

@@ -1,5 +1,5 @@
 //! `Sgx2`, against a stand-in for the SDK's memory manager that is written from its source. This
-//! runs our side of the calls with no SDK. `tests/injection` runs it on the real manager.
+//! runs our side of the calls with no SDK. `tests/suites/fault-injection` runs it on the real manager.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::NonNull;

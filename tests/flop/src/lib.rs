@@ -1,7 +1,0 @@
-//! An enclave whose `init` fails.
-
-#![no_std]
-
-use cast::{Extra, Player};
-
-fastsgx::enclave! { actors: [Extra as Player], init: || Err(fastsgx::Error::OutOfRange) }

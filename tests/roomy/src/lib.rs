@@ -1,5 +1,0 @@
-//! The probe, with a heap that holds the largest message. Few tests can afford to load it.
-
-#![no_std]
-
-fastsgx::enclave! { start: probe::serve }

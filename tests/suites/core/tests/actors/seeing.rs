@@ -1,0 +1,87 @@
+//! Log records and counters.
+
+use std::fmt::Debug;
+use std::sync::Mutex;
+
+use actors_enclave::PlayerRef;
+use core_suite::Stage;
+use fastsgx::Handle;
+use test_helpers::{in_child, patient, until, watchdog};
+use tracing::field::Field;
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Metadata, Subscriber};
+
+static LINES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+struct Recorder;
+
+impl Subscriber for Recorder {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        metadata.target() == "fastsgx::enclave"
+    }
+
+    fn event(&self, event: &Event<'_>) {
+        let mut line = event.metadata().level().to_string();
+        event
+            .record(&mut |field: &Field, value: &dyn Debug| line += &format!(" {field}={value:?}"));
+        LINES.lock().unwrap().push(line);
+    }
+
+    fn new_span(&self, _: &Attributes<'_>) -> Id {
+        Id::from_u64(1)
+    }
+
+    fn record(&self, _: &Id, _: &Record<'_>) {}
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+    fn enter(&self, _: &Id) {}
+    fn exit(&self, _: &Id) {}
+}
+
+/// In a child, since the subscriber is the whole process's.
+#[test]
+fn records_reach_the_subscriber_up_to_the_authors_level_without_transitions() {
+    in_child(
+        "seeing::records_reach_the_subscriber_up_to_the_authors_level_without_transitions",
+        || {
+            tracing::subscriber::set_global_default(Recorder).unwrap();
+            let (runtime, stage) = Stage::new();
+            let silent = PlayerRef::spawn(
+                &runtime.load(&actors_tight_limits_enclave::ENCLAVE).unwrap(),
+                None,
+            )
+            .unwrap();
+            silent.speak("secret", 1).wait().unwrap();
+            let before = stage.enclave.stats();
+            stage.usher.speak("line", 1000).wait().unwrap();
+            let after = stage.enclave.stats();
+            // A worker that waits for its next call yields and sleeps, whatever it has logged.
+            let waits = after.yields + after.sleeps - before.yields - before.sleeps;
+            assert!(after.transitions - before.transitions < waits + 20, "{before:?} {after:?}");
+            until("the records have come", || LINES.lock().unwrap().len() >= 2000);
+            runtime.shutdown().unwrap();
+            let line = |level, n| {
+                format!("{level} message=line {n} enclave=1 module=\"actors_enclave::player\"")
+            };
+            let expected =
+                Vec::from_iter((0..1000).flat_map(|n| [line("WARN", n), line("INFO", n)]));
+            let lines = LINES.lock().unwrap();
+            assert!(*lines == expected, "{} lines, from {:?}", lines.len(), &lines[..3]);
+        },
+    );
+}
+
+#[test]
+fn an_actor_counts_its_calls_its_errors_and_its_depth() {
+    let _watchdog = watchdog();
+    let (_runtime, stage) = Stage::with(patient().max_message_bytes(4096));
+    let player = stage.player();
+    let counts = || player.stats().map(|stats| (stats.calls, stats.errors, stats.depth));
+    assert_eq!(counts(), Some((0, 0, 0)));
+    let _held = stage.hold(&player);
+    (0..5).for_each(|_| player.bump(1000).tell().unwrap());
+    let too_large = player.sevens().start().unwrap();
+    assert_eq!(counts(), Some((0, 0, 6)));
+    stage.open_gate();
+    too_large.wait().unwrap_err();
+    until("all are counted", || counts() == Some((7, 1, 0)));
+}

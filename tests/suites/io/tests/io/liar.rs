@@ -1,0 +1,253 @@
+//! A host that answers as each test tells it to.
+
+use fastsgx::backend::parcel::{IoEndpoint, IoMessage};
+use fastsgx::{Call, EnclaveId};
+use fastsgx_io::protocol::{Io, IoRef, Op, Tag, ADDRESS};
+use fastsgx_io::{Error, Lie};
+
+use crate::rig::*;
+use test_helpers::until;
+
+struct Signpost([u8; 16]);
+
+impl Io for Signpost {
+    async fn find(&self) -> Option<[u8; 16]> {
+        Some(self.0)
+    }
+    async fn enrol(&mut self, _: EnclaveId, _: [u8; 16]) -> bool {
+        false
+    }
+    async fn withdraw(&mut self, _: EnclaveId) {}
+}
+
+struct Liar {
+    courier: IoEndpoint,
+    _signpost: IoRef,
+    stage: Stage,
+}
+
+impl Liar {
+    #[track_caller]
+    fn new() -> Self {
+        let stage = Stage::new();
+        // So that its parcels are taken in the order sent.
+        stage.enclave.set_workers(1..=1).unwrap();
+        let courier = IoEndpoint::new(stage.runtime.worker().unwrap(), stage.enclave.id());
+        let signpost = Signpost(courier.worker().address().to_bytes());
+        Self { courier, _signpost: IoRef::serve(&stage.runtime, signpost).unwrap(), stage }
+    }
+
+    /// The tag and the word of the next parcel, if there is one.
+    fn take(&mut self) -> Option<(Tag, u32)> {
+        let mut parcels = Vec::new();
+        self.courier.take(&mut parcels, 1);
+        parcels.pop().map(|parcel| (Tag::from_id(parcel.id).unwrap(), parcel.word))
+    }
+
+    /// Starts a call, and waits for it to ask for `op`.
+    fn ask<T>(&mut self, op: Op, call: impl FnOnce(&Puppet) -> Call<T>) -> (Call<T>, Tag, u32) {
+        let (call, mut found) = (call(&self.stage.puppet).start().unwrap(), None);
+        until("it is asked for", || {
+            found = self.take().filter(|(tag, _)| tag.op == op);
+            found.is_some()
+        });
+        found.map(|(tag, word)| (call, tag, word)).unwrap()
+    }
+
+    fn say(&mut self, id: u64, word: u32, contents: &[u8]) {
+        let mut bytes = self.courier.worker().buffer(contents.len()).unwrap();
+        bytes.append(contents).unwrap();
+        self.courier.send(&mut vec![IoMessage { id, word, bytes }]).unwrap();
+    }
+
+    /// What comes of a call whose request for `op` is answered with `contents`.
+    fn answer<T>(&mut self, op: Op, contents: &[u8], call: impl FnOnce(&Puppet) -> Call<T>) -> T {
+        let (call, tag, _) = self.ask(op, call);
+        self.say(tag.id(), 0, contents);
+        call.get()
+    }
+
+    fn stream(&mut self) -> u32 {
+        self.answer(Op::Connect, &address(), |it| it.connect(any_port())).unwrap().0
+    }
+
+    fn socket(&mut self) -> u32 {
+        self.answer(Op::Bind, &address(), |it| it.bind(any_port())).unwrap().0
+    }
+
+    fn file(&mut self) -> u32 {
+        self.answer(Op::Open, b"", |it| it.open("data/file", "rw")).unwrap()
+    }
+
+    /// The enclave lives on, and does no more I/O.
+    #[track_caller]
+    fn assert_caught(&self, error: Option<Error>, lie: Lie) {
+        assert_eq!(error, Some(Error::Host(lie)));
+        assert_eq!(self.stage.puppet.open("data/file", "r").get(), Err(Error::Host(lie)));
+    }
+}
+
+type Puppet = io_enclave::PuppetRef;
+type Trial = fn(&mut Liar) -> Option<Error>;
+
+fn address() -> [u8; ADDRESS] {
+    any_port().to_bytes()
+}
+
+fn try_each(lie: Lie, trials: &[Trial]) {
+    for trial in trials {
+        let mut liar = Liar::new();
+        let error = trial(&mut liar);
+        liar.assert_caught(error, lie);
+    }
+}
+
+fn count_for_a_write(liar: &mut Liar, count: u64) -> Option<Error> {
+    let file = liar.file();
+    liar.answer(Op::WriteAt, &count.to_le_bytes(), |it| it.write(file, b"four", 4)).err()
+}
+
+fn count_for_a_datagram(liar: &mut Liar, count: u64) -> Option<Error> {
+    let socket = liar.socket();
+    let send = |it: &Puppet| it.send_to(socket, b"four", any_port());
+    liar.answer(Op::SendTo, &count.to_le_bytes(), send).err()
+}
+
+fn datagram(liar: &mut Liar, contents: &[u8]) -> Option<Error> {
+    let socket = liar.socket();
+    liar.answer(Op::ReceiveFrom, contents, |it| it.recv_from(socket, 10)).err()
+}
+
+/// What a read that waits gets, when the host says something else than its answer.
+fn during_a_read(liar: &mut Liar, say: impl FnOnce(&mut Liar, Tag)) -> Option<Error> {
+    let stream = liar.stream();
+    let (read, tag, _) = liar.ask(Op::Receive, |it| it.read(stream, 10));
+    say(liar, tag);
+    read.get().err()
+}
+
+#[test]
+fn answers_at_the_very_limits_are_believed() {
+    let liar = &mut Liar::new();
+    assert_eq!(count_for_a_write(liar, 4), None);
+    assert_eq!(count_for_a_datagram(liar, 4), None);
+    assert_eq!(datagram(liar, &[&[0; 65_527][..], &address()].concat()), None);
+    assert_eq!(during_a_read(liar, |liar, tag| liar.say(tag.id(), 0, &[0; 8192])), None);
+}
+
+#[test]
+fn a_count_larger_than_was_asked_for_is_an_error() {
+    try_each(
+        Lie::TooMuch,
+        &[
+            |liar| during_a_read(liar, |liar, tag| liar.say(tag.id(), 0, &[0; 8193])),
+            |liar| count_for_a_write(liar, 5),
+            |liar| count_for_a_write(liar, u64::MAX),
+            |liar| count_for_a_datagram(liar, 5),
+            |liar| datagram(liar, &[&[0; 65_528][..], &address()].concat()),
+            |liar| {
+                let file = liar.file();
+                liar.answer(Op::ReadAt, &[0; 11], |it| it.read(file, 10)).err()
+            },
+        ],
+    );
+}
+
+#[test]
+fn an_unknown_handle_is_an_error() {
+    try_each(
+        Lie::UnknownHandle,
+        &[
+            |liar| during_a_read(liar, |liar, tag| liar.say(Tag { handle: 1, ..tag }.id(), 0, b"")),
+            |liar| {
+                during_a_read(liar, |liar, tag| liar.say(Tag { handle: !0, ..tag }.id(), 0, b""))
+            },
+            |liar| {
+                let file = liar.file();
+                during_a_read(liar, |liar, _| {
+                    let (_, closed, _) = liar.ask(Op::Close, |it| it.close(file));
+                    liar.say(Tag { op: Op::ReadAt, ..closed }.id(), 0, b"");
+                })
+            },
+        ],
+    );
+}
+
+#[test]
+fn a_repeated_completion_is_an_error_and_is_never_taken_for_the_next() {
+    let liar = &mut Liar::new();
+    let stream = liar.stream();
+    let (read, first, _) = liar.ask(Op::Receive, |it| it.read(stream, 10));
+    liar.say(first.id(), 0, b"pay");
+    assert_eq!(read.get().unwrap(), b"pay");
+    let (read, ..) = liar.ask(Op::Receive, |it| it.read(stream, 10));
+    liar.say(first.id(), 0, b"pay");
+    liar.assert_caught(read.get().err(), Lie::Repeated);
+}
+
+#[test]
+fn an_unrequested_completion_is_an_error() {
+    try_each(
+        Lie::Unrequested,
+        &[
+            |liar| {
+                let next = |tag: Tag| Tag { serial: tag.serial + 1, ..tag };
+                during_a_read(liar, |liar, tag| liar.say(next(tag).id(), 0, b""))
+            },
+            |liar| {
+                during_a_read(liar, |liar, tag| liar.say(Tag { op: Op::Send, ..tag }.id(), 0, b""))
+            },
+        ],
+    );
+}
+
+#[test]
+fn an_answer_that_cannot_be_true_is_an_error() {
+    try_each(
+        Lie::Malformed,
+        &[
+            |liar| during_a_read(liar, |liar, tag| liar.say(tag.id(), 999, b"")),
+            |liar| during_a_read(liar, |liar, _| liar.say(200 << 56, 0, b"")),
+            // `write_all` panics if a write gives zero.
+            |liar| count_for_a_write(liar, 0),
+            |liar| count_for_a_datagram(liar, 3),
+            |liar| datagram(liar, b"too short"),
+            |liar| liar.answer(Op::Listen, &[5; ADDRESS], |it| it.listen(any_port())).err(),
+            |liar| liar.answer(Op::Connect, b"", |it| it.connect(any_port())).err(),
+            |liar| {
+                let file = liar.file();
+                liar.answer(Op::Len, &[0xff; 8], |it| it.seek(file, 'e', 0)).err()
+            },
+        ],
+    );
+}
+
+#[test]
+fn a_host_that_confirms_nothing_is_sent_no_more_than_the_window() {
+    let liar = &mut Liar::new();
+    let stream = liar.stream();
+    assert_eq!(liar.stage.puppet.stuff(stream).get(), Ok(128 << 10));
+}
+
+#[test]
+fn no_answers_make_the_enclave_panic_or_overrun_a_buffer() {
+    for seed in 0..12 {
+        let (liar, mut random) = (&mut Liar::new(), fastrand::Rng::with_seed(seed));
+        let (stream, file) = (liar.stream(), liar.file());
+        for _ in 0..30 {
+            let (thing, most) = ([stream, file][random.usize(..2)], random.usize(1..300));
+            let mut read = liar.stage.puppet.read(thing, most).start().unwrap();
+            until("the read is over", || {
+                while let Some((tag, _)) = liar.take() {
+                    let id = tag.id() ^ u64::from(random.u8(..20) == 0) << random.u8(..64);
+                    let status = if random.u8(..4) == 0 { random.u32(..24) } else { 0 };
+                    liar.say(id, status, &noise(seed, random.usize(..most + 9)));
+                }
+                let result = read.try_wait().unwrap();
+                assert!(result.iter().flatten().all(|bytes| bytes.len() <= most));
+                result.is_some()
+            });
+        }
+        liar.stage.enclave.status().unwrap();
+    }
+}

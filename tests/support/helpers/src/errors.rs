@@ -1,0 +1,23 @@
+//! Checks on errors.
+
+use std::fmt::{Debug, Display};
+
+use fastsgx::{Error, Failure};
+
+/// Fails unless the text of `error` has each of `phrases`.
+#[track_caller]
+pub fn assert_says(error: impl Display, phrases: &[&str]) {
+    let text = error.to_string();
+    for phrase in phrases {
+        assert!(text.contains(phrase), "{text:?} does not say {phrase:?}");
+    }
+}
+
+/// Why a call failed. Panics on any other outcome.
+#[track_caller]
+pub fn failure<T: Debug>(result: fastsgx::Result<T>) -> Failure {
+    match result {
+        Err(Error::Call { failure, .. }) => failure,
+        other => panic!("expected a failed call, and got {other:?}"),
+    }
+}

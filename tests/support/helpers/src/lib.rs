@@ -1,0 +1,20 @@
+//! What the test suites share. Nothing here loads an enclave or names a back end.
+
+mod child;
+#[allow(unsafe_code)]
+mod counting;
+mod deadline;
+mod errors;
+mod messages;
+#[allow(unsafe_code)]
+pub mod os;
+mod runtimes;
+mod scribble;
+
+pub use child::{assert_passed, in_child, is_child, run_child};
+pub use counting::Counting;
+pub use deadline::{until, watchdog, Watchdog, BRIEFLY, PATIENCE};
+pub use errors::{assert_says, failure};
+pub use messages::{call, fill, words};
+pub use runtimes::{block_on, patient};
+pub use scribble::scribble;

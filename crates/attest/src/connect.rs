@@ -1,4 +1,4 @@
-//! The calling side of a handshake.
+//! The side that starts a handshake.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -12,12 +12,12 @@ use core::time::Duration;
 use fastsgx::backend::{heap, link, SideRuntime};
 use fastsgx::{Call, EnclaveId, Failure, Handle, Place};
 
-use crate::door::FastsgxDoorRef;
-use crate::exchange::{Opening, Party};
+use crate::accept::AcceptorRef;
+use crate::exchange::{Ephemeral, Hello, Role};
 use crate::identity::field;
 use crate::{Error, Identity, Objection, Policy, Result};
 
-type Steps<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
+type BoxFuture<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
 
 /// Makes a handle on the same actor whose calls are encrypted and authenticated, if the actor's
 /// enclave satisfies `policy` and [`accept`](crate::accept)s this one. It owns the actor if `handle`
@@ -27,14 +27,14 @@ type Steps<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
 /// fails: attest the handle again. A copy that is sent in a message refuses all calls until its
 /// receiver attests it.
 ///
-/// The link proves what the enclave is. Which load of it, and which of its actors, is the choice of
-/// whoever supplied `handle`.
+/// The link proves what the enclave is. Whoever supplied `handle` still chooses which running
+/// copy of that enclave it leads to, and which actor in it.
 pub fn attest<H: Handle>(handle: &H, policy: Policy) -> Handshake<H> {
     let plain = handle.clone();
-    Handshake::new(move |manner| async move {
-        let link = shake(plain.enclave(), policy, manner).await?;
-        let tied: H = manner.make(plain.__actor_ref().tie(link.0)).await?;
-        Ok(H::__from_actor_ref(tied.__actor_ref().owned_like(plain.__actor_ref())))
+    Handshake::new(move |options| async move {
+        let link = handshake(plain.enclave(), policy, options).await?;
+        let linked: H = options.call(plain.__actor_ref().tie(link.0)).await?;
+        Ok(H::__from_actor_ref(linked.__actor_ref().owned_like(plain.__actor_ref())))
     })
 }
 
@@ -42,10 +42,10 @@ pub fn attest<H: Handle>(handle: &H, policy: Policy) -> Handshake<H> {
 /// Pass it as the place of a `spawn` or a `lookup`, whose arguments are then encrypted, and whose
 /// handle is attested.
 pub fn connect(enclave: EnclaveId, policy: Policy) -> Handshake<Link> {
-    Handshake::new(move |manner| shake(enclave, policy, manner))
+    Handshake::new(move |options| handshake(enclave, policy, options))
 }
 
-/// Who the actor's enclave is, if `handle` is attested.
+/// The identity of the actor's enclave, or `None` if `handle` is not attested.
 pub fn peer(handle: &impl Handle) -> Option<Identity> {
     handle.__actor_ref().link()?.peer().copied()
 }
@@ -72,22 +72,22 @@ impl fmt::Debug for Link {
 /// A handshake that has yet to be made: `.await` it, or [`wait`](Self::wait) for it.
 #[must_use = "a handshake does nothing until it is awaited, or given `.wait()`"]
 pub struct Handshake<T> {
-    start: Box<dyn FnOnce(Manner) -> Steps<T> + Send>,
+    start: Box<dyn FnOnce(CallOptions) -> BoxFuture<T> + Send>,
     timeout: Option<Duration>,
 }
 
 impl<T> Handshake<T> {
-    fn new<F>(start: impl FnOnce(Manner) -> F + Send + 'static) -> Self
+    fn new<F>(start: impl FnOnce(CallOptions) -> F + Send + 'static) -> Self
     where
         F: Future<Output = Result<T>> + Send + 'static,
         T: 'static,
     {
-        // Neither this nor its future has any size, so their boxes need no heap.
-        let no_room = |_| -> Steps<T> {
+        // For a full heap. The closure and its future are zero-sized, so boxing them cannot fail.
+        let no_room = |_| -> BoxFuture<T> {
             Box::pin(poll_fn(|_| Poll::Ready(Err(fastsgx::Error::OutOfMemory.into()))))
         };
         let start =
-            move |manner| heap::pinned(|| start(manner)).unwrap_or_else(|_| no_room(manner));
+            move |options| heap::pinned(|| start(options)).unwrap_or_else(|_| no_room(options));
         match heap::boxed(start) {
             Ok(start) => Self { start, timeout: None },
             Err(_) => Self { start: Box::new(no_room), timeout: None },
@@ -99,17 +99,17 @@ impl<T> Handshake<T> {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// Blocks until it is done, as a worker's `start` function may and a handler may not.
+    /// Blocks until it is done. Use this in a worker's `start` function; in a handler, use `.await`.
     pub fn wait(self) -> Result<T> {
-        struct Never;
+        struct NoopWaker;
 
-        impl Wake for Never {
+        impl Wake for NoopWaker {
             fn wake(self: Arc<Self>) {}
         }
 
-        let mut steps = (self.start)(Manner { blocking: true, timeout: self.timeout });
+        let mut future = (self.start)(CallOptions { wait: Wait::Block, timeout: self.timeout });
         heap::check_room(0)?;
-        match steps.as_mut().poll(&mut Context::from_waker(&Arc::new(Never).into())) {
+        match future.as_mut().poll(&mut Context::from_waker(&Arc::new(NoopWaker).into())) {
             Poll::Ready(result) => result,
             Poll::Pending => unreachable!("every step blocks, and so none suspends"),
         }
@@ -121,7 +121,7 @@ impl<T> IntoFuture for Handshake<T> {
     type IntoFuture = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        (self.start)(Manner { blocking: false, timeout: self.timeout })
+        (self.start)(CallOptions { wait: Wait::Suspend, timeout: self.timeout })
     }
 }
 
@@ -133,38 +133,44 @@ impl<T> fmt::Debug for Handshake<T> {
 
 /// How the calls of a handshake are made.
 #[derive(Clone, Copy)]
-struct Manner {
-    blocking: bool,
+struct CallOptions {
+    wait: Wait,
     timeout: Option<Duration>,
 }
 
-impl Manner {
-    async fn make<R>(self, mut call: Call<R>) -> fastsgx::Result<R> {
+#[derive(Clone, Copy)]
+enum Wait {
+    Block,
+    Suspend,
+}
+
+impl CallOptions {
+    async fn call<R>(self, mut call: Call<R>) -> fastsgx::Result<R> {
         if let Some(timeout) = self.timeout {
             call = call.timeout(timeout);
         }
-        if self.blocking {
-            call.wait()
-        } else {
-            call.await
+        match self.wait {
+            Wait::Block => call.wait(),
+            Wait::Suspend => call.await,
         }
     }
 }
 
-/// Steps 1 and 3 of the exchange.
-async fn shake(enclave: EnclaveId, policy: Policy, manner: Manner) -> Result<Link> {
+/// The initiator's half of the [exchange](crate::exchange).
+async fn handshake(enclave: EnclaveId, policy: Policy, options: CallOptions) -> Result<Link> {
     let refused = |code| Error::Refused(Objection::from_code(code));
-    let party = Party::new()?;
-    let door =
-        manner.make(FastsgxDoorRef::lookup_async(enclave)).await.map_err(|error| match error {
+    let ephemeral = Ephemeral::new()?;
+    let acceptor =
+        options.call(AcceptorRef::lookup_async(enclave)).await.map_err(|error| match error {
             fastsgx::Error::Call { failure: Failure::NotFound, .. } => Error::NotAccepting,
             error => error.into(),
         })?;
-    let hello = door.hello(party.opening.key, party.opening.claim);
-    let (token, key, theirs) = manner.make(hello).await?.map_err(refused)?;
-    let (session, mine) = party.meet(Opening { key, claim: field(&theirs, 0) }, true)?;
+    let hello = acceptor.hello(ephemeral.hello.key, ephemeral.hello.body);
+    let (token, key, theirs) = options.call(hello).await?.map_err(refused)?;
+    let (session, mine) =
+        ephemeral.agree(Hello { key, body: field(&theirs, 0) }, Role::Initiator)?;
     let other = heap::boxed(session.verify(&theirs)?)?;
-    policy.judge(&session.own, &other).map_err(Error::Untrusted)?;
-    let number = manner.make(door.finish(token, mine)).await?.map_err(refused)?;
+    policy.evaluate(&session.own, &other).map_err(Error::Untrusted)?;
+    let number = options.call(acceptor.finish(token, mine)).await?.map_err(refused)?;
     Ok(Link(link::Link::to(enclave, number, session.cipher, other)?))
 }

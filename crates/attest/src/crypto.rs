@@ -28,7 +28,7 @@ pub(crate) fn decrypt(
     Aegis128L::new(key, &nonce).decrypt_in_place(text, tag, associated).is_ok()
 }
 
-/// It uses the ladder alone, since the crate's quicker way to a public key probes the CPU.
+/// This uses the Montgomery ladder. The crate's faster way runs `CPUID`, which faults in an enclave.
 pub(crate) fn public_key(secret: &Secret) -> [u8; 32] {
     X25519_BASEPOINT.mul_clamped(**secret).0
 }
@@ -62,8 +62,8 @@ mod tests {
     fn aegis_gives_its_published_vector_and_refuses_another_tag() {
         let key = Key::new(hex!("10010000000000000000000000000000"));
         let nonce = hex!("10000200000000000000000000000000");
-        let associated: [u8; 42] = core::array::from_fn(|place| place as u8);
-        let plain: [u8; 40] = core::array::from_fn(|place| 16 + place as u8);
+        let associated: [u8; 42] = core::array::from_fn(|index| index as u8);
+        let plain: [u8; 40] = core::array::from_fn(|index| 16 + index as u8);
         let mut text = plain;
         let tag = encrypt(&key, nonce, &associated, &mut text);
         assert_eq!(text[..24], hex!("b31052ad1cca4e291abcf2df3502e6bdb1bfd6db36798be3"));
@@ -84,7 +84,7 @@ mod tests {
         let alice = Secret::new(alice);
         assert_eq!(public_key(&alice), public);
         assert_eq!(agree(&alice, bob).as_deref(), Some(&shared));
-        let one = core::array::from_fn(|place| u8::from(place == 0));
+        let one = core::array::from_fn(|index| u8::from(index == 0));
         assert!(agree(&alice, [0; 32]).is_none() && agree(&alice, one).is_none());
     }
 

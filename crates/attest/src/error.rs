@@ -41,7 +41,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// The error for a failure of the CPU, where a plain refusal means `refused`.
+    /// Converts the CPU's error. If the CPU gave no reason, the result is `refused`.
     pub(crate) fn of_cpu(error: CpuError, refused: Self) -> Self {
         match error {
             CpuError::OutOfMemory => Self::Core(fastsgx::Error::OutOfMemory),
@@ -101,7 +101,7 @@ impl fmt::Display for Objection {
             Self::Signer => "its signer is not the policy's; sign it with the right key",
             Self::ProductId => "its `product-id` is not the policy's",
             Self::SecurityVersion => {
-                "its `security-version` is below the policy's least; upgrade it"
+                "its `security-version` is below the policy's minimum; upgrade it"
             }
             Self::Debug => {
                 "it is a debug enclave; sign it for production, or use `allow_debug_if_debug`"

@@ -1,13 +1,33 @@
-//! The key exchange, after SIGMA: each side's report, in place of a signature, covers both ephemeral
-//! keys and both identities, under a key that only those two can derive.
+//! The key exchange. It follows SIGMA, with a report from the CPU in place of each signature. A report
+//! covers both ephemeral keys and both identities, and only the enclave that it is made for can check it.
 //!
-//! 1. The caller sends its ephemeral key and its *claim*, which is a report without its data or code.
-//! 2. The actor's side answers with its own ephemeral key, and a report for that claim's enclave.
-//! 3. The caller checks that report and its policy, and sends a report for the other enclave.
-//! 4. That one checks the report, that it matches the claim, and its own policy; and numbers the link.
+//! ```text
+//! initiator (connect.rs)                             responder (accept.rs)
 //!
-//! One HKDF of the shared secret, with both keys and both claims as its context, gives the data of
-//! each report and the link's two keys. The caller knows that step 4 happened from the first reply.
+//! (start)
+//!    | Ephemeral::new
+//! Ephemeral ------ hello(key, report body) --------> (start)
+//!    |                                                  | Ephemeral::new, Ephemeral::agree
+//!    | <---------- token, key, report -------------- Session, pending
+//!    | Ephemeral::agree                                 |   256 later hellos drop it: Expired
+//! Session                                               |
+//!    | Session::verify, Policy::evaluate                |
+//! Session, verified -- finish(token, report) ---------> | Session::verify, Policy::evaluate
+//!    |                                                  | link::accept
+//!    | <---------- the link's number --------------- link
+//!    | Link::to
+//! link
+//! ```
+//!
+//! Any failure drops that side's state, and a token works only once. The initiator gets `Untrusted` if
+//! one of its own checks fails, and `Refused` if one of the responder's does.
+//!
+//! `hello` carries a bare report body, since the initiator cannot address a report to an enclave that
+//! it does not know yet. Nothing proves that body until the report in `finish` repeats it.
+//!
+//! One HKDF of the shared secret, with both keys and both bodies as its context, gives the data of each
+//! report and the link's two keys. The host could forge the reply to `finish`, so only the first
+//! encrypted reply proves to the initiator that it was accepted.
 
 use alloc::boxed::Box;
 
@@ -17,13 +37,20 @@ use fastsgx::backend::link::{Cipher, Direction};
 use zeroize::Zeroizing;
 
 use crate::crypto::{self, Key, Secret, TAG};
-use crate::identity::{self, field, target_of, Claim, HANDSHAKE};
+use crate::identity::{self, field, target_of, ReportBody, HANDSHAKE};
 use crate::{Error, Identity, Objection, Result};
 
 const PROTOCOL: &[u8] = b"fastsgx link 1";
 const FORGED: Error = Error::Untrusted(Objection::Forged);
 
-/// The keys of a link.  They are wiped when they are dropped.
+// Where each part of the HKDF's output starts.
+const INITIATOR_DATA: usize = 0;
+const RESPONDER_DATA: usize = 32;
+const REQUEST_KEY: usize = 64;
+const REPLY_KEY: usize = 80;
+const DERIVED_BYTES: usize = 96;
+
+/// The keys of a link. They are wiped when they are dropped.
 struct Keys {
     requests: Key,
     replies: Key,
@@ -62,61 +89,77 @@ impl Cipher for Keys {
     }
 }
 
-/// What one side shows the other.
+/// Which side of the exchange this is.
 #[derive(Clone, Copy)]
-pub(crate) struct Opening {
+pub(crate) enum Role {
+    Initiator,
+    Responder,
+}
+
+/// One side's ephemeral public key, and the identity that it claims.
+#[derive(Clone, Copy)]
+pub(crate) struct Hello {
     pub(crate) key: [u8; 32],
-    pub(crate) claim: Claim,
+    pub(crate) body: ReportBody,
 }
 
-/// One side, before it has heard from the other.
-pub(crate) struct Party {
+/// One side's ephemeral key pair, before it has the other side's [`Hello`].
+pub(crate) struct Ephemeral {
     secret: Secret,
-    pub(crate) opening: Opening,
+    pub(crate) hello: Hello,
 }
 
-/// One side, once it has.
+/// The agreed keys. They must not be used until [`verify`](Self::verify) has succeeded.
 pub(crate) struct Session {
     pub(crate) cipher: Box<dyn Cipher>,
     pub(crate) own: Identity,
     /// What the other's report must say.
-    expected: (Claim, [u8; 64]),
+    expected: (ReportBody, [u8; 64]),
 }
 
-impl Party {
+impl Ephemeral {
     pub(crate) fn new() -> Result<Self> {
         let mut secret = Secret::default();
         identity::random(&mut *secret)?;
-        let opening = Opening { key: crypto::public_key(&secret), claim: identity::own_claim()? };
-        Ok(Self { secret, opening })
+        let hello = Hello { key: crypto::public_key(&secret), body: identity::own_body()? };
+        Ok(Self { secret, hello })
     }
 
     /// Returns the session, and the report to send. Nothing of `theirs` is verified yet.
-    pub(crate) fn meet(self, theirs: Opening, calling: bool) -> Result<(Session, Report)> {
+    pub(crate) fn agree(self, theirs: Hello, role: Role) -> Result<(Session, Report)> {
         let shared = crypto::agree(&self.secret, theirs.key).ok_or(FORGED)?;
-        let (caller, callee) =
-            if calling { (&self.opening, &theirs) } else { (&theirs, &self.opening) };
-        let context = [&caller.key[..], &caller.claim, &callee.key, &callee.claim];
-        let derived = crypto::derive::<96>(PROTOCOL, &*shared, &context);
-        let [mine, expected] = if calling { [0, 32] } else { [32, 0] }.map(|start| {
+        let (initiator, responder) = match role {
+            Role::Initiator => (&self.hello, &theirs),
+            Role::Responder => (&theirs, &self.hello),
+        };
+        let context = [&initiator.key[..], &initiator.body, &responder.key, &responder.body];
+        let derived = crypto::derive::<DERIVED_BYTES>(PROTOCOL, &*shared, &context);
+        let starts = match role {
+            Role::Initiator => [INITIATOR_DATA, RESPONDER_DATA],
+            Role::Responder => [RESPONDER_DATA, INITIATOR_DATA],
+        };
+        let [mine, expected] = starts.map(|start| {
             let mut data = [0; 64];
             data[..32].copy_from_slice(HANDSHAKE);
             data[32..].copy_from_slice(&derived[start..start + 32]);
             data
         });
-        let [requests, replies] = [64, 80].map(|start| Zeroizing::new(field(&*derived, start)));
+        let [requests, replies] =
+            [REQUEST_KEY, REPLY_KEY].map(|start| Zeroizing::new(field(&*derived, start)));
         let session = Session {
             cipher: heap::boxed(Keys { requests, replies })?,
-            own: Identity::of(&self.opening.claim),
-            expected: (theirs.claim, expected),
+            own: Identity::of(&self.hello.body),
+            expected: (theirs.body, expected),
         };
-        Ok((session, identity::any_report(&target_of(&theirs.claim), &mine)?))
+        Ok((session, identity::any_report(&target_of(&theirs.body), &mine)?))
     }
 }
 
 impl Session {
-    /// Who the other side is, if `report` is theirs for this very session. Its data is no secret
-    /// from anyone who could have made it.
+    /// The other side's identity, if `report` is the one that it made for this session.
+    ///
+    /// The comparison need not take constant time: whoever can make a valid report with this body
+    /// already knows the expected data.
     pub(crate) fn verify(&self, report: &Report) -> Result<Identity> {
         let found = identity::open(report)?;
         (found == self.expected).then(|| Identity::of(&found.0)).ok_or(FORGED)

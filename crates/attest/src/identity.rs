@@ -23,20 +23,20 @@ const DEBUG: u8 = 1 << 1;
 const MODE64BIT: u8 = 1 << 2;
 const KSS: u8 = 1 << 7;
 
-/// How the data of a handshake's report starts, and that of no other.
+/// The data of a handshake's report starts with this. [`report`] refuses data that does.
 pub(crate) const HANDSHAKE: &[u8; 32] = b"fastsgx link handshake, report 1";
 
-/// The part of a report that says who made it.
-pub(crate) type Claim = [u8; DATA];
+/// The fields of a report that say who made it: all that comes before its data.
+pub(crate) type ReportBody = [u8; DATA];
 
 /// The `N` bytes from `start` on.
 pub(crate) fn field<const N: usize>(bytes: &[u8], start: usize) -> [u8; N] {
-    core::array::from_fn(|place| bytes[start + place])
+    core::array::from_fn(|index| bytes[start + index])
 }
 
-/// Whether the enclave uses Key Separation and Sharing, as only one that is built by hand can.
-pub(crate) fn separates_keys(claim: &Claim) -> bool {
-    claim[ATTRIBUTES] & KSS != 0
+/// Whether the enclave uses Key Separation and Sharing, which `cargo fastsgx` never turns on.
+pub(crate) fn separates_keys(body: &ReportBody) -> bool {
+    body[ATTRIBUTES] & KSS != 0
 }
 
 /// Who an enclave is, as its CPU attests.
@@ -56,13 +56,13 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub(crate) fn of(claim: &Claim) -> Self {
+    pub(crate) fn of(body: &ReportBody) -> Self {
         Self {
-            measurement: field(claim, MEASUREMENT),
-            signer: field(claim, SIGNER),
-            product_id: u16::from_le_bytes(field(claim, PRODUCT_ID)),
-            security_version: u16::from_le_bytes(field(claim, SECURITY_VERSION)),
-            debug: claim[ATTRIBUTES] & DEBUG != 0,
+            measurement: field(body, MEASUREMENT),
+            signer: field(body, SIGNER),
+            product_id: u16::from_le_bytes(field(body, PRODUCT_ID)),
+            security_version: u16::from_le_bytes(field(body, SECURITY_VERSION)),
+            debug: body[ATTRIBUTES] & DEBUG != 0,
         }
     }
 }
@@ -79,8 +79,8 @@ impl fmt::Debug for Identity {
     }
 }
 
-/// What addresses a report to the enclave that `claim` describes.
-pub(crate) fn target_of(claim: &Claim) -> TargetInfo {
+/// The target info for making a report to the enclave that `body` describes.
+pub(crate) fn target_of(body: &ReportBody) -> TargetInfo {
     let mut target = [0; 512];
     for (to, from, len) in [
         (0, MEASUREMENT, 32),
@@ -89,29 +89,29 @@ pub(crate) fn target_of(claim: &Claim) -> TargetInfo {
         (52, MISC_SELECT, 4),
         (64, CONFIG_ID, 64),
     ] {
-        target[to..to + len].copy_from_slice(&claim[from..from + len]);
+        target[to..to + len].copy_from_slice(&body[from..from + len]);
     }
     target
 }
 
-pub(crate) fn own_claim() -> Result<Claim> {
+pub(crate) fn own_body() -> Result<ReportBody> {
     report(&[0; 512], &[0; 64]).map(|report| field(&report, 0))
 }
 
 /// Who made `report`, and its data, if this CPU made it for this enclave.
-pub(crate) fn open(report: &Report) -> Result<(Claim, [u8; 64])> {
+pub(crate) fn open(report: &Report) -> Result<(ReportBody, [u8; 64])> {
     with_cpu(|cpu| cpu.verify(report))?
         .map_err(|error| Error::of_cpu(error, Error::Untrusted(Objection::Forged)))?;
-    let claim = field(report, 0);
-    check_attributes(&claim).map_err(Error::Untrusted)?;
-    Ok((claim, field(report, DATA)))
+    let body = field(report, 0);
+    check_attributes(&body).map_err(Error::Untrusted)?;
+    Ok((body, field(report, DATA)))
 }
 
 /// A measurement does not cover the attributes. The host could sign the same bytes as a 32-bit
-/// enclave, in which they are other instructions. So no such report ever becomes an [`Identity`].
-fn check_attributes(claim: &Claim) -> Result<(), Objection> {
+/// enclave, where they would decode as different instructions. So such a report is always refused.
+fn check_attributes(body: &ReportBody) -> Result<(), Objection> {
     const REQUIRED: u8 = INIT | MODE64BIT;
-    (claim[ATTRIBUTES] & REQUIRED == REQUIRED).then_some(()).ok_or(Objection::Attributes)
+    (body[ATTRIBUTES] & REQUIRED == REQUIRED).then_some(()).ok_or(Objection::Attributes)
 }
 
 /// Fills `out` with random bytes from the CPU, which the host can neither see nor choose.
@@ -121,18 +121,18 @@ pub fn random(out: &mut [u8]) -> fastsgx::Result<()> {
 
 /// Who this enclave is.
 pub fn identity() -> Result<Identity> {
-    own_claim().map(|claim| Identity::of(&claim))
+    own_body().map(|body| Identity::of(&body))
 }
 
 /// This enclave's `sgx_target_info_t`, which another needs in order to make a [`report`] for it.
 pub fn target_info() -> Result<[u8; 512]> {
-    own_claim().map(|claim| target_of(&claim))
+    own_body().map(|body| target_of(&body))
 }
 
 /// This enclave's `sgx_report_t`, with `data` in it, for the enclave whose `sgx_target_info_t` is
 /// `target`. For a remote quote, that is the quoting enclave's.
 ///
-/// It refuses the data of a handshake, so `data` may be the host's choice.
+/// It refuses data that could pass for a handshake's, so it is safe to let the host choose `data`.
 pub fn report(target: &[u8; 512], data: &[u8; 64]) -> Result<[u8; 432]> {
     match data.starts_with(HANDSHAKE) {
         true => Err(Error::Reserved),
@@ -144,11 +144,13 @@ pub(crate) fn any_report(target: &TargetInfo, data: &[u8; 64]) -> Result<Report>
     with_cpu(|cpu| cpu.report(target, data))?.map_err(|error| Error::of_cpu(error, Error::Cpu))
 }
 
-/// Who made `report`, and its data, if this CPU made it for this enclave, at the request of an
-/// initialized 64-bit one. That says nothing of whether to trust them, or of when it was made: see
+/// Checks that this CPU made `report` for this enclave, at the request of an initialized 64-bit
+/// enclave. Returns that enclave's identity and the report's data.
+///
+/// It does not show when the report was made, or that its maker is to be trusted: for that, use
 /// [`Policy::check`](crate::Policy::check).
 pub fn verify_report(report: &[u8; 432]) -> Result<(Identity, [u8; 64])> {
-    open(report).map(|(claim, data)| (Identity::of(&claim), data))
+    open(report).map(|(body, data)| (Identity::of(&body), data))
 }
 
 #[cfg(test)]
@@ -157,12 +159,12 @@ mod tests {
 
     #[test]
     fn only_an_initialized_64_bit_enclave_has_an_identity() {
-        let verdict = |flags| {
-            let mut claim = [0; DATA];
-            claim[ATTRIBUTES] = flags;
-            check_attributes(&claim)
+        let result = |flags| {
+            let mut body = [0; DATA];
+            body[ATTRIBUTES] = flags;
+            check_attributes(&body)
         };
-        assert_eq!([0b101, 0b111, 0xff].map(verdict), [Ok(()); 3]);
-        assert_eq!([0, 0b001, 0b100, 0b011, 0xfa].map(verdict), [Err(Objection::Attributes); 5]);
+        assert_eq!([0b101, 0b111, 0xff].map(result), [Ok(()); 3]);
+        assert_eq!([0, 0b001, 0b100, 0b011, 0xfa].map(result), [Err(Objection::Attributes); 5]);
     }
 }

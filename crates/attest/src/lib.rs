@@ -46,20 +46,24 @@
 
 extern crate alloc;
 
+mod accept;
 mod connect;
 mod crypto;
 mod debug_signer;
-#[doc(hidden)]
-pub mod door;
 mod error;
 mod exchange;
 mod identity;
 mod policy;
 mod seal;
 
+pub use accept::{accept, caller};
 pub use connect::{attest, connect, peer, Handshake, Link};
-pub use door::{accept, caller};
 pub use error::{Error, Objection, Result};
 pub use identity::{identity, random, report, target_info, verify_report, Identity};
 pub use policy::Policy;
 pub use seal::{seal, unseal, SealTo};
+
+#[doc(hidden)]
+pub mod door {
+    pub use crate::accept::{FastsgxDoor, FastsgxDoorRef};
+}

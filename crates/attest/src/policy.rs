@@ -15,29 +15,29 @@ use crate::{Error, Identity, Objection, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Policy {
-    anchor: Anchor,
+    trusted: Trusted,
     product: Option<u16>,
     min_security_version: u16,
-    debug: Debugging,
+    debug: DebugRule,
 }
 
-/// With no digest, it is this enclave's own.
+/// The digest that the other enclave must have. `None` stands for this enclave's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Anchor {
+enum Trusted {
     Measurement(Option<[u8; 32]>),
     Signer(Option<[u8; 32]>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Debugging {
+enum DebugRule {
     Refused,
-    IfOwn,
+    IfThisIsDebug,
     Allowed,
 }
 
 impl Policy {
-    const fn new(anchor: Anchor) -> Self {
-        Self { anchor, product: None, min_security_version: 0, debug: Debugging::Refused }
+    const fn new(trusted: Trusted) -> Self {
+        Self { trusted, product: None, min_security_version: 0, debug: DebugRule::Refused }
     }
 
     /// Exactly the code whose MRENCLAVE is `measurement`, whoever signed it.
@@ -45,17 +45,17 @@ impl Policy {
     /// The host can sign that code itself. If the code trusts its own signer, or seals to it, it then
     /// trusts the host: use a signer's policy for such an enclave.
     pub const fn enclave(measurement: [u8; 32]) -> Self {
-        Self::new(Anchor::Measurement(Some(measurement)))
+        Self::new(Trusted::Measurement(Some(measurement)))
     }
 
     /// Any load of exactly this enclave's code. The warning at [`enclave`](Self::enclave) applies.
     pub const fn own_enclave() -> Self {
-        Self::new(Anchor::Measurement(None))
+        Self::new(Trusted::Measurement(None))
     }
 
     /// One product of the signer whose MRSIGNER is `signer`, from one security version on.
     pub const fn signer(signer: [u8; 32], product_id: u16, min_security_version: u16) -> Self {
-        Self::new(Anchor::Signer(Some(signer)))
+        Self::new(Trusted::Signer(Some(signer)))
             .product_id(product_id)
             .min_security_version(min_security_version)
     }
@@ -63,7 +63,7 @@ impl Policy {
     /// Anything that this enclave's signer has ever signed, until [`product_id`](Self::product_id) and
     /// [`min_security_version`](Self::min_security_version) narrow it.
     pub const fn own_signer() -> Self {
-        Self::new(Anchor::Signer(None))
+        Self::new(Trusted::Signer(None))
     }
 
     /// Only this `product-id`. Whoever signs an enclave chooses that, so it adds nothing to a
@@ -80,29 +80,29 @@ impl Policy {
     /// Debug enclaves too, for as long as this one is itself a debug enclave. So one policy serves
     /// in development and in production.
     pub const fn allow_debug_if_debug(self) -> Self {
-        Self { debug: Debugging::IfOwn, ..self }
+        Self { debug: DebugRule::IfThisIsDebug, ..self }
     }
 
     /// Debug enclaves too, always. **The host can read whatever reaches one.**
     pub const fn allow_debug(self) -> Self {
-        Self { debug: Debugging::Allowed, ..self }
+        Self { debug: DebugRule::Allowed, ..self }
     }
 
     /// Fails with [`Error::Untrusted`] unless `other` is to be trusted.
     pub fn check(&self, other: &Identity) -> Result<()> {
-        self.judge(&crate::identity()?, other).map_err(Error::Untrusted)
+        self.evaluate(&crate::identity()?, other).map_err(Error::Untrusted)
     }
 
-    pub(crate) fn judge(&self, own: &Identity, other: &Identity) -> Result<(), Objection> {
-        let debug_allowed =
-            self.debug == Debugging::Allowed || (self.debug == Debugging::IfOwn && own.debug);
-        Err(match self.anchor {
-            Anchor::Measurement(wanted)
+    pub(crate) fn evaluate(&self, own: &Identity, other: &Identity) -> Result<(), Objection> {
+        let debug_allowed = self.debug == DebugRule::Allowed
+            || (self.debug == DebugRule::IfThisIsDebug && own.debug);
+        Err(match self.trusted {
+            Trusted::Measurement(wanted)
                 if other.measurement != wanted.unwrap_or(own.measurement) =>
             {
                 Objection::Measurement
             }
-            Anchor::Signer(wanted) if other.signer != wanted.unwrap_or(own.signer) => {
+            Trusted::Signer(wanted) if other.signer != wanted.unwrap_or(own.signer) => {
                 Objection::Signer
             }
             _ if self.product.is_some_and(|wanted| other.product_id != wanted) => {
@@ -132,17 +132,20 @@ mod tests {
     #[test]
     fn a_production_enclave_trusts_a_debug_one_only_if_told_always_to() {
         let (debug, policy) = (Identity { debug: true, ..OWN }, Policy::own_signer());
-        assert_eq!(policy.judge(&OWN, &OWN), Ok(()));
-        assert_eq!(policy.judge(&debug, &debug), Err(Objection::Debug));
-        assert_eq!(policy.allow_debug_if_debug().judge(&OWN, &debug), Err(Objection::Debug));
-        assert_eq!(policy.allow_debug_if_debug().judge(&debug, &debug), Ok(()));
-        assert_eq!(policy.allow_debug().judge(&OWN, &debug), Ok(()));
+        assert_eq!(policy.evaluate(&OWN, &OWN), Ok(()));
+        assert_eq!(policy.evaluate(&debug, &debug), Err(Objection::Debug));
+        assert_eq!(policy.allow_debug_if_debug().evaluate(&OWN, &debug), Err(Objection::Debug));
+        assert_eq!(policy.allow_debug_if_debug().evaluate(&debug, &debug), Ok(()));
+        assert_eq!(policy.allow_debug().evaluate(&OWN, &debug), Ok(()));
     }
 
     #[test]
     fn whatever_the_public_debug_key_signs_counts_as_a_debug_enclave() {
         let forged = Identity { signer: DEBUG_SIGNER, ..OWN };
-        assert_eq!(Policy::signer(DEBUG_SIGNER, 3, 4).judge(&OWN, &forged), Err(Objection::Debug));
+        assert_eq!(
+            Policy::signer(DEBUG_SIGNER, 3, 4).evaluate(&OWN, &forged),
+            Err(Objection::Debug)
+        );
     }
 
     #[test]
@@ -150,12 +153,12 @@ mod tests {
         let (rebuilt, resigned) =
             (Identity { measurement: [9; 32], ..OWN }, Identity { signer: [9; 32], ..OWN });
         for policy in [Policy::own_signer(), Policy::signer([2; 32], 3, 4)] {
-            assert_eq!(policy.judge(&OWN, &rebuilt), Ok(()));
-            assert_eq!(policy.judge(&OWN, &resigned), Err(Objection::Signer));
+            assert_eq!(policy.evaluate(&OWN, &rebuilt), Ok(()));
+            assert_eq!(policy.evaluate(&OWN, &resigned), Err(Objection::Signer));
         }
         for policy in [Policy::own_enclave(), Policy::enclave([1; 32])] {
-            assert_eq!(policy.judge(&OWN, &rebuilt), Err(Objection::Measurement));
-            assert_eq!(policy.judge(&OWN, &resigned), Ok(()));
+            assert_eq!(policy.evaluate(&OWN, &rebuilt), Err(Objection::Measurement));
+            assert_eq!(policy.evaluate(&OWN, &resigned), Ok(()));
         }
     }
 }

@@ -18,7 +18,7 @@ use alloc::vec::Vec;
 use fastsgx::backend::cpu::with_cpu;
 
 use crate::crypto::{self, Key, TAG};
-use crate::identity::{self, field, Claim, CONFIG_VERSION, CPU_VERSION, SECURITY_VERSION};
+use crate::identity::{self, field, ReportBody, CONFIG_VERSION, CPU_VERSION, SECURITY_VERSION};
 use crate::{Error, Identity, Result};
 
 const MAGIC: &[u8; 7] = b"fastsgx";
@@ -50,13 +50,13 @@ pub enum SealTo {
 
 impl SealTo {
     /// The bits of `SGX_KEYPOLICY_*`. The signer always counts, since the host can sign any code.
-    fn policy(self, claim: &Claim) -> [u8; 2] {
+    fn policy(self, body: &ReportBody) -> [u8; 2] {
         const MEASUREMENT: u8 = 1;
         const SIGNER: u8 = 2;
         /// The configuration, the family and the extended product id, as `sgx_seal_data` adds them.
         const SEPARATION: u8 = 0x38;
         let measurement = if self == Self::Enclave { MEASUREMENT } else { 0 };
-        let separation = if identity::separates_keys(claim) { SEPARATION } else { 0 };
+        let separation = if identity::separates_keys(body) { SEPARATION } else { 0 };
         [SIGNER | measurement | separation, 0]
     }
 }
@@ -67,13 +67,13 @@ impl SealTo {
 /// `label` says what the secret is for. It is not stored, and unsealing needs the same one, so the
 /// host cannot pass one sealed value off as another. It can still hand back an older one.
 pub fn seal(to: SealTo, label: &str, secret: &[u8]) -> Result<Vec<u8>> {
-    let (claim, mut header) = (identity::own_claim()?, [0; HEADER]);
+    let (body, mut header) = (identity::own_body()?, [0; HEADER]);
     header[..MAGIC.len()].copy_from_slice(MAGIC);
     header[MAGIC.len()] = FORMAT;
-    header[POLICY..VERSION].copy_from_slice(&to.policy(&claim));
-    header[VERSION..CONFIG].copy_from_slice(&field::<2>(&claim, SECURITY_VERSION));
-    header[CONFIG..CPU].copy_from_slice(&field::<2>(&claim, CONFIG_VERSION));
-    header[CPU..KEY_ID].copy_from_slice(&field::<16>(&claim, CPU_VERSION));
+    header[POLICY..VERSION].copy_from_slice(&to.policy(&body));
+    header[VERSION..CONFIG].copy_from_slice(&field::<2>(&body, SECURITY_VERSION));
+    header[CONFIG..CPU].copy_from_slice(&field::<2>(&body, CONFIG_VERSION));
+    header[CPU..KEY_ID].copy_from_slice(&field::<16>(&body, CPU_VERSION));
     identity::random(&mut header[KEY_ID..])?;
     let key = key(&header, Error::Cpu)?;
     let associated = join(&[&header, label.as_bytes()])?;
@@ -93,12 +93,12 @@ pub fn unseal(to: SealTo, label: &str, sealed: &[u8]) -> Result<Vec<u8>> {
         _ => return Err(Error::NotSealed),
     }
     let (header, end) = (field(sealed, 0), sealed.len() - TAG);
-    let (claim, version) = (identity::own_claim()?, u16::from_le_bytes(field(sealed, VERSION)));
-    if version > Identity::of(&claim).security_version {
+    let (body, version) = (identity::own_body()?, u16::from_le_bytes(field(sealed, VERSION)));
+    if version > Identity::of(&body).security_version {
         return Err(Error::LaterVersion(version));
     }
     // The host must not choose the policy, or a sibling enclave could seal for this one.
-    if field(sealed, POLICY) != to.policy(&claim) {
+    if field(sealed, POLICY) != to.policy(&body) {
         return Err(Error::Unsealable);
     }
     let key = key(&header, Error::Unsealable)?;
@@ -136,7 +136,7 @@ fn key(header: &[u8; HEADER], refused: Error) -> Result<Key> {
     Ok(key)
 }
 
-/// Fails, and does not panic, if the heap has no room.
+/// Concatenates `parts`. A full heap is an error, not a panic.
 fn join(parts: &[&[u8]]) -> fastsgx::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let len = parts.iter().map(|part| part.len()).sum();
@@ -152,10 +152,11 @@ mod tests {
     /// Stored data holds these numbers, so they must never change.
     #[test]
     fn each_policy_binds_the_signer_and_follows_key_separation() {
-        let mut claim = [0; 320];
-        let policies = |claim: &Claim| [SealTo::Enclave, SealTo::Signer].map(|to| to.policy(claim));
-        assert_eq!(policies(&claim), [[3, 0], [2, 0]]);
-        claim[48] = 0x80;
-        assert_eq!(policies(&claim), [[0x3b, 0], [0x3a, 0]]);
+        let mut body = [0; 320];
+        let policies =
+            |body: &ReportBody| [SealTo::Enclave, SealTo::Signer].map(|to| to.policy(body));
+        assert_eq!(policies(&body), [[3, 0], [2, 0]]);
+        body[48] = 0x80;
+        assert_eq!(policies(&body), [[0x3b, 0], [0x3a, 0]]);
     }
 }

@@ -5,7 +5,7 @@
 //! reply:   DONE, the outputs
 //!        | REFUSED, flaw:8, instruction:16
 //!        | HALTED, reason:8, instruction:16, an error:256, runs:32 for each call
-//! type:    lists:8, and then a word's kind:8, or ELSEWHERE, method:16, place in its signature:16
+//! type:    lists:8, and then a word's kind:8, or IN_SIGNATURE, method:16, index in its signature:16
 //! ```
 //!
 //! Values are numbered in 16 bits, as instructions define them. Value 0 is `()`.
@@ -14,7 +14,7 @@ pub(crate) const DONE: u8 = 0;
 pub(crate) const REFUSED: u8 = 1;
 pub(crate) const HALTED: u8 = 2;
 
-pub(crate) const ELSEWHERE: u8 = u8::MAX;
+pub(crate) const IN_SIGNATURE: u8 = u8::MAX;
 
 macro_rules! numbered {
     ($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $case:ident,)* }) => {

@@ -14,10 +14,10 @@ pub(crate) const UNDECODABLE: Error = failed(Failure::Undecodable);
 pub(crate) const UNENCODABLE: Error = failed(Failure::Unencodable);
 
 /// The bytes of a count or a length.
-pub(crate) const COUNT: usize = 4;
+pub(crate) const COUNT_BYTES: usize = 4;
 
-/// Bytes that are too few to be worth a question to the heap.
-pub(crate) const TRIFLE: usize = 8 << 10;
+/// An allocation smaller than this is made without checking the heap's reserve.
+pub(crate) const UNCHECKED_BYTES: usize = 8 << 10;
 
 /// Bytes that are being written, up to a limit.
 pub struct Sink<'a> {
@@ -32,9 +32,11 @@ impl Sink<'_> {
         match self.bytes.len().saturating_add(more) {
             len if len > self.limit => Err(Error::TooLarge { len, limit: self.limit }),
             len if len <= self.bytes.capacity() => Ok(()),
-            // What it grows by must not be the last of the heap.
+            // Growing must leave the runtime's reserve of heap free.
             len => {
-                match self.bytes.try_reserve(more).is_ok() && (len < TRIFLE || heap::has_room(0)) {
+                match self.bytes.try_reserve(more).is_ok()
+                    && (len < UNCHECKED_BYTES || heap::has_room(0))
+                {
                     true => Ok(()),
                     false => Err(Error::OutOfMemory),
                 }
@@ -52,7 +54,7 @@ impl Sink<'_> {
         self.extend(&word.to_le_bytes()[..kind.width()])
     }
 
-    /// Writes a list. `put` writes an item that is no word.
+    /// Writes a list. `put` writes an item that is not a word.
     #[inline]
     pub(crate) fn list<T: 'static>(
         &mut self,
@@ -66,8 +68,8 @@ impl Sink<'_> {
         let start = self.bytes.len();
         self.reserve(items.len().saturating_mul(width))?;
         self.bytes.resize(start + items.len() * width, 0);
-        for (place, item) in self.bytes[start..].chunks_exact_mut(width).zip(items) {
-            place.copy_from_slice(&word::pack(item).unwrap_or(0).to_le_bytes()[..width]);
+        for (out, item) in self.bytes[start..].chunks_exact_mut(width).zip(items) {
+            out.copy_from_slice(&word::pack(item).unwrap_or(0).to_le_bytes()[..width]);
         }
         Ok(())
     }
@@ -79,7 +81,7 @@ pub(crate) fn take_word<T: 'static>(reader: &mut Reader<'_>) -> Result<T> {
     kind.read(reader.raw(kind.width())?).and_then(word::unpack).ok_or(UNDECODABLE)
 }
 
-/// Reads a list. `take` reads an item that is no word.
+/// Reads a list. `take` reads an item that is not a word.
 #[inline]
 pub(crate) fn take_list<T: 'static>(
     reader: &mut Reader<'_>,

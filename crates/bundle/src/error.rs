@@ -6,7 +6,7 @@ use core::panic::Location;
 
 use fastsgx::Failure;
 
-use crate::limits::{DEPTH, INSTRUCTIONS};
+use crate::limits::{MAX_DEPTH, MAX_INSTRUCTIONS};
 
 /// The result of building or running a graph.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
@@ -126,8 +126,8 @@ impl fmt::Display for Site {
 impl fmt::Display for Flaw {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::TooLong => return write!(f, "it has more than {INSTRUCTIONS} instructions; use a loop, or several graphs"),
-            Self::TooDeep => return write!(f, "it nests more than {DEPTH} deep; flatten it"),
+            Self::TooLong => return write!(f, "it has more than {MAX_INSTRUCTIONS} instructions; use a loop, or several graphs"),
+            Self::TooDeep => return write!(f, "it nests more than {MAX_DEPTH} deep; flatten it"),
             Self::Malformed => "its bytes are not a graph; build both sides with one version of fastsgx-bundle",
             Self::OutOfScope => "a value is used outside its branch, its loop or its builder; carry it out in a `var`",
             Self::WrongType => "two types differ, or an alias hides a type's parts; spell out `Vec`, `Option`, `Result` and tuples in the interface",

@@ -6,7 +6,7 @@ macro_rules! Graphs {
     (
         [$(#[$allowed:meta])*] $vis:vis $interface:ident $handle:ident $calls:ident $entry:literal
         all { $({
-            [$(#[$attribute:meta])*] $place:literal $method:ident
+            [$(#[$attribute:meta])*] $index:literal $method:ident
             ($($argument:ident $lent:tt [$type:ty] $shape:tt),*) -> [$result:ty] $result_shape:tt
         })* }
         shared { $($shared:tt)* }
@@ -23,7 +23,7 @@ macro_rules! Graphs {
             $(#[$attribute])*
             #[track_caller]
             $vis fn $method(&self, $($argument: impl $crate::Operand<'g, $type>),*) -> $crate::Value<'g, $result> {
-                self.0.call($place, &[$(self.0.argument($argument, <$crate::Graphs!(@shape $shape) as $crate::__private::Shape>::TYPE)),*])
+                self.0.call($index, &[$(self.0.argument($argument, <$crate::Graphs!(@shape $shape) as $crate::__private::Shape>::TYPE)),*])
             }
         )*}
 
@@ -31,7 +31,7 @@ macro_rules! Graphs {
             type Calls<'g> = $calls<'g>;
             const __TABLE: $crate::__private::Table = $crate::__private::Table {
                 methods: <Self as $crate::__private::Handle>::INTERFACE.methods,
-                signatures: &[$($crate::__private::Signature {
+                types: &[$($crate::__private::MethodTypes {
                     arguments: &[$(<$crate::Graphs!(@shape $shape) as $crate::__private::Shape>::TYPE),*],
                     result: <$crate::Graphs!(@shape $result_shape) as $crate::__private::Shape>::TYPE,
                 }),*],
@@ -48,22 +48,22 @@ macro_rules! Graphs {
             const TABLE: $crate::__private::Table = <Self as $crate::Bundled>::__TABLE;
 
             #[inline(always)]
-            async fn shared(actor: &__Actor, place: usize, machine: &mut $crate::__private::Machine) -> ::core::result::Result<(), $crate::Reason> {
-                $crate::Graphs!(@invoke $interface actor place machine [$($shared)*] $crate::__private::Machine::NO_METHOD)
+            async fn shared(actor: &__Actor, index: usize, machine: &mut $crate::__private::Machine) -> ::core::result::Result<(), $crate::Reason> {
+                $crate::Graphs!(@invoke $interface actor index machine [$($shared)*] $crate::__private::Machine::NO_METHOD)
             }
 
             #[inline(always)]
-            async fn exclusive(actor: &mut __Actor, place: usize, machine: &mut $crate::__private::Machine) -> ::core::result::Result<(), $crate::Reason> {
-                $crate::Graphs!(@invoke $interface actor place machine [$($exclusive)* $($shared)*] $crate::__private::Machine::NO_METHOD)
+            async fn exclusive(actor: &mut __Actor, index: usize, machine: &mut $crate::__private::Machine) -> ::core::result::Result<(), $crate::Reason> {
+                $crate::Graphs!(@invoke $interface actor index machine [$($exclusive)* $($shared)*] $crate::__private::Machine::NO_METHOD)
             }
         }
     };
     (@invoke $interface:ident $actor:ident $wanted:ident $machine:ident [$({
-        $attributes:tt $place:literal $method:ident
+        $attributes:tt $index:literal $method:ident
         ($($argument:ident [$($lend:tt)?] [$type:ty] $shape:tt),*) -> [$result:ty] $result_shape:tt
     })*] $otherwise:expr) => {
         match $wanted {
-            $($place => {
+            $($index => {
                 $(let $argument = $crate::__private::Argument::<{ $crate::__private::Size::<$type>::IS_LARGE }>::take::<$crate::Graphs!(@shape $shape)>($machine)?;)*
                 $($crate::Graphs!(@lend [$($lend)?] $argument);)*
                 type __Moved = ($($crate::Graphs!(@moved [$($lend)?] $type),)*);
@@ -88,7 +88,7 @@ macro_rules! Graphs {
         $crate::__private::Passing::<{ $crate::__private::Size::<$type>::IS_LARGE }>::take($argument)
     };
     (@shape (leaf $type:ty)) => { $crate::__private::Leaf<$type> };
-    (@shape (bytes $len:expr)) => { $crate::__private::Bytes<{ $len }> };
+    (@shape (bytes $len:expr)) => { $crate::__private::ByteArray<{ $len }> };
     (@shape (list $item:tt)) => { $crate::__private::Vec<$crate::Graphs!(@shape $item)> };
     (@shape (option $value:tt)) => { ::core::option::Option<$crate::Graphs!(@shape $value)> };
     (@shape (result $value:tt $error:tt)) => {

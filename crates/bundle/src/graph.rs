@@ -3,9 +3,9 @@
 mod blocks;
 mod builder;
 mod codec;
-mod ends;
 mod record;
 mod run;
+mod signature;
 mod value;
 
 use alloc::sync::Arc;
@@ -21,9 +21,9 @@ pub use self::blocks::{Branch, Lists};
 pub use self::builder::Builder;
 use self::codec::Codec;
 pub use self::codec::Data;
-pub use self::ends::{Inputs, Outputs, Signature};
 pub use self::record::Recorder;
 pub use self::run::Run;
+pub use self::signature::{Inputs, Outputs, Signature};
 pub use self::value::{Operand, Value, Var};
 use crate::encoding::Sink;
 use crate::error::{Error, Flaw, Result, Site};
@@ -56,10 +56,10 @@ pub struct Graph<H, S: Signature> {
 /// The part of a graph that does not depend on its types.
 struct Plan {
     entry: &'static Method,
-    /// All but the inputs.
+    /// The encoded graph. Each run adds its inputs after this.
     request: Vec<u8>,
     limit: usize,
-    /// In the order declared, each with its place among the arguments of `run`.
+    /// In the order declared, each with its index among the arguments of `run`.
     inputs: Vec<(usize, Codec)>,
     outputs: Vec<Codec>,
     /// One for each instruction.
@@ -84,7 +84,7 @@ impl Plan {
         room.map_err(|_| fastsgx::Error::OutOfMemory)?;
         let mut sink = Sink { bytes: &mut bytes, limit: self.limit };
         sink.extend(&self.request)?;
-        self.inputs.iter().try_for_each(|(place, codec)| inputs[*place](codec, &mut sink))?;
+        self.inputs.iter().try_for_each(|(index, codec)| inputs[*index](codec, &mut sink))?;
         Ok(bytes)
     }
 }
@@ -95,10 +95,10 @@ impl<H: Bundled, S: Signature> Graph<H, S> {
     }
 
     fn send(&self, actor: &H, inputs: &[Put<'_>]) -> Run<S::Output> {
-        let (reach, method) = (actor.__actor_ref(), self.plan.entry);
-        let call = self.plan.request(reach.link().is_some(), inputs).map(|request| {
+        let (actor_ref, method) = (actor.__actor_ref(), self.plan.entry);
+        let call = self.plan.request(actor_ref.link().is_some(), inputs).map(|request| {
             let descriptor = Descriptor { method, decode: |reader| Bytes::decode(reader) };
-            reach.call(descriptor, |writer| Bytes::encode(&request, writer))
+            actor_ref.call(descriptor, |writer| Bytes::encode(&request, writer))
         });
         Run { call, plan: Arc::clone(&self.plan), take: self.take }
     }

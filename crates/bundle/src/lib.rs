@@ -67,7 +67,7 @@ pub mod __private {
 
     pub use crate::graph::Recorder;
     pub use crate::machine::{Argument, Invoke, Machine};
-    pub use crate::shape::{Bytes, Leaf, Shape};
+    pub use crate::shape::{ByteArray, Leaf, Shape};
     pub use crate::table::Table;
-    pub use crate::types::Signature;
+    pub use crate::types::MethodTypes;
 }

@@ -3,9 +3,9 @@
 use fastsgx::backend::Method;
 
 /// The most instructions in a graph.
-pub(crate) const INSTRUCTIONS: usize = 4096;
+pub(crate) const MAX_INSTRUCTIONS: usize = 4096;
 /// How deeply branches and loops may nest, and lists too.
-pub(crate) const DEPTH: usize = 32;
+pub(crate) const MAX_DEPTH: usize = 32;
 
 /// The budgets of each run of a graph. The interface sets them, so the host cannot raise them.
 ///

@@ -5,33 +5,34 @@
 
 mod check;
 mod serve;
-mod store;
+mod values;
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-pub(crate) use self::check::{validate, Refusal, Rights};
+pub(crate) use self::check::{validate, Permissions, Refusal};
 pub use self::serve::{Graphs, Invoke};
-use self::store::{Slot, Store};
+use self::values::{Slot, Values};
 use crate::code::Operator;
-use crate::encoding::{Sink, COUNT, UNDECODABLE};
+use crate::encoding::{Sink, COUNT_BYTES, UNDECODABLE};
 use crate::error::Reason;
 use crate::shape::Shape;
 use crate::types::{Form, Ty};
 use crate::word::{self, Kind};
 
-/// Steps between two looks at whether the worker is wanted elsewhere.
-const STRETCH: u32 = 64;
+/// After this many steps, a run checks whether other work is waiting for its worker.
+const STEPS_PER_YIELD: u32 = 64;
 
-/// What checked code has only if the sender asks for a part that its value lacks.
-const BROKEN: Reason = Reason::Failed(UNDECODABLE);
+/// An index or a type is wrong. After [`check`], that can happen only if a forged graph takes a part
+/// that the value does not have, such as the contents of a `None`.
+const INVALID: Reason = Reason::Failed(UNDECODABLE);
 
 /// A checked instruction. `to` is a value, and `target` an instruction.
 #[derive(Clone, Copy)]
 enum Op {
     /// The numbers of its arguments lie in the request, from `arguments` on.
     Call {
-        place: u16,
+        index: u16,
         arguments: u32,
         to: u16,
     },
@@ -101,10 +102,10 @@ enum Op {
 
 /// Why the machine has stopped stepping.
 enum Pause {
-    /// For a call of the method at this place.
+    /// To call the method with this index.
     Call(usize),
-    /// For other work, if there is any.
-    Breath,
+    /// To let other work run, if there is any.
+    Yield,
     End,
 }
 
@@ -113,16 +114,16 @@ pub struct Machine {
     request: Vec<u8>,
     /// Each with the number of the instruction that it came from.
     ops: Vec<(Op, u16)>,
-    store: Store,
+    values: Values,
     reply: Vec<u8>,
     next: usize,
     /// The operation that is running.
     current: usize,
-    /// The steps that will be left at the next breath.
-    breath: u32,
-    /// Where in the request the running call's next argument is named.
+    /// The run next yields when this many steps are left.
+    next_yield: u32,
+    /// The offset in the request of the number of the running call's next argument.
     argument: usize,
-    /// The value that it defines.
+    /// The value that takes the running call's result.
     result: u16,
 }
 
@@ -132,36 +133,36 @@ impl Machine {
         loop {
             let Some(&(op, _)) = self.ops.get(self.next) else { return Ok(Pause::End) };
             self.current = self.next;
-            if self.store.steps <= self.breath {
-                self.breath = self.store.steps.checked_sub(1).ok_or(Reason::OutOfSteps)?;
-                self.breath = self.breath.saturating_sub(STRETCH);
-                return Ok(Pause::Breath);
+            if self.values.steps <= self.next_yield {
+                self.next_yield = self.values.steps.checked_sub(1).ok_or(Reason::OutOfSteps)?;
+                self.next_yield = self.next_yield.saturating_sub(STEPS_PER_YIELD);
+                return Ok(Pause::Yield);
             }
-            (self.store.steps, self.next) = (self.store.steps - 1, self.next + 1);
-            let store = &mut self.store;
+            (self.values.steps, self.next) = (self.values.steps - 1, self.next + 1);
+            let values = &mut self.values;
             match op {
-                Op::Call { place, arguments, to } => {
+                Op::Call { index, arguments, to } => {
                     (self.argument, self.result) = (arguments as usize, to);
-                    return Ok(Pause::Call(place.into()));
+                    return Ok(Pause::Call(index.into()));
                 }
-                Op::Move { from, to } => store.slot_mut(to)?.word = store.slot(from)?.word,
+                Op::Move { from, to } => values.slot_mut(to)?.word = values.slot(from)?.word,
                 Op::Binary { operator, kind, left, right, to } => {
-                    let (left, right) = (store.slot(left)?.word, store.slot(right)?.word);
-                    store.slot_mut(to)?.word =
+                    let (left, right) = (values.slot(left)?.word, values.slot(right)?.word);
+                    values.slot_mut(to)?.word =
                         compute(operator, kind, left, right).ok_or(Reason::Arithmetic)?;
                 }
                 Op::Next { list, cursor, kind: Some(kind), to, target } => {
-                    let offset = store.slot(cursor)?.word as usize;
-                    match store.slot(list)?.bytes.get(offset..).and_then(|rest| kind.read(rest)) {
+                    let offset = values.slot(cursor)?.word as usize;
+                    match values.slot(list)?.bytes.get(offset..).and_then(|rest| kind.read(rest)) {
                         Some(word) => {
-                            store.slot_mut(to)?.word = word;
-                            store.slot_mut(cursor)?.word = (offset + kind.width()) as u64;
+                            values.slot_mut(to)?.word = word;
+                            values.slot_mut(cursor)?.word = (offset + kind.width()) as u64;
                         }
                         None => self.next = target.into(),
                     }
                 }
                 Op::Unless { condition, target } => {
-                    if store.slot(condition)?.word == 0 {
+                    if values.slot(condition)?.word == 0 {
                         self.next = target.into();
                     }
                 }
@@ -171,42 +172,43 @@ impl Machine {
         }
     }
 
-    /// Runs the current operation, which is one of those that need not be in every actor's loop.
+    /// Runs the current operation, which is one of the rarer ones. They are not inlined, since
+    /// `advance` is compiled again for each type of actor.
     #[inline(never)]
     fn step_slowly(&mut self) -> Result<(), Reason> {
-        let store = &mut self.store;
-        match self.ops.get(self.current).ok_or(BROKEN)?.0 {
+        let values = &mut self.values;
+        match self.ops.get(self.current).ok_or(INVALID)?.0 {
             Op::Copy { from, to } if from == to => {}
-            Op::Copy { from, to } => store.extract(from, 0, to).map(drop)?,
-            Op::Push { item, to } => store.push(item, to)?,
+            Op::Copy { from, to } => values.extract(from, 0, to).map(drop)?,
+            Op::Push { item, to } => values.push(item, to)?,
             Op::SameBytes { wanted, left, right, to } => {
-                let (left, right) = (&store.slot(left)?.bytes, &store.slot(right)?.bytes);
+                let (left, right) = (&values.slot(left)?.bytes, &values.slot(right)?.bytes);
                 let (same, len) = (left == right, left.len());
-                store.slot_mut(to)?.word = (same == wanted).into();
-                store.spend(len);
+                values.slot_mut(to)?.word = (same == wanted).into();
+                values.charge(len);
             }
             Op::Cast { source, kind, from, to } => {
-                let number = source.number(store.slot(from)?.word);
-                store.slot_mut(to)?.word = kind.fit(number).ok_or(Reason::Arithmetic)?;
+                let number = source.number(values.slot(from)?.word);
+                values.slot_mut(to)?.word = kind.fit(number).ok_or(Reason::Arithmetic)?;
             }
             Op::Front { kind, from, to } => {
-                store.slot_mut(to)?.word = kind.read(&store.slot(from)?.bytes).ok_or(BROKEN)?;
+                values.slot_mut(to)?.word = kind.read(&values.slot(from)?.bytes).ok_or(INVALID)?;
             }
             Op::Part { index, from, to } => {
-                let start = start_of_part(store.slot(from)?, index.into()).ok_or(BROKEN)?;
-                store.spend(start);
-                store.extract(from, start, to)?;
+                let start = start_of_part(values.slot(from)?, index.into()).ok_or(INVALID)?;
+                values.charge(start);
+                values.extract(from, start, to)?;
             }
-            Op::Open { to } => store.slot_mut(to)?.word = COUNT as u64,
-            Op::Next { list, cursor, to, target, .. } => match store.slot(cursor)?.word as usize {
-                end if end >= store.slot(list)?.bytes.len() => self.next = target.into(),
-                start => store.slot_mut(cursor)?.word = store.extract(list, start, to)? as u64,
+            Op::Open { to } => values.slot_mut(to)?.word = COUNT_BYTES as u64,
+            Op::Next { list, cursor, to, target, .. } => match values.slot(cursor)?.word as usize {
+                end if end >= values.slot(list)?.bytes.len() => self.next = target.into(),
+                start => values.slot_mut(cursor)?.word = values.extract(list, start, to)? as u64,
             },
             Op::Output { from } => {
-                let mut sink = Sink { bytes: &mut self.reply, limit: store.limit };
-                store.slot(from)?.write(&mut sink).map_err(store::reason)?;
+                let mut sink = Sink { bytes: &mut self.reply, limit: values.limit };
+                values.slot(from)?.write(&mut sink).map_err(values::reason)?;
             }
-            _ => return Err(BROKEN),
+            _ => return Err(INVALID),
         }
         Ok(())
     }
@@ -216,23 +218,23 @@ impl Machine {
     fn next_argument(&mut self) -> Result<u16, Reason> {
         let number = self.request.get(self.argument..).and_then(|rest| Kind::U16.read(rest));
         self.argument += 2;
-        Ok(number.ok_or(BROKEN)? as u16)
+        Ok(number.ok_or(INVALID)? as u16)
     }
 
     /// Counts the running call as made, and keeps its result.
     #[inline(always)]
     pub fn result<S: Shape>(&mut self, value: &S::Value) -> Result<(), Reason> {
-        let slot = self.store.slot_mut(self.result)?;
+        let slot = self.values.slot_mut(self.result)?;
         slot.runs = slot.runs.wrapping_add(1);
         match word::pack(value) {
             Some(word) => slot.word = word,
-            None => self.store.rewrite(self.result, 0, |_, sink| S::put(value, sink))?,
+            None => self.values.rewrite(self.result, 0, |_, sink| S::put(value, sink))?,
         }
         Ok(())
     }
 
-    /// What a call of a method that the graph may not make comes to.
-    pub const NO_METHOD: Result<(), Reason> = Err(BROKEN);
+    /// The result of calling a method that the graph may not call.
+    pub const NO_METHOD: Result<(), Reason> = Err(INVALID);
 }
 
 /// Takes the running call's next argument, in a box if it is large.
@@ -243,9 +245,9 @@ impl Argument<false> {
     #[inline(always)]
     pub fn take<S: Shape>(machine: &mut Machine) -> Result<S::Value, Reason> {
         let number = machine.next_argument()?;
-        match word::unpack(machine.store.slot(number)?.word) {
+        match word::unpack(machine.values.slot(number)?.word) {
             Some(value) => Ok(value),
-            None => machine.store.decode(number, S::take),
+            None => machine.values.decode(number, S::take),
         }
     }
 }
@@ -254,7 +256,7 @@ impl Argument<true> {
     /// The argument.
     pub fn take<S: Shape>(machine: &mut Machine) -> Result<Box<S::Value>, Reason> {
         let number = machine.next_argument()?;
-        machine.store.decode(number, S::take_boxed)
+        machine.values.decode(number, S::take_boxed)
     }
 }
 

@@ -1,16 +1,16 @@
 //! Memoized answers.
 //!
-//! The entries lie in the region ([`slots`]). Only the enclave writes them ([`cache`]), and the host
-//! reads them with no lock ([`finder`]). Which entry lies where, and which goes next, is the host's
-//! own affair: it keeps that in its own memory, and names a slot with each call that misses.
+//! The entries lie in the region ([`layout`]). Only the enclave writes them ([`cache`]), and the host
+//! reads them with no lock ([`reader`]). The host also decides what to evict. It keeps its index and
+//! its eviction order in its own memory, and names a slot with each call that misses.
 
 mod actor;
 mod cache;
 mod call;
 mod directory;
-mod finder;
 mod index;
-mod slots;
+mod layout;
+mod reader;
 
 use fastsgx::backend::memo::{ExtensionState, Memoizer, PrivateValues};
 use fastsgx::backend::{ActorRef, Descriptor, Interface};
@@ -22,8 +22,8 @@ pub use self::actor::{invalidate_all, verify};
 use self::cache::Fill;
 pub use self::cache::Verification;
 pub use self::call::Memoized;
-use self::finder::View;
-use self::slots::Plan;
+use self::layout::{Eviction, Layout};
+use self::reader::LazyReader;
 
 /// A cache of `ENTRIES` answers, which drops the one that was used longest ago.
 ///
@@ -64,37 +64,37 @@ pub struct Lru<const ENTRIES: usize, const BYTES: usize = 112>;
 pub struct Fifo<const ENTRIES: usize, const BYTES: usize = 112>;
 
 macro_rules! memoizers {
-    ($($name:ident $by_use:literal),*) => {$(
+    ($($name:ident $eviction:ident),*) => {$(
         impl<const ENTRIES: usize, const BYTES: usize> $name<ENTRIES, BYTES> {
-            const PLAN: Plan = Plan::new(ENTRIES, BYTES, $by_use);
+            const LAYOUT: Layout = Layout::new(ENTRIES, BYTES, Eviction::$eviction);
         }
 
         #[doc(hidden)]
         impl<const ENTRIES: usize, const BYTES: usize> Memoizer for $name<ENTRIES, BYTES> {
-            type View = View;
+            type View = LazyReader;
             type Call<'a, R: 'a> = Memoized<'a, R>;
             type Fill<'a> = Option<Fill<'a>>;
 
             #[inline(always)]
             fn call<'a, R: 'a>(
-                reach: &'a ActorRef,
-                view: &'a View,
+                actor: &'a ActorRef,
+                view: &'a LazyReader,
                 plain: Descriptor<R>,
-                noted: Descriptor<(u32, R)>,
+                filling: Descriptor<(u32, R)>,
                 write: impl Fn(&mut Writer<'_>) -> Result<()>,
             ) -> Memoized<'a, R> {
-                Memoized::new(reach, view, Self::PLAN, plain, noted, write)
+                Memoized::new(actor, view, Self::LAYOUT, plain, filling, write)
             }
 
             #[inline(always)]
             fn begin<'a>(
-                annex: &'a ExtensionState,
+                extension: &'a ExtensionState,
                 interface: &'static Interface,
-                place: usize,
+                index: usize,
                 slot: u32,
                 arguments: impl Fn(&mut Writer<'_>) -> Result<()>,
             ) -> Option<Fill<'a>> {
-                let cache = cache_of(annex, interface, place, Self::PLAN)?;
+                let cache = cache_of(extension, interface, index, Self::LAYOUT)?;
                 Some(cache.begin(slot, PrivateValues::new(BYTES, arguments).ok()?))
             }
 
@@ -106,4 +106,4 @@ macro_rules! memoizers {
     )*};
 }
 
-memoizers!(Lru true, Fifo false);
+memoizers!(Lru LeastRecentlyUsed, Fifo Oldest);

@@ -20,11 +20,11 @@ use fastsgx::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::Serialize;
 
-use crate::encoding::{take_list, take_word, Sink, COUNT, UNDECODABLE, UNENCODABLE};
+use crate::encoding::{take_list, take_word, Sink, COUNT_BYTES, UNDECODABLE, UNENCODABLE};
 use crate::types::{Form, Type};
 use crate::word::{self, Kind};
 
-/// Keeps the sink's own error, for which postcard's has no room.
+/// Lets postcard write to a sink. It saves the sink's error, which postcard's error cannot carry.
 struct Output<'a, 'b>(&'a mut Sink<'b>, &'a mut Error);
 
 impl postcard::ser_flavors::Flavor for Output<'_, '_> {
@@ -46,7 +46,7 @@ impl postcard::ser_flavors::Flavor for Output<'_, '_> {
     }
 }
 
-/// A type, with what its spelling in an interface shows of it.
+/// A type, and the parts that the interface spells out: `Vec<Leaf<u8>>` for `Vec<u8>`.
 pub trait Shape: Sized + 'static {
     /// The type itself.
     type Value: 'static;
@@ -57,7 +57,7 @@ pub trait Shape: Sized + 'static {
         id: TypeId::of::<Self::Value>,
         form: Self::FORM,
         put: |value, sink| Self::put(value.downcast_ref().ok_or(UNENCODABLE)?, sink),
-        take: |reader, place| Self::take(reader).map(|value| word::set(place, value)),
+        take: |reader, out| Self::take(reader).map(|value| word::set(out, value)),
     };
 
     /// Writes a value.
@@ -83,11 +83,11 @@ impl<T: Serialize + DeserializeOwned + 'static> Shape for Leaf<T> {
         if let Some((kind, word)) = Kind::of::<T>().zip(word::pack(value)) {
             return sink.word(kind, word);
         }
-        sink.extend(&[0; COUNT])?;
+        sink.extend(&[0; COUNT_BYTES])?;
         let (start, mut error) = (sink.bytes.len(), UNENCODABLE);
         postcard::serialize_with_flavor(value, Output(sink, &mut error)).map_err(|_| error)?;
         let len = (sink.bytes.len() - start) as u32;
-        sink.bytes[start - COUNT..start].copy_from_slice(&len.to_le_bytes());
+        sink.bytes[start - COUNT_BYTES..start].copy_from_slice(&len.to_le_bytes());
         Ok(())
     }
 
@@ -103,9 +103,9 @@ impl<T: Serialize + DeserializeOwned + 'static> Shape for Leaf<T> {
 }
 
 /// An array of bytes, of any length.
-pub struct Bytes<const N: usize>;
+pub struct ByteArray<const N: usize>;
 
-impl<const N: usize> Shape for Bytes<N> {
+impl<const N: usize> Shape for ByteArray<N> {
     type Value = [u8; N];
     const FORM: Form = Form::Leaf(|| None);
 

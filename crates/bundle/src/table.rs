@@ -2,7 +2,7 @@
 
 use fastsgx::backend::Method;
 
-use crate::types::Signature;
+use crate::types::MethodTypes;
 
 /// How a graph borrows its actor.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub struct Table {
     /// The trait's methods, followed by the entries that extensions add.
     pub methods: &'static [Method],
     /// The types of the trait's methods, in the same order. Added entries have none.
-    pub signatures: &'static [Signature],
+    pub types: &'static [MethodTypes],
     /// The index in `methods` of the first of the two entries that receive graphs.
     pub first_entry: usize,
 }
@@ -33,8 +33,8 @@ impl Table {
 
     /// The trait's method with this id: its index, its entry and its types.
     #[inline]
-    pub(crate) fn find(self, id: u64) -> Option<(usize, &'static Method, &'static Signature)> {
-        let rows = self.methods.iter().zip(self.signatures).enumerate();
+    pub(crate) fn find(self, id: u64) -> Option<(usize, &'static Method, &'static MethodTypes)> {
+        let rows = self.methods.iter().zip(self.types).enumerate();
         rows.map(|(index, (method, types))| (index, method, types)).find(|row| row.1.id == id)
     }
 }

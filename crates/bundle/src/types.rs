@@ -1,6 +1,6 @@
 //! The types of an interface's methods, as both sides know them at run time.
 //!
-//! No name of a type crosses. A graph points at a place in a method's signature, and each side finds
+//! No name of a type crosses. A graph points at a position in a method's signature, and each side finds
 //! its own type there.
 
 use core::any::{Any, TypeId};
@@ -8,7 +8,7 @@ use core::any::{Any, TypeId};
 use fastsgx::wire::Reader;
 use fastsgx::Result;
 
-use crate::encoding::{Sink, COUNT};
+use crate::encoding::{Sink, COUNT_BYTES};
 use crate::word::Kind;
 
 /// A type in a signature.
@@ -51,14 +51,14 @@ impl Type {
 }
 
 /// The types of one method.
-pub struct Signature {
+pub struct MethodTypes {
     /// In order.
     pub arguments: &'static [&'static Type],
     /// What it returns.
     pub result: &'static Type,
 }
 
-impl Signature {
+impl MethodTypes {
     /// The first type that is `wanted`, at any depth, in the order written.
     pub(crate) fn find(
         &self,
@@ -82,7 +82,8 @@ pub(crate) enum Base {
     Other(&'static Type),
 }
 
-/// One Rust type has two forms if an alias hides its parts, so those are compared too.
+/// The parts are compared as well as the `TypeId`. `Option<u8>` and an alias of it have one `TypeId`,
+/// but the alias is encoded as a leaf.
 impl PartialEq for Base {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
@@ -142,8 +143,8 @@ impl Ty {
         let after = |start: usize, ty: Self| Some(start + ty.measure(bytes.get(start..)?)?);
         let len = match (self.item(), self.base) {
             (Some(item), _) => match item.word() {
-                Some(kind) => COUNT + count()? * kind.width(),
-                None => (0..count()?).try_fold(COUNT, |start, _| after(start, item))?,
+                Some(kind) => COUNT_BYTES + count()? * kind.width(),
+                None => (0..count()?).try_fold(COUNT_BYTES, |start, _| after(start, item))?,
             },
             (None, Base::Word(kind)) => kind.width(),
             (None, Base::Other(ty)) => match ty.form {
@@ -152,7 +153,7 @@ impl Ty {
                     part.map_or(Some(1), |part| after(1, Self::of(part)))?
                 }
                 Form::Tuple(_) => ty.parts().map(Self::of).try_fold(0, after)?,
-                Form::Leaf(_) | Form::List(_) => COUNT + count()?,
+                Form::Leaf(_) | Form::List(_) => COUNT_BYTES + count()?,
             },
         };
         (len <= bytes.len()).then_some(len)

@@ -9,7 +9,7 @@ mod sealed {
     pub trait Sealed {}
 }
 
-/// Each test of a type below is decided at compile time.
+/// The compiler resolves every `TypeId` comparison and downcast below, so they cost nothing.
 macro_rules! words {
     ($($kind:ident $integer:ty),*) => {
         /// Which of those types a word holds. A signed one is extended to 64 bits.
@@ -36,8 +36,8 @@ macro_rules! words {
                 (id == TypeId::of::<()>()).then_some(Self::Unit)
             }
 
-            /// How many bytes it takes within another value. Never none, so that every list is as
-            /// long in bytes as in items.
+            /// How many bytes it takes within another value. It is never zero, so a forged count of
+            /// items cannot exceed the bytes that follow it.
             #[inline(always)]
             pub(crate) fn width(self) -> usize {
                 match self {
@@ -105,11 +105,11 @@ macro_rules! words {
 
 words!(U8 u8, U16 u16, U32 u32, U64 u64, Usize usize, I8 i8, I16 i16, I32 i32, I64 i64, Isize isize);
 
-/// Puts `value` in `place`, if that is an `Option<T>`.
+/// Puts `value` in `out`, if that is an `Option<T>`.
 #[inline(always)]
-pub(crate) fn set<T: 'static>(place: &mut dyn Any, value: T) {
-    if let Some(place) = place.downcast_mut::<Option<T>>() {
-        *place = Some(value);
+pub(crate) fn set<T: 'static>(out: &mut dyn Any, value: T) {
+    if let Some(out) = out.downcast_mut::<Option<T>>() {
+        *out = Some(value);
     }
 }
 

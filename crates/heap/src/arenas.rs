@@ -14,10 +14,10 @@ use crate::{Pages, PAGE};
 const ARENA: usize = 128 << 10;
 
 pub struct Arenas<P> {
-    /// Once the heap has started.
+    /// `None` until the heap has started.
     pub range: Option<Reserved<P>>,
-    /// One empty arena of full size, which `talc` has forgotten. Without it, a block that comes and
-    /// goes at the edge of an arena would commit and release a whole one each time.
+    /// One empty arena of full size, which `talc` no longer knows of. Without it, allocating and
+    /// freeing one block when the other arenas are full would commit and release an arena each time.
     idle: Option<NonNull<u8>>,
 }
 
@@ -52,10 +52,10 @@ unsafe impl<P: Pages> Source for Arenas<P> {
     fn acquire<B: Binning>(talc: &mut Talc<Self, B>, layout: Layout) -> Result<(), ()> {
         let range = talc.source.range.ok_or(())?;
         // An arena starts with a tag, and each allocation ends with one.
-        let least = (layout.size() + layout.align() + 2 * CHUNK_UNIT).next_multiple_of(PAGE);
+        let min_bytes = (layout.size() + layout.align() + 2 * CHUNK_UNIT).next_multiple_of(PAGE);
         let take = |bytes| Some((range.pool().allocate(bytes, PAGE)?.start, bytes));
         let idle = talc.source.idle.take().map(|start| (start, ARENA));
-        let (start, bytes) = idle.or_else(|| take(ARENA)).or_else(|| take(least)).ok_or(())?;
+        let (start, bytes) = idle.or_else(|| take(ARENA)).or_else(|| take(min_bytes)).ok_or(())?;
         // SAFETY: the pages are `talc`'s alone until `resize` takes them back.
         unsafe { talc.claim(start.as_ptr(), bytes) }.map(drop).ok_or(())
     }
@@ -63,12 +63,12 @@ unsafe impl<P: Pages> Source for Arenas<P> {
     #[inline]
     unsafe fn resize(&mut self, unused: *mut u8, end: *mut u8, is_empty: bool) -> *mut u8 {
         let (Some(range), true) = (self.range, is_empty) else { return end };
-        // An empty arena is unused from its first page on, and `talc` forgets it when told that it
-        // ends there. The spare page holds `talc`'s lists, so it is never empty.
+        // In an empty arena, `unused` points into the first page. Returning it as the new end makes
+        // `talc` drop the arena. The range's first page holds `talc`'s lists, so it is never empty.
         let mut start = unused.wrapping_sub(unused as usize % PAGE);
         let bytes = end as usize - start as usize;
         if bytes == ARENA {
-            // The older one goes, so that an arena from a peak does not outstay it.
+            // Keep this arena and free the older one, which may be left over from a peak.
             match core::mem::replace(&mut self.idle, NonNull::new(start)) {
                 Some(older) => start = older.as_ptr(),
                 None => return unused,

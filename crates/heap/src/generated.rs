@@ -1,6 +1,7 @@
 //! The link between trusted code and the heap that `cargo fastsgx` gave its enclave.
 //!
-//! The heap is in a generated crate that depends on the trusted one, so they meet in the linker.
+//! The heap is in a generated crate that depends on the trusted crate. So the trusted crate cannot
+//! import it, and reaches it through a symbol that the linker resolves.
 
 use crate::Stats;
 

@@ -1,8 +1,8 @@
 //! The allocator. A large allocation is a run of the pool's pages. Small ones are `talc`'s, in
 //! arenas that it takes from the pool and hands back when they are empty.
 //!
-//! The arenas' lock comes before the pool's. `talc` may fault under the first, and the handler takes
-//! only the second.
+//! Take the arenas' lock before the pool's. `talc` may cause a page fault while it holds the arenas'
+//! lock, which is safe because the fault handler takes only the pool's.
 
 use core::alloc::{GlobalAlloc, Layout};
 use core::fmt;
@@ -33,7 +33,7 @@ fn is_large(size: usize, align: usize) -> bool {
 pub struct Heap<P: Pages> {
     arenas: SpinMutex<Talc<Arenas<P>, DefaultBinning>>,
     range: Once<Result<Reserved<P>, Error>>,
-    /// Until the start, which moves it into the range.
+    /// Held here until the heap starts, and then moved into the range.
     source: SpinMutex<Option<P>>,
     bytes: usize,
     policy: Policy,
@@ -89,7 +89,7 @@ impl<P: Pages> Heap<P> {
         if let Ok(range) = self.range() {
             talc.source.range = Some(range);
             // SAFETY: the page is committed and has no other user, as this runs once.
-            unsafe { talc.claim(range.spare(), PAGE) };
+            unsafe { talc.claim(range.first_page(), PAGE) };
         }
     }
 }

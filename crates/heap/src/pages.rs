@@ -74,7 +74,7 @@ impl Faults {
     }
 }
 
-/// What stands in where there is no SGX2: one block from another allocator, committed for good.
+/// The source for an enclave without SGX2: one block from another allocator, which is never released.
 #[derive(Debug)]
 pub struct Fixed<'a, A: GlobalAlloc> {
     /// Borrowed, since a source moves, and an allocator may hold its memory in itself.

@@ -7,6 +7,7 @@ use core::ptr::NonNull;
 
 use crate::bits::Bits;
 use crate::runs::Runs;
+use crate::stats::Trigger;
 use crate::{Commit, Pages, Policy, Stats, PAGE};
 
 /// The sets of a pool, all empty at first.
@@ -52,7 +53,7 @@ impl<P: Pages> Pool<P> {
         sets.ready.set(first..floor, true);
         sets.committed.set(0..floor, true);
         let mut stats = Stats::new(policy.commit);
-        stats.count_commit(floor, false);
+        stats.count_commit(floor, Trigger::Allocation);
         Self { source, stats, base, len, policy, floor, sets, stale: false }
     }
 
@@ -74,7 +75,7 @@ impl<P: Pages> Pool<P> {
     /// The bytes must be those of one allocation, which nothing uses any more.
     pub unsafe fn free(&mut self, start: *mut u8, bytes: usize) {
         let first = self.page(start as usize);
-        self.give(first..first + bytes.div_ceil(PAGE));
+        self.put_back(first..first + bytes.div_ceil(PAGE));
     }
 
     /// Changes an allocation's size where it is, and returns whether it could.
@@ -86,7 +87,7 @@ impl<P: Pages> Pool<P> {
         let first = self.page(start as usize);
         let (old, new) = (first + old.div_ceil(PAGE), first + new.div_ceil(PAGE));
         if new <= old {
-            self.give(new..old);
+            self.put_back(new..old);
             return true;
         }
         new <= self.len
@@ -107,7 +108,8 @@ impl<P: Pages> Pool<P> {
         let end = self.len.min(page.saturating_add(self.policy.neighbours));
         let end = self.sets.free.bits.first(page..end, true);
         let end = self.sets.committed.first(page..end, true);
-        self.commit(page..end, true) || (end > page + 1 && self.commit(page..page + 1, true))
+        self.commit(page..end, Trigger::Fault)
+            || (end > page + 1 && self.commit(page..page + 1, Trigger::Fault))
     }
 
     /// Releases the highest of the held pages, since allocations start from the lowest.
@@ -133,7 +135,7 @@ impl<P: Pages> Pool<P> {
             self.sets.ready.set(run, false);
         }
         if self.policy.commit == Commit::OnAllocation && !self.commit_all(pages.clone()) {
-            self.give(pages);
+            self.put_back(pages);
             self.hold_at_most(0);
             return None;
         }
@@ -146,7 +148,7 @@ impl<P: Pages> Pool<P> {
         Some(Block { start: self.address(pages.start), dirty })
     }
 
-    fn give(&mut self, mut pages: Range<usize>) {
+    fn put_back(&mut self, mut pages: Range<usize>) {
         self.sets.free.set(pages.clone(), true);
         while let Some(run) = self.sets.committed.next_run(&mut pages, true) {
             self.stats.held_bytes += self.releasable_bytes(&run);
@@ -158,30 +160,31 @@ impl<P: Pages> Pool<P> {
     fn commit_all(&mut self, mut pages: Range<usize>) -> bool {
         while let Some(gap) = self.sets.committed.next_run(&mut pages, false) {
             let step = if self.policy.batch { gap.len() } else { 1 };
-            if !gap.step_by(step).all(|page| self.commit(page..page + step, false)) {
+            if !gap.step_by(step).all(|page| self.commit(page..page + step, Trigger::Allocation)) {
                 return false;
             }
         }
         true
     }
 
-    /// One operation. If the source refuses, it is given the held pages and asked again.
-    fn commit(&mut self, pages: Range<usize>, on_fault: bool) -> bool {
+    /// Commits `pages` in one operation. If the source refuses, this releases the pages that lazy
+    /// free holds, and tries again.
+    fn commit(&mut self, pages: Range<usize>, trigger: Trigger) -> bool {
         // SAFETY: they are pages of the range.
         while !unsafe { self.source.commit(self.address(pages.start), pages.len() * PAGE) } {
             self.stats.refusals += 1;
-            // It may have committed some. On a fault, another thread may have written to those.
-            if on_fault {
-                self.stale = true;
-            } else {
-                self.release(pages.clone());
+            // The source may have committed some of the pages. After a fault those cannot be
+            // released, since they are allocated and another thread may have written to them.
+            match trigger {
+                Trigger::Fault => self.stale = true,
+                Trigger::Allocation => self.release(pages.clone()),
             }
             if self.stats.held_bytes == 0 {
                 return false;
             }
             self.hold_at_most(0);
         }
-        self.stats.count_commit(pages.len(), on_fault);
+        self.stats.count_commit(pages.len(), trigger);
         self.sets.committed.set(pages, true);
         true
     }

@@ -14,10 +14,10 @@ use crate::pool::{Pool, Sets};
 use crate::runs::{Node, Runs};
 use crate::{Commit, Error, Faults, Pages, Policy, PAGE};
 
-const LEAST: u64 = 256 << 10;
-const MOST: u64 = 1 << 40;
+const MIN_BYTES: u64 = 256 << 10;
+const MAX_BYTES: u64 = 1 << 40;
 
-/// The first page is the spare one. The pool and its sets follow, and then the pages to allocate.
+/// The first page is for `talc`'s lists. The pool and its sets follow, and then the pages to allocate.
 pub struct Reserved<P> {
     base: NonNull<u8>,
     pool: NonNull<SpinMutex<Pool<P>>>,
@@ -38,7 +38,7 @@ unsafe impl<P: Send> Sync for Reserved<P> {}
 
 impl<P: Pages> Reserved<P> {
     pub fn new(mut source: P, bytes: usize, policy: Policy) -> Result<Self, Error> {
-        if !(LEAST..=MOST).contains(&(bytes as u64)) {
+        if !(MIN_BYTES..=MAX_BYTES).contains(&(bytes as u64)) {
             return Err(Error::Size);
         }
         let len = bytes.div_ceil(PAGE);
@@ -89,8 +89,8 @@ impl<P: Pages> Reserved<P> {
 
     /// Where the bookkeeping ends, and the offsets of the pool, three bitmaps and two trees.
     fn plan(words: usize, nodes: usize) -> Option<(usize, [usize; 3])> {
-        let spare = Layout::new::<[u8; PAGE]>();
-        let (plan, pool) = spare.extend(Layout::new::<SpinMutex<Pool<P>>>()).ok()?;
+        let first_page = Layout::new::<[u8; PAGE]>();
+        let (plan, pool) = first_page.extend(Layout::new::<SpinMutex<Pool<P>>>()).ok()?;
         let (plan, words) = plan.extend(Layout::array::<u64>(3 * words).ok()?).ok()?;
         let (plan, nodes) = plan.extend(Layout::array::<Node>(2 * nodes).ok()?).ok()?;
         (plan.align() <= PAGE).then_some((plan.size(), [pool, words, nodes]))
@@ -107,7 +107,7 @@ impl<P: Pages> Reserved<P> {
     }
 
     /// A committed page that the pool never touches.
-    pub fn spare(&self) -> *mut u8 {
+    pub fn first_page(&self) -> *mut u8 {
         self.base.as_ptr()
     }
 

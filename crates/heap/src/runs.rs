@@ -119,13 +119,13 @@ mod tests {
             let mut nodes = vec![Node::default(); Runs::nodes_for(words)];
             let mut runs = Runs::new(&mut bits, &mut nodes);
             for _ in 0..2000 {
-                let (start, most) = (random.usize(..flags.len()), 1 << random.u32(..10));
-                let pages = start..flags.len().min(start + random.usize(..=most));
+                let (start, max_len) = (random.usize(..flags.len()), 1 << random.u32(..10));
+                let pages = start..flags.len().min(start + random.usize(..=max_len));
                 let member = random.bool();
                 runs.set(pages.clone(), member);
                 flags[pages].fill(member);
 
-                let len = random.usize(1..=most);
+                let len = random.usize(1..=max_len);
                 let lowest = flags.windows(len).position(|run| !run.contains(&false));
                 assert_eq!(runs.find(len), lowest);
                 let end = flags.iter().rposition(|&flag| flag).map_or(0, |last| last + 1);

@@ -41,7 +41,7 @@ pub struct Sgx2 {
     /// The SDK's record of our exception handler, or null.
     registration: *mut c_void,
     /// Whether a release has failed.
-    spoilt: bool,
+    release_failed: bool,
 }
 
 struct Watch {
@@ -58,7 +58,7 @@ unsafe impl Send for Sgx2 {}
 impl Sgx2 {
     /// A source that has reserved nothing yet.
     pub const fn new() -> Self {
-        Self { range: None, watch: null_mut(), registration: null_mut(), spoilt: false }
+        Self { range: None, watch: null_mut(), registration: null_mut(), release_failed: false }
     }
 
     /// Makes a call to the manager, and returns whether it succeeded.
@@ -131,13 +131,13 @@ unsafe impl Pages for Sgx2 {
             let status = if added == 0 { 0 } else { sys::sgx_mm_commit(start.cast(), added) };
             status | c_int::from(refused.is_some())
         };
-        !self.spoilt && self.call(commit)
+        !self.release_failed && self.call(commit)
     }
 
     unsafe fn release(&mut self, start: NonNull<u8>, len: usize) -> bool {
         // SAFETY: the caller names unused pages of our range.
         let released = self.call(|| unsafe { sys::sgx_mm_uncommit(start.as_ptr().cast(), len) });
-        self.spoilt |= !released;
+        self.release_failed |= !released;
         released
     }
 

@@ -14,6 +14,13 @@ const FAULT_WITH_NEIGHBOURS: u64 = 7;
 /// Figure 3, for a run of pages.
 const RELEASE: u64 = 9;
 
+/// Why pages are being committed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Trigger {
+    Allocation,
+    Fault,
+}
+
 /// A heap's totals since it started, and its present sizes.
 ///
 /// A static heap's pages come with the enclave, so they count only in `committed_bytes`.
@@ -63,15 +70,17 @@ impl Stats {
         }
     }
 
-    pub(crate) fn count_commit(&mut self, pages: usize, on_fault: bool) {
+    pub(crate) fn count_commit(&mut self, pages: usize, trigger: Trigger) {
         self.committed_bytes += pages * PAGE;
         if self.commit == Commit::Static {
             return;
         }
-        let (one, several) =
-            if on_fault { (FAULT, FAULT_WITH_NEIGHBOURS) } else { (COMMIT, BATCH) };
+        let (one, several) = match trigger {
+            Trigger::Allocation => (COMMIT, BATCH),
+            Trigger::Fault => (FAULT, FAULT_WITH_NEIGHBOURS),
+        };
         self.commits += 1;
-        self.faults += u64::from(on_fault);
+        self.faults += u64::from(trigger == Trigger::Fault);
         self.pages_committed += pages as u64;
         self.transitions += if pages == 1 { one } else { several };
         self.unbatched_transitions += one + COMMIT * (pages as u64 - 1);

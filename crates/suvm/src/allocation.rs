@@ -11,8 +11,8 @@ use crate::{heap, Error, Result};
 /// An owning pointer to bytes in a [`Store`](crate::Store), as a `Box<[u8]>` is to bytes on the
 /// heap. Dropping it frees them, on any thread, and touches no page.
 ///
-/// Small allocations share pages, so bytes are copied in and out. For guards that lend them where
-/// they lie, use a [`Vector`](crate::Vector).
+/// Small allocations share pages, so bytes are copied in and out. To borrow them in place,
+/// use a [`Vector`](crate::Vector).
 ///
 /// A read or a write that meets [`Error::Altered`] may have done the part before the damage.
 pub struct Allocation {
@@ -36,8 +36,9 @@ impl Allocation {
             if filled != Err(Error::Altered) || !slabs.packs(len) {
                 return filled.map(|()| new);
             }
-            // The slot shares a damaged unit, and would be offered again and again.
-            slabs.condemn(&new.extent, len);
+            // The slot lies in a damaged unit. Unless its slab is set aside, every later
+            // allocation of this size would get the same slot and fail too.
+            slabs.quarantine(&new.extent, len);
             if core::mem::replace(&mut retried, true) {
                 return Err(Error::Altered);
             }
@@ -86,7 +87,7 @@ impl Allocation {
 
     /// Copies all the bytes into a new vector, or fails if the heap has no room for it.
     pub fn to_vec(&self) -> Result<Vec<u8>> {
-        let mut bytes = heap::passing(self.len, || 0)?;
+        let mut bytes = heap::temporary(self.len, || 0)?;
         self.read_at(0, &mut bytes)?;
         Ok(bytes.into_vec())
     }
@@ -94,7 +95,7 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        self.extent.slabs.give(&self.extent, self.offset, self.len);
+        self.extent.slabs.free(&self.extent, self.offset, self.len);
     }
 }
 

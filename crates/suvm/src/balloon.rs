@@ -6,33 +6,34 @@ use fastsgx::Here;
 
 use crate::{Error, Result, Rule, Store};
 
-/// A cache that a [`Budget`](crate::Budget) can resize. [`Store::offer_cache`] serves one.
+/// A cache that a [`Budget`](crate::Budget) can resize, which Eleos calls ballooning.
+/// [`Store::offer_cache`] serves one.
 #[fastsgx::interface]
 pub trait Balloon {
-    /// The least and the most bytes that it accepts, the bytes of data behind it, and its misses.
+    /// Its minimum and maximum size in bytes, the bytes allocated in its store, and its misses.
     #[doc(hidden)]
     async fn demand(&self) -> (u64, u64, u64, u64);
 
-    /// Sets its limit as near to `bytes` as it accepts. Returns the most that it now takes, which
-    /// is more than the limit while pages past that are pinned.
+    /// Sets its limit as near to `bytes` as it accepts. Returns the most heap that it can now
+    /// take. That is more than the limit if pinned pages kept it from shrinking.
     #[doc(hidden)]
     async fn resize(&self, bytes: u64) -> u64;
 }
 
 struct Offer {
     store: Store,
-    least: u64,
-    most: u64,
+    min: u64,
+    max: u64,
 }
 
 impl Balloon for Offer {
     async fn demand(&self) -> (u64, u64, u64, u64) {
         let stats = self.store.stats();
-        (self.least, self.most, stats.used_bytes as u64, stats.misses)
+        (self.min, self.max, stats.used_bytes as u64, stats.misses)
     }
 
     async fn resize(&self, bytes: u64) -> u64 {
-        self.store.set_cache_bytes(bytes.clamp(self.least, self.most) as usize);
+        self.store.set_cache_bytes(bytes.clamp(self.min, self.max) as usize);
         let stats = self.store.stats();
         stats.cache_limit_bytes.max(stats.cached_bytes) as u64
     }
@@ -46,7 +47,7 @@ impl Store {
         if bytes.is_empty() || *bytes.start() < self.page_bytes() {
             return Err(Error::Invalid(Rule::Offer));
         }
-        let (least, most) = (*bytes.start() as u64, *bytes.end() as u64);
-        Ok(BalloonRef::serve(Here, Offer { store: self.clone(), least, most })?)
+        let (min, max) = (*bytes.start() as u64, *bytes.end() as u64);
+        Ok(BalloonRef::serve(Here, Offer { store: self.clone(), min, max })?)
     }
 }

@@ -6,7 +6,7 @@ use core::ops::Range;
 
 use crate::{heap, Result};
 
-/// A set that gives up its least number first, and never allocates once it is made.
+/// A set that gives up its lowest number first, and never allocates once it is made.
 #[derive(Default)]
 pub(crate) struct Bits {
     words: Box<[u64]>,
@@ -55,7 +55,7 @@ impl Bits {
         *word &= !bit;
     }
 
-    pub(crate) fn least(&mut self) -> Option<usize> {
+    pub(crate) fn min(&mut self) -> Option<usize> {
         if self.count == 0 {
             return None;
         }
@@ -65,7 +65,7 @@ impl Bits {
     }
 
     pub(crate) fn pop(&mut self) -> Option<usize> {
-        let number = self.least()?;
+        let number = self.min()?;
         self.remove(number);
         Some(number)
     }

@@ -8,7 +8,7 @@ use fastsgx::Failure;
 use crate::{BalloonRef, Error, Result, Rule};
 
 /// How long a cache has to answer. Shrinking one encrypts what it held.
-const PATIENCE: Duration = Duration::from_secs(10);
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The memory that several enclaves' caches share. It runs on the host.
 #[derive(Debug)]
@@ -20,20 +20,20 @@ pub struct Budget {
 #[derive(Debug)]
 struct Member {
     balloon: BalloonRef,
-    claim: Claim,
+    demand: Demand,
     misses: u64,
-    /// The most that it takes now, once that is known.
+    /// What its last `resize` returned. `None` before the first, and after one that failed.
     held: Option<u64>,
 }
 
 /// What a cache asks for.
 #[derive(Clone, Copy, Debug, Default)]
-struct Claim {
-    least: u64,
-    /// What would hold all its data.
+struct Demand {
+    min: u64,
+    /// The size that would hold all its data.
     useful: u64,
-    most: u64,
-    /// Its misses, of which each round forgets a quarter.
+    max: u64,
+    /// Its recent misses. Each rebalance multiplies this by 3/4, and adds the new ones.
     weight: u64,
 }
 
@@ -50,21 +50,21 @@ impl Budget {
 
     /// Adds a cache, from the next [`rebalance`](Self::rebalance) on. It leaves when it stops.
     pub fn add(&mut self, balloon: BalloonRef) {
-        self.members.push(Member { balloon, claim: Claim::default(), misses: 0, held: None });
+        self.members.push(Member { balloon, demand: Demand::default(), misses: 0, held: None });
     }
 
-    /// Gives each cache its least, and divides the rest by recent misses. Call it now and then.
+    /// Gives each cache its minimum, and divides the rest by recent misses. Call it now and then.
     ///
     /// It shrinks caches before it grows others, and grows them only by what was really given up.
     /// It waits for the enclaves, for up to 10 seconds a call, so it cannot run in a handler.
     pub fn rebalance(&mut self) -> Result<()> {
-        self.ask()?;
-        let claims = Vec::from_iter(self.members.iter().map(|member| member.claim));
-        let shares = divide(self.bytes, &claims).ok_or(Error::Invalid(Rule::Budget))?;
+        self.refresh_demands()?;
+        let demands = Vec::from_iter(self.members.iter().map(|member| member.demand));
+        let shares = divide(self.bytes, &demands).ok_or(Error::Invalid(Rule::Budget))?;
         for (member, &share) in self.members.iter_mut().zip(&shares) {
             match member.held {
                 // Its size is unknown, and may be anything.
-                None => member.resize(member.claim.least)?,
+                None => member.resize(member.demand.min)?,
                 Some(held) if held > share => member.resize(share)?,
                 Some(_) => {}
             }
@@ -81,17 +81,17 @@ impl Budget {
         Ok(())
     }
 
-    /// Brings the claims up to date, and forgets the caches that have stopped.
-    fn ask(&mut self) -> Result<()> {
+    /// Brings the demands up to date, and forgets the caches that have stopped.
+    fn refresh_demands(&mut self) -> Result<()> {
         use fastsgx::Error::{Call, Closed, Disconnected};
         let mut outcome = Ok(());
         self.members.retain_mut(|member| {
-            match member.balloon.demand().timeout(PATIENCE).wait() {
-                Ok((least, most, used, misses)) => {
+            match member.balloon.demand().timeout(CALL_TIMEOUT).wait() {
+                Ok((min, max, used, misses)) => {
                     let fresh = misses.saturating_sub(member.misses);
-                    let weight = (member.claim.weight / 4 * 3).saturating_add(fresh);
-                    let most = most.max(least);
-                    member.claim = Claim { least, useful: used.clamp(least, most), most, weight };
+                    let weight = (member.demand.weight / 4 * 3).saturating_add(fresh);
+                    let max = max.max(min);
+                    member.demand = Demand { min, useful: used.clamp(min, max), max, weight };
                     member.misses = misses;
                 }
                 Err(Closed { .. } | Disconnected { .. }) => return false,
@@ -108,27 +108,28 @@ impl Member {
     fn resize(&mut self, bytes: u64) -> Result<()> {
         // A call that fails may still have run.
         self.held = None;
-        self.held = Some(self.balloon.resize(bytes).timeout(PATIENCE).wait()?);
+        self.held = Some(self.balloon.resize(bytes).timeout(CALL_TIMEOUT).wait()?);
         Ok(())
     }
 }
 
-/// Each claim's share, unless `bytes` cannot cover their least. What no cache can use yet is spread
-/// too, as room for new data.
-fn divide(bytes: u64, claims: &[Claim]) -> Option<Vec<u64>> {
-    let mut shares = Vec::from_iter(claims.iter().map(|claim| claim.least));
-    let mut rest = shares.iter().try_fold(bytes, |rest, &least| rest.checked_sub(least))?;
-    let caps: [fn(&Claim) -> u64; 2] = [|claim| claim.useful, |claim| claim.most];
-    let weight = |claim: &Claim| u128::from(claim.weight.min(1 << 60)) + 1;
+/// Each cache's share of `bytes`, or `None` if that is less than the sum of their minimums. Bytes that
+/// no cache can use yet are shared out too, as room for new data.
+fn divide(bytes: u64, demands: &[Demand]) -> Option<Vec<u64>> {
+    let mut shares = Vec::from_iter(demands.iter().map(|demand| demand.min));
+    let mut rest = shares.iter().try_fold(bytes, |rest, &min| rest.checked_sub(min))?;
+    let caps: [fn(&Demand) -> u64; 2] = [|demand| demand.useful, |demand| demand.max];
+    let weight = |demand: &Demand| u128::from(demand.weight.min(1 << 60)) + 1;
     for cap in caps {
-        // Each pass fills a claim, or else leaves only what rounding does.
-        for _ in claims {
-            let wanting = claims.iter().zip(&shares).filter(|(claim, share)| **share < cap(claim));
-            let total = wanting.map(|(claim, _)| weight(claim)).sum::<u128>();
-            let pot = u128::from(rest);
-            for (claim, share) in claims.iter().zip(&mut shares) {
-                let room = cap(claim).saturating_sub(*share);
-                let more = (pot * weight(claim) / total.max(1)).min(room.into()) as u64;
+        // Each pass either brings one share up to its cap, or hands out all but a rounding error.
+        for _ in demands {
+            let below_cap =
+                demands.iter().zip(&shares).filter(|(demand, share)| **share < cap(demand));
+            let total = below_cap.map(|(demand, _)| weight(demand)).sum::<u128>();
+            let available = u128::from(rest);
+            for (demand, share) in demands.iter().zip(&mut shares) {
+                let room = cap(demand).saturating_sub(*share);
+                let more = (available * weight(demand) / total.max(1)).min(room.into()) as u64;
                 *share += more;
                 rest -= more;
             }
@@ -139,18 +140,18 @@ fn divide(bytes: u64, claims: &[Claim]) -> Option<Vec<u64>> {
 
 #[cfg(test)]
 mod tests {
-    use super::{divide, Claim};
+    use super::{divide, Demand};
 
-    fn claim(useful: u64, weight: u64) -> Claim {
-        Claim { least: 10, useful, most: 1000, weight }
+    fn demand(useful: u64, weight: u64) -> Demand {
+        Demand { min: 10, useful, max: 1000, weight }
     }
 
     #[test]
     fn shares_follow_misses_up_to_what_is_useful() {
-        assert_eq!(divide(420, &[claim(999, 299), claim(999, 99)]).unwrap(), [310, 110]);
-        assert_eq!(divide(420, &[claim(50, 299), claim(999, 99)]).unwrap(), [50, 370]);
-        assert_eq!(divide(420, &[claim(10, 0), claim(10, 0)]).unwrap(), [210, 210]);
-        assert_eq!(divide(u64::MAX, &[claim(50, u64::MAX), claim(99, 0)]).unwrap(), [1000, 1000]);
-        assert_eq!(divide(19, &[claim(50, 1), claim(50, 1)]), None);
+        assert_eq!(divide(420, &[demand(999, 299), demand(999, 99)]).unwrap(), [310, 110]);
+        assert_eq!(divide(420, &[demand(50, 299), demand(999, 99)]).unwrap(), [50, 370]);
+        assert_eq!(divide(420, &[demand(10, 0), demand(10, 0)]).unwrap(), [210, 210]);
+        assert_eq!(divide(u64::MAX, &[demand(50, u64::MAX), demand(99, 0)]).unwrap(), [1000, 1000]);
+        assert_eq!(divide(19, &[demand(50, 1), demand(50, 1)]), None);
     }
 }

@@ -104,9 +104,9 @@ impl Builder {
         let require = |holds: bool, rule| holds.then_some(()).ok_or(Error::Invalid(rule));
         let page = self.page;
         require(page.is_power_of_two() && (KIB..=256 * KIB).contains(&page), Rule::PageBytes)?;
-        let least_unit = KIB.max(page / MAX_UNITS);
-        let unit = self.unit.unwrap_or((4 * KIB).clamp(least_unit, page));
-        require(unit.is_power_of_two() && (least_unit..=page).contains(&unit), Rule::UnitBytes)?;
+        let min_unit = KIB.max(page / MAX_UNITS);
+        let unit = self.unit.unwrap_or((4 * KIB).clamp(min_unit, page));
+        require(unit.is_power_of_two() && (min_unit..=page).contains(&unit), Rule::UnitBytes)?;
         require(
             self.capacity >= page && self.capacity as u64 <= MAX_CAPACITY,
             Rule::CapacityBytes,

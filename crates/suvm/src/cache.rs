@@ -12,7 +12,7 @@ use spin::{Once, RwLock, RwLockWriteGuard};
 
 use crate::backing::Backing;
 use crate::bits::Bits;
-use crate::geometry::{Geometry, Home, Units};
+use crate::geometry::{Geometry, PageId, Units};
 use crate::{heap, Error, Result};
 
 /// Frames are made this many at a time, and never move.
@@ -35,8 +35,8 @@ pub enum Eviction {
 }
 
 impl Eviction {
-    /// The most turns that a page can be spared for.
-    fn most_credit(self) -> u8 {
+    /// How many times eviction can pass over a page because it was used.
+    fn max_credit(self) -> u8 {
         match self {
             Self::Clock => 1,
             Self::Frequency => 7,
@@ -45,69 +45,71 @@ impl Eviction {
     }
 }
 
-/// What a page is made of. Its alignment is the most that an element may have.
+/// A page is stored as a slice of these, so no element can need a larger alignment.
 pub(crate) type Word = u128;
 /// A page in the clear. It is empty in a frame that has no memory.
-pub(crate) type Text = Box<[Word]>;
+pub(crate) type PageData = Box<[Word]>;
 
 /// Aligned so that a hit touches one cache line of it.
 #[repr(align(32))]
 pub(crate) struct Frame {
-    pub(crate) text: RwLock<Text>,
+    pub(crate) text: RwLock<PageData>,
     /// The page that it holds. This changes under the write lock, or when that page is freed.
     owner: AtomicU32,
     /// The units that differ from untrusted memory. Used under the write lock.
     dirty: AtomicU16,
+    /// How many more times eviction passes over it. A hit adds one.
     credit: AtomicU8,
 }
 
 impl Frame {
     fn new() -> Self {
-        let (owner, dirty, credit) = (Home::NONE.0.into(), 0.into(), 0.into());
+        let (owner, dirty, credit) = (PageId::NONE.0.into(), 0.into(), 0.into());
         Self { text: RwLock::default(), owner, dirty, credit }
     }
 
     #[inline]
-    pub(crate) fn holds(&self, home: Home) -> bool {
-        // Pairs with the release in `vacate`: whoever finds a page gone finds it written back.
-        self.owner.load(Acquire) == home.0
+    pub(crate) fn holds(&self, id: PageId) -> bool {
+        // Pairs with the release in `evict`: whoever finds a page gone finds it written back.
+        self.owner.load(Acquire) == id.0
     }
 
-    pub(crate) fn assign(&self, home: Home) {
+    pub(crate) fn assign(&self, id: PageId) {
         self.credit.store(0, Relaxed);
-        self.owner.store(home.0, Release);
+        self.owner.store(id.0, Release);
     }
 
     #[inline]
-    pub(crate) fn soil(&self, units: Units) {
+    pub(crate) fn mark_dirty(&self, units: Units) {
         self.dirty.store(self.dirty.load(Relaxed) | units, Relaxed);
     }
 
     /// Writes back what is dirty, and leaves the frame with no page.
-    fn vacate(&self, text: &mut Text, backing: &Backing) {
-        let (home, dirty) = (Home(self.owner.load(Acquire)), self.dirty.load(Relaxed));
-        if home != Home::NONE && dirty != 0 {
-            // The page may be freed meanwhile, and its home given to another.
-            backing.save(home, 0, bytemuck::cast_slice_mut(text), dirty, || self.holds(home));
+    fn evict(&self, text: &mut PageData, backing: &Backing) {
+        let (id, dirty) = (PageId(self.owner.load(Acquire)), self.dirty.load(Relaxed));
+        if id != PageId::NONE && dirty != 0 {
+            // The page may be freed meanwhile, and its id given to another page.
+            backing.save(id, 0, bytemuck::cast_slice_mut(text), dirty, || self.holds(id));
         }
         self.dirty.store(0, Relaxed);
-        self.owner.store(Home::NONE.0, Release);
+        self.owner.store(PageId::NONE.0, Release);
     }
 }
 
 /// A frame that is locked for writing, and its number.
-pub(crate) type Claim<'a> = (usize, &'a Frame, RwLockWriteGuard<'a, Text>);
+pub(crate) type LockedFrame<'a> = (usize, &'a Frame, RwLockWriteGuard<'a, PageData>);
 
 pub(crate) struct Cache {
     groups: Box<[Once<Box<[Frame; GROUP]>>]>,
-    most_credit: u8,
+    max_credit: u8,
     eviction: Eviction,
     geometry: Geometry,
-    hand: SpinMutex<Hand>,
+    replacement: SpinMutex<Replacement>,
 }
 
-struct Hand {
-    /// The frame whose turn is next.
+/// The state of the eviction policy, and which frames it may use.
+struct Replacement {
+    /// The next frame to consider for eviction.
     next: usize,
     random: u64,
     /// The frames from this one on are not to be used.
@@ -136,13 +138,14 @@ impl Cache {
         let empty = Bits::new(geometry.pages)?;
         let heap_bytes = size_of_val(&*groups) + empty.heap_bytes();
         let usage = Usage { heap_bytes, ..Usage::default() };
-        let hand = SpinMutex::new(Hand { next: 0, random: seed, limit: 0, top: 0, empty, usage });
-        Ok(Self { groups, most_credit: eviction.most_credit(), eviction, geometry, hand })
+        let replacement =
+            SpinMutex::new(Replacement { next: 0, random: seed, limit: 0, top: 0, empty, usage });
+        Ok(Self { groups, max_credit: eviction.max_credit(), eviction, geometry, replacement })
     }
 
     pub(crate) fn usage(&self) -> Usage {
-        let hand = self.hand.lock();
-        Usage { limit: hand.limit, ..hand.usage }
+        let replacement = self.replacement.lock();
+        Usage { limit: replacement.limit, ..replacement.usage }
     }
 
     #[inline]
@@ -150,81 +153,83 @@ impl Cache {
         Some(&self.groups.get(number / GROUP)?.get()?[number % GROUP])
     }
 
-    /// Notes a hit. A race can lose one, which costs nothing but accuracy.
+    /// Records a hit. A race can lose one, which only makes eviction less accurate.
     #[inline]
     pub(crate) fn touch(&self, frame: &Frame) {
         let credit = frame.credit.load(Relaxed);
-        if credit < self.most_credit {
+        if credit < self.max_credit {
             frame.credit.store(credit + 1, Relaxed);
         }
     }
 
-    /// A frame with memory and no page.
-    pub(crate) fn claim(&self, backing: &Backing) -> Result<Claim<'_>> {
-        let mut hand = self.hand.lock();
-        hand.usage.misses += 1;
-        if hand.top > hand.limit {
-            let last = hand.top - 1;
-            self.retire(&mut hand, last, backing);
+    /// Locks a frame that has memory and holds no page, evicting a page if it must.
+    pub(crate) fn claim(&self, backing: &Backing) -> Result<LockedFrame<'_>> {
+        let mut replacement = self.replacement.lock();
+        replacement.usage.misses += 1;
+        if replacement.top > replacement.limit {
+            let last = replacement.top - 1;
+            self.free_frame(&mut replacement, last, backing);
         }
-        let (number, frame, mut text) = match self.claim_empty(&mut hand) {
+        let (number, frame, mut text) = match self.claim_empty(&mut replacement) {
             Ok(Some(claim)) => claim,
-            Ok(None) => self.victim(&mut hand).ok_or(Error::AllPinned)?,
-            Err(error) => self.victim(&mut hand).ok_or(error)?,
+            Ok(None) => self.victim(&mut replacement).ok_or(Error::AllPinned)?,
+            Err(error) => self.victim(&mut replacement).ok_or(error)?,
         };
-        drop(hand);
-        frame.vacate(&mut text, backing);
+        drop(replacement);
+        frame.evict(&mut text, backing);
         Ok((number, frame, text))
     }
 
-    fn claim_empty(&self, hand: &mut Hand) -> Result<Option<Claim<'_>>> {
-        while let Some(number) = hand.empty.least() {
+    fn claim_empty(&self, replacement: &mut Replacement) -> Result<Option<LockedFrame<'_>>> {
+        while let Some(number) = replacement.empty.min() {
             let group = self.groups[number / GROUP].try_call_once(|| {
                 let group = heap::array(Frame::new)?;
-                hand.usage.heap_bytes += GROUP * size_of::<Frame>();
+                replacement.usage.heap_bytes += GROUP * size_of::<Frame>();
                 Ok::<_, Error>(group)
             })?;
             let frame = &group[number % GROUP];
-            let Some(mut text) = frame.text.try_write().filter(|_| frame.holds(Home::NONE)) else {
+            let Some(mut text) = frame.text.try_write().filter(|_| frame.holds(PageId::NONE))
+            else {
                 // It is in use, and will get its turn as any other frame does.
-                hand.empty.remove(number);
-                hand.top = hand.top.max(number + 1);
+                replacement.empty.remove(number);
+                replacement.top = replacement.top.max(number + 1);
                 continue;
             };
-            self.furnish(hand, &mut text)?;
-            hand.empty.remove(number);
-            hand.top = hand.top.max(number + 1);
+            self.allocate_data(replacement, &mut text)?;
+            replacement.empty.remove(number);
+            replacement.top = replacement.top.max(number + 1);
             return Ok(Some((number, frame, text)));
         }
         Ok(None)
     }
 
     /// Gives a frame memory, if it has none.
-    fn furnish(&self, hand: &mut Hand, text: &mut Text) -> Result<()> {
+    fn allocate_data(&self, replacement: &mut Replacement, text: &mut PageData) -> Result<()> {
         if text.is_empty() {
             *text = heap::filled(self.geometry.page_bytes() / size_of::<Word>(), || 0)?;
-            hand.usage.frames += 1;
+            replacement.usage.frames += 1;
         }
         Ok(())
     }
 
-    fn victim(&self, hand: &mut Hand) -> Option<Claim<'_>> {
-        let len = hand.top.min(hand.limit);
+    fn victim(&self, replacement: &mut Replacement) -> Option<LockedFrame<'_>> {
+        let len = replacement.top.min(replacement.limit);
         if self.eviction == Eviction::Random {
-            hand.random = hand.random.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
-            hand.next = (((hand.random >> 32) * len as u64) >> 32) as usize;
+            replacement.random =
+                replacement.random.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
+            replacement.next = (((replacement.random >> 32) * len as u64) >> 32) as usize;
         }
-        // The last round spares nothing, or other workers' hits could keep every page in credit.
-        for round in 0..=self.most_credit {
+        // The last round ignores credit. Otherwise other workers' hits could protect every page.
+        for round in 0..=self.max_credit {
             for _ in 0..len {
-                let number = if hand.next < len { hand.next } else { 0 };
-                hand.next = number + 1;
+                let number = if replacement.next < len { replacement.next } else { 0 };
+                replacement.next = number + 1;
                 let Some(frame) = self.frame(number) else { continue };
                 let credit = frame.credit.load(Relaxed);
-                if credit > 0 && round < self.most_credit {
+                if credit > 0 && round < self.max_credit {
                     frame.credit.store(credit - 1, Relaxed);
                 } else if let Some(mut text) = frame.text.try_write() {
-                    if self.furnish(hand, &mut text).is_ok() {
+                    if self.allocate_data(replacement, &mut text).is_ok() {
                         return Some((number, frame, text));
                     }
                 }
@@ -235,43 +240,44 @@ impl Cache {
 
     /// Offers a frame that holds no page for the next miss.
     pub(crate) fn release(&self, number: usize) {
-        let mut hand = self.hand.lock();
-        if number < hand.limit {
-            hand.empty.insert(number);
+        let mut replacement = self.replacement.lock();
+        if number < replacement.limit {
+            replacement.empty.insert(number);
         }
     }
 
     /// Drops a page that is being freed, if frame `number` holds it, with no write-back.
-    pub(crate) fn discard(&self, number: usize, home: Home) {
+    pub(crate) fn discard(&self, number: usize, id: PageId) {
         let Some(frame) = self.frame(number) else { return };
         // `Backing::forget` follows, and its lock orders this against a write-back under way.
-        if frame.owner.compare_exchange(home.0, Home::NONE.0, Release, Acquire).is_ok() {
+        if frame.owner.compare_exchange(id.0, PageId::NONE.0, Release, Acquire).is_ok() {
             self.release(number);
         }
     }
 
     /// Sets the limit, and frees the frames past it that are not pinned.
     pub(crate) fn resize(&self, frames: usize, backing: &Backing) {
-        let (limit, mut hand) = (frames.clamp(1, self.geometry.pages), self.hand.lock());
-        let (old, top) = (core::mem::replace(&mut hand.limit, limit), hand.top);
-        hand.empty.insert_all(old..limit);
-        (limit..old).for_each(|number| hand.empty.remove(number));
-        drop(hand);
+        let (limit, mut replacement) =
+            (frames.clamp(1, self.geometry.pages), self.replacement.lock());
+        let (old, top) = (core::mem::replace(&mut replacement.limit, limit), replacement.top);
+        replacement.empty.insert_all(old..limit);
+        (limit..old).for_each(|number| replacement.empty.remove(number));
+        drop(replacement);
         for number in (limit..top).rev() {
-            self.retire(&mut self.hand.lock(), number, backing);
+            self.free_frame(&mut self.replacement.lock(), number, backing);
         }
     }
 
     /// Frees a frame's memory, if it is past the limit and not pinned.
-    fn retire(&self, hand: &mut Hand, number: usize, backing: &Backing) {
-        if number < hand.limit {
+    fn free_frame(&self, replacement: &mut Replacement, number: usize, backing: &Backing) {
+        if number < replacement.limit {
             return;
         }
         if let Some(frame) = self.frame(number) {
             let Some(mut text) = frame.text.try_write() else { return };
-            frame.vacate(&mut text, backing);
-            hand.usage.frames -= usize::from(!core::mem::take(&mut *text).is_empty());
+            frame.evict(&mut text, backing);
+            replacement.usage.frames -= usize::from(!core::mem::take(&mut *text).is_empty());
         }
-        hand.top -= usize::from(hand.top == number + 1);
+        replacement.top -= usize::from(replacement.top == number + 1);
     }
 }

@@ -61,7 +61,7 @@ impl fmt::Display for Rule {
             Self::MaxMessageBytes => "`max_message_bytes` must be at least twice `page_bytes`, and more for a very large capacity",
             Self::Element => "an element must take from one byte to `page_bytes`, and be aligned at most as `u128` is",
             Self::Offer => "a cache's range must run upwards from at least one page",
-            Self::Budget => "a budget must cover the least that each of its caches takes",
+            Self::Budget => "a budget must cover the minimum size of each of its caches",
         })
     }
 }

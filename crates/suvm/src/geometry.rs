@@ -16,11 +16,11 @@ pub(crate) const CHUNK_PAGES: usize = 256;
 /// Some of a page's units, a bit for each.
 pub(crate) type Units = u16;
 
-/// A page's place in untrusted memory.
+/// Which page of untrusted memory: a chunk's number, and the page's index in that chunk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Home(pub(crate) u32);
+pub(crate) struct PageId(pub(crate) u32);
 
-impl Home {
+impl PageId {
     /// No page has this.
     pub(crate) const NONE: Self = Self(u32::MAX);
 
@@ -77,8 +77,8 @@ impl Geometry {
     }
 
     /// Where in its chunk a unit's ciphertext lies, and where its tag does.
-    pub(crate) fn locate(&self, home: Home, unit: usize) -> (usize, usize) {
-        let start = home.index() * self.stride();
+    pub(crate) fn locate(&self, id: PageId, unit: usize) -> (usize, usize) {
+        let start = id.index() * self.stride();
         (start + (unit << self.unit_shift), start + self.page_bytes() + unit * TAG_BYTES)
     }
 

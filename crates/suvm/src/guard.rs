@@ -1,4 +1,4 @@
-//! Borrowing elements where they lie in the cache.
+//! Borrowing elements in place, in the cache.
 
 use core::fmt;
 use core::marker::PhantomData;
@@ -7,12 +7,12 @@ use core::ops::{Deref, DerefMut, Range};
 use bytemuck::{cast_slice, cast_slice_mut, from_bytes, from_bytes_mut, Pod};
 use spin::{RwLockReadGuard, RwLockWriteGuard};
 
-use crate::cache::Text;
+use crate::cache::PageData;
 
 /// A shared borrow of an element, or of a page's elements. The page is pinned in the cache until
 /// this is dropped.
 pub struct Ref<'a, T: ?Sized> {
-    text: RwLockReadGuard<'a, Text>,
+    text: RwLockReadGuard<'a, PageData>,
     bytes: Range<usize>,
     target: PhantomData<&'a T>,
 }
@@ -20,7 +20,7 @@ pub struct Ref<'a, T: ?Sized> {
 /// An exclusive borrow of an element, or of a page's elements. The page is pinned in the cache
 /// until this is dropped, and what was borrowed counts as changed.
 pub struct RefMut<'a, T: ?Sized> {
-    text: RwLockWriteGuard<'a, Text>,
+    text: RwLockWriteGuard<'a, PageData>,
     bytes: Range<usize>,
     target: PhantomData<&'a mut T>,
 }
@@ -29,7 +29,7 @@ macro_rules! guard {
     ($guard:ident, $lock:ident) => {
         impl<'a, T: ?Sized> $guard<'a, T> {
             #[inline]
-            pub(crate) fn new(text: $lock<'a, Text>, bytes: Range<usize>) -> Self {
+            pub(crate) fn new(text: $lock<'a, PageData>, bytes: Range<usize>) -> Self {
                 Self { text, bytes, target: PhantomData }
             }
         }

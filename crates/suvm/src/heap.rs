@@ -9,18 +9,18 @@ use fastsgx::backend::heap;
 
 use crate::{Error, Result};
 
-fn spare_reserve(bytes: usize) -> Result<()> {
+fn check_room(bytes: usize) -> Result<()> {
     heap::has_room(bytes).then_some(()).ok_or(Error::OutOfMemory)
 }
 
-/// Values that the store does not keep.
-pub(crate) fn passing<T>(len: usize, value: impl FnMut() -> T) -> Result<Box<[T]>> {
+/// Allocates values that the store does not keep. They may use the runtime's reserve of heap.
+pub(crate) fn temporary<T>(len: usize, value: impl FnMut() -> T) -> Result<Box<[T]>> {
     heap::filled(len, value).map(Vec::into_boxed_slice).ok_or(Error::OutOfMemory)
 }
 
-/// Values that it keeps, which must leave the runtime its reserve.
+/// Allocates values that the store keeps. They must leave the runtime's reserve free.
 pub(crate) fn filled<T>(len: usize, value: impl FnMut() -> T) -> Result<Box<[T]>> {
-    passing(len, value).and_then(|values| spare_reserve(0).map(|()| values))
+    temporary(len, value).and_then(|values| check_room(0).map(|()| values))
 }
 
 pub(crate) fn array<T, const N: usize>(value: impl FnMut() -> T) -> Result<Box<[T; N]>> {
@@ -33,11 +33,11 @@ pub(crate) fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
         return Ok(());
     }
     let more = more.max(values.len() / 8);
-    spare_reserve(more.saturating_mul(size_of::<T>()))?;
+    check_room(more.saturating_mul(size_of::<T>()))?;
     values.try_reserve_exact(more).map_err(|_| Error::OutOfMemory)
 }
 
-/// Gives up spare capacity, if the heap has room for the move. `shrink_to_fit` would not ask.
+/// Gives up spare capacity, if the heap has room for the move. `shrink_to_fit` would abort.
 pub(crate) fn shrink<T>(values: &mut Vec<T>) {
     let mut smaller = Vec::new();
     if smaller.try_reserve_exact(values.len()).is_ok() {
@@ -53,5 +53,5 @@ pub(crate) const fn shared_bytes<T>() -> usize {
 
 /// `Arc` has no fallible constructor, so this first asks the heap whether it has room.
 pub(crate) fn shared<T>(value: T) -> Result<Arc<T>> {
-    spare_reserve(shared_bytes::<T>()).map(|()| Arc::new(value))
+    check_room(shared_bytes::<T>()).map(|()| Arc::new(value))
 }

@@ -8,9 +8,9 @@
 //! 3. An evicting thread changes the frame's owner only after the write-back. So whoever finds the
 //!    page gone finds its latest contents in untrusted memory.
 //!
-//! A thread waits only for a frame that holds the page it wants. Guards exist only for pages of one
-//! [`Vector`](crate::Vector), where borrowing rules out a conflict, so every wait is for a copy or
-//! a cipher on another thread.
+//! A thread waits only for a frame that holds the page it wants. A user's guard never causes such a
+//! wait: only a [`Vector`](crate::Vector) gives guards, it shares no page, and its borrows rule out
+//! a conflict. So a wait lasts only while another thread copies, encrypts or decrypts.
 
 use core::hint::spin_loop;
 use core::ops::Range;
@@ -21,19 +21,19 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use spin::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::backing::Backing;
-use crate::cache::{Cache, Frame, Text};
-use crate::geometry::{Geometry, Home};
+use crate::cache::{Cache, Frame, PageData};
+use crate::geometry::{Geometry, PageId};
 use crate::pool::Pool;
 use crate::Result;
 
 // No frame has either number.
-const NOWHERE: u32 = u32::MAX;
+const NO_FRAME: u32 = u32::MAX;
 const BUSY: u32 = u32::MAX - 1;
 
 /// An entry of a page table.
 pub(crate) struct Page {
     frame: AtomicU32,
-    home: Home,
+    id: PageId,
 }
 
 /// How a copy reaches a page that is not in the cache.
@@ -44,14 +44,23 @@ pub(crate) enum Route {
     Direct,
 }
 
-/// The sole right to a page that is not in the cache.
-struct Absent<'a> {
+/// What a page that enters the cache needs in its frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Contents {
+    /// Its bytes from untrusted memory.
+    Needed,
+    /// Nothing, since the caller overwrites all of it.
+    Overwritten,
+}
+
+/// Exclusive access to a page that is not in the cache. The page is marked `BUSY` meanwhile.
+struct Uncached<'a> {
     page: &'a Page,
-    /// Where the page is when this is dropped.
+    /// The frame number to store in the page when this is dropped.
     frame: u32,
 }
 
-impl Drop for Absent<'_> {
+impl Drop for Uncached<'_> {
     fn drop(&mut self) {
         // Pairs with the acquires in `hit` and `find`.
         self.page.frame.store(self.frame, Release);
@@ -60,7 +69,7 @@ impl Drop for Absent<'_> {
 
 enum Found<'a, G> {
     Cached(&'a Frame, G),
-    Absent(Absent<'a>),
+    Uncached(Uncached<'a>),
 }
 
 pub(crate) struct Pager {
@@ -89,23 +98,23 @@ impl Pager {
     }
 
     pub(crate) fn allocate(&self) -> Result<Page> {
-        Ok(Page { frame: AtomicU32::new(NOWHERE), home: self.pool.take(&self.backing)? })
+        Ok(Page { frame: AtomicU32::new(NO_FRAME), id: self.pool.take(&self.backing)? })
     }
 
     pub(crate) fn free(&self, page: Page) {
-        self.cache.discard(page.frame.into_inner() as usize, page.home);
-        self.pool.give(&self.backing, page.home);
+        self.cache.discard(page.frame.into_inner() as usize, page.id);
+        self.pool.free(&self.backing, page.id);
     }
 
     #[inline(always)]
     fn hit<'a, G>(
         &'a self,
         page: &Page,
-        lock: impl Fn(&'a RwLock<Text>) -> Option<G>,
+        lock: impl Fn(&'a RwLock<PageData>) -> Option<G>,
     ) -> Option<(&'a Frame, G)> {
         let frame = self.cache.frame(page.frame.load(Acquire) as usize)?;
         let text = lock(&frame.text)?;
-        frame.holds(page.home).then(|| {
+        frame.holds(page.id).then(|| {
             self.cache.touch(frame);
             (frame, text)
         })
@@ -114,11 +123,11 @@ impl Pager {
     fn find<'a, G>(
         &'a self,
         page: &'a Page,
-        lock: impl Fn(&'a RwLock<Text>) -> Option<G>,
+        lock: impl Fn(&'a RwLock<PageData>) -> Option<G>,
     ) -> Found<'a, G> {
         loop {
             let last = page.frame.load(Acquire);
-            let cached = || self.cache.frame(last as usize).is_some_and(|it| it.holds(page.home));
+            let cached = || self.cache.frame(last as usize).is_some_and(|it| it.holds(page.id));
             if cached() {
                 if let Some((frame, text)) = self.hit(page, &lock) {
                     return Found::Cached(frame, text);
@@ -126,38 +135,38 @@ impl Pager {
             } else if last != BUSY
                 && page.frame.compare_exchange(last, BUSY, Acquire, Relaxed).is_ok()
             {
-                let mut absent = Absent { page, frame: last };
+                let mut uncached = Uncached { page, frame: last };
                 // Another thread may have brought it back into the very same frame.
                 if !cached() {
-                    absent.frame = NOWHERE;
-                    return Found::Absent(absent);
+                    uncached.frame = NO_FRAME;
+                    return Found::Uncached(uncached);
                 }
             }
             spin_loop();
         }
     }
 
-    /// Brings a page into the cache. If it is `doomed` to be overwritten, it is not read.
-    fn bring(
+    /// Brings a page into the cache.
+    fn load(
         &self,
-        absent: &mut Absent<'_>,
-        doomed: bool,
-    ) -> Result<(&Frame, RwLockWriteGuard<'_, Text>)> {
+        uncached: &mut Uncached<'_>,
+        contents: Contents,
+    ) -> Result<(&Frame, RwLockWriteGuard<'_, PageData>)> {
         let (number, frame, mut text) = self.cache.claim(&self.backing)?;
-        if !doomed {
-            if let Err(error) = self.backing.load(absent.page.home, 0, cast_slice_mut(&mut text)) {
+        if contents == Contents::Needed {
+            if let Err(error) = self.backing.load(uncached.page.id, 0, cast_slice_mut(&mut text)) {
                 drop(text);
                 self.cache.release(number);
                 return Err(error);
             }
         }
-        frame.assign(absent.page.home);
-        absent.frame = number as u32;
+        frame.assign(uncached.page.id);
+        uncached.frame = number as u32;
         Ok((frame, text))
     }
 
     #[inline(always)]
-    pub(crate) fn pin<'a>(&'a self, page: &'a Page) -> Result<RwLockReadGuard<'a, Text>> {
+    pub(crate) fn pin<'a>(&'a self, page: &'a Page) -> Result<RwLockReadGuard<'a, PageData>> {
         match self.hit(page, RwLock::try_read) {
             Some((_, text)) => Ok(text),
             None => self.pin_slowly(page),
@@ -165,10 +174,12 @@ impl Pager {
     }
 
     #[cold]
-    fn pin_slowly<'a>(&'a self, page: &'a Page) -> Result<RwLockReadGuard<'a, Text>> {
+    fn pin_slowly<'a>(&'a self, page: &'a Page) -> Result<RwLockReadGuard<'a, PageData>> {
         match self.find(page, RwLock::try_read) {
             Found::Cached(_, text) => Ok(text),
-            Found::Absent(mut absent) => Ok(self.bring(&mut absent, false)?.1.downgrade()),
+            Found::Uncached(mut uncached) => {
+                Ok(self.load(&mut uncached, Contents::Needed)?.1.downgrade())
+            }
         }
     }
 
@@ -177,12 +188,12 @@ impl Pager {
         &'a self,
         page: &'a Page,
         bytes: Range<usize>,
-    ) -> Result<RwLockWriteGuard<'a, Text>> {
+    ) -> Result<RwLockWriteGuard<'a, PageData>> {
         let (frame, text) = match self.find(page, RwLock::try_write) {
             Found::Cached(frame, text) => (frame, text),
-            Found::Absent(mut absent) => self.bring(&mut absent, false)?,
+            Found::Uncached(mut uncached) => self.load(&mut uncached, Contents::Needed)?,
         };
-        frame.soil(self.geometry.units_of(bytes));
+        frame.mark_dirty(self.geometry.units_of(bytes));
         Ok(text)
     }
 
@@ -199,10 +210,10 @@ impl Pager {
     fn read_slowly(&self, page: &Page, at: usize, out: &mut [u8], route: Route) -> Result<()> {
         match self.find(page, RwLock::try_read) {
             Found::Cached(_, text) => copy_out(&text, at, out),
-            Found::Absent(mut absent) => {
-                match (route == Route::Cached).then(|| self.bring(&mut absent, false)) {
+            Found::Uncached(mut uncached) => {
+                match (route == Route::Cached).then(|| self.load(&mut uncached, Contents::Needed)) {
                     Some(Ok((_, text))) => copy_out(&text, at, out),
-                    _ => self.backing.read(page.home, at, out)?,
+                    _ => self.backing.read(page.id, at, out)?,
                 }
             }
         }
@@ -212,22 +223,25 @@ impl Pager {
     pub(crate) fn write(&self, page: &Page, at: usize, bytes: &[u8], route: Route) -> Result<()> {
         let (frame, mut text) = match self.find(page, RwLock::try_write) {
             Found::Cached(frame, text) => (frame, text),
-            Found::Absent(mut absent) => {
-                let doomed = bytes.len() == self.geometry.page_bytes();
-                match (route == Route::Cached).then(|| self.bring(&mut absent, doomed)) {
-                    Some(Ok(brought)) => brought,
-                    _ => return self.backing.write(page.home, at, bytes),
+            Found::Uncached(mut uncached) => {
+                let contents = match bytes.len() == self.geometry.page_bytes() {
+                    true => Contents::Overwritten,
+                    false => Contents::Needed,
+                };
+                match (route == Route::Cached).then(|| self.load(&mut uncached, contents)) {
+                    Some(Ok(loaded)) => loaded,
+                    _ => return self.backing.write(page.id, at, bytes),
                 }
             }
         };
         let range = at..at + bytes.len();
-        frame.soil(self.geometry.units_of(range.clone()));
+        frame.mark_dirty(self.geometry.units_of(range.clone()));
         cast_slice_mut(&mut text)[range].copy_from_slice(bytes);
         Ok(())
     }
 }
 
 #[inline(always)]
-fn copy_out(text: &Text, at: usize, out: &mut [u8]) {
+fn copy_out(text: &PageData, at: usize, out: &mut [u8]) {
     out.copy_from_slice(&cast_slice(text)[at..][..out.len()]);
 }

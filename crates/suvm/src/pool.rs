@@ -12,7 +12,7 @@ use spin::mutex::SpinMutex;
 
 use crate::backing::{Backing, Chunk};
 use crate::bits::Bits;
-use crate::geometry::{Geometry, Home};
+use crate::geometry::{Geometry, PageId};
 use crate::{heap, Error, Result};
 
 /// Empty chunks that are kept, so that allocating and freeing in turn leases nothing.
@@ -62,15 +62,15 @@ impl Pool {
     }
 
     /// Refuses a request that cannot be met, before any work is done for it.
-    pub(crate) fn admit(&self, pages: usize) -> Result<()> {
+    pub(crate) fn check_capacity(&self, pages: usize) -> Result<()> {
         (pages <= self.geometry.pages - self.state.lock().taken).then_some(()).ok_or(Error::Full)
     }
 
     /// Takes a page, which holds zeros.
-    pub(crate) fn take(&self, backing: &Backing) -> Result<Home> {
+    pub(crate) fn take(&self, backing: &Backing) -> Result<PageId> {
         loop {
-            if let Some(home) = self.take_leased()? {
-                return Ok(home);
+            if let Some(id) = self.take_leased()? {
+                return Ok(id);
             }
             // Outside the lock, since filling a chunk takes its page faults.
             let free = Bits::full(self.geometry.chunk_pages())?;
@@ -85,22 +85,22 @@ impl Pool {
         }
     }
 
-    fn take_leased(&self) -> Result<Option<Home>> {
+    fn take_leased(&self) -> Result<Option<PageId>> {
         let state = &mut *self.state.lock();
         if state.taken == self.geometry.pages {
             return Err(Error::Full);
         }
-        let Some(chunk) = state.open.least() else { return Ok(None) };
+        let Some(chunk) = state.open.min() else { return Ok(None) };
         let free = &mut state.free[chunk];
         state.spare -= usize::from(free.count() == self.geometry.chunk_pages());
         state.taken += 1;
         if free.count() == 1 {
             state.open.remove(chunk);
         }
-        Ok(free.pop().map(|index| Home::new(chunk, index)))
+        Ok(free.pop().map(|index| PageId::new(chunk, index)))
     }
 
-    /// Leases a chunk, if the headroom can be leased beside it.
+    /// Leases a chunk. To prove that the headroom is still free, it leases that too and returns it.
     fn lease(&self) -> Result<Buffer> {
         let lease = |bytes| {
             fastsgx::buffer(bytes).map_err(|error| match error {
@@ -118,11 +118,11 @@ impl Pool {
     }
 
     /// Takes back a page that is not in the cache.
-    pub(crate) fn give(&self, backing: &Backing, home: Home) {
-        backing.forget(home);
-        let (mut state, chunk) = (self.state.lock(), home.chunk());
+    pub(crate) fn free(&self, backing: &Backing, id: PageId) {
+        backing.forget(id);
+        let (mut state, chunk) = (self.state.lock(), id.chunk());
         state.taken -= 1;
-        state.free[chunk].insert(home.index());
+        state.free[chunk].insert(id.index());
         state.open.insert(chunk);
         if state.free[chunk].count() < self.geometry.chunk_pages() {
             return;

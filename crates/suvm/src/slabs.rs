@@ -18,7 +18,7 @@ use crate::{heap, Result};
 
 /// An allocation of more pages than this has its own. Rounding up then wastes an eighth at most.
 const PACKED_PAGES: usize = 8;
-/// The pages that slabs grow to, as their class does.
+/// The most pages in a slab. A size class starts with small slabs, and makes larger ones as it grows.
 const SLAB_PAGES: usize = 64;
 
 /// The pages of one slab, or of one large allocation.
@@ -27,7 +27,7 @@ pub(crate) struct Extent {
     /// Where its slots go back to.
     pub(crate) slabs: Arc<Slabs>,
     /// A slab's index in its class. Used under the class's lock.
-    rank: AtomicU32,
+    position: AtomicU32,
 }
 
 impl Extent {
@@ -35,7 +35,7 @@ impl Extent {
         let mut span = Span::new(&slabs.pager);
         span.grow_to(pages)?;
         slabs.pager.account(0, heap::shared_bytes::<Self>());
-        heap::shared(Self { span, slabs: Arc::clone(slabs), rank: AtomicU32::new(0) })
+        heap::shared(Self { span, slabs: Arc::clone(slabs), position: AtomicU32::new(0) })
     }
 }
 
@@ -61,13 +61,14 @@ struct Slab {
     /// The slots from this one on have never been used, and hold zeros.
     fresh: u32,
     /// The host has damaged it, so it takes nothing new.
-    condemned: bool,
+    quarantined: bool,
 }
 
 #[derive(Default)]
 struct Class {
     /// Those that can take an allocation come first.
     slabs: Vec<Slab>,
+    /// How many of them can.
     open: usize,
     pages: usize,
 }
@@ -75,28 +76,28 @@ struct Class {
 impl Class {
     fn swap(&mut self, a: usize, b: usize) {
         self.slabs.swap(a, b);
-        [a, b].into_iter().for_each(|i| self.slabs[i].extent.rank.store(i as u32, Relaxed));
+        [a, b].into_iter().for_each(|i| self.slabs[i].extent.position.store(i as u32, Relaxed));
     }
 
-    /// Moves a slab to the right side of `open`, and returns its new rank.
-    fn set_open(&mut self, rank: usize, open: bool) -> usize {
-        if open == (rank < self.open) {
-            return rank;
+    /// Moves a slab into or out of the first `open`, and returns its new position.
+    fn set_open(&mut self, position: usize, open: bool) -> usize {
+        if open == (position < self.open) {
+            return position;
         }
         let edge = if open { self.open } else { self.open - 1 };
         self.open = edge + usize::from(open);
-        self.swap(rank, edge);
+        self.swap(position, edge);
         edge
     }
 
     fn take(&mut self, size: usize) -> Option<Slot> {
-        let rank = self.open.checked_sub(1)?;
-        let slab = &mut self.slabs[rank];
+        let position = self.open.checked_sub(1)?;
+        let slab = &mut self.slabs[position];
         let index = slab.free.pop()? as u32;
         let (extent, zeroed) = (Arc::clone(&slab.extent), index >= slab.fresh);
         slab.fresh = slab.fresh.max(index + 1);
         if slab.free.count() == 0 {
-            self.set_open(rank, false);
+            self.set_open(position, false);
         }
         Some(Slot { extent, offset: index as usize * size, zeroed })
     }
@@ -148,7 +149,7 @@ impl Slabs {
             if let Some(slot) = class.take(size) {
                 return Ok(slot);
             }
-            // A class that is little used takes little.
+            // A new slab is half as large as the whole class, so a rare size wastes little.
             let slots = ((class.pages / 2).min(SLAB_PAGES) * page / size).max(1);
             drop(class);
             let extent = Extent::new(self, (slots * size).div_ceil(page))
@@ -163,36 +164,36 @@ impl Slabs {
                 return Err(error);
             }
             self.pager.account(0, free.heap_bytes());
-            let rank = class.slabs.len();
-            extent.rank.store(rank as u32, Relaxed);
+            let position = class.slabs.len();
+            extent.position.store(position as u32, Relaxed);
             class.slabs.push(Slab {
                 extent,
                 free,
                 slots: slots as u32,
                 fresh: 0,
-                condemned: false,
+                quarantined: false,
             });
             class.pages += pages;
-            class.set_open(rank, true);
+            class.set_open(position, true);
         }
     }
 
-    /// Frees the slot of an allocation of `len` bytes. The caller's hold on `extent` frees the pages
-    /// of an empty slab, outside the lock.
-    pub(crate) fn give(&self, extent: &Extent, offset: usize, len: usize) {
+    /// Frees the slot of an allocation of `len` bytes. If that empties the slab, its pages are freed
+    /// when the caller drops `extent`, which is outside the lock.
+    pub(crate) fn free(&self, extent: &Extent, offset: usize, len: usize) {
         if !self.packs(len) {
             return;
         }
         let (number, size) = class_of(len);
         let class = &mut *self.classes[number].lock();
-        let rank = extent.rank.load(Relaxed) as usize;
-        let slab = &mut class.slabs[rank];
+        let position = extent.position.load(Relaxed) as usize;
+        let slab = &mut class.slabs[position];
         slab.free.insert(offset / size);
         let empty = slab.free.count() == slab.slots as usize;
-        let open = !empty && !slab.condemned;
-        let rank = class.set_open(rank, open);
+        let open = !empty && !slab.quarantined;
+        let position = class.set_open(position, open);
         if empty {
-            class.swap(rank, class.slabs.len() - 1);
+            class.swap(position, class.slabs.len() - 1);
             class.pages -= extent.span.pages().len();
             let bytes = class.slabs.pop().map_or(0, |slab| slab.free.heap_bytes());
             self.pager.account(bytes, 0);
@@ -203,11 +204,11 @@ impl Slabs {
     }
 
     /// Keeps new allocations out of the slab that holds one of `len` bytes.
-    pub(crate) fn condemn(&self, extent: &Extent, len: usize) {
+    pub(crate) fn quarantine(&self, extent: &Extent, len: usize) {
         let class = &mut *self.classes[class_of(len).0].lock();
-        let rank = extent.rank.load(Relaxed) as usize;
-        class.slabs[rank].condemned = true;
-        class.set_open(rank, false);
+        let position = extent.position.load(Relaxed) as usize;
+        class.slabs[position].quarantined = true;
+        class.set_open(position, false);
     }
 }
 

@@ -35,7 +35,7 @@ impl Span {
         if count <= old {
             return Ok(());
         }
-        self.pager().pool.admit(count - old)?;
+        self.pager().pool.check_capacity(count - old)?;
         self.resize_table(|pages| heap::reserve(pages, count - old))?;
         while self.pages.len() < count {
             match self.pager.allocate() {

@@ -61,7 +61,7 @@ impl<T: Pod> Vector<T> {
         self.span.pager().geometry.page_bytes() / size_of::<T>()
     }
 
-    /// The number of the page for `index`, and the element's place in it.
+    /// The number of the page for `index`, and the element's index in that page.
     #[inline(always)]
     fn split(&self, index: usize) -> (usize, usize) {
         if !size_of::<T>().is_power_of_two() {
@@ -71,29 +71,29 @@ impl<T: Pod> Vector<T> {
         (index >> shift, index & ((1 << shift) - 1))
     }
 
-    /// The page of `index`, and the bytes in it of up to `most` elements from there on.
+    /// The page of `index`, and the bytes in it of up to `max` elements from there on.
     #[inline(always)]
-    fn locate(&self, index: usize, most: usize) -> Result<(&Page, Range<usize>)> {
+    fn locate(&self, index: usize, max: usize) -> Result<(&Page, Range<usize>)> {
         if index >= self.len {
             return Err(Error::OutOfRange);
         }
-        let (page, place) = self.split(index);
-        let count = match most {
+        let (page, offset) = self.split(index);
+        let count = match max {
             1 => 1,
-            _ => most.min(self.page_len() - place).min(self.len - index),
+            _ => max.min(self.page_len() - offset).min(self.len - index),
         };
-        Ok((&self.span.pages()[page], place * size_of::<T>()..(place + count) * size_of::<T>()))
+        Ok((&self.span.pages()[page], offset * size_of::<T>()..(offset + count) * size_of::<T>()))
     }
 
     #[inline(always)]
-    fn pin<U: ?Sized>(&self, index: usize, most: usize) -> Result<Ref<'_, U>> {
-        let (page, bytes) = self.locate(index, most)?;
+    fn pin<U: ?Sized>(&self, index: usize, max: usize) -> Result<Ref<'_, U>> {
+        let (page, bytes) = self.locate(index, max)?;
         Ok(Ref::new(self.span.pager().pin(page)?, bytes))
     }
 
     #[inline]
-    fn pin_mut<U: ?Sized>(&mut self, index: usize, most: usize) -> Result<RefMut<'_, U>> {
-        let (page, bytes) = self.locate(index, most)?;
+    fn pin_mut<U: ?Sized>(&mut self, index: usize, max: usize) -> Result<RefMut<'_, U>> {
+        let (page, bytes) = self.locate(index, max)?;
         Ok(RefMut::new(self.span.pager().pin_mut(page, bytes.clone())?, bytes))
     }
 
@@ -238,11 +238,11 @@ impl<T: Pod> Vector<T> {
             self.truncate(len);
             return Ok(());
         }
-        let (page, place) = self.split(self.len);
-        if place != 0 {
+        let (page, offset) = self.split(self.len);
+        if offset != 0 {
             // What was cut off the last page is still there.
-            let start = page * self.span.pager().geometry.page_bytes() + place * size_of::<T>();
-            let count = (self.page_len() - place).min(len - self.len);
+            let start = page * self.span.pager().geometry.page_bytes() + offset * size_of::<T>();
+            let count = (self.page_len() - offset).min(len - self.len);
             self.span.zero(start, count * size_of::<T>())?;
         }
         self.span.grow_to(len.div_ceil(self.page_len()))?;

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use super::codec::Codec;
 use super::{Recorder, Value, Var};
 use crate::code::Code;
-use crate::encoding::COUNT;
+use crate::encoding::COUNT_BYTES;
 
 /// What a branch gives: `()`, or a [`Value`].
 pub trait Branch<'g>: Sized {
@@ -26,7 +26,7 @@ impl<'g> Branch<'g> for () {
 impl<'g, T> Branch<'g> for Value<'g, T> {
     #[track_caller]
     fn __number(self, recorder: Recorder<'g>) -> usize {
-        recorder.own(self)
+        recorder.number_of(self)
     }
 
     fn __from_number(recorder: Recorder<'g>, number: usize) -> Self {
@@ -100,7 +100,7 @@ impl<'g> Recorder<'g> {
     /// A cursor, with the codec of the list's items.
     #[track_caller]
     fn open<T>(self, list: List<'g, T>) -> Value<'g, T> {
-        let list = self.own(list);
+        let list = self.number_of(list);
         self.add(Code::Open, None, &[list]);
         self.define(self.part_codec(list, 0))
     }
@@ -113,6 +113,6 @@ impl<'g> Recorder<'g> {
 
     #[track_caller]
     pub(super) fn empty<T>(self, codec: Codec) -> List<'g, T> {
-        self.given(Code::Constant, codec, alloc::vec![0; COUNT])
+        self.given(Code::Constant, codec, alloc::vec![0; COUNT_BYTES])
     }
 }

@@ -8,12 +8,12 @@ use core::marker::PhantomData;
 
 use fastsgx::backend::heap;
 
-use super::ends::{Inputs, Outputs};
-use super::record::Record;
+use super::record::Recording;
+use super::signature::{Inputs, Outputs};
 use super::{Branch, Bundled, Graph, Lists, Operand, Plan, Recorder, Value, Var};
 use crate::code::{Code, Operator};
 use crate::error::{Error, Flaw, Result};
-use crate::machine::{validate, Refusal, Rights};
+use crate::machine::{validate, Permissions, Refusal};
 use crate::table::Access;
 use crate::word::{Integer, Kind};
 use crate::Limits;
@@ -23,18 +23,18 @@ use crate::Limits;
 /// Nothing runs here. Each method adds to the graph, in the order called, and a closure is called once
 /// to describe its branch or its loop's body. Any error comes from [`build`](Self::build).
 pub struct Builder<H> {
-    record: RefCell<Record>,
+    recording: RefCell<Recording>,
     handle: PhantomData<fn(H)>,
 }
 
 impl<H: Bundled> Builder<H> {
     /// An empty graph.
     pub fn new() -> Self {
-        Self { record: RefCell::new(Record::new(H::__TABLE)), handle: PhantomData }
+        Self { recording: RefCell::new(Recording::new(H::__TABLE)), handle: PhantomData }
     }
 
     fn recorder(&self) -> Recorder<'_> {
-        Recorder(&self.record)
+        Recorder(&self.recording)
     }
 
     /// The actor that the graph will run on. Its methods take operands, and add a call to the graph.
@@ -65,7 +65,7 @@ impl<H: Bundled> Builder<H> {
     /// A variable, which holds `first` whenever the graph reaches this point.
     #[track_caller]
     pub fn var<'g, T>(&'g self, first: Value<'g, T>) -> Var<'g, T> {
-        self.recorder().var(self.recorder().own(first))
+        self.recorder().var(self.recorder().number_of(first))
     }
 
     /// A variable that holds an empty list, to [`push`](Var::push) to.
@@ -88,7 +88,7 @@ impl<H: Bundled> Builder<H> {
         then: impl FnOnce() -> B,
         otherwise: impl FnOnce() -> B,
     ) -> B {
-        self.recorder().branch(self.recorder().own(condition), then, otherwise)
+        self.recorder().branch(self.recorder().number_of(condition), then, otherwise)
     }
 
     /// `if let Some(value) = option { then(value) }`
@@ -98,7 +98,7 @@ impl<H: Bundled> Builder<H> {
         option: Value<'g, Option<T>>,
         then: impl FnOnce(Value<'g, T>) -> R,
     ) {
-        let option = Value::<Option<T>>::new(self.recorder(), self.recorder().own(option));
+        let option = Value::<Option<T>>::new(self.recorder(), self.recorder().number_of(option));
         option.map_or_else(|| (), |value| drop(then(value)));
     }
 
@@ -111,7 +111,7 @@ impl<H: Bundled> Builder<H> {
     ) {
         let recorder = self.recorder();
         recorder.add(Code::Loop, None, &[]);
-        recorder.add(Code::While, None, &[recorder.own(condition())]);
+        recorder.add(Code::While, None, &[recorder.number_of(condition())]);
         body();
         recorder.add(Code::EndLoop, None, &[]);
     }
@@ -159,10 +159,10 @@ impl<H: Bundled> Builder<H> {
         let recorder = self.recorder();
         let empty = recorder.empty::<T>(Kind::Unit.into());
         let list = self.var(empty).0;
-        let item = recorder.own(body(lists.__begin(recorder)));
+        let item = recorder.number_of(body(lists.__begin(recorder)));
         let codec = recorder.codec(item).list::<T>();
         for value in [empty, list] {
-            self.record.borrow_mut().codecs[value.number] = codec.clone();
+            self.recording.borrow_mut().codecs[value.number] = codec.clone();
         }
         recorder.add(Code::Push, None, &[list.number, item]);
         recorder.add(Code::EndLoop, None, &[]);
@@ -181,8 +181,8 @@ impl<H: Bundled> Builder<H> {
         inputs: I,
         outputs: O,
     ) -> Result<Graph<H, I::Signature<O::Data>>> {
-        heap::check_room(self.record.borrow().bytes_to_build())?;
-        let copy = RefCell::new(self.record.borrow().clone());
+        heap::check_room(self.recording.borrow().bytes_to_build())?;
+        let copy = RefCell::new(self.recording.borrow().clone());
         let (given, wanted) =
             (inputs.__numbers(self.recorder()), outputs.__numbers(self.recorder()));
         let (Some(given), Some(wanted)) = (given, wanted) else {
@@ -191,22 +191,22 @@ impl<H: Bundled> Builder<H> {
         for &output in &wanted {
             Recorder(&copy).add(Code::Output, None, &[output]);
         }
-        let mut record = copy.into_inner();
-        let methods = || record.methods.iter().map(|&place| &H::INTERFACE.methods[place]);
+        let mut recording = copy.into_inner();
+        let methods = || recording.methods.iter().map(|&index| &H::INTERFACE.methods[index]);
         let access = match methods().any(|method| method.exclusive) {
             true => Access::Exclusive,
             false => Access::Shared,
         };
         let restricted = methods().find(|method| method.attested).map(|method| method.name);
-        let (request, sites) = record.finish()?;
+        let (request, sites) = recording.finish()?;
 
-        let place = |&input| {
-            Some((given.iter().position(|&it| it == input)?, record.codecs[input].clone()))
+        let index = |&input| {
+            Some((given.iter().position(|&it| it == input)?, recording.codecs[input].clone()))
         };
-        let inputs = record.inputs.iter().map(place).collect::<Option<Vec<_>>>();
+        let inputs = recording.inputs.iter().map(index).collect::<Option<Vec<_>>>();
         let inputs = inputs.filter(|inputs| inputs.len() == given.len());
         let inputs = inputs.ok_or(Error::Refused { flaw: Flaw::WrongInputs, at: None })?;
-        let outputs = wanted.iter().map(|&output| record.codecs[output].clone()).collect();
+        let outputs = wanted.iter().map(|&output| recording.codecs[output].clone()).collect();
 
         let entry = H::__TABLE.entry(access);
         let limits = Limits::of(entry);
@@ -215,7 +215,7 @@ impl<H: Bundled> Builder<H> {
             return Err(fastsgx::Error::TooLarge { len, limit }.into());
         }
         let plan = Arc::new(Plan { entry, request, limit, inputs, outputs, sites, restricted });
-        match validate(&plan.request, H::__TABLE, Rights { access, attested: true, limits }) {
+        match validate(&plan.request, H::__TABLE, Permissions { access, attested: true, limits }) {
             Ok(()) => Ok(Graph::new(plan, O::__take)),
             Err(Refusal::Flawed(flaw, instruction)) => Err(plan.refusal(flaw, instruction)),
             Err(Refusal::Failed(error)) => Err(error.into()),

@@ -1,4 +1,4 @@
-//! The sender's means to write a graph's inputs and constants, and to read its outputs.
+//! How the sender writes a graph's inputs and constants, and reads its outputs.
 
 use alloc::string::String;
 use alloc::sync::Arc;
@@ -14,13 +14,14 @@ use crate::word::{self, Kind};
 
 /// How to write and read one value's type.
 #[derive(Clone)]
-pub struct Codec(Way);
+pub struct Codec(Repr);
 
 #[derive(Clone)]
-enum Way {
+enum Repr {
     Word(Kind),
-    Signed(&'static Type),
-    /// A list that no signature need have.
+    /// A type from a method's signature.
+    Declared(&'static Type),
+    /// A list that the builder made, whose type may be in no signature.
     List {
         item: Arc<Codec>,
         put: fn(&Codec, &dyn Any, &mut Sink<'_>) -> Result<()>,
@@ -30,37 +31,36 @@ enum Way {
 
 impl From<Kind> for Codec {
     fn from(kind: Kind) -> Self {
-        Self(Way::Word(kind))
+        Self(Repr::Word(kind))
     }
 }
 
 impl From<&'static Type> for Codec {
     fn from(ty: &'static Type) -> Self {
-        Self(Way::Signed(ty))
+        Self(Repr::Declared(ty))
     }
 }
 
 impl Codec {
     /// The codec of a `Vec<T>`, if this is that of a `T`.
     pub(crate) fn list<T: 'static>(self) -> Self {
-        Self(Way::List {
+        Self(Repr::List {
             item: Arc::new(self),
             put: |item, list, sink| {
                 let items: &Vec<T> = list.downcast_ref().ok_or(UNENCODABLE)?;
                 sink.list(items, |value, sink| item.put(value, sink))
             },
-            take: |item, reader, place| {
-                take_list::<T>(reader, |reader| item.take(reader))
-                    .map(|list| word::set(place, list))
+            take: |item, reader, out| {
+                take_list::<T>(reader, |reader| item.take(reader)).map(|list| word::set(out, list))
             },
         })
     }
 
     pub(crate) fn ty(&self) -> Ty {
         match &self.0 {
-            Way::Word(kind) => (*kind).into(),
-            Way::Signed(ty) => Ty::of(ty),
-            Way::List { item, .. } => {
+            Repr::Word(kind) => (*kind).into(),
+            Repr::Declared(ty) => Ty::of(ty),
+            Repr::List { item, .. } => {
                 let item = item.ty();
                 Ty { lists: item.lists.saturating_add(1), ..item }
             }
@@ -70,9 +70,9 @@ impl Codec {
     /// The codec of a list's item, or of another type's part.
     pub(crate) fn part(&self, index: usize) -> Option<Self> {
         match &self.0 {
-            Way::Word(_) => None,
-            Way::Signed(ty) => ty.part(index).map(Self::from),
-            Way::List { item, .. } => Some(Self::clone(item)),
+            Repr::Word(_) => None,
+            Repr::Declared(ty) => ty.part(index).map(Self::from),
+            Repr::List { item, .. } => Some(Self::clone(item)),
         }
     }
 
@@ -80,16 +80,16 @@ impl Codec {
     pub(crate) fn put<T: 'static>(&self, value: &T, sink: &mut Sink<'_>) -> Result<()> {
         match (Kind::of::<T>().zip(word::pack(value)), &self.0) {
             (Some((kind, word)), _) => sink.word(kind, word),
-            (_, Way::Signed(ty)) => (ty.put)(value, sink),
-            (_, Way::List { item, put, .. }) => put(item, value, sink),
-            (_, Way::Word(_)) => Err(UNENCODABLE),
+            (_, Repr::Declared(ty)) => (ty.put)(value, sink),
+            (_, Repr::List { item, put, .. }) => put(item, value, sink),
+            (_, Repr::Word(_)) => Err(UNENCODABLE),
         }
     }
 
     fn put_slice<T: 'static>(&self, items: &[T], sink: &mut Sink<'_>) -> Result<()> {
         match &self.0 {
-            Way::List { item, .. } => sink.list(items, |value, sink| item.put(value, sink)),
-            Way::Signed(Type { form: Form::List(item), .. }) => {
+            Repr::List { item, .. } => sink.list(items, |value, sink| item.put(value, sink)),
+            Repr::Declared(Type { form: Form::List(item), .. }) => {
                 sink.list(items, |value, sink| (item.put)(value, sink))
             }
             _ => Err(UNENCODABLE),
@@ -101,9 +101,9 @@ impl Codec {
         let mut value = None;
         match &self.0 {
             _ if Kind::of::<T>().is_some() => return take_word(reader),
-            Way::Signed(ty) => (ty.take)(reader, &mut value)?,
-            Way::List { item, take, .. } => take(item, reader, &mut value)?,
-            Way::Word(_) => {}
+            Repr::Declared(ty) => (ty.take)(reader, &mut value)?,
+            Repr::List { item, take, .. } => take(item, reader, &mut value)?,
+            Repr::Word(_) => {}
         }
         value.ok_or(UNDECODABLE)
     }

@@ -1,4 +1,4 @@
-//! Noting a graph's instructions as its builder's methods are called, and then writing them out.
+//! Recording a graph's instructions as its builder's methods are called, and then writing them out.
 
 use alloc::vec::Vec;
 use core::any::TypeId;
@@ -8,10 +8,10 @@ use core::panic::Location;
 
 use super::codec::{Codec, Data};
 use super::{Operand, Value};
-use crate::code::{Code, ELSEWHERE};
+use crate::code::{Code, IN_SIGNATURE};
 use crate::encoding::Sink;
 use crate::error::{Error, Flaw, Result, Site};
-use crate::limits::INSTRUCTIONS;
+use crate::limits::MAX_INSTRUCTIONS;
 use crate::table::Table;
 use crate::types::{Base, Ty, Type};
 use crate::word::Kind;
@@ -19,42 +19,43 @@ use crate::word::Kind;
 #[derive(Clone)]
 struct Instruction {
     code: Code,
-    /// The value whose type follows the code. That is written last, as `map` learns it late.
+    /// The value whose type follows the code. The type is looked up in `finish`, because `map`
+    /// knows its list's type only after its body is recorded.
     typed: Option<usize>,
     rest: Vec<u8>,
     site: Site,
 }
 
-/// A graph that is being built. The first error is kept for the end, and the rest goes on harmlessly.
+/// A graph that is being built. Recording goes on after an error, and `finish` returns the first.
 #[derive(Clone)]
-pub(crate) struct Record {
+pub(crate) struct Recording {
     table: Table,
     instructions: Vec<Instruction>,
     /// One for each value.
     pub(super) codecs: Vec<Codec>,
-    /// The places of the methods that it names.
+    /// The table indices of the methods that it names.
     pub(super) methods: Vec<usize>,
     pub(super) inputs: Vec<usize>,
     error: Option<Error>,
 }
 
-impl Record {
+impl Recording {
     pub(super) fn new(table: Table) -> Self {
         let (instructions, methods, inputs, error) = Default::default();
         Self { table, instructions, codecs: alloc::vec![Kind::Unit.into()], methods, inputs, error }
     }
 
-    /// More than `build` allocates in ways that cannot fail gracefully. It copies the record, makes the
-    /// request twice, and each vector that grows has its old buffer and one twice as large at once.
+    /// An upper bound on what `build` allocates infallibly, so that it can check the heap first. It
+    /// allows for a copy of the recording, for the request, and for vectors that double as they grow.
     pub(super) fn bytes_to_build(&self) -> usize {
-        const UPKEEP: usize = 512;
-        let bytes = |instruction: &Instruction| UPKEEP + 8 * instruction.rest.len();
+        const OVERHEAD: usize = 512;
+        let bytes = |instruction: &Instruction| OVERHEAD + 8 * instruction.rest.len();
         self.instructions.iter().map(bytes).sum()
     }
 
-    fn name_method(&mut self, place: usize) -> usize {
-        self.methods.iter().position(|&named| named == place).unwrap_or_else(|| {
-            self.methods.push(place);
+    fn name_method(&mut self, index: usize) -> usize {
+        self.methods.iter().position(|&named| named == index).unwrap_or_else(|| {
+            self.methods.push(index);
             self.methods.len() - 1
         })
     }
@@ -65,24 +66,24 @@ impl Record {
             return Some(());
         }
         // A method that the graph calls comes first, since an older actor may lack the others.
-        let mut places = self.methods.iter().copied().chain(0..self.table.signatures.len());
-        let (place, within) = places.find_map(|place| {
+        let mut indices = self.methods.iter().copied().chain(0..self.table.types.len());
+        let (index, within) = indices.find_map(|index| {
             let mut seen = 0;
-            let found = self.table.signatures[place].find(|other| {
+            let found = self.table.types[index].find(|other| {
                 seen += 1;
                 Ty::of(other) == Ty { lists: 0, ..ty }
             });
-            found.map(|_| (place, seen - 1))
+            found.map(|_| (index, seen - 1))
         })?;
-        out.extend([ty.lists, ELSEWHERE]);
-        out.extend(numbers(&[self.name_method(place), within]));
+        out.extend([ty.lists, IN_SIGNATURE]);
+        out.extend(numbers(&[self.name_method(index), within]));
         Some(())
     }
 
     /// The request without its inputs, and where each instruction came from.
     pub(super) fn finish(&mut self) -> Result<(Vec<u8>, Vec<Site>)> {
         self.error.take().map_or(Ok(()), Err)?;
-        if let Some(extra) = self.instructions.get(INSTRUCTIONS) {
+        if let Some(extra) = self.instructions.get(MAX_INSTRUCTIONS) {
             return Err(Error::Refused { flaw: Flaw::TooLong, at: Some(extra.site) });
         }
         let (mut body, mut sites) = (Vec::new(), Vec::new());
@@ -95,20 +96,20 @@ impl Record {
             body.extend(rest);
             sites.push(site);
         }
-        let ids = self.methods.iter().flat_map(|&place| self.table.methods[place].id.to_le_bytes());
+        let ids = self.methods.iter().flat_map(|&index| self.table.methods[index].id.to_le_bytes());
         let (methods, count) = ([self.methods.len()], [sites.len()]);
         Ok((numbers(&methods).chain(ids).chain(numbers(&count)).chain(body).collect(), sites))
     }
 }
 
-/// A number that does not fit belongs to a graph that is too long, and is never sent.
+/// Encodes each in 16 bits. A larger number is cut short, but its graph is too long to be sent.
 fn numbers(numbers: &[usize]) -> impl Iterator<Item = u8> + '_ {
     numbers.iter().flat_map(|&number| (number as u16).to_le_bytes())
 }
 
-/// What every value of a graph has of its builder.
+/// A reference to the builder's recording. Every [`Value`] holds one.
 #[derive(Clone, Copy)]
-pub struct Recorder<'g>(pub(super) &'g RefCell<Record>);
+pub struct Recorder<'g>(pub(super) &'g RefCell<Recording>);
 
 impl fmt::Debug for Recorder<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -145,9 +146,9 @@ impl<'g> Recorder<'g> {
     #[track_caller]
     pub(super) fn given<T>(self, code: Code, codec: Codec, rest: Vec<u8>) -> Value<'g, T> {
         let (value, site) = (self.define(codec), here());
-        let mut record = self.0.borrow_mut();
-        record.inputs.extend((code == Code::Input).then_some(value.number));
-        record.instructions.push(Instruction { code, typed: Some(value.number), rest, site });
+        let mut recording = self.0.borrow_mut();
+        recording.inputs.extend((code == Code::Input).then_some(value.number));
+        recording.instructions.push(Instruction { code, typed: Some(value.number), rest, site });
         value
     }
 
@@ -168,9 +169,9 @@ impl<'g> Recorder<'g> {
     /// The codec of a type that is a word, or that the interface spells out.
     #[track_caller]
     pub(super) fn codec_for<T: 'static>(self) -> Codec {
-        let mut signatures = self.0.borrow().table.signatures.iter();
-        let signed = signatures.find_map(|types| types.find(|ty| (ty.id)() == TypeId::of::<T>()));
-        let found = Kind::of::<T>().map(Codec::from).or(signed.map(Codec::from));
+        let mut types = self.0.borrow().table.types.iter();
+        let declared = types.find_map(|types| types.find(|ty| (ty.id)() == TypeId::of::<T>()));
+        let found = Kind::of::<T>().map(Codec::from).or(declared.map(Codec::from));
         if found.is_none() {
             self.refuse(Flaw::UnknownType);
         }
@@ -192,7 +193,7 @@ impl<'g> Recorder<'g> {
 
     /// The number of `value`, which must be of this graph.
     #[track_caller]
-    pub(super) fn own<T>(self, value: Value<'_, T>) -> usize {
+    pub(super) fn number_of<T>(self, value: Value<'_, T>) -> usize {
         if core::ptr::eq(self.0, value.recorder.0) {
             return value.number;
         }
@@ -206,15 +207,15 @@ impl<'g> Recorder<'g> {
         operand.__number(self, Some(ty.into()))
     }
 
-    /// Adds a call of the method at `place`.
+    /// Adds a call of the method at `index`.
     #[track_caller]
-    pub fn call<T>(self, place: usize, arguments: &[usize]) -> Value<'g, T> {
-        let mut record = self.0.borrow_mut();
-        let (table, named) = (record.table, [record.name_method(place)]);
-        let site = Site { method: Some(table.methods[place].name), ..here() };
+    pub fn call<T>(self, index: usize, arguments: &[usize]) -> Value<'g, T> {
+        let mut recording = self.0.borrow_mut();
+        let (table, named) = (recording.table, [recording.name_method(index)]);
+        let site = Site { method: Some(table.methods[index].name), ..here() };
         let rest = numbers(&named).chain(numbers(arguments)).collect();
-        record.instructions.push(Instruction { code: Code::Call, typed: None, rest, site });
-        drop(record);
-        self.define(table.signatures[place].result)
+        recording.instructions.push(Instruction { code: Code::Call, typed: None, rest, site });
+        drop(recording);
+        self.define(table.types[index].result)
     }
 }

@@ -27,7 +27,7 @@ pub struct Var<'g, T>(pub(super) Value<'g, T>);
 
 /// What a graph can use as a `T`: a [`Value`], a [`Var`], or any [`Data`](crate::Data) as a constant.
 pub trait Operand<'g, T> {
-    /// `codec` is for a constant, if the place where it is used says what that is.
+    /// Its number in the graph. A constant is encoded with `codec`, if the caller knows one.
     #[doc(hidden)]
     fn __number(self, recorder: Recorder<'g>, codec: Option<Codec>) -> usize;
 }
@@ -53,7 +53,7 @@ macro_rules! handles {
             #[track_caller]
             fn __number(self, recorder: Recorder<'g>, _: Option<Codec>) -> usize {
                 let $this = self;
-                recorder.own($value)
+                recorder.number_of($value)
             }
         }
     )*};
@@ -72,7 +72,7 @@ impl<'g, T> Value<'g, T> {
 
     /// The number of an operand of the same type.
     #[track_caller]
-    fn peer(self, other: impl Operand<'g, T>) -> usize {
+    fn operand(self, other: impl Operand<'g, T>) -> usize {
         other.__number(self.recorder, Some(self.codec()))
     }
 
@@ -95,7 +95,7 @@ impl<'g, T> Value<'g, T> {
 
     #[track_caller]
     fn compute(self, operator: Operator, other: impl Operand<'g, T>) -> Self {
-        self.recorder.add(Code::Binary, Some(operator as u8), &[self.number, self.peer(other)]);
+        self.recorder.add(Code::Binary, Some(operator as u8), &[self.number, self.operand(other)]);
         self.recorder.define(self.codec())
     }
 }
@@ -104,13 +104,13 @@ impl<'g, T: Eq> Value<'g, T> {
     /// Whether the two encode to the same bytes, which for a derived `Eq` is whether they are equal.
     #[track_caller]
     pub fn eq(self, other: impl Operand<'g, T>) -> Value<'g, bool> {
-        self.compare(Operator::Eq, [self.number, self.peer(other)])
+        self.compare(Operator::Eq, [self.number, self.operand(other)])
     }
 
     /// The opposite of [`eq`](Self::eq).
     #[track_caller]
     pub fn ne(self, other: impl Operand<'g, T>) -> Value<'g, bool> {
-        self.compare(Operator::Ne, [self.number, self.peer(other)])
+        self.compare(Operator::Ne, [self.number, self.operand(other)])
     }
 }
 
@@ -118,25 +118,25 @@ impl<'g, T: Integer> Value<'g, T> {
     /// `self < other`
     #[track_caller]
     pub fn lt(self, other: impl Operand<'g, T>) -> Value<'g, bool> {
-        self.compare(Operator::Lt, [self.number, self.peer(other)])
+        self.compare(Operator::Lt, [self.number, self.operand(other)])
     }
 
     /// `self <= other`
     #[track_caller]
     pub fn le(self, other: impl Operand<'g, T>) -> Value<'g, bool> {
-        self.compare(Operator::Le, [self.number, self.peer(other)])
+        self.compare(Operator::Le, [self.number, self.operand(other)])
     }
 
     /// `self > other`
     #[track_caller]
     pub fn gt(self, other: impl Operand<'g, T>) -> Value<'g, bool> {
-        self.compare(Operator::Lt, [self.peer(other), self.number])
+        self.compare(Operator::Lt, [self.operand(other), self.number])
     }
 
     /// `self >= other`
     #[track_caller]
     pub fn ge(self, other: impl Operand<'g, T>) -> Value<'g, bool> {
-        self.compare(Operator::Le, [self.peer(other), self.number])
+        self.compare(Operator::Le, [self.operand(other), self.number])
     }
 
     /// The same number as a `U`. The graph halts if it does not fit.
@@ -286,7 +286,7 @@ impl<'g, T> Var<'g, T> {
     /// Replaces what it holds.
     #[track_caller]
     pub fn set(self, value: impl Operand<'g, T>) {
-        self.0.recorder.add(Code::Set, None, &[self.0.number, self.0.peer(value)]);
+        self.0.recorder.add(Code::Set, None, &[self.0.number, self.0.operand(value)]);
     }
 }
 

@@ -10,24 +10,24 @@ use alloc::vec::Vec;
 use fastsgx::backend::heap;
 use fastsgx::backend::Method;
 
-use super::store::{Role, Slot, Store};
+use super::values::{Role, Slot, Values};
 use super::{Machine, Op};
-use crate::code::{Code, ELSEWHERE};
-use crate::encoding::TRIFLE;
+use crate::code::{Code, IN_SIGNATURE};
+use crate::encoding::UNCHECKED_BYTES;
 use crate::error::Flaw::{self, Malformed, OutOfScope, WrongType};
 use crate::error::Reason;
-use crate::limits::{DEPTH, INSTRUCTIONS};
+use crate::limits::{MAX_DEPTH, MAX_INSTRUCTIONS};
 use crate::table::{Access, Table};
-use crate::types::{Base, Signature, Ty};
+use crate::types::{Base, MethodTypes, Ty};
 use crate::word::Kind;
 use crate::Limits;
 
 /// The target of a jump whose block has yet to end.
-const OPEN: u16 = u16::MAX;
+const UNRESOLVED: u16 = u16::MAX;
 
 /// What the request's sender may do.
 #[derive(Clone, Copy)]
-pub(crate) struct Rights {
+pub(crate) struct Permissions {
     pub(crate) access: Access,
     pub(crate) attested: bool,
     pub(crate) limits: Limits,
@@ -35,7 +35,7 @@ pub(crate) struct Rights {
 
 /// Why no machine was made.
 pub(crate) enum Refusal {
-    /// With the instruction's number, or one past any if it is the whole.
+    /// With the instruction's number, or `u16::MAX` for a flaw of the graph as a whole.
     Flawed(Flaw, u16),
     Failed(fastsgx::Error),
 }
@@ -59,42 +59,50 @@ struct Checker<'a> {
     len: usize,
     ids: &'a [u8],
     table: Table,
-    rights: Rights,
+    permissions: Permissions,
     ops: Vec<(Op, u16)>,
-    store: Store,
+    values: Values,
     blocks: Vec<Block>,
     inputs: usize,
 }
 
 /// Checks a graph that has no inputs yet, as the builder has it.
-pub(crate) fn validate(graph: &[u8], table: Table, rights: Rights) -> Result<(), Refusal> {
-    let mut checker = Checker::new(graph, table, rights);
+pub(crate) fn validate(
+    graph: &[u8],
+    table: Table,
+    permissions: Permissions,
+) -> Result<(), Refusal> {
+    let mut checker = Checker::new(graph, table, permissions);
     checker.instructions()?;
     checker.rest.is_empty().then_some(()).ok_or(Malformed.into())
 }
 
 /// Checks a whole request, which is a graph followed by its inputs.
-pub(crate) fn check(request: Vec<u8>, table: Table, rights: Rights) -> Result<Machine, Refusal> {
-    let mut checker = Checker::new(&request, table, rights);
+pub(crate) fn check(
+    request: Vec<u8>,
+    table: Table,
+    permissions: Permissions,
+) -> Result<Machine, Refusal> {
+    let mut checker = Checker::new(&request, table, permissions);
     checker.instructions()?;
     checker.load_inputs()?;
-    let Checker { rest: [], ops, store, .. } = checker else { return Err(Malformed.into()) };
+    let Checker { rest: [], ops, values, .. } = checker else { return Err(Malformed.into()) };
     let (reply, next, current, argument, result) = Default::default();
-    let breath = store.steps.saturating_sub(super::STRETCH);
-    Ok(Machine { request, ops, store, reply, next, current, breath, argument, result })
+    let next_yield = values.steps.saturating_sub(super::STEPS_PER_YIELD);
+    Ok(Machine { request, ops, values, reply, next, current, next_yield, argument, result })
 }
 
 impl<'a> Checker<'a> {
     #[inline]
-    fn new(request: &'a [u8], table: Table, rights: Rights) -> Self {
+    fn new(request: &'a [u8], table: Table, permissions: Permissions) -> Self {
         Self {
             rest: request,
             len: request.len(),
             ids: &[],
             table,
-            rights,
+            permissions,
             ops: Vec::new(),
-            store: Store::new(rights.limits),
+            values: Values::new(permissions.limits),
             blocks: Vec::new(),
             inputs: 0,
         }
@@ -104,15 +112,17 @@ impl<'a> Checker<'a> {
         let methods = self.number()?;
         self.ids = self.bytes(8 * usize::from(methods))?;
         let count = self.number()?;
-        if usize::from(count) > INSTRUCTIONS {
+        if usize::from(count) > MAX_INSTRUCTIONS {
             return Err(Flaw::TooLong.into());
         }
         // An instruction makes one value at most, and one operation unless it ends a branch.
-        let most = usize::from(count).min(self.rest.len());
-        let reserved =
-            self.ops.try_reserve_exact(2 * most).and(self.store.slots.try_reserve_exact(most + 1));
-        // An instruction takes under 128 bytes of those.
-        if reserved.is_err() || (128 * most >= TRIFLE && !heap::has_room(0)) {
+        let bound = usize::from(count).min(self.rest.len());
+        let reserved = self
+            .ops
+            .try_reserve_exact(2 * bound)
+            .and(self.values.slots.try_reserve_exact(bound + 1));
+        // Together the two vectors take under 128 bytes for each instruction.
+        if reserved.is_err() || (128 * bound >= UNCHECKED_BYTES && !heap::has_room(0)) {
             return Err(Refusal::Failed(fastsgx::Error::OutOfMemory));
         }
         self.define(Kind::Unit.into(), Role::Given);
@@ -126,8 +136,8 @@ impl<'a> Checker<'a> {
     }
 
     fn load_inputs(&mut self) -> Result<(), Refusal> {
-        for number in 0..self.store.slots.len() {
-            if self.inputs != 0 && core::mem::take(&mut self.store.slots[number].runs) != 0 {
+        for number in 0..self.values.slots.len() {
+            if self.inputs != 0 && core::mem::take(&mut self.values.slots[number].runs) != 0 {
                 self.load(number as u16)?;
                 self.inputs -= 1;
             }
@@ -137,9 +147,9 @@ impl<'a> Checker<'a> {
 
     /// Gives a value the bytes that come next.
     fn load(&mut self, to: u16) -> Result<(), Refusal> {
-        let ty = self.store.slot(to).map_err(|_| Malformed)?.ty;
+        let ty = self.values.slot(to).map_err(|_| Malformed)?.ty;
         let bytes = self.bytes(ty.measure(self.rest).ok_or(Malformed)?)?;
-        self.store.load(to, bytes).map_err(|reason| match reason {
+        self.values.load(to, bytes).map_err(|reason| match reason {
             Reason::Failed(error) => Refusal::Failed(error),
             _ => Malformed.into(),
         })
@@ -152,8 +162,8 @@ impl<'a> Checker<'a> {
             Code::Input => {
                 let ty = self.ty()?;
                 let input = self.define(ty, Role::Given);
-                // No call defines it, so until it is loaded this marks it as an input.
-                (self.store.slots[usize::from(input)].runs, self.inputs) = (1, self.inputs + 1);
+                // `runs` is otherwise unused for an input, so it marks those still to be loaded.
+                (self.values.slots[usize::from(input)].runs, self.inputs) = (1, self.inputs + 1);
                 None
             }
             Code::Constant => {
@@ -180,10 +190,10 @@ impl<'a> Checker<'a> {
 
     #[inline(always)]
     fn call(&mut self) -> Result<Op, Flaw> {
-        let (place, method, signature) = self.method()?;
-        if method.attested && !self.rights.attested {
+        let (index, method, signature) = self.method()?;
+        if method.attested && !self.permissions.attested {
             return Err(Flaw::NotAttested);
-        } else if method.exclusive && self.rights.access == Access::Shared {
+        } else if method.exclusive && self.permissions.access == Access::Shared {
             return Err(Malformed);
         }
         let arguments = (self.len - self.rest.len()) as u32;
@@ -191,7 +201,7 @@ impl<'a> Checker<'a> {
             self.value_of(Ty::of(parameter))?;
         }
         let to = self.define(Ty::of(signature.result), Role::Plain);
-        Ok(Op::Call { place: place.try_into().map_err(|_| Flaw::UnknownMethod)?, arguments, to })
+        Ok(Op::Call { index: index.try_into().map_err(|_| Flaw::UnknownMethod)?, arguments, to })
     }
 
     #[inline(always)]
@@ -212,7 +222,7 @@ impl<'a> Checker<'a> {
     }
 
     #[inline(always)]
-    fn method(&mut self) -> Result<(usize, &'static Method, &'static Signature), Flaw> {
+    fn method(&mut self) -> Result<(usize, &'static Method, &'static MethodTypes), Flaw> {
         let start = 8 * usize::from(self.number()?);
         let id = self.ids.get(start..).and_then(|ids| Kind::U64.read(ids)).ok_or(Malformed)?;
         self.table.find(id).ok_or(Flaw::UnknownMethod)
@@ -220,9 +230,9 @@ impl<'a> Checker<'a> {
 
     fn ty(&mut self) -> Result<Ty, Flaw> {
         let (lists, kind) = (self.byte()?, self.byte()?);
-        if usize::from(lists) > DEPTH {
+        if usize::from(lists) > MAX_DEPTH {
             return Err(Flaw::TooDeep);
-        } else if kind != ELSEWHERE {
+        } else if kind != IN_SIGNATURE {
             return Ok(Ty {
                 base: Base::Word(*Kind::ALL.get(usize::from(kind)).ok_or(Malformed)?),
                 lists,
@@ -235,15 +245,15 @@ impl<'a> Checker<'a> {
 
     #[inline(always)]
     fn define(&mut self, ty: Ty, role: Role) -> u16 {
-        self.store.slots.push(Slot { word: 0, bytes: Vec::new(), ty, role, runs: 0 });
-        (self.store.slots.len() - 1) as u16
+        self.values.slots.push(Slot { word: 0, bytes: Vec::new(), ty, role, runs: 0 });
+        (self.values.slots.len() - 1) as u16
     }
 
     /// The value that is named next, if its role is `wanted`.
     #[inline(always)]
     fn named(&mut self, wanted: impl FnOnce(Role) -> bool) -> Result<(u16, &mut Slot), Flaw> {
         let number = self.number()?;
-        let slot = self.store.slots.get_mut(usize::from(number));
+        let slot = self.values.slots.get_mut(usize::from(number));
         Ok((number, slot.filter(|slot| wanted(slot.role)).ok_or(OutOfScope)?))
     }
 

@@ -9,7 +9,7 @@ use fastsgx::backend::{abi, LocalReply, ReplyEncoder, Request};
 use fastsgx::wire::{Bytes, Encode};
 use fastsgx::{yield_now, Error, Handle, Result};
 
-use super::check::{check, Refusal, Rights};
+use super::check::{check, Permissions, Refusal};
 use super::{Machine, Op, Pause};
 use crate::code::{DONE, HALTED, REFUSED};
 use crate::error::Reason;
@@ -24,7 +24,7 @@ use crate::Limits;
 #[non_exhaustive]
 pub struct Graphs;
 
-/// Calls the method at a place in the table, with the machine's values.
+/// Calls the method at an index of the table, with the machine's values.
 pub trait Invoke<A>: Handle {
     /// The interface's methods.
     const TABLE: Table;
@@ -32,32 +32,32 @@ pub trait Invoke<A>: Handle {
     /// For a `&self` method.
     fn shared(
         actor: &A,
-        place: usize,
+        index: usize,
         machine: &mut Machine,
     ) -> impl Future<Output = Result<(), Reason>> + Send;
 
     /// For any method.
     fn exclusive(
         actor: &mut A,
-        place: usize,
+        index: usize,
         machine: &mut Machine,
     ) -> impl Future<Output = Result<(), Reason>> + Send;
 }
 
-/// The two kinds of turn differ only in how they borrow the actor.
+/// The body of both entries, which differ only in how they borrow the actor.
 macro_rules! serve {
-    ($turn:ident, $actor:ident, $request:ident, $access:expr) => {{
+    ($invoke:ident, $actor:ident, $request:ident, $access:expr) => {{
         let limits = Limits::of(H::TABLE.entry($access));
-        let (mut machine, replier) = match admit($request, H::TABLE, $access, limits)? {
-            (Ok(machine), replier) => (machine, replier),
-            (Err(reply), replier) => return answer(replier, &reply),
+        let (mut machine, encoder) = match accept($request, H::TABLE, $access, limits)? {
+            (Ok(machine), encoder) => (machine, encoder),
+            (Err(reply), encoder) => return send_reply(encoder, &reply),
         };
         let outcome = nested(pin!(async {
             loop {
                 match machine.advance()? {
-                    Pause::Call(place) => H::$turn($actor, place, &mut machine).await?,
-                    Pause::Breath if is_wanted() => yield_now().await,
-                    Pause::Breath => {}
+                    Pause::Call(index) => H::$invoke($actor, index, &mut machine).await?,
+                    Pause::Yield if is_wanted() => yield_now().await,
+                    Pause::Yield => {}
                     Pause::End => return Ok(()),
                 }
             }
@@ -66,7 +66,7 @@ macro_rules! serve {
         if let Err(reason) = outcome.unwrap_or_else(|error| Err(Reason::Failed(error))) {
             machine.report(reason)?;
         }
-        answer(replier, &machine.reply)
+        send_reply(encoder, &machine.reply)
     }};
 }
 
@@ -82,30 +82,30 @@ impl<A: Send + Sync, H: Invoke<A>> Extension<H, A> for Graphs {
 }
 
 /// Copies the request in, and checks it. Returns its machine, or else the reply that refuses it.
-fn admit(
+fn accept(
     request: Request,
     table: Table,
     access: Access,
     limits: Limits,
 ) -> Result<(Result<Machine, [u8; 4]>, ReplyEncoder)> {
-    let (request, replier) = request.decode(|reader| reader.bytes_within(limits.bytes as usize))?;
-    let rights = Rights { access, attested: is_attested(), limits };
-    match check(request, table, rights) {
+    let (request, encoder) = request.decode(|reader| reader.bytes_within(limits.bytes as usize))?;
+    let permissions = Permissions { access, attested: is_attested(), limits };
+    match check(request, table, permissions) {
         Ok(mut machine) => {
             machine.reply.try_reserve(32).map_err(|_| Error::OutOfMemory)?;
             machine.reply.push(DONE);
-            Ok((Ok(machine), replier))
+            Ok((Ok(machine), encoder))
         }
         Err(Refusal::Flawed(flaw, instruction)) => {
             let [low, high] = instruction.to_le_bytes();
-            Ok((Err([REFUSED, flaw as u8, low, high]), replier))
+            Ok((Err([REFUSED, flaw as u8, low, high]), encoder))
         }
         Err(Refusal::Failed(error)) => Err(error),
     }
 }
 
-fn answer(replier: ReplyEncoder, reply: &[u8]) -> Result<LocalReply> {
-    replier.encode(|writer| Bytes::encode(&reply, writer))
+fn send_reply(encoder: ReplyEncoder, reply: &[u8]) -> Result<LocalReply> {
+    encoder.encode(|writer| Bytes::encode(&reply, writer))
 }
 
 impl Machine {
@@ -119,7 +119,7 @@ impl Machine {
             Reason::Arithmetic => (3, Ok(())),
         };
         // The values may be what has filled the heap.
-        self.store.slots.iter_mut().for_each(|slot| slot.bytes = Vec::new());
+        self.values.slots.iter_mut().for_each(|slot| slot.bytes = Vec::new());
         let reply = &mut self.reply;
         reply.clear();
         reply.try_reserve(36 + 4 * self.ops.len()).map_err(|_| Error::OutOfMemory)?;
@@ -128,7 +128,7 @@ impl Machine {
         reply.extend(abi::encode(error).into_iter().flat_map(u64::to_le_bytes));
         for &(op, _) in &self.ops {
             if let Op::Call { to, .. } = op {
-                reply.extend(self.store.slot(to).map_or(0, |slot| slot.runs).to_le_bytes());
+                reply.extend(self.values.slot(to).map_or(0, |slot| slot.runs).to_le_bytes());
             }
         }
         Ok(())

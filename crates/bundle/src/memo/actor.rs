@@ -12,12 +12,12 @@ use spin::Once;
 
 use super::cache::{Cache, Verification};
 use super::directory::Directory;
-use super::slots::Plan;
+use super::layout::Layout;
 
 /// An actor's caches, by their entries' places in its table. Each is made at the host's first call.
-pub(super) struct Caches(Box<[Once<Option<Box<Cache>>>]>);
+pub(super) struct ActorCaches(Box<[Once<Option<Box<Cache>>>]>);
 
-impl Caches {
+impl ActorCaches {
     pub(super) fn iter(&self) -> impl Iterator<Item = &Cache> {
         self.0.iter().filter_map(|cache| cache.get()?.as_deref())
     }
@@ -26,19 +26,20 @@ impl Caches {
 /// The cache for the running call to fill. What an attested caller asks is never put in the region.
 #[inline]
 pub(super) fn cache_of<'a>(
-    annex: &'a ExtensionState,
+    extension: &'a ExtensionState,
     interface: &'static Interface,
-    place: usize,
-    plan: Plan,
+    index: usize,
+    layout: Layout,
 ) -> Option<&'a Cache> {
-    if is_attested() || (!annex.is_completed() && !heap::has_room(0)) {
+    if is_attested() || (!extension.is_completed() && !heap::has_room(0)) {
         return None;
     }
-    let caches =
-        annex.call_once(|| Box::new(enrol(interface))).downcast_ref::<Option<Arc<Caches>>>()?;
-    let cache = caches.as_ref()?.0.get(place)?;
+    let caches = extension
+        .call_once(|| Box::new(register(interface)))
+        .downcast_ref::<Option<Arc<ActorCaches>>>()?;
+    let cache = caches.as_ref()?.0.get(index)?;
     if !cache.is_completed() {
-        cache.call_once(|| Cache::new(interface.methods.get(place)?, plan));
+        cache.call_once(|| Cache::new(interface.methods.get(index)?, layout));
         // The handler must not read the actor's state before an invalidation can find the cache.
         fence(SeqCst);
     }
@@ -46,15 +47,16 @@ pub(super) fn cache_of<'a>(
 }
 
 #[cold]
-fn enrol(interface: &Interface) -> Option<Arc<Caches>> {
-    let (actor, directory) = (memo::running_actor()?, fastsgx::local::<Directory<Caches>>().ok()?);
+fn register(interface: &Interface) -> Option<Arc<ActorCaches>> {
+    let (actor, directory) =
+        (memo::running_actor()?, fastsgx::local::<Directory<ActorCaches>>().ok()?);
     memo::before_sleep(verify_all).ok()?;
-    let make = || Caches(interface.methods.iter().map(|_| Once::new()).collect());
+    let make = || ActorCaches(interface.methods.iter().map(|_| Once::new()).collect());
     Some(directory.get_or_insert((actor, 0), make))
 }
 
 fn verify_all() {
-    let directory = fastsgx::local::<Directory<Caches>>();
+    let directory = fastsgx::local::<Directory<ActorCaches>>();
     for caches in directory.iter().flat_map(|directory| directory.iter()) {
         caches.iter().for_each(|cache| _ = cache.verify());
     }
@@ -62,15 +64,15 @@ fn verify_all() {
 
 /// The caches of an actor that is on this side, if it has any yet.
 pub(super) fn caches(
-    reach: &ActorRef,
+    actor: &ActorRef,
     interface: &'static str,
     method: &'static str,
-) -> Result<Option<Arc<Caches>>> {
-    if !reach.is_local() {
+) -> Result<Option<Arc<ActorCaches>>> {
+    if !actor.is_local() {
         return Err(Error::Call { interface, method, failure: Failure::Misused });
     }
-    let directory = reach.find_local::<Directory<Caches>>();
-    Ok(directory.and_then(|directory| directory.get((reach.mailbox().raw(), 0))))
+    let directory = actor.find_local::<Directory<ActorCaches>>();
+    Ok(directory.and_then(|directory| directory.get((actor.mailbox().raw(), 0))))
 }
 
 /// Drops every cached answer of every method of `actor`, in a time that does not depend on how many

@@ -16,7 +16,7 @@ use siphasher::sip::SipHasher13;
 use spin::mutex::SpinMutex;
 
 use super::index::{filled, Index};
-use super::slots::{self, Plan, BODY, FLOOR, LENGTHS, STAMP};
+use super::layout::{self, Layout, BODY, CLEARED_AT, LENGTHS, VERSION};
 
 /// How many slots are verified before others get a turn at the lock.
 const BATCH: usize = 64;
@@ -33,60 +33,69 @@ pub struct Verification {
 
 pub(super) struct Cache {
     pub(super) method: &'static Method,
-    plan: Plan,
+    layout: Layout,
     lease: Lease,
-    /// With its key, and nothing written. Neither the key nor a tag ever leaves the enclave.
+    /// Keyed, and cloned for each tag. Neither the key nor a tag ever leaves the enclave.
     hasher: SipHasher13,
     /// Counts invalidations, under the lock.
-    changes: AtomicU64,
-    books: SpinMutex<Books>,
+    invalidations: AtomicU64,
+    state: SpinMutex<CacheState>,
 }
 
-struct Books {
+struct CacheState {
     index: Index,
     /// The digest: for each slot, the tag of what was written there, or zero if it is empty.
     tags: Vec<u64>,
-    /// The latest stamp.
-    stamp: u64,
-    floor: u64,
+    /// The version of the latest entry.
+    version: u64,
+    cleared_at: u64,
     detections: u64,
 }
 
 /// A call whose answer may be cached.
 pub struct Fill<'a> {
     cache: &'a Cache,
-    /// The host's choice.
+    /// Where the host wants the answer. It may be any number.
     slot: u32,
     key: PrivateValues,
-    /// As it was before the handler began.
-    changes: u64,
+    /// The cache's count before the handler began.
+    invalidations: u64,
 }
 
 impl Cache {
     /// None on the host, or for want of memory. The method is then called as if it had no cache.
     #[cold]
-    pub(super) fn new(method: &'static Method, plan: Plan) -> Option<Box<Self>> {
+    pub(super) fn new(method: &'static Method, layout: Layout) -> Option<Box<Self>> {
         let warn =
             |error| log::warn!("`{}::{}` has no cache: {error}", method.interface, method.name);
-        Self::try_new(method, plan).map_err(warn).ok()
+        Self::try_new(method, layout).map_err(warn).ok()
     }
 
-    fn try_new(method: &'static Method, plan: Plan) -> Result<Box<Self>> {
+    fn try_new(method: &'static Method, layout: Layout) -> Result<Box<Self>> {
         let mut key = [0; 16];
         random(&mut key)?;
-        let tables = Index::new(plan.slots).zip(filled(plan.slots)).filter(|_| heap::has_room(0));
+        let tables =
+            Index::new(layout.slots).zip(filled(layout.slots)).filter(|_| heap::has_room(0));
         let (index, tags) = tables.ok_or(Error::OutOfMemory)?;
-        let books = SpinMutex::new(Books { index, tags, stamp: 0, floor: 0, detections: 0 });
-        let (lease, hasher) = (lease(8 * plan.start(plan.slots))?, SipHasher13::new_with_key(&key));
-        let cache =
-            Box::new(Self { method, plan, lease, hasher, changes: AtomicU64::new(0), books });
-        cache.wipe(&mut cache.books.lock());
+        let state =
+            SpinMutex::new(CacheState { index, tags, version: 0, cleared_at: 0, detections: 0 });
+        let (lease, hasher) =
+            (lease(8 * layout.start(layout.slots))?, SipHasher13::new_with_key(&key));
+        let cache = Box::new(Self {
+            method,
+            layout,
+            lease,
+            hasher,
+            invalidations: AtomicU64::new(0),
+            state,
+        });
+        cache.reset(&mut cache.state.lock());
         Ok(cache)
     }
 
     #[inline]
     pub(super) fn begin(&self, slot: u32, key: PrivateValues) -> Fill<'_> {
-        Fill { cache: self, slot, key, changes: self.changes.load(SeqCst) }
+        Fill { cache: self, slot, key, invalidations: self.invalidations.load(SeqCst) }
     }
 
     /// The tag of a slot's words. It is never zero.
@@ -98,67 +107,70 @@ impl Cache {
     }
 
     fn empty(&self, index: &Index, tags: &mut [u64], slot: usize) {
-        self.lease.store(self.plan.start(slot) + STAMP, 0);
+        self.lease.store(self.layout.start(slot) + VERSION, 0);
         index.remove(slot);
         tags[slot] = 0;
     }
 
     /// Drops the answer to `key`, from however many slots the host has had it put in.
     pub(super) fn invalidate(&self, key: &PrivateValues) {
-        let (hash, Books { index, tags, .. }) = (slots::hash(key), &mut *self.books.lock());
+        let (hash, CacheState { index, tags, .. }) = (layout::hash(key), &mut *self.state.lock());
         index.find_all(hash).for_each(|slot| self.empty(index, tags, slot));
-        self.count_change();
+        self.count_invalidation();
     }
 
     pub(super) fn clear(&self) {
-        self.raise_floor(&mut self.books.lock());
+        self.drop_entries(&mut self.state.lock());
     }
 
-    fn raise_floor(&self, books: &mut Books) {
-        books.floor = books.stamp;
-        self.lease.store(FLOOR, books.floor);
-        self.count_change();
+    fn drop_entries(&self, state: &mut CacheState) {
+        state.cleared_at = state.version;
+        self.lease.store(CLEARED_AT, state.cleared_at);
+        self.count_invalidation();
     }
 
-    /// Turns away the fills that have begun. As a fence, it also shows every reader the stores before.
-    fn count_change(&self) {
-        self.changes.fetch_add(1, SeqCst);
+    /// Keeps handlers that have already begun from caching their answers. It is also a fence, so
+    /// every reader sees the stores that came before it.
+    fn count_invalidation(&self) {
+        self.invalidations.fetch_add(1, SeqCst);
     }
 
-    /// As `clear`, for a block that may hold anything.
-    fn wipe(&self, books: &mut Books) {
-        (0..self.plan.slots).for_each(|slot| self.empty(&books.index, &mut books.tags, slot));
-        self.raise_floor(books);
+    /// As `clear`, but also empties every slot. It is for memory that is new or has been altered.
+    fn reset(&self, state: &mut CacheState) {
+        (0..self.layout.slots).for_each(|slot| self.empty(&state.index, &mut state.tags, slot));
+        self.drop_entries(state);
     }
 
     /// The tag of what a slot holds now. Each word is read once.
     fn read_tag(&self, slot: usize) -> u64 {
-        let load = |index| self.lease.window().load(self.plan.start(slot) + index);
-        let stamp = load(STAMP);
-        if stamp == 0 {
+        let load = |index| self.lease.window().load(self.layout.start(slot) + index);
+        let version = load(VERSION);
+        if version == 0 {
             return 0;
         }
         let lengths = load(LENGTHS);
-        let count = slots::count(lengths as u32) + slots::count((lengths >> 32) as u32);
+        let count = layout::count(lengths as u32) + layout::count((lengths >> 32) as u32);
         self.tag(
-            [stamp, lengths].into_iter().chain((BODY..).take(count.min(self.plan.body)).map(load)),
+            [version, lengths]
+                .into_iter()
+                .chain((BODY..).take(count.min(self.layout.body)).map(load)),
         )
     }
 
     pub(super) fn verify(&self) -> Verification {
-        let altered = (0..self.plan.slots).step_by(BATCH).any(|first| {
-            let books = self.books.lock();
-            let mut batch = books.tags.iter().enumerate().skip(first).take(BATCH);
-            self.lease.window().load(FLOOR) != books.floor
+        let altered = (0..self.layout.slots).step_by(BATCH).any(|first| {
+            let state = self.state.lock();
+            let mut batch = state.tags.iter().enumerate().skip(first).take(BATCH);
+            self.lease.window().load(CLEARED_AT) != state.cleared_at
                 || batch.any(|(slot, &tag)| self.read_tag(slot) != tag)
         });
-        let mut books = self.books.lock();
+        let mut state = self.state.lock();
         if altered {
-            books.detections += 1;
-            self.wipe(&mut books);
+            state.detections += 1;
+            self.reset(&mut state);
         }
-        let verification = Verification { altered, detections: books.detections };
-        drop(books);
+        let verification = Verification { altered, detections: state.detections };
+        drop(state);
         if altered {
             log::warn!(
                 "the cache of `{}::{}` was altered",
@@ -171,27 +183,30 @@ impl Cache {
 }
 
 impl Fill<'_> {
-    /// Caches `answer`, if it fits and nothing was invalidated meanwhile. Returns the cache's name.
+    /// Caches `answer`, if it fits and nothing was invalidated meanwhile. Returns the name by which
+    /// the host can find the cache in the region.
     pub(super) fn finish(self, answer: Option<&PrivateValues>) -> u32 {
-        let Self { cache, slot, key, changes } = self;
+        let Self { cache, slot, key, invalidations } = self;
         let count = |bytes: &PrivateValues| bytes.bytes().len().div_ceil(8);
-        let answer = answer.filter(|answer| count(&key) + count(answer) <= cache.plan.body);
-        let books = &mut *cache.books.lock();
-        if let Some(answer) = answer.filter(|_| cache.changes.load(SeqCst) == changes) {
-            // The host chose it. Unlike a comparison, this bounds it even under speculation.
-            let slot = (slot % cache.plan.slots as u32) as usize;
-            let lengths = u64::from(slots::lengths(answer)) << 32 | u64::from(slots::lengths(&key));
+        let answer = answer.filter(|answer| count(&key) + count(answer) <= cache.layout.body);
+        let state = &mut *cache.state.lock();
+        if let Some(answer) = answer.filter(|_| cache.invalidations.load(SeqCst) == invalidations) {
+            // The host chose the slot. A remainder bounds it even under speculative execution,
+            // which a comparison would not.
+            let slot = (slot % cache.layout.slots as u32) as usize;
+            let lengths =
+                u64::from(layout::lengths(answer)) << 32 | u64::from(layout::lengths(&key));
             let words =
-                || [lengths].into_iter().chain(slots::words(&key)).chain(slots::words(answer));
-            let start = cache.plan.start(slot);
-            books.stamp += 1;
-            cache.lease.store(start + STAMP, 0);
+                || [lengths].into_iter().chain(layout::words(&key)).chain(layout::words(answer));
+            let start = cache.layout.start(slot);
+            state.version += 1;
+            cache.lease.store(start + VERSION, 0);
             words()
                 .enumerate()
                 .for_each(|(index, word)| cache.lease.store(start + LENGTHS + index, word));
-            cache.lease.store(start + STAMP, books.stamp);
-            books.tags[slot] = cache.tag([books.stamp].into_iter().chain(words()));
-            books.index.assign(slot, slots::hash(&key));
+            cache.lease.store(start + VERSION, state.version);
+            state.tags[slot] = cache.tag([state.version].into_iter().chain(words()));
+            state.index.assign(slot, layout::hash(&key));
         }
         cache.lease.name()
     }

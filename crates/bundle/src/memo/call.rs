@@ -13,8 +13,8 @@ use fastsgx::wire::Writer;
 use fastsgx::{Call, Error, Failure, Result};
 
 use super::actor::caches;
-use super::finder::{Finder, View};
-use super::slots::Plan;
+use super::layout::Layout;
+use super::reader::{CacheReader, LazyReader};
 
 /// What a handle returns for a memoized method, in place of a [`Call`]. It has the same forms, but
 /// borrows the handle.
@@ -23,32 +23,32 @@ use super::slots::Plan;
 /// overtakes any that are still in the actor's mailbox. In an enclave the cache is never asked.
 #[must_use = "a call does nothing until it is awaited, or given `.wait()`, `.start()` or `.invalidate()`"]
 pub struct Memoized<'a, R> {
-    question: Question<'a, R>,
-    stage: Stage<R>,
+    request: Request<'a, R>,
+    progress: Progress<R>,
 }
 
-struct Question<'a, R> {
-    reach: &'a ActorRef,
-    view: &'a View,
-    plan: Plan,
+struct Request<'a, R> {
+    actor: &'a ActorRef,
+    view: &'a LazyReader,
+    layout: Layout,
     plain: Descriptor<R>,
-    noted: Descriptor<(u32, R)>,
+    filling: Descriptor<(u32, R)>,
     key: PrivateValues,
     /// Why the arguments did not encode.
     failure: Option<Error>,
     timeout: Option<Duration>,
 }
 
-enum Stage<R> {
-    Unasked,
+enum Progress<R> {
+    NotStarted,
     Hit(R),
     /// It will fill the cache.
     Miss(Call<(u32, R)>),
     Bypass(Call<R>),
-    Spent,
+    Finished,
 }
 
-impl<'a, R> Question<'a, R> {
+impl<'a, R> Request<'a, R> {
     #[inline(always)]
     fn key(&self) -> Result<&PrivateValues> {
         self.failure.map_or(Ok(&self.key), Err)
@@ -56,26 +56,26 @@ impl<'a, R> Question<'a, R> {
 
     /// The cache and the key, if this call is to use them.
     #[inline(always)]
-    fn cache(&self) -> Option<(&'a Finder, &PrivateValues)> {
+    fn cache(&self) -> Option<(&'a CacheReader, &PrivateValues)> {
         let fits = |key: &&PrivateValues| {
-            self.failure.is_none() && key.bytes().len() <= 8 * self.plan.body
+            self.failure.is_none() && key.bytes().len() <= 8 * self.layout.body
         };
         let key = Some(&self.key).filter(fits)?;
-        Some((self.view.finder(self.reach, self.noted.method, self.plan)?, key))
+        Some((self.view.reader(self.actor, self.filling.method, self.layout)?, key))
     }
 
     /// An answer that does not decode has been altered, and counts as none.
     #[inline(always)]
     fn hit(&self) -> Option<R> {
-        let (finder, key) = self.cache()?;
+        let (reader, key) = self.cache()?;
         let mut answer = PrivateValues::empty();
-        finder.read(self.reach, self.plan, key, &mut answer)?;
-        self.reach.read_own(&self.plain, &answer).ok()
+        reader.read(self.actor, self.layout, key, &mut answer)?;
+        self.actor.read_own(&self.plain, &answer).ok()
     }
 
     #[inline(always)]
     fn call<T>(&self, to: &Descriptor<T>, slot: Option<u32>) -> Call<T> {
-        let call = self.reach.call_own(to, self.key(), slot);
+        let call = self.actor.call_own(to, self.key(), slot);
         match self.timeout {
             Some(timeout) => call.timeout(timeout),
             None => call,
@@ -84,12 +84,12 @@ impl<'a, R> Question<'a, R> {
 
     #[inline(always)]
     fn miss(&self) -> Option<Call<(u32, R)>> {
-        self.cache().map(|(finder, key)| self.call(&self.noted, Some(finder.claim(key))))
+        self.cache().map(|(reader, key)| self.call(&self.filling, Some(reader.choose_slot(key))))
     }
 
     #[inline(always)]
     fn filled(&self, (name, answer): (u32, R)) -> R {
-        self.cache().into_iter().for_each(|(finder, _)| finder.learn(self.reach, name));
+        self.cache().into_iter().for_each(|(reader, _)| reader.attach(self.actor, name));
         answer
     }
 
@@ -102,41 +102,41 @@ impl<'a, R> Question<'a, R> {
 impl<'a, R> Memoized<'a, R> {
     #[inline(always)]
     pub(super) fn new(
-        reach: &'a ActorRef,
-        view: &'a View,
-        plan: Plan,
+        actor: &'a ActorRef,
+        view: &'a LazyReader,
+        layout: Layout,
         plain: Descriptor<R>,
-        noted: Descriptor<(u32, R)>,
+        filling: Descriptor<(u32, R)>,
         write: impl Fn(&mut Writer<'_>) -> Result<()>,
     ) -> Self {
         let mut key = PrivateValues::empty();
         let failure = key.write(write).err();
-        let question = Question { reach, view, plan, plain, noted, key, failure, timeout: None };
-        Self { question, stage: Stage::Unasked }
+        let request = Request { actor, view, layout, plain, filling, key, failure, timeout: None };
+        Self { request, progress: Progress::NotStarted }
     }
 
-    /// Asks the cache, unless that has been done, and takes the stage out.
-    fn take(&mut self) -> Stage<R> {
-        let question = &self.question;
-        match replace(&mut self.stage, Stage::Spent) {
-            Stage::Unasked => match question.hit() {
-                Some(answer) => Stage::Hit(answer),
-                None => question.miss().map_or_else(
-                    || Stage::Bypass(question.call(&question.plain, None)),
-                    Stage::Miss,
+    /// Looks in the cache unless that has been done, and moves the progress out.
+    fn take(&mut self) -> Progress<R> {
+        let request = &self.request;
+        match replace(&mut self.progress, Progress::Finished) {
+            Progress::NotStarted => match request.hit() {
+                Some(answer) => Progress::Hit(answer),
+                None => request.miss().map_or_else(
+                    || Progress::Bypass(request.call(&request.plain, None)),
+                    Progress::Miss,
                 ),
             },
-            stage => stage,
+            progress => progress,
         }
     }
 
     /// As [`Call::timeout`].
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.question.timeout = Some(timeout);
-        self.stage = match self.stage {
-            Stage::Miss(call) => Stage::Miss(call.timeout(timeout)),
-            Stage::Bypass(call) => Stage::Bypass(call.timeout(timeout)),
-            stage => stage,
+        self.request.timeout = Some(timeout);
+        self.progress = match self.progress {
+            Progress::Miss(call) => Progress::Miss(call.timeout(timeout)),
+            Progress::Bypass(call) => Progress::Bypass(call.timeout(timeout)),
+            progress => progress,
         };
         self
     }
@@ -144,62 +144,62 @@ impl<'a, R> Memoized<'a, R> {
     /// Returns the cached answer, or else blocks as [`Call::wait`] does.
     #[inline(always)]
     pub fn wait(self) -> Result<R> {
-        let question = &self.question;
-        let miss = match self.stage {
-            Stage::Unasked => match question.hit() {
+        let request = &self.request;
+        let miss = match self.progress {
+            Progress::NotStarted => match request.hit() {
                 Some(answer) => return Ok(answer),
-                None => question.miss(),
+                None => request.miss(),
             },
-            Stage::Hit(answer) => return Ok(answer),
-            Stage::Miss(call) => Some(call),
-            Stage::Bypass(call) => return call.wait(),
-            Stage::Spent => return Err(question.misused()),
+            Progress::Hit(answer) => return Ok(answer),
+            Progress::Miss(call) => Some(call),
+            Progress::Bypass(call) => return call.wait(),
+            Progress::Finished => return Err(request.misused()),
         };
         match miss {
-            Some(call) => call.wait().map(|reply| question.filled(reply)),
-            None => question.call(&question.plain, None).wait(),
+            Some(call) => call.wait().map(|reply| request.filled(reply)),
+            None => request.call(&request.plain, None).wait(),
         }
     }
 
     /// As [`Call::try_wait`].
     pub fn try_wait(&mut self) -> Result<Option<R>> {
         match self.take() {
-            Stage::Hit(answer) => return Ok(Some(answer)),
-            stage => self.stage = stage,
+            Progress::Hit(answer) => return Ok(Some(answer)),
+            progress => self.progress = progress,
         }
-        match &mut self.stage {
-            Stage::Miss(call) => Ok(call.try_wait()?.map(|reply| self.question.filled(reply))),
-            Stage::Bypass(call) => call.try_wait(),
-            _ => Err(self.question.misused()),
+        match &mut self.progress {
+            Progress::Miss(call) => Ok(call.try_wait()?.map(|reply| self.request.filled(reply))),
+            Progress::Bypass(call) => call.try_wait(),
+            _ => Err(self.request.misused()),
         }
     }
 
     /// As [`Call::start`].
     pub fn start(mut self) -> Result<Self> {
-        self.stage = match self.take() {
-            Stage::Miss(call) => Stage::Miss(call.start()?),
-            Stage::Bypass(call) => Stage::Bypass(call.start()?),
-            stage => stage,
+        self.progress = match self.take() {
+            Progress::Miss(call) => Progress::Miss(call.start()?),
+            Progress::Bypass(call) => Progress::Bypass(call.start()?),
+            progress => progress,
         };
         Ok(self)
     }
 
     /// As [`Call::try_start`].
     pub fn try_start(&mut self) -> Result<()> {
-        self.stage = self.take();
-        match &mut self.stage {
-            Stage::Miss(call) => call.try_start(),
-            Stage::Bypass(call) => call.try_start(),
+        self.progress = self.take();
+        match &mut self.progress {
+            Progress::Miss(call) => call.try_start(),
+            Progress::Bypass(call) => call.try_start(),
             _ => Ok(()),
         }
     }
 
     /// As [`Call::start_async`].
     pub async fn start_async(mut self) -> Result<Memoized<'a, R>> {
-        self.stage = match self.take() {
-            Stage::Miss(call) => Stage::Miss(call.start_async().await?),
-            Stage::Bypass(call) => Stage::Bypass(call.start_async().await?),
-            stage => stage,
+        self.progress = match self.take() {
+            Progress::Miss(call) => Progress::Miss(call.start_async().await?),
+            Progress::Bypass(call) => Progress::Bypass(call.start_async().await?),
+            progress => progress,
         };
         Ok(self)
     }
@@ -207,7 +207,7 @@ impl<'a, R> Memoized<'a, R> {
     /// An ordinary call with the same arguments, which neither asks the cache nor fills it. That is
     /// the one to [`forward`](Call::forward), or to keep for longer than the handle.
     pub fn uncached(self) -> Call<R> {
-        self.question.call(&self.question.plain, None)
+        self.request.call(&self.request.plain, None)
     }
 
     /// Makes no call, but drops the cached answer to this one. Once this returns no caller gets that
@@ -216,10 +216,10 @@ impl<'a, R> Memoized<'a, R> {
     /// It is for the actor's own enclave, and fails with [`Failure::Misused`] elsewhere. Unless the
     /// handler has the actor to itself, change the state first and invalidate afterwards.
     pub fn invalidate(self) -> Result<()> {
-        let (Question { reach, noted, .. }, key) = (&self.question, self.question.key());
-        let caches = caches(reach, noted.method.interface, noted.method.name)?;
+        let (Request { actor, filling, .. }, key) = (&self.request, self.request.key());
+        let caches = caches(actor, filling.method.interface, filling.method.name)?;
         let caches = caches.iter().flat_map(|caches| caches.iter());
-        for cache in caches.filter(|cache| cache.method.id == noted.method.id) {
+        for cache in caches.filter(|cache| cache.method.id == filling.method.id) {
             key.map_or_else(|_| cache.clear(), |key| cache.invalidate(key));
         }
         Ok(())
@@ -234,22 +234,22 @@ impl<R> Future for Memoized<'_, R> {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<R>> {
         let this = &mut *self;
         match this.take() {
-            Stage::Hit(answer) => return Poll::Ready(Ok(answer)),
-            stage => this.stage = stage,
+            Progress::Hit(answer) => return Poll::Ready(Ok(answer)),
+            progress => this.progress = progress,
         }
-        match &mut this.stage {
-            Stage::Miss(call) => {
-                Pin::new(call).poll(context).map_ok(|reply| this.question.filled(reply))
+        match &mut this.progress {
+            Progress::Miss(call) => {
+                Pin::new(call).poll(context).map_ok(|reply| this.request.filled(reply))
             }
-            Stage::Bypass(call) => Pin::new(call).poll(context),
-            _ => Poll::Ready(Err(this.question.misused())),
+            Progress::Bypass(call) => Pin::new(call).poll(context),
+            _ => Poll::Ready(Err(this.request.misused())),
         }
     }
 }
 
 impl<R> fmt::Debug for Memoized<'_, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let method = self.question.plain.method;
+        let method = self.request.plain.method;
         write!(f, "Memoized({}::{})", method.interface, method.name)
     }
 }

@@ -9,12 +9,12 @@ use spin::mutex::SpinMutex;
 /// An actor's number, and a method's id or zero.
 type Key = (u64, u64);
 
-/// Values that others own.
+/// Weak references by key. A value is found for as long as its owners keep it.
 pub(super) struct Directory<T>(SpinMutex<Entries<T>>);
 
 struct Entries<T> {
     map: BTreeMap<Key, Weak<T>>,
-    /// How many were alive when the dead were last taken out.
+    /// The map's length when dropped values were last removed from it.
     alive: usize,
 }
 
@@ -44,7 +44,7 @@ impl<T> Directory<T> {
         })
     }
 
-    /// The values, with the lock held only between them.
+    /// The live values. The lock is not held while the caller uses one.
     pub(super) fn iter(&self) -> impl Iterator<Item = Arc<T>> + '_ {
         let mut last = Unbounded;
         core::iter::from_fn(move || {

@@ -1,10 +1,10 @@
 //! The rules of the instructions that lie between calls.
 
-use super::{Block, Checker, OPEN};
+use super::{Block, Checker, UNRESOLVED};
 use crate::code::{Code, Operator};
 use crate::error::Flaw::{self, Malformed, OutOfScope, WrongType};
-use crate::limits::DEPTH;
-use crate::machine::store::Role;
+use crate::limits::MAX_DEPTH;
+use crate::machine::values::Role;
 use crate::machine::Op;
 use crate::types::{Form, Ty};
 use crate::word::Kind;
@@ -103,33 +103,33 @@ impl Checker<'_> {
             (Code::If, _) => {
                 let condition = self.value_of(Kind::Bool.into())?;
                 self.begin(code, self.ops.len())?;
-                Op::Unless { condition, target: OPEN }
+                Op::Unless { condition, target: UNRESOLVED }
             }
             (Code::Else, Some(Code::If)) => {
                 let (from, ty) = self.value()?;
-                let to = self.store.slots.len() as u16;
+                let to = self.values.slots.len() as u16;
                 self.ops.push((copy(ty, from, to), number));
                 self.end(self.ops.len() + 1);
                 self.begin(code, self.ops.len())?;
                 self.define(ty, Role::OutOfScope);
-                Op::Jump { target: OPEN }
+                Op::Jump { target: UNRESOLVED }
             }
             (Code::EndIf, Some(Code::Else)) => {
                 let to = within.ok_or(Malformed)?.slot;
-                let ty = self.store.slots[to].ty;
+                let ty = self.values.slots[to].ty;
                 let from = self.value_of(ty)?;
                 self.ops.push((copy(ty, from, to as u16), number));
                 self.end(self.ops.len());
-                self.store.slots[to].role = Role::Plain;
+                self.values.slots[to].role = Role::Plain;
                 return Ok(());
             }
             (Code::While, Some(Code::Loop)) => {
-                Op::Unless { condition: self.value_of(Kind::Bool.into())?, target: OPEN }
+                Op::Unless { condition: self.value_of(Kind::Bool.into())?, target: UNRESOLVED }
             }
             (Code::Next, Some(Code::Loop)) => {
                 let (cursor, slot) = self.named(|_| true)?;
                 let (Role::Cursor(list), ty) = (slot.role, slot.ty) else { return Err(OutOfScope) };
-                Op::Next { list, cursor, kind: ty.word(), to: self.plain(ty), target: OPEN }
+                Op::Next { list, cursor, kind: ty.word(), to: self.plain(ty), target: UNRESOLVED }
             }
             (Code::EndLoop, Some(Code::Loop)) => {
                 self.end(self.ops.len() + 1);
@@ -142,24 +142,24 @@ impl Checker<'_> {
     }
 
     fn begin(&mut self, code: Code, op: usize) -> Result<(), Flaw> {
-        if self.blocks.len() == DEPTH {
+        if self.blocks.len() == MAX_DEPTH {
             return Err(Flaw::TooDeep);
         }
-        self.blocks.push(Block { code, op, slot: self.store.slots.len() });
+        self.blocks.push(Block { code, op, slot: self.values.slots.len() });
         Ok(())
     }
 
     /// Ends the innermost block: its values leave scope, and its jumps go to `exit`.
     fn end(&mut self, exit: usize) {
         let Some(block) = self.blocks.pop() else { return };
-        for slot in &mut self.store.slots[block.slot..] {
+        for slot in &mut self.values.slots[block.slot..] {
             if slot.role != Role::Given {
                 slot.role = Role::OutOfScope;
             }
         }
         for (op, _) in &mut self.ops[block.op..] {
             if let Op::Unless { target, .. } | Op::Jump { target } | Op::Next { target, .. } = op {
-                if *target == OPEN {
+                if *target == UNRESOLVED {
                     *target = exit as u16;
                 }
             }

@@ -1,4 +1,4 @@
-//! A graph's two ends, for each number of inputs and outputs.
+//! A graph's inputs and outputs, for each number of them.
 
 use alloc::vec::Vec;
 
@@ -53,7 +53,7 @@ impl<'g, A: 'static> Outputs<'g> for Value<'g, A> {
     }
 }
 
-macro_rules! ends {
+macro_rules! arities {
     ($(($($type:ident $name:ident $index:tt),*))*) => {$(
         #[allow(unused_variables)]
         impl<'g, $($type),*> Inputs<'g> for ($(Value<'g, $type>,)*) {
@@ -88,7 +88,7 @@ macro_rules! ends {
     )*};
 }
 
-ends! {
+arities! {
     ()
     (A a 0)
     (A a 0, B b 1)

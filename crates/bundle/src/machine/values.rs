@@ -7,8 +7,8 @@ use fastsgx::backend::{extension::is_crowded, heap};
 use fastsgx::wire::Reader;
 use fastsgx::Error;
 
-use super::BROKEN;
-use crate::encoding::{Sink, COUNT, UNDECODABLE};
+use super::INVALID;
+use crate::encoding::{Sink, COUNT_BYTES, UNDECODABLE};
 use crate::error::Reason;
 use crate::types::Ty;
 use crate::word::Kind;
@@ -17,7 +17,7 @@ use crate::Limits;
 /// Handling this many bytes counts as a step.
 const STEP_BYTES: usize = 1024;
 /// The heap is asked whether it has room to spare whenever the values have grown by this much.
-const GROWTH: usize = 32 << 10;
+const HEAP_CHECK_BYTES: usize = 32 << 10;
 
 /// What may be done with a value.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,13 +26,14 @@ pub(super) enum Role {
     /// An input or a constant, which is in scope everywhere after its instruction.
     Given,
     Variable,
-    /// A place in this list.
+    /// A position in the list that has this number.
     Cursor(u16),
     OutOfScope,
 }
 
 pub(super) struct Slot {
-    /// The value, if it is a word. Otherwise the most bytes that it has had, which stay allocated.
+    /// The value, if it is a word. Otherwise the peak length of `bytes`, which is what counts
+    /// against the budget because the capacity stays allocated.
     pub(super) word: u64,
     pub(super) bytes: Vec<u8>,
     pub(super) ty: Ty,
@@ -50,9 +51,9 @@ impl Slot {
     }
 }
 
-pub(super) struct Store {
+pub(super) struct Values {
     pub(super) slots: Vec<Slot>,
-    /// How many are left.
+    /// How many steps are left.
     pub(super) steps: u32,
     pub(super) limit: usize,
     held: usize,
@@ -66,24 +67,24 @@ pub(super) fn reason(error: Error) -> Reason {
     }
 }
 
-impl Store {
+impl Values {
     pub(super) fn new(limits: Limits) -> Self {
         Self { slots: Vec::new(), steps: limits.steps, limit: limits.bytes as usize, held: 0 }
     }
 
     #[inline(always)]
     pub(super) fn slot(&self, number: u16) -> Result<&Slot, Reason> {
-        self.slots.get(usize::from(number)).ok_or(BROKEN)
+        self.slots.get(usize::from(number)).ok_or(INVALID)
     }
 
     #[inline(always)]
     pub(super) fn slot_mut(&mut self, number: u16) -> Result<&mut Slot, Reason> {
-        self.slots.get_mut(usize::from(number)).ok_or(BROKEN)
+        self.slots.get_mut(usize::from(number)).ok_or(INVALID)
     }
 
     /// Counts the steps of handling `bytes`.
     #[inline]
-    pub(super) fn spend(&mut self, bytes: usize) {
+    pub(super) fn charge(&mut self, bytes: usize) {
         self.steps = self.steps.saturating_sub((bytes / STEP_BYTES) as u32);
     }
 
@@ -92,7 +93,7 @@ impl Store {
         number: u16,
         take: impl FnOnce(&mut Reader<'_>) -> fastsgx::Result<T>,
     ) -> Result<T, Reason> {
-        self.spend(self.slot(number)?.bytes.len());
+        self.charge(self.slot(number)?.bytes.len());
         Reader::over(&self.slot(number)?.bytes, take).map_err(Reason::Failed)
     }
 
@@ -105,20 +106,21 @@ impl Store {
         write: impl FnOnce(&Self, &mut Sink<'_>) -> fastsgx::Result<()>,
     ) -> Result<(), Reason> {
         let slot = self.slot_mut(number)?;
-        let (mut bytes, most) = (take(&mut slot.bytes), slot.word as usize);
+        let (mut bytes, peak) = (take(&mut slot.bytes), slot.word as usize);
         let capacity = bytes.capacity();
         bytes.truncate(kept);
-        let limit = self.limit.saturating_sub(self.held) + most;
+        let limit = self.limit.saturating_sub(self.held) + peak;
         write(self, &mut Sink { bytes: &mut bytes, limit }).map_err(reason)?;
-        let (before, growth) = (self.held, bytes.len().saturating_sub(most));
+        let (before, growth) = (self.held, bytes.len().saturating_sub(peak));
         self.held += growth;
-        self.spend(bytes.len() - kept);
-        // Runs that wait can each grow a little, and so fill the heap together.
-        let asks =
-            before / GROWTH != self.held / GROWTH || (bytes.capacity() > capacity && is_crowded());
+        self.charge(bytes.len() - kept);
+        // Many suspended runs could fill the heap together, each growing too little to be checked.
+        // So while others are suspended, every growth is checked.
+        let must_check = before / HEAP_CHECK_BYTES != self.held / HEAP_CHECK_BYTES
+            || (bytes.capacity() > capacity && is_crowded());
         let slot = self.slot_mut(number)?;
-        (slot.bytes, slot.word) = (bytes, (most + growth) as u64);
-        match !asks || heap::has_room(0) {
+        (slot.bytes, slot.word) = (bytes, (peak + growth) as u64);
+        match !must_check || heap::has_room(0) {
             true => Ok(()),
             false => Err(Reason::Failed(Error::OutOfMemory)),
         }
@@ -127,7 +129,7 @@ impl Store {
     /// Makes a value of exactly `bytes`.
     pub(super) fn load(&mut self, to: u16, bytes: &[u8]) -> Result<(), Reason> {
         match self.slot(to)?.ty.word() {
-            Some(kind) => self.slot_mut(to)?.word = kind.read(bytes).ok_or(BROKEN)?,
+            Some(kind) => self.slot_mut(to)?.word = kind.read(bytes).ok_or(INVALID)?,
             None => self.rewrite(to, 0, |_, sink| sink.extend(bytes))?,
         }
         Ok(())
@@ -136,18 +138,18 @@ impl Store {
     /// Makes a value of what starts at `start` in another's bytes. Returns where that ends.
     pub(super) fn extract(&mut self, from: u16, start: usize, to: u16) -> Result<usize, Reason> {
         let source = take(&mut self.slot_mut(from)?.bytes);
-        let rest = source.get(start..).ok_or(BROKEN)?;
-        let len = self.slot(to)?.ty.measure(rest).ok_or(BROKEN)?;
+        let rest = source.get(start..).ok_or(INVALID)?;
+        let len = self.slot(to)?.ty.measure(rest).ok_or(INVALID)?;
         self.load(to, &rest[..len])?;
         self.slot_mut(from)?.bytes = source;
         Ok(start + len)
     }
 
     pub(super) fn push(&mut self, item: u16, to: u16) -> Result<(), Reason> {
-        self.rewrite(to, self.slot(to)?.bytes.len(), |store, sink| {
-            store.slot(item).map_err(|_| UNDECODABLE)?.write(sink)?;
+        self.rewrite(to, self.slot(to)?.bytes.len(), |values, sink| {
+            values.slot(item).map_err(|_| UNDECODABLE)?.write(sink)?;
             let count = Kind::U32.read(sink.bytes).ok_or(UNDECODABLE)? as u32;
-            sink.bytes[..COUNT].copy_from_slice(&count.wrapping_add(1).to_le_bytes());
+            sink.bytes[..COUNT_BYTES].copy_from_slice(&count.wrapping_add(1).to_le_bytes());
             Ok(())
         })
     }

@@ -1,38 +1,46 @@
 //! How a cache lies in the region.
 //!
 //! ```text
-//! the floor, on a line of its own | for each slot: stamp, lengths, the key's words, the answer's
+//! cleared_at, on its own cache line | for each slot: version, lengths, key words, answer words
 //! ```
 //!
-//! An entry counts only if its stamp is above the floor. To write one, the enclave makes the stamp
-//! zero, writes the rest, and stores a stamp greater than any before. So a reader that finds the same
-//! stamp before and after has read one whole entry.
+//! Each slot is a seqlock. To write an entry, the enclave sets its version to zero, writes the rest, and
+//! stores a version greater than any before. So a reader that finds the same version before and after
+//! has read one whole entry.
+//!
+//! An entry is valid only if its version is greater than `cleared_at`. So one store clears the cache.
 
 use fastsgx::backend::memo::PrivateValues;
 
-pub(super) const FLOOR: usize = 0;
+pub(super) const CLEARED_AT: usize = 0;
 const FIRST_SLOT: usize = 8;
 
 // The words of a slot.
-pub(super) const STAMP: usize = 0;
+pub(super) const VERSION: usize = 0;
 pub(super) const LENGTHS: usize = 1;
 pub(super) const BODY: usize = 2;
 
+/// Which answer a full cache drops.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Eviction {
+    LeastRecentlyUsed,
+    Oldest,
+}
+
 /// The size and the policy of a cache.
 #[derive(Clone, Copy)]
-pub(super) struct Plan {
+pub(super) struct Layout {
     pub(super) slots: usize,
     /// The most words of a key and its answer.
     pub(super) body: usize,
-    /// Whether a hit keeps an entry for longer.
-    pub(super) by_use: bool,
+    pub(super) eviction: Eviction,
 }
 
-impl Plan {
-    pub(super) const fn new(slots: usize, bytes: usize, by_use: bool) -> Self {
+impl Layout {
+    pub(super) const fn new(slots: usize, bytes: usize, eviction: Eviction) -> Self {
         assert!(matches!(slots, 1..=65_536), "a cache has 1 to 65,536 entries");
         assert!(matches!(bytes, 8..=32_768), "a cache's entry has 8 to 32,768 bytes");
-        Self { slots, body: bytes / 8, by_use }
+        Self { slots, body: bytes / 8, eviction }
     }
 
     #[inline(always)]
@@ -41,7 +49,8 @@ impl Plan {
     }
 }
 
-/// The lengths of a key or an answer that fits a slot. A slot has the key's, then the answer's.
+/// Packs the length of a key or an answer in the low 16 bits, and that of its head in the high 16.
+/// A slot's `LENGTHS` word has the key's in its low half, and the answer's in its high half.
 #[inline(always)]
 pub(super) fn lengths(bytes: &PrivateValues) -> u32 {
     (bytes.head_len() as u32) << 16 | bytes.bytes().len() as u32
@@ -62,7 +71,7 @@ pub(super) fn words(bytes: &PrivateValues) -> impl Iterator<Item = u64> + '_ {
     })
 }
 
-/// Never zero. It has no key, since two keys with one hash only share a slot.
+/// Never zero. It needs no secret: keys that collide only evict each other.
 #[inline(always)]
 pub(super) fn hash(key: &PrivateValues) -> u64 {
     const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;

@@ -11,14 +11,14 @@ use std::sync::LazyLock;
 use attest_enclave::AgentRef;
 use fastsgx::wire::Encoded;
 use fastsgx::{Error, Failure, Handle};
-use fastsgx_attest::door::FastsgxDoorRef;
+use fastsgx_attest::__private::AcceptorRef;
 use fastsgx_host::Runtime;
 
-static RIG: LazyLock<(FastsgxDoorRef, AgentRef, Runtime)> = LazyLock::new(|| {
+static RIG: LazyLock<(AcceptorRef, AgentRef, Runtime)> = LazyLock::new(|| {
     let runtime =
         Runtime::builder().region_bytes(8 << 20).max_message_bytes(1 << 20).build().unwrap();
     let enclave = runtime.load(&attest_enclave::ENCLAVE).unwrap();
-    (FastsgxDoorRef::lookup(&enclave).unwrap(), AgentRef::spawn(&enclave).unwrap(), runtime)
+    (AcceptorRef::lookup(&enclave).unwrap(), AgentRef::spawn(&enclave).unwrap(), runtime)
 });
 
 /// `bytes`, cut or padded to `N`.
@@ -27,12 +27,12 @@ fn sized<const N: usize>(bytes: &[u8]) -> [u8; N] {
 }
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let ([choice, head_len, bytes @ ..], (door, agent, _)) = (data, &*RIG) else { return };
+    let ([choice, head_len, bytes @ ..], (acceptor, agent, _)) = (data, &*RIG) else { return };
     match choice % 4 {
         step @ (0 | 1) => {
-            let method = &FastsgxDoorRef::INTERFACE.methods[usize::from(step)];
+            let method = &AcceptorRef::INTERFACE.methods[usize::from(step)];
             let arguments = Encoded::private(bytes.into(), usize::from(*head_len));
-            match door.__actor_ref().call_encoded(method, arguments).wait() {
+            match acceptor.__actor_ref().call_encoded(method, arguments).wait() {
                 // A refusal starts with a one.
                 Ok(reply) => assert!(step == 0 || reply.into_private().unwrap().0[0] == 1),
                 Err(Error::Call { failure: Failure::Undecodable, .. }) => {}
@@ -41,8 +41,11 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         }
         2 => {
             let (key, rest) = bytes.split_at(bytes.len().min(32));
-            if let Ok((token, ..)) = door.hello(sized(key), sized(rest)).wait().unwrap() {
-                assert!(door.finish(token, sized(rest)).wait().unwrap().is_err(), "a forged link");
+            if let Ok((token, ..)) = acceptor.hello(sized(key), sized(rest)).wait().unwrap() {
+                assert!(
+                    acceptor.finish(token, sized(rest)).wait().unwrap().is_err(),
+                    "a forged link"
+                );
             }
         }
         _ => assert!(agent.unseal(head_len % 2 == 1, "", bytes).wait().unwrap().is_err()),

@@ -63,7 +63,9 @@ pub use identity::{identity, random, report, target_info, verify_report, Identit
 pub use policy::Policy;
 pub use seal::{seal, unseal, SealTo};
 
+/// The handshake's interface, for tests that play the host. None of it is stable.
+#[cfg(feature = "testing")]
 #[doc(hidden)]
-pub mod door {
-    pub use crate::accept::{FastsgxDoor, FastsgxDoorRef};
+pub mod __private {
+    pub use crate::accept::{Acceptor, AcceptorRef};
 }

@@ -102,12 +102,6 @@ impl<H: Bundled, S: Signature> Graph<H, S> {
         });
         Run { call, plan: Arc::clone(&self.plan), take: self.take }
     }
-
-    /// The request without its inputs, for tests that alter it.
-    #[doc(hidden)]
-    pub fn __request(&self) -> &[u8] {
-        &self.plan.request
-    }
 }
 
 impl<H, S: Signature> Clone for Graph<H, S> {
@@ -120,4 +114,10 @@ impl<H, S: Signature> fmt::Debug for Graph<H, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Graph({} instructions for {})", self.plan.sites.len(), self.plan.entry.interface)
     }
+}
+
+/// The encoded graph without its inputs, for tests that alter it.
+#[cfg(feature = "testing")]
+pub fn request_of<H, S: Signature>(graph: &Graph<H, S>) -> &[u8] {
+    &graph.plan.request
 }

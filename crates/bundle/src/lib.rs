@@ -65,6 +65,8 @@ pub mod __private {
     pub use fastsgx::wire::large::{Passing, Size};
     pub use fastsgx::Handle;
 
+    #[cfg(feature = "testing")]
+    pub use crate::graph::request_of;
     pub use crate::graph::Recorder;
     pub use crate::machine::{Argument, Invoke, Machine};
     pub use crate::shape::{ByteArray, Leaf, Shape};

@@ -21,6 +21,7 @@ pub fn stats() -> Option<Stats> {
 }
 
 /// The global allocator of a generated enclave crate.
+#[cfg(feature = "generated")]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! generated_heap {

@@ -32,6 +32,7 @@
 mod arenas;
 mod bits;
 mod error;
+mod fixed;
 mod generated;
 mod heap;
 #[cfg(feature = "std")]
@@ -50,10 +51,17 @@ pub use generated::stats;
 pub use heap::Heap;
 #[cfg(feature = "std")]
 pub use mmap::Mmap;
-pub use stats::Stats;
-// No source but `Mmap` has run where it is meant to, so the trait is not yet promised.
-#[doc(hidden)]
-pub use pages::{Faults, Fixed, Pages, PAGE};
+use pages::{Faults, Pages, PAGE};
 pub use policy::{Commit, Policy};
 #[cfg(all(feature = "sgx2", target_arch = "x86_64"))]
 pub use sgx2::Sgx2;
+pub use stats::Stats;
+
+/// What generated enclave crates and our own tests use. None of it is stable: no source of pages but
+/// `Mmap` has run where it is meant to, so the `Pages` trait is not yet promised.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::fixed::Fixed;
+    #[cfg(feature = "testing")]
+    pub use crate::pages::{Faults, Pages, PAGE};
+}

@@ -49,8 +49,8 @@ impl Heap {
         let pages = match self.uses_sgx2() {
             true => "fastsgx_heap::Sgx2 = fastsgx_heap::Sgx2::new()",
             false => {
-                "fastsgx_heap::Fixed<'static, fastsgx_enclave::standalone::Heap> = \
-                 fastsgx_heap::Fixed::new(&fastsgx_enclave::standalone::Heap)"
+                "fastsgx_heap::__private::Fixed<'static, fastsgx_enclave::standalone::Heap> = \
+                 fastsgx_heap::__private::Fixed::new(&fastsgx_enclave::standalone::Heap)"
             }
         };
         Some(format!(

@@ -5,7 +5,8 @@ use std::process::Command;
 use std::sync::Barrier;
 use std::{env, thread};
 
-use fastsgx_heap::{Error, Heap, Mmap, Policy, PAGE};
+use fastsgx_heap::__private::PAGE;
+use fastsgx_heap::{Error, Heap, Mmap, Policy};
 
 use crate::rig::{started, Block, Host, MIB, ON_ALLOCATION, ON_TOUCH};
 

@@ -2,7 +2,8 @@
 
 use std::alloc::System;
 
-use fastsgx_heap::{Commit, Error, Fixed, Heap, Mmap, Policy, Stats, PAGE};
+use fastsgx_heap::__private::{Fixed, PAGE};
+use fastsgx_heap::{Commit, Error, Heap, Mmap, Policy, Stats};
 
 use crate::rig::{resident, started, Block, Host, MIB, ON_ALLOCATION, ON_TOUCH};
 

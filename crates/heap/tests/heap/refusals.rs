@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use fastsgx_heap::PAGE;
+use fastsgx_heap::__private::PAGE;
 
 use crate::rig::{started, Block, Host, MIB, ON_ALLOCATION, ON_TOUCH};
 

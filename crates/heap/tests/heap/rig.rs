@@ -4,7 +4,8 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use fastsgx_heap::{Commit, Faults, Heap, Mmap, Pages, Policy, PAGE};
+use fastsgx_heap::__private::{Faults, Pages, PAGE};
+use fastsgx_heap::{Commit, Heap, Mmap, Policy};
 
 pub const MIB: usize = 1 << 20;
 pub const ON_ALLOCATION: Policy = Policy::new(Commit::OnAllocation);

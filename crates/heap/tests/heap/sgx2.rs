@@ -6,7 +6,8 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 use std::sync::Mutex;
 
-use fastsgx_heap::{Error, Heap, Mmap, Pages, Sgx2, PAGE};
+use fastsgx_heap::__private::{Pages, PAGE};
+use fastsgx_heap::{Error, Heap, Mmap, Sgx2};
 
 use crate::faults::alone;
 use crate::rig::{resident, Block, MIB, ON_ALLOCATION, ON_TOUCH};

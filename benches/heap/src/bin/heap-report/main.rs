@@ -9,10 +9,11 @@ use std::{env, fs};
 
 use bench_heap::{with_a_peak, Store, Trees, Workload};
 use bench_heap::{LAZY_FREE, NAIVE, PREALLOCATE, STATIC, TOUCH, TOUCH_TUNED, TUNED};
-use fastsgx_heap::{Policy, PAGE};
+use fastsgx_heap::Policy;
 
 use chart::{Line, Panel};
 
+const PAGE: usize = 4096;
 const MIB: f64 = (1 << 20) as f64;
 
 /// Each policy, and whether it is in the chart.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use attest_enclave::Told;
 use attest_suite::Post;
 use fastsgx::EnclaveId;
-use fastsgx_attest::door::{FastsgxDoor, FastsgxDoorRef};
+use fastsgx_attest::__private::{Acceptor, AcceptorRef};
 use fastsgx_attest::Objection;
 use fastsgx_host::Runtime;
 use test_helpers::{assert_says, watchdog};
@@ -29,9 +29,9 @@ impl Transcript {
 
 /// Stands between two enclaves, and passes each part on after XORing it with its part of `mask`.
 struct Relay {
-    door: FastsgxDoorRef,
+    acceptor: AcceptorRef,
     mask: Transcript,
-    /// What to answer with, in place of asking `door`.
+    /// What to answer with, in place of asking `acceptor`.
     replay: Option<Transcript>,
     seen: Arc<Mutex<Transcript>>,
 }
@@ -43,18 +43,18 @@ impl Relay {
     }
 }
 
-impl FastsgxDoor for Relay {
+impl Acceptor for Relay {
     async fn hello(&mut self, key: [u8; 32], claim: [u8; 320]) -> Result<Hello, u8> {
         if let Some(old) = &self.replay {
             return Ok((0, old.part(ANSWER), old.part(REPORT)));
         }
         let (token, key, report) =
-            self.door.hello(self.pass(0, key), self.pass(CLAIM, claim)).await.unwrap()?;
+            self.acceptor.hello(self.pass(0, key), self.pass(CLAIM, claim)).await.unwrap()?;
         Ok((token, self.pass(ANSWER, key), self.pass(REPORT, report)))
     }
 
     async fn finish(&mut self, token: u64, report: [u8; 432]) -> Result<u32, u8> {
-        self.door.finish(token, self.pass(FINISH, report)).await.unwrap()
+        self.acceptor.finish(token, self.pass(FINISH, report)).await.unwrap()
     }
 }
 
@@ -67,11 +67,11 @@ fn relay(
     replay: Option<Transcript>,
 ) -> (Told<()>, Transcript) {
     let mut mask = Transcript([0; 1248]);
-    let (door, seen) =
-        (FastsgxDoorRef::lookup(&far.enclave).unwrap(), Arc::new(Mutex::new(mask.clone())));
+    let (acceptor, seen) =
+        (AcceptorRef::lookup(&far.enclave).unwrap(), Arc::new(Mutex::new(mask.clone())));
     flip.into_iter().for_each(|place| mask.0[place] = 1);
-    let relay = Relay { door, mask, replay, seen: Arc::clone(&seen) };
-    let _served = FastsgxDoorRef::serve(runtime, relay).unwrap();
+    let relay = Relay { acceptor, mask, replay, seen: Arc::clone(&seen) };
+    let _served = AcceptorRef::serve(runtime, relay).unwrap();
     let (_, outcome) = near.agent.hoard(EnclaveId::HOST, 1).wait().unwrap();
     let seen = seen.lock().unwrap().clone();
     (outcome, seen)
@@ -88,12 +88,12 @@ fn a_host_between_two_enclaves_can_change_no_part_of_the_handshake() {
     }
     // With nothing changed, the link is to `far` all the same, and the host cannot answer over it.
     let relay = Relay {
-        door: FastsgxDoorRef::lookup(&far.enclave).unwrap(),
+        acceptor: AcceptorRef::lookup(&far.enclave).unwrap(),
         mask: Transcript([0; 1248]),
         replay: None,
         seen: Arc::new(Mutex::new(Transcript([0; 1248]))),
     };
-    let _door = FastsgxDoorRef::serve(&runtime, relay).unwrap();
+    let _acceptor = AcceptorRef::serve(&runtime, relay).unwrap();
     let _impostor =
         attest_enclave::KeeperRef::serve(&runtime, attest_enclave::Safe::default()).unwrap();
     assert_says(
@@ -106,9 +106,9 @@ fn a_host_between_two_enclaves_can_change_no_part_of_the_handshake() {
 fn a_whole_handshake_cannot_be_replayed_to_either_side() {
     let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
     let (_, old) = relay(&runtime, &near, &far, None, None);
-    let door = FastsgxDoorRef::lookup(&far.enclave).unwrap();
-    let (token, ..) = door.hello(old.part(0), old.part(CLAIM)).wait().unwrap().unwrap();
-    let finish = |token| door.finish(token, old.part(FINISH)).wait().unwrap();
+    let acceptor = AcceptorRef::lookup(&far.enclave).unwrap();
+    let (token, ..) = acceptor.hello(old.part(0), old.part(CLAIM)).wait().unwrap().unwrap();
+    let finish = |token| acceptor.finish(token, old.part(FINISH)).wait().unwrap();
     assert_eq!(finish(token - 1), Err(Objection::Expired as u8));
     assert_eq!(finish(token), Err(Objection::Forged as u8));
     assert_says(relay(&runtime, &near, &far, None, Some(old)).0.unwrap_err(), &["replayed"]);
@@ -120,9 +120,9 @@ fn a_trusted_enclave_cannot_put_its_own_name_to_anothers_handshake() {
     let stranger = Post::load(&runtime, &attest_other_product_enclave::ENCLAVE);
     let target = far.agent.identity().wait().unwrap().1;
 
-    struct Swap(FastsgxDoorRef, attest_enclave::AgentRef, [u8; 512]);
+    struct Swap(AcceptorRef, attest_enclave::AgentRef, [u8; 512]);
 
-    impl FastsgxDoor for Swap {
+    impl Acceptor for Swap {
         async fn hello(&mut self, key: [u8; 32], claim: [u8; 320]) -> Result<Hello, u8> {
             self.0.hello(key, claim).await.unwrap()
         }
@@ -137,8 +137,8 @@ fn a_trusted_enclave_cannot_put_its_own_name_to_anothers_handshake() {
     // The caller's own report, made again, shows that only the name is wrong.
     let twin = attest_enclave::AgentRef::spawn(&near.enclave).unwrap();
     for (signatory, accepted) in [(&twin, true), (&stranger.agent, false)] {
-        let swap = Swap(FastsgxDoorRef::lookup(&far.enclave).unwrap(), signatory.clone(), target);
-        let _served = FastsgxDoorRef::serve(&runtime, swap).unwrap();
+        let swap = Swap(AcceptorRef::lookup(&far.enclave).unwrap(), signatory.clone(), target);
+        let _served = AcceptorRef::serve(&runtime, swap).unwrap();
         assert_eq!(near.agent.hoard(EnclaveId::HOST, 1).wait().unwrap().1.is_ok(), accepted);
     }
 }
@@ -146,13 +146,15 @@ fn a_trusted_enclave_cannot_put_its_own_name_to_anothers_handshake() {
 #[test]
 fn only_the_latest_half_finished_handshakes_are_kept() {
     let (_dog, (_runtime, near, far)) = (watchdog(), Post::pair());
-    let door = FastsgxDoorRef::lookup(&far.enclave).unwrap();
-    let tokens =
-        Vec::from_iter((0..300).map(|_| door.hello([9; 32], [0; 320]).wait().unwrap().unwrap().0));
-    let known =
-        |token: &&u64| door.finish(**token, [0; 432]).wait() == Ok(Err(Objection::Forged as u8));
+    let acceptor = AcceptorRef::lookup(&far.enclave).unwrap();
+    let tokens = Vec::from_iter(
+        (0..300).map(|_| acceptor.hello([9; 32], [0; 320]).wait().unwrap().unwrap().0),
+    );
+    let known = |token: &&u64| {
+        acceptor.finish(**token, [0; 432]).wait() == Ok(Err(Objection::Forged as u8))
+    };
     assert_eq!(Vec::from_iter(tokens.iter().filter(known).copied()), tokens[44..]);
-    assert_eq!(door.hello([0; 32], [0; 320]).wait(), Ok(Err(Objection::Forged as u8)));
+    assert_eq!(acceptor.hello([0; 32], [0; 320]).wait(), Ok(Err(Objection::Forged as u8)));
     near.link(&far);
 }
 

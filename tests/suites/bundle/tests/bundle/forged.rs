@@ -5,6 +5,7 @@ use fastrand::Rng;
 use fastsgx::backend::Descriptor;
 use fastsgx::wire::{Bytes, Decode, Encode};
 use fastsgx::Error;
+use fastsgx_bundle::__private::request_of;
 use fastsgx_bundle::{Builder, Bundled, Flaw};
 
 use crate::Rig;
@@ -29,7 +30,7 @@ fn a_flaw_at_the_end_stops_the_calls_before_it() {
     // Value 4 is the option, and value 7 is what it holds.
     g.actor().note(g.actor().state());
     g.actor().mix(g.actor().half(g.actor().state()).unwrap_or(0));
-    let (lab, sound) = (rig.lab(), g.build((), ()).unwrap().__request().to_vec());
+    let (lab, sound) = (rig.lab(), request_of(&g.build((), ()).unwrap()).to_vec());
     let with = |at: usize, bytes: &[u8]| {
         let mut request = sound.clone();
         request[at..at + bytes.len()].copy_from_slice(bytes);
@@ -60,7 +61,7 @@ fn the_enclave_itself_refuses_depth_size_and_inputs_that_are_not_there() {
 
     let texts = g.list::<String>();
     let graph = g.build(texts, g.actor().note(1)).unwrap();
-    assert_refused(send(&lab, true, &[graph.__request(), &[255; 12]].concat()), Flaw::Malformed);
+    assert_refused(send(&lab, true, &[request_of(&graph), &[255; 12]].concat()), Flaw::Malformed);
     assert_eq!(lab.notes().wait(), Ok(vec![]));
 
     let narrow = NarrowRef::spawn(&rig.enclave).unwrap();
@@ -73,7 +74,7 @@ fn altered_graphs_are_answered_and_the_enclave_lives_on() {
     let (narrow, calls) = (NarrowRef::spawn(&rig.enclave).unwrap(), g.actor());
     let rows = g.map(g.constant(vec![1u8, 2]), |len| calls.zeros(len.cast::<usize>()));
     g.for_(0, rows.len(), |_| g.if_(calls.count().gt(3), || calls.zeros(9)));
-    let sound = g.build((), rows).unwrap().__request().to_vec();
+    let sound = request_of(&g.build((), rows).unwrap()).to_vec();
     let mut outcomes = [0; 3];
     for _ in 0..3000 {
         let mut request = sound.clone();

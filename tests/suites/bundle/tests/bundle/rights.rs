@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use bundle_enclave::safe::{secret, AgentRef, SafeRef};
+use fastsgx_bundle::__private::request_of;
 use fastsgx_bundle::{Builder, Flaw};
 use test_helpers::assert_says;
 use test_helpers::os::Region;
@@ -19,7 +20,7 @@ fn the_host_cannot_reach_a_restricted_method_through_a_graph() {
 
     let graph = g.build((), g.actor().open(knock)).unwrap();
     assert_eq!(flaw(graph.run(&safe).wait()), Flaw::NotAttested);
-    assert_refused(send(&safe, true, graph.__request()), Flaw::NotAttested);
+    assert_refused(send(&safe, true, request_of(&graph)), Flaw::NotAttested);
     assert_eq!(safe.knock().wait(), Ok(2));
 }
 

@@ -61,12 +61,12 @@ impl<'a> Outside<'a> {
         Ok(Self { checkout, folder, cache })
     }
 
-    /// Runs `command` in `place`, on the embedded back end unless it names another.
-    fn run(&self, place: &Path, command: &mut Command) -> Result {
+    /// Runs `command` in `folder`, on the embedded back end unless it names another.
+    fn run(&self, folder: &Path, command: &mut Command) -> Result {
         if !command.get_envs().any(|(name, _)| name == "SGX_MODE") {
             command.env_remove("SGX_MODE");
         }
-        command.current_dir(place).env("CARGO_TARGET_DIR", self.folder.join("target"));
+        command.current_dir(folder).env("CARGO_TARGET_DIR", self.folder.join("target"));
         command.env("CARGO_PROFILE_DEV_OPT_LEVEL", "0").env("CARGO_PROFILE_DEV_DEBUG", "false");
         cargo::run(command.env("CARGO_INCREMENTAL", "0"))
     }

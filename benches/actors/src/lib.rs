@@ -46,7 +46,7 @@ pub trait Peer {
 #[derive(Default)]
 pub struct Responder(Tally, Option<PeerRef>);
 
-const TWIN: Policy = Policy::own_enclave().allow_debug_if_debug();
+const SAME_ENCLAVE: Policy = Policy::own_enclave().allow_debug_if_debug();
 
 impl Peer for Responder {
     async fn ping(&mut self, word: u64) -> u64 {
@@ -66,7 +66,7 @@ impl Peer for Responder {
     }
 
     async fn befriend(&mut self, other: PeerRef) {
-        self.1 = fastsgx_attest::attest(&other, TWIN).await.ok();
+        self.1 = fastsgx_attest::attest(&other, SAME_ENCLAVE).await.ok();
     }
 
     async fn drive_friend(&mut self, trips: u64) -> u64 {
@@ -110,4 +110,4 @@ pub fn grind(seed: u64) -> u64 {
     (0..50_000).fold(seed, |word, step| (word ^ word >> 29).wrapping_mul(0x2545_f491) ^ step)
 }
 
-fastsgx::enclave! { actors: [Responder as Peer], init: || fastsgx_attest::accept(&[TWIN]) }
+fastsgx::enclave! { actors: [Responder as Peer], init: || fastsgx_attest::accept(&[SAME_ENCLAVE]) }

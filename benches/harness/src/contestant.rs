@@ -34,7 +34,7 @@ pub struct Contestant {
     /// The name in results.
     pub name: String,
     /// The contestant that its time is shown as a ratio to, if not the group's first.
-    pub yardstick: Option<String>,
+    pub baseline: Option<String>,
     /// What a reader of its figure must know.
     pub note: Option<&'static str>,
     /// Why it cannot run here. It then has no variants.
@@ -71,20 +71,20 @@ impl Contestant {
                 Variant { label, set_up: Box::new(move || set_up(cpus, tuning)) }
             })
             .collect();
-        Self { name: name.into(), yardstick: None, note: None, skipped: None, variants }
+        Self { name: name.into(), baseline: None, note: None, skipped: None, variants }
     }
 
     pub(crate) fn skipped(name: impl Into<String>, reason: String) -> Self {
         let (skipped, variants) = (Some(reason), Vec::new());
-        Self { name: name.into(), yardstick: None, note: None, skipped, variants }
+        Self { name: name.into(), baseline: None, note: None, skipped, variants }
     }
 
     pub(crate) fn note(self, note: &'static str) -> Self {
         Self { note: Some(note), ..self }
     }
 
-    pub(crate) fn yardstick(self, name: &str) -> Self {
-        Self { yardstick: Some(name.into()), ..self }
+    pub(crate) fn baseline(self, name: &str) -> Self {
+        Self { baseline: Some(name.into()), ..self }
     }
 }
 

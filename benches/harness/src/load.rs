@@ -15,7 +15,7 @@ use crate::Result;
 pub const CLIENTS: [usize; 5] = [1, 2, 8, 1, 0];
 
 /// How many samples are taken in each step.
-pub const SAMPLES_A_STEP: usize = 5;
+pub const SAMPLES_PER_STEP: usize = 5;
 
 /// What happened in a stretch of time.
 #[derive(Clone, Copy, Debug)]
@@ -56,8 +56,8 @@ pub fn run(workers: Option<RangeInclusive<usize>>, step: Duration) -> Result<Vec
     if let Some(workers) = workers {
         enclave.set_workers(workers)?;
     }
-    let most = CLIENTS.into_iter().max().unwrap_or_default();
-    let clients = (0..most).map(|number| Client::new(&enclave, number as u64));
+    let max = CLIENTS.into_iter().max().unwrap_or_default();
+    let clients = (0..max).map(|number| Client::new(&enclave, number as u64));
     let clients = clients.collect::<Result<Vec<_>>>()?;
     let steps = CLIENTS.into_iter().map(|count| run_step(&enclave, &clients[..count], step));
     let steps = steps.collect::<Result<_>>()?;
@@ -72,8 +72,8 @@ fn run_step(enclave: &Enclave, clients: &[Client], step: Duration) -> Result<Vec
         let threads: Vec<_> =
             clients.iter().map(|client| scope.spawn(|| client.call_until(over, calls))).collect();
         let mut samples = Vec::new();
-        for _ in 0..SAMPLES_A_STEP {
-            thread::sleep(step / SAMPLES_A_STEP as u32);
+        for _ in 0..SAMPLES_PER_STEP {
+            thread::sleep(step / SAMPLES_PER_STEP as u32);
             let (end, cpu_after, calls) = (Instant::now(), cpu_time(), calls.swap(0, Relaxed));
             let (time, cpu) = (end - start, cpu_after - cpu_before);
             samples.push(Sample { time, calls, cpu, workers: enclave.stats().workers });

@@ -165,7 +165,7 @@ fn payload() -> Group {
                 sdk::copy(cpus, Switchless, len)
             }),
         ]
-        .map(|contestant| contestant.yardstick(&floor))
+        .map(|contestant| contestant.baseline(&floor))
     });
     let actors = [
         Contestant::new("actor_32k", cpus, |cpus| actors::owned_bytes(cpus, 32 << 10))
@@ -177,7 +177,7 @@ fn payload() -> Group {
         Contestant::new("aes_gcm_32k", cpus, |cpus| aes_gcm::there_and_back(cpus, 32 << 10))
             .note("only encrypting and decrypting"),
     ];
-    let contestants = contestants.chain(actors.map(|actor| actor.yardstick("floor_32k")));
+    let contestants = contestants.chain(actors.map(|actor| actor.baseline("floor_32k")));
     let mut targets = vec![
         target("copy_32k", AtMost(1.25), "floor_32k"),
         target("actor_32k", AtMost(1.3), "copy_32k"),
@@ -230,7 +230,7 @@ fn maps() -> Group {
                 if cpus.as_ref().is_ok_and(|cpus| shape.lacks_a_cpu(cpus)) {
                     row[2].note = Some("keys by ecall: no CPU for a second worker");
                 }
-                contestants.extend(row.map(|contestant| contestant.yardstick(&name("fastsgx"))));
+                contestants.extend(row.map(|contestant| contestant.baseline(&name("fastsgx"))));
                 targets.extend(ahead_of_sdk(&name("fastsgx"), &suffix));
             }
         }

@@ -19,11 +19,11 @@ fn every_available_contestant_answers_correctly_run_after_run() -> Result<()> {
 }
 
 #[test]
-fn targets_and_yardsticks_name_real_contestants() {
+fn targets_and_baselines_name_real_contestants() {
     for group in groups() {
         let targets = group.targets.iter().flat_map(|target| [&*target.ours, &*target.theirs]);
-        let yardsticks = group.contestants.iter().filter_map(|one| one.yardstick.as_deref());
-        for name in targets.chain(yardsticks) {
+        let baselines = group.contestants.iter().filter_map(|one| one.baseline.as_deref());
+        for name in targets.chain(baselines) {
             assert!(group.contestants.iter().any(|one| one.name == name), "{}/{name}", group.name);
         }
     }

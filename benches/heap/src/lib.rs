@@ -43,9 +43,9 @@ pub trait Workload: Sized + 'static {
     /// One unit of work, which is the same under every policy.
     fn step(&mut self);
     /// Takes about 8 MiB more.
-    fn swell(&mut self);
-    /// Frees what the latest `swell` took.
-    fn ebb(&mut self);
+    fn grow(&mut self);
+    /// Frees what the latest `grow` took.
+    fn shrink(&mut self);
     /// Its heap's stats.
     fn stats(&self) -> Stats;
 }
@@ -53,7 +53,7 @@ pub trait Workload: Sized + 'static {
 /// Steady work, a peak, and steady work again. It calls `sample` after each step.
 pub fn with_a_peak<W: Workload>(policy: Policy, mut sample: impl FnMut(Stats)) -> Stats {
     let mut work = W::new(policy);
-    let [steady, rise, fall]: [fn(&mut W); 3] = [|_| {}, W::swell, W::ebb];
+    let [steady, rise, fall]: [fn(&mut W); 3] = [|_| {}, W::grow, W::shrink];
     for (steps, change) in [(120, steady), (8, rise), (24, steady), (8, fall), (240, steady)] {
         for _ in 0..steps {
             change(&mut work);
@@ -87,9 +87,9 @@ mod tests {
     use super::*;
 
     fn assert_tuning_pays<W: Workload>() {
-        let mut most = 0;
-        let tuned = with_a_peak::<W>(TUNED, |now| most = most.max(now.committed_bytes));
-        assert!(tuned.committed_bytes < most / 2, "{} after {most}", tuned.committed_bytes);
+        let mut max = 0;
+        let tuned = with_a_peak::<W>(TUNED, |now| max = max.max(now.committed_bytes));
+        assert!(tuned.committed_bytes < max / 2, "{} after {max}", tuned.committed_bytes);
         let naive = with_a_peak::<W>(NAIVE, drop);
         let operations = |stats: Stats| stats.commits + stats.releases;
         assert!(10 * operations(tuned) <= operations(naive), "{tuned:?}\n{naive:?}");

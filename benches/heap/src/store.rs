@@ -8,9 +8,9 @@ use fastsgx_heap::{Heap, Mmap, Policy, Stats};
 use crate::{allocate, Workload, HEAP};
 
 const KEYS: usize = 800;
-const REQUESTS_A_STEP: usize = 2000;
+const REQUESTS_PER_STEP: usize = 2000;
 /// With values of 10 KiB on average.
-const KEYS_A_SWELL: usize = 850;
+const KEYS_PER_GROWTH: usize = 850;
 
 struct Value {
     start: *mut u8,
@@ -35,8 +35,8 @@ impl Store {
     }
 
     fn put(&mut self, key: usize) {
-        let least = 64 << self.random.u32(..10);
-        let layout = Layout::array::<u8>(self.random.usize(least..2 * least)).expect("it is small");
+        let min = 64 << self.random.u32(..10);
+        let layout = Layout::array::<u8>(self.random.usize(min..2 * min)).expect("it is small");
         let start = allocate(&self.heap, layout);
         // SAFETY: it is the whole of a new block.
         unsafe { start.write_bytes(key as u8, layout.size()) };
@@ -69,7 +69,7 @@ impl Workload for Store {
     }
 
     fn step(&mut self) {
-        for _ in 0..REQUESTS_A_STEP {
+        for _ in 0..REQUESTS_PER_STEP {
             let key = self.random.usize(..KEYS);
             match self.random.u8(..10) {
                 0..5 => self.get(key),
@@ -79,12 +79,12 @@ impl Workload for Store {
         }
     }
 
-    fn swell(&mut self) {
-        self.add(KEYS_A_SWELL);
+    fn grow(&mut self) {
+        self.add(KEYS_PER_GROWTH);
     }
 
-    fn ebb(&mut self) {
-        let keep = KEYS.max(self.values.len().saturating_sub(KEYS_A_SWELL));
+    fn shrink(&mut self) {
+        let keep = KEYS.max(self.values.len().saturating_sub(KEYS_PER_GROWTH));
         (keep..self.values.len()).for_each(|key| self.delete(key));
         self.values.truncate(keep);
     }

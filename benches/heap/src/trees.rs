@@ -9,7 +9,7 @@ use crate::{allocate, Workload, HEAP};
 
 /// A step makes about 65,000 nodes, as trees of one of these depths.
 const DEPTHS: [u32; 4] = [4, 8, 12, 16];
-const DEEPEST: u32 = 16;
+const MAX_DEPTH: u32 = 16;
 const ARRAY: Layout = Layout::new::<[f64; 500_000]>();
 
 struct Node {
@@ -56,7 +56,7 @@ impl Workload for Trees {
     fn new(policy: Policy) -> Self {
         let heap = Heap::new(Mmap::new(), HEAP, policy);
         let trees = Self { heap, steps: 0, swollen: Vec::new() };
-        trees.build(DEEPEST);
+        trees.build(MAX_DEPTH);
         // SAFETY: this is half of a new block. GCBench, too, fills only half.
         unsafe { allocate(&trees.heap, ARRAY).write_bytes(1, ARRAY.size() / 2) };
         trees
@@ -64,20 +64,20 @@ impl Workload for Trees {
 
     fn step(&mut self) {
         let depth = DEPTHS[self.steps % DEPTHS.len()];
-        for _ in 0..1 << (DEEPEST - depth) {
+        for _ in 0..1 << (MAX_DEPTH - depth) {
             // SAFETY: it was just built.
             unsafe { self.fell(self.build(depth), depth) };
         }
         self.steps += 1;
     }
 
-    fn swell(&mut self) {
+    fn grow(&mut self) {
         self.swollen.push(self.build(18));
     }
 
-    fn ebb(&mut self) {
+    fn shrink(&mut self) {
         if let Some(tree) = self.swollen.pop() {
-            // SAFETY: `swell` built it, and it has left the list.
+            // SAFETY: `grow` built it, and it has left the list.
             unsafe { self.fell(tree, 18) };
         }
     }

@@ -12,7 +12,7 @@ use crate::workers::{Report, Worker};
 use crate::{Counters, Enclave, Mechanism, Mode, Result, Role, Value};
 
 /// How long a worker may take to wake, or to go to sleep.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Loaded {
     host: &'static sys::Host,
@@ -101,14 +101,14 @@ impl Loaded {
     ) -> Result<Option<Counters>> {
         let Some(worker) = self.worker else { return Ok(None) };
         let start = Instant::now();
-        while start.elapsed() < PATIENCE {
+        while start.elapsed() < TIMEOUT {
             let before = worker.report();
             self.ping(0)?;
             if done(worker, before) {
                 return Ok(Some(worker.report().counters));
             }
         }
-        Err(format!("the switchless worker did not {goal} in {PATIENCE:?}").into())
+        Err(format!("the switchless worker did not {goal} in {TIMEOUT:?}").into())
     }
 }
 
@@ -173,7 +173,7 @@ impl Enclave for Loaded {
 
     /// A worker that is already asleep reports nothing, so this makes it run once more.
     fn rest(&self) -> Result<Option<Counters>> {
-        self.ping_until("sleep", |worker, before| worker.sleeps_within(PATIENCE / 100, before))
+        self.ping_until("sleep", |worker, before| worker.sleeps_within(TIMEOUT / 100, before))
     }
 }
 

@@ -20,22 +20,23 @@ pub(crate) struct Report {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Worker(usize);
 
-struct Board {
+struct Workers {
     reports: BTreeMap<Worker, Report>,
     /// The worker that has just started, until its creator takes it.
-    newcomer: Option<Worker>,
+    started: Option<Worker>,
 }
 
-static BOARD: Mutex<Board> = Mutex::new(Board { reports: BTreeMap::new(), newcomer: None });
+static WORKERS: Mutex<Workers> = Mutex::new(Workers { reports: BTreeMap::new(), started: None });
 static CHANGED: Condvar = Condvar::new();
 
-fn board() -> MutexGuard<'static, Board> {
-    BOARD.lock().unwrap_or_else(PoisonError::into_inner)
+fn workers() -> MutexGuard<'static, Workers> {
+    WORKERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn wait(time: Duration, until: impl Fn(&Board) -> bool) -> Option<MutexGuard<'static, Board>> {
-    let (board, _) = CHANGED.wait_timeout_while(board(), time, |board| !until(board)).ok()?;
-    until(&board).then_some(board)
+fn wait(time: Duration, until: impl Fn(&Workers) -> bool) -> Option<MutexGuard<'static, Workers>> {
+    let (workers, _) =
+        CHANGED.wait_timeout_while(workers(), time, |workers| !until(workers)).ok()?;
+    until(&workers).then_some(workers)
 }
 
 unsafe extern "C" fn on_event(
@@ -46,17 +47,17 @@ unsafe extern "C" fn on_event(
     if kind != sys::SGX_USWITCHLESS_WORKER_TYPE_TRUSTED {
         return;
     }
-    let (worker, mut board) = (Worker(stats as usize), board());
+    let (worker, mut workers) = (Worker(stats as usize), workers());
     // SAFETY: the SDK passes its live counters: aligned words that it changes only atomically.
     let [processed, missed] = [0, 1].map(|at| unsafe {
         AtomicU64::from_ptr(stats.cast::<u64>().add(at).cast_mut()).load(Relaxed)
     });
-    let report = board.reports.entry(worker).or_default();
+    let report = workers.reports.entry(worker).or_default();
     report.counters = Counters { processed, missed };
     match event {
-        sys::SGX_USWITCHLESS_WORKER_EVENT_START => board.newcomer = Some(worker),
+        sys::SGX_USWITCHLESS_WORKER_EVENT_START => workers.started = Some(worker),
         sys::SGX_USWITCHLESS_WORKER_EVENT_IDLE => report.sleeps += 1,
-        sys::SGX_USWITCHLESS_WORKER_EVENT_EXIT => drop(board.reports.remove(&worker)),
+        sys::SGX_USWITCHLESS_WORKER_EVENT_EXIT => drop(workers.reports.remove(&worker)),
         _ => {}
     }
     CHANGED.notify_all();
@@ -76,18 +77,18 @@ impl Worker {
             callback_func: [Some(on_event); 4],
             ..Default::default()
         })?;
-        let board = wait(Duration::from_secs(10), |board| board.newcomer.is_some());
-        let worker = board.and_then(|mut board| board.newcomer.take());
+        let workers = wait(Duration::from_secs(10), |workers| workers.started.is_some());
+        let worker = workers.and_then(|mut workers| workers.started.take());
         Ok(worker.ok_or("the switchless worker did not start")?)
     }
 
     pub(crate) fn report(self) -> Report {
-        board().reports.get(&self).copied().unwrap_or_default()
+        workers().reports.get(&self).copied().unwrap_or_default()
     }
 
     /// Waits for the worker to go to sleep once more than it had `before`.
     pub(crate) fn sleeps_within(self, time: Duration, before: Report) -> bool {
         let slept = |report: &Report| report.sleeps > before.sleeps;
-        wait(time, |board| board.reports.get(&self).is_some_and(slept)).is_some()
+        wait(time, |workers| workers.reports.get(&self).is_some_and(slept)).is_some()
     }
 }

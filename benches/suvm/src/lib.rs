@@ -37,7 +37,7 @@ pub trait Reader {
 
 /// Weighs a store.
 #[fastsgx::interface]
-pub trait Scales {
+pub trait Footprint {
     /// The bookkeeping for `count` allocations of `len` bytes, behind a full cache a fifth as large.
     async fn bookkeeping(&self, count: usize, len: usize) -> usize;
 }
@@ -149,11 +149,11 @@ impl Reader for Contestant {
 }
 
 #[derive(Default)]
-struct Weigher;
+struct Measurer;
 
-impl Scales for Weigher {
+impl Footprint for Measurer {
     async fn bookkeeping(&self, count: usize, len: usize) -> usize {
-        let weigh = || {
+        let measure = || {
             let store = Store::builder().cache_bytes(count * len / 5).build()?;
             let mut all = Vec::with_capacity(count);
             for _ in 0..count {
@@ -163,8 +163,8 @@ impl Scales for Weigher {
             }
             Result::<_>::Ok(store.stats().bookkeeping_bytes)
         };
-        weigh().expect("the region and the heap have room")
+        measure().expect("the region and the heap have room")
     }
 }
 
-fastsgx::enclave! { actors: [Contestant as Reader, Weigher as Scales] }
+fastsgx::enclave! { actors: [Contestant as Reader, Measurer as Footprint] }

@@ -122,8 +122,8 @@ fn run() -> Result<ExitCode> {
     let for_program =
         words.split_off(words.iter().position(|word| word == "--").unwrap_or(words.len()));
     cargo_args::hoist(&mut words, &["--key", "--public-key", "--signature", "--out"]);
-    if let Some(place) = words.iter().skip(2).position(|word| word == "--debug-enclave") {
-        words[2..][..=place].rotate_right(1);
+    if let Some(index) = words.iter().skip(2).position(|word| word == "--debug-enclave") {
+        words[2..][..=index].rotate_right(1);
     }
     match Cli::parse_from(words).command {
         Command::New { name } => new::create(&name)?,

@@ -7,7 +7,7 @@ use std::path::{self, PathBuf};
 use anyhow::{bail, Context, Result};
 
 /// Where Intel's installer suggests putting it.
-const USUAL: &str = "/opt/intel/sgxsdk";
+const DEFAULT_PATH: &str = "/opt/intel/sgxsdk";
 
 pub struct Sdk {
     pub root: PathBuf,
@@ -16,7 +16,7 @@ pub struct Sdk {
 impl Sdk {
     pub fn find() -> Result<Self> {
         let named = env::var_os("SGX_SDK").filter(|root| !root.is_empty());
-        let sdk = Self { root: path::absolute(named.as_deref().unwrap_or(USUAL.as_ref()))? };
+        let sdk = Self { root: path::absolute(named.as_deref().unwrap_or(DEFAULT_PATH.as_ref()))? };
         let needed = [sdk.signer(), sdk.edger8r(), sdk.include().join("sgx_edger8r.h")];
         match needed.iter().find(|file| !file.exists()) {
             None => Ok(sdk),

@@ -11,7 +11,7 @@ mod svg;
 use std::fmt::Write;
 use std::time::Duration;
 
-use bench_suvm::ScalesRef;
+use bench_suvm::FootprintRef;
 use fastsgx_benches::{groups, Result};
 use fastsgx_host::Runtime;
 
@@ -19,7 +19,7 @@ use svg::{page, text, MARGIN};
 
 const MIB: usize = 1 << 20;
 const BARS_START: f64 = 260.0;
-const LONGEST_BAR: f64 = 370.0;
+const MAX_BAR_WIDTH: f64 = 370.0;
 
 /// A label, whether it is ours, a value, and the value in words.
 type Bar = (&'static str, bool, f64, String);
@@ -63,7 +63,7 @@ fn misses() -> Result<Vec<Bar>> {
 
 fn bookkeeping() -> Result<Vec<Bar>> {
     let runtime = Runtime::from_env()?;
-    let scales = ScalesRef::spawn(&runtime.load(&bench_suvm::ENCLAVE)?)?;
+    let footprint = FootprintRef::spawn(&runtime.load(&bench_suvm::ENCLAVE)?)?;
     let mut bars = vec![("the target", false, 1.0, "1%".into())];
     for (label, bytes, len) in [
         ("one allocation of 50 MiB", 50 * MIB, 50 * MIB),
@@ -75,7 +75,7 @@ fn bookkeeping() -> Result<Vec<Bar>> {
         ("100 MiB in allocations of 64 B", 100 * MIB, 64),
         ("50 MiB in allocations of 16 B", 50 * MIB, 16),
     ] {
-        let percent = 100.0 * scales.bookkeeping(bytes / len, len).wait()? as f64 / bytes as f64;
+        let percent = 100.0 * footprint.bookkeeping(bytes / len, len).wait()? as f64 / bytes as f64;
         bars.push((label, true, percent, format!("{percent:.2}%")));
     }
     Ok(bars)
@@ -85,7 +85,7 @@ fn panel(body: &mut String, y: &mut usize, title: &str, bars: &[Bar]) -> Result<
     *y += 28;
     text(body, "title", MARGIN as f64, *y, title)?;
     println!("\n{title}");
-    let scale = LONGEST_BAR / bars.iter().map(|bar| bar.2).fold(0.0, f64::max);
+    let scale = MAX_BAR_WIDTH / bars.iter().map(|bar| bar.2).fold(0.0, f64::max);
     for (label, ours, value, words) in bars {
         println!("  {label:<36}{words:>10}");
         *y += 20;

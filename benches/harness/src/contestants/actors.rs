@@ -15,20 +15,20 @@ use crate::stopwatch::Stopwatch;
 use crate::{stream, Result, Runner};
 
 /// Longer than an idle worker spins, and than the runtime goes on watching its load.
-const FALLING_ASLEEP: Duration = Duration::from_millis(6);
+const TIME_TO_SLEEP: Duration = Duration::from_millis(6);
 
 /// On a busy machine, each wait for a spawn can cost a time slice.
 const SPAWNS_AT_ONCE: usize = 250;
 
 /// One actor in an enclave whose one worker sleeps between runs.
-struct Rig {
+struct Fixture {
     cpus: Cpus,
     actor: PeerRef,
     enclave: Enclave,
     runtime: Runtime,
 }
 
-impl Rig {
+impl Fixture {
     /// With the worker on the peer's CPUs.
     fn new(cpus: Cpus) -> Result<Self> {
         let runtime = Runtime::from_env()?;
@@ -48,13 +48,13 @@ impl Rig {
         self,
         mut run: impl FnMut(&PeerRef, &mut Stopwatch) -> Result<()> + 'static,
     ) -> Result<Runner> {
-        thread::sleep(FALLING_ASLEEP);
+        thread::sleep(TIME_TO_SLEEP);
         Ok(Runner::new(move |watch| {
             // Names the whole rig, since a closure keeps only the fields that it uses.
-            let rig = &self;
-            let _pinned = rig.cpus.place(|| ())?;
-            let outcome = run(&rig.actor, watch);
-            thread::sleep(FALLING_ASLEEP);
+            let fixture = &self;
+            let _pinned = fixture.cpus.place(|| ())?;
+            let outcome = run(&fixture.actor, watch);
+            thread::sleep(TIME_TO_SLEEP);
             outcome
         }))
     }
@@ -62,19 +62,19 @@ impl Rig {
 
 /// A round trip to an actor that has `idle` others beside it.
 pub(crate) fn round_trip(cpus: Cpus, idle: usize) -> Result<Runner> {
-    let rig = Rig::new(cpus)?;
+    let fixture = Fixture::new(cpus)?;
     for first in (0..idle).step_by(SPAWNS_AT_ONCE) {
         let batch = first..idle.min(first + SPAWNS_AT_ONCE);
-        let spawns = batch.map(|_| PeerRef::spawn_async(&rig.enclave).start());
+        let spawns = batch.map(|_| PeerRef::spawn_async(&fixture.enclave).start());
         for spawn in spawns.collect::<fastsgx::Result<Vec<_>>>()? {
             spawn.wait()?.detach();
         }
     }
-    rig.runner(|actor, watch| watch.each(|number| Ok(actor.ping(number).wait()? == number + 1)))
+    fixture.runner(|actor, watch| watch.each(|number| Ok(actor.ping(number).wait()? == number + 1)))
 }
 
 pub(crate) fn shared_round_trip(cpus: Cpus) -> Result<Runner> {
-    Rig::new(cpus)?.runner(|actor, watch| {
+    Fixture::new(cpus)?.runner(|actor, watch| {
         watch.each(|number| Ok(actor.ping_shared(number).wait()? == number + 1))
     })
 }
@@ -82,10 +82,10 @@ pub(crate) fn shared_round_trip(cpus: Cpus) -> Result<Runner> {
 /// The enclave's actor makes the trips, to one that the host serves. The thread that asked for them
 /// sleeps meanwhile, and its one call is on the clock.
 pub(crate) fn to_host(cpus: Cpus) -> Result<Runner> {
-    let rig = Rig::new(cpus)?;
-    rig.staff_host()?;
-    let host = PeerRef::serve(&rig.runtime, Responder::default())?;
-    rig.runner(move |actor, watch| {
+    let fixture = Fixture::new(cpus)?;
+    fixture.staff_host()?;
+    let host = PeerRef::serve(&fixture.runtime, Responder::default())?;
+    fixture.runner(move |actor, watch| {
         watch.delegated(|trips| Ok(actor.drive(host.clone(), trips).wait()?))
     })
 }
@@ -93,14 +93,14 @@ pub(crate) fn to_host(cpus: Cpus) -> Result<Runner> {
 /// An actor in a second enclave, on the caller's CPUs, makes the trips over a link: with a word, or
 /// with `len` bytes.
 pub(crate) fn attested(cpus: Cpus, len: Option<usize>) -> Result<Runner> {
-    let rig = Rig::new(cpus)?;
+    let fixture = Fixture::new(cpus)?;
     let pinned = cpus.place(|| ())?;
-    let caller = rig.runtime.load(&bench_actors::ENCLAVE)?;
+    let caller = fixture.runtime.load(&bench_actors::ENCLAVE)?;
     caller.set_workers(1..=1)?;
     let driver = PeerRef::spawn(&caller)?;
     drop(pinned);
-    driver.befriend(rig.actor.clone()).wait()?;
-    rig.runner(move |_, watch| {
+    driver.befriend(fixture.actor.clone()).wait()?;
+    fixture.runner(move |_, watch| {
         watch.delegated(|trips| {
             let call = len
                 .map_or_else(|| driver.drive_friend(trips), |len| driver.feed_friend(len, trips));
@@ -111,9 +111,9 @@ pub(crate) fn attested(cpus: Cpus, len: Option<usize>) -> Result<Runner> {
 
 /// A tokio task makes the trips. The host's worker, which wakes it, shares its CPU.
 pub(crate) fn awaited(cpus: Cpus) -> Result<Runner> {
-    let (rig, executor) = (Rig::new(cpus)?, executor()?);
-    rig.staff_host()?;
-    rig.runner(move |actor, watch| {
+    let (fixture, executor) = (Fixture::new(cpus)?, executor()?);
+    fixture.staff_host()?;
+    fixture.runner(move |actor, watch| {
         watch.delegated(|trips| {
             let actor = actor.clone();
             in_task(&executor, async move {
@@ -128,7 +128,7 @@ pub(crate) fn awaited(cpus: Cpus) -> Result<Runner> {
 }
 
 pub(crate) fn stream(cpus: Cpus) -> Result<Runner> {
-    Rig::new(cpus)?.runner(|actor, watch| {
+    Fixture::new(cpus)?.runner(|actor, watch| {
         // Wakes the worker, off the clock.
         actor.end().wait()?;
         let start = stream::send_shares(&mut [actor], watch.iterations, |actor, mut words| {
@@ -155,7 +155,7 @@ fn payload(
     digest: impl Fn(&PeerRef, &[u8]) -> fastsgx::Result<u64> + 'static,
 ) -> Result<Runner> {
     let mut ping = Ping::new(len);
-    Rig::new(cpus)?.runner(move |actor, watch| {
+    Fixture::new(cpus)?.runner(move |actor, watch| {
         watch.each(|number| {
             let (bytes, expected) = ping.stamped(number);
             Ok(digest(actor, bytes)? == expected)
@@ -165,9 +165,9 @@ fn payload(
 
 /// Each call finds the worker asleep. With `fallback` the caller goes in, and otherwise wakes it.
 pub(crate) fn rare_call(cpus: Cpus, fallback: bool, gap: Duration) -> Result<Runner> {
-    let rig = Rig::new(cpus)?;
-    rig.enclave.set_fallback(fallback);
-    rig.runner(move |actor, watch| {
+    let fixture = Fixture::new(cpus)?;
+    fixture.enclave.set_fallback(fallback);
+    fixture.runner(move |actor, watch| {
         watch.spaced(gap, |number| Ok(actor.ping(number).wait()? == number + 1))
     })
 }

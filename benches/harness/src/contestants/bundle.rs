@@ -15,7 +15,7 @@ use crate::Bound::{AsFast, AtMost};
 use crate::{Contestant, Group, Result, Runner, Target, Turn};
 
 /// Longer than an idle worker spins, and than the runtime goes on watching its load.
-const FALLING_ASLEEP: Duration = Duration::from_millis(6);
+const TIME_TO_SLEEP: Duration = Duration::from_millis(6);
 
 const MERGED: u64 = 16;
 const ROUNDS: u64 = 1000;
@@ -25,7 +25,7 @@ pub(crate) fn group() -> Group {
     let cpus = &Cpus::apart();
     let flows = |name, note, switch: fn(&Enclave) -> Result<Box<dyn Switch>>| {
         Contestant::new(name, cpus, move |cpus| flows(cpus, switch))
-            .yardstick("flows_plain")
+            .baseline("flows_plain")
             .note(note)
     };
     let targets = [
@@ -72,13 +72,13 @@ fn runner<T: 'static>(
     let runtime = Runtime::from_env()?;
     let enclave = cpus.place(|| runtime.load(image))?.0?;
     enclave.set_workers(1..=1)?;
-    let mut rig = (set_up(&enclave)?, runtime);
-    thread::sleep(FALLING_ASLEEP);
+    let mut fixture = (set_up(&enclave)?, runtime);
+    thread::sleep(TIME_TO_SLEEP);
     Ok(Runner::new(move |watch| {
         // Names the whole rig, since a closure keeps only the fields that it uses.
-        let (rig, _pinned) = (&mut rig, cpus.place(|| ())?);
-        let outcome = run(&mut rig.0, watch);
-        thread::sleep(FALLING_ASLEEP);
+        let (fixture, _pinned) = (&mut fixture, cpus.place(|| ())?);
+        let outcome = run(&mut fixture.0, watch);
+        thread::sleep(TIME_TO_SLEEP);
         outcome
     }))
 }

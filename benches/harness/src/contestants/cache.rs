@@ -40,7 +40,7 @@ pub(crate) fn group() -> Group {
             Contestant::new("fastsgx", &with(&["memcaslap"]), ours),
             Contestant::new("sdk_ocall", &sdk::on(with(&["memcaslap"])), sdk_ocall)
                 .note("one ocall a system call")
-                .yardstick("fastsgx"),
+                .baseline("fastsgx"),
         ],
         targets: vec![Target {
             ours: "fastsgx".into(),
@@ -116,15 +116,15 @@ fn ours(cpus: Cpus) -> Result<Runner> {
 }
 
 /// The thread in the baseline's enclave, which ends when its socket is closed.
-struct Inside(Option<(UnixStream, JoinHandle<Result<()>>)>, Arc<AtomicU64>);
+struct EnclaveThread(Option<(UnixStream, JoinHandle<Result<()>>)>, Arc<AtomicU64>);
 
-impl Inside {
+impl EnclaveThread {
     fn ocalls(&self) -> u64 {
         self.1.load(Relaxed)
     }
 }
 
-impl Drop for Inside {
+impl Drop for EnclaveThread {
     fn drop(&mut self) {
         let thread = self.0.take().map(|(_socket, thread)| thread);
         if let Some(Ok(Err(error))) = thread.map(JoinHandle::join) {
@@ -144,6 +144,6 @@ fn sdk_ocall(cpus: Cpus) -> Result<Runner> {
     while ocalls.load(Relaxed) == 0 && !thread.is_finished() {
         thread::sleep(Duration::from_millis(1));
     }
-    let inside = Inside(Some((keep, thread)), ocalls);
+    let inside = EnclaveThread(Some((keep, thread)), ocalls);
     runner("sdk_ocall", cpus, address, move || inside.ocalls())
 }

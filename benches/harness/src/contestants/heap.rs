@@ -26,9 +26,9 @@ pub(crate) fn group() -> Group {
             steps::<Trees>("touch", TOUCH).note("on first touch"),
             steps::<Trees>("touch_tuned", TOUCH_TUNED)
                 .note("with pre-allocation, 8 neighbours and lazy free"),
-            steps::<Store>("kv_static", STATIC).yardstick("kv_static"),
-            steps::<Store>("kv_naive", NAIVE).yardstick("kv_static"),
-            steps::<Store>("kv_tuned", TUNED).yardstick("kv_static"),
+            steps::<Store>("kv_static", STATIC).baseline("kv_static"),
+            steps::<Store>("kv_naive", NAIVE).baseline("kv_static"),
+            steps::<Store>("kv_tuned", TUNED).baseline("kv_static"),
             start("start_static", STATIC),
             start("start_tuned", TUNED),
         ],
@@ -63,5 +63,5 @@ fn start(name: &str, policy: Policy) -> Contestant {
             Ok(())
         }))
     });
-    contestant.yardstick("start_static").note("to the first allocation, in 1 GiB; one a round")
+    contestant.baseline("start_static").note("to the first allocation, in 1 GiB; one a round")
 }

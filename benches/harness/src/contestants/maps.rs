@@ -17,7 +17,7 @@ use crate::{Result, Runner};
 
 /// Longer than an idle worker of ours spins. A map lives in its worker, which therefore sleeps
 /// between runs instead of ending.
-const FALLING_ASLEEP: Duration = Duration::from_millis(1);
+const TIME_TO_SLEEP: Duration = Duration::from_millis(1);
 
 /// Which map, in how many enclaves.
 #[derive(Clone, Copy)]
@@ -80,12 +80,12 @@ pub(crate) fn ours(Shape { structure, layout }: Shape) -> SharedMap {
     SharedMap::new(move |cpus| {
         let runtime = Runtime::from_env()?;
         let (map, _pinned) = cpus.place(|| WorkerMap::load(&runtime, structure, layout))?;
-        let mut rig = (map?, runtime);
-        let mut workload = Workload::fill(&mut rig.0, layout.paper_size())?;
+        let mut fixture = (map?, runtime);
+        let mut workload = Workload::fill(&mut fixture.0, layout.paper_size())?;
         Ok(Box::new(move |watch, gets| {
-            let ((map, _runtime), _pinned) = (&mut rig, cpus.place(|| ())?);
+            let ((map, _runtime), _pinned) = (&mut fixture, cpus.place(|| ())?);
             time(watch, &mut workload, map, gets)?;
-            thread::sleep(FALLING_ASLEEP);
+            thread::sleep(TIME_TO_SLEEP);
             Ok(())
         }))
     })

@@ -14,13 +14,13 @@ use crate::{stream, Result, Runner};
 const BATCH: usize = 32;
 
 /// A runtime with one enclave, which has workers only during a run.
-struct Rig {
+struct Fixture {
     cpus: Cpus,
     enclave: Enclave,
     runtime: Runtime,
 }
 
-impl Rig {
+impl Fixture {
     fn new(cpus: Cpus) -> Result<Self> {
         let runtime = Runtime::from_env()?;
         Ok(Self { cpus, enclave: runtime.load(&bench_enclave::ENCLAVE)?, runtime })
@@ -99,18 +99,19 @@ fn end_stream(me: &mut Worker, enclave: EnclaveId, workers: usize) -> Result<Vec
 }
 
 pub(crate) fn round_trip(cpus: Cpus) -> Result<Runner> {
-    Rig::new(cpus)?
+    Fixture::new(cpus)?
         .round_trips(|me, enclave, number| Ok(call(me, enclave, PING, number)?.word == number + 1))
 }
 
 /// A second enclave takes the caller's CPU and makes the trips. The host sleeps meanwhile, and the
 /// one message that starts the trips and the one that ends them are on the clock.
 pub(crate) fn enclave_to_enclave(cpus: Cpus) -> Result<Runner> {
-    let rig = Rig::new(cpus)?;
-    let (mut me, driver) = (rig.runtime.worker()?, rig.runtime.load(&bench_enclave::ENCLAVE)?);
-    let peer = Address::from(rig.enclave.id()).to_bytes();
+    let fixture = Fixture::new(cpus)?;
+    let (mut me, driver) =
+        (fixture.runtime.worker()?, fixture.runtime.load(&bench_enclave::ENCLAVE)?);
+    let peer = Address::from(fixture.enclave.id()).to_bytes();
     Ok(Runner::new(move |watch| {
-        rig.staffed(1, |_| {
+        fixture.staffed(1, |_| {
             let worker = driver.new_worker()?;
             let outcome = watch
                 .delegated(|trips| Ok(call(&mut me, driver.id(), DRIVE, (trips, &peer))?.word));
@@ -123,7 +124,7 @@ pub(crate) fn enclave_to_enclave(cpus: Cpus) -> Result<Runner> {
 /// The bytes are copied into shared memory, and out of it in the enclave.
 pub(crate) fn copy(cpus: Cpus, len: usize) -> Result<Runner> {
     let mut ping = Ping::new(len);
-    Rig::new(cpus)?.round_trips(move |me, enclave, number| {
+    Fixture::new(cpus)?.round_trips(move |me, enclave, number| {
         let (bytes, expected) = ping.stamped(number);
         Ok(call(me, enclave, COPY, bytes)?.word == expected)
     })
@@ -131,10 +132,10 @@ pub(crate) fn copy(cpus: Cpus, len: usize) -> Result<Runner> {
 
 /// One buffer, filled once, goes with every ping and comes back with its pong.
 pub(crate) fn reference(cpus: Cpus, len: usize) -> Result<Runner> {
-    let rig = Rig::new(cpus)?;
-    let mut buffer = rig.runtime.worker()?.buffer(len)?;
+    let fixture = Fixture::new(cpus)?;
+    let mut buffer = fixture.runtime.worker()?.buffer(len)?;
     buffer.append(Ping::new(len).stamped(0).0)?;
-    rig.round_trips(move |me, enclave, number| {
+    fixture.round_trips(move |me, enclave, number| {
         let pong = call(me, enclave, REFERENCE, (number, &mut buffer))?;
         buffer = pong.bytes;
         Ok(pong.word == number + 1 && buffer.len() == len)
@@ -143,7 +144,7 @@ pub(crate) fn reference(cpus: Cpus, len: usize) -> Result<Runner> {
 
 /// A stream with `threads` senders and as many workers.
 pub(crate) fn stream(cpus: Cpus, threads: usize) -> Result<Runner> {
-    Rig::new(cpus)?.streams(threads, 1, |me, enclave, words| {
+    Fixture::new(cpus)?.streams(threads, 1, |me, enclave, words| {
         for word in words {
             me.send(enclave, ITEM, word)?;
         }
@@ -152,7 +153,7 @@ pub(crate) fn stream(cpus: Cpus, threads: usize) -> Result<Runner> {
 }
 
 pub(crate) fn batched_stream(cpus: Cpus) -> Result<Runner> {
-    Rig::new(cpus)?.streams(1, BATCH, |me, enclave, words| {
+    Fixture::new(cpus)?.streams(1, BATCH, |me, enclave, words| {
         for first in words.clone().step_by(BATCH) {
             let mut batch: [_; BATCH] = std::array::from_fn(|at| (ITEM, first + at as u64));
             me.send_batch(enclave, &mut batch[..BATCH.min((words.end - first) as usize)])?;

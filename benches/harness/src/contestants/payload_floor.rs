@@ -12,17 +12,17 @@ use super::ping::Ping;
 use crate::cpus::Cpus;
 use crate::{Result, Runner};
 
-const MOST_BYTES: usize = 32 << 10;
+const MAX_BYTES: usize = 32 << 10;
 
 /// Belongs to the caller, except between a ping and its pong, when it belongs to the peer.
 #[repr(align(4096))]
-struct Shared(UnsafeCell<[u8; MOST_BYTES]>);
+struct Shared(UnsafeCell<[u8; MAX_BYTES]>);
 
 // SAFETY: the bytes are reached only in `copy`, where the two threads take turns.
 unsafe impl Sync for Shared {}
 
 impl Shared {
-    fn bytes(&self) -> *mut [u8; MOST_BYTES] {
+    fn bytes(&self) -> *mut [u8; MAX_BYTES] {
         self.0.get()
     }
 }
@@ -40,10 +40,10 @@ struct Pong {
 }
 
 pub(crate) fn copy(cpus: Cpus, len: usize) -> Result<Runner> {
-    if len > MOST_BYTES {
-        return Err(format!("the floor's buffer holds {MOST_BYTES} bytes, not {len}").into());
+    if len > MAX_BYTES {
+        return Err(format!("the floor's buffer holds {MAX_BYTES} bytes, not {len}").into());
     }
-    let shared = Box::new(Shared(UnsafeCell::new([0; MOST_BYTES])));
+    let shared = Box::new(Shared(UnsafeCell::new([0; MAX_BYTES])));
     let mut ping = Ping::new(len);
     Ok(Runner::new(move |watch| {
         let (places, shared) = (&Places::<Lines>::new(), &*shared);

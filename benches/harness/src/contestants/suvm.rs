@@ -13,16 +13,16 @@ use crate::{Contestant, Group, Result, Runner, Target, Turn};
 /// An unoptimised build only checks answers, so it takes less data.
 const MIB: usize = if cfg!(debug_assertions) { 1 << 16 } else { 1 << 20 };
 /// Longer than an idle worker spins, and than the runtime goes on watching its load.
-const FALLING_ASLEEP: Duration = Duration::from_millis(6);
+const TIME_TO_SLEEP: Duration = Duration::from_millis(6);
 
 pub(crate) fn group() -> Group {
     let cpus = &Cpus::apart();
-    let entry = |name: &str, kind: &'static str, bytes: usize, yardstick: &str| {
-        Contestant::new(name, cpus, move |cpus| reader(cpus, kind, bytes)).yardstick(yardstick)
+    let entry = |name: &str, kind: &'static str, bytes: usize, baseline: &str| {
+        Contestant::new(name, cpus, move |cpus| reader(cpus, kind, bytes)).baseline(baseline)
     };
-    let target = |ours: &str, most, theirs: &str| Target {
+    let target = |ours: &str, max, theirs: &str| Target {
         ours: ours.into(),
-        bound: AtMost(most),
+        bound: AtMost(max),
         theirs: theirs.into(),
     };
     Group {
@@ -60,11 +60,11 @@ fn reader(cpus: Cpus, kind: &str, bytes: usize) -> Result<Runner> {
     enclave.set_workers(1..=1)?;
     // Or a call after a pause would run on the caller's CPU, whose caches are another's.
     enclave.set_fallback(false);
-    let rig = (ReaderRef::spawn(&enclave, kind, bytes)?, runtime);
+    let fixture = (ReaderRef::spawn(&enclave, kind, bytes)?, runtime);
     Ok(Runner::new(move |watch| {
-        let ((reader, _runtime), _pinned) = (&rig, cpus.place(|| ())?);
+        let ((reader, _runtime), _pinned) = (&fixture, cpus.place(|| ())?);
         let outcome = watch.delegated(|trips| Ok(reader.run(trips).wait()?));
-        thread::sleep(FALLING_ASLEEP);
+        thread::sleep(TIME_TO_SLEEP);
         outcome
     }))
 }

@@ -11,7 +11,7 @@ use crate::Result;
 
 /// An answer can come from either enclave, so no filter can name its sender and notice that it has
 /// ended. A time limit does that job.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A map in one or two enclaves, each with one worker. They end with their runtime.
 #[derive(Debug)]
@@ -54,13 +54,13 @@ impl WorkerMap {
 
     fn ask(&mut self, id: u64, word: u64) -> Result<Message> {
         self.me.send(self.front, id, word)?;
-        Ok(self.me.recv_timeout(Filter::ANY.direct(), PATIENCE)?)
+        Ok(self.me.recv_timeout(Filter::ANY.direct(), TIMEOUT)?)
     }
 }
 
 impl Store for WorkerMap {
     fn put(&mut self, key: u64, value: &Value) -> Result<()> {
-        Ok(self.me.send_timeout(self.front, PUT, (key, value), PATIENCE)?)
+        Ok(self.me.send_timeout(self.front, PUT, (key, value), TIMEOUT)?)
     }
 
     fn get(&mut self, key: u64, value: &mut Value) -> Result<bool> {

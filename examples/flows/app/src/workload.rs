@@ -58,15 +58,15 @@ impl Workload {
     /// A pattern that has a flow within it, and is at times a whole network's.
     fn target(&mut self) -> Pattern {
         while !self.added.is_empty() {
-            let place = self.random.usize(..self.added.len());
-            let Pattern { bits, mask } = self.added[place];
+            let index = self.random.usize(..self.added.len());
+            let Pattern { bits, mask } = self.added[index];
             if !self.model.within(Pattern { bits, mask }).is_empty() {
                 return Pattern {
                     bits,
                     mask: if self.random.bool() { mask } else { u128::MAX << 104 },
                 };
             }
-            self.added.swap_remove(place);
+            self.added.swap_remove(index);
         }
         Pattern { bits: 0, mask: 0 }
     }

@@ -19,10 +19,10 @@ use fastsgx_attest::Policy;
 use maps_structures::{HashMap, Map, TreeMap};
 use serde::{Deserialize, Serialize};
 
-fastsgx::enclave! { actors: [PairHolder as Pairs, KeyHolder as Keys, ValueHolder as Values], init: || fastsgx_attest::accept(&[TWIN]) }
+fastsgx::enclave! { actors: [PairHolder as Pairs, KeyHolder as Keys, ValueHolder as Values], init: || fastsgx_attest::accept(&[SAME_ENCLAVE]) }
 
 /// Both halves of a split map are loads of this very enclave.
-const TWIN: Policy = Policy::own_enclave().allow_debug_if_debug();
+const SAME_ENCLAVE: Policy = Policy::own_enclave().allow_debug_if_debug();
 
 /// The size of every value.
 pub const VALUE_BYTES: usize = 1024;
@@ -112,8 +112,9 @@ impl Keys for KeyHolder {
         attested: bool,
     ) -> Result<Self, String> {
         if attested {
-            values =
-                fastsgx_attest::attest(&values, TWIN).await.map_err(|error| error.to_string())?;
+            values = fastsgx_attest::attest(&values, SAME_ENCLAVE)
+                .await
+                .map_err(|error| error.to_string())?;
         }
         Ok(Self { slots: structure.empty(), used: 0, values })
     }

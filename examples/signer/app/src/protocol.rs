@@ -5,15 +5,15 @@ use std::{error::Error, io};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
-const LONGEST_LINE: u64 = 1024;
+const MAX_LINE_BYTES: u64 = 1024;
 
 /// Answers requests until the client leaves, or sends a line that does not end.
 pub async fn serve(stream: TcpStream, signer: SignerRef) -> io::Result<()> {
     let (mut stream, mut line) = (BufReader::new(stream), Vec::new());
-    while (&mut stream).take(LONGEST_LINE).read_until(b'\n', &mut line).await? > 0 {
+    while (&mut stream).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await? > 0 {
         // A request that was cut short must not be signed: `to bobby` could have become `to bob`.
         let Some(request) = line.strip_suffix(b"\n") else {
-            let reply = format!("error a line must end within {LONGEST_LINE} bytes\n");
+            let reply = format!("error a line must end within {MAX_LINE_BYTES} bytes\n");
             stream.write_all(reply.as_bytes()).await?;
             stream.shutdown().await?;
             // Closing with unread input would reset the connection, and could lose the reply.

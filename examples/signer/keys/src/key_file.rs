@@ -10,11 +10,11 @@ use zeroize::Zeroizing;
 const PATH: &str = "state/key.sealed";
 const LABEL: &str = "ed25519 seed";
 /// More than a sealed key takes.
-const LONGEST_FILE: usize = 1024;
+const MAX_FILE_BYTES: usize = 1024;
 
 /// Makes a key only in a folder that has never had one.
 pub async fn load_or_create() -> Result<KeyPair, String> {
-    match fs::read(PATH, LONGEST_FILE).await {
+    match fs::read(PATH, MAX_FILE_BYTES).await {
         Ok(sealed) => open(&sealed).map_err(cannot("use key.sealed, which is left as it is")),
         Err(Error::NotFound) if audit::exists().await? => {
             Err("key.sealed is missing, though audit.log shows a key was in use; restore it".into())

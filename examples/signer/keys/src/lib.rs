@@ -28,7 +28,7 @@ use signer_policy::RulesRef;
 
 /// The policy enclave, by the `product-id` in its manifest.
 const RULES: Policy = Policy::own_signer().product_id(2).allow_debug_if_debug();
-const LONGEST_MESSAGE: usize = 256;
+const MAX_MESSAGE_BYTES: usize = 256;
 
 /// What the host may ask. It must first grant a folder named `state`.
 #[fastsgx::interface]
@@ -42,12 +42,12 @@ pub trait Signer {
 }
 
 /// The actor. `sign` takes `&mut self` so that it runs alone, and records never interleave.
-pub struct Keeper {
+pub struct KeyHolder {
     key: KeyPair,
     rules: RulesRef,
 }
 
-impl Signer for Keeper {
+impl Signer for KeyHolder {
     async fn open(policy: EnclaveId) -> Result<Self, String> {
         let link = fastsgx_attest::connect(policy, RULES).await;
         let link = link.map_err(cannot("attest the policy enclave"))?;
@@ -62,8 +62,8 @@ impl Signer for Keeper {
     }
 
     async fn sign(&mut self, message: &str) -> Result<[u8; 64], String> {
-        if message.len() > LONGEST_MESSAGE {
-            return Err(format!("the message is over {LONGEST_MESSAGE} bytes"));
+        if message.len() > MAX_MESSAGE_BYTES {
+            return Err(format!("the message is over {MAX_MESSAGE_BYTES} bytes"));
         }
         let verdict = self.rules.check(message).await.map_err(cannot("ask the policy"))?;
         // `{:?}` escapes line ends, so a message cannot pass for a record of its own.
@@ -81,4 +81,4 @@ fn cannot<E: Display>(action: &'static str) -> impl Fn(E) -> String {
     move |error| format!("cannot {action}: {error}")
 }
 
-fastsgx::enclave! { actors: [Keeper as Signer] }
+fastsgx::enclave! { actors: [KeyHolder as Signer] }

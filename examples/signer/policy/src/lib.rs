@@ -8,7 +8,7 @@ use fastsgx_attest::Policy;
 
 /// The keys enclave, by the `product-id` in its manifest.
 const KEYS: Policy = Policy::own_signer().product_id(1).allow_debug_if_debug();
-const LARGEST_AMOUNT: u64 = 1000;
+const MAX_AMOUNT: u64 = 1000;
 
 /// What the keys enclave asks before it signs.
 #[fastsgx::interface]
@@ -25,8 +25,8 @@ pub struct SmallPayments;
 impl Rules for SmallPayments {
     async fn check(&self, message: &str) -> Result<(), String> {
         match amount(message) {
-            Some(..=LARGEST_AMOUNT) => Ok(()),
-            Some(_) => Err(format!("the amount is over {LARGEST_AMOUNT}")),
+            Some(..=MAX_AMOUNT) => Ok(()),
+            Some(_) => Err(format!("the amount is over {MAX_AMOUNT}")),
             None => Err("the message is not `pay AMOUNT to NAME`".into()),
         }
     }

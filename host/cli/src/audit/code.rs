@@ -81,11 +81,12 @@ impl<'a> Code<'a> {
             return Err(STRIPPED);
         }
         let relocations = elf.dynamic_relocations().into_iter().flatten();
-        let pointers: BTreeMap<u64, u64> =
-            relocations.map(|(place, relocation)| (place, relocation.addend() as u64)).collect();
+        let pointers: BTreeMap<u64, u64> = relocations
+            .map(|(address, relocation)| (address, relocation.addend() as u64))
+            .collect();
         let got = elf.section_by_name(".got");
         let got = got.map_or(0..0, |got| got.address()..got.address() + got.size());
-        let stored = pointers.iter().filter(|(place, _)| !got.contains(place));
+        let stored = pointers.iter().filter(|(address, _)| !got.contains(address));
         let stored = stored.map(|(_, &target)| target).collect();
 
         let mut code = Self { pieces: Vec::new(), sections: Vec::new(), stored };

@@ -12,7 +12,7 @@ use super::code::{Kind, Piece};
 use super::refused;
 
 /// The fewest characters that count as text. A function's pushes spell a dozen.
-const SHORTEST_TEXT: usize = 16;
+const MIN_TEXT_LEN: usize = 16;
 
 /// Fills in what each piece holds and refers to. The pieces are in order, and `contents` has the
 /// bytes of each. `pointers` maps each place that holds an address to that address, and `stored`
@@ -108,16 +108,16 @@ impl<'r> Reader<'r, '_> {
             self.enter(index, instruction.near_branch64());
             instruction.near_branch64()
         } else if instruction.memory_base() == Register::RIP {
-            let place = instruction.memory_displacement64();
-            let pointer = self.pointers.get(&place).copied();
+            let address = instruction.memory_displacement64();
+            let pointer = self.pointers.get(&address).copied();
             match instruction.mnemonic() {
                 Mnemonic::Call | Mnemonic::Jmp => {
                     pointer.into_iter().for_each(|to| self.enter(index, to))
                 }
-                Mnemonic::Lea => self.taken.push(place),
+                Mnemonic::Lea => self.taken.push(address),
                 _ => self.taken.extend(pointer),
             }
-            pointer.unwrap_or(place)
+            pointer.unwrap_or(address)
         } else {
             return instruction;
         };
@@ -166,7 +166,7 @@ fn text_len(bytes: &[u8]) -> Option<usize> {
     let start = padding_len(bytes);
     let is_printable = |byte: &&u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
     let len = bytes[start..].iter().take_while(is_printable).count();
-    (len >= SHORTEST_TEXT && bytes.get(start + len) == Some(&0)).then_some(start + len + 1)
+    (len >= MIN_TEXT_LEN && bytes.get(start + len) == Some(&0)).then_some(start + len + 1)
 }
 
 /// The length of the `NOP`s and `INT3`s that `bytes` start with.

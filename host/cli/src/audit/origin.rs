@@ -79,9 +79,9 @@ impl<'a> Origins<'a> {
         let base = piece.symbol_address.checked_sub(symbol.address())?;
         let mut linked = self.code.bytes(base, original.len())?.to_vec();
         // The linker fills each address in, and may rewrite the three bytes of opcode before it.
-        for (place, relocation) in section.relocations() {
-            let (place, width) = (place as usize, usize::from(relocation.size() / 8).max(4));
-            let patched = place.saturating_sub(3)..place + width;
+        for (offset, relocation) in section.relocations() {
+            let (offset, width) = (offset as usize, usize::from(relocation.size() / 8).max(4));
+            let patched = offset.saturating_sub(3)..offset + width;
             linked.get_mut(patched.clone())?.copy_from_slice(original.get(patched)?);
         }
         let end = base + original.len() as u64;

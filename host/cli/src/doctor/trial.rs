@@ -15,7 +15,7 @@ use crate::new::Source;
 use crate::shell;
 use crate::sign::Signer;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn run(backend: Backend) -> Result<()> {
     let project = tempfile::tempdir()?;
@@ -37,12 +37,12 @@ pub fn run(backend: Backend) -> Result<()> {
 }
 
 fn call(image: &Path, backend: Backend) -> Result<()> {
-    let runtime = Runtime::builder().backend(backend).shutdown_timeout(PATIENCE).build()?;
+    let runtime = Runtime::builder().backend(backend).shutdown_timeout(TIMEOUT).build()?;
     let enclave = runtime.load_path(image)?;
     enclave.new_worker()?;
     let mut me = runtime.worker()?;
     me.send(enclave.id(), 0, 41)?;
-    let answer = me.recv_timeout(Filter::ANY, PATIENCE);
+    let answer = me.recv_timeout(Filter::ANY, TIMEOUT);
     enclave.status()?;
     ensure!(answer?.word == 42, "its answer was wrong");
     Ok(enclave.unload()?)

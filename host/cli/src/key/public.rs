@@ -50,7 +50,7 @@ fn structure() -> Option<String> {
     let shortcuts = [&private % p_order, &private % q_order, q.modinv(&p)?];
     let version = BigUint::ZERO;
     let numbers = [version, modulus(), exponent, private, p, q].into_iter().chain(shortcuts);
-    let fields = numbers.enumerate().map(|(place, number)| format!("n{place}=INTEGER:{number}\n"));
+    let fields = numbers.enumerate().map(|(index, number)| format!("n{index}=INTEGER:{number}\n"));
     Some(iter::once("asn1=SEQUENCE:key\n[key]\n".to_owned()).chain(fields).collect())
 }
 

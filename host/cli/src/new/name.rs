@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{bail, Result};
 
-const LONGEST: usize = 64;
+const MAX_LEN: usize = 64;
 /// Folders that lie beside a program in `target`, and crates that the project itself uses.
 const TAKEN: [&str; 16] = [
     "build",
@@ -31,13 +31,13 @@ pub fn of(folder: &Path) -> Result<&str> {
         bail!("{folder:?} does not end in a name; give one, such as `my-app`");
     };
     let is_plain = |name: &&str| {
-        name.len() <= LONGEST
+        name.len() <= MAX_LEN
             && name.starts_with(|c: char| c.is_ascii_alphabetic())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
     };
     let Some(name) = last.to_str().filter(is_plain) else {
         bail!(
-            "{last:?} cannot name a package; use up to {LONGEST} ASCII letters, digits, `-` and \
+            "{last:?} cannot name a package; use up to {MAX_LEN} ASCII letters, digits, `-` and \
              `_`, starting with a letter"
         );
     };

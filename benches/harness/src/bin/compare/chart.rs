@@ -7,7 +7,7 @@ use crate::svg::{page, text, MARGIN};
 
 const ROW: usize = 20;
 const BARS_START: f64 = 220.0;
-const LONGEST_BAR: f64 = 400.0;
+const MAX_BAR_WIDTH: f64 = 400.0;
 /// A bar is cut short if it is this many times as long as the middle one of its group.
 const OUTLIER: f64 = 12.0;
 
@@ -31,14 +31,14 @@ pub fn draw(heading: &str, all: &[Results]) -> Result<String, Error> {
             let is_baseline = BASELINES.split(' ').any(|start| name.starts_with(start));
             let class = if is_baseline { "other" } else { "ours" };
             let (top, width) =
-                (y - 12, (figure.median / scale * LONGEST_BAR).clamp(1.0, LONGEST_BAR));
+                (y - 12, (figure.median / scale * MAX_BAR_WIDTH).clamp(1.0, MAX_BAR_WIDTH));
             text(&mut body, "end", BARS_START - 8.0, y, name)?;
             writeln!(
                 body,
                 r#"<rect class="{class}" x="{BARS_START}" y="{top}" width="{width:.1}" height="14"/>"#
             )?;
             if figure.median > scale {
-                let x = BARS_START + LONGEST_BAR - 24.0;
+                let x = BARS_START + MAX_BAR_WIDTH - 24.0;
                 writeln!(body, r#"<path class="page" d="M{x} {}h5l-6 16h-5z"/>"#, top - 1)?;
             }
             text(&mut body, "value", BARS_START + width + 6.0, y, &time(figure.median))?;

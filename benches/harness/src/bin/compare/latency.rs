@@ -5,29 +5,29 @@ use std::time::{Duration, Instant};
 
 use fastsgx_benches::{Contestant, Group, Result};
 
-use crate::rounds::{alternate, quantile, Entrant};
+use crate::rounds::{alternate, quantile, Sampler};
 
 const SHOWN: [&str; 3] = ["fastsgx", "floor", "crossbeam"];
 
 /// Every lap is kept until the end, so this limits the memory that a run takes.
-const MOST_LAPS_A_TURN: u64 = 10_000;
+const MAX_LAPS_PER_TURN: u64 = 10_000;
 
 pub fn report(out: &mut dyn Write, group: &Group, budget: Duration) -> Result<()> {
     let wanted = |contestant: &Contestant| SHOWN.contains(&contestant.name.as_str());
-    let mut entrants = alternate(group, wanted, budget, |entrant: &mut Entrant<u32>| {
-        let laps = entrant.runner.laps(entrant.iterations.min(MOST_LAPS_A_TURN))?;
-        entrant.samples.extend(laps.into_iter().map(nanoseconds));
+    let mut samplers = alternate(group, wanted, budget, |sampler: &mut Sampler<u32>| {
+        let laps = sampler.runner.laps(sampler.iterations.min(MAX_LAPS_PER_TURN))?;
+        sampler.samples.extend(laps.into_iter().map(nanoseconds));
         Ok(())
     })?;
-    entrants.iter_mut().for_each(|entrant| entrant.samples.sort_unstable());
+    samplers.iter_mut().for_each(|sampler| sampler.samples.sort_unstable());
 
     writeln!(out, "\nSingle round trips, in ns")?;
     writeln!(out, "  {:<12}{:>9}{:>9}{:>9}{:>11}", "contestant", "p50", "p99", "p99.9", "trips")?;
     for contestant in group.contestants.iter().filter(|contestant| wanted(contestant)) {
         let name = &contestant.name;
-        let variants = entrants.iter().filter(|entrant| entrant.contestant.name == *name);
-        let row = match variants.min_by_key(|entrant| quantile(&entrant.samples, 0.5)) {
-            Some(Entrant { samples, label, .. }) => {
+        let variants = samplers.iter().filter(|sampler| sampler.contestant.name == *name);
+        let row = match variants.min_by_key(|sampler| quantile(&sampler.samples, 0.5)) {
+            Some(Sampler { samples, label, .. }) => {
                 let [p50, p99, p999] = [0.5, 0.99, 0.999].map(|part| quantile(samples, part));
                 format!("{p50:>9}{p99:>9}{p999:>9}{:>11}  {label}", samples.len())
             }

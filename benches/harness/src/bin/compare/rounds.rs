@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use fastsgx_benches::{Contestant, Group, Result, Runner, Turn};
 
 /// One variant of a contestant, set up, and the samples that it has given.
-pub struct Entrant<'a, T> {
+pub struct Sampler<'a, T> {
     pub contestant: &'a Contestant,
     pub label: &'static str,
     pub runner: Runner,
@@ -20,24 +20,24 @@ pub fn alternate<'a, T>(
     group: &'a Group,
     wanted: impl Fn(&Contestant) -> bool,
     budget: Duration,
-    turn: impl Fn(&mut Entrant<T>) -> Result<()>,
-) -> Result<Vec<Entrant<'a, T>>> {
-    let blame = |who: &Contestant, error| format!("{}/{}: {error}", group.name, who.name);
-    let mut entrants = Vec::new();
+    turn: impl Fn(&mut Sampler<T>) -> Result<()>,
+) -> Result<Vec<Sampler<'a, T>>> {
+    let name_error = |who: &Contestant, error| format!("{}/{}: {error}", group.name, who.name);
+    let mut samplers = Vec::new();
     for contestant in group.contestants.iter().filter(|contestant| wanted(contestant)) {
         for variant in &contestant.variants {
-            let mut runner = variant.set_up().map_err(|error| blame(contestant, error))?;
-            let iterations =
-                calibrate(&mut runner, group.turn).map_err(|error| blame(contestant, error))?;
+            let mut runner = variant.set_up().map_err(|error| name_error(contestant, error))?;
+            let iterations = calibrate(&mut runner, group.turn)
+                .map_err(|error| name_error(contestant, error))?;
             let (label, samples) = (variant.label, Vec::new());
-            entrants.push(Entrant { contestant, label, runner, samples, iterations });
+            samplers.push(Sampler { contestant, label, runner, samples, iterations });
         }
     }
     let start = Instant::now();
-    let mut order: Vec<_> = entrants.iter_mut().collect();
+    let mut order: Vec<_> = samplers.iter_mut().collect();
     while !order.is_empty() {
-        for entrant in &mut order {
-            turn(entrant).map_err(|error| blame(entrant.contestant, error))?;
+        for sampler in &mut order {
+            turn(sampler).map_err(|error| name_error(sampler.contestant, error))?;
         }
         if start.elapsed() >= budget {
             break;
@@ -45,7 +45,7 @@ pub fn alternate<'a, T>(
         // Nobody always follows the same neighbour.
         order.reverse();
     }
-    Ok(entrants)
+    Ok(samplers)
 }
 
 /// Finds how many operations fill a turn. It trusts the faster of two runs, since one may have
@@ -104,15 +104,15 @@ impl<'a> Results<'a> {
 }
 
 pub fn measure(group: &Group, budget: Duration) -> Result<Results<'_>> {
-    let turn = |entrant: &mut Entrant<f64>| {
-        let elapsed = entrant.runner.run(entrant.iterations)?;
-        entrant.samples.push(elapsed.as_nanos() as f64 / entrant.iterations as f64);
+    let turn = |sampler: &mut Sampler<f64>| {
+        let elapsed = sampler.runner.run(sampler.iterations)?;
+        sampler.samples.push(elapsed.as_nanos() as f64 / sampler.iterations as f64);
         Ok(())
     };
-    let entrants = alternate(group, |_| true, budget, turn)?;
-    let rounds = entrants.first().map_or(0, |entrant| entrant.samples.len());
+    let samplers = alternate(group, |_| true, budget, turn)?;
+    let rounds = samplers.first().map_or(0, |sampler| sampler.samples.len());
     let mut figures = Vec::new();
-    for Entrant { contestant, label, mut samples, .. } in entrants {
+    for Sampler { contestant, label, mut samples, .. } in samplers {
         samples.sort_by(f64::total_cmp);
         let [low, median, high] = [0.25, 0.5, 0.75].map(|fraction| quantile(&samples, fraction));
         figures.push(Figure { contestant, label, median, quartiles: [low, high] });

@@ -28,10 +28,10 @@ fn row(results: &Results, contestant: &Contestant) -> String {
     let Some(best) = results.of(&contestant.name).next() else {
         return format!("skipped: {}", contestant.skipped.as_deref().unwrap_or_default());
     };
-    let yardstick = contestant.yardstick.as_ref().unwrap_or(&results.group.contestants[0].name);
+    let baseline = contestant.baseline.as_ref().unwrap_or(&results.group.contestants[0].name);
     let ratio = results
-        .median(yardstick)
-        .map_or_else(String::new, |other| format!("{:.2}x {yardstick}", best.median / other));
+        .median(baseline)
+        .map_or_else(String::new, |other| format!("{:.2}x {baseline}", best.median / other));
     let [low, high] = best.quartiles;
     let notes = [best.label, contestant.note.unwrap_or_default()];
     let notes: Vec<_> = notes.into_iter().filter(|note| !note.is_empty()).collect();

@@ -3,7 +3,7 @@
 use std::fmt::{Error, Write};
 use std::time::Duration;
 
-use fastsgx_benches::load::{Sample, CLIENTS, SAMPLES_A_STEP};
+use fastsgx_benches::load::{Sample, CLIENTS, SAMPLES_PER_STEP};
 
 use crate::steps::Pass;
 use crate::svg::{page, text, MARGIN, WIDTH};
@@ -79,9 +79,9 @@ fn panel(svg: &mut String, bottom: usize, passes: &[Pass], measure: Measure) -> 
     Ok(())
 }
 
-/// The top of a scale that holds `most`: a round number whose half is a whole one.
-fn round_up(most: f64) -> f64 {
-    let half = (most / 2.0).max(1.0);
+/// The top of a scale that holds `max`: a round number whose half is a whole one.
+fn round_up(max: f64) -> f64 {
+    let half = (max / 2.0).max(1.0);
     let unit = 10f64.powf(half.log10().floor());
     2.0 * (half / unit).ceil() * unit
 }

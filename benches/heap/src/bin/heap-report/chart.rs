@@ -50,9 +50,9 @@ pub fn draw(rows: &[[Panel; 2]]) -> Result<String, Error> {
 fn draw_panel(svg: &mut String, left: f64, bottom: usize, panel: &Panel) -> Result<(), Error> {
     text(svg, "title", left, bottom - HEIGHT - 14, &panel.title)?;
     let left = left + AXIS as f64;
-    let most = panel.lines.iter().flat_map(|line| &line.points).copied().fold(2.0, f64::max);
-    let unit = 10f64.powf((most / 2.0).log10().floor());
-    let half = (most / 2.0 / unit).ceil() * unit;
+    let max = panel.lines.iter().flat_map(|line| &line.points).copied().fold(2.0, f64::max);
+    let unit = 10f64.powf((max / 2.0).log10().floor());
+    let half = (max / 2.0 / unit).ceil() * unit;
     for mark in 0..=2 {
         let y = bottom - mark * HEIGHT / 2;
         writeln!(svg, r#"<path class="grid" d="M{left} {y}h{PLOT}"/>"#)?;

@@ -14,7 +14,7 @@ const REFUSED: u8 = 1;
 
 /// Sends `request` to the entry for graphs that need the actor alone, or to the other.
 pub fn send<H: Bundled>(actor: &H, exclusive: bool, request: &[u8]) -> fastsgx::Result<Vec<u8>> {
-    let method = &H::INTERFACE.methods[H::__ENTRY + usize::from(exclusive)];
+    let method = &H::INTERFACE.methods[H::__TABLE.first_entry + usize::from(exclusive)];
     let descriptor = Descriptor { method, decode: |reader| Bytes::decode(reader) };
     actor.__actor_ref().call(descriptor, |writer| Bytes::encode(&request, writer)).wait()
 }

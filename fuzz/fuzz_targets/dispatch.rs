@@ -11,8 +11,8 @@ use fastsgx::wire::Encoded;
 use fastsgx::{Error, Failure};
 use futures_lite::future::block_on;
 use interface_enclave::names::{Named, NamesRef};
-use interface_enclave::shapes::{Mirror, ShapesRef};
-use interface_enclave::sink::{Drain, SinkRef};
+use interface_enclave::shapes::{ShapesActor, ShapesRef};
+use interface_enclave::sink::{SinkActor, SinkRef};
 
 fn serve<A, H: Serve<A>>(actor: A, method: u8, arguments: Encoded) {
     let (state, method) = (ActorValue::new(actor), usize::from(method));
@@ -36,7 +36,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let (method, arguments) = (choice & 15, Encoded::private(bytes.into(), head_len));
     match choice >> 4 & 3 {
         0 => serve::<_, NamesRef>(Named(1), method, arguments),
-        1 => serve::<_, ShapesRef>(Mirror, method, arguments),
-        _ => serve::<_, SinkRef>(Drain, method, arguments),
+        1 => serve::<_, ShapesRef>(ShapesActor, method, arguments),
+        _ => serve::<_, SinkRef>(SinkActor, method, arguments),
     }
 });

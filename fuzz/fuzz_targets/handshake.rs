@@ -8,17 +8,17 @@
 
 use std::sync::LazyLock;
 
-use attest_enclave::AgentRef;
+use attest_enclave::ClientRef;
 use fastsgx::wire::Encoded;
 use fastsgx::{Error, Failure, Handle};
 use fastsgx_attest::__private::AcceptorRef;
 use fastsgx_host::Runtime;
 
-static RIG: LazyLock<(AcceptorRef, AgentRef, Runtime)> = LazyLock::new(|| {
+static FIXTURE: LazyLock<(AcceptorRef, ClientRef, Runtime)> = LazyLock::new(|| {
     let runtime =
         Runtime::builder().region_bytes(8 << 20).max_message_bytes(1 << 20).build().unwrap();
     let enclave = runtime.load(&attest_enclave::ENCLAVE).unwrap();
-    (AcceptorRef::lookup(&enclave).unwrap(), AgentRef::spawn(&enclave).unwrap(), runtime)
+    (AcceptorRef::lookup(&enclave).unwrap(), ClientRef::spawn(&enclave).unwrap(), runtime)
 });
 
 /// `bytes`, cut or padded to `N`.
@@ -27,7 +27,7 @@ fn sized<const N: usize>(bytes: &[u8]) -> [u8; N] {
 }
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let ([choice, head_len, bytes @ ..], (acceptor, agent, _)) = (data, &*RIG) else { return };
+    let ([choice, head_len, bytes @ ..], (acceptor, client, _)) = (data, &*FIXTURE) else { return };
     match choice % 4 {
         step @ (0 | 1) => {
             let method = &AcceptorRef::INTERFACE.methods[usize::from(step)];
@@ -48,6 +48,6 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
                 );
             }
         }
-        _ => assert!(agent.unseal(head_len % 2 == 1, "", bytes).wait().unwrap().is_err()),
+        _ => assert!(client.unseal(head_len % 2 == 1, "", bytes).wait().unwrap().is_err()),
     }
 });

@@ -165,6 +165,16 @@ mod tests {
     }
 
     #[test]
+    fn every_suite_runs_in_signed_enclaves_unless_it_is_excepted_here() {
+        // The soak has a command of its own. The other two test only what the compiler accepts.
+        let excepted = ["docs-suite", "renamed-dependencies-suite", "soak-suite"];
+        for folder in std::fs::read_dir(cargo::checkout().unwrap().join("tests/suites")).unwrap() {
+            let name = format!("{}-suite", folder.unwrap().file_name().to_str().unwrap());
+            assert_ne!(IN_ENCLAVES.contains(&&*name), excepted.contains(&&*name), "{name}");
+        }
+    }
+
+    #[test]
     fn only_the_flag_chooses_enclaves_and_the_simulator_is_the_default() {
         assert_eq!(plan("", Some("HW")), ["test --workspace"]);
         for (given, used) in [(None, "SIM"), (Some(" "), "SIM"), (Some("HW"), "HW")] {

@@ -1,7 +1,7 @@
-//! The cast's player, under tight limits and with no log.
+//! The counter of `actors-enclave`, under tight limits and with no log.
 
 #![no_std]
 
-use actors_enclave::{Extra, Player};
+use actors_enclave::{Counter, CounterActor};
 
-fastsgx::enclave! { actors: [Extra as Player], max_actors: 3 }
+fastsgx::enclave! { actors: [CounterActor as Counter], max_actors: 3 }

@@ -33,11 +33,11 @@ pub(crate) async fn pass() {
     }
 }
 
-/// Waits, and keeps the worker, until the gate opens or `company` handlers have come to it.
-pub(crate) fn loiter(company: u32) {
+/// Waits, and keeps the worker, until the gate opens or `arrivals` handlers have come to it.
+pub(crate) fn block_at_gate(arrivals: u32) {
     let gate = gate();
     gate.arrivals.fetch_add(1, SeqCst);
-    while !gate.open.load(SeqCst) && gate.arrivals.load(SeqCst) < company {
+    while !gate.open.load(SeqCst) && gate.arrivals.load(SeqCst) < arrivals {
         core::hint::spin_loop();
     }
 }

@@ -5,39 +5,39 @@ use alloc::vec::Vec;
 use fastsgx::Error;
 use serde::{Deserialize, Serialize};
 
-use crate::{gate, told, PlayerRef, Told};
+use crate::{gate, with_text_error, CounterRef, TextResult};
 
 /// One step of a chain. A handler takes steps until one hands the rest to another handler.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub enum Hop {
-    /// Await this player's `&self` handler.
-    Shared(PlayerRef),
-    /// Await this player's `&mut self` handler.
-    Exclusive(PlayerRef),
-    /// Pass the caller on to this player's `&mut self` handler.
-    Forward(PlayerRef),
+    /// Await this counter's `&self` handler.
+    Shared(CounterRef),
+    /// Await this counter's `&mut self` handler.
+    Exclusive(CounterRef),
+    /// Pass the caller on to this counter's `&mut self` handler.
+    Forward(CounterRef),
     /// Pass the caller on to a method with another result type.
-    ForwardAmiss(PlayerRef),
+    ForwardWrongType(CounterRef),
     /// Wait at this side's gate.
     Gate,
     /// Keep the worker until this many handlers have come to the gate.
     Loiter(u32),
-    /// Keep the worker, and call this player, until this side has stopped.
-    Pester(PlayerRef),
+    /// Keep the worker, and call this counter, until this side has stopped.
+    Pester(CounterRef),
     /// Panic.
     Panic,
 }
 
 /// Returns the number of the side that called the last handler.
-pub(crate) async fn follow(mut route: Vec<Hop>) -> Told<u32> {
+pub(crate) async fn follow(mut route: Vec<Hop>) -> TextResult<u32> {
     while !route.is_empty() {
         match route.remove(0) {
-            Hop::Shared(next) => return told(next.relay(route).await)?,
-            Hop::Exclusive(next) => return told(next.relay_alone(route).await)?,
+            Hop::Shared(next) => return with_text_error(next.relay(route).await)?,
+            Hop::Exclusive(next) => return with_text_error(next.relay_alone(route).await)?,
             Hop::Forward(next) => return next.relay_alone(route).forward().await,
-            Hop::ForwardAmiss(next) => return Ok(next.add(1).forward().await as u32),
+            Hop::ForwardWrongType(next) => return Ok(next.add(1).forward().await as u32),
             Hop::Gate => gate::pass().await,
-            Hop::Loiter(company) => gate::loiter(company),
+            Hop::Loiter(arrivals) => gate::block_at_gate(arrivals),
             Hop::Pester(next) => while next.bump(0).try_tell() != Err(Error::Stopped) {},
             Hop::Panic => panic!("the route says so"),
         }

@@ -1,7 +1,7 @@
-//! The spy, as another product.
+//! `attest-enclave`, as another product.
 
 #![no_std]
 
-use attest_enclave::{Agent, Keeper, Mole, Safe};
+use attest_enclave::{Client, ClientActor, Server, ServerActor};
 
-fastsgx::enclave! { actors: [Mole as Agent, Safe as Keeper], init: attest_enclave::init }
+fastsgx::enclave! { actors: [ClientActor as Client, ServerActor as Server], init: attest_enclave::init }

@@ -5,22 +5,25 @@
 
 extern crate alloc;
 
-pub mod lab;
-pub mod safe;
-pub mod shelf;
+pub mod calculator;
+pub mod restricted;
+pub mod table;
 
 fn init() -> fastsgx::Result<()> {
-    fastsgx::Handle::detach(&safe::SafeRef::serve(fastsgx::Here, safe::Strongbox::default())?);
-    fastsgx_attest::accept(&[safe::KIN])
+    fastsgx::Handle::detach(&restricted::RestrictedRef::serve(
+        fastsgx::Here,
+        restricted::RestrictedActor::default(),
+    )?);
+    fastsgx_attest::accept(&[restricted::POLICY])
 }
 
 fastsgx::enclave! {
     init: init,
     actors: [
-        lab::Bench as lab::Lab,
-        lab::Bench as lab::Narrow,
-        lab::Bench as lab::Endless,
-        safe::Visitor as safe::Agent,
-        shelf::Stock as shelf::Shelf,
+        calculator::CalculatorActor as calculator::Calculator,
+        calculator::CalculatorActor as calculator::TightLimits,
+        calculator::CalculatorActor as calculator::NoStepLimit,
+        restricted::ClientActor as restricted::Client,
+        table::TableActor as table::Table,
     ],
 }

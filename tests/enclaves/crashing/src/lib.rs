@@ -15,7 +15,7 @@ use spin::mutex::SpinMutex;
 
 /// Each method ends its enclave, given a large enough number.
 #[fastsgx::interface]
-pub trait Fragile {
+pub trait Crasher {
     /// Returns `word`.
     async fn echo(&self, word: u64) -> u64;
     /// Takes so many KiB of stack, and returns that number.
@@ -37,7 +37,7 @@ pub trait Fragile {
     /// Executes an illegal instruction.
     async fn execute_illegally(&self);
     /// Keeps `count` more blocks of `len` bytes.
-    async fn hoard(&mut self, count: usize, len: usize);
+    async fn keep_blocks(&mut self, count: usize, len: usize);
     /// Keeps blocks of 64 KiB until there is no room, then frees them and returns how many there were.
     async fn measure_heap(&self) -> usize;
     /// Keeps a list of so many nodes, whose destructor recurses, until the enclave is unloaded.
@@ -46,9 +46,9 @@ pub trait Fragile {
     async fn panic_at(&self, kib: u32);
 }
 
-/// The one [`Fragile`].
+/// The one [`Crasher`].
 #[derive(Default)]
-pub struct Glass(Vec<Vec<u8>>);
+pub struct CrasherActor(Vec<Vec<u8>>);
 
 #[derive(Default)]
 struct Contention {
@@ -89,7 +89,7 @@ fn descend_in_logger(depth: u64) -> u64 {
     }
 }
 
-impl Fragile for Glass {
+impl Crasher for CrasherActor {
     async fn echo(&self, word: u64) -> u64 {
         word
     }
@@ -147,7 +147,7 @@ impl Fragile for Glass {
         unsafe { core::arch::asm!("ud2") }
     }
 
-    async fn hoard(&mut self, count: usize, len: usize) {
+    async fn keep_blocks(&mut self, count: usize, len: usize) {
         (0..count).for_each(|_| self.0.push(vec![1; len]));
     }
 
@@ -173,4 +173,4 @@ impl Fragile for Glass {
     }
 }
 
-fastsgx::enclave! { actors: [Glass as Fragile] }
+fastsgx::enclave! { actors: [CrasherActor as Crasher] }

@@ -2,6 +2,6 @@
 
 #![no_std]
 
-use actors_enclave::{Extra, Player};
+use actors_enclave::{Counter, CounterActor};
 
-fastsgx::enclave! { actors: [Extra as Player], init: || Err(fastsgx::Error::OutOfRange) }
+fastsgx::enclave! { actors: [CounterActor as Counter], init: || Err(fastsgx::Error::OutOfRange) }

@@ -17,6 +17,6 @@ fn init() -> fastsgx::Result<()> {
 
 fastsgx::enclave! {
     init: init,
-    actors: [shapes::Mirror as shapes::Shapes, names::Named as names::Names, sink::Drain as sink::Sink],
+    actors: [shapes::ShapesActor as shapes::Shapes, names::Named as names::Names, sink::SinkActor as sink::Sink],
     max_actors: 64,
 }

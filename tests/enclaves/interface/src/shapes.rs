@@ -75,6 +75,6 @@ pub trait Shapes {
 
 /// Has only the default methods.
 #[derive(Default)]
-pub struct Mirror;
+pub struct ShapesActor;
 
-impl Shapes for Mirror {}
+impl Shapes for ShapesActor {}

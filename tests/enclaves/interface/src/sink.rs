@@ -97,6 +97,6 @@ pub trait Sink {
 
 /// Has only the default methods.
 #[derive(Default)]
-pub struct Drain;
+pub struct SinkActor;
 
-impl Sink for Drain {}
+impl Sink for SinkActor {}

@@ -4,7 +4,7 @@
 
 extern crate alloc;
 
-mod hands;
+mod actor;
 
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -15,7 +15,7 @@ use fastsgx_io::Error;
 /// Sockets and files are known by the number that opening them gave.
 #[allow(missing_docs)]
 #[fastsgx::interface]
-pub trait Puppet {
+pub trait Io {
     async fn listen(&self, at: SocketAddr) -> Result<(u32, SocketAddr), Error>;
     /// With the stream's own address and its peer's.
     async fn accept(&self, listener: u32) -> Result<(u32, [SocketAddr; 2]), Error>;
@@ -25,7 +25,7 @@ pub trait Puppet {
     /// Writes `len` bytes from one task, while another reads to the end. Says if the same came.
     async fn exchange(&self, stream: u32, len: usize) -> Result<bool, Error>;
     /// Writes until a write has waited for a while, and returns how much it took.
-    async fn stuff(&self, stream: u32) -> Result<usize, Error>;
+    async fn write_until_blocked(&self, stream: u32) -> Result<usize, Error>;
     async fn set_nodelay(&self, stream: u32) -> Result<(), Error>;
     async fn shutdown(&self, stream: u32) -> Result<(), Error>;
 
@@ -51,19 +51,19 @@ pub trait Puppet {
     async fn save_on_stop(&mut self, path: String);
 
     /// One `read` if `most` is even, and otherwise one `read_onto`.
-    async fn read(&self, thing: u32, most: usize) -> Result<Vec<u8>, Error>;
+    async fn read(&self, resource: u32, most: usize) -> Result<Vec<u8>, Error>;
     /// Writes all of `bytes`, `piece` at a time.
-    async fn write(&self, thing: u32, bytes: &[u8], piece: usize) -> Result<(), Error>;
+    async fn write(&self, resource: u32, bytes: &[u8], piece: usize) -> Result<(), Error>;
     async fn flush(&self, stream: u32) -> Result<(), Error>;
     /// Starts an accept, a read or a receive, and drops it unfinished.
-    async fn give_up(&self, thing: u32);
+    async fn give_up(&self, resource: u32);
     /// The same for a connect.
     async fn give_up_connecting(&self, to: SocketAddr);
-    async fn close(&self, thing: u32);
+    async fn close(&self, resource: u32);
 
     /// Sends parcels to the host's loop as they are, by id, word and bytes.
     async fn forge(&self, parcels: Vec<(u64, u32, Vec<u8>)>);
     async fn panic(&self);
 }
 
-fastsgx::enclave! { actors: [hands::Hands as Puppet] }
+fastsgx::enclave! { actors: [actor::IoActor as Io] }

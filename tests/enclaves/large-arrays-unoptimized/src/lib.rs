@@ -7,4 +7,4 @@ extern crate alloc;
 #[path = "../../large-arrays/src/pages.rs"]
 pub mod pages;
 
-fastsgx::enclave! { actors: [pages::Book as pages::Pages, pages::Shelf as pages::Shelves] }
+fastsgx::enclave! { actors: [pages::PagesActor as pages::Pages, pages::DigestsActor as pages::Digests] }

@@ -6,4 +6,4 @@ extern crate alloc;
 
 pub mod pages;
 
-fastsgx::enclave! { actors: [pages::Book as pages::Pages, pages::Shelf as pages::Shelves] }
+fastsgx::enclave! { actors: [pages::PagesActor as pages::Pages, pages::DigestsActor as pages::Digests] }

@@ -71,9 +71,9 @@ pub trait Pages {
     }
 }
 
-pub struct Book([u8; PAGE]);
+pub struct PagesActor([u8; PAGE]);
 
-impl Pages for Book {
+impl Pages for PagesActor {
     /// Fails with the digest of `lent`, unless that is zero.
     fn new(first: [u8; PAGE], lent: &[u8; VOLUME]) -> Result<Self, u64> {
         match digest(lent) {
@@ -90,14 +90,14 @@ impl Pages for Book {
 }
 
 #[fastsgx::interface]
-pub trait Shelves {
+pub trait Digests {
     async fn new(page: [u8; PAGE], lent: &[u8; VOLUME]) -> Self;
     async fn digests(&self) -> (u64, u64);
 }
 
-pub struct Shelf(u64, u64);
+pub struct DigestsActor(u64, u64);
 
-impl Shelves for Shelf {
+impl Digests for DigestsActor {
     async fn new(page: [u8; PAGE], lent: &[u8; VOLUME]) -> Self {
         yield_now().await;
         Self(digest(&page), digest(lent))

@@ -14,7 +14,7 @@ fn idle(worker: &mut fastsgx::Worker) -> fastsgx::Result<()> {
 }
 
 fastsgx::enclave! {
-    actors: [target::Tally as target::Target, trials::Trier as trials::Trials],
+    actors: [target::TargetActor as target::Target, trials::TrialsActor as trials::Trials],
     // So few that a spawn which failed and left its actor behind would soon show.
     max_actors: 16,
     start: idle,

@@ -61,12 +61,12 @@ pub trait Target {
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct TargetActor {
     total: u64,
     filler: Filler,
 }
 
-impl Target for Tally {
+impl Target for TargetActor {
     async fn new(name: String) -> Result<Self, String> {
         yield_now().await;
         (!name.is_empty()).then(Self::default).ok_or(name)

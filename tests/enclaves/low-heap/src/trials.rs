@@ -12,13 +12,13 @@ use fastsgx_suvm::Store;
 
 use crate::filler::Filler;
 pub use crate::filler::Full;
-use crate::target::{Record, Tally, TargetRef};
+use crate::target::{Record, TargetActor, TargetRef};
 
 const OURSELVES: Policy = Policy::own_enclave().allow_debug_if_debug();
 const ANY_PORT: ([u8; 4], u16) = ([127, 0, 0, 1], 0);
 
 fn target() -> TargetRef {
-    TargetRef::serve(Here, Tally::default()).expect("the heap has room")
+    TargetRef::serve(Here, TargetActor::default()).expect("the heap has room")
 }
 
 fn store() -> fastsgx_suvm::Result<Store> {
@@ -37,7 +37,7 @@ pub trait Trials {
     /// it never returns.
     async fn settle(&self) {
         loop {
-            let serve = |_| TargetRef::serve(Here, Tally::default()).ok();
+            let serve = |_| TargetRef::serve(Here, TargetActor::default()).ok();
             let targets = Vec::from_iter((0..8).map_while(serve));
             for target in &targets {
                 target.stop().await.expect("the heap has room");
@@ -108,7 +108,7 @@ pub trait Trials {
 
     async fn serve_actor(&self, room: usize) -> Result<(), Full> {
         let filler = Filler::leaving(room);
-        let target = TargetRef::serve(Here, Tally::default())?;
+        let target = TargetRef::serve(Here, TargetActor::default())?;
         // It has been accepted, so it must start, however full the heap is by then.
         let rest = (drop(filler), Filler::leaving(0));
         assert_eq!(TargetRef::lookup_async(Here).await.as_ref(), Ok(&target));
@@ -252,6 +252,6 @@ pub trait Trials {
 }
 
 #[derive(Default)]
-pub struct Trier;
+pub struct TrialsActor;
 
-impl Trials for Trier {}
+impl Trials for TrialsActor {}

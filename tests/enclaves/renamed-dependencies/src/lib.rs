@@ -31,8 +31,8 @@ pub trait Echo {
 
 /// Has only the default methods.
 #[derive(Default)]
-pub struct Cave;
+pub struct EchoActor;
 
-impl Echo for Cave {}
+impl Echo for EchoActor {}
 
-renamed_sgx::enclave! { actors: [Cave as Echo], max_actors: 4, log: Warn }
+renamed_sgx::enclave! { actors: [EchoActor as Echo], max_actors: 4, log: Warn }

@@ -17,12 +17,12 @@ pub trait Account {
 
 /// The account.
 #[derive(Default)]
-pub(crate) struct Savings {
+pub(crate) struct AccountActor {
     total: u64,
     quotes: AtomicU64,
 }
 
-impl Account for Savings {
+impl Account for AccountActor {
     async fn add(&mut self, amount: u64) -> u64 {
         self.total += amount;
         let this = AccountRef::this().expect("this is a handler");

@@ -5,18 +5,18 @@
 extern crate alloc;
 
 mod account;
-mod clerk;
+mod crypto;
 mod echo;
-mod keeper;
-mod porter;
+mod reporter;
+mod transfer;
 
 use fastsgx_attest::Policy;
 
 pub use account::{Account, AccountRef};
-pub use clerk::{Clerk, ClerkRef, Route, Scribe, Witness, WitnessRef};
+pub use crypto::{Crypto, CryptoRef};
 pub use echo::PANIC;
-pub use keeper::{Keeper, KeeperRef};
-pub use porter::{Porter, PorterRef};
+pub use reporter::{Observer, ObserverRef, Reporter, ReporterActor, ReporterRef, Route};
+pub use transfer::{Transfer, TransferRef};
 
 /// The text of every panic that the soak asks for.
 pub const ON_PURPOSE: &str = "the soak asked for this panic";
@@ -36,10 +36,10 @@ fn init() -> fastsgx::Result<()> {
 
 fastsgx::enclave! {
     actors: [
-        account::Savings as Account,
-        Scribe as Clerk,
-        keeper::Cellar as Keeper,
-        porter::Lodge as Porter,
+        account::AccountActor as Account,
+        ReporterActor as Reporter,
+        crypto::CryptoActor as Crypto,
+        transfer::TransferActor as Transfer,
     ],
     init: init,
     start: echo::serve,

@@ -12,7 +12,7 @@ mod subject;
 use fastrand::Rng;
 use fastsgx::{Filter, Worker};
 use fastsgx_suvm::{Builder, Store, Vector};
-use subject::Keeper;
+use subject::SubjectActor;
 pub use subject::{Subject, SubjectRef, Via, MARKER};
 
 const PAGE: usize = 4096;
@@ -24,7 +24,7 @@ fn cached(pages: usize) -> Builder {
 
 /// Runs what needs no help from the host.
 #[fastsgx::interface]
-pub trait Examiner {
+pub trait SelfTest {
     /// Runs one of [`scenarios::ALL`].
     async fn scenario(&self, name: &str);
     /// Compares a store with plain vectors.
@@ -32,9 +32,9 @@ pub trait Examiner {
 }
 
 #[derive(Default)]
-struct Inside;
+struct SelfTestActor;
 
-impl Examiner for Inside {
+impl SelfTest for SelfTestActor {
     async fn scenario(&self, name: &str) {
         let (_, run) = scenarios::ALL.iter().find(|(known, _)| *known == name).expect("its name");
         run().unwrap();
@@ -86,4 +86,4 @@ fn work(worker: &mut Worker) -> fastsgx::Result<()> {
     }
 }
 
-fastsgx::enclave! { actors: [Inside as Examiner, Keeper as Subject], start: work }
+fastsgx::enclave! { actors: [SelfTestActor as SelfTest, SubjectActor as Subject], start: work }

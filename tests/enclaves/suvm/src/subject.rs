@@ -51,7 +51,7 @@ pub trait Subject {
     async fn leak(&self) -> Vec<u8>;
 }
 
-pub struct Keeper {
+pub struct SubjectActor {
     store: Store,
     bytes: Vector<u8>,
     kept: Vec<Allocation>,
@@ -65,7 +65,7 @@ fn marked(offset: usize, len: usize, add: u8) -> Vec<u8> {
     bytes
 }
 
-impl Subject for Keeper {
+impl Subject for SubjectActor {
     fn open(pages: usize, cache_pages: usize, unit: usize, headroom: usize) -> Self {
         let store = cached(cache_pages).unit_bytes(unit).headroom_bytes(headroom).build().unwrap();
         Self { bytes: store.vector(pages * PAGE).unwrap(), store, kept: Vec::new(), balloon: None }

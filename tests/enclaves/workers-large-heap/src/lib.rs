@@ -1,4 +1,4 @@
-//! The probe, with a heap that holds the largest message. Few tests can afford to load it.
+//! `workers-enclave`, with a heap that holds the largest message. Few tests can afford to load it.
 
 #![no_std]
 

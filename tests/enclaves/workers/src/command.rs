@@ -1,4 +1,4 @@
-//! The ids that the probe obeys. An answer has the id of its request, and goes to its sender.
+//! The ids that the enclave obeys. An answer has the id of its request, and goes to its sender.
 
 /// Answers with the same word and the same buffer. So does every id from [`FREE`] up.
 pub const ECHO: u64 = 0;
@@ -25,9 +25,9 @@ pub const NAP: u64 = 9;
 pub const BATCH: u64 = 10;
 /// Answers. From then on this worker polls for messages, and never sleeps for one.
 pub const POLL: u64 = 11;
-/// Notes the word in the enclave's [`census`](crate::census).
+/// Notes the word in the enclave's [`coverage`](crate::coverage).
 pub const COUNT: u64 = 12;
-/// Answers with the [`census`](crate::census) so far.
+/// Answers with the [`coverage`](crate::coverage) so far.
 pub const REPORT: u64 = 13;
 /// Answers, then obeys nothing more and uses every operation on whatever arrives. Once stopped,
 /// returns `Corrupt` if it ever met that.

@@ -1,11 +1,11 @@
-//! The enclave that the behaviour suite commands. A message's id says what to do: see [`command`].
+//! The enclave that the tests of workers command. A message's id says what to do: see [`command`].
 
 #![no_std]
 
 extern crate alloc;
 
-pub mod census;
 pub mod command;
+pub mod coverage;
 mod endure;
 
 use alloc::sync::Arc;
@@ -16,8 +16,8 @@ use core::time::Duration;
 
 use fastsgx::{Address, Buffer, Error, Filter, Message, Result, Worker};
 
-use census::{Census, Latest};
 use command::*;
+use coverage::{Coverage, Latest};
 
 /// `len` bytes in which a shifted, repeated or missing stretch shows.
 pub fn pattern(len: usize) -> Vec<u8> {
@@ -29,9 +29,9 @@ struct Total(AtomicU64);
 
 /// One worker's own state. The vectors are kept, so that a message needs no allocation.
 #[derive(Default)]
-struct Probe {
+struct Interpreter {
     polling: bool,
-    census: Option<Arc<Census>>,
+    coverage: Option<Arc<Coverage>>,
     latest: Latest,
     copy: Vec<u8>,
     kept: Vec<Buffer>,
@@ -41,16 +41,16 @@ struct Probe {
 
 /// What each worker runs.
 pub fn serve(worker: &mut Worker) -> Result<()> {
-    let mut probe = Probe::default();
+    let mut interpreter = Interpreter::default();
     loop {
-        let message = probe.next(worker)?;
+        let message = interpreter.next(worker)?;
         match message.id {
             QUIT => return Ok(()),
             ENDURE => {
                 worker.send(message.from, ENDURE, 0)?;
                 return endure::endure(worker);
             }
-            _ => match probe.obey(worker, message) {
+            _ => match interpreter.execute(worker, message) {
                 Ok(()) | Err(Error::Closed { .. } | Error::Disconnected { .. }) => {}
                 Err(error) => return Err(error),
             },
@@ -64,7 +64,7 @@ fn address_in(bytes: &Buffer) -> Result<Address> {
     Ok(Address::from_bytes(address))
 }
 
-impl Probe {
+impl Interpreter {
     fn next(&self, worker: &mut Worker) -> Result<Message> {
         if !self.polling {
             return worker.recv(Filter::ANY);
@@ -77,7 +77,7 @@ impl Probe {
         }
     }
 
-    fn obey(&mut self, worker: &mut Worker, message: Message) -> Result<()> {
+    fn execute(&mut self, worker: &mut Worker, message: Message) -> Result<()> {
         let Message { from, id, word, bytes, .. } = message;
         match id {
             COPY => {
@@ -131,10 +131,10 @@ impl Probe {
                 worker.send(from, id, 0)
             }
             COUNT => {
-                self.census.get_or_insert_with(|| worker.local()).note(word, &mut self.latest);
+                self.coverage.get_or_insert_with(|| worker.local()).note(word, &mut self.latest);
                 Ok(())
             }
-            REPORT => worker.send(from, id, worker.local::<Census>().report().to_bytes()),
+            REPORT => worker.send(from, id, worker.local::<Coverage>().report().to_bytes()),
             HANG => {
                 let latch = address_in(&bytes)?;
                 worker.send(from, id, 0)?;
@@ -151,9 +151,9 @@ impl Probe {
             AWAIT_PANIC => {
                 worker.send(from, id, 0)?;
                 let order = worker.recv(Filter::ANY.id(PANIC))?;
-                self.obey(worker, order)
+                self.execute(worker, order)
             }
-            PANIC => panic!("the probe was told to panic"),
+            PANIC => panic!("the enclave was told to panic"),
             FAIL => Err(Error::OutOfRange),
             _ => worker.send(from, id, (word, bytes)),
         }

@@ -1,7 +1,7 @@
 //! Fixtures that load the enclaves which most tests use. `SGX_MODE` picks the back end.
 
-mod rig;
-mod stage;
+mod actors;
+mod workers;
 
-pub use rig::Rig;
-pub use stage::Stage;
+pub use actors::ActorFixture;
+pub use workers::WorkerFixture;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use actors_enclave::PlayerRef;
-use core_suite::{Rig, Stage};
+use actors_enclave::CounterRef;
+use core_suite::{ActorFixture, WorkerFixture};
 use fastsgx::{Filter, Handle, Message};
 use fastsgx_host::{Backend, Runtime};
 use test_helpers::{in_child, Counting};
@@ -26,20 +26,25 @@ fn assert_stops_allocating(mut work: impl FnMut(u64)) {
     assert!(stopped, "it goes on allocating");
 }
 
-fn one_of_each(rig: &mut Rig, bytes: &[u8], copy: &mut Vec<u8>, echoes: &mut Vec<Message>) {
-    rig.assert_usable();
+fn one_of_each(
+    fixture: &mut WorkerFixture,
+    bytes: &[u8],
+    copy: &mut Vec<u8>,
+    echoes: &mut Vec<Message>,
+) {
+    fixture.assert_usable();
     for len in [20, 1000, bytes.len()] {
         copy.clear();
-        rig.call(COPY, &bytes[..len]).bytes.read_onto(0, len, copy).unwrap();
+        fixture.call(COPY, &bytes[..len]).bytes.read_onto(0, len, copy).unwrap();
         assert!(*copy == bytes[..len]);
-        let mut buffer = rig.me.buffer(len).unwrap();
+        let mut buffer = fixture.me.buffer(len).unwrap();
         buffer.append(copy).unwrap();
-        assert_eq!(rig.call(ECHO, buffer).bytes.len(), len);
+        assert_eq!(fixture.call(ECHO, buffer).bytes.len(), len);
     }
-    rig.me.send(rig.id, BATCH, 40).unwrap();
-    rig.me.send_batch(rig.id, &mut [(ECHO, &bytes[..100]); 40]).unwrap();
+    fixture.me.send(fixture.id, BATCH, 40).unwrap();
+    fixture.me.send_batch(fixture.id, &mut [(ECHO, &bytes[..100]); 40]).unwrap();
     while echoes.len() < 40 {
-        rig.me.recv_batch(Filter::ANY, echoes, 40).unwrap();
+        fixture.me.recv_batch(Filter::ANY, echoes, 40).unwrap();
     }
     echoes.clear();
 }
@@ -47,9 +52,9 @@ fn one_of_each(rig: &mut Rig, bytes: &[u8], copy: &mut Vec<u8>, echoes: &mut Vec
 #[test]
 fn a_message_costs_no_allocation_in_steady_state() {
     in_child("a_message_costs_no_allocation_in_steady_state", || {
-        let (mut rig, bytes) = (Rig::new(1), pattern(20_000));
+        let (mut fixture, bytes) = (WorkerFixture::new(1), pattern(20_000));
         let (mut copy, mut echoes) = (Vec::new(), Vec::with_capacity(100));
-        assert_stops_allocating(|_| one_of_each(&mut rig, &bytes, &mut copy, &mut echoes));
+        assert_stops_allocating(|_| one_of_each(&mut fixture, &bytes, &mut copy, &mut echoes));
     });
 }
 
@@ -57,15 +62,15 @@ fn a_message_costs_no_allocation_in_steady_state() {
 #[test]
 fn a_call_with_fixed_size_arguments_allocates_nothing() {
     in_child("a_call_with_fixed_size_arguments_allocates_nothing", || {
-        let (_runtime, stage) = Stage::new();
-        stage.enclave.set_workers(1..=1).unwrap();
-        let players = [stage.player(), stage.player()];
+        let (_runtime, fixture) = ActorFixture::new();
+        fixture.enclave.set_workers(1..=1).unwrap();
+        let counters = [fixture.counter(), fixture.counter()];
         assert_stops_allocating(|word| {
-            let player = &players[word as usize / 10 % 2];
-            player.bump(1).tell().unwrap();
-            let started = player.add(1).start().unwrap();
-            assert_eq!(player.echo(word).wait(), Ok(word));
-            assert_eq!(player.mirror([7; 100]).wait(), Ok([7; 100]));
+            let counter = &counters[word as usize / 10 % 2];
+            counter.bump(1).tell().unwrap();
+            let started = counter.add(1).start().unwrap();
+            assert_eq!(counter.echo(word).wait(), Ok(word));
+            assert_eq!(counter.mirror([7; 100]).wait(), Ok([7; 100]));
             started.wait().unwrap();
         });
     });
@@ -76,55 +81,56 @@ fn a_call_with_fixed_size_arguments_allocates_nothing() {
 fn an_idle_actor_costs_at_most_8_kib() {
     in_child("an_idle_actor_costs_at_most_8_kib", || {
         const ACTORS: usize = 300;
-        let (runtime, stage) = Stage::new();
-        stage.enclave.set_workers(1..=1).unwrap();
+        let (runtime, fixture) = ActorFixture::new();
+        fixture.enclave.set_workers(1..=1).unwrap();
         let used = || HEAP.bytes() + runtime.stats().region_bytes;
         let before = used();
-        let players = Vec::from_iter((0..ACTORS).map(|_| stage.player()));
-        let measure = |when: &str, work: &dyn Fn(&PlayerRef)| {
-            players.iter().for_each(work);
+        let counters = Vec::from_iter((0..ACTORS).map(|_| fixture.counter()));
+        let measure = |when: &str, work: &dyn Fn(&CounterRef)| {
+            counters.iter().for_each(work);
             let each = || used().saturating_sub(before) / ACTORS;
             println!("{when}: {} bytes each", each());
             test_helpers::until("an actor is small", || each() <= 8 << 10);
         };
         measure("new", &|_| {});
-        measure("after calls", &|player| (0..100).for_each(|_| player.bump(1).wait().unwrap()));
-        measure("after a burst", &|player| {
-            player.bump_slowly().tell().unwrap();
-            (0..2000).for_each(|_| player.bump(1).tell().unwrap());
-            assert_eq!(player.total().wait(), Ok(2101));
+        measure("after calls", &|counter| (0..100).for_each(|_| counter.bump(1).wait().unwrap()));
+        measure("after a burst", &|counter| {
+            counter.bump_slowly().tell().unwrap();
+            (0..2000).for_each(|_| counter.bump(1).tell().unwrap());
+            assert_eq!(counter.total().wait(), Ok(2101));
         });
     });
 }
 
-/// A stage with one worker. Its shutdown does not wait long for handlers that may never end.
-fn short_lived() -> (Runtime, Stage) {
-    let (runtime, stage) = Stage::with(Runtime::builder().shutdown_timeout(Duration::from_secs(1)));
-    stage.enclave.set_workers(1..=1).unwrap();
-    (runtime, stage)
+/// A fixture with one worker. Its shutdown does not wait long for handlers that may never end.
+fn short_lived() -> (Runtime, ActorFixture) {
+    let (runtime, fixture) =
+        ActorFixture::with(Runtime::builder().shutdown_timeout(Duration::from_secs(1)));
+    fixture.enclave.set_workers(1..=1).unwrap();
+    (runtime, fixture)
 }
 
 /// The enclave has lived through a full heap. If that can be given room, it serves calls again.
-fn recover(runtime: &Runtime, stage: &Stage) {
-    stage.enclave.status().unwrap();
+fn recover(runtime: &Runtime, fixture: &ActorFixture) {
+    fixture.enclave.status().unwrap();
     if runtime.backend() == Backend::Embedded {
         HEAP.ration(1 << 30);
-        stage.open_gate();
+        fixture.open_gate();
     }
 }
 
 #[test]
 fn handlers_that_wait_cannot_fill_the_heap() {
     in_child("handlers_that_wait_cannot_fill_the_heap", || {
-        let (runtime, stage) = short_lived();
-        let players = Vec::from_iter((0..600).map(|_| stage.player()));
-        players.iter().for_each(|player| player.bump(1).wait().unwrap());
+        let (runtime, fixture) = short_lived();
+        let counters = Vec::from_iter((0..600).map(|_| fixture.counter()));
+        counters.iter().for_each(|counter| counter.bump(1).wait().unwrap());
         HEAP.ration(4 << 20);
         let (mut len, mut calls) = (30_000, Vec::new());
-        for player in &players {
-            let mut call = player.hoard(vec![0; len]).start().unwrap();
+        for counter in &counters {
+            let mut call = counter.hold_bytes(vec![0; len]).start().unwrap();
             // By the time that this is refused or served, so is the call before it.
-            let _ = player.echo(0).wait();
+            let _ = counter.echo(0).wait();
             match call.try_wait() {
                 Ok(None) => calls.push(call),
                 Ok(Some(())) | Err(fastsgx::Error::OutOfMemory) => len = len * 3 / 4,
@@ -132,23 +138,23 @@ fn handlers_that_wait_cannot_fill_the_heap() {
             }
         }
         assert!(len < 30_000, "the heap never ran low");
-        recover(&runtime, &stage);
+        recover(&runtime, &fixture);
     });
 }
 
 #[test]
 fn the_table_of_handlers_that_wait_cannot_outgrow_the_heap() {
     in_child("the_table_of_handlers_that_wait_cannot_outgrow_the_heap", || {
-        let (runtime, stage) = short_lived();
-        let players = Vec::from_iter((0..9).map(|_| stage.player()));
-        let wait = |player: &PlayerRef, count| {
-            (0..count).for_each(|_| player.dawdle().tell().unwrap());
-            test_helpers::until("all have started", || player.stats().unwrap().depth == 0);
+        let (runtime, fixture) = short_lived();
+        let counters = Vec::from_iter((0..9).map(|_| fixture.counter()));
+        let wait = |counter: &CounterRef, count| {
+            (0..count).for_each(|_| counter.yield_until_open().tell().unwrap());
+            test_helpers::until("all have started", || counter.stats().unwrap().depth == 0);
         };
-        players[1..].iter().for_each(|player| wait(player, 1020));
+        counters[1..].iter().for_each(|counter| wait(counter, 1020));
         HEAP.ration(250 << 10);
-        wait(&players[0], 100);
-        recover(&runtime, &stage);
+        wait(&counters[0], 100);
+        recover(&runtime, &fixture);
     });
 }
 
@@ -158,15 +164,15 @@ fn an_actor_runs_its_stop_hook_while_calls_are_refused_for_want_of_heap() {
     let name = "an_actor_runs_its_stop_hook_while_calls_are_refused_for_want_of_heap";
     // Only an embedded enclave's heap can be rationed.
     test_helpers::assert_passed(test_helpers::run_child(name, &[("SGX_MODE", "")], || {
-        let (runtime, stage) = short_lived();
-        let witness = Stage::witness(&runtime);
-        let player = PlayerRef::spawn(&stage.enclave, Some(witness.clone())).unwrap();
-        let waiters = [stage.player(), stage.player()];
+        let (runtime, fixture) = short_lived();
+        let observer = ActorFixture::observer(&runtime);
+        let counter = CounterRef::spawn(&fixture.enclave, Some(observer.clone())).unwrap();
+        let waiters = [fixture.counter(), fixture.counter()];
         HEAP.ration(100 << 10);
-        waiters.iter().for_each(|waiter| waiter.dawdle().tell().unwrap());
-        test_helpers::until("a call is refused", || player.echo(0).wait().is_err());
-        player.stop().wait().unwrap();
-        assert_eq!(witness.events().wait().unwrap(), ["started", "stopped at 0"]);
-        recover(&runtime, &stage);
+        waiters.iter().for_each(|waiter| waiter.yield_until_open().tell().unwrap());
+        test_helpers::until("a call is refused", || counter.echo(0).wait().is_err());
+        counter.stop().wait().unwrap();
+        assert_eq!(observer.events().wait().unwrap(), ["started", "stopped at 0"]);
+        recover(&runtime, &fixture);
     }));
 }

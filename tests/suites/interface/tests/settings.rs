@@ -29,13 +29,13 @@ macro_rules! enclave_in {
 }
 
 enclave_in! { forwards:
-    actors: [Named as Names, sink::Drain as sink::Sink], max_actors: ACTORS, init: init,
+    actors: [Named as Names, sink::SinkActor as sink::Sink], max_actors: ACTORS, init: init,
     log: Debug, start: program
 }
 
 enclave_in! { backwards:
     start: program, log: Debug, init: || Err(Error::Empty),
-    max_actors: 3 * 3, actors: [Named as Names, sink::Drain as sink::Sink,],
+    max_actors: 3 * 3, actors: [Named as Names, sink::SinkActor as sink::Sink,],
 }
 
 mod bare {

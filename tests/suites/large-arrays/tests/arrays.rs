@@ -16,7 +16,7 @@ macro_rules! tests {
     ($($level:ident: $enclave:ident),*) => {$(mod $level {
         use fastsgx::Failure::StackTooSmall;
         use fastsgx_bundle::Builder;
-        use $enclave::pages::{PagesRef, ShelvesRef};
+        use $enclave::pages::{PagesRef, DigestsRef};
         use test_helpers::{block_on, failure, patient};
 
         use super::*;
@@ -75,7 +75,7 @@ macro_rules! tests {
             let enclave = runtime.load(&$enclave::ENCLAVE).unwrap();
             let (page, volume) = (pattern(5), pattern(6));
             assert_eq!(PagesRef::spawn(&enclave, *page, &volume), Ok(Err(digest(&*volume))));
-            let shelves = ShelvesRef::spawn(&enclave, *page, &volume).unwrap();
+            let shelves = DigestsRef::spawn(&enclave, *page, &volume).unwrap();
             assert_eq!(shelves.digests().wait(), Ok((digest(&*page), digest(&*volume))));
         }
 

@@ -38,11 +38,11 @@ type Trial = fn(&TrialsRef, usize) -> Call<Result<(), Full>>;
 
 #[track_caller]
 fn try_inside(enclave: &Enclave, trials: &[Trial]) {
-    let trier = TrialsRef::spawn(enclave).unwrap();
+    let actor = TrialsRef::spawn(enclave).unwrap();
     for trial in trials {
-        at_each_level(&format!("{:?}", trial(&trier, 0)), |room| {
-            trier.settle().timeout(PATIENCE).wait().expect("a trial has leaked its actors");
-            let outcome = trial(&trier, room).timeout(PATIENCE).wait();
+        at_each_level(&format!("{:?}", trial(&actor, 0)), |room| {
+            actor.settle().timeout(PATIENCE).wait().expect("a trial has leaked its actors");
+            let outcome = trial(&actor, room).timeout(PATIENCE).wait();
             outcome.unwrap_or_else(|error| panic!("with {room}: {error}; {:?}", enclave.status()))
         });
     }

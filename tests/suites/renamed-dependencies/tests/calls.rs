@@ -5,10 +5,10 @@ use renamed_dependencies_enclave::EchoRef;
 #[test]
 fn a_call_and_a_graph_are_answered() {
     let runtime = test_helpers::patient().build().unwrap();
-    let cave =
+    let actor =
         EchoRef::spawn(&runtime.load(&renamed_dependencies_enclave::ENCLAVE).unwrap()).unwrap();
-    assert_eq!(cave.echo("call").wait().unwrap(), "call");
+    assert_eq!(actor.echo("call").wait().unwrap(), "call");
     let g = fastsgx_bundle::Builder::<EchoRef>::new();
     let graph = g.build((), g.actor().echo("graph")).unwrap();
-    assert_eq!(graph.run(&cave).wait().unwrap(), "graph");
+    assert_eq!(graph.run(&actor).wait().unwrap(), "graph");
 }

@@ -51,7 +51,7 @@ fn resident() -> [usize; 2] {
 pub struct Gauges([Vec<usize>; GAUGES.len()]);
 
 impl Gauges {
-    /// Reads every gauge, while no chore is under way.
+    /// Reads every gauge, while no scenario is under way.
     pub fn read(&mut self, runtime: &Runtime) {
         // SAFETY: this takes no pointer. It makes `malloc` give back the free pages that it keeps.
         unsafe { libc::malloc_trim(0) };

@@ -8,11 +8,11 @@ use fastrand::Rng;
 
 use crate::gauges::{self, Gauges};
 use crate::world::World;
-use crate::{chores, tally, Result};
+use crate::{counters, scenarios, Result};
 
 /// The laps of a soak of any length. A slow machine takes longer, and does not measure less.
 pub const COUNT: u32 = 20;
-/// The threads that do chores. Each lap has new ones.
+/// The threads that do scenarios. Each lap has new ones.
 const THREADS: usize = 4;
 /// Time for retired workers to leave. If some have not, one reading is high, which is harmless.
 const REST: Duration = Duration::from_millis(30);
@@ -29,7 +29,7 @@ pub fn run(seed: u64, lap: Duration, folder: &Path, after_lap: impl Fn()) -> Res
         after_lap();
     }
     println!("{:?} back end, {:.0?}\n", world.runtime.backend(), start.elapsed());
-    let verdicts = [tally::report(), gauges.report()];
+    let verdicts = [counters::report(), gauges.report()];
     world.end()?;
     test_helpers::until("every thread and descriptor is given back", || {
         gauges::holdings() == before
@@ -37,13 +37,13 @@ pub fn run(seed: u64, lap: Duration, folder: &Path, after_lap: impl Fn()) -> Res
     verdicts.into_iter().collect()
 }
 
-/// Has each thread do rounds of chores until `end`, and at least one.
+/// Has each thread do rounds of scenarios until `end`, and at least one.
 fn work(world: &World, random: &mut Rng, end: Instant) {
     thread::scope(|scope| {
         for _ in 0..THREADS {
             let mut random = random.fork();
             scope.spawn(move || loop {
-                chores::round(world, &mut random);
+                scenarios::round(world, &mut random);
                 if Instant::now() >= end {
                     break;
                 }

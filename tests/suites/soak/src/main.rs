@@ -1,12 +1,12 @@
-//! The soak test: threads do chores that use every feature, while workers, actors, enclaves and
+//! The soak test: threads do scenarios that use every feature, while workers, actors, enclaves and
 //! runtimes come and go. It fails on a wrong answer, a lost message, a hang, growth or an idle feature.
 
-mod chores;
+mod counters;
+mod delivery;
 #[allow(unsafe_code)]
 mod gauges;
 mod laps;
-mod ledger;
-mod tally;
+mod scenarios;
 mod world;
 
 use std::sync::mpsc::{channel, Sender};
@@ -37,8 +37,8 @@ struct Options {
     one_core: bool,
 }
 
-/// What the main thread, which does no chores and so cannot hang, hears from the others.
-enum News {
+/// What the main thread, which does no scenarios and so cannot hang, hears from the others.
+enum Event {
     /// Another lap is over.
     Lap,
     /// The soak is over, with this verdict.
@@ -61,14 +61,16 @@ fn main() {
     let (path, (news, inbox)) = (folder.path().to_owned(), channel());
     report_panics(news.clone());
     thread::spawn(move || {
-        let verdict = laps::run(seed, lap, &path, || drop(news.send(News::Lap)));
-        news.send(News::Over(verdict.map_err(|error| error.to_string())))
+        let verdict = laps::run(seed, lap, &path, || drop(news.send(Event::Lap)));
+        news.send(Event::Over(verdict.map_err(|error| error.to_string())))
     });
     let verdict = loop {
         match inbox.recv_timeout(lap + HANG) {
-            Ok(News::Lap) => {}
-            Ok(News::Over(verdict)) => break verdict,
-            Err(_) => break Err(format!("hung, with these under way: {:?}", chores::under_way())),
+            Ok(Event::Lap) => {}
+            Ok(Event::Over(verdict)) => break verdict,
+            Err(_) => {
+                break Err(format!("hung, with these under way: {:?}", scenarios::under_way()))
+            }
         }
     };
     match verdict {
@@ -83,10 +85,10 @@ fn main() {
 }
 
 /// Makes a panic on any thread end the soak, even one that the library catches, unless it was asked for.
-fn report_panics(news: Sender<News>) {
+fn report_panics(news: Sender<Event>) {
     panic::set_hook(Box::new(move |panic| {
         if panic.payload_as_str() != Some(soak_enclave::ON_PURPOSE) {
-            news.send(News::Over(Err(panic.to_string()))).ok();
+            news.send(Event::Over(Err(panic.to_string()))).ok();
         }
     }));
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use fastrand::Rng;
 use fastsgx_host::{Enclave, Runtime};
 use fastsgx_host_io::{Access, Addresses, Grants, Server};
-use soak_enclave::{KeeperRef, PorterRef};
+use soak_enclave::{CryptoRef, TransferRef};
 
 use crate::{Result, HANG};
 
@@ -19,20 +19,20 @@ pub const CAPACITY: usize = 64;
 const WORKERS: RangeInclusive<usize> = 1..=3;
 
 /// One enclave, with two plain workers and the actors that last as long as it does.
-pub struct Site {
+pub struct LoadedEnclave {
     /// The enclave.
     pub enclave: Enclave,
-    /// Its keeper.
-    pub keeper: KeeperRef,
-    /// Its porter.
-    pub porter: PorterRef,
+    /// The actor that encrypts.
+    pub crypto: CryptoRef,
+    /// The actor that does I/O.
+    pub transfer: TransferRef,
     /// What serves its I/O, until it has ended.
     server: Mutex<Option<Server>>,
     /// Set before the soak does anything to end it.
-    doomed: AtomicBool,
+    retired: AtomicBool,
 }
 
-impl Site {
+impl LoadedEnclave {
     /// Loads an enclave that may use the loopback address and `folder`.
     fn load(runtime: &Runtime, folder: &Path) -> Result<Arc<Self>> {
         let enclave = runtime.load(&soak_enclave::ENCLAVE)?;
@@ -43,13 +43,13 @@ impl Site {
         let grants = Grants::new().listen(local).connect(local).bind_udp(local).send_to(local);
         let grants = grants.dir("files", folder, Access::ReadWrite).linger(HANG);
         let server = Mutex::new(Some(fastsgx_host_io::serve(runtime, &enclave, grants)?));
-        let (keeper, porter) = (KeeperRef::spawn(&enclave)?, PorterRef::spawn(&enclave)??);
-        Ok(Arc::new(Self { enclave, keeper, porter, server, doomed: false.into() }))
+        let (crypto, transfer) = (CryptoRef::spawn(&enclave)?, TransferRef::spawn(&enclave)??);
+        Ok(Arc::new(Self { enclave, crypto, transfer, server, retired: false.into() }))
     }
 
     /// Whether the soak has set out to end this enclave.
-    pub fn is_doomed(&self) -> bool {
-        self.doomed.load(SeqCst)
+    pub fn is_retired(&self) -> bool {
+        self.retired.load(SeqCst)
     }
 
     /// Waits until the enclave has ended, and all that it had open is closed.
@@ -65,7 +65,7 @@ pub struct World {
     /// Where the enclaves keep files.
     pub folder: PathBuf,
     /// The enclaves, with the lasting ones first.
-    sites: Mutex<Vec<Arc<Site>>>,
+    enclaves: Mutex<Vec<Arc<LoadedEnclave>>>,
     /// How many of them last.
     lasting: usize,
 }
@@ -76,9 +76,9 @@ impl World {
         // An ending that needs its deadline is a hang.
         let settings = Runtime::builder().shutdown_timeout(HANG * 100);
         let runtime = settings.channel_capacity(CAPACITY).build()?;
-        let sites = (0..lasting).map(|_| Site::load(&runtime, folder));
-        let sites = Mutex::new(sites.collect::<Result<_>>()?);
-        Ok(Self { runtime, folder: folder.into(), sites, lasting })
+        let enclaves = (0..lasting).map(|_| LoadedEnclave::load(&runtime, folder));
+        let enclaves = Mutex::new(enclaves.collect::<Result<_>>()?);
+        Ok(Self { runtime, folder: folder.into(), enclaves, lasting })
     }
 
     /// Runs `work` with two passing enclaves and room for more workers, and then takes those away
@@ -86,45 +86,45 @@ impl World {
     pub fn open_for(&self, work: impl FnOnce()) -> Result {
         self.set_workers(WORKERS)?;
         for _ in 0..2 {
-            self.sites.lock().unwrap().push(Site::load(&self.runtime, &self.folder)?);
+            self.enclaves.lock().unwrap().push(LoadedEnclave::load(&self.runtime, &self.folder)?);
         }
         work();
-        for site in self.sites.lock().unwrap().split_off(self.lasting) {
-            site.enclave.status()?;
-            site.enclave.unload()?;
-            site.join();
+        for loaded in self.enclaves.lock().unwrap().split_off(self.lasting) {
+            loaded.enclave.status()?;
+            loaded.enclave.unload()?;
+            loaded.join();
         }
         self.set_workers(1..=1)
     }
 
     /// Sets how many workers serve the actors of each side.
     fn set_workers(&self, count: RangeInclusive<usize>) -> Result {
-        let sites = self.sites.lock().unwrap();
-        sites.iter().try_for_each(|site| site.enclave.set_workers(count.clone()))?;
+        let enclaves = self.enclaves.lock().unwrap();
+        enclaves.iter().try_for_each(|loaded| loaded.enclave.set_workers(count.clone()))?;
         Ok(self.runtime.set_workers(count)?)
     }
 
     /// Any of the enclaves.
-    pub fn pick(&self, random: &mut Rng) -> Arc<Site> {
-        let sites = self.sites.lock().unwrap();
-        Arc::clone(&sites[random.usize(..sites.len())])
+    pub fn pick(&self, random: &mut Rng) -> Arc<LoadedEnclave> {
+        let enclaves = self.enclaves.lock().unwrap();
+        Arc::clone(&enclaves[random.usize(..enclaves.len())])
     }
 
     /// Replaces a passing enclave, and returns it for the caller to end. Others may be using it.
-    pub fn doom(&self, random: &mut Rng) -> Result<Arc<Site>> {
-        let fresh = Site::load(&self.runtime, &self.folder)?;
-        let mut sites = self.sites.lock().unwrap();
-        let place = random.usize(self.lasting..sites.len());
-        sites[place].doomed.store(true, SeqCst);
-        Ok(std::mem::replace(&mut sites[place], fresh))
+    pub fn retire(&self, random: &mut Rng) -> Result<Arc<LoadedEnclave>> {
+        let fresh = LoadedEnclave::load(&self.runtime, &self.folder)?;
+        let mut enclaves = self.enclaves.lock().unwrap();
+        let place = random.usize(self.lasting..enclaves.len());
+        enclaves[place].retired.store(true, SeqCst);
+        Ok(std::mem::replace(&mut enclaves[place], fresh))
     }
 
     /// Shuts the runtime down. Fails if an enclave has ended unasked.
     pub fn end(self) -> Result {
-        let sites = self.sites.into_inner()?;
-        sites.iter().try_for_each(|site| site.enclave.status())?;
+        let enclaves = self.enclaves.into_inner()?;
+        enclaves.iter().try_for_each(|loaded| loaded.enclave.status())?;
         self.runtime.shutdown()?;
-        sites.iter().for_each(|site| site.join());
+        enclaves.iter().for_each(|loaded| loaded.join());
         Ok(())
     }
 }

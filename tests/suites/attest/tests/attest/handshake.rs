@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use attest_enclave::Told;
-use attest_suite::Post;
+use attest_enclave::TextResult;
+use attest_suite::Peer;
 use fastsgx::EnclaveId;
 use fastsgx_attest::__private::{Acceptor, AcceptorRef};
 use fastsgx_attest::Objection;
@@ -61,25 +61,25 @@ impl Acceptor for Relay {
 /// Has `near` make a link to the host, which relays the handshake to `far`.
 fn relay(
     runtime: &Runtime,
-    near: &Post,
-    far: &Post,
+    near: &Peer,
+    far: &Peer,
     flip: Option<usize>,
     replay: Option<Transcript>,
-) -> (Told<()>, Transcript) {
+) -> (TextResult<()>, Transcript) {
     let mut mask = Transcript([0; 1248]);
     let (acceptor, seen) =
         (AcceptorRef::lookup(&far.enclave).unwrap(), Arc::new(Mutex::new(mask.clone())));
     flip.into_iter().for_each(|place| mask.0[place] = 1);
     let relay = Relay { acceptor, mask, replay, seen: Arc::clone(&seen) };
     let _served = AcceptorRef::serve(runtime, relay).unwrap();
-    let (_, outcome) = near.agent.hoard(EnclaveId::HOST, 1).wait().unwrap();
+    let (_, outcome) = near.client.open_many_links(EnclaveId::HOST, 1).wait().unwrap();
     let seen = seen.lock().unwrap().clone();
     (outcome, seen)
 }
 
 #[test]
 fn a_host_between_two_enclaves_can_change_no_part_of_the_handshake() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
     assert_eq!(relay(&runtime, &near, &far, None, None).0, Ok(()));
     for place in (0..1248).step_by(8) {
         let outcome = relay(&runtime, &near, &far, Some(place), None).0;
@@ -95,16 +95,16 @@ fn a_host_between_two_enclaves_can_change_no_part_of_the_handshake() {
     };
     let _acceptor = AcceptorRef::serve(&runtime, relay).unwrap();
     let _impostor =
-        attest_enclave::KeeperRef::serve(&runtime, attest_enclave::Safe::default()).unwrap();
+        attest_enclave::ServerRef::serve(&runtime, attest_enclave::ServerActor::default()).unwrap();
     assert_says(
-        near.agent.connect(EnclaveId::HOST, None).wait().unwrap().unwrap_err(),
+        near.client.connect(EnclaveId::HOST, None).wait().unwrap().unwrap_err(),
         &["link closed"],
     );
 }
 
 #[test]
 fn a_whole_handshake_cannot_be_replayed_to_either_side() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
     let (_, old) = relay(&runtime, &near, &far, None, None);
     let acceptor = AcceptorRef::lookup(&far.enclave).unwrap();
     let (token, ..) = acceptor.hello(old.part(0), old.part(CLAIM)).wait().unwrap().unwrap();
@@ -116,11 +116,11 @@ fn a_whole_handshake_cannot_be_replayed_to_either_side() {
 
 #[test]
 fn a_trusted_enclave_cannot_put_its_own_name_to_anothers_handshake() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
-    let stranger = Post::load(&runtime, &attest_other_product_enclave::ENCLAVE);
-    let target = far.agent.identity().wait().unwrap().1;
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
+    let other_product = Peer::load(&runtime, &attest_other_product_enclave::ENCLAVE);
+    let target = far.client.identity().wait().unwrap().1;
 
-    struct Swap(AcceptorRef, attest_enclave::AgentRef, [u8; 512]);
+    struct Swap(AcceptorRef, attest_enclave::ClientRef, [u8; 512]);
 
     impl Acceptor for Swap {
         async fn hello(&mut self, key: [u8; 32], claim: [u8; 320]) -> Result<Hello, u8> {
@@ -135,17 +135,20 @@ fn a_trusted_enclave_cannot_put_its_own_name_to_anothers_handshake() {
     }
 
     // The caller's own report, made again, shows that only the name is wrong.
-    let twin = attest_enclave::AgentRef::spawn(&near.enclave).unwrap();
-    for (signatory, accepted) in [(&twin, true), (&stranger.agent, false)] {
+    let twin = attest_enclave::ClientRef::spawn(&near.enclave).unwrap();
+    for (signatory, accepted) in [(&twin, true), (&other_product.client, false)] {
         let swap = Swap(AcceptorRef::lookup(&far.enclave).unwrap(), signatory.clone(), target);
         let _served = AcceptorRef::serve(&runtime, swap).unwrap();
-        assert_eq!(near.agent.hoard(EnclaveId::HOST, 1).wait().unwrap().1.is_ok(), accepted);
+        assert_eq!(
+            near.client.open_many_links(EnclaveId::HOST, 1).wait().unwrap().1.is_ok(),
+            accepted
+        );
     }
 }
 
 #[test]
 fn only_the_latest_half_finished_handshakes_are_kept() {
-    let (_dog, (_runtime, near, far)) = (watchdog(), Post::pair());
+    let (_watchdog, (_runtime, near, far)) = (watchdog(), Peer::pair());
     let acceptor = AcceptorRef::lookup(&far.enclave).unwrap();
     let tokens = Vec::from_iter(
         (0..300).map(|_| acceptor.hello([9; 32], [0; 320]).wait().unwrap().unwrap().0),
@@ -160,17 +163,18 @@ fn only_the_latest_half_finished_handshakes_are_kept() {
 
 #[test]
 fn links_past_the_limit_are_refused_and_dropped_ones_make_room() {
-    let (_dog, (_runtime, near, far)) = (watchdog(), Post::pair());
-    let (made, refusal) = near.agent.hoard(far.enclave.id(), 5000).wait().unwrap();
+    let (_watchdog, (_runtime, near, far)) = (watchdog(), Peer::pair());
+    let (made, refusal) = near.client.open_many_links(far.enclave.id(), 5000).wait().unwrap();
     assert_eq!(made, 4095);
     assert_says(refusal.unwrap_err(), &["no room"]);
-    assert_eq!(near.agent.hoard(far.enclave.id(), 10).wait(), Ok((10, Ok(()))));
+    assert_eq!(near.client.open_many_links(far.enclave.id(), 10).wait(), Ok((10, Ok(()))));
 }
 
 #[test]
 fn an_enclave_that_reports_on_request_cannot_be_made_to_vouch_for_a_link() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
     let (_, seen) = relay(&runtime, &near, &far, None, None);
-    let report = near.agent.report(far.agent.identity().wait().unwrap().1, seen.part(FINISH + 320));
+    let report =
+        near.client.report(far.client.identity().wait().unwrap().1, seen.part(FINISH + 320));
     assert_says(report.wait().unwrap().unwrap_err(), &["reserved"]);
 }

@@ -1,25 +1,25 @@
 //! What the host cannot do to an actor that has methods for attested callers.
 
-use attest_enclave::{secret, KeeperRef, Step::*};
-use attest_suite::{Post, Wiretap};
+use attest_enclave::{secret, ServerRef, Step::*};
+use attest_suite::{Peer, RegionScanner};
 use fastsgx::wire::Encoded;
 use fastsgx::{Cause, Failure::NotAttested, Handle, Place};
 use test_helpers::{assert_says, failure, until, watchdog};
 
 #[test]
 fn the_host_cannot_call_a_restricted_method_and_an_honest_caller_sends_nothing() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
-    assert_eq!(failure(far.keeper.echo(secret(1000)).wait()), NotAttested);
-    assert_eq!(failure(far.keeper.note(1).tell()), NotAttested);
-    near.agent.adopt(Some(far.keeper.clone())).wait().unwrap();
-    assert_says(near.step(Echo(1000)).unwrap_err(), &["Keeper::echo", "attested link"]);
-    assert!(!Wiretap::on(&runtime).sees_a_secret());
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
+    assert_eq!(failure(far.server.echo(secret(1000)).wait()), NotAttested);
+    assert_eq!(failure(far.server.note(1).tell()), NotAttested);
+    near.client.adopt(Some(far.server.clone())).wait().unwrap();
+    assert_says(near.step(Echo(1000)).unwrap_err(), &["Server::echo", "attested link"]);
+    assert!(!RegionScanner::on(&runtime).sees_a_secret());
 
     // The same call, without the caller's own check, straight after an attested one.
     near.link(&far);
     near.step(Bump(1)).unwrap();
-    let bump = KeeperRef::INTERFACE.methods.iter().find(|method| method.name == "bump").unwrap();
-    let forged = far.keeper.__actor_ref().call_encoded(bump, Encoded::private(vec![2; 8], 8));
+    let bump = ServerRef::INTERFACE.methods.iter().find(|method| method.name == "bump").unwrap();
+    let forged = far.server.__actor_ref().call_encoded(bump, Encoded::private(vec![2; 8], 8));
     assert_eq!(failure(forged.wait().map(drop)), NotAttested);
     assert_eq!(far.notes(), [1]);
 }
@@ -27,45 +27,45 @@ fn the_host_cannot_call_a_restricted_method_and_an_honest_caller_sends_nothing()
 /// The same name and constructor, as a host that ignores the restriction would declare them.
 mod forged {
     #[fastsgx::interface]
-    pub trait Keeper {
+    pub trait Server {
         fn new(secret: &[u8]) -> Self;
     }
 }
 
 #[test]
 fn the_host_cannot_spawn_or_stop_a_restricted_actor_and_an_attested_caller_can() {
-    let (_dog, (_runtime, near, far)) = (watchdog(), Post::pair());
-    assert_eq!(failure(KeeperRef::spawn(&far.enclave, b"")), NotAttested);
-    assert_eq!(failure(forged::KeeperRef::spawn(&far.enclave, b"")), NotAttested);
-    assert_eq!(failure(far.keeper.stop().wait()), NotAttested);
+    let (_watchdog, (_runtime, near, far)) = (watchdog(), Peer::pair());
+    assert_eq!(failure(ServerRef::spawn(&far.enclave, b"")), NotAttested);
+    assert_eq!(failure(forged::ServerRef::spawn(&far.enclave, b"")), NotAttested);
+    assert_eq!(failure(far.server.stop().wait()), NotAttested);
     assert_eq!(near.step(Bump(1)), Ok(2));
     near.step(Stop).unwrap();
-    assert_eq!(far.keeper.stats(), None);
+    assert_eq!(far.server.stats(), None);
 }
 
 #[test]
 fn the_hosts_word_that_a_spawner_has_ended_stops_no_restricted_actor() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
-    let spawned = near.agent.connect(far.enclave.id(), Some(8)).wait().unwrap().unwrap();
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
+    let spawned = near.client.connect(far.enclave.id(), Some(8)).wait().unwrap().unwrap();
     let (host, _) = runtime.__locate().unwrap();
     host.send_ended(near.enclave.id(), Cause::Unloaded, &[far.enclave.id()]);
     until("the link is forgotten", || near.step(Bump(1)).is_err());
-    near.agent.attest(spawned, attest_enclave::Wish::Family).wait().unwrap().unwrap();
+    near.client.attest(spawned, attest_enclave::PolicySpec::OwnSigner).wait().unwrap().unwrap();
     assert_eq!(near.step(Bump(1)), Ok(2));
 }
 
 #[test]
 fn an_enclave_cannot_be_tricked_into_stopping_its_restricted_actor_under_another_type() {
-    let (_dog, (_runtime, near, far)) = (watchdog(), Post::pair());
-    let disguised = attest_enclave::AgentRef::__from_actor_ref(far.keeper.__actor_ref().clone());
-    assert_says(far.agent.dismiss(disguised).wait().unwrap().unwrap_err(), &["attested link"]);
+    let (_watchdog, (_runtime, near, far)) = (watchdog(), Peer::pair());
+    let disguised = attest_enclave::ClientRef::__from_actor_ref(far.server.__actor_ref().clone());
+    assert_says(far.client.stop_other(disguised).wait().unwrap().unwrap_err(), &["attested link"]);
     assert_eq!(near.step(Bump(1)), Ok(2));
 }
 
 #[test]
 fn a_forward_that_is_not_awaited_to_its_end_leaves_nothing_for_later_calls() {
-    let (_dog, (_runtime, near, far)) = (watchdog(), Post::pair());
-    assert_eq!(near.step(Race(far.keeper.clone())), Ok(0));
-    assert_eq!(near.step(Nap), Ok(0));
-    assert_eq!(far.keeper.gossip(vec![]).wait(), Ok((vec![], 0)));
+    let (_watchdog, (_runtime, near, far)) = (watchdog(), Peer::pair());
+    assert_eq!(near.step(Race(far.server.clone())), Ok(0));
+    assert_eq!(near.step(YieldOnce), Ok(0));
+    assert_eq!(far.server.public_echo(vec![]).wait(), Ok((vec![], 0)));
 }

@@ -1,84 +1,84 @@
 //! Sealed data.
 
-use attest_enclave::{secret, Told, MARKER};
-use attest_suite::{runtime, Post};
+use attest_enclave::{secret, TextResult, MARKER};
+use attest_suite::{runtime, Peer};
 use fastsgx_host::Backend;
 use test_helpers::{assert_says, watchdog};
 
 const ENCLAVE: bool = false;
 const SIGNER: bool = true;
 
-fn seal(post: &Post, signer: bool, secret: &[u8]) -> Vec<u8> {
-    post.agent.seal(signer, "key", secret).wait().unwrap().unwrap()
+fn seal(peer: &Peer, signer: bool, secret: &[u8]) -> Vec<u8> {
+    peer.client.seal(signer, "key", secret).wait().unwrap().unwrap()
 }
 
-fn unseal(post: &Post, signer: bool, sealed: &[u8]) -> Told<Vec<u8>> {
-    post.agent.unseal(signer, "key", sealed).wait().unwrap()
+fn unseal(peer: &Peer, signer: bool, sealed: &[u8]) -> TextResult<Vec<u8>> {
+    peer.client.unseal(signer, "key", sealed).wait().unwrap()
 }
 
 #[test]
 fn a_secret_of_any_length_survives_a_restart_and_is_never_sealed_the_same_way_twice() {
-    let _dog = watchdog();
+    let _watchdog = watchdog();
     for signer in [ENCLAVE, SIGNER] {
         let (first, lengths) = (runtime(), [0, 1, 32, 33, 500_000]);
-        let post = Post::load(&first, &attest_enclave::ENCLAVE);
-        let sealed = lengths.map(|len| seal(&post, signer, &secret(len)));
-        assert_ne!(seal(&post, signer, &secret(32))[62..], sealed[2][62..]);
+        let peer = Peer::load(&first, &attest_enclave::ENCLAVE);
+        let sealed = lengths.map(|len| seal(&peer, signer, &secret(len)));
+        assert_ne!(seal(&peer, signer, &secret(32))[62..], sealed[2][62..]);
         first.shutdown().unwrap();
         let second = runtime();
-        let post = Post::load(&second, &attest_enclave::ENCLAVE);
+        let peer = Peer::load(&second, &attest_enclave::ENCLAVE);
         for (len, sealed) in lengths.into_iter().zip(sealed) {
             assert!(sealed.len() == len + 78 && !sealed.windows(8).any(|run| run == MARKER));
-            assert_eq!(unseal(&post, signer, &sealed), Ok(secret(len)));
+            assert_eq!(unseal(&peer, signer, &sealed), Ok(secret(len)));
         }
     }
 }
 
 #[test]
 fn an_upgrade_unseals_and_an_older_version_or_another_enclave_does_not() {
-    let (_dog, runtime) = (watchdog(), runtime());
-    let [elder, current, stranger] = [
+    let (_watchdog, runtime) = (watchdog(), runtime());
+    let [older, current, other_product] = [
         &attest_older_version_enclave::ENCLAVE,
         &attest_enclave::ENCLAVE,
         &attest_other_product_enclave::ENCLAVE,
     ]
-    .map(|image| Post::load(&runtime, image));
-    assert_eq!(unseal(&current, SIGNER, &seal(&elder, SIGNER, b"old")), Ok(b"old".into()));
+    .map(|image| Peer::load(&runtime, image));
+    assert_eq!(unseal(&current, SIGNER, &seal(&older, SIGNER, b"old")), Ok(b"old".into()));
     assert_says(
-        unseal(&current, ENCLAVE, &seal(&elder, ENCLAVE, b"old")).unwrap_err(),
+        unseal(&current, ENCLAVE, &seal(&older, ENCLAVE, b"old")).unwrap_err(),
         &["another enclave"],
     );
     for signer in [ENCLAVE, SIGNER] {
         let mut sealed = seal(&current, signer, b"new");
-        assert_says(unseal(&stranger, signer, &sealed).unwrap_err(), &["another enclave"]);
-        assert_says(unseal(&elder, signer, &sealed).unwrap_err(), &["security version 2"]);
+        assert_says(unseal(&other_product, signer, &sealed).unwrap_err(), &["another enclave"]);
+        assert_says(unseal(&older, signer, &sealed).unwrap_err(), &["security version 2"]);
         // It is the CPU's key that refuses, and not only our check of this field.
         sealed[10] = 1;
-        assert_says(unseal(&elder, signer, &sealed).unwrap_err(), &["altered"]);
+        assert_says(unseal(&older, signer, &sealed).unwrap_err(), &["altered"]);
     }
 }
 
 #[test]
 fn any_change_to_the_bytes_the_label_or_the_binding_is_refused() {
-    let (_dog, runtime) = (watchdog(), runtime());
-    let post = Post::load(&runtime, &attest_enclave::ENCLAVE);
-    let sealed = seal(&post, SIGNER, &secret(40));
+    let (_watchdog, runtime) = (watchdog(), runtime());
+    let peer = Peer::load(&runtime, &attest_enclave::ENCLAVE);
+    let sealed = seal(&peer, SIGNER, &secret(40));
     for place in 0..sealed.len() {
-        assert!(unseal(&post, SIGNER, &sealed[..place]).is_err(), "{place} bytes");
+        assert!(unseal(&peer, SIGNER, &sealed[..place]).is_err(), "{place} bytes");
         for bits in [1, 2, 0x80] {
             let mut altered = sealed.clone();
             altered[place] ^= bits;
-            assert!(unseal(&post, SIGNER, &altered).is_err(), "byte {place}");
+            assert!(unseal(&peer, SIGNER, &altered).is_err(), "byte {place}");
         }
     }
-    assert!(unseal(&post, SIGNER, &[&sealed[..], &[0]].concat()).is_err());
-    assert_says(unseal(&post, ENCLAVE, &sealed).unwrap_err(), &["`SealTo`"]);
+    assert!(unseal(&peer, SIGNER, &[&sealed[..], &[0]].concat()).is_err());
+    assert_says(unseal(&peer, ENCLAVE, &sealed).unwrap_err(), &["`SealTo`"]);
     assert_says(
-        post.agent.unseal(SIGNER, "keys", &sealed).wait().unwrap().unwrap_err(),
+        peer.client.unseal(SIGNER, "keys", &sealed).wait().unwrap().unwrap_err(),
         &["label"],
     );
-    assert_says(unseal(&post, SIGNER, b"hello").unwrap_err(), &["not sealed data"]);
-    assert_says(unseal(&post, SIGNER, b"fastsgx\x02").unwrap_err(), &["format 2", "upgrade"]);
+    assert_says(unseal(&peer, SIGNER, b"hello").unwrap_err(), &["not sealed data"]);
+    assert_says(unseal(&peer, SIGNER, b"fastsgx\x02").unwrap_err(), &["format 2", "upgrade"]);
 }
 
 /// Never replace the sample: users have data like it. A real CPU's keys cannot be kept, so it is the
@@ -86,9 +86,9 @@ fn any_change_to_the_bytes_the_label_or_the_binding_is_refused() {
 #[test]
 #[cfg_attr(built_for_hardware, ignore = "needs the embedded back end")]
 fn the_kept_sample_of_format_1_still_opens() {
-    let (_dog, runtime) =
+    let (_watchdog, runtime) =
         (watchdog(), test_helpers::patient().backend(Backend::Embedded).build().unwrap());
-    let post = Post::load(&runtime, &attest_enclave::ENCLAVE);
-    let opened = unseal(&post, SIGNER, include_bytes!("format-1.sealed"));
+    let peer = Peer::load(&runtime, &attest_enclave::ENCLAVE);
+    let opened = unseal(&peer, SIGNER, include_bytes!("format-1.sealed"));
     assert_eq!(opened, Ok(b"Sealed by product 7 at security version 1.".into()));
 }

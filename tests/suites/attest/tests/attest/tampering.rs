@@ -1,42 +1,47 @@
 //! A host that changes calls and replies while they wait.
 
 use attest_enclave::Step::*;
-use attest_enclave::{AgentRef, Told, Wish};
-use attest_suite::{Post, Slot, Wiretap};
+use attest_enclave::{ClientRef, PolicySpec, TextResult};
+use attest_suite::{Peer, RegionScanner, Slot};
 use fastsgx::Handle;
 use test_helpers::{assert_says, until, watchdog};
 
 /// Has `near` start the bumps of 1, 2 and 3, lets `tamper` at them, and returns the notes that `far`
 /// then makes.
-fn three_calls(tap: &Wiretap, near: &Post, far: &Post, tamper: impl FnOnce([Slot; 3])) -> Vec<u64> {
+fn three_calls(
+    scanner: &RegionScanner,
+    near: &Peer,
+    far: &Peer,
+    tamper: impl FnOnce([Slot; 3]),
+) -> Vec<u64> {
     near.link(far);
     let before = far.notes().len();
     far.holding(|| {
-        tamper(tap.calls(|| (1..=3).for_each(|word| _ = near.step(Start(word)).unwrap())))
+        tamper(scanner.calls(|| (1..=3).for_each(|word| _ = near.step(Start(word)).unwrap())))
     });
     far.notes().split_off(before)
 }
 
 #[track_caller]
-fn assert_closed(result: Told<u64>, cause: &str) {
-    assert_says(result.unwrap_err(), &["Keeper::bump", cause, "attest the handle again"]);
+fn assert_closed(result: TextResult<u64>, cause: &str) {
+    assert_says(result.unwrap_err(), &["Server::bump", cause, "attest the handle again"]);
 }
 
 #[test]
 fn calls_that_are_left_alone_all_run() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
-    assert_eq!(three_calls(&Wiretap::on(&runtime), &near, &far, |_| {}), [1, 2, 3]);
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
+    assert_eq!(three_calls(&RegionScanner::on(&runtime), &near, &far, |_| {}), [1, 2, 3]);
     assert_eq!([(); 3].map(|()| near.collect()), [Ok(2), Ok(3), Ok(4)]);
 }
 
 #[test]
 fn no_handler_runs_on_or_after_a_call_with_any_byte_flipped() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
-    let tap = Wiretap::on(&runtime);
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
+    let scanner = RegionScanner::on(&runtime);
     // Its length, whether it wants a reply, and then all that it says.
     let flips = [(0, 8 << 8), (1, 1 << 63)].into_iter();
     for (word, bits) in flips.chain((16..64).map(|byte| (byte / 8, 2 << (byte % 8 * 8)))) {
-        let notes = three_calls(&tap, &near, &far, |calls| calls[1].flip(word, bits));
+        let notes = three_calls(&scanner, &near, &far, |calls| calls[1].flip(word, bits));
         assert_eq!((notes, near.collect()), (vec![1], Ok(2)), "word {word}, {bits:#x}");
         let [flipped, next] =
             [near.step(Collect(if word == 1 { 1 } else { 60_000 })), near.collect()];
@@ -51,25 +56,28 @@ fn no_handler_runs_on_or_after_a_call_with_any_byte_flipped() {
 
 #[test]
 fn a_long_call_is_protected_to_its_last_byte() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
-    let tap = Wiretap::on(&runtime);
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
+    let scanner = RegionScanner::on(&runtime);
     // The length of a call in a block is a word of its slot.
     for change in [1, 8, 16] {
         near.link(&far);
         let echo = far.holding(|| {
             let mut echo = None;
-            let [call] = tap.calls(|| echo = near.agent.step(Echo(1000)).start().ok());
+            let [call] = scanner.calls(|| echo = near.client.step(Echo(1000)).start().ok());
             call.flip(5, change);
             echo
         });
-        assert_says(echo.unwrap().wait().unwrap().unwrap_err(), &["Keeper::echo", "altered"]);
+        assert_says(echo.unwrap().wait().unwrap().unwrap_err(), &["Server::echo", "altered"]);
     }
 }
 
 #[test]
 fn a_call_that_is_dropped_closes_the_link() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
-    assert_eq!(three_calls(&Wiretap::on(&runtime), &near, &far, |calls| calls[1].drop_it()), [1]);
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
+    assert_eq!(
+        three_calls(&RegionScanner::on(&runtime), &near, &far, |calls| calls[1].drop_it()),
+        [1]
+    );
     assert_eq!(near.collect(), Ok(2));
     assert_says(near.step(Collect(1)).unwrap_err(), &["timed out"]);
     assert_closed(near.collect(), "dropped");
@@ -77,19 +85,19 @@ fn a_call_that_is_dropped_closes_the_link() {
 
 #[test]
 fn a_call_that_is_repeated_runs_once() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
     let repeat = |calls: [Slot; 3]| calls[1].rewrite(calls[0].body());
-    assert_eq!(three_calls(&Wiretap::on(&runtime), &near, &far, repeat), [1]);
+    assert_eq!(three_calls(&RegionScanner::on(&runtime), &near, &far, repeat), [1]);
     assert_eq!(near.collect(), Ok(2));
     (0..2).for_each(|_| assert_closed(near.collect(), "repeated"));
 }
 
 #[test]
 fn neither_of_two_calls_that_are_swapped_runs() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
-    let tap = Wiretap::on(&runtime);
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
+    let scanner = RegionScanner::on(&runtime);
     for (renumber, cause) in [(false, "overtaken"), (true, "altered")] {
-        let notes = three_calls(&tap, &near, &far, |[_, second, third]| {
+        let notes = three_calls(&scanner, &near, &far, |[_, second, third]| {
             let bodies = [second.body(), third.body()];
             second.rewrite(bodies[1]);
             third.rewrite(bodies[0]);
@@ -102,14 +110,14 @@ fn neither_of_two_calls_that_are_swapped_runs() {
 
 #[test]
 fn a_call_that_is_reflected_to_its_sender_does_not_run() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
-    let tap = Wiretap::on(&runtime);
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
+    let scanner = RegionScanner::on(&runtime);
     // Each side's first link has the same number, so only the keys tell the two apart.
     far.link(&near);
     far.holding(|| {
         near.holding(|| {
-            let [out] = tap.calls(|| _ = near.step(Start(1)).unwrap());
-            let [back] = tap.calls(|| _ = far.step(Start(2)).unwrap());
+            let [out] = scanner.calls(|| _ = near.step(Start(1)).unwrap());
+            let [back] = scanner.calls(|| _ = far.step(Start(2)).unwrap());
             assert_eq!(out.word(3), back.word(3));
             back.rewrite(out.body());
         });
@@ -120,11 +128,11 @@ fn a_call_that_is_reflected_to_its_sender_does_not_run() {
 
 #[test]
 fn a_call_that_is_spliced_from_another_link_or_brought_to_another_actor_does_not_run() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
-    let (tap, other) = (Wiretap::on(&runtime), AgentRef::spawn(&near.enclave).unwrap());
-    other.attest(far.keeper.clone(), Wish::Family).wait().unwrap().unwrap();
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
+    let (scanner, other) = (RegionScanner::on(&runtime), ClientRef::spawn(&near.enclave).unwrap());
+    other.attest(far.server.clone(), PolicySpec::OwnSigner).wait().unwrap().unwrap();
     far.holding(|| {
-        let [ours, theirs] = tap.calls(|| {
+        let [ours, theirs] = scanner.calls(|| {
             near.step(Start(1)).unwrap();
             other.step(Start(2)).wait().unwrap().unwrap();
         });
@@ -135,13 +143,13 @@ fn a_call_that_is_spliced_from_another_link_or_brought_to_another_actor_does_not
     assert_closed(near.collect(), "altered");
     assert_eq!(far.notes(), [2]);
 
-    // A true call to a spawned keeper, which that never sees, put in the served one's mailbox.
+    // A true call to a spawned server, which that never sees, put in the served one's mailbox.
     other.connect(far.enclave.id(), Some(8)).wait().unwrap().unwrap();
     near.link(&far);
     far.holding(|| {
-        let [decoy] = tap.calls(|| _ = near.step(Start(3)).unwrap());
+        let [decoy] = scanner.calls(|| _ = near.step(Start(3)).unwrap());
         other.step(Hold).wait().unwrap().unwrap();
-        let [stolen] = tap.calls(|| _ = other.step(Start(4)).wait().unwrap().unwrap());
+        let [stolen] = scanner.calls(|| _ = other.step(Start(4)).wait().unwrap().unwrap());
         decoy.rewrite(stolen.body());
         stolen.drop_it();
     });
@@ -150,23 +158,23 @@ fn a_call_that_is_spliced_from_another_link_or_brought_to_another_actor_does_not
 }
 
 /// Has `near` start two bumps, and lets `tamper` at the replies.
-fn two_replies(tap: &Wiretap, near: &Post, far: &Post, tamper: impl FnOnce(Slot, Slot)) {
+fn two_replies(scanner: &RegionScanner, near: &Peer, far: &Peer, tamper: impl FnOnce(Slot, Slot)) {
     near.link(far);
     let start = || (1..=2).for_each(|word| _ = near.step(Start(word)).unwrap());
-    let tickets = far.holding(|| tap.calls(start).map(|call| call.word(1)));
+    let tickets = far.holding(|| scanner.calls(start).map(|call| call.word(1)));
     far.notes();
-    let [first, second] = tickets.map(|ticket| tap.reply(ticket));
+    let [first, second] = tickets.map(|ticket| scanner.reply(ticket));
     tamper(first, second);
 }
 
 #[test]
 fn a_reply_with_any_byte_flipped_is_refused_and_closes_the_link() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
-    let tap = Wiretap::on(&runtime);
-    two_replies(&tap, &near, &far, |_, _| {});
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
+    let scanner = RegionScanner::on(&runtime);
+    two_replies(&scanner, &near, &far, |_, _| {});
     assert_eq!([near.collect(), near.collect()], [Ok(2), Ok(3)]);
     for byte in 24..56 {
-        two_replies(&tap, &near, &far, |first, _| first.flip(byte / 8, 2 << (byte % 8 * 8)));
+        two_replies(&scanner, &near, &far, |first, _| first.flip(byte / 8, 2 << (byte % 8 * 8)));
         assert_closed(near.collect(), "altered");
         assert_closed(near.step(Bump(3)), "altered");
     }
@@ -174,35 +182,35 @@ fn a_reply_with_any_byte_flipped_is_refused_and_closes_the_link() {
 
 #[test]
 fn a_reply_to_another_request_is_refused_and_so_is_an_error_of_the_hosts() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
-    let tap = Wiretap::on(&runtime);
-    two_replies(&tap, &near, &far, |first, second| second.rewrite(first.body()));
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
+    let scanner = RegionScanner::on(&runtime);
+    two_replies(&scanner, &near, &far, |first, second| second.rewrite(first.body()));
     assert_eq!(near.collect(), Ok(2));
     assert_closed(near.collect(), "altered");
 
-    two_replies(&tap, &near, &far, |first, _| first.flip(2, 1));
+    two_replies(&scanner, &near, &far, |first, _| first.flip(2, 1));
     assert!(near.collect().is_err());
     assert_closed(near.step(Bump(3)), "earlier failure");
 }
 
 #[test]
 fn a_stop_does_not_succeed_after_calls_before_it_were_dropped() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
-    let tap = Wiretap::on(&runtime);
-    far.holding(|| tap.calls::<1>(|| _ = near.step(Note(1)).unwrap())[0].drop_it());
-    assert_says(near.step(Stop).unwrap_err(), &["Keeper::stop", "dropped"]);
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
+    let scanner = RegionScanner::on(&runtime);
+    far.holding(|| scanner.calls::<1>(|| _ = near.step(Note(1)).unwrap())[0].drop_it());
+    assert_says(near.step(Stop).unwrap_err(), &["Server::stop", "dropped"]);
 }
 
 #[test]
 fn a_forged_path_cannot_take_a_call_past_one_that_was_dropped() {
-    let (_dog, (runtime, near, far)) = (watchdog(), Post::pair());
-    let tap = Wiretap::on(&runtime);
-    far.holding(|| tap.calls::<1>(|| _ = near.step(Note(1)).unwrap())[0].drop_it());
-    // A call to the agent which says that a `&self` handler of the keeper awaits it.
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
+    let scanner = RegionScanner::on(&runtime);
+    far.holding(|| scanner.calls::<1>(|| _ = near.step(Note(1)).unwrap())[0].drop_it());
+    // A call to the client which says that a `&self` handler of the server awaits it.
     near.enclave.set_workers(0..=0).unwrap();
     until("the workers have left", || near.enclave.stats().workers == 0);
-    let echo = near.agent.step(Echo(5)).start().unwrap();
-    tap.plain_call(AgentRef::INTERFACE, "step", &[4, 5]).add_to_path(&far.keeper);
+    let echo = near.client.step(Echo(5)).start().unwrap();
+    scanner.plain_call(ClientRef::INTERFACE, "step", &[4, 5]).add_to_path(&far.server);
     near.enclave.set_workers(1..=1).unwrap();
-    assert_says(echo.wait().unwrap().unwrap_err(), &["Keeper::echo", "dropped"]);
+    assert_says(echo.wait().unwrap().unwrap_err(), &["Server::echo", "dropped"]);
 }

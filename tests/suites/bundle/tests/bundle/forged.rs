@@ -1,6 +1,6 @@
 //! Requests that no builder would write.
 
-use bundle_enclave::lab::{LabRef, NarrowRef};
+use bundle_enclave::calculator::{CalculatorRef, TightLimitsRef};
 use fastrand::Rng;
 use fastsgx::backend::Descriptor;
 use fastsgx::wire::{Bytes, Decode, Encode};
@@ -8,7 +8,7 @@ use fastsgx::Error;
 use fastsgx_bundle::__private::request_of;
 use fastsgx_bundle::{Builder, Bundled, Flaw};
 
-use crate::Rig;
+use crate::Fixture;
 
 const REFUSED: u8 = 1;
 
@@ -26,15 +26,16 @@ pub fn assert_refused(reply: fastsgx::Result<Vec<u8>>, flaw: Flaw) {
 
 #[test]
 fn a_flaw_at_the_end_stops_the_calls_before_it() {
-    let (rig, g) = (Rig::new(), Builder::<LabRef>::new());
+    let (fixture, g) = (Fixture::new(), Builder::<CalculatorRef>::new());
     // Value 4 is the option, and value 7 is what it holds.
     g.actor().note(g.actor().state());
     g.actor().mix(g.actor().half(g.actor().state()).unwrap_or(0));
-    let (lab, sound) = (rig.lab(), request_of(&g.build((), ()).unwrap()).to_vec());
+    let (calculator, sound) =
+        (fixture.calculator(), request_of(&g.build((), ()).unwrap()).to_vec());
     let with = |at: usize, bytes: &[u8]| {
         let mut request = sound.clone();
         request[at..at + bytes.len()].copy_from_slice(bytes);
-        send(&lab, true, &request)
+        send(&calculator, true, &request)
     };
     let (argument, count) = (sound.len() - 2, 2 + 8 * usize::from(sound[0]));
     assert_refused(with(argument, &[4, 0]), Flaw::WrongType);
@@ -43,35 +44,45 @@ fn a_flaw_at_the_end_stops_the_calls_before_it() {
     assert_refused(with(argument, &[7, 0]), Flaw::OutOfScope);
     assert_refused(with(count - 8, &[0; 8]), Flaw::UnknownMethod);
     assert_refused(with(count, &4097u16.to_le_bytes()), Flaw::TooLong);
-    assert_refused(send(&lab, false, &sound), Flaw::Malformed);
-    assert_refused(send(&lab, true, &[&sound[..], &[0]].concat()), Flaw::Malformed);
+    assert_refused(send(&calculator, false, &sound), Flaw::Malformed);
+    assert_refused(send(&calculator, true, &[&sound[..], &[0]].concat()), Flaw::Malformed);
     for len in 0..sound.len() {
-        assert_refused(send(&lab, true, &sound[..len]), Flaw::Malformed);
+        assert_refused(send(&calculator, true, &sound[..len]), Flaw::Malformed);
     }
-    assert_eq!(lab.notes().wait(), Ok(vec![]));
-    assert_eq!((send(&lab, true, &sound), lab.notes().wait()), (Ok(vec![0]), Ok(vec![0])));
+    assert_eq!(calculator.notes().wait(), Ok(vec![]));
+    assert_eq!(
+        (send(&calculator, true, &sound), calculator.notes().wait()),
+        (Ok(vec![0]), Ok(vec![0]))
+    );
 }
 
 #[test]
 fn the_enclave_itself_refuses_depth_size_and_inputs_that_are_not_there() {
     const LOOP: u8 = 16;
-    let (rig, g) = (Rig::new(), Builder::<LabRef>::new());
-    let lab = rig.lab();
-    assert_refused(send(&lab, false, &[&[0, 0, 33, 0][..], &[LOOP; 33]].concat()), Flaw::TooDeep);
+    let (fixture, g) = (Fixture::new(), Builder::<CalculatorRef>::new());
+    let calculator = fixture.calculator();
+    assert_refused(
+        send(&calculator, false, &[&[0, 0, 33, 0][..], &[LOOP; 33]].concat()),
+        Flaw::TooDeep,
+    );
 
     let texts = g.list::<String>();
     let graph = g.build(texts, g.actor().note(1)).unwrap();
-    assert_refused(send(&lab, true, &[request_of(&graph), &[255; 12]].concat()), Flaw::Malformed);
-    assert_eq!(lab.notes().wait(), Ok(vec![]));
+    assert_refused(
+        send(&calculator, true, &[request_of(&graph), &[255; 12]].concat()),
+        Flaw::Malformed,
+    );
+    assert_eq!(calculator.notes().wait(), Ok(vec![]));
 
-    let narrow = NarrowRef::spawn(&rig.enclave).unwrap();
-    assert_eq!(send(&narrow, false, &[0; 4097]), Err(Error::TooLarge { len: 4097, limit: 4096 }));
+    let limited = TightLimitsRef::spawn(&fixture.enclave).unwrap();
+    assert_eq!(send(&limited, false, &[0; 4097]), Err(Error::TooLarge { len: 4097, limit: 4096 }));
 }
 
 #[test]
 fn altered_graphs_are_answered_and_the_enclave_lives_on() {
-    let (rig, g, mut random) = (Rig::new(), Builder::<NarrowRef>::new(), Rng::with_seed(7));
-    let (narrow, calls) = (NarrowRef::spawn(&rig.enclave).unwrap(), g.actor());
+    let (fixture, g, mut random) =
+        (Fixture::new(), Builder::<TightLimitsRef>::new(), Rng::with_seed(7));
+    let (limited, calls) = (TightLimitsRef::spawn(&fixture.enclave).unwrap(), g.actor());
     let rows = g.map(g.constant(vec![1u8, 2]), |len| calls.zeros(len.cast::<usize>()));
     g.for_(0, rows.len(), |_| g.if_(calls.count().gt(3), || calls.zeros(9)));
     let sound = request_of(&g.build((), rows).unwrap()).to_vec();
@@ -81,7 +92,7 @@ fn altered_graphs_are_answered_and_the_enclave_lives_on() {
         for _ in 0..random.usize(1..3) {
             request[random.usize(..sound.len())] = random.u8(..24);
         }
-        outcomes[usize::from(send(&narrow, true, &request).unwrap()[0])] += 1;
+        outcomes[usize::from(send(&limited, true, &request).unwrap()[0])] += 1;
     }
     assert!(outcomes.iter().all(|&count| count > 0), "done, refused, halted: {outcomes:?}");
 }

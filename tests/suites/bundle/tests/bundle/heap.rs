@@ -1,12 +1,12 @@
 //! A host that tries to fill the enclave's heap.
 
-use bundle_enclave::lab::EndlessRef;
-use bundle_enclave::shelf::ShelfRef;
+use bundle_enclave::calculator::NoStepLimitRef;
+use bundle_enclave::table::TableRef;
 use fastsgx::Error::OutOfMemory;
 use fastsgx_bundle::{Builder, Error, Reason};
 use test_helpers::{in_child, Counting};
 
-use crate::Rig;
+use crate::Fixture;
 
 #[global_allocator]
 static HEAP: Counting = Counting;
@@ -14,13 +14,13 @@ static HEAP: Counting = Counting;
 #[test]
 fn a_first_memoized_call_of_each_actor_cannot_fill_it() {
     in_child("heap::a_first_memoized_call_of_each_actor_cannot_fill_it", || {
-        let rig = Rig::new();
-        rig.enclave.set_workers(1..=1).unwrap();
-        let shelves = Vec::from_iter((0..1000).map(|_| ShelfRef::spawn(&rig.enclave).unwrap()));
-        shelves.iter().for_each(|shelf| _ = shelf.served().wait().unwrap());
+        let fixture = Fixture::new();
+        fixture.enclave.set_workers(1..=1).unwrap();
+        let tables = Vec::from_iter((0..1000).map(|_| TableRef::spawn(&fixture.enclave).unwrap()));
+        tables.iter().for_each(|table| _ = table.served().wait().unwrap());
         HEAP.ration(200 << 10);
-        for shelf in &shelves {
-            assert_eq!(shelf.lru(7).wait(), Ok(7));
+        for table in &tables {
+            assert_eq!(table.lru(7).wait(), Ok(7));
         }
     });
 }
@@ -28,11 +28,12 @@ fn a_first_memoized_call_of_each_actor_cannot_fill_it() {
 #[test]
 fn small_graphs_that_never_end_cannot_fill_it() {
     in_child("heap::small_graphs_that_never_end_cannot_fill_it", || {
-        let rig = Rig::new();
-        rig.enclave.set_workers(1..=1).unwrap();
-        let actors = Vec::from_iter((0..300).map(|_| EndlessRef::spawn(&rig.enclave).unwrap()));
+        let fixture = Fixture::new();
+        fixture.enclave.set_workers(1..=1).unwrap();
+        let actors =
+            Vec::from_iter((0..300).map(|_| NoStepLimitRef::spawn(&fixture.enclave).unwrap()));
         actors.iter().for_each(|actor| _ = actor.raised().wait().unwrap());
-        let g = Builder::<EndlessRef>::new();
+        let g = Builder::<NoStepLimitRef>::new();
         let load = g.list::<u64>();
         g.while_(|| !g.actor().raised(), || ());
         let (graph, mut len) = (g.build(load, ()).unwrap(), 700);
@@ -49,7 +50,7 @@ fn small_graphs_that_never_end_cannot_fill_it() {
                 other => panic!("{other:?}"),
             }
         }
-        rig.enclave.status().unwrap();
+        fixture.enclave.status().unwrap();
         // With room again it takes calls, and the graphs end, so that shutdown need not wait.
         HEAP.ration(1 << 30);
         actors.iter().for_each(|actor| actor.raise().wait().unwrap());

@@ -10,26 +10,26 @@ mod rights;
 mod tampering;
 mod turns;
 
-use bundle_enclave::lab::LabRef;
+use bundle_enclave::calculator::CalculatorRef;
 use fastsgx_bundle::{Error, Flaw, Reason};
 use fastsgx_host::{Enclave, Runtime};
 use test_helpers::{patient, watchdog, Watchdog};
 
-struct Rig {
+struct Fixture {
     enclave: Enclave,
     runtime: Runtime,
-    _dog: Watchdog,
+    _watchdog: Watchdog,
 }
 
-impl Rig {
+impl Fixture {
     #[track_caller]
     fn new() -> Self {
-        let (_dog, runtime) = (watchdog(), patient().build().unwrap());
-        Self { enclave: runtime.load(&bundle_enclave::ENCLAVE).unwrap(), runtime, _dog }
+        let (_watchdog, runtime) = (watchdog(), patient().build().unwrap());
+        Self { enclave: runtime.load(&bundle_enclave::ENCLAVE).unwrap(), runtime, _watchdog }
     }
 
-    fn lab(&self) -> LabRef {
-        LabRef::spawn(&self.enclave).unwrap()
+    fn calculator(&self) -> CalculatorRef {
+        CalculatorRef::spawn(&self.enclave).unwrap()
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::cell::Cell;
 
-use bundle_enclave::lab::LabRef;
+use bundle_enclave::calculator::CalculatorRef;
 use fastrand::Rng;
 use fastsgx_bundle::{Builder, Reason, Value, Var};
 
-use crate::{halt, Rig};
+use crate::{halt, Fixture};
 
 /// Every term is a word. It may use the words that enclosing loops have bound, and one variable.
 #[derive(Debug)]
@@ -34,39 +34,41 @@ fn term(random: &mut Rng, depth: u32) -> Term {
 type Word<'g> = Value<'g, u64>;
 
 struct Graphed<'g> {
-    g: &'g Builder<LabRef>,
+    g: &'g Builder<CalculatorRef>,
     words: Value<'g, Vec<u64>>,
     var: Var<'g, u64>,
 }
 
 impl<'g> Graphed<'g> {
     fn add(&self, term: &Term, bound: &[Word<'g>]) -> Word<'g> {
-        let (g, lab) = (self.g, self.g.actor());
+        let (g, calculator) = (self.g, self.g.actor());
         let (operation, terms) = match term {
             Term::Constant(word) => return g.constant(*word),
             Term::Bound(place) => return bound[place % bound.len()],
             Term::Get => return self.var.get(),
-            Term::State => return lab.state(),
+            Term::State => return calculator.state(),
             Term::Node(operation, terms) => (operation, terms),
         };
         let at = |place: usize| self.add(&terms[place], bound);
         let with = |place: usize, word| self.add(&terms[place], &[bound, &[word]].concat());
         let choose = |condition| g.if_else(condition, || at(2), || at(3));
-        let even = |place| lab.half(at(place)).is_some();
+        let even = |place| calculator.half(at(place)).is_some();
         match operation {
-            0 => lab.mix(at(0)),
-            1 => lab.dawdle(at(0)),
+            0 => calculator.mix(at(0)),
+            1 => calculator.mix_after_yield(at(0)),
             2 => at(0) ^ at(1),
             3 => at(0) + at(1),
-            4 => lab.half(at(0)).map_or_else(|| at(1), |half| with(2, half)),
+            4 => calculator.half(at(0)).map_or_else(|| at(1), |half| with(2, half)),
             5 => choose(at(0).lt(at(1))),
             6 => choose(at(0).ge(at(1))),
             7 => choose(even(0) & !even(1)),
             8 => choose(even(0).or(|| even(1))),
             9 => choose(even(0).and(|| (at(1) % 3).ne(0))),
-            10 => lab.total(g.map(self.words, |word| with(0, word))),
+            10 => calculator.total(g.map(self.words, |word| with(0, word))),
             11 => {
-                g.for_each(g.map(self.words, |word| with(0, word)), |word| lab.note(with(1, word)));
+                g.for_each(g.map(self.words, |word| with(0, word)), |word| {
+                    calculator.note(with(1, word))
+                });
                 at(2)
             }
             12 => {
@@ -79,7 +81,7 @@ impl<'g> Graphed<'g> {
                     || left.get().gt(0).and(|| even(1)),
                     || {
                         left.set(left.get() - 1);
-                        lab.note(with(2, left.get()))
+                        calculator.note(with(2, left.get()))
                     },
                 );
                 left.get()
@@ -94,7 +96,7 @@ impl<'g> Graphed<'g> {
 }
 
 struct Direct<'a> {
-    lab: &'a LabRef,
+    calculator: &'a CalculatorRef,
     words: &'a [u64],
     var: Cell<u64>,
     calls: Cell<u32>,
@@ -108,34 +110,34 @@ impl Direct<'_> {
 
     /// None after an overflow.
     fn run(&self, term: &Term, bound: &[u64]) -> Option<u64> {
-        let lab = self.lab;
+        let calculator = self.calculator;
         let (operation, terms) = match term {
             Term::Constant(word) => return Some(*word),
             Term::Bound(place) => return Some(bound[place % bound.len()]),
             Term::Get => return Some(self.var.get()),
-            Term::State => return Some(self.call(lab.state())),
+            Term::State => return Some(self.call(calculator.state())),
             Term::Node(operation, terms) => (operation, terms),
         };
         let at = |place: usize| self.run(&terms[place], bound);
         let with = |place: usize, word| self.run(&terms[place], &[bound, &[word]].concat());
         let choose = |condition| if condition { at(2) } else { at(3) };
-        let even = |place| Some(self.call(lab.half(at(place)?)).is_some());
+        let even = |place| Some(self.call(calculator.half(at(place)?)).is_some());
         let mapped = || self.words.iter().map(|&word| with(0, word)).collect::<Option<Vec<_>>>();
         match operation {
-            0 => Some(self.call(lab.mix(at(0)?))),
-            1 => Some(self.call(lab.dawdle(at(0)?))),
+            0 => Some(self.call(calculator.mix(at(0)?))),
+            1 => Some(self.call(calculator.mix_after_yield(at(0)?))),
             2 => Some(at(0)? ^ at(1)?),
             3 => at(0)?.checked_add(at(1)?),
-            4 => self.call(lab.half(at(0)?)).map_or_else(|| at(1), |half| with(2, half)),
+            4 => self.call(calculator.half(at(0)?)).map_or_else(|| at(1), |half| with(2, half)),
             5 => choose(at(0)? < at(1)?),
             6 => choose(at(0)? >= at(1)?),
             7 => choose(even(0)? & !even(1)?),
             8 => choose(even(0)? || even(1)?),
             9 => choose(even(0)? && at(1)? % 3 != 0),
-            10 => Some(self.call(lab.total(mapped()?))),
+            10 => Some(self.call(calculator.total(mapped()?))),
             11 => {
                 for word in mapped()? {
-                    self.call(lab.note(with(1, word)?));
+                    self.call(calculator.note(with(1, word)?));
                 }
                 at(2)
             }
@@ -149,7 +151,7 @@ impl Direct<'_> {
                 let mut left = at(0)? % 4;
                 while left > 0 && even(1)? {
                     left -= 1;
-                    self.call(lab.note(with(2, left)?));
+                    self.call(calculator.note(with(2, left)?));
                 }
                 Some(left)
             }
@@ -166,20 +168,21 @@ impl Direct<'_> {
 
 #[test]
 fn a_random_graph_gives_what_its_calls_give_one_by_one() {
-    let (rig, mut halted, mut calls) = (Rig::new(), 0, 0);
+    let (fixture, mut halted, mut calls) = (Fixture::new(), 0, 0);
     for seed in 0..200 {
-        let (mut random, g) = (Rng::with_seed(seed), Builder::<LabRef>::new());
+        let (mut random, g) = (Rng::with_seed(seed), Builder::<CalculatorRef>::new());
         let (term, first, words) = (term(&mut random, 4), g.input::<u64>(), g.list::<u64>());
         let graphed = Graphed { g: &g, words, var: g.var(first) };
         let graph =
             g.build((first, words), (graphed.add(&term, &[first]), graphed.var.get())).unwrap();
-        let (lab, twin) = (rig.lab(), rig.lab());
+        let (calculator, twin) = (fixture.calculator(), fixture.calculator());
         for _ in 0..2 {
             let (first, words) =
                 (random.u64(..), Vec::from_iter((0..random.usize(..4)).map(|_| random.u64(..))));
-            let direct = Direct { lab: &twin, words: &words, var: first.into(), calls: 0.into() };
+            let direct =
+                Direct { calculator: &twin, words: &words, var: first.into(), calls: 0.into() };
             let (outcome, expected) =
-                (graph.run(&lab, first, &words).wait(), direct.run(&term, &[first]));
+                (graph.run(&calculator, first, &words).wait(), direct.run(&term, &[first]));
             if let Some(word) = expected {
                 assert_eq!(outcome, Ok((word, direct.var.get())), "seed {seed}");
             } else {
@@ -191,7 +194,8 @@ fn a_random_graph_gives_what_its_calls_give_one_by_one() {
                 );
                 halted += 1;
             }
-            let [ours, theirs] = [&lab, &twin].map(|lab| (lab.state().wait(), lab.notes().wait()));
+            let [ours, theirs] = [&calculator, &twin]
+                .map(|calculator| (calculator.state().wait(), calculator.notes().wait()));
             assert_eq!(ours, theirs, "seed {seed}");
             calls += direct.calls.get();
         }

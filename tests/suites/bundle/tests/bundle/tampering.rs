@@ -2,20 +2,20 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use bundle_enclave::shelf::ShelfRef;
+use bundle_enclave::table::TableRef;
 use test_helpers::os::Region;
 use test_helpers::until;
 
 use crate::memo::served;
-use crate::Rig;
+use crate::Fixture;
 
 const KEY: u64 = 0x5eed_0000_1234_0000;
 const BASE: u64 = 0x77;
 
 /// Caches one answer in the first slot, and returns the words from the floor to that answer.
-fn cached<'a>(shelf: &ShelfRef, region: &'a Region) -> &'a [AtomicU64] {
-    shelf.rebase(BASE, None).wait().unwrap();
-    assert_eq!(shelf.lru(KEY).wait(), Ok(KEY + BASE));
+fn cached<'a>(table: &TableRef, region: &'a Region) -> &'a [AtomicU64] {
+    table.rebase(BASE, None).wait().unwrap();
+    assert_eq!(table.lru(KEY).wait(), Ok(KEY + BASE));
     let pages = region.resident_pages().into_iter();
     let holds =
         |words: &&[AtomicU64]| [10, 11].map(|at| words[at].load(SeqCst)) == [KEY, KEY + BASE];
@@ -25,44 +25,44 @@ fn cached<'a>(shelf: &ShelfRef, region: &'a Region) -> &'a [AtomicU64] {
 #[test]
 fn a_change_to_any_word_is_found_afterwards_and_empties_the_cache() {
     for word in [0, 8, 9, 10, 11] {
-        let rig = Rig::new();
-        let (shelf, region) = (rig.shelf(), Region::of(&rig.runtime));
-        let words = cached(&shelf, &region);
-        assert_eq!(shelf.audit().wait(), Ok((false, 0)));
+        let fixture = Fixture::new();
+        let (table, region) = (fixture.table(), Region::of(&fixture.runtime));
+        let words = cached(&table, &region);
+        assert_eq!(table.audit().wait(), Ok((false, 0)));
         words[word].fetch_xor(0xffff_0000_ffff, SeqCst);
         // The check before a sleep may come first.
-        assert_eq!(shelf.audit().wait().unwrap().1, 1, "word {word}");
-        assert_eq!((shelf.lru(KEY).wait(), served(&shelf)), (Ok(KEY + BASE), 2));
-        assert_eq!(shelf.audit().wait(), Ok((false, 1)));
+        assert_eq!(table.audit().wait().unwrap().1, 1, "word {word}");
+        assert_eq!((table.lru(KEY).wait(), served(&table)), (Ok(KEY + BASE), 2));
+        assert_eq!(table.audit().wait(), Ok((false, 1)));
     }
 }
 
 #[test]
 fn with_no_worker_awake_the_host_reads_its_own_forgery_until_it_asks_for_a_check() {
-    let rig = Rig::new();
-    let (shelf, region) = (rig.shelf(), Region::of(&rig.runtime));
-    let words = cached(&shelf, &region);
+    let fixture = Fixture::new();
+    let (table, region) = (fixture.table(), Region::of(&fixture.runtime));
+    let words = cached(&table, &region);
     // A worker that has yet to fall asleep finds the change first, and so this tries again.
     until("a check on demand is the first to find a forgery", || {
-        let ask = || shelf.lru(KEY).wait().unwrap();
+        let ask = || table.lru(KEY).wait().unwrap();
         ask();
         std::thread::sleep(test_helpers::BRIEFLY);
         words[11].store(1, SeqCst);
-        (ask(), shelf.audit().wait().unwrap().0) == (1, true)
+        (ask(), table.audit().wait().unwrap().0) == (1, true)
     });
-    assert_eq!(shelf.lru(KEY).wait(), Ok(KEY + BASE));
+    assert_eq!(table.lru(KEY).wait(), Ok(KEY + BASE));
 }
 
 #[test]
 fn a_worker_checks_before_it_sleeps_and_finds_an_entry_that_was_put_back() {
-    let rig = Rig::new();
-    rig.enclave.set_fallback(false);
-    let (shelf, region) = (rig.shelf(), Region::of(&rig.runtime));
-    let words = cached(&shelf, &region);
+    let fixture = Fixture::new();
+    fixture.enclave.set_fallback(false);
+    let (table, region) = (fixture.table(), Region::of(&fixture.runtime));
+    let words = cached(&table, &region);
     let stamp = words[8].load(SeqCst);
-    shelf.rebase(0, Some(vec![KEY])).wait().unwrap();
+    table.rebase(0, Some(vec![KEY])).wait().unwrap();
     words[8].store(stamp, SeqCst);
-    served(&shelf);
+    served(&table);
     until("the worker has emptied the slot", || words[8].load(SeqCst) == 0);
-    assert_eq!((shelf.audit().wait(), shelf.lru(KEY).wait()), (Ok((false, 1)), Ok(KEY)));
+    assert_eq!((table.audit().wait(), table.lru(KEY).wait()), (Ok((false, 1)), Ok(KEY)));
 }

@@ -1,31 +1,31 @@
 //! `init`, and the stop hooks at an unload.
 
-use actors_enclave::PlayerRef;
-use core_suite::Stage;
+use actors_enclave::CounterRef;
+use core_suite::ActorFixture;
 use fastsgx::{Cause, Error};
 use fastsgx_host::Backend;
 use test_helpers::{patient, until, watchdog};
 
 #[test]
 fn init_runs_once_however_many_workers_there_are() {
-    let (_watchdog, (_runtime, stage)) = (watchdog(), Stage::new());
-    stage.enclave.set_workers(4..=4).unwrap();
-    until("each worker has slept", || stage.enclave.stats().sleeps >= 4);
-    assert_eq!(stage.usher.inits().wait(), Ok(1));
+    let (_watchdog, (_runtime, fixture)) = (watchdog(), ActorFixture::new());
+    fixture.enclave.set_workers(4..=4).unwrap();
+    until("each worker has slept", || fixture.enclave.stats().sleeps >= 4);
+    assert_eq!(fixture.served_counter.inits().wait(), Ok(1));
 }
 
 #[test]
 fn an_unload_serves_each_mailbox_and_then_stops_its_actor() {
     let _watchdog = watchdog();
     for workers in [0, 1, 3] {
-        let (runtime, stage) = Stage::new();
-        let witness = Stage::witness(&runtime);
-        let player = PlayerRef::spawn(&stage.enclave, Some(witness.clone())).unwrap();
-        stage.enclave.set_workers(workers..=workers).unwrap();
-        (0..1000).for_each(|_| player.bump(1).tell().unwrap());
-        stage.enclave.unload().unwrap();
+        let (runtime, fixture) = ActorFixture::new();
+        let observer = ActorFixture::observer(&runtime);
+        let counter = CounterRef::spawn(&fixture.enclave, Some(observer.clone())).unwrap();
+        fixture.enclave.set_workers(workers..=workers).unwrap();
+        (0..1000).for_each(|_| counter.bump(1).tell().unwrap());
+        fixture.enclave.unload().unwrap();
         let events = ["started", "stopped at 1000"];
-        assert_eq!(witness.events().wait().unwrap(), events, "with {workers} workers");
+        assert_eq!(observer.events().wait().unwrap(), events, "with {workers} workers");
     }
 }
 
@@ -33,7 +33,7 @@ fn an_unload_serves_each_mailbox_and_then_stops_its_actor() {
 fn a_start_that_fails_ends_the_enclave_before_any_call() {
     let (_watchdog, runtime) = (watchdog(), patient().build().unwrap());
     let enclave = runtime.load(&init_fails_enclave::ENCLAVE).unwrap();
-    let error = PlayerRef::spawn(&enclave, None).unwrap_err();
+    let error = CounterRef::spawn(&enclave, None).unwrap_err();
     let (Error::Closed { cause, .. } | Error::Disconnected { cause, .. }) = error else {
         panic!("{error}");
     };

@@ -3,8 +3,8 @@
 use std::fmt::Debug;
 use std::sync::Mutex;
 
-use actors_enclave::PlayerRef;
-use core_suite::Stage;
+use actors_enclave::CounterRef;
+use core_suite::ActorFixture;
 use fastsgx::Handle;
 use test_helpers::{in_child, patient, until, watchdog};
 use tracing::field::Field;
@@ -44,23 +44,23 @@ fn records_reach_the_subscriber_up_to_the_authors_level_without_transitions() {
         "seeing::records_reach_the_subscriber_up_to_the_authors_level_without_transitions",
         || {
             tracing::subscriber::set_global_default(Recorder).unwrap();
-            let (runtime, stage) = Stage::new();
-            let silent = PlayerRef::spawn(
+            let (runtime, fixture) = ActorFixture::new();
+            let silent = CounterRef::spawn(
                 &runtime.load(&actors_tight_limits_enclave::ENCLAVE).unwrap(),
                 None,
             )
             .unwrap();
-            silent.speak("secret", 1).wait().unwrap();
-            let before = stage.enclave.stats();
-            stage.usher.speak("line", 1000).wait().unwrap();
-            let after = stage.enclave.stats();
+            silent.log_records("secret", 1).wait().unwrap();
+            let before = fixture.enclave.stats();
+            fixture.served_counter.log_records("line", 1000).wait().unwrap();
+            let after = fixture.enclave.stats();
             // A worker that waits for its next call yields and sleeps, whatever it has logged.
             let waits = after.yields + after.sleeps - before.yields - before.sleeps;
             assert!(after.transitions - before.transitions < waits + 20, "{before:?} {after:?}");
             until("the records have come", || LINES.lock().unwrap().len() >= 2000);
             runtime.shutdown().unwrap();
             let line = |level, n| {
-                format!("{level} message=line {n} enclave=1 module=\"actors_enclave::player\"")
+                format!("{level} message=line {n} enclave=1 module=\"actors_enclave::counter\"")
             };
             let expected =
                 Vec::from_iter((0..1000).flat_map(|n| [line("WARN", n), line("INFO", n)]));
@@ -73,15 +73,15 @@ fn records_reach_the_subscriber_up_to_the_authors_level_without_transitions() {
 #[test]
 fn an_actor_counts_its_calls_its_errors_and_its_depth() {
     let _watchdog = watchdog();
-    let (_runtime, stage) = Stage::with(patient().max_message_bytes(4096));
-    let player = stage.player();
-    let counts = || player.stats().map(|stats| (stats.calls, stats.errors, stats.depth));
+    let (_runtime, fixture) = ActorFixture::with(patient().max_message_bytes(4096));
+    let counter = fixture.counter();
+    let counts = || counter.stats().map(|stats| (stats.calls, stats.errors, stats.depth));
     assert_eq!(counts(), Some((0, 0, 0)));
-    let _held = stage.hold(&player);
-    (0..5).for_each(|_| player.bump(1000).tell().unwrap());
-    let too_large = player.sevens().start().unwrap();
+    let _held = fixture.hold(&counter);
+    (0..5).for_each(|_| counter.bump(1000).tell().unwrap());
+    let too_large = counter.sevens().start().unwrap();
     assert_eq!(counts(), Some((0, 0, 6)));
-    stage.open_gate();
+    fixture.open_gate();
     too_large.wait().unwrap_err();
     until("all are counted", || counts() == Some((7, 1, 0)));
 }

@@ -5,7 +5,7 @@ use std::io::{sink, Sink, Write};
 use std::sync::Mutex;
 use std::thread;
 
-use crashing_enclave::FragileRef;
+use crashing_enclave::CrasherRef;
 use fastsgx::{Cause, Error};
 use fastsgx_host::{Backend, Enclave, Error as HostError, Runtime};
 use test_helpers::{
@@ -38,8 +38,8 @@ fn assert_ended<T: Debug>(
     load(runtime).0.unload().unwrap();
 }
 
-fn crash<T: Debug>(cause: Cause, call: impl Fn(&FragileRef) -> fastsgx::Result<T>) {
-    let (_dog, runtime) = (watchdog(), patient().build().unwrap());
+fn crash<T: Debug>(cause: Cause, call: impl Fn(&CrasherRef) -> fastsgx::Result<T>) {
+    let (_watchdog, runtime) = (watchdog(), patient().build().unwrap());
     let (enclave, actor) = load(&runtime);
     assert_ended(&runtime, &enclave, call(&actor), cause);
 
@@ -95,14 +95,14 @@ fn trusted_code_gets_its_heap_and_no_more() {
             let blocks = actor.measure_heap().wait().unwrap();
             assert!((56..64).contains(&blocks), "{blocks} blocks of 64 KiB in 4 MiB");
             assert_eq!(actor.measure_heap().wait(), Ok(blocks));
-            actor.hoard(count, len).wait()
+            actor.keep_blocks(count, len).wait()
         });
     }
 }
 
 #[test]
 fn a_heap_too_small_for_init_is_named() {
-    let (_dog, runtime) = (watchdog(), patient().build().unwrap());
+    let (_watchdog, runtime) = (watchdog(), patient().build().unwrap());
     let enclave = runtime.load(&init_exhausts_heap_enclave::ENCLAVE).unwrap();
     until("it has ended", || enclave.status().is_err());
     assert_says(enclave.status().unwrap_err(), &["init-exhausts-heap-enclave", "raise `heap`"]);
@@ -111,18 +111,18 @@ fn a_heap_too_small_for_init_is_named() {
 /// An enclave with two workers, and a call for one of them.
 fn start_beside(
     runtime: &Runtime,
-    start: fn(&FragileRef) -> fastsgx::Call<()>,
-) -> (Enclave, FragileRef, fastsgx::Call<()>) {
+    start: fn(&CrasherRef) -> fastsgx::Call<()>,
+) -> (Enclave, CrasherRef, fastsgx::Call<()>) {
     let (enclave, actor) = load(runtime);
     enclave.set_workers(2..=2).unwrap();
-    let other = FragileRef::spawn(&enclave).unwrap();
+    let other = CrasherRef::spawn(&enclave).unwrap();
     let call = start(&other).start().unwrap();
     (enclave, actor, call)
 }
 
 #[test]
 fn a_worker_that_spins_on_a_crashed_workers_lock_is_taken_out() {
-    let (_dog, runtime) = (watchdog(), patient().build().unwrap());
+    let (_watchdog, runtime) = (watchdog(), patient().build().unwrap());
     let (enclave, actor, spinning) = start_beside(&runtime, |other| other.contend());
     let outcome = actor.fail_under_lock(false).wait();
     until("no worker is left, even with no unload", || enclave.stats().workers == 0);
@@ -132,7 +132,7 @@ fn a_worker_that_spins_on_a_crashed_workers_lock_is_taken_out() {
 
 #[test]
 fn a_worker_that_spins_on_a_panicked_workers_lock_does_not_hold_up_an_unload() {
-    let (_dog, runtime) = (watchdog(), patient().build().unwrap());
+    let (_watchdog, runtime) = (watchdog(), patient().build().unwrap());
     let (enclave, actor, _spinning) = start_beside(&runtime, |other| other.contend());
     assert!(actor.fail_under_lock(true).wait().is_err());
     enclave.unload_timeout(std::time::Duration::from_secs(1)).unwrap();
@@ -142,7 +142,7 @@ fn a_worker_that_spins_on_a_panicked_workers_lock_does_not_hold_up_an_unload() {
 
 #[test]
 fn a_worker_that_starts_as_another_crashes_inside_malloc_holds_nobody_up() {
-    let (_dog, runtime) = (watchdog(), patient().build().unwrap());
+    let (_watchdog, runtime) = (watchdog(), patient().build().unwrap());
     for round in 0..8 {
         let (enclave, actor) = load(&runtime);
         let outcome = thread::scope(|scope| {
@@ -205,7 +205,7 @@ fn a_crash_is_printed_even_if_nobody_asks_and_backtraces_still_work() {
     let test = "endings::a_crash_is_printed_even_if_nobody_asks_and_backtraces_still_work";
     let child = run_child(test, &[("RUST_BACKTRACE", "1")], || {
         let runtime = patient().build().unwrap();
-        assert!(load(&runtime).1.hoard(1 << 20, 5).wait().is_err());
+        assert!(load(&runtime).1.keep_blocks(1 << 20, 5).wait().is_err());
         let (enclave, actor) = load(&runtime);
         assert!(actor.panic_at(180).wait().is_err());
         assert_says(enclave.status().unwrap_err(), &["panicked", "deep down"]);

@@ -61,7 +61,7 @@ fn the_child_of_a_fork_is_refused_and_exits_cleanly_and_the_parent_goes_on() {
                 unsafe { libc::alarm(30) };
                 let checks = catch_unwind(AssertUnwindSafe(move || {
                     let lost = Err(Error::Closed { to: enclave.id().into(), cause: Cause::Lost });
-                    assert_eq!(actor.hoard(1, 1).tell(), lost);
+                    assert_eq!(actor.keep_blocks(1, 1).tell(), lost);
                     assert_eq!(actor.echo(1).wait().map(drop), lost);
                     assert_eq!(worker.send(enclave.id(), 0, 0), lost);
                     assert_says(enclave.status().unwrap_err(), &["fork"]);

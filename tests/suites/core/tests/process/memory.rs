@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use core_suite::Rig;
+use core_suite::WorkerFixture;
 use fastsgx_host::Backend;
 use test_helpers::os::{self, Region};
 use test_helpers::{in_child, patient, until};
@@ -11,19 +11,19 @@ use workers_enclave::{command::*, pattern};
 const MIB: usize = 1 << 20;
 
 /// The whole process; or only the region, where the process also holds an enclave's fixed heap.
-fn resident(rig: &Rig) -> usize {
-    match rig.runtime.backend() {
+fn resident(fixture: &WorkerFixture) -> usize {
+    match fixture.runtime.backend() {
         Backend::Embedded => os::resident_bytes(),
-        _ => Region::of(&rig.runtime).resident_pages().len() * os::page_size(),
+        _ => Region::of(&fixture.runtime).resident_pages().len() * os::page_size(),
     }
 }
 
 #[test]
 fn an_idle_runtime_with_one_enclave_holds_under_8_mib() {
     in_child("memory::an_idle_runtime_with_one_enclave_holds_under_8_mib", || {
-        let mut rig = Rig::new(4);
-        rig.assert_usable();
-        let bytes = resident(&rig);
+        let mut fixture = WorkerFixture::new(4);
+        fixture.assert_usable();
+        let bytes = resident(&fixture);
         println!("idle: {} KiB", bytes >> 10);
         assert!(bytes < 8 * MIB);
     });
@@ -34,40 +34,43 @@ fn an_idle_runtime_with_one_enclave_holds_under_8_mib() {
 fn memory_does_not_grow_with_the_number_of_messages() {
     in_child("memory::memory_does_not_grow_with_the_number_of_messages", || {
         let total = std::env::var("SUITE_MESSAGES").map_or(10_000_000, |n| n.parse().unwrap());
-        let (mut rig, bytes) = (Rig::new(1), pattern(100));
-        let send = |rig: &mut Rig, count: u64| {
+        let (mut fixture, bytes) = (WorkerFixture::new(1), pattern(100));
+        let send = |fixture: &mut WorkerFixture, count: u64| {
             for word in 0..count {
                 let len = if word % 16 == 0 { bytes.len() } else { 0 };
-                rig.me.send(rig.id, DISCARD, (word, &bytes[..len])).unwrap();
+                fixture.me.send(fixture.id, DISCARD, (word, &bytes[..len])).unwrap();
             }
-            rig.assert_usable();
+            fixture.assert_usable();
         };
-        send(&mut rig, 1_000_000);
-        let early = resident(&rig);
-        send(&mut rig, u64::saturating_sub(total, 1_000_000));
+        send(&mut fixture, 1_000_000);
+        let early = resident(&fixture);
+        send(&mut fixture, u64::saturating_sub(total, 1_000_000));
         // The margin is one full channel, which the first million need not have met.
-        until("memory is back where it was", || resident(&rig) <= early + MIB / 2);
-        let late = resident(&rig);
+        until("memory is back where it was", || resident(&fixture) <= early + MIB / 2);
+        let late = resident(&fixture);
         println!("after 1000000: {} KiB; after {total}: {} KiB", early >> 10, late >> 10);
         assert!(late < 8 * MIB);
     });
 }
 
 fn burst(count: usize, len: usize) {
-    let (mut rig, bytes) = (Rig::with(patient().channel_capacity(count), 0), pattern(len));
-    let before = resident(&rig);
-    (0..count).for_each(|_| rig.me.send(rig.id, DISCARD, &bytes).unwrap());
-    let peak = resident(&rig);
+    let (mut fixture, bytes) =
+        (WorkerFixture::with(patient().channel_capacity(count), 0), pattern(len));
+    let before = resident(&fixture);
+    (0..count).for_each(|_| fixture.me.send(fixture.id, DISCARD, &bytes).unwrap());
+    let peak = resident(&fixture);
     assert!(peak >= before + 48 * MIB, "the burst took only {} KiB", (peak - before) >> 10);
-    rig.enclave.new_worker().unwrap();
-    rig.assert_usable();
+    fixture.enclave.new_worker().unwrap();
+    fixture.assert_usable();
     let served = Instant::now();
     // Each block keeps a word that links it into its free list.
-    until("the burst's memory is given back", || resident(&rig) <= before + 2 * MIB + 8 * count);
-    let [before, peak, after] = [before, peak, resident(&rig)].map(|bytes| bytes >> 10);
+    until("the burst's memory is given back", || {
+        resident(&fixture) <= before + 2 * MIB + 8 * count
+    });
+    let [before, peak, after] = [before, peak, resident(&fixture)].map(|bytes| bytes >> 10);
     println!("{count} of {len}: {before}, {peak}, {after} KiB in {:?}", served.elapsed());
     assert!(served.elapsed() < Duration::from_secs(10));
-    assert!(rig.call(ECHO, &bytes).bytes.to_vec().unwrap() == bytes);
+    assert!(fixture.call(ECHO, &bytes).bytes.to_vec().unwrap() == bytes);
 }
 
 #[test]
@@ -85,16 +88,16 @@ fn a_burst_of_payloads_smaller_than_a_page_is_given_back() {
 #[test]
 fn memory_on_its_way_back_to_the_os_does_not_count_as_used() {
     in_child("memory::memory_on_its_way_back_to_the_os_does_not_count_as_used", || {
-        let (rig, count) = (Rig::with(patient().region_bytes(64 * MIB), 0), 250_000);
+        let (fixture, count) = (WorkerFixture::with(patient().region_bytes(64 * MIB), 0), 250_000);
         let fill = |_| {
-            let mut buffer = rig.me.buffer(256).unwrap();
+            let mut buffer = fixture.me.buffer(256).unwrap();
             buffer.append(&[1]).unwrap();
             buffer
         };
         drop(Vec::from_iter((0..count).map(fill)));
         until("the burst's memory is given back", || {
-            (0..200_000).for_each(|_| drop(rig.me.buffer(32 * MIB).unwrap()));
-            resident(&rig) < 16 * MIB
+            (0..200_000).for_each(|_| drop(fixture.me.buffer(32 * MIB).unwrap()));
+            resident(&fixture) < 16 * MIB
         });
     });
 }

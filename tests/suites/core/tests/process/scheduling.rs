@@ -3,30 +3,30 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use core_suite::Rig;
+use core_suite::WorkerFixture;
 use test_helpers::{in_child, os, until};
 use workers_enclave::command::*;
 
 #[test]
 fn four_idle_workers_sleep_and_the_next_message_wakes_one() {
     in_child("scheduling::four_idle_workers_sleep_and_the_next_message_wakes_one", || {
-        let mut rig = Rig::new(4);
-        (0..1000).for_each(|_| rig.assert_usable());
+        let mut fixture = WorkerFixture::new(4);
+        (0..1000).for_each(|_| fixture.assert_usable());
         until("nothing stirs", || {
             let before = os::usage();
             thread::sleep(Duration::from_millis(250));
             os::usage().yielded <= before.yielded + 1
         });
-        let (stats, before, start) = (rig.runtime.stats(), os::usage(), Instant::now());
+        let (stats, before, start) = (fixture.runtime.stats(), os::usage(), Instant::now());
         thread::sleep(Duration::from_secs(1));
         let after = os::usage();
         assert!(after.cpu - before.cpu < start.elapsed() / 100, "{:?}", after.cpu - before.cpu);
         assert!(after.yielded - before.yielded <= 2, "some thread wakes on a timer");
-        assert_eq!(rig.runtime.stats(), stats);
+        assert_eq!(fixture.runtime.stats(), stats);
 
-        rig.me.send(rig.id, ECHO, 7).unwrap();
-        assert_eq!(rig.runtime.stats().wakes, stats.wakes + 1);
-        assert_eq!(rig.next_message().word, 7);
+        fixture.me.send(fixture.id, ECHO, 7).unwrap();
+        assert_eq!(fixture.runtime.stats().wakes, stats.wakes + 1);
+        assert_eq!(fixture.next_message().word, 7);
     });
 }
 
@@ -35,11 +35,11 @@ fn eight_workers_on_one_cpu_answer_in_microseconds() {
     in_child("scheduling::eight_workers_on_one_cpu_answer_in_microseconds", || {
         const CALLS: usize = 5000;
         os::confine_to_one_cpu();
-        let mut rig = Rig::new(8);
+        let mut fixture = WorkerFixture::new(8);
         let before = os::usage();
         let mut times = Vec::from_iter((0..CALLS).map(|_| {
             let start = Instant::now();
-            rig.assert_usable();
+            fixture.assert_usable();
             start.elapsed()
         }));
         let after = os::usage();

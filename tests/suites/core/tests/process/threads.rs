@@ -1,6 +1,6 @@
 //! The threads that an enclave leaves behind.
 
-use core_suite::Rig;
+use core_suite::WorkerFixture;
 use test_helpers::{in_child, os, until};
 use workers_enclave::command::*;
 
@@ -8,15 +8,15 @@ use workers_enclave::command::*;
 fn no_thread_outlives_an_enclave_that_is_unloaded_or_panics() {
     in_child("threads::no_thread_outlives_an_enclave_that_is_unloaded_or_panics", || {
         let alone = os::threads();
-        let mut rig = Rig::new(0);
+        let mut fixture = WorkerFixture::new(0);
         // The runtime has two threads of its own.
         let settle = || until("the enclave's threads have gone", || os::threads() == alone + 2);
         for panics in [0, 1, 3].repeat(5) {
-            let enclave = rig.runtime.load(&workers_enclave::ENCLAVE).unwrap();
+            let enclave = fixture.runtime.load(&workers_enclave::ENCLAVE).unwrap();
             let threads = [(); 3].map(|()| enclave.new_worker().unwrap());
             assert!(os::threads() >= alone + 5);
             for thread in &threads[..panics] {
-                rig.me.send(thread.address(), PANIC, 0).ok();
+                fixture.me.send(thread.address(), PANIC, 0).ok();
             }
             match panics {
                 0 => enclave.unload().unwrap(),
@@ -24,8 +24,8 @@ fn no_thread_outlives_an_enclave_that_is_unloaded_or_panics() {
             }
             settle();
         }
-        rig.enclave.new_worker().unwrap();
-        drop(rig);
+        fixture.enclave.new_worker().unwrap();
+        drop(fixture);
         until("the runtime's threads have gone", || os::threads() == alone);
     });
 }

@@ -1,20 +1,21 @@
 //! Sending and receiving many messages at once.
 
-use core_suite::Rig;
+use core_suite::WorkerFixture;
 use fastsgx::{Error, Filter};
 use test_helpers::{patient, watchdog, words, BRIEFLY};
 use workers_enclave::{command::*, pattern};
 
 #[test]
 fn a_batch_far_larger_than_its_channel_arrives_whole_and_in_order() {
-    let (_dog, mut rig) = (watchdog(), Rig::with(patient().channel_capacity(16), 1));
+    let (_watchdog, mut fixture) =
+        (watchdog(), WorkerFixture::with(patient().channel_capacity(16), 1));
     let mut batch: Vec<_> = (0..1000).map(|i| (FREE + i, (i, pattern(i as usize % 200)))).collect();
-    rig.me.send(rig.id, BATCH, 1000).unwrap();
-    rig.me.send_batch(rig.id, &mut batch).unwrap();
+    fixture.me.send(fixture.id, BATCH, 1000).unwrap();
+    fixture.me.send_batch(fixture.id, &mut batch).unwrap();
     let mut echoes = Vec::new();
     while echoes.len() < batch.len() {
         let before = echoes.len();
-        let count = rig.me.recv_batch(Filter::ANY, &mut echoes, 7).unwrap();
+        let count = fixture.me.recv_batch(Filter::ANY, &mut echoes, 7).unwrap();
         assert!((1..=7).contains(&count) && echoes.len() == before + count);
     }
     let echoes = echoes.iter().map(|echo| (echo.id, (echo.word, echo.bytes.to_vec().unwrap())));
@@ -23,15 +24,17 @@ fn a_batch_far_larger_than_its_channel_arrives_whole_and_in_order() {
 
 #[test]
 fn a_batch_that_does_not_fit_says_how_much_was_sent_and_leaves_the_rest() {
-    let (_dog, mut rig) = (watchdog(), Rig::with(patient().channel_capacity(40), 0));
+    let (_watchdog, mut fixture) =
+        (watchdog(), WorkerFixture::with(patient().channel_capacity(40), 0));
     for timed in [false, true] {
-        let mut peer = rig.runtime.worker().unwrap();
-        let mut batch: Vec<_> = (0..100).map(|i| (0, (i, rig.me.buffer(64).unwrap()))).collect();
+        let mut peer = fixture.runtime.worker().unwrap();
+        let mut batch: Vec<_> =
+            (0..100).map(|i| (0, (i, fixture.me.buffer(64).unwrap()))).collect();
         batch.iter_mut().for_each(|(_, (i, buffer))| buffer.append(&[*i as u8; 64]).unwrap());
         let to = peer.address();
         let (result, expected) = match timed {
-            true => (rig.me.send_batch_timeout(to, &mut batch, BRIEFLY), Error::TimedOut),
-            false => (rig.me.try_send_batch(to, &mut batch), Error::Full(to)),
+            true => (fixture.me.send_batch_timeout(to, &mut batch, BRIEFLY), Error::TimedOut),
+            false => (fixture.me.try_send_batch(to, &mut batch), Error::Full(to)),
         };
         let partial = result.unwrap_err();
         assert_eq!(partial.error, expected);
@@ -46,16 +49,18 @@ fn a_batch_that_does_not_fit_says_how_much_was_sent_and_leaves_the_rest() {
 
 #[test]
 fn a_batch_stops_at_a_message_that_is_too_large() {
-    let (_dog, mut rig) = (watchdog(), Rig::with(patient().max_message_bytes(100), 0));
+    let (_watchdog, mut fixture) =
+        (watchdog(), WorkerFixture::with(patient().max_message_bytes(100), 0));
     let mut batch = [(0, 50), (1, 100), (2, 101), (3, 0)].map(|(i, len)| (0, (i, pattern(len))));
-    let partial = rig.me.send_batch(rig.me.address(), &mut batch).unwrap_err();
+    let partial = fixture.me.send_batch(fixture.me.address(), &mut batch).unwrap_err();
     assert_eq!((partial.sent, partial.error), (2, Error::TooLarge { len: 101, limit: 100 }));
-    assert_eq!(words(&mut rig.me, Filter::ANY), [0, 1]);
+    assert_eq!(words(&mut fixture.me, Filter::ANY), [0, 1]);
 }
 
 #[test]
 fn a_batch_receive_keeps_to_its_filter_and_its_limit() {
-    let (_dog, Rig { mut me, runtime: _runtime, .. }) = (watchdog(), Rig::new(0));
+    let (_watchdog, WorkerFixture { mut me, runtime: _runtime, .. }) =
+        (watchdog(), WorkerFixture::new(0));
     let (odd, mut out) = (Filter::ANY.id(1), Vec::new());
     me.send_batch(me.address(), &mut [(0, 0); 0]).unwrap();
     assert_eq!(me.try_recv_batch(Filter::ANY, &mut out, 5), Err(Error::Empty));

@@ -1,19 +1,21 @@
 //! Bytes that are passed where they lie.
 
-use core_suite::Rig;
+use core_suite::WorkerFixture;
 use fastsgx::{Error, Filter};
 use test_helpers::{fill, patient, watchdog, BRIEFLY};
 use workers_enclave::{command::*, pattern};
 
 #[test]
 fn a_buffer_is_sent_and_forwarded_with_no_room_for_a_copy() {
-    let (_dog, mut rig) = (watchdog(), Rig::with(patient().region_bytes(1 << 20), 1));
+    let (_watchdog, mut fixture) =
+        (watchdog(), WorkerFixture::with(patient().region_bytes(1 << 20), 1));
     let bytes = pattern(1 << 19);
-    let (_ballast, mut buffer) = (rig.me.buffer(1 << 19).unwrap(), rig.me.buffer(1 << 19).unwrap());
+    let (_held, mut buffer) =
+        (fixture.me.buffer(1 << 19).unwrap(), fixture.me.buffer(1 << 19).unwrap());
     buffer.append(&bytes).unwrap();
-    assert_eq!(rig.me.send(rig.id, ECHO, &bytes), Err(Error::RegionExhausted));
-    for id in [rig.id, rig.another().id(), rig.id] {
-        let echo = test_helpers::call(&mut rig.me, id, ECHO, &mut buffer);
+    assert_eq!(fixture.me.send(fixture.id, ECHO, &bytes), Err(Error::RegionExhausted));
+    for id in [fixture.id, fixture.another().id(), fixture.id] {
+        let echo = test_helpers::call(&mut fixture.me, id, ECHO, &mut buffer);
         assert!(buffer.is_empty());
         buffer = echo.bytes;
     }
@@ -22,44 +24,56 @@ fn a_buffer_is_sent_and_forwarded_with_no_room_for_a_copy() {
 
 #[test]
 fn an_enclave_answers_with_a_buffer_of_the_size_it_chooses() {
-    let (_dog, mut rig) = (watchdog(), Rig::new(1));
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(1));
     for len in [0, 1, 32, 33, 4097, 1_000_003] {
-        assert!(rig.call(MAKE, len as u64).bytes.to_vec().unwrap() == pattern(len), "{len}");
+        assert!(fixture.call(MAKE, len as u64).bytes.to_vec().unwrap() == pattern(len), "{len}");
     }
 }
 
 #[test]
 fn a_failed_send_hands_the_buffer_back() {
-    let (_dog, mut rig) = (watchdog(), Rig::with(patient().channel_capacity(8), 0));
-    let (gone, live) = (rig.runtime.worker().unwrap().address(), rig.another().id());
-    fill(&mut rig.me, rig.id, DISCARD);
+    let (_watchdog, mut fixture) =
+        (watchdog(), WorkerFixture::with(patient().channel_capacity(8), 0));
+    let (gone, live) = (fixture.runtime.worker().unwrap().address(), fixture.another().id());
+    fill(&mut fixture.me, fixture.id, DISCARD);
     for len in [5, 33, 100_000] {
-        let mut buffer = rig.me.buffer(len).unwrap();
+        let mut buffer = fixture.me.buffer(len).unwrap();
         buffer.append(&pattern(len)).unwrap();
-        assert_eq!(rig.me.try_send(rig.id, ECHO, &mut buffer), Err(Error::Full(rig.id.into())));
-        assert_eq!(rig.me.send_timeout(rig.id, ECHO, &mut buffer, BRIEFLY), Err(Error::TimedOut));
-        assert!(matches!(rig.me.send(gone, ECHO, &mut buffer), Err(Error::Closed { .. })));
+        assert_eq!(
+            fixture.me.try_send(fixture.id, ECHO, &mut buffer),
+            Err(Error::Full(fixture.id.into()))
+        );
+        assert_eq!(
+            fixture.me.send_timeout(fixture.id, ECHO, &mut buffer, BRIEFLY),
+            Err(Error::TimedOut)
+        );
+        assert!(matches!(fixture.me.send(gone, ECHO, &mut buffer), Err(Error::Closed { .. })));
         // If the buffer's block had been freed, this one would take it.
-        rig.me.buffer(len).unwrap().append(&vec![0; len]).unwrap();
-        let echo = test_helpers::call(&mut rig.me, live, COPY, &mut buffer);
+        fixture.me.buffer(len).unwrap().append(&vec![0; len]).unwrap();
+        let echo = test_helpers::call(&mut fixture.me, live, COPY, &mut buffer);
         assert!(echo.bytes.to_vec().unwrap() == pattern(len));
     }
 }
 
 #[test]
 fn a_failed_send_of_copied_bytes_keeps_no_memory() {
-    let (_dog, mut rig) = (watchdog(), Rig::with(patient().channel_capacity(8), 0));
-    fill(&mut rig.me, rig.id, DISCARD);
-    let before = rig.runtime.stats().region_bytes;
-    assert_eq!(rig.me.try_send(rig.id, ECHO, pattern(100_000)), Err(Error::Full(rig.id.into())));
-    assert_eq!(rig.runtime.stats().region_bytes, before);
+    let (_watchdog, mut fixture) =
+        (watchdog(), WorkerFixture::with(patient().channel_capacity(8), 0));
+    fill(&mut fixture.me, fixture.id, DISCARD);
+    let before = fixture.runtime.stats().region_bytes;
+    assert_eq!(
+        fixture.me.try_send(fixture.id, ECHO, pattern(100_000)),
+        Err(Error::Full(fixture.id.into()))
+    );
+    assert_eq!(fixture.runtime.stats().region_bytes, before);
 }
 
 #[test]
 fn a_buffer_reads_and_writes_as_a_vector_does() {
-    let (_dog, rig, mut random) = (watchdog(), Rig::new(0), fastrand::Rng::with_seed(1));
+    let (_watchdog, fixture, mut random) =
+        (watchdog(), WorkerFixture::new(0), fastrand::Rng::with_seed(1));
     for asked in [0, 32, 33, 300] {
-        let (mut buffer, mut model) = (rig.me.buffer(asked).unwrap(), Vec::new());
+        let (mut buffer, mut model) = (fixture.me.buffer(asked).unwrap(), Vec::new());
         let (capacity, mut copy) = (buffer.capacity(), Vec::new());
         assert!(capacity >= asked);
         for _ in 0..5000 {
@@ -93,9 +107,9 @@ fn a_buffer_reads_and_writes_as_a_vector_does() {
 
 #[test]
 fn a_message_outlives_its_worker_its_enclave_and_its_runtime() {
-    let (_dog, mut rig) = (watchdog(), Rig::new(1));
-    rig.me.send(rig.id, MAKE, 5000).unwrap();
-    let message = rig.me.recv(Filter::ANY).unwrap();
-    drop(rig);
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(1));
+    fixture.me.send(fixture.id, MAKE, 5000).unwrap();
+    let message = fixture.me.recv(Filter::ANY).unwrap();
+    drop(fixture);
     assert_eq!(message.bytes.to_vec().unwrap(), pattern(5000));
 }

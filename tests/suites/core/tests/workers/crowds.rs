@@ -3,12 +3,12 @@
 use std::sync::Barrier;
 use std::thread;
 
-use core_suite::Rig;
+use core_suite::WorkerFixture;
 use fastsgx::EnclaveId;
 use fastsgx_host::Runtime;
 use test_helpers::{call, until, watchdog};
-use workers_enclave::census::{Report, SENDERS};
 use workers_enclave::command::*;
+use workers_enclave::coverage::{Report, SENDERS};
 
 const MESSAGES: u64 = 10_000_000;
 
@@ -31,31 +31,31 @@ fn send_share(runtime: &Runtime, to: EnclaveId, sender: u64) {
 
 #[test]
 fn ten_million_messages_arrive_once_and_in_order_while_workers_come_and_go() {
-    let (_dog, mut rig) = (watchdog(), Rig::new(4));
-    let (runtime, id, mut replaced) = (&rig.runtime, rig.id, 0);
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(4));
+    let (runtime, id, mut replaced) = (&fixture.runtime, fixture.id, 0);
     thread::scope(|scope| {
         let senders = [0, 1, 2, 3].map(|n| scope.spawn(move || send_share(runtime, id, n)));
         let flowing = || senders.iter().any(|sender| !sender.is_finished());
         while flowing() {
-            let mark = rig.enclave.stats().received + 10_000;
-            until("more arrive", || rig.enclave.stats().received >= mark || !flowing());
-            rig.threads[replaced % 4].stop().unwrap();
-            rig.threads[replaced % 4] = rig.enclave.new_worker().unwrap();
+            let mark = fixture.enclave.stats().received + 10_000;
+            until("more arrive", || fixture.enclave.stats().received >= mark || !flowing());
+            fixture.threads[replaced % 4].stop().unwrap();
+            fixture.threads[replaced % 4] = fixture.enclave.new_worker().unwrap();
             replaced += 1;
         }
     });
     assert!(replaced >= 8, "only {replaced} workers were replaced");
-    until("the channel is empty", || rig.enclave.stats().depth == 0);
-    rig.threads.iter().for_each(|thread| thread.stop().unwrap());
-    rig.enclave.new_worker().unwrap();
-    let report = rig.call(REPORT, 0).bytes.to_vec().unwrap();
+    until("the channel is empty", || fixture.enclave.stats().depth == 0);
+    fixture.threads.iter().for_each(|thread| thread.stop().unwrap());
+    fixture.enclave.new_worker().unwrap();
+    let report = fixture.call(REPORT, 0).bytes.to_vec().unwrap();
     let perfect = Report { unbroken: MESSAGES, distinct: MESSAGES, spurious: 0, overtaken: 0 };
     assert_eq!(Report::from_bytes(&report.try_into().unwrap()), perfect);
 }
 
 #[test]
 fn two_hundred_threads_each_get_their_own_answers_from_four_slots() {
-    let (_dog, runtime) =
+    let (_watchdog, runtime) =
         (watchdog(), test_helpers::patient().channel_capacity(32).build().unwrap());
     let (enclave, all_ready) =
         (runtime.load(&workers_four_slots_enclave::ENCLAVE).unwrap(), Barrier::new(200));

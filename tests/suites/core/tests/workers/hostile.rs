@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use core_suite::Rig;
+use core_suite::WorkerFixture;
 use fastrand::Rng;
 use fastsgx::{EnclaveId, Error, Filter, Worker};
 use fastsgx_host::{Error as HostError, Runtime};
@@ -25,25 +25,25 @@ fn traffic(me: &mut Worker, to: EnclaveId, random: &mut Rng) {
 }
 
 /// Two probes with two workers each, which have all been told to endure.
-fn victims() -> (Rig, [EnclaveId; 2]) {
+fn victims() -> (WorkerFixture, [EnclaveId; 2]) {
     let settings = Runtime::builder().region_bytes(8 << 20).max_message_bytes(64 << 10);
     let settings = settings.channel_capacity(256).shutdown_timeout(Duration::from_millis(100));
-    let mut rig = Rig::with(settings, 2);
-    let second = rig.runtime.load(&workers_enclave::ENCLAVE).unwrap();
-    rig.threads.extend([(); 2].map(|()| second.new_worker().unwrap()));
-    for thread in &rig.threads {
-        call(&mut rig.me, thread.address(), ENDURE, 0);
+    let mut fixture = WorkerFixture::with(settings, 2);
+    let second = fixture.runtime.load(&workers_enclave::ENCLAVE).unwrap();
+    fixture.threads.extend([(); 2].map(|()| second.new_worker().unwrap()));
+    for thread in &fixture.threads {
+        call(&mut fixture.me, thread.address(), ENDURE, 0);
     }
-    let ids = [rig.id, second.id()];
-    (rig, ids)
+    let ids = [fixture.id, second.id()];
+    (fixture, ids)
 }
 
 /// Attacks one runtime, and returns how many of its trusted workers met `Corrupt`.
 fn attack(seed: u64, during_shutdown: bool) -> usize {
-    let ((mut rig, ids), mut random) = (victims(), Rng::with_seed(seed));
-    (0..40).for_each(|turn| traffic(&mut rig.me, ids[turn % 2], &mut random));
-    let (region, done) = (Region::of(&rig.runtime), AtomicBool::new(false));
-    let (pages, mut runtime) = (region.resident_pages(), Some(rig.runtime));
+    let ((mut fixture, ids), mut random) = (victims(), Rng::with_seed(seed));
+    (0..40).for_each(|turn| traffic(&mut fixture.me, ids[turn % 2], &mut random));
+    let (region, done) = (Region::of(&fixture.runtime), AtomicBool::new(false));
+    let (pages, mut runtime) = (region.resident_pages(), Some(fixture.runtime));
     thread::scope(|scope| {
         let mut theirs = random.fork();
         let (pages, done) = (&pages, &done);
@@ -59,7 +59,7 @@ fn attack(seed: u64, during_shutdown: bool) -> usize {
         });
         let mut turns = 0;
         while turns < 100 || !(during_shutdown || attacker.is_finished()) {
-            traffic(&mut rig.me, ids[turns % 2], &mut random);
+            traffic(&mut fixture.me, ids[turns % 2], &mut random);
             turns += 1;
         }
         let result = during_shutdown.then(|| runtime.take().unwrap().shutdown());
@@ -67,7 +67,7 @@ fn attack(seed: u64, during_shutdown: bool) -> usize {
         // The attacker can erase a stop before it is seen.
         assert!(matches!(result, None | Some(Ok(()) | Err(HostError::Stuck(_)))), "{result:?}");
     });
-    let outcomes = rig.threads.iter().map(|thread| thread.stop_timeout(PATIENCE));
+    let outcomes = fixture.threads.iter().map(|thread| thread.stop_timeout(PATIENCE));
     let failures = Vec::from_iter(outcomes.filter_map(Result::err));
     for error in &failures {
         assert!(matches!(error, HostError::Core(Error::Corrupt)), "seed {seed}: {error}");
@@ -78,14 +78,14 @@ fn attack(seed: u64, during_shutdown: bool) -> usize {
 
 #[test]
 fn trusted_code_returns_errors_and_still_stops_when_the_region_is_overwritten() {
-    let _dog = watchdog();
+    let _watchdog = watchdog();
     let noticed: usize = (0..ROUNDS).map(|seed| attack(seed, false)).sum();
     assert!(noticed > 0, "the attack never reached trusted code");
 }
 
 #[test]
 fn shutdown_returns_while_the_region_is_being_overwritten() {
-    let _dog = watchdog();
+    let _watchdog = watchdog();
     let noticed: usize = (0..ROUNDS / 3).map(|seed| attack(seed, true)).sum();
     assert!(noticed > 0, "the attack never reached trusted code");
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
-use core_suite::Rig;
+use core_suite::WorkerFixture;
 use fastsgx::{Buffer, Cause, EnclaveId, Error, Filter, Message, Worker};
 use fastsgx_host::{Enclave, Error as HostError, Runtime, WorkerThread};
 use test_helpers::{assert_says, call, until, watchdog, PATIENCE};
@@ -44,68 +44,69 @@ fn end_under_load(runtime: &Runtime, enclave: &Enclave, end: impl FnOnce()) -> [
 
 #[test]
 fn each_call_during_an_unload_gets_its_answer_or_hears_that_the_enclave_stopped() {
-    let (_dog, mut rig) = (watchdog(), Rig::new(1));
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(1));
     for _ in 0..40 {
-        let enclave = rig.another();
+        let enclave = fixture.another();
         enclave.new_worker().unwrap();
-        let causes = end_under_load(&rig.runtime, &enclave, || enclave.unload().unwrap());
+        let causes = end_under_load(&fixture.runtime, &enclave, || enclave.unload().unwrap());
         assert_eq!(causes, [Cause::Unloaded; 4]);
     }
-    rig.assert_usable();
+    fixture.assert_usable();
 }
 
 #[test]
 fn a_panic_fails_every_caller_and_the_enclave_can_be_loaded_again() {
-    let (_dog, mut rig) = (watchdog(), Rig::new(1));
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(1));
     for _ in 0..10 {
-        let enclave = rig.another();
+        let enclave = fixture.another();
         let (id, thread) = (enclave.id(), enclave.new_worker().unwrap());
-        let causes = end_under_load(&rig.runtime, &enclave, || rig.me.send(id, PANIC, 0).unwrap());
+        let causes =
+            end_under_load(&fixture.runtime, &enclave, || fixture.me.send(id, PANIC, 0).unwrap());
         assert_eq!(causes, [Cause::Panicked; 4]);
         for result in [thread.join(), enclave.status(), enclave.new_worker().map(drop)] {
             assert!(matches!(result, Err(HostError::Panicked { enclave, .. }) if enclave == id));
         }
         enclave.unload().unwrap();
     }
-    rig.assert_usable();
+    fixture.assert_usable();
 }
 
 #[test]
 fn a_worker_that_another_workers_panic_stops_reports_that_panic() {
-    let (_dog, mut rig) = (watchdog(), Rig::new(0));
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(0));
     for _ in 0..30 {
-        let enclave = rig.runtime.load(&workers_enclave::ENCLAVE).unwrap();
+        let enclave = fixture.runtime.load(&workers_enclave::ENCLAVE).unwrap();
         let [bystander, culprit] = [(); 2].map(|()| enclave.new_worker().unwrap());
         // It sees the stop at once, and may come out before the host has heard why.
-        call(&mut rig.me, bystander.address(), POLL, 0);
-        rig.me.send(culprit.address(), PANIC, 0).unwrap();
-        assert_says(bystander.join().unwrap_err(), &["the probe was told to panic"]);
+        call(&mut fixture.me, bystander.address(), POLL, 0);
+        fixture.me.send(culprit.address(), PANIC, 0).unwrap();
+        assert_says(bystander.join().unwrap_err(), &["the enclave was told to panic"]);
     }
 }
 
 #[test]
 fn a_worker_that_returns_reports_its_result_and_its_enclave_goes_on() {
-    let (_dog, mut rig) = (watchdog(), Rig::new(3));
-    rig.me.send(rig.threads[0].address(), QUIT, 0).unwrap();
-    rig.me.send(rig.threads[1].address(), FAIL, 0).unwrap();
-    rig.threads[0].join().unwrap();
-    assert!(matches!(rig.threads[1].join(), Err(HostError::Core(Error::OutOfRange))));
-    assert_eq!([0, 1, 2].map(|i| rig.threads[i].is_finished()), [true, true, false]);
-    rig.enclave.status().unwrap();
-    rig.assert_usable();
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(3));
+    fixture.me.send(fixture.threads[0].address(), QUIT, 0).unwrap();
+    fixture.me.send(fixture.threads[1].address(), FAIL, 0).unwrap();
+    fixture.threads[0].join().unwrap();
+    assert!(matches!(fixture.threads[1].join(), Err(HostError::Core(Error::OutOfRange))));
+    assert_eq!([0, 1, 2].map(|i| fixture.threads[i].is_finished()), [true, true, false]);
+    fixture.enclave.status().unwrap();
+    fixture.assert_usable();
 }
 
 #[test]
 fn a_worker_past_the_thread_slots_is_refused_and_the_others_are_unharmed() {
-    let (_dog, mut rig) = (watchdog(), Rig::new(0));
-    let enclave = rig.runtime.load(&workers_four_slots_enclave::ENCLAVE).unwrap();
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(0));
+    let enclave = fixture.runtime.load(&workers_four_slots_enclave::ENCLAVE).unwrap();
     let mut threads = [(); 4].map(|()| enclave.new_worker().unwrap());
     for turn in 0..40 {
         let error = enclave.new_worker().unwrap_err();
         assert!(matches!(error, HostError::NoThreadSlot { limit: 4, .. }));
         assert_says(error, &["4 thread slots", "`thread-slots`"]);
         for thread in &threads {
-            assert_eq!(call(&mut rig.me, thread.address(), 0, 1).word, 2);
+            assert_eq!(call(&mut fixture.me, thread.address(), 0, 1).word, 2);
         }
         threads[turn % 4].stop().unwrap();
         threads[turn % 4] = enclave.new_worker().unwrap();
@@ -114,7 +115,8 @@ fn a_worker_past_the_thread_slots_is_refused_and_the_others_are_unharmed() {
 
 #[test]
 fn dropping_handles_stops_nothing() {
-    let (_dog, Rig { runtime, enclave, id, threads, mut me }) = (watchdog(), Rig::new(1));
+    let (_watchdog, WorkerFixture { runtime, enclave, id, threads, mut me }) =
+        (watchdog(), WorkerFixture::new(1));
     drop((enclave, threads));
     assert_eq!(thread::spawn(move || call(&mut me, id, NAP, 20).word).join().unwrap(), 1);
     assert_eq!(runtime.stats().workers, 1);
@@ -122,19 +124,19 @@ fn dropping_handles_stops_nothing() {
 
 #[test]
 fn a_stale_worker_handle_never_reaches_the_worker_that_took_its_place() {
-    let (_dog, mut rig) = (watchdog(), Rig::new(0));
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(0));
     let mut stale: Vec<WorkerThread> = Vec::new();
     for _ in 0..100 {
-        let thread = rig.enclave.new_worker().unwrap();
+        let thread = fixture.enclave.new_worker().unwrap();
         for old in &stale {
             let to = old.address();
             old.stop().unwrap();
             assert_eq!(
-                rig.me.send(to, QUIT, 0),
+                fixture.me.send(to, QUIT, 0),
                 Err(Error::Closed { to, cause: Cause::WorkerEnded })
             );
         }
-        assert_eq!(call(&mut rig.me, thread.address(), ECHO, 3).word, 3);
+        assert_eq!(call(&mut fixture.me, thread.address(), ECHO, 3).word, 3);
         thread.stop().unwrap();
         stale.push(thread);
     }
@@ -142,13 +144,13 @@ fn a_stale_worker_handle_never_reaches_the_worker_that_took_its_place() {
 
 #[test]
 fn hundreds_of_loads_beside_traffic_reuse_no_id_and_disturb_nobody() {
-    let (_dog, rig, done) = (watchdog(), Rig::new(1), AtomicBool::new(false));
-    let [mut me, mut caller] = [(); 2].map(|()| rig.runtime.worker().unwrap());
+    let (_watchdog, fixture, done) = (watchdog(), WorkerFixture::new(1), AtomicBool::new(false));
+    let [mut me, mut caller] = [(); 2].map(|()| fixture.runtime.worker().unwrap());
     thread::scope(|scope| {
         let loader = scope.spawn(|| {
             let mut stale: Vec<Enclave> = Vec::new();
             for _ in 0..600 {
-                let enclave = rig.another();
+                let enclave = fixture.another();
                 for old in &stale {
                     let to = old.id().into();
                     let refused = Error::Closed { to, cause: Cause::Unloaded };
@@ -162,7 +164,7 @@ fn hundreds_of_loads_beside_traffic_reuse_no_id_and_disturb_nobody() {
         });
         scope.spawn(|| {
             for total in (1..).take_while(|_| !done.load(Relaxed)) {
-                assert_eq!(call(&mut caller, rig.id, ADD, 1).word, total);
+                assert_eq!(call(&mut caller, fixture.id, ADD, 1).word, total);
             }
         });
         let outcome = loader.join();
@@ -173,21 +175,21 @@ fn hundreds_of_loads_beside_traffic_reuse_no_id_and_disturb_nobody() {
 
 #[test]
 fn unloading_returns_the_region_bytes_of_everything_that_an_enclave_held() {
-    let (_dog, rig) = (watchdog(), Rig::new(0));
-    let before = rig.runtime.stats().region_bytes;
+    let (_watchdog, fixture) = (watchdog(), WorkerFixture::new(0));
+    let before = fixture.runtime.stats().region_bytes;
     for _ in 0..300 {
-        let (enclave, mut me) = (rig.another(), rig.runtime.worker().unwrap());
-        let picky = call(&mut me, enclave.id(), SELECT, FREE + 1).from;
+        let (enclave, mut me) = (fixture.another(), fixture.runtime.worker().unwrap());
+        let fallible = call(&mut me, enclave.id(), SELECT, FREE + 1).from;
         for len in [100, 3000, 100_000] {
             me.send(enclave.id(), FREE, pattern(len)).unwrap();
-            me.send(picky, FREE, pattern(len)).unwrap();
+            me.send(fallible, FREE, pattern(len)).unwrap();
         }
-        let unserved = rig.runtime.load(&workers_enclave::ENCLAVE).unwrap();
+        let unserved = fixture.runtime.load(&workers_enclave::ENCLAVE).unwrap();
         (0..100).for_each(|_| me.send(unserved.id(), ECHO, &[0; 500]).unwrap());
         enclave.unload().unwrap();
         unserved.unload().unwrap();
     }
     // Retired segments are reclaimed in batches, so a few may be waiting for the next.
-    let after = rig.runtime.stats().region_bytes;
+    let after = fixture.runtime.stats().region_bytes;
     assert!(after <= before + (128 << 10), "{before} bytes became {after}");
 }

@@ -1,6 +1,6 @@
 //! The buffers of an enclave that ends while it holds them. A real one runs no destructor for them.
 
-use core_suite::Rig;
+use core_suite::WorkerFixture;
 use fastsgx::Buffer;
 use fastsgx_host::{Enclave, WorkerThread};
 use test_helpers::{call, patient, until, watchdog};
@@ -10,27 +10,28 @@ const REGION: usize = 8 << 20;
 const SIZES: [usize; 3] = [4 << 10, 64 << 10, 512 << 10];
 
 /// Has two workers each keep buffers, and set others aside from their inboxes and their channel.
-fn burden(rig: &mut Rig, enclave: &Enclave) -> [WorkerThread; 2] {
-    let (before, threads) = (rig.runtime.stats(), [(); 2].map(|()| enclave.new_worker().unwrap()));
+fn make_it_hold_buffers(fixture: &mut WorkerFixture, enclave: &Enclave) -> [WorkerThread; 2] {
+    let (before, threads) =
+        (fixture.runtime.stats(), [(); 2].map(|()| enclave.new_worker().unwrap()));
     let inboxes = threads.each_ref().map(WorkerThread::address);
     for to in inboxes {
-        SIZES.iter().for_each(|&len| drop(call(&mut rig.me, to, KEEP, vec![1; len])));
-        call(&mut rig.me, to, AWAIT_PANIC, 0);
+        SIZES.iter().for_each(|&len| drop(call(&mut fixture.me, to, KEEP, vec![1; len])));
+        call(&mut fixture.me, to, AWAIT_PANIC, 0);
     }
     for to in inboxes.into_iter().chain([enclave.id().into()]) {
-        SIZES.iter().for_each(|&len| rig.me.send(to, FREE, vec![2; len]).unwrap());
+        SIZES.iter().for_each(|&len| fixture.me.send(to, FREE, vec![2; len]).unwrap());
     }
     until("all are set aside", || enclave.stats().depth == 0);
-    let held = rig.runtime.stats().region_bytes - before.region_bytes;
+    let held = fixture.runtime.stats().region_bytes - before.region_bytes;
     assert!(held >= 4 * SIZES.iter().sum::<usize>(), "the enclave holds only {held} bytes");
     threads
 }
 
 /// Fails if a block was lost, so that the region cannot be filled, or was freed twice, so that two
 /// buffers share it.
-fn assert_whole(rig: &Rig) {
+fn assert_whole(fixture: &WorkerFixture) {
     for len in SIZES {
-        let me = rig.runtime.worker().unwrap();
+        let me = fixture.runtime.worker().unwrap();
         let mut all: Vec<Buffer> = std::iter::from_fn(|| me.buffer(len).ok()).take(4096).collect();
         assert_eq!(all.len() * len, REGION);
         (0u32..).zip(&mut all).for_each(|(n, buffer)| buffer.append(&n.to_le_bytes()).unwrap());
@@ -38,35 +39,35 @@ fn assert_whole(rig: &Rig) {
     }
 }
 
-fn everything_comes_back(end: impl Fn(&mut Rig, &[WorkerThread; 2])) {
-    let mut rig = Rig::with(patient().region_bytes(REGION), 0);
-    let before = rig.runtime.stats().region_bytes;
+fn everything_comes_back(end: impl Fn(&mut WorkerFixture, &[WorkerThread; 2])) {
+    let mut fixture = WorkerFixture::with(patient().region_bytes(REGION), 0);
+    let before = fixture.runtime.stats().region_bytes;
     for _ in 0..10 {
         // A worker keeps a few free blocks at hand, so each round has its own.
-        let idle = std::mem::replace(&mut rig.me, rig.runtime.worker().unwrap());
-        let enclave = rig.runtime.load(&workers_enclave::ENCLAVE).unwrap();
-        let threads = burden(&mut rig, &enclave);
-        end(&mut rig, &threads);
+        let idle = std::mem::replace(&mut fixture.me, fixture.runtime.worker().unwrap());
+        let enclave = fixture.runtime.load(&workers_enclave::ENCLAVE).unwrap();
+        let threads = make_it_hold_buffers(&mut fixture, &enclave);
+        end(&mut fixture, &threads);
         enclave.unload().unwrap();
-        rig.me = idle;
+        fixture.me = idle;
         // Retired segments are reclaimed in batches, so a few may be waiting for the next.
-        let after = rig.runtime.stats().region_bytes;
+        let after = fixture.runtime.stats().region_bytes;
         assert!(after < before + (64 << 10), "{before} bytes became {after}");
-        assert_whole(&rig);
+        assert_whole(&fixture);
     }
 }
 
 #[test]
 fn an_unload_returns_the_buffers_that_were_kept_or_set_aside() {
-    let _dog = watchdog();
+    let _watchdog = watchdog();
     everything_comes_back(|_, threads| assert!(!threads.iter().any(WorkerThread::is_finished)));
 }
 
 #[test]
 fn a_panic_returns_the_buffers_that_were_kept_or_set_aside() {
-    let _dog = watchdog();
-    everything_comes_back(|rig, threads| {
-        rig.me.send(threads[0].address(), PANIC, vec![3; SIZES[2]]).unwrap();
+    let _watchdog = watchdog();
+    everything_comes_back(|fixture, threads| {
+        fixture.me.send(threads[0].address(), PANIC, vec![3; SIZES[2]]).unwrap();
         assert!(threads.iter().all(|thread| thread.join().is_err()));
     });
 }

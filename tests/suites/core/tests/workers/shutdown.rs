@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use core_suite::Rig;
+use core_suite::WorkerFixture;
 use fastsgx::{Address, Cause, Error, Filter};
 use fastsgx_host::{Error as HostError, Runtime};
 use test_helpers::{assert_says, call, fill, until, watchdog, words, BRIEFLY, PATIENCE};
@@ -11,27 +11,27 @@ use workers_enclave::command::*;
 
 #[test]
 fn dropping_the_runtime_serves_what_was_sent() {
-    let (_dog, mut rig) = (watchdog(), Rig::new(1));
-    rig.me.send(rig.id, DISCARD, 0).unwrap();
-    (0..3000).for_each(|word| rig.me.send(rig.id, ECHO, word).unwrap());
-    drop(rig.runtime);
-    (0..3000).for_each(|word| assert_eq!(rig.me.recv(Filter::ANY).unwrap().word, word));
-    assert_eq!(rig.me.recv(Filter::ANY).unwrap_err(), Error::Stopped);
-    assert!(rig.threads[0].is_finished());
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(1));
+    fixture.me.send(fixture.id, DISCARD, 0).unwrap();
+    (0..3000).for_each(|word| fixture.me.send(fixture.id, ECHO, word).unwrap());
+    drop(fixture.runtime);
+    (0..3000).for_each(|word| assert_eq!(fixture.me.recv(Filter::ANY).unwrap().word, word));
+    assert_eq!(fixture.me.recv(Filter::ANY).unwrap_err(), Error::Stopped);
+    assert!(fixture.threads[0].is_finished());
 }
 
 #[test]
 fn dropping_the_runtime_serves_what_enclaves_send_each_other_meanwhile() {
-    let _dog = watchdog();
+    let _watchdog = watchdog();
     for _ in 0..20 {
-        let mut rig = Rig::new(1);
-        let [a, b] = [rig.id, rig.another().id()].map(|id| Address::from(id).to_bytes());
-        let route = [[b, a].repeat(20).concat(), rig.me.address().to_bytes().to_vec()].concat();
-        (0..50).for_each(|word| rig.me.send(rig.id, RELAY, (word, &route)).unwrap());
-        (50..100).for_each(|word| rig.me.send(rig.id, ASK, (word, &b)).unwrap());
-        drop(rig.runtime);
+        let mut fixture = WorkerFixture::new(1);
+        let [a, b] = [fixture.id, fixture.another().id()].map(|id| Address::from(id).to_bytes());
+        let route = [[b, a].repeat(20).concat(), fixture.me.address().to_bytes().to_vec()].concat();
+        (0..50).for_each(|word| fixture.me.send(fixture.id, RELAY, (word, &route)).unwrap());
+        (50..100).for_each(|word| fixture.me.send(fixture.id, ASK, (word, &b)).unwrap());
+        drop(fixture.runtime);
         for (id, expected) in [(RELAY, 0..50), (ASK, 50..100)] {
-            let arrived = std::iter::from_fn(|| rig.me.recv(Filter::ANY.id(id)).ok());
+            let arrived = std::iter::from_fn(|| fixture.me.recv(Filter::ANY.id(id)).ok());
             assert_eq!(Vec::from_iter(arrived.map(|m| m.word)), Vec::from_iter(expected));
         }
     }
@@ -39,62 +39,65 @@ fn dropping_the_runtime_serves_what_enclaves_send_each_other_meanwhile() {
 
 #[test]
 fn unloading_serves_what_was_sent_even_if_that_needs_another_enclave() {
-    let (_dog, mut rig) = (watchdog(), Rig::new(1));
-    let peer = Address::from(rig.another().id());
-    rig.me.send(peer, NAP, 30).unwrap();
-    (0..500).for_each(|word| rig.me.send(rig.id, ASK, (word, &peer.to_bytes())).unwrap());
-    rig.enclave.unload().unwrap();
-    assert_eq!(words(&mut rig.me, Filter::ANY.id(ASK)), Vec::from_iter(0..500));
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(1));
+    let peer = Address::from(fixture.another().id());
+    fixture.me.send(peer, NAP, 30).unwrap();
+    (0..500).for_each(|word| fixture.me.send(fixture.id, ASK, (word, &peer.to_bytes())).unwrap());
+    fixture.enclave.unload().unwrap();
+    assert_eq!(words(&mut fixture.me, Filter::ANY.id(ASK)), Vec::from_iter(0..500));
 }
 
 #[test]
 fn the_drop_returns_within_a_second_while_workers_spin_sleep_and_wait_for_room() {
-    let (_dog, mut rig) = (watchdog(), Rig::with(Runtime::builder().channel_capacity(8), 3));
-    let [mut deaf, mut sender, mut receiver] = [(); 3].map(|()| rig.runtime.worker().unwrap());
+    let (_watchdog, mut fixture) =
+        (watchdog(), WorkerFixture::with(Runtime::builder().channel_capacity(8), 3));
+    let [mut deaf, mut sender, mut receiver] = [(); 3].map(|()| fixture.runtime.worker().unwrap());
     let full = deaf.address();
     fill(&mut deaf, full, DISCARD);
-    call(&mut rig.me, rig.threads[0].address(), POLL, 0);
-    rig.me.send(rig.threads[1].address(), FLOOD, (1, &full.to_bytes())).unwrap();
-    until("the flood has begun", || rig.enclave.stats().received == 2);
-    let slept = rig.runtime.stats().sleeps;
+    call(&mut fixture.me, fixture.threads[0].address(), POLL, 0);
+    fixture.me.send(fixture.threads[1].address(), FLOOD, (1, &full.to_bytes())).unwrap();
+    until("the flood has begun", || fixture.enclave.stats().received == 2);
+    let slept = fixture.runtime.stats().sleeps;
     let sender = thread::spawn(move || sender.send(full, DISCARD, 0));
     let receiver = thread::spawn(move || receiver.recv(Filter::ANY).map(drop));
-    until("more threads sleep", || rig.runtime.stats().sleeps >= slept + 2);
+    until("more threads sleep", || fixture.runtime.stats().sleeps >= slept + 2);
 
     let start = Instant::now();
-    drop(rig.runtime);
+    drop(fixture.runtime);
     assert!(start.elapsed() < Duration::from_secs(1), "took {:?}", start.elapsed());
-    rig.threads.iter().for_each(|thread| thread.join_timeout(PATIENCE).unwrap());
+    fixture.threads.iter().for_each(|thread| thread.join_timeout(PATIENCE).unwrap());
     assert_eq!([sender, receiver].map(|host| host.join().unwrap()), [Err(Error::Stopped); 2]);
 }
 
 #[test]
 fn a_worker_that_never_comes_out_is_named_and_other_enclaves_go_on() {
-    let (_dog, mut rig) = (watchdog(), Rig::new(1));
-    let (other, latch) = (rig.another(), rig.runtime.worker().unwrap());
-    let stuck = rig.call(HANG, &latch.address().to_bytes()).from;
-    for result in [rig.threads[0].stop_timeout(BRIEFLY), rig.enclave.unload_timeout(BRIEFLY)] {
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(1));
+    let (other, latch) = (fixture.another(), fixture.runtime.worker().unwrap());
+    let stuck = fixture.call(HANG, &latch.address().to_bytes()).from;
+    for result in
+        [fixture.threads[0].stop_timeout(BRIEFLY), fixture.enclave.unload_timeout(BRIEFLY)]
+    {
         let error = result.unwrap_err();
         assert!(matches!(&error, HostError::Stuck(workers) if *workers == [stuck]), "{error}");
         assert_says(error, &[&stuck.to_string(), "is_stopped"]);
     }
-    let cut_off = Error::Disconnected { from: rig.id.into(), cause: Cause::Unloaded };
-    assert_eq!(rig.me.recv(Filter::ANY.from(rig.id)).unwrap_err(), cut_off);
-    assert_eq!(call(&mut rig.me, other.id(), ECHO, 1).word, 1);
+    let cut_off = Error::Disconnected { from: fixture.id.into(), cause: Cause::Unloaded };
+    assert_eq!(fixture.me.recv(Filter::ANY.from(fixture.id)).unwrap_err(), cut_off);
+    assert_eq!(call(&mut fixture.me, other.id(), ECHO, 1).word, 1);
     drop(latch);
-    rig.threads[0].join().unwrap();
-    rig.enclave.unload().unwrap();
+    fixture.threads[0].join().unwrap();
+    fixture.enclave.unload().unwrap();
 }
 
 #[test]
 fn shutdown_gives_up_on_a_stuck_worker_and_names_no_other() {
     let settings = Runtime::builder().shutdown_timeout(Duration::from_secs(2));
-    let (_dog, mut rig) = (watchdog(), Rig::with(settings, 2));
-    let (other, latch) = (rig.another(), rig.runtime.worker().unwrap());
-    let stuck = rig.call(HANG, &latch.address().to_bytes()).from;
-    let result = rig.runtime.shutdown();
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::with(settings, 2));
+    let (other, latch) = (fixture.another(), fixture.runtime.worker().unwrap());
+    let stuck = fixture.call(HANG, &latch.address().to_bytes()).from;
+    let result = fixture.runtime.shutdown();
     drop(latch);
     assert!(matches!(&result, Err(HostError::Stuck(workers)) if *workers == [stuck]), "{result:?}");
     assert_eq!(other.stats().workers, 0);
-    rig.threads.iter().for_each(|thread| thread.join().unwrap());
+    fixture.threads.iter().for_each(|thread| thread.join().unwrap());
 }

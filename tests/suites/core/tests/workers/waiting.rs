@@ -3,90 +3,92 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use core_suite::Rig;
+use core_suite::WorkerFixture;
 use fastsgx::{Cause, Error, Filter};
 use test_helpers::{fill, patient, until, watchdog, words, BRIEFLY};
 use workers_enclave::command::*;
 
 #[test]
 fn an_empty_channel_fails_a_try_at_once_and_a_timed_wait_no_sooner_than_its_time() {
-    let (_dog, mut rig) = (watchdog(), Rig::new(1));
-    assert_eq!(rig.me.try_recv(Filter::ANY).unwrap_err(), Error::Empty);
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(1));
+    assert_eq!(fixture.me.try_recv(Filter::ANY).unwrap_err(), Error::Empty);
     for limit in [Duration::ZERO, BRIEFLY] {
         let start = Instant::now();
-        assert_eq!(rig.me.recv_timeout(Filter::ANY, limit).unwrap_err(), Error::TimedOut);
-        assert_eq!(rig.call(NAP, limit.as_millis() as u64).word, 1);
+        assert_eq!(fixture.me.recv_timeout(Filter::ANY, limit).unwrap_err(), Error::TimedOut);
+        assert_eq!(fixture.call(NAP, limit.as_millis() as u64).word, 1);
         assert!(start.elapsed() >= 2 * limit);
     }
 }
 
 #[test]
 fn the_longest_timeout_waits_for_the_message() {
-    let (_dog, mut rig) = (watchdog(), Rig::new(1));
-    rig.me.send_timeout(rig.id, NAP, 20, Duration::MAX).unwrap();
-    assert_eq!(rig.me.recv_timeout(Filter::ANY, Duration::MAX).unwrap().id, NAP);
-    rig.threads[0].stop_timeout(Duration::MAX).unwrap();
-    rig.enclave.unload_timeout(Duration::MAX).unwrap();
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(1));
+    fixture.me.send_timeout(fixture.id, NAP, 20, Duration::MAX).unwrap();
+    assert_eq!(fixture.me.recv_timeout(Filter::ANY, Duration::MAX).unwrap().id, NAP);
+    fixture.threads[0].stop_timeout(Duration::MAX).unwrap();
+    fixture.enclave.unload_timeout(Duration::MAX).unwrap();
 }
 
 #[test]
 fn a_channel_holds_its_capacity_and_at_most_the_stated_excess() {
-    let _dog = watchdog();
+    let _watchdog = watchdog();
     for capacity in [1, 2, 12, 13, 100, 239, 240, 241, 1007, 1008, 4096, 50_000] {
-        let mut rig = Rig::with(patient().channel_capacity(capacity as usize), 0);
-        let to = rig.me.address();
+        let mut fixture = WorkerFixture::with(patient().channel_capacity(capacity as usize), 0);
+        let to = fixture.me.address();
         for _ in 0..4 {
-            let taken = fill(&mut rig.me, to, 0);
+            let taken = fill(&mut fixture.me, to, 0);
             let most = capacity + (capacity / 2).max(24);
             assert!((capacity..=most).contains(&taken), "{taken} fitted in {capacity}");
-            assert_eq!(words(&mut rig.me, Filter::ANY), Vec::from_iter(0..taken));
+            assert_eq!(words(&mut fixture.me, Filter::ANY), Vec::from_iter(0..taken));
         }
     }
 }
 
 #[test]
 fn a_send_to_a_full_channel_waits_until_there_is_room() {
-    let (_dog, mut rig) = (watchdog(), Rig::with(patient().channel_capacity(1), 1));
-    rig.me.send(rig.id, FLOOD, (5000, &rig.me.address().to_bytes())).unwrap();
+    let (_watchdog, mut fixture) =
+        (watchdog(), WorkerFixture::with(patient().channel_capacity(1), 1));
+    fixture.me.send(fixture.id, FLOOD, (5000, &fixture.me.address().to_bytes())).unwrap();
     until("the sender sleeps on a backlog", || {
-        rig.enclave.stats().sleeps > 0 && rig.runtime.stats().depth > 1
+        fixture.enclave.stats().sleeps > 0 && fixture.runtime.stats().depth > 1
     });
-    assert!(rig.enclave.stats().sent <= 25);
-    (0..5000).for_each(|word| assert_eq!(rig.next_message().word, word));
+    assert!(fixture.enclave.stats().sent <= 25);
+    (0..5000).for_each(|word| assert_eq!(fixture.next_message().word, word));
 }
 
 #[test]
 fn a_wait_for_room_ends_when_the_destination_does() {
-    let (_dog, mut rig) = (watchdog(), Rig::with(patient().channel_capacity(8), 0));
-    fill(&mut rig.me, rig.id, DISCARD);
-    let slept = rig.runtime.stats().sleeps;
+    let (_watchdog, mut fixture) =
+        (watchdog(), WorkerFixture::with(patient().channel_capacity(8), 0));
+    fill(&mut fixture.me, fixture.id, DISCARD);
+    let slept = fixture.runtime.stats().sleeps;
     thread::scope(|scope| {
-        let sender = scope.spawn(|| rig.me.send(rig.id, DISCARD, 0));
-        until("the sender sleeps", || rig.runtime.stats().sleeps > slept);
-        rig.enclave.unload().unwrap();
-        let refused = Error::Closed { to: rig.id.into(), cause: Cause::Unloaded };
+        let sender = scope.spawn(|| fixture.me.send(fixture.id, DISCARD, 0));
+        until("the sender sleeps", || fixture.runtime.stats().sleeps > slept);
+        fixture.enclave.unload().unwrap();
+        let refused = Error::Closed { to: fixture.id.into(), cause: Cause::Unloaded };
         assert_eq!(sender.join().unwrap(), Err(refused));
     });
 }
 
 #[test]
 fn a_wait_for_one_worker_ends_when_it_does_but_only_after_its_messages() {
-    let (_dog, mut rig) = (watchdog(), Rig::new(2));
-    let from = rig.threads[0].address();
-    rig.me.send_batch(from, &mut [(ECHO, 1), (NAP, 20), (QUIT, 0)]).unwrap();
-    let mut next = || rig.me.recv(Filter::ANY.from(from)).map(|message| message.id);
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(2));
+    let from = fixture.threads[0].address();
+    fixture.me.send_batch(from, &mut [(ECHO, 1), (NAP, 20), (QUIT, 0)]).unwrap();
+    let mut next = || fixture.me.recv(Filter::ANY.from(from)).map(|message| message.id);
     let ended = Error::Disconnected { from, cause: Cause::WorkerEnded };
     assert_eq!([next(), next(), next()], [Ok(ECHO), Ok(NAP), Err(ended)]);
-    rig.assert_usable();
+    fixture.assert_usable();
 }
 
 #[test]
 fn blocking_calls_wake_a_thread_only_when_it_may_be_asleep() {
     const CALLS: u64 = 20_000;
-    let (_dog, mut rig) = (watchdog(), Rig::new(1));
-    (0..CALLS).for_each(|word| assert_eq!(rig.call(ECHO, word).word, word));
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(1));
+    (0..CALLS).for_each(|word| assert_eq!(fixture.call(ECHO, word).word, word));
     // A thread declares its sleep before its last look, so some wakes find it still awake.
-    let stats = rig.runtime.stats();
+    let stats = fixture.runtime.stats();
     assert!(stats.wakes <= 2 * stats.sleeps + 100, "{stats:?}");
     assert!(stats.wakes <= 2 * CALLS + 100, "{stats:?}");
 }

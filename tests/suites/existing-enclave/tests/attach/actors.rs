@@ -11,7 +11,8 @@ use crate::image::{create_with_actors, Policy};
 #[test]
 fn ecalls_and_an_actor_add_to_one_total_at_once() -> Result<(), Box<dyn std::error::Error>> {
     for policy in [Policy::Bound, Policy::Unbound] {
-        let (tally, _dog, runtime) = (create_with_actors(policy), watchdog(), patient().build()?);
+        let (tally, _watchdog, runtime) =
+            (create_with_actors(policy), watchdog(), patient().build()?);
         let enclave = tally.attach(&runtime, 2)?;
         let counter = CounterRef::spawn(&enclave)?;
         assert_eq!(counter.add(5).wait()?, 5);
@@ -28,7 +29,7 @@ fn ecalls_and_an_actor_add_to_one_total_at_once() -> Result<(), Box<dyn std::err
 
 #[test]
 fn a_handlers_panic_fails_its_caller_and_the_ecalls_go_on() {
-    let (tally, _dog) = (create_with_actors(Policy::Unbound), watchdog());
+    let (tally, _watchdog) = (create_with_actors(Policy::Unbound), watchdog());
     let runtime = patient().build().unwrap();
     let enclave = tally.attach(&runtime, 2).unwrap();
     let counter = CounterRef::spawn(&enclave).unwrap();

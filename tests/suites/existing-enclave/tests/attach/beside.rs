@@ -10,7 +10,7 @@ use crate::image::{create, Policy, TCS};
 #[test]
 fn ecalls_and_workers_add_to_one_total_at_once() {
     for policy in [Policy::Bound, Policy::Unbound] {
-        let (tally, _dog, runtime) = (create(policy), watchdog(), patient().build().unwrap());
+        let (tally, _watchdog, runtime) = (create(policy), watchdog(), patient().build().unwrap());
         assert_eq!((tally.add(5), tally.allocations()), (5, 0));
         let (enclave, mut me) = (tally.attach(&runtime, 2).unwrap(), runtime.worker().unwrap());
         assert!(tally.allocations() > 0, "fastsgx does not use the enclave's allocator");
@@ -29,7 +29,7 @@ fn ecalls_and_workers_add_to_one_total_at_once() {
 #[test]
 fn a_worker_with_no_tcs_is_refused_by_name_and_the_others_are_unharmed() {
     for policy in [Policy::Bound, Policy::Unbound] {
-        let (tally, _dog, runtime) = (create(policy), watchdog(), patient().build().unwrap());
+        let (tally, _watchdog, runtime) = (create(policy), watchdog(), patient().build().unwrap());
         let enclave = tally.attach(&runtime, TCS + 1).unwrap();
         let threads = [(); TCS].map(|()| enclave.new_worker().unwrap());
         let error = enclave.new_worker().unwrap_err();
@@ -45,7 +45,7 @@ fn a_worker_with_no_tcs_is_refused_by_name_and_the_others_are_unharmed() {
 #[test]
 fn the_last_tcs_is_free_for_a_new_worker_as_soon_as_the_old_one_has_stopped() {
     for policy in [Policy::Bound, Policy::Unbound] {
-        let (tally, _dog, runtime) = (create(policy), watchdog(), patient().build().unwrap());
+        let (tally, _watchdog, runtime) = (create(policy), watchdog(), patient().build().unwrap());
         let (enclave, mut me) = (tally.attach(&runtime, TCS).unwrap(), runtime.worker().unwrap());
         (1..TCS).for_each(|_| drop(enclave.new_worker().unwrap()));
         for total in 1..=1000 {
@@ -58,7 +58,7 @@ fn the_last_tcs_is_free_for_a_new_worker_as_soon_as_the_old_one_has_stopped() {
 
 #[test]
 fn a_second_attach_is_refused_during_the_first_and_after_it() {
-    let (tally, _dog) = (create(Policy::Unbound), watchdog());
+    let (tally, _watchdog) = (create(Policy::Unbound), watchdog());
     let runtimes = [(); 2].map(|()| patient().build().unwrap());
     let assert_refused = || {
         for runtime in &runtimes {

@@ -9,7 +9,8 @@ use crate::image::{create, Policy};
 
 #[test]
 fn a_workers_panic_fails_its_callers_and_the_host_and_its_ecalls_go_on() {
-    let (tally, _dog, runtime) = (create(Policy::Unbound), watchdog(), patient().build().unwrap());
+    let (tally, _watchdog, runtime) =
+        (create(Policy::Unbound), watchdog(), patient().build().unwrap());
     let (enclave, mut me) = (tally.attach(&runtime, 2).unwrap(), runtime.worker().unwrap());
     let (to, threads) = (enclave.id().into(), [(); 2].map(|()| enclave.new_worker().unwrap()));
     tally.add(8);
@@ -72,7 +73,8 @@ fn a_workers_stack_overflow_is_named() {
 
 #[test]
 fn an_enclave_that_is_destroyed_under_sleeping_workers_is_lost() {
-    let (tally, _dog, runtime) = (create(Policy::Unbound), watchdog(), patient().build().unwrap());
+    let (tally, _watchdog, runtime) =
+        (create(Policy::Unbound), watchdog(), patient().build().unwrap());
     let (enclave, mut me) = (tally.attach(&runtime, 3).unwrap(), runtime.worker().unwrap());
     let (from, threads) = (enclave.id().into(), [(); 3].map(|()| enclave.new_worker().unwrap()));
     until("every worker sleeps", || enclave.stats().sleeps == 3);

@@ -57,7 +57,7 @@ fn the_frame_that_these_tests_spoil_is_accepted_unspoilt() {
 
 #[test]
 fn a_region_that_is_null_unaligned_wrapping_or_partly_in_the_enclave_is_refused() {
-    let (tally, _dog, runtime) = (create(Policy::Unbound), watchdog(), runtime());
+    let (tally, _watchdog, runtime) = (create(Policy::Unbound), watchdog(), runtime());
     let (region, inside) = (runtime.__region(), tally.address());
     let (base, len) = (region.start as u64, region.len() as u64);
     let [ends_inside, surrounds] = [len, len / 2].map(|back| inside.wrapping_sub(back));
@@ -69,7 +69,7 @@ fn a_region_that_is_null_unaligned_wrapping_or_partly_in_the_enclave_is_refused(
 
 #[test]
 fn limits_and_ids_out_of_range_are_refused() {
-    let (tally, _dog, runtime) = (create(Policy::Unbound), watchdog(), runtime());
+    let (tally, _watchdog, runtime) = (create(Policy::Unbound), watchdog(), runtime());
     for (word, values) in [
         (ID, &[0, 1 << 32 | 1, u64::MAX][..]),
         (MEMORY, &[0, MIB - 1, Limits::MAX_MEMORY as u64 + 1, u64::MAX]),
@@ -86,7 +86,7 @@ fn limits_and_ids_out_of_range_are_refused() {
 
 #[test]
 fn another_protocol_is_answered_with_the_enclaves_own() {
-    let (tally, _dog, runtime) = (create(Policy::Unbound), watchdog(), runtime());
+    let (tally, _watchdog, runtime) = (create(Policy::Unbound), watchdog(), runtime());
     for version in [0, PROTOCOL + 1, 1 << 32 | PROTOCOL] {
         let answer = answer(&tally, attach_with(&runtime, VERSION, version));
         assert_eq!(answer, frame(&[abi::WRONG_PROTOCOL, PROTOCOL]));
@@ -96,7 +96,7 @@ fn another_protocol_is_answered_with_the_enclaves_own() {
 
 #[test]
 fn a_null_frame_and_operations_that_are_unknown_or_come_before_the_attach_do_nothing() {
-    let (tally, _dog, runtime) = (create(Policy::Unbound), watchdog(), runtime());
+    let (tally, _watchdog, runtime) = (create(Policy::Unbound), watchdog(), runtime());
     // SAFETY: there is no frame to accept.
     unsafe { tally.cross(None) };
     for operation in [abi::RUN, abi::DETACH, 0, 4, 1 << 32 | abi::ATTACH, u64::MAX] {
@@ -108,7 +108,7 @@ fn a_null_frame_and_operations_that_are_unknown_or_come_before_the_attach_do_not
 
 #[test]
 fn a_worker_on_a_junk_inbox_is_refused_and_a_real_one_goes_on() {
-    let (tally, _dog, runtime) = (create(Policy::Unbound), watchdog(), runtime());
+    let (tally, _watchdog, runtime) = (create(Policy::Unbound), watchdog(), runtime());
     let (enclave, mut me) = (tally.attach(&runtime, 1).unwrap(), runtime.worker().unwrap());
     enclave.new_worker().unwrap();
     let sides = [0, enclave.id().get(), 9].map(|side| ChannelId::of_side(side).raw());
@@ -122,7 +122,7 @@ fn a_worker_on_a_junk_inbox_is_refused_and_a_real_one_goes_on() {
 
 #[test]
 fn a_detach_while_a_worker_is_inside_does_not_reset_local_state() {
-    let (tally, _dog, runtime) = (create(Policy::Unbound), watchdog(), runtime());
+    let (tally, _watchdog, runtime) = (create(Policy::Unbound), watchdog(), runtime());
     let enclave = tally.attach(&runtime, 1).unwrap();
     let thread = enclave.new_worker().unwrap();
     runtime.worker().unwrap().send(enclave.id(), 0, 1 << 40).unwrap();

@@ -179,9 +179,9 @@ fn a_released_page_is_not_committed_by_a_stray_read() {
 fn without_sgx2_only_an_image_that_needs_it_is_refused() {
     alone(|| {
         fault_injection_suite::set_sgx2(false);
-        let mut rig = core_suite::Rig::new(1);
-        rig.assert_usable();
-        let error = rig.runtime.load(ON_ALLOCATION).unwrap_err();
+        let mut fixture = core_suite::WorkerFixture::new(1);
+        fixture.assert_usable();
+        let error = fixture.runtime.load(ON_ALLOCATION).unwrap_err();
         let is_named = matches!(error, HostError::Image { problem: ImageProblem::NeedsSgx2, .. });
         assert!(is_named, "{error}");
     });

@@ -1,6 +1,6 @@
 //! Enclaves that a power transition takes away.
 
-use core_suite::Rig;
+use core_suite::WorkerFixture;
 use fastsgx::{Cause, Error, Filter};
 use fastsgx_host::Error as HostError;
 use heap_on_allocation_enclave::BlocksRef;
@@ -10,30 +10,30 @@ use workers_enclave::command::{ADD, ECHO, POLL};
 use crate::alone;
 
 /// The host hears of the loss, and a new load starts afresh.
-fn assert_lost_and_replaced(mut rig: Rig) {
-    let from = rig.id.into();
-    let error = rig.me.recv_timeout(Filter::ANY.from(from), PATIENCE).unwrap_err();
+fn assert_lost_and_replaced(mut fixture: WorkerFixture) {
+    let from = fixture.id.into();
+    let error = fixture.me.recv_timeout(Filter::ANY.from(from), PATIENCE).unwrap_err();
     assert_eq!(error, Error::Disconnected { from, cause: Cause::Lost });
     assert_says(error, &["load it again"]);
-    let joins = rig.threads.iter().map(|thread| thread.join());
-    for result in joins.chain([rig.enclave.status(), rig.enclave.new_worker().map(drop)]) {
+    let joins = fixture.threads.iter().map(|thread| thread.join());
+    for result in joins.chain([fixture.enclave.status(), fixture.enclave.new_worker().map(drop)]) {
         assert!(matches!(result, Err(HostError::Ended { cause: Cause::Lost, .. })), "{result:?}");
     }
-    rig.enclave.unload().unwrap();
-    let again = rig.another();
-    assert_eq!(call(&mut rig.me, again.id(), ADD, 2).word, 2);
-    rig.runtime.shutdown().unwrap();
+    fixture.enclave.unload().unwrap();
+    let again = fixture.another();
+    assert_eq!(call(&mut fixture.me, again.id(), ADD, 2).word, 2);
+    fixture.runtime.shutdown().unwrap();
 }
 
 #[test]
 #[cfg_attr(not(emulated), ignore = "needs the emulation")]
 fn an_enclave_that_is_lost_under_a_running_worker_says_so_and_loads_again() {
     alone(|| {
-        let mut rig = Rig::new(1);
-        assert_eq!(rig.call(ADD, 5).word, 5);
-        rig.call(POLL, 0);
+        let mut fixture = WorkerFixture::new(1);
+        assert_eq!(fixture.call(ADD, 5).word, 5);
+        fixture.call(POLL, 0);
         fault_injection_suite::lose_enclaves();
-        assert_lost_and_replaced(rig);
+        assert_lost_and_replaced(fixture);
     });
 }
 
@@ -41,11 +41,11 @@ fn an_enclave_that_is_lost_under_a_running_worker_says_so_and_loads_again() {
 #[cfg_attr(not(emulated), ignore = "needs the emulation")]
 fn an_enclave_that_is_lost_while_its_workers_sleep_says_so_at_the_next_message() {
     alone(|| {
-        let mut rig = Rig::new(3);
-        until("every worker sleeps", || rig.enclave.stats().sleeps >= 3);
+        let mut fixture = WorkerFixture::new(3);
+        until("every worker sleeps", || fixture.enclave.stats().sleeps >= 3);
         fault_injection_suite::lose_enclaves();
-        rig.me.send(rig.id, ECHO, 1).unwrap();
-        assert_lost_and_replaced(rig);
+        fixture.me.send(fixture.id, ECHO, 1).unwrap();
+        assert_lost_and_replaced(fixture);
     });
 }
 

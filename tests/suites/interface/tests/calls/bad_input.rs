@@ -39,7 +39,7 @@ fn send(sink: &SinkRef, method: &str, head: &[u8]) -> fastsgx::Result<Vec<u8>> {
 
 #[test]
 fn undecodable_bytes_and_lengths_past_the_message_are_refused() {
-    let (_dog, (_runtime, enclave)) = (watchdog(), load());
+    let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     let sink = SinkRef::spawn(&enclave).unwrap();
     assert_eq!(send(&sink, "bytes", &[2, 8, 9]), counted(2));
     let mut cases = vec![
@@ -63,7 +63,7 @@ fn undecodable_bytes_and_lengths_past_the_message_are_refused() {
 
 #[test]
 fn a_head_and_bulk_that_disagree_are_refused() {
-    let (_dog, (_runtime, enclave)) = (watchdog(), load());
+    let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     let sink = SinkRef::spawn(&enclave).unwrap();
     let message = |claimed| [vec![7; 100], vec![claimed]].concat();
     for (claimed, head_len) in [(99, 1), (101, 1), (0, 1), (100, 0), (100, 102), (100, u32::MAX)] {
@@ -75,7 +75,7 @@ fn a_head_and_bulk_that_disagree_are_refused() {
 
 #[test]
 fn nesting_stops_at_its_limit_within_the_default_stack() {
-    let (_dog, (_runtime, enclave)) = (watchdog(), load());
+    let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     let sink = SinkRef::spawn(&enclave).unwrap();
     let chain = |links| [vec![1; links], vec![0]].concat();
     assert_eq!(send(&sink, "chain", &chain(63)), counted(64));
@@ -105,7 +105,7 @@ fn text_that_follows_a_long_list_cannot_fill_the_heap() {
 
 #[test]
 fn a_few_bytes_cannot_decode_into_many() {
-    let (_dog, (_runtime, enclave)) = (watchdog(), load());
+    let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     let sink = SinkRef::spawn(&enclave).unwrap();
     for name in ["units", "empty_arrays"] {
         assert_eq!(send(&sink, name, &[100]), counted(100));
@@ -121,7 +121,7 @@ fn a_few_bytes_cannot_decode_into_many() {
 
 #[test]
 fn values_within_the_limits_that_would_fill_the_heap_fail_only_their_call() {
-    let (_dog, (_runtime, enclave)) = (watchdog(), load());
+    let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     let sink = SinkRef::spawn(&enclave).unwrap();
     for (name, item) in [("maps", &[1, 0, 0][..]), ("linked", &[0]), ("strings", &[1, b'x'])] {
         for count in [1000, 20_000, 60_000, 300_000] {
@@ -133,7 +133,7 @@ fn values_within_the_limits_that_would_fill_the_heap_fail_only_their_call() {
 
 #[test]
 fn bulk_that_just_fits_the_heap_leaves_room_for_the_other_arguments() {
-    let (_dog, (_runtime, enclave)) = (watchdog(), load());
+    let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     let (sink, text) = (SinkRef::spawn(&enclave).unwrap(), "x".repeat(30_000));
     for len in ((3700 << 10)..(4 << 20) - 40_000).step_by(20_000) {
         let reply = sink.crowd(vec![0; len], text.as_str().into()).wait();
@@ -144,7 +144,7 @@ fn bulk_that_just_fits_the_heap_leaves_room_for_the_other_arguments() {
 
 #[test]
 fn a_forged_handle_fails_the_call_made_through_it() {
-    let (_dog, (_runtime, enclave), mut random) = (watchdog(), load(), Rng::with_seed(3));
+    let (_watchdog, (_runtime, enclave), mut random) = (watchdog(), load(), Rng::with_seed(3));
     let shapes = ShapesRef::spawn(&enclave).unwrap();
     for _ in 0..300 {
         let side = random.choice([0, 1, 2, 255, 65_535]).unwrap();

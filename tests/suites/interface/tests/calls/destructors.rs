@@ -5,27 +5,27 @@ use std::ffi::c_void;
 use std::sync::{mpsc, Mutex};
 use std::thread;
 
-use actors_enclave::PlayerRef;
-use core_suite::Stage;
+use actors_enclave::CounterRef;
+use core_suite::ActorFixture;
 use fastsgx::Handle;
 use fastsgx_host::Runtime;
 use futures_lite::future::block_on;
 use test_helpers::{run_child, until, PATIENCE};
 
-/// What [`last_calls`] adds to the total of its player.
+/// What [`last_calls`] adds to the total of its counter.
 const ADDED: u64 = 1111;
 
 /// Makes every form of call. The outcome goes to the test, since a panic here would abort it.
-fn last_calls(stage: &Stage) -> impl FnOnce() -> fastsgx::Result<u64> + Send + 'static {
-    let player = stage.usher.clone();
-    let pending = player.add(1).start().unwrap();
+fn last_calls(fixture: &ActorFixture) -> impl FnOnce() -> fastsgx::Result<u64> + Send + 'static {
+    let counter = fixture.served_counter.clone();
+    let pending = counter.add(1).start().unwrap();
     move || {
         drop(pending);
-        drop(player.add(10).start()?);
-        player.bump(100).tell()?;
-        block_on(player.add(1000))?;
-        player.weigh(&[1; 1000]).wait()?;
-        player.total().wait()
+        drop(counter.add(10).start()?);
+        counter.bump(100).tell()?;
+        block_on(counter.add(1000))?;
+        counter.checksum(&[1; 1000]).wait()?;
+        counter.total().wait()
     }
 }
 
@@ -70,24 +70,26 @@ enum FirstCall {
 #[test]
 fn calls_from_a_thread_locals_destructor_arrive_and_leave_no_seat_taken() {
     use FirstCall::*;
-    let (runtime, stage) = Stage::new();
-    stage.enclave.set_workers(1..=1).unwrap();
+    let (runtime, fixture) = ActorFixture::new();
+    fixture.enclave.set_workers(1..=1).unwrap();
     // A worker that is being retired would free a seat later. `status` waits until it has done so.
-    until("one worker is left", || stage.enclave.stats().workers == 1);
-    stage.enclave.status().unwrap();
+    until("one worker is left", || fixture.enclave.stats().workers == 1);
+    fixture.enclave.status().unwrap();
     let (free, mut total) = (next_seat(&runtime), 0);
     for set_local in [in_a_rust_destructor, in_a_c_destructor] {
         for first in [BeforeTheLocalIsSet, AfterTheLocalIsSet, InTheDestructor] {
-            let (calls, usher, owned) = (last_calls(&stage), stage.usher.clone(), stage.player());
-            let unowned =
-                PlayerRef::__from_actor_ref(owned.__actor_ref().owned_like(usher.__actor_ref()));
+            let (calls, served_counter, owned) =
+                (last_calls(&fixture), fixture.served_counter.clone(), fixture.counter());
+            let unowned = CounterRef::__from_actor_ref(
+                owned.__actor_ref().owned_like(served_counter.__actor_ref()),
+            );
             let (report, outcome) = mpsc::channel();
             let work = OnDrop(Some(Box::new(move || {
                 drop(owned);
                 _ = report.send(calls());
             })));
             let thread = thread::spawn(move || {
-                let call_if = |now| (first == now).then(|| usher.echo(1).wait().unwrap());
+                let call_if = |now| (first == now).then(|| served_counter.echo(1).wait().unwrap());
                 call_if(BeforeTheLocalIsSet);
                 set_local(work);
                 call_if(AfterTheLocalIsSet);
@@ -103,13 +105,13 @@ fn calls_from_a_thread_locals_destructor_arrive_and_leave_no_seat_taken() {
 
 #[test]
 fn a_destructor_takes_its_own_thread_into_an_enclave_that_has_no_worker() {
-    let (_runtime, Stage { enclave, usher }) = Stage::new();
+    let (_runtime, ActorFixture { enclave, served_counter }) = ActorFixture::new();
     enclave.set_fallback(true);
     enclave.set_workers(0..=0).unwrap();
-    let ((report, outcome), late) = (mpsc::channel(), usher.clone());
+    let ((report, outcome), late) = (mpsc::channel(), served_counter.clone());
     let thread = thread::spawn(move || {
         in_a_rust_destructor(OnDrop(Some(Box::new(move || _ = report.send(late.echo(2).wait())))));
-        usher.echo(1).wait().unwrap();
+        served_counter.echo(1).wait().unwrap();
     });
     assert_eq!(outcome.recv_timeout(PATIENCE), Ok(Ok(2)));
     thread.join().unwrap();
@@ -122,11 +124,11 @@ fn calls_from_an_exit_handler_arrive() {
         drop(WORK.lock().unwrap().take());
     }
     let child = run_child("destructors::calls_from_an_exit_handler_arrive", &[], || {
-        let (runtime, stage) = Stage::new();
-        let calls = last_calls(&stage);
+        let (runtime, fixture) = ActorFixture::new();
+        let calls = last_calls(&fixture);
         *WORK.lock().unwrap() = Some(OnDrop(Some(Box::new(move || {
             println!("the total is {:?}", calls());
-            drop((stage, runtime));
+            drop((fixture, runtime));
         }))));
         // SAFETY: the handler is a plain function.
         assert_eq!(unsafe { libc::atexit(at_exit) }, 0);

@@ -81,21 +81,21 @@ fn attack(seed: u64, during_shutdown: bool) -> usize {
 
 #[test]
 fn trusted_code_neither_panics_nor_spins_when_the_region_is_overwritten() {
-    let _dog = watchdog();
+    let _watchdog = watchdog();
     let failures: usize = (0..42).map(|seed| attack(seed, false)).sum();
     assert!(failures > 0, "the attack never reached a call");
 }
 
 #[test]
 fn shutdown_returns_while_the_region_is_being_overwritten() {
-    let _dog = watchdog();
+    let _watchdog = watchdog();
     let failures: usize = (0..14).map(|seed| attack(seed, true)).sum();
     assert!(failures > 0, "the attack never reached a call");
 }
 
 #[test]
 fn an_agenda_that_is_closed_under_its_worker_is_reported_as_corrupt() {
-    let (_dog, runtime) = (watchdog(), test_helpers::patient().build().unwrap());
+    let (_watchdog, runtime) = (watchdog(), test_helpers::patient().build().unwrap());
     let enclave = runtime.load(&interface_enclave::ENCLAVE).unwrap();
     NamesRef::lookup(&enclave).unwrap();
     let (side_runtime, id) = (&enclave).__locate().unwrap();

@@ -24,9 +24,9 @@ trait Repeater {
 }
 
 #[derive(Default)]
-struct Parrot(usize);
+struct RepeaterActor(usize);
 
-impl Repeater for Parrot {
+impl Repeater for RepeaterActor {
     async fn repeat(&self, text: &str, times: usize) -> String {
         text.repeat(times)
     }
@@ -54,7 +54,7 @@ fn the_table_has_each_method_with_its_attributes() {
 
 #[test]
 fn a_descriptor_makes_a_typed_call() {
-    let (_dog, (_runtime, enclave)) = (watchdog(), load());
+    let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     let (names, descriptor) = (NamesRef::lookup(&enclave).unwrap(), NamesRef::__describe_stop());
     assert_eq!(descriptor.method.id, method::<NamesRef>("stop").id);
     assert_eq!(
@@ -65,7 +65,7 @@ fn a_descriptor_makes_a_typed_call() {
 
 #[test]
 fn dispatch_serves_a_private_request_with_no_region_at_all() {
-    let state = ActorValue::new(Parrot::default());
+    let state = ActorValue::new(RepeaterActor::default());
     let dispatch = |method, head: &[u8]| {
         let request = Request::new(method, Encoded::private(head.into(), head.len()));
         block_on(RepeaterRef::dispatch(&state, request))

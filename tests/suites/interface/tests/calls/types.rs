@@ -48,7 +48,7 @@ fn record(random: &mut Rng) -> Record {
 
 #[test]
 fn heads_and_runs_of_every_short_length_come_back() {
-    let (_dog, (_runtime, enclave), random) = (watchdog(), load(), &mut Rng::with_seed(1));
+    let (_watchdog, (_runtime, enclave), random) = (watchdog(), load(), &mut Rng::with_seed(1));
     let shapes = ShapesRef::spawn(&enclave).unwrap();
     for len in 0..700 {
         let sent = Record {
@@ -64,7 +64,7 @@ fn heads_and_runs_of_every_short_length_come_back() {
 
 #[test]
 fn random_values_with_sizes_near_each_boundary_come_back() {
-    let (_dog, (_runtime, enclave)) = (watchdog(), load());
+    let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     let shapes = ShapesRef::spawn(&enclave).unwrap();
     for seed in 0..400 {
         let random = &mut Rng::with_seed(seed);
@@ -81,7 +81,7 @@ fn random_values_with_sizes_near_each_boundary_come_back() {
 
 #[test]
 fn byte_arrays_of_any_length_come_back() {
-    let (_dog, (_runtime, enclave), random) = (watchdog(), load(), &mut Rng::with_seed(2));
+    let (_watchdog, (_runtime, enclave), random) = (watchdog(), load(), &mut Rng::with_seed(2));
     let shapes = ShapesRef::spawn(&enclave).unwrap();
     let (b, c) = (array(random), array(random));
     assert_eq!(shapes.short_arrays([], &b, c).wait().unwrap(), ([], b, c));
@@ -91,14 +91,14 @@ fn byte_arrays_of_any_length_come_back() {
 
 #[test]
 fn bytes_in_a_struct_need_only_a_few_times_their_size_of_heap() {
-    let (_dog, (_runtime, enclave)) = (watchdog(), load());
+    let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     let record = Record { bytes: vec![1; 400_000], ..Record::default() };
     assert_eq!(SinkRef::spawn(&enclave).unwrap().record(record).wait(), Ok(400_000));
 }
 
 #[test]
 fn a_handle_sent_in_a_call_reaches_its_actor_on_either_side() {
-    let (_dog, (runtime, enclave)) = (watchdog(), load());
+    let (_watchdog, (runtime, enclave)) = (watchdog(), load());
     let inside = NamesRef::spawn(&enclave, 5, "", 0).unwrap().unwrap();
     let outside = NamesRef::serve(&runtime, Named(6)).unwrap();
     let sent = [&inside, &outside].map(Clone::clone).into();
@@ -109,7 +109,7 @@ fn a_handle_sent_in_a_call_reaches_its_actor_on_either_side() {
 
 #[test]
 fn a_users_names_never_meet_generated_ones() {
-    let (_dog, (_runtime, enclave)) = (watchdog(), load());
+    let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     let names = NamesRef::spawn(&enclave, 1000, "", 2000).unwrap().unwrap();
     assert_eq!(names.stop(4000).wait(), Ok(7000));
     assert_eq!(names.r#type(1, 2, 3, 4, 5).wait(), Ok([1, 2, 3, 4, 5]));
@@ -122,7 +122,7 @@ fn a_users_names_never_meet_generated_ones() {
 
 #[test]
 fn a_constructors_error_of_any_length_goes_back_to_the_spawner() {
-    let (_dog, (_runtime, enclave)) = (watchdog(), load());
+    let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     for why in [0, 10, 100, 10_000].map(|len| "x".repeat(len)) {
         assert_eq!(NamesRef::spawn(&enclave, 0, &why, 0).unwrap(), Err(why));
     }

@@ -39,7 +39,7 @@ trait Unlisted {}
 
 #[test]
 fn adding_and_reordering_methods_keeps_old_callers_working() {
-    let (_dog, (_runtime, enclave)) = (watchdog(), load());
+    let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     let names = older::NamesRef::spawn(&enclave, 1, "", 2).unwrap().unwrap();
     assert_eq!((names.stop(4).wait(), names.id().wait()), (Ok(7), Ok(7)));
     assert_eq!(older::NamesRef::lookup(&enclave).unwrap().id().wait(), Ok(0));
@@ -47,7 +47,7 @@ fn adding_and_reordering_methods_keeps_old_callers_working() {
 
 #[test]
 fn another_signature_or_an_unknown_method_fails_that_call_and_names_the_interface() {
-    let (_dog, (_runtime, enclave)) = (watchdog(), load());
+    let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     assert_eq!(altered::NamesRef::spawn(&enclave, 1), Err(failed("Names", "spawn", Mismatch)));
     let names = altered::NamesRef::lookup(&enclave).unwrap();
     assert_eq!(names.id().wait(), Err(failed("Names", "id", Mismatch)));
@@ -58,7 +58,7 @@ fn another_signature_or_an_unknown_method_fails_that_call_and_names_the_interfac
 
 #[test]
 fn another_version_fails_a_spawn_a_lookup_and_a_call() {
-    let (_dog, (_runtime, enclave)) = (watchdog(), load());
+    let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     let spawned = second::NamesRef::spawn(&enclave, 1, "", 2);
     assert_eq!(spawned, Err(failed("Names", "spawn", Mismatch)));
     assert_eq!(second::NamesRef::lookup(&enclave), Err(failed("Names", "lookup", Mismatch)));
@@ -70,7 +70,7 @@ fn another_version_fails_a_spawn_a_lookup_and_a_call() {
 
 #[test]
 fn only_what_is_listed_is_spawned_and_only_what_is_served_is_found() {
-    let (_dog, (_runtime, enclave)) = (watchdog(), load());
+    let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     assert_eq!(UnlistedRef::spawn(&enclave), Err(failed("Unlisted", "spawn", NotFound)));
     let _spawned = ShapesRef::spawn(&enclave).unwrap();
     assert_eq!(ShapesRef::lookup(&enclave), Err(failed("Shapes", "lookup", NotFound)));

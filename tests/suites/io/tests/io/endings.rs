@@ -3,72 +3,72 @@ use std::fs;
 use fastsgx::Handle;
 use fastsgx_io::Error;
 
-use crate::rig::*;
+use crate::fixture::*;
 use test_helpers::until;
 
 #[test]
 fn whatever_is_dropped_closes_even_with_a_request_under_way() {
-    let (rig, (_listener, elsewhere)) = (Rig::with_one_worker(), listener());
+    let (fixture, (_listener, elsewhere)) = (Fixture::with_one_worker(), listener());
     for _ in 0..20 {
-        let (listener, _) = rig.puppet.listen(any_port()).get().unwrap();
-        let (socket, _) = rig.puppet.bind(any_port()).get().unwrap();
+        let (listener, _) = fixture.actor.listen(any_port()).get().unwrap();
+        let (socket, _) = fixture.actor.bind(any_port()).get().unwrap();
         let (file, (stream, peer)) =
-            (rig.puppet.open("data/file", "rwc").get().unwrap(), rig.pair());
-        rig.puppet.give_up_connecting(elsewhere.into()).get();
-        for thing in [listener, socket, file, stream] {
-            rig.puppet.give_up(thing).get();
-            rig.puppet.close(thing).get();
+            (fixture.actor.open("data/file", "rwc").get().unwrap(), fixture.pair());
+        fixture.actor.give_up_connecting(elsewhere.into()).get();
+        for resource in [listener, socket, file, stream] {
+            fixture.actor.give_up(resource).get();
+            fixture.actor.close(resource).get();
         }
         assert_eq!(rest(&peer).unwrap(), b"");
     }
-    rig.await_handles(0);
+    fixture.await_handles(0);
 }
 
 #[test]
 fn a_connection_that_nobody_collected_closes_with_its_listener() {
-    let rig = Rig::new();
-    let (listener, address) = rig.puppet.listen(any_port()).get().unwrap();
-    rig.puppet.give_up(listener).get();
+    let fixture = Fixture::new();
+    let (listener, address) = fixture.actor.listen(any_port()).get().unwrap();
+    fixture.actor.give_up(listener).get();
     let client = dial(address);
-    rig.await_handles(2);
-    rig.puppet.close(listener).get();
+    fixture.await_handles(2);
+    fixture.actor.close(listener).get();
     assert_eq!(rest(&client).unwrap(), b"");
-    rig.await_handles(0);
+    fixture.await_handles(0);
 }
 
 #[test]
 fn everything_closes_when_the_enclave_is_unloaded_or_panics() {
     for panics in [false, true] {
-        let rig = Rig::new();
-        let (client, (stream, peer)) = (dial(rig.echo()), rig.pair());
+        let fixture = Fixture::new();
+        let (client, (stream, peer)) = (dial(fixture.echo()), fixture.pair());
         assert_echoes(&client, b"hello");
-        rig.puppet.open("data/file", "wc").get().unwrap();
-        rig.puppet.write(stream, b"unflushed", 9).get().unwrap();
+        fixture.actor.open("data/file", "wc").get().unwrap();
+        fixture.actor.write(stream, b"unflushed", 9).get().unwrap();
         match panics {
-            true => rig
-                .puppet
+            true => fixture
+                .actor
                 .flush(stream)
                 .get()
-                .map(|()| assert!(rig.puppet.panic().wait().is_err()))
+                .map(|()| assert!(fixture.actor.panic().wait().is_err()))
                 .unwrap(),
-            false => rig.enclave.unload().unwrap(),
+            false => fixture.enclave.unload().unwrap(),
         }
         assert_eq!((rest(&client).unwrap(), rest(&peer).unwrap()), (vec![], b"unflushed".into()));
-        rig.await_handles(0);
-        rig.server.join();
+        fixture.await_handles(0);
+        fixture.server.join();
     }
 }
 
 #[test]
 fn a_stop_hook_can_save_a_file_as_the_enclave_or_the_runtime_ends() {
     for whole_runtime in [false, true] {
-        let Rig { stage, server } = Rig::new();
-        let path = stage.path("data/will");
-        stage.puppet.save_on_stop("data/will".into()).get();
-        stage.puppet.detach();
+        let Fixture { unserved, server } = Fixture::new();
+        let path = unserved.path("data/will");
+        unserved.actor.save_on_stop("data/will".into()).get();
+        unserved.actor.detach();
         match whole_runtime {
-            true => stage.runtime.shutdown().unwrap(),
-            false => stage.enclave.unload().unwrap(),
+            true => unserved.runtime.shutdown().unwrap(),
+            false => unserved.enclave.unload().unwrap(),
         }
         assert_eq!(fs::read(path).unwrap(), b"last words");
         server.join();
@@ -77,19 +77,19 @@ fn a_stop_hook_can_save_a_file_as_the_enclave_or_the_runtime_ends() {
 
 #[test]
 fn revoking_closes_everything_and_fails_what_waits() {
-    let Rig { stage, server } = Rig::new();
-    let ((stream, peer), received) = (stage.pair(), stage.enclave.stats().received);
-    let read = stage.puppet.read(stream, 10).start().unwrap();
-    until("the enclave has the call", || stage.enclave.stats().received > received);
+    let Fixture { unserved, server } = Fixture::new();
+    let ((stream, peer), received) = (unserved.pair(), unserved.enclave.stats().received);
+    let read = unserved.actor.read(stream, 10).start().unwrap();
+    until("the enclave has the call", || unserved.enclave.stats().received > received);
     server.revoke();
     assert_eq!(read.get(), Err(Error::Revoked));
     assert_eq!(rest(&peer).unwrap(), b"");
-    assert_eq!(stage.puppet.listen(any_port()).get(), Err(Error::Revoked));
+    assert_eq!(unserved.actor.listen(any_port()).get(), Err(Error::Revoked));
 }
 
 #[test]
 fn an_enclave_that_is_revoked_before_its_first_request_is_not_left_waiting() {
-    let Rig { stage, server } = Rig::new();
+    let Fixture { unserved, server } = Fixture::new();
     server.revoke();
-    assert_eq!(stage.puppet.listen(any_port()).get(), Err(Error::Revoked));
+    assert_eq!(unserved.actor.listen(any_port()).get(), Err(Error::Revoked));
 }

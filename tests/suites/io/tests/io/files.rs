@@ -5,87 +5,87 @@ use std::thread;
 use fastsgx_host_io::serve;
 use fastsgx_io::Error;
 
+use crate::fixture::*;
 use crate::os::{make_fifo, StalledDisk};
-use crate::rig::*;
 use test_helpers::until;
 
 #[test]
 fn a_file_behaves_as_the_standard_librarys_does() {
-    let (rig, mut random) = (Rig::new(), fastrand::Rng::with_seed(2));
-    let (puppet, mut model) = (&rig.puppet, tempfile::tempfile().unwrap());
-    let file = puppet.open("data/file", "rwc").get().unwrap();
+    let (fixture, mut random) = (Fixture::new(), fastrand::Rng::with_seed(2));
+    let (actor, mut model) = (&fixture.actor, tempfile::tempfile().unwrap());
+    let file = actor.open("data/file", "rwc").get().unwrap();
     for seed in 0..300 {
         let len = random.usize(..1 << (seed % 20));
         let step = random.i64(-200_000..200_000);
         match random.u8(..6) {
             0 | 1 => {
-                puppet.write(file, &noise(seed, len), usize::MAX).get().unwrap();
+                actor.write(file, &noise(seed, len), usize::MAX).get().unwrap();
                 model.write_all(&noise(seed, len)).unwrap();
             }
             2 | 3 => {
                 let mut expected = Vec::new();
                 (&model).take(len.min(256 << 10) as u64).read_to_end(&mut expected).unwrap();
-                assert!(puppet.read(file, len).get().unwrap() == expected, "seed {seed}");
+                assert!(actor.read(file, len).get().unwrap() == expected, "seed {seed}");
             }
             4 => {
                 let ways =
                     [SeekFrom::Start(step as u64), SeekFrom::Current(step), SeekFrom::End(step)];
                 let way = random.usize(..3);
                 let expected = model.seek(ways[way]).or(Err(Error::InvalidInput));
-                assert_eq!(puppet.seek(file, ['s', 'c', 'e'][way], step).get(), expected);
+                assert_eq!(actor.seek(file, ['s', 'c', 'e'][way], step).get(), expected);
             }
             _ => {
-                puppet.set_len(file, len as u64).get().unwrap();
+                actor.set_len(file, len as u64).get().unwrap();
                 model.set_len(len as u64).unwrap();
             }
         }
     }
     let mut expected = Vec::new();
     model.rewind().and_then(|()| model.read_to_end(&mut expected)).unwrap();
-    assert!(fs::read(rig.path("data/file")).unwrap() == expected);
-    assert_eq!(puppet.set_len(file, u64::MAX).get(), Err(Error::InvalidInput));
+    assert!(fs::read(fixture.path("data/file")).unwrap() == expected);
+    assert_eq!(actor.set_len(file, u64::MAX).get(), Err(Error::InvalidInput));
 }
 
 #[test]
 fn a_rename_replaces_a_file_whole() {
-    let rig = Rig::new();
-    let puppet = &rig.puppet;
-    puppet.fs("create_dir", "data/sub", "").get().unwrap();
-    fs::write(rig.path("data/sub/state"), "old").unwrap();
-    let old = puppet.open("data/sub/state", "r").get().unwrap();
-    let new = puppet.open("data/draft", "wn").get().unwrap();
-    puppet.write(new, b"new", 3).get().unwrap();
-    puppet.sync(new).get().unwrap();
-    puppet.fs("rename", "data/draft", "data/sub/state").get().unwrap();
+    let fixture = Fixture::new();
+    let actor = &fixture.actor;
+    actor.fs("create_dir", "data/sub", "").get().unwrap();
+    fs::write(fixture.path("data/sub/state"), "old").unwrap();
+    let old = actor.open("data/sub/state", "r").get().unwrap();
+    let new = actor.open("data/draft", "wn").get().unwrap();
+    actor.write(new, b"new", 3).get().unwrap();
+    actor.sync(new).get().unwrap();
+    actor.fs("rename", "data/draft", "data/sub/state").get().unwrap();
     for dir in ["data", "data/", "data/sub"] {
-        puppet.fs("sync_dir", dir, "").get().unwrap();
+        actor.fs("sync_dir", dir, "").get().unwrap();
     }
-    assert_eq!(fs::read(rig.path("data/sub/state")).unwrap(), b"new");
-    assert_eq!(puppet.read(old, 10).get().unwrap(), b"old");
-    assert_eq!(puppet.fs("remove_dir", "data/sub", "").get(), Err(Error::NotEmpty));
-    puppet.fs("remove_file", "data/sub/state", "").get().unwrap();
-    puppet.fs("remove_dir", "data/sub", "").get().unwrap();
-    assert_eq!(fs::read_dir(rig.path("data")).unwrap().count(), 0);
-    rig.await_handles(2);
+    assert_eq!(fs::read(fixture.path("data/sub/state")).unwrap(), b"new");
+    assert_eq!(actor.read(old, 10).get().unwrap(), b"old");
+    assert_eq!(actor.fs("remove_dir", "data/sub", "").get(), Err(Error::NotEmpty));
+    actor.fs("remove_file", "data/sub/state", "").get().unwrap();
+    actor.fs("remove_dir", "data/sub", "").get().unwrap();
+    assert_eq!(fs::read_dir(fixture.path("data")).unwrap().count(), 0);
+    fixture.await_handles(2);
 }
 
 #[test]
 fn a_whole_file_is_written_and_read_up_to_a_limit_and_no_draft_is_left() {
-    let rig = Rig::new();
-    let puppet = &rig.puppet;
-    assert_eq!(puppet.is_file("data/file").get(), Ok(false));
+    let fixture = Fixture::new();
+    let actor = &fixture.actor;
+    assert_eq!(actor.is_file("data/file").get(), Ok(false));
     for len in [600_000, 1, 0] {
-        puppet.write_whole("data/file", &noise(7, len)).get().unwrap();
+        actor.write_whole("data/file", &noise(7, len)).get().unwrap();
         for most in [len, usize::MAX] {
-            assert!(puppet.read_whole("data/file", most).get().unwrap() == noise(7, len));
+            assert!(actor.read_whole("data/file", most).get().unwrap() == noise(7, len));
         }
         if let Some(most) = len.checked_sub(1) {
-            assert_eq!(puppet.read_whole("data/file", most).get(), Err(Error::TooLarge));
+            assert_eq!(actor.read_whole("data/file", most).get(), Err(Error::TooLarge));
         }
     }
-    fs::create_dir(rig.path("data/sub")).unwrap();
+    fs::create_dir(fixture.path("data/sub")).unwrap();
     assert_eq!(
-        ["data/file", "data/sub"].map(|path| puppet.is_file(path).get()),
+        ["data/file", "data/sub"].map(|path| actor.is_file(path).get()),
         [Ok(true), Ok(false)]
     );
     for (path, error) in [
@@ -95,16 +95,16 @@ fn a_whole_file_is_written_and_read_up_to_a_limit_and_no_draft_is_left() {
         ("other/file", Error::NotGranted),
         ("file", Error::NotGranted),
     ] {
-        assert_eq!(puppet.write_whole(path, b"x").get(), Err(error), "{path}");
+        assert_eq!(actor.write_whole(path, b"x").get(), Err(error), "{path}");
     }
-    assert_eq!(fs::read_dir(rig.path("data")).unwrap().count(), 2);
+    assert_eq!(fs::read_dir(fixture.path("data")).unwrap().count(), 2);
 }
 
 #[test]
 fn what_cannot_be_opened_says_why_and_changes_nothing() {
-    let rig = Rig::new();
-    fs::write(rig.path("data/file"), "kept").unwrap();
-    make_fifo(&rig.path("data/pipe"));
+    let fixture = Fixture::new();
+    fs::write(fixture.path("data/file"), "kept").unwrap();
+    make_fifo(&fixture.path("data/pipe"));
     let long = format!("data/{}", "a/".repeat(3000));
     for (path, mode, error) in [
         ("data/missing", "r", Error::NotFound),
@@ -118,48 +118,48 @@ fn what_cannot_be_opened_says_why_and_changes_nothing() {
         ("data/a\0b", "r", Error::InvalidInput),
         (&long, "r", Error::InvalidInput),
     ] {
-        assert_eq!(rig.puppet.open(path, mode).get(), Err(error), "{path:.20} {mode}");
+        assert_eq!(fixture.actor.open(path, mode).get(), Err(error), "{path:.20} {mode}");
     }
-    assert_eq!(fs::read(rig.path("data/file")).unwrap(), b"kept");
-    rig.await_handles(0);
-    rig.puppet.open("data/file", "wt").get().unwrap();
-    assert_eq!(fs::read(rig.path("data/file")).unwrap(), b"");
+    assert_eq!(fs::read(fixture.path("data/file")).unwrap(), b"kept");
+    fixture.await_handles(0);
+    fixture.actor.open("data/file", "wt").get().unwrap();
+    assert_eq!(fs::read(fixture.path("data/file")).unwrap(), b"");
 }
 
 #[test]
 fn a_read_that_is_given_up_moves_nothing() {
-    let rig = Rig::with_one_worker();
-    fs::write(rig.path("shelf/book"), "abcdef").unwrap();
-    let file = rig.puppet.open("shelf/book", "r").get().unwrap();
-    rig.puppet.give_up(file).get();
-    assert_eq!(rig.puppet.read(file, 2).get().unwrap(), b"ab");
-    rig.puppet.give_up(file).get();
-    rig.puppet.seek(file, 'c', 2).get().unwrap();
-    assert_eq!(rig.puppet.read(file, 9).get().unwrap(), b"ef");
+    let fixture = Fixture::with_one_worker();
+    fs::write(fixture.path("readonly/book"), "abcdef").unwrap();
+    let file = fixture.actor.open("readonly/book", "r").get().unwrap();
+    fixture.actor.give_up(file).get();
+    assert_eq!(fixture.actor.read(file, 2).get().unwrap(), b"ab");
+    fixture.actor.give_up(file).get();
+    fixture.actor.seek(file, 'c', 2).get().unwrap();
+    assert_eq!(fixture.actor.read(file, 9).get().unwrap(), b"ef");
 }
 
 #[test]
 fn a_stalled_disk_holds_up_no_socket_and_no_other_file() {
-    let stage = Stage::new();
+    let unserved = Unserved::new();
     let start = || {
         let disk = StalledDisk::new();
-        serve(&stage.runtime, &stage.enclave, stage.grants()).unwrap();
+        serve(&unserved.runtime, &unserved.enclave, unserved.grants()).unwrap();
         disk
     };
     let disk = thread::scope(|scope| scope.spawn(start).join().unwrap());
-    let file = stage.puppet.open("data/slow", "wc").get().unwrap();
-    let sync = stage.puppet.sync(file).start().unwrap();
+    let file = unserved.actor.open("data/slow", "wc").get().unwrap();
+    let sync = unserved.actor.sync(file).start().unwrap();
     until("the sync is under way", || disk.has_a_waiter());
-    assert_echoes(&dial(stage.echo()), b"meanwhile");
-    let other = stage.puppet.open("data/other", "wc").get().unwrap();
-    stage.puppet.write(other, b"meanwhile", 9).get().unwrap();
+    assert_echoes(&dial(unserved.echo()), b"meanwhile");
+    let other = unserved.actor.open("data/other", "wc").get().unwrap();
+    unserved.actor.write(other, b"meanwhile", 9).get().unwrap();
     // Even with every thread of one directory stalled, another directory is served.
-    let more = [0; 5].map(|_| stage.puppet.open("data/slow", "w").get().unwrap());
-    let more = more.map(|file| stage.puppet.sync(file).start().unwrap());
-    assert_echoes(&dial(stage.echo()), b"meanwhile");
-    fs::write(stage.path("shelf/book"), "meanwhile").unwrap();
-    let book = stage.puppet.open("shelf/book", "r").get().unwrap();
-    assert_eq!(stage.puppet.read(book, 10).get().unwrap(), b"meanwhile");
+    let more = [0; 5].map(|_| unserved.actor.open("data/slow", "w").get().unwrap());
+    let more = more.map(|file| unserved.actor.sync(file).start().unwrap());
+    assert_echoes(&dial(unserved.echo()), b"meanwhile");
+    fs::write(unserved.path("readonly/book"), "meanwhile").unwrap();
+    let book = unserved.actor.open("readonly/book", "r").get().unwrap();
+    assert_eq!(unserved.actor.read(book, 10).get().unwrap(), b"meanwhile");
     assert!(disk.has_a_waiter());
     drop(disk);
     for sync in more.into_iter().chain([sync]) {

@@ -2,11 +2,11 @@
 
 mod endings;
 mod files;
+mod fixture;
 mod grants;
-mod liar;
 mod load;
+mod mock_host;
 #[allow(unsafe_code)]
 mod os;
-mod rig;
 mod tcp;
 mod udp;

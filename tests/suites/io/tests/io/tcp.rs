@@ -5,104 +5,104 @@ use std::thread;
 use fastsgx_host::Runtime;
 use fastsgx_io::Error;
 
+use crate::fixture::*;
 use crate::os;
-use crate::rig::*;
 use test_helpers::until;
 
 #[test]
 fn an_accepted_stream_knows_its_ends_and_carries_bytes_both_ways() {
-    let rig = Rig::new();
-    let (listener, address) = rig.puppet.listen(any_port()).get().unwrap();
+    let fixture = Fixture::new();
+    let (listener, address) = fixture.actor.listen(any_port()).get().unwrap();
     let mut client = dial(address);
-    let (stream, ends) = rig.puppet.accept(listener).get().unwrap();
+    let (stream, ends) = fixture.actor.accept(listener).get().unwrap();
     assert_eq!(ends, [address, client.local_addr().unwrap().into()]);
     client.write_all(b"question").unwrap();
-    assert_eq!(rig.puppet.read(stream, 0).get().unwrap(), b"");
-    assert_eq!(rig.puppet.read(stream, 2).get().unwrap(), b"qu");
-    assert_eq!(rig.puppet.read(stream, 99).get().unwrap(), b"estion");
-    rig.puppet.write(stream, b"answer", 2).get().unwrap();
+    assert_eq!(fixture.actor.read(stream, 0).get().unwrap(), b"");
+    assert_eq!(fixture.actor.read(stream, 2).get().unwrap(), b"qu");
+    assert_eq!(fixture.actor.read(stream, 99).get().unwrap(), b"estion");
+    fixture.actor.write(stream, b"answer", 2).get().unwrap();
     expect(&client, b"answer");
 }
 
 #[test]
 fn a_connected_stream_knows_its_ends_and_sets_nodelay() {
-    let (rig, (listener, address)) = (Rig::new(), listener());
-    let (stream, ends) = rig.puppet.connect(address.into()).get().unwrap();
+    let (fixture, (listener, address)) = (Fixture::new(), listener());
+    let (stream, ends) = fixture.actor.connect(address.into()).get().unwrap();
     let (peer, from) = listener.accept().unwrap();
     assert_eq!(ends.map(SocketAddr::from), [from, address]);
     assert!(!os::has_nodelay(&peer));
-    rig.puppet.set_nodelay(stream).get().unwrap();
+    fixture.actor.set_nodelay(stream).get().unwrap();
     until("the option is set", || os::has_nodelay(&peer));
 }
 
 #[test]
 fn a_taken_address_and_a_refusal_are_errors_that_leave_nothing_open() {
-    let (rig, (listener, address)) = (Rig::new(), listener());
-    assert_eq!(rig.puppet.listen(address.into()).get(), Err(Error::AddrInUse));
+    let (fixture, (listener, address)) = (Fixture::new(), listener());
+    assert_eq!(fixture.actor.listen(address.into()).get(), Err(Error::AddrInUse));
     // The port of a connected socket is taken, and nothing listens on it.
     let client = dial(listener.local_addr().unwrap());
-    let refusal = rig.puppet.connect(client.local_addr().unwrap().into()).get();
+    let refusal = fixture.actor.connect(client.local_addr().unwrap().into()).get();
     assert_eq!(refusal, Err(Error::ConnectionRefused));
-    rig.await_handles(0);
+    fixture.await_handles(0);
 }
 
 #[test]
 fn either_direction_ends_alone() {
-    let rig = Rig::new();
-    let (stream, mut peer) = rig.pair();
-    rig.puppet.write(stream, b"bye", 3).get().unwrap();
-    (0..2).for_each(|_| rig.puppet.shutdown(stream).get().unwrap());
+    let fixture = Fixture::new();
+    let (stream, mut peer) = fixture.pair();
+    fixture.actor.write(stream, b"bye", 3).get().unwrap();
+    (0..2).for_each(|_| fixture.actor.shutdown(stream).get().unwrap());
     assert_eq!(rest(&peer).unwrap(), b"bye");
-    assert_eq!(rig.puppet.write(stream, b"more", 4).get(), Err(Error::BrokenPipe));
+    assert_eq!(fixture.actor.write(stream, b"more", 4).get(), Err(Error::BrokenPipe));
     // Both have come before the read, so they share one event.
     peer.write_all(b"last").unwrap();
     peer.shutdown(Shutdown::Write).unwrap();
     for expected in [&b"last"[..], b"", b""] {
-        assert_eq!(rig.puppet.read(stream, 100).get().unwrap(), expected);
+        assert_eq!(fixture.actor.read(stream, 100).get().unwrap(), expected);
     }
 }
 
 #[test]
 fn bytes_behind_urgent_data_are_not_left_waiting() {
-    let rig = Rig::new();
-    let (stream, mut peer) = rig.pair();
+    let fixture = Fixture::new();
+    let (stream, mut peer) = fixture.pair();
     peer.set_nodelay(true).unwrap();
     peer.write_all(b"before").unwrap();
     os::send_urgent(&peer);
     peer.write_all(b"after").unwrap();
-    assert_eq!(rig.puppet.read(stream, 100).get().unwrap(), b"before");
-    assert_eq!(rig.puppet.read(stream, 100).get().unwrap(), b"after");
+    assert_eq!(fixture.actor.read(stream, 100).get().unwrap(), b"before");
+    assert_eq!(fixture.actor.read(stream, 100).get().unwrap(), b"after");
 }
 
 #[test]
 fn two_tasks_use_the_two_directions_at_once_whatever_the_limits() {
     let cramped = Runtime::builder().channel_capacity(1).max_message_bytes(1000);
     for (settings, len) in [(Runtime::builder(), 3 << 20), (cramped, 300_000)] {
-        let rig = Stage::with(settings).serve(|grants| grants);
-        rig.enclave.set_workers(3..=3).unwrap();
-        let (stream, peer) = rig.pair();
+        let fixture = Unserved::with(settings).serve(|grants| grants);
+        fixture.enclave.set_workers(3..=3).unwrap();
+        let (stream, peer) = fixture.pair();
         let mirror = thread::spawn(move || std::io::copy(&mut &peer, &mut &peer).unwrap());
-        assert_eq!(rig.puppet.exchange(stream, len).get(), Ok(true));
+        assert_eq!(fixture.actor.exchange(stream, len).get(), Ok(true));
         assert_eq!(mirror.join().unwrap(), len as u64);
-        rig.await_handles(0);
+        fixture.await_handles(0);
     }
 }
 
 #[test]
 fn bytes_keep_their_order_in_pieces_of_any_size() {
-    let (rig, mut random) = (Rig::new(), fastrand::Rng::with_seed(6));
-    let (stream, mut peer) = rig.pair();
-    rig.puppet.set_nodelay(stream).get().unwrap();
+    let (fixture, mut random) = (Fixture::new(), fastrand::Rng::with_seed(6));
+    let (stream, mut peer) = fixture.pair();
+    fixture.actor.set_nodelay(stream).get().unwrap();
     peer.set_nodelay(true).unwrap();
     for seed in 0..40 {
         let [len, piece] = [0; 2].map(|_| random.usize(1..=1 << (seed % 17)));
         let bytes = noise(seed, len);
-        rig.puppet.write(stream, &bytes, piece).get().unwrap();
+        fixture.actor.write(stream, &bytes, piece).get().unwrap();
         expect(&peer, &bytes);
         peer.write_all(&bytes).unwrap();
         let mut got = Vec::new();
         while got.len() < len {
-            got.extend(rig.puppet.read(stream, random.usize(1..=len / 3 + 1)).get().unwrap());
+            got.extend(fixture.actor.read(stream, random.usize(1..=len / 3 + 1)).get().unwrap());
         }
         assert!(got == bytes, "seed {seed}");
     }
@@ -110,75 +110,75 @@ fn bytes_keep_their_order_in_pieces_of_any_size() {
 
 #[test]
 fn a_read_or_an_accept_that_is_given_up_loses_nothing() {
-    let rig = Rig::new();
-    let (listener, address) = rig.puppet.listen(any_port()).get().unwrap();
-    (0..2).for_each(|_| rig.puppet.give_up(listener).get());
+    let fixture = Fixture::new();
+    let (listener, address) = fixture.actor.listen(any_port()).get().unwrap();
+    (0..2).for_each(|_| fixture.actor.give_up(listener).get());
     let mut client = dial(address);
-    rig.await_handles(2);
-    let (stream, _) = rig.puppet.accept(listener).get().unwrap();
-    (0..2).for_each(|_| rig.puppet.give_up(stream).get());
+    fixture.await_handles(2);
+    let (stream, _) = fixture.actor.accept(listener).get().unwrap();
+    (0..2).for_each(|_| fixture.actor.give_up(stream).get());
     client.write_all(b"kept").unwrap();
-    assert_eq!(rig.puppet.read(stream, 2).get().unwrap(), b"ke");
-    assert_eq!(rig.puppet.read(stream, 3).get().unwrap(), b"pt");
+    assert_eq!(fixture.actor.read(stream, 2).get().unwrap(), b"ke");
+    assert_eq!(fixture.actor.read(stream, 3).get().unwrap(), b"pt");
 }
 
 #[test]
 fn a_peer_that_never_reads_holds_up_only_its_own_writer_and_loses_nothing() {
-    let rig = Rig::new();
-    let ((stream, peer), client) = (rig.pair(), dial(rig.echo()));
-    let before = rig.runtime.stats().region_bytes;
-    let written = rig.puppet.stuff(stream).get().unwrap();
-    assert!(rig.runtime.stats().region_bytes < before + (512 << 10));
+    let fixture = Fixture::new();
+    let ((stream, peer), client) = (fixture.pair(), dial(fixture.echo()));
+    let before = fixture.runtime.stats().region_bytes;
+    let written = fixture.actor.write_until_blocked(stream).get().unwrap();
+    assert!(fixture.runtime.stats().region_bytes < before + (512 << 10));
     assert_echoes(&client, b"meanwhile");
-    let flush = rig.puppet.flush(stream).start().unwrap();
+    let flush = fixture.actor.flush(stream).start().unwrap();
     expect(&peer, &vec![7; written]);
     flush.get().unwrap();
-    rig.puppet.close(stream).get();
+    fixture.actor.close(stream).get();
     assert_eq!(rest(&peer).unwrap(), b"", "the write that was given up wrote something");
 }
 
 #[test]
 fn a_peer_that_vanishes_fails_reads_and_writes() {
-    let rig = Rig::new();
-    let (stream, peer) = rig.pair();
-    rig.puppet.write(stream, b"unread", 6).get().unwrap();
+    let fixture = Fixture::new();
+    let (stream, peer) = fixture.pair();
+    fixture.actor.write(stream, b"unread", 6).get().unwrap();
     // Closing with bytes unread is a reset.
     peer.peek(&mut [0]).unwrap();
     drop(peer);
-    assert_eq!(rig.puppet.read(stream, 10).get(), Err(Error::ConnectionReset));
-    assert_eq!(rig.puppet.write(stream, &[0; 1 << 20], 999).get(), Err(Error::BrokenPipe));
-    assert_eq!(rig.puppet.flush(stream).get(), Err(Error::BrokenPipe));
+    assert_eq!(fixture.actor.read(stream, 10).get(), Err(Error::ConnectionReset));
+    assert_eq!(fixture.actor.write(stream, &[0; 1 << 20], 999).get(), Err(Error::BrokenPipe));
+    assert_eq!(fixture.actor.flush(stream).get(), Err(Error::BrokenPipe));
 }
 
 #[test]
 fn a_reset_that_a_write_meets_first_is_still_no_clean_end_for_a_read() {
-    let rig = Rig::new();
-    let (stream, peer) = rig.pair();
-    rig.puppet.write(stream, b"unread", 6).get().unwrap();
+    let fixture = Fixture::new();
+    let (stream, peer) = fixture.pair();
+    fixture.actor.write(stream, b"unread", 6).get().unwrap();
     peer.peek(&mut [0]).unwrap();
     drop(peer);
-    rig.puppet.write(stream, b"more", 4).get().unwrap();
-    assert_eq!(rig.puppet.flush(stream).get(), Err(Error::ConnectionReset));
-    assert_eq!(rig.puppet.read(stream, 10).get(), Err(Error::ConnectionReset));
+    fixture.actor.write(stream, b"more", 4).get().unwrap();
+    assert_eq!(fixture.actor.flush(stream).get(), Err(Error::ConnectionReset));
+    assert_eq!(fixture.actor.read(stream, 10).get(), Err(Error::ConnectionReset));
 }
 
 #[test]
 fn a_dropped_stream_still_sends_what_was_written() {
-    let rig = Stage::new().serve(|grants| grants.linger(std::time::Duration::MAX));
-    let (stream, peer) = rig.pair();
-    let written = rig.puppet.stuff(stream).get().unwrap();
-    rig.puppet.close(stream).get();
+    let fixture = Unserved::new().serve(|grants| grants.linger(std::time::Duration::MAX));
+    let (stream, peer) = fixture.pair();
+    let written = fixture.actor.write_until_blocked(stream).get().unwrap();
+    fixture.actor.close(stream).get();
     assert_eq!(rest(&peer).unwrap().len(), written);
-    rig.await_handles(0);
+    fixture.await_handles(0);
 }
 
 #[test]
 fn a_dropped_stream_is_reset_if_its_peer_takes_too_long() {
-    let rig = Stage::new().serve(|grants| grants.linger(test_helpers::BRIEFLY));
-    let (stream, peer) = rig.pair();
-    rig.puppet.stuff(stream).get().unwrap();
-    rig.puppet.close(stream).get();
-    rig.await_handles(0);
+    let fixture = Unserved::new().serve(|grants| grants.linger(test_helpers::BRIEFLY));
+    let (stream, peer) = fixture.pair();
+    fixture.actor.write_until_blocked(stream).get().unwrap();
+    fixture.actor.close(stream).get();
+    fixture.await_handles(0);
     assert_eq!(rest(&peer).unwrap_err().kind(), ErrorKind::ConnectionReset);
 }
 

@@ -3,12 +3,12 @@
 use fastsgx_suvm::{BalloonRef, Budget, Error};
 use suvm_enclave::{SubjectRef, Via};
 
-use crate::{Rig, PAGE};
+use crate::{Fixture, PAGE};
 
 #[test]
 fn memory_moves_to_the_enclave_that_misses_and_the_total_holds() {
-    let rig = Rig::new();
-    let enclaves = [&rig.enclave, &rig.runtime.load(&suvm_enclave::ENCLAVE).unwrap()];
+    let fixture = Fixture::new();
+    let enclaves = [&fixture.enclave, &fixture.runtime.load(&suvm_enclave::ENCLAVE).unwrap()];
     let mut budget = Budget::new(256 * PAGE);
     let subjects = enclaves.map(|enclave| {
         let subject = SubjectRef::spawn(enclave, 400, 400, 2048, 0).unwrap();
@@ -37,11 +37,11 @@ fn memory_moves_to_the_enclave_that_misses_and_the_total_holds() {
 
 #[test]
 fn the_host_cannot_size_a_cache_outside_what_was_offered() {
-    let rig = Rig::new();
-    let subject = SubjectRef::spawn(&rig.enclave, 1, 20, 2048, 0).unwrap();
-    assert!(BalloonRef::lookup(&rig.enclave).is_err());
+    let fixture = Fixture::new();
+    let subject = SubjectRef::spawn(&fixture.enclave, 1, 20, 2048, 0).unwrap();
+    assert!(BalloonRef::lookup(&fixture.enclave).is_err());
     subject.offer(16 * PAGE, 32 * PAGE).wait().unwrap();
-    let balloon = BalloonRef::lookup(&rig.enclave).unwrap();
+    let balloon = BalloonRef::lookup(&fixture.enclave).unwrap();
     assert_eq!(balloon.resize(0).wait(), Ok(16 * PAGE as u64));
     assert_eq!(balloon.resize(u64::MAX).wait(), Ok(32 * PAGE as u64));
 }

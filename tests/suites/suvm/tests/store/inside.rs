@@ -1,15 +1,15 @@
 //! What the enclave checks by itself.
 
 use fastsgx_suvm::{Error, Store};
-use suvm_enclave::ExaminerRef;
+use suvm_enclave::SelfTestRef;
 
-use crate::Rig;
+use crate::Fixture;
 
-fn examine(call: impl Fn(&ExaminerRef) -> fastsgx::Result<()>) {
-    let rig = Rig::new();
-    let outcome = call(&ExaminerRef::spawn(&rig.enclave).unwrap());
+fn examine(call: impl Fn(&SelfTestRef) -> fastsgx::Result<()>) {
+    let fixture = Fixture::new();
+    let outcome = call(&SelfTestRef::spawn(&fixture.enclave).unwrap());
     // The status has the text of a failed assertion.
-    assert!(outcome.is_ok(), "{outcome:?}: {:?}", rig.enclave.status());
+    assert!(outcome.is_ok(), "{outcome:?}: {:?}", fixture.enclave.status());
 }
 
 macro_rules! tests {

@@ -11,13 +11,13 @@ use test_helpers::{patient, watchdog, Watchdog};
 
 const PAGE: usize = 4096;
 
-struct Rig {
+struct Fixture {
     enclave: Enclave,
     runtime: Runtime,
-    _dog: Watchdog,
+    _watchdog: Watchdog,
 }
 
-impl Rig {
+impl Fixture {
     #[track_caller]
     fn new() -> Self {
         Self::with(patient())
@@ -25,7 +25,7 @@ impl Rig {
 
     #[track_caller]
     fn with(settings: Builder) -> Self {
-        let (_dog, runtime) = (watchdog(), settings.build().unwrap());
-        Self { enclave: runtime.load(&suvm_enclave::ENCLAVE).unwrap(), runtime, _dog }
+        let (_watchdog, runtime) = (watchdog(), settings.build().unwrap());
+        Self { enclave: runtime.load(&suvm_enclave::ENCLAVE).unwrap(), runtime, _watchdog }
     }
 }

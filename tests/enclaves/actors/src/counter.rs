@@ -9,15 +9,15 @@ use core::time::Duration;
 use fastsgx::{local, EnclaveId, Handle};
 
 use crate::init::Inits;
-use crate::{gate, route, told, Hop, Told, WitnessRef};
+use crate::{gate, route, with_text_error, Hop, ObserverRef, TextResult};
 
 type Blob = Vec<u8>;
 
 /// Keeps a total, and does as it is asked.
 #[fastsgx::interface]
-pub trait Player {
-    /// A player whose hooks report to `witness`.
-    fn new(witness: Option<WitnessRef>) -> Self;
+pub trait Counter {
+    /// A counter whose hooks report to `observer`.
+    fn new(observer: Option<ObserverRef>) -> Self;
 
     /// Adds to the total, and returns it.
     async fn add(&mut self, amount: u64) -> u64;
@@ -36,7 +36,7 @@ pub trait Player {
     /// Its list.
     async fn list(&self) -> Vec<u64>;
     /// The sum of each byte times its place, counted from one.
-    async fn weigh(&self, bytes: &[u8]) -> u64;
+    async fn checksum(&self, bytes: &[u8]) -> u64;
     /// `bytes`, after `len` of them are moved from one place to another, copied to the end, and then
     /// overwritten with nines where they came from.
     async fn shuffle(&self, bytes: Vec<u8>, from: usize, to: usize, len: usize) -> Vec<u8>;
@@ -44,75 +44,75 @@ pub trait Player {
     async fn sevens(&self) -> Vec<u8>;
 
     /// Follows `route`.
-    async fn relay(&self, route: Vec<Hop>) -> Told<u32>;
+    async fn relay(&self, route: Vec<Hop>) -> TextResult<u32>;
     /// Follows `route`, as `&mut self`.
-    async fn relay_alone(&mut self, route: Vec<Hop>) -> Told<u32>;
-    /// Keeps its worker until the gate opens, or `company` handlers have come to the gate.
-    async fn loiter(&self, company: u32);
+    async fn relay_alone(&mut self, route: Vec<Hop>) -> TextResult<u32>;
+    /// Keeps its worker until the gate opens, or `arrivals` handlers have come to the gate.
+    async fn block_at_gate(&self, arrivals: u32);
     /// Keeps `bytes` until the gate opens.
-    async fn hoard(&self, bytes: Vec<u8>);
+    async fn hold_bytes(&self, bytes: Vec<u8>);
     /// Yields until the gate opens.
-    async fn dawdle(&self);
+    async fn yield_until_open(&self);
     /// Opens this side's gate.
     async fn open_gate(&self);
     /// How many handlers have come to this side's gate.
     async fn arrivals(&self) -> u32;
 
     /// Sleeps, and then has `other` push `millis`.
-    async fn remind(&self, millis: u64, other: PlayerRef);
+    async fn push_after(&self, millis: u64, other: CounterRef);
     /// Has `count` tasks each add one to `other`, and returns the sum of the totals they saw.
-    async fn fan_out(&self, other: PlayerRef, count: u64) -> u64;
+    async fn fan_out(&self, other: CounterRef, count: u64) -> u64;
     /// Leaves a task that passes the gate, and then adds one to this actor.
     async fn bump_later(&self);
     /// Tells `other` to push the words below `count`.
-    async fn feed(&self, other: PlayerRef, count: u64) -> Told<()>;
+    async fn feed(&self, other: CounterRef, count: u64) -> TextResult<()>;
     /// Passes the gate, and then does as `feed`, as `&mut self`.
-    async fn feed_alone(&mut self, other: PlayerRef, count: u64) -> Told<()>;
+    async fn feed_alone(&mut self, other: CounterRef, count: u64) -> TextResult<()>;
     /// Passes its caller on to `other`'s `sevens`, whose result is written another way.
-    async fn aliased_sevens(&self, other: PlayerRef) -> Blob;
+    async fn aliased_sevens(&self, other: CounterRef) -> Blob;
     /// Blocks on `other`.
-    async fn block_on(&self, other: PlayerRef) -> Told<u64>;
+    async fn block_on(&self, other: CounterRef) -> TextResult<u64>;
     /// Tells `other` to add one, in the blocking form, until that fails.
-    async fn flood(&self, other: PlayerRef) -> String;
+    async fn flood(&self, other: CounterRef) -> String;
     /// Awaits `other` for a millisecond.
-    async fn await_briefly(&self, other: PlayerRef) -> Told<u64>;
+    async fn await_briefly(&self, other: CounterRef) -> TextResult<u64>;
 
-    /// Spawns a player in `enclave`, and keeps the owning handle.
-    async fn hire(&mut self, enclave: u32, detach: bool) -> Told<PlayerRef>;
-    /// Looks up the player that `enclave` serves.
-    async fn find(&self, enclave: u32) -> Told<PlayerRef>;
+    /// Spawns a counter in `enclave`, and keeps the owning handle.
+    async fn spawn_child(&mut self, enclave: u32, detach: bool) -> TextResult<CounterRef>;
+    /// Looks up the counter that `enclave` serves.
+    async fn find(&self, enclave: u32) -> TextResult<CounterRef>;
     /// Keeps a handle.
-    async fn keep(&mut self, other: PlayerRef);
+    async fn keep(&mut self, other: CounterRef);
     /// Drops the handles that it keeps.
-    async fn dismiss(&mut self);
+    async fn drop_handles(&mut self);
     /// Awaits its own stop.
-    async fn await_own_stop(&self) -> Told<()>;
+    async fn await_own_stop(&self) -> TextResult<()>;
 
     /// How often `init` has run.
     async fn inits(&self) -> u32;
     /// Logs `count` records at each of `Warn`, `Info` and `Debug`.
-    async fn speak(&self, text: &str, count: u32);
+    async fn log_records(&self, text: &str, count: u32);
 }
 
-/// The one implementation of [`Player`].
-pub struct Extra {
+/// The one implementation of [`Counter`].
+pub struct CounterActor {
     total: u64,
     list: Vec<u64>,
-    kept: Vec<PlayerRef>,
-    witness: Option<WitnessRef>,
+    kept: Vec<CounterRef>,
+    observer: Option<ObserverRef>,
 }
 
-impl Extra {
+impl CounterActor {
     async fn report(&self, event: String) {
-        if let Some(witness) = &self.witness {
-            witness.note(event).await.unwrap();
+        if let Some(observer) = &self.observer {
+            observer.note(event).await.unwrap();
         }
     }
 }
 
-impl Player for Extra {
-    fn new(witness: Option<WitnessRef>) -> Self {
-        Self { total: 0, list: Vec::new(), kept: Vec::new(), witness }
+impl Counter for CounterActor {
+    fn new(observer: Option<ObserverRef>) -> Self {
+        Self { total: 0, list: Vec::new(), kept: Vec::new(), observer }
     }
 
     async fn on_start(&mut self) {
@@ -158,7 +158,7 @@ impl Player for Extra {
         self.list.clone()
     }
 
-    async fn weigh(&self, bytes: &[u8]) -> u64 {
+    async fn checksum(&self, bytes: &[u8]) -> u64 {
         bytes.iter().zip(1..).map(|(&byte, place)| u64::from(byte) * place).sum()
     }
 
@@ -173,24 +173,24 @@ impl Player for Extra {
         alloc::vec![7; self.total as usize]
     }
 
-    async fn relay(&self, route: Vec<Hop>) -> Told<u32> {
+    async fn relay(&self, route: Vec<Hop>) -> TextResult<u32> {
         route::follow(route).await
     }
 
-    async fn relay_alone(&mut self, route: Vec<Hop>) -> Told<u32> {
+    async fn relay_alone(&mut self, route: Vec<Hop>) -> TextResult<u32> {
         route::follow(route).await
     }
 
-    async fn loiter(&self, company: u32) {
-        gate::loiter(company);
+    async fn block_at_gate(&self, arrivals: u32) {
+        gate::block_at_gate(arrivals);
     }
 
-    async fn hoard(&self, bytes: Vec<u8>) {
-        self.dawdle().await;
+    async fn hold_bytes(&self, bytes: Vec<u8>) {
+        self.yield_until_open().await;
         drop(bytes);
     }
 
-    async fn dawdle(&self) {
+    async fn yield_until_open(&self) {
         while !gate::is_open() {
             fastsgx::yield_now().await;
         }
@@ -204,12 +204,12 @@ impl Player for Extra {
         gate::arrivals()
     }
 
-    async fn remind(&self, millis: u64, other: PlayerRef) {
+    async fn push_after(&self, millis: u64, other: CounterRef) {
         fastsgx::sleep(Duration::from_millis(millis)).await.unwrap();
         other.push(millis).await.unwrap();
     }
 
-    async fn fan_out(&self, other: PlayerRef, count: u64) -> u64 {
+    async fn fan_out(&self, other: CounterRef, count: u64) -> u64 {
         let tasks = Vec::from_iter((0..count).map(|_| fastsgx::spawn(other.add(1)).unwrap()));
         let mut sum = 0;
         for task in tasks {
@@ -219,7 +219,7 @@ impl Player for Extra {
     }
 
     async fn bump_later(&self) {
-        let this = PlayerRef::this().unwrap();
+        let this = CounterRef::this().unwrap();
         let task = async move {
             gate::pass().await;
             this.bump(1).await
@@ -227,69 +227,69 @@ impl Player for Extra {
         fastsgx::spawn(task).unwrap();
     }
 
-    async fn feed(&self, other: PlayerRef, count: u64) -> Told<()> {
+    async fn feed(&self, other: CounterRef, count: u64) -> TextResult<()> {
         for word in 0..count {
-            told(other.push(word).tell_async().await)?;
+            with_text_error(other.push(word).tell_async().await)?;
         }
         Ok(())
     }
 
-    async fn feed_alone(&mut self, other: PlayerRef, count: u64) -> Told<()> {
+    async fn feed_alone(&mut self, other: CounterRef, count: u64) -> TextResult<()> {
         gate::pass().await;
         self.feed(other, count).await
     }
 
-    async fn aliased_sevens(&self, other: PlayerRef) -> Blob {
+    async fn aliased_sevens(&self, other: CounterRef) -> Blob {
         other.sevens().forward().await
     }
 
-    async fn block_on(&self, other: PlayerRef) -> Told<u64> {
-        told(other.add(1).wait())
+    async fn block_on(&self, other: CounterRef) -> TextResult<u64> {
+        with_text_error(other.add(1).wait())
     }
 
-    async fn flood(&self, other: PlayerRef) -> String {
+    async fn flood(&self, other: CounterRef) -> String {
         loop {
-            if let Err(error) = told(other.bump(1).tell()) {
+            if let Err(error) = with_text_error(other.bump(1).tell()) {
                 return error;
             }
         }
     }
 
-    async fn await_briefly(&self, other: PlayerRef) -> Told<u64> {
-        told(other.total().timeout(Duration::from_millis(1)).await)
+    async fn await_briefly(&self, other: CounterRef) -> TextResult<u64> {
+        with_text_error(other.total().timeout(Duration::from_millis(1)).await)
     }
 
-    async fn hire(&mut self, enclave: u32, detach: bool) -> Told<PlayerRef> {
-        let hired = PlayerRef::spawn_async(EnclaveId::new(enclave), None);
-        let hired = told(hired.await)?;
+    async fn spawn_child(&mut self, enclave: u32, detach: bool) -> TextResult<CounterRef> {
+        let child = CounterRef::spawn_async(EnclaveId::new(enclave), None);
+        let child = with_text_error(child.await)?;
         if detach {
-            hired.detach();
+            child.detach();
         }
-        self.kept.push(hired.clone());
-        Ok(hired)
+        self.kept.push(child.clone());
+        Ok(child)
     }
 
-    async fn find(&self, enclave: u32) -> Told<PlayerRef> {
-        told(PlayerRef::lookup_async(EnclaveId::new(enclave)).await)
+    async fn find(&self, enclave: u32) -> TextResult<CounterRef> {
+        with_text_error(CounterRef::lookup_async(EnclaveId::new(enclave)).await)
     }
 
-    async fn keep(&mut self, other: PlayerRef) {
+    async fn keep(&mut self, other: CounterRef) {
         self.kept.push(other);
     }
 
-    async fn dismiss(&mut self) {
+    async fn drop_handles(&mut self) {
         self.kept.clear();
     }
 
-    async fn await_own_stop(&self) -> Told<()> {
-        told(PlayerRef::this().unwrap().stop().await)
+    async fn await_own_stop(&self) -> TextResult<()> {
+        with_text_error(CounterRef::this().unwrap().stop().await)
     }
 
     async fn inits(&self) -> u32 {
         local::<Inits>().unwrap().0.load(SeqCst)
     }
 
-    async fn speak(&self, text: &str, count: u32) {
+    async fn log_records(&self, text: &str, count: u32) {
         for number in 0..count {
             log::warn!("{text} {number}");
             log::info!("{text} {number}");

@@ -8,7 +8,7 @@ use fastsgx::Handle;
 use fastsgx_bundle::{invalidate_all, verify, Fifo, Graphs, Lru};
 
 #[fastsgx::interface(with(Graphs))]
-pub trait Shelf {
+pub trait Table {
     /// The key plus the base.
     #[fastsgx(memoize = Lru<4>)]
     async fn lru(&self, key: u64) -> u64;
@@ -20,7 +20,7 @@ pub trait Shelf {
     #[fastsgx(memoize = Lru<1>)]
     async fn slow(&self) -> u64;
     #[fastsgx(memoize = Lru<2>)]
-    async fn relay(&self, other: ShelfRef, key: u64) -> u64;
+    async fn relay(&self, other: TableRef, key: u64) -> u64;
 
     /// Changes the base, and then invalidates those keys, or else everything.
     async fn rebase(&self, base: u64, keys: Option<Vec<u64>>);
@@ -32,13 +32,13 @@ pub trait Shelf {
 }
 
 #[derive(Default)]
-pub struct Stock {
+pub struct TableActor {
     base: AtomicU64,
     served: AtomicU64,
     shut: AtomicBool,
 }
 
-impl Stock {
+impl TableActor {
     fn serve(&self) -> u64 {
         let base = self.base.load(SeqCst);
         self.served.fetch_add(1, SeqCst);
@@ -46,7 +46,7 @@ impl Stock {
     }
 }
 
-impl Shelf for Stock {
+impl Table for TableActor {
     async fn lru(&self, key: u64) -> u64 {
         self.serve().wrapping_add(key)
     }
@@ -68,13 +68,13 @@ impl Shelf for Stock {
         base
     }
 
-    async fn relay(&self, other: ShelfRef, key: u64) -> u64 {
+    async fn relay(&self, other: TableRef, key: u64) -> u64 {
         other.lru(key).uncached().forward().await
     }
 
     async fn rebase(&self, base: u64, keys: Option<Vec<u64>>) {
         self.base.store(base, SeqCst);
-        let this = ShelfRef::this().unwrap();
+        let this = TableRef::this().unwrap();
         let Some(keys) = keys else { return invalidate_all(&this).unwrap() };
         keys.into_iter().try_for_each(|key| this.lru(key).invalidate()).unwrap();
         this.slow().invalidate().unwrap();
@@ -90,7 +90,7 @@ impl Shelf for Stock {
     }
 
     async fn audit(&self) -> (bool, u64) {
-        let audit = verify(&ShelfRef::this().unwrap()).unwrap();
+        let audit = verify(&TableRef::this().unwrap()).unwrap();
         (audit.altered, audit.detections)
     }
 }

@@ -1,4 +1,4 @@
-//! The chores, each of which uses some features for a moment and checks what they did.
+//! The scenarios, each of which uses some features for a moment and checks what they did.
 
 mod calls;
 mod endings;
@@ -13,15 +13,15 @@ use std::sync::{Arc, Mutex};
 use fastrand::Rng;
 use fastsgx::{Error, Failure};
 
-use crate::tally::Work;
-use crate::world::{Site, World};
+use crate::counters::Work;
+use crate::world::{LoadedEnclave, World};
 use crate::Result;
 
-/// A chore's name, and its function.
-type Chore = (&'static str, fn(&mut Job) -> Result);
+/// A scenario's name, and its function.
+type Scenario = (&'static str, fn(&mut Job) -> Result);
 
-/// The chores that end no enclave.
-const EVERYDAY: [Chore; 10] = [
+/// The scenarios that end no enclave.
+const EVERYDAY: [Scenario; 10] = [
     ("messages to an enclave", messages::to_enclave),
     ("messages to a worker", messages::to_worker),
     ("calls", calls::direct),
@@ -34,7 +34,7 @@ const EVERYDAY: [Chore; 10] = [
     ("a panic on the host", endings::host_actor),
 ];
 
-/// The names of the chores that have begun and not finished.
+/// The names of the scenarios that have begun and not finished.
 static UNDER_WAY: Mutex<Vec<&str>> = Mutex::new(Vec::new());
 
 /// What to report of a hang.
@@ -42,25 +42,25 @@ pub fn under_way() -> Vec<&'static str> {
     UNDER_WAY.lock().unwrap().clone()
 }
 
-/// Does every chore, the everyday ones several times, in a random order.
+/// Does every scenario, the everyday ones several times, in a random order.
 pub fn round(world: &World, random: &mut Rng) {
-    let mut chores = EVERYDAY.repeat(3);
-    chores.push(("an enclave's end", endings::enclave));
+    let mut scenarios = EVERYDAY.repeat(3);
+    scenarios.push(("an enclave's end", endings::enclave));
     if random.u8(..4) == 0 {
-        chores.push(("a runtime's life", endings::runtime));
+        scenarios.push(("a runtime's life", endings::runtime));
     }
-    random.shuffle(&mut chores);
-    chores.into_iter().for_each(|chore| perform(chore, world, random));
+    random.shuffle(&mut scenarios);
+    scenarios.into_iter().for_each(|scenario| perform(scenario, world, random));
 }
 
-/// Does one chore, and panics on an error that the end of one of its enclaves does not explain.
-fn perform((name, chore): Chore, world: &World, random: &mut Rng) {
+/// Does one scenario, and panics on an error that the end of one of its enclaves does not explain.
+fn perform((name, scenario): Scenario, world: &World, random: &mut Rng) {
     UNDER_WAY.lock().unwrap().push(name);
-    let mut job = Job { world, random: random.fork(), sites: Vec::new() };
-    if let Err(error) = chore(&mut job) {
-        let doomed = job.sites.iter().any(|site| site.is_doomed());
-        let states = Vec::from_iter(job.sites.iter().map(|site| site.enclave.status()));
-        let excused = doomed && error.downcast_ref().is_none_or(|&error| is_ending(error));
+    let mut job = Job { world, random: random.fork(), enclaves: Vec::new() };
+    if let Err(error) = scenario(&mut job) {
+        let retired = job.enclaves.iter().any(|loaded| loaded.is_retired());
+        let states = Vec::from_iter(job.enclaves.iter().map(|loaded| loaded.enclave.status()));
+        let excused = retired && error.downcast_ref().is_none_or(|&error| is_ending(error));
         assert!(excused, "{name}: {error}; its enclaves: {states:?}");
         Work::CutShort.add(1);
     }
@@ -75,22 +75,22 @@ fn is_ending(error: Error) -> bool {
     matches!(error, Closed { .. } | Disconnected { .. } | Call { failure: Failure::Stopped, .. })
 }
 
-/// What one chore works with.
+/// What one scenario works with.
 struct Job<'a> {
     /// Where it runs.
     world: &'a World,
     /// Its choices.
     random: Rng,
     /// The enclaves that it has picked.
-    sites: Vec<Arc<Site>>,
+    enclaves: Vec<Arc<LoadedEnclave>>,
 }
 
 impl Job<'_> {
     /// Picks an enclave, which another thread may end at any time.
-    fn site(&mut self) -> Arc<Site> {
-        let site = self.world.pick(&mut self.random);
-        self.sites.push(Arc::clone(&site));
-        site
+    fn loaded(&mut self) -> Arc<LoadedEnclave> {
+        let loaded = self.world.pick(&mut self.random);
+        self.enclaves.push(Arc::clone(&loaded));
+        loaded
     }
 
     /// Up to `1 << bits` random bytes. Every order of magnitude is as likely.

@@ -4,11 +4,11 @@ use fastsgx::{Body, EnclaveId, Filter, Message, Worker};
 use fastsgx_host::{Builder, Enclave, Runtime, WorkerThread};
 use test_helpers::{call, patient, PATIENCE};
 
-/// A runtime with one probe.
-pub struct Rig {
+/// A runtime with one enclave.
+pub struct WorkerFixture {
     /// The runtime.
     pub runtime: Runtime,
-    /// The probe.
+    /// The enclave.
     pub enclave: Enclave,
     /// Its id.
     pub id: EnclaveId,
@@ -18,8 +18,8 @@ pub struct Rig {
     pub me: Worker,
 }
 
-impl Rig {
-    /// A [`patient`] runtime whose probe has this many workers.
+impl WorkerFixture {
+    /// A [`patient`] runtime whose enclave has this many workers.
     pub fn new(workers: usize) -> Self {
         Self::with(patient(), workers)
     }
@@ -32,14 +32,14 @@ impl Rig {
         Self { me: runtime.worker().unwrap(), id: enclave.id(), runtime, enclave, threads }
     }
 
-    /// Loads another probe, with one worker.
+    /// Loads another enclave, with one worker.
     pub fn another(&self) -> Enclave {
         let enclave = self.runtime.load(&workers_enclave::ENCLAVE).unwrap();
         enclave.new_worker().unwrap();
         enclave
     }
 
-    /// Calls the probe.
+    /// Calls the enclave.
     #[track_caller]
     pub fn call(&mut self, id: u64, body: impl Body) -> Message {
         call(&mut self.me, self.id, id, body)
@@ -51,7 +51,7 @@ impl Rig {
         self.me.recv_timeout(Filter::ANY, PATIENCE).unwrap()
     }
 
-    /// Fails unless the probe answers.
+    /// Fails unless the enclave answers.
     #[track_caller]
     pub fn assert_usable(&mut self) {
         assert_eq!(self.call(workers_enclave::command::ECHO, 4242).word, 4242);

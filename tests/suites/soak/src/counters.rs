@@ -24,7 +24,7 @@ work! {
     Batched "sent in batches",
     Buffers "buffers sent",
     Unsent "messages not sent",
-    Told "calls told",
+    TextResult "calls told",
     Waited "calls waited for",
     Awaited "calls awaited",
     Started "calls collected later",
@@ -50,7 +50,7 @@ work! {
     HostPanics "host actors panicked",
     Unloads "enclaves unloaded",
     Panics "enclaves panicked",
-    CutShort "chores cut short",
+    CutShort "scenarios cut short",
     Runtimes "runtimes ended",
 }
 

@@ -64,9 +64,9 @@ impl Slot<'_> {
 }
 
 /// The host's view of a runtime's region.
-pub struct Wiretap(Region, usize);
+pub struct RegionScanner(Region, usize);
 
-impl Wiretap {
+impl RegionScanner {
     /// A tap on `runtime`.
     pub fn on(runtime: &Runtime) -> Self {
         Self(Region::of(runtime), runtime.__region().start)

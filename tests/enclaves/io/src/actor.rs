@@ -1,4 +1,4 @@
-//! The puppet.
+//! The implementation of [`Io`].
 
 use alloc::collections::BTreeMap;
 use alloc::string::String;
@@ -17,9 +17,9 @@ use fastsgx_io::protocol::IoRef;
 use fastsgx_io::{Read, Result, Seek, SeekFrom, Write};
 use spin::mutex::SpinMutex;
 
-use crate::Puppet;
+use crate::Io;
 
-enum Thing {
+enum Resource {
     Listener(TcpListener),
     Stream(TcpStream),
     Udp(UdpSocket),
@@ -27,40 +27,40 @@ enum Thing {
 }
 
 #[derive(Default)]
-pub struct Hands {
-    things: SpinMutex<BTreeMap<u32, Thing>>,
+pub struct IoActor {
+    resources: SpinMutex<BTreeMap<u32, Resource>>,
     count: AtomicU32,
     save_as: Option<String>,
 }
 
-/// Takes a thing out for as long as the arm for its kind runs.
+/// Takes a resource out for as long as the arm for its kind runs.
 macro_rules! with {
-    ($hands:ident[$number:ident] $($kind:ident($it:ident) => $work:expr),+) => {{
-        let mut thing = $hands.take($number);
+    ($actor:ident[$number:ident] $($kind:ident($it:ident) => $work:expr),+) => {{
+        let mut resource = $actor.take($number);
         #[allow(unreachable_patterns)]
-        let result = match &mut thing {
-            $(Thing::$kind($it) => $work,)+
-            _ => panic!("the wrong kind of thing"),
+        let result = match &mut resource {
+            $(Resource::$kind($it) => $work,)+
+            _ => panic!("the wrong kind of resource"),
         };
-        $hands.things.lock().insert($number, thing);
+        $actor.resources.lock().insert($number, resource);
         result
     }};
 }
 
-impl Hands {
-    fn keep(&self, thing: Thing) -> u32 {
+impl IoActor {
+    fn keep(&self, resource: Resource) -> u32 {
         let number = self.count.fetch_add(1, Relaxed);
-        self.things.lock().insert(number, thing);
+        self.resources.lock().insert(number, resource);
         number
     }
 
     fn keep_stream(&self, stream: TcpStream) -> (u32, [SocketAddr; 2]) {
         let ends = [stream.local_addr(), stream.peer_addr()];
-        (self.keep(Thing::Stream(stream)), ends)
+        (self.keep(Resource::Stream(stream)), ends)
     }
 
-    fn take(&self, number: u32) -> Thing {
-        self.things.lock().remove(&number).expect("it is open, and not in use")
+    fn take(&self, number: u32) -> Resource {
+        self.resources.lock().remove(&number).expect("it is open, and not in use")
     }
 }
 
@@ -95,11 +95,11 @@ async fn write_pieces<W: Write>(to: &mut W, bytes: &[u8], piece: usize) -> Resul
     Ok(())
 }
 
-impl Puppet for Hands {
+impl Io for IoActor {
     async fn listen(&self, at: SocketAddr) -> Result<(u32, SocketAddr)> {
         let listener = TcpListener::bind(at).await?;
         let local = listener.local_addr();
-        Ok((self.keep(Thing::Listener(listener)), local))
+        Ok((self.keep(Resource::Listener(listener)), local))
     }
 
     async fn accept(&self, listener: u32) -> Result<(u32, [SocketAddr; 2])> {
@@ -111,7 +111,7 @@ impl Puppet for Hands {
     }
 
     async fn echo(&self, listener: u32) {
-        let Thing::Listener(mut listener) = self.take(listener) else { panic!("no listener") };
+        let Resource::Listener(mut listener) = self.take(listener) else { panic!("no listener") };
         let serve = async move {
             while let Ok((stream, _)) = listener.accept().await {
                 fastsgx::spawn(echo(stream)).unwrap();
@@ -122,7 +122,7 @@ impl Puppet for Hands {
 
     async fn exchange(&self, stream: u32, len: usize) -> Result<bool> {
         let pattern = move || (0..len).map(|i| (i % 251) as u8);
-        let Thing::Stream(stream) = self.take(stream) else { panic!("no stream") };
+        let Resource::Stream(stream) = self.take(stream) else { panic!("no stream") };
         let ((mut reader, mut writer), mut all) = (stream.split(), Vec::new());
         let writing = fastsgx::spawn(async move {
             let piece = Vec::from_iter(pattern().take(251 * 400));
@@ -135,7 +135,7 @@ impl Puppet for Hands {
         writing.await?.map(|()| all.into_iter().eq(pattern()))
     }
 
-    async fn stuff(&self, stream: u32) -> Result<usize> {
+    async fn write_until_blocked(&self, stream: u32) -> Result<usize> {
         let (bytes, mut total, patience) = (vec![7; 1 << 16], 0, Duration::from_millis(300));
         loop {
             let limit = fastsgx::sleep(patience);
@@ -157,7 +157,7 @@ impl Puppet for Hands {
     async fn bind(&self, at: SocketAddr) -> Result<(u32, SocketAddr)> {
         let socket = UdpSocket::bind(at).await?;
         let local = socket.local_addr();
-        Ok((self.keep(Thing::Udp(socket)), local))
+        Ok((self.keep(Resource::Udp(socket)), local))
     }
 
     async fn send_to(&self, socket: u32, bytes: &[u8], to: SocketAddr) -> Result<()> {
@@ -174,7 +174,7 @@ impl Puppet for Hands {
         let has = |letter| mode.contains(letter);
         let options = OpenOptions::new().read(has('r')).write(has('w')).create(has('c'));
         let file = options.create_new(has('n')).truncate(has('t')).open(path).await?;
-        Ok(self.keep(Thing::File(file)))
+        Ok(self.keep(Resource::File(file)))
     }
 
     async fn seek(&self, file: u32, from: char, step: i64) -> Result<u64> {
@@ -230,21 +230,21 @@ impl Puppet for Hands {
         fs::rename(&draft, path).await.unwrap();
     }
 
-    async fn read(&self, thing: u32, most: usize) -> Result<Vec<u8>> {
+    async fn read(&self, resource: u32, most: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; if most.is_multiple_of(2) { most } else { 0 }];
         let len = match most % 2 {
-            0 => with!(self[thing]
+            0 => with!(self[resource]
                 Stream(it) => it.read(&mut bytes).await,
                 File(it) => it.read(&mut bytes).await),
-            _ => with!(self[thing]
+            _ => with!(self[resource]
                 Stream(it) => it.read_onto(&mut bytes, most).await,
                 File(it) => it.read_onto(&mut bytes, most).await),
         };
         Ok(bytes[..len?].into())
     }
 
-    async fn write(&self, thing: u32, bytes: &[u8], piece: usize) -> Result<()> {
-        with!(self[thing]
+    async fn write(&self, resource: u32, bytes: &[u8], piece: usize) -> Result<()> {
+        with!(self[resource]
             Stream(it) => write_pieces(it, bytes, piece).await,
             File(it) => write_pieces(it, bytes, piece).await)
     }
@@ -253,9 +253,9 @@ impl Puppet for Hands {
         with!(self[stream] Stream(it) => it.flush().await)
     }
 
-    async fn give_up(&self, thing: u32) {
+    async fn give_up(&self, resource: u32) {
         let mut bytes = [0; 100];
-        with!(self[thing]
+        with!(self[resource]
             Listener(it) => abandon(it.accept()).await,
             Stream(it) => abandon(it.read(&mut bytes)).await,
             Udp(it) => abandon(it.recv_from(&mut bytes)).await,
@@ -266,8 +266,8 @@ impl Puppet for Hands {
         abandon(TcpStream::connect(to)).await;
     }
 
-    async fn close(&self, thing: u32) {
-        drop(self.take(thing));
+    async fn close(&self, resource: u32) {
+        drop(self.take(resource));
     }
 
     async fn forge(&self, parcels: Vec<(u64, u32, Vec<u8>)>) {

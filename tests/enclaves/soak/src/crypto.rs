@@ -7,7 +7,7 @@ use fastsgx_suvm::Store;
 
 /// Keeps bytes from the host. `None` is a failure.
 #[fastsgx::interface]
-pub trait Keeper {
+pub trait Crypto {
     /// Seals `secret`.
     async fn seal(&self, secret: &[u8]) -> Option<Vec<u8>>;
     /// Opens what any load has sealed.
@@ -17,10 +17,10 @@ pub trait Keeper {
     async fn page(&self, bytes: &[u8], piece: usize) -> Option<(Vec<u8>, u64)>;
 }
 
-/// The keeper, whose store caches only eight pages.
-pub(crate) struct Cellar(Store);
+/// The one [`Crypto`], whose store caches only eight pages.
+pub(crate) struct CryptoActor(Store);
 
-impl Default for Cellar {
+impl Default for CryptoActor {
     fn default() -> Self {
         let settings = Store::builder().capacity_bytes(8 << 20).cache_bytes(32 << 10);
         let store = settings.build().expect("the settings are valid");
@@ -30,7 +30,7 @@ impl Default for Cellar {
     }
 }
 
-impl Keeper for Cellar {
+impl Crypto for CryptoActor {
     async fn seal(&self, secret: &[u8]) -> Option<Vec<u8>> {
         seal(SealTo::Enclave, "soak", secret).ok()
     }

@@ -6,8 +6,8 @@ use fastsgx::{Address, Error, Filter, Message, Worker};
 use soak_enclave::digest;
 
 use super::{is_ending, Job};
-use crate::ledger::{audit, Excused, Fate};
-use crate::tally::Work;
+use crate::counters::Work;
+use crate::delivery::{audit, AllowedLoss, Outcome};
 use crate::world::CAPACITY;
 use crate::Result;
 
@@ -18,57 +18,57 @@ const FEW: usize = CAPACITY / BATCH;
 
 /// Messages that any of an enclave's workers may take, among those of other threads.
 pub fn to_enclave(job: &mut Job) -> Result {
-    let mut talk = Talk::new(job.site().enclave.id().into(), job)?;
-    let outcome = talk.converse(job);
-    talk.audit(if outcome.is_ok() { Excused::None } else { Excused::Any });
+    let mut session = Session::new(job.loaded().enclave.id().into(), job)?;
+    let outcome = session.converse(job);
+    session.audit(if outcome.is_ok() { AllowedLoss::None } else { AllowedLoss::Any });
     outcome
 }
 
 /// Messages to a new worker, which is stopped with some still on their way.
 pub fn to_worker(job: &mut Job) -> Result {
-    let thread = job.site().enclave.new_worker()?;
-    let mut talk = Talk::new(thread.address(), job)?;
-    let outcome = talk.converse(job).and_then(|()| {
-        talk.audit(Excused::None);
-        (0..FEW).try_for_each(|_| talk.send(job, true))?;
+    let thread = job.loaded().enclave.new_worker()?;
+    let mut session = Session::new(thread.address(), job)?;
+    let outcome = session.converse(job).and_then(|()| {
+        session.audit(AllowedLoss::None);
+        (0..FEW).try_for_each(|_| session.send(job, true))?;
         thread.stop()?;
-        let late = talk.me.send(talk.to, 0, 0);
+        let late = session.me.send(session.to, 0, 0);
         assert!(matches!(late, Err(Error::Closed { .. })), "to a stopped worker: {late:?}");
         Work::Workers.add(1);
         Ok(())
     });
-    while talk.receive(job, Filter::ANY).is_ok() {}
-    talk.audit(Excused::Last);
+    while session.receive(job, Filter::ANY).is_ok() {}
+    session.audit(AllowedLoss::Last);
     outcome
 }
 
 /// What one worker of the host has sent to one address, and what has come back.
-struct Talk {
+struct Session {
     /// The sender.
     me: Worker,
     /// The destination.
     to: Address,
     /// Of each message. Its word is its number, and its id the last bit of that.
-    fates: Vec<Fate>,
+    outcomes: Vec<Outcome>,
     /// Of each message's bytes.
     digests: Vec<u64>,
     /// The number of each echo, with its taker and its id, since a filter lets one id overtake.
     echoes: Vec<((Address, u64), u64)>,
 }
 
-impl Talk {
+impl Session {
     /// Starts a new worker of the host.
     fn new(to: Address, job: &Job) -> Result<Self> {
         let me = job.world.runtime.worker()?;
-        Ok(Self { me, to, fates: Vec::new(), digests: Vec::new(), echoes: Vec::new() })
+        Ok(Self { me, to, outcomes: Vec::new(), digests: Vec::new(), echoes: Vec::new() })
     }
 
     /// Sends a flood that may overflow and then a few that wait, and takes the echoes of each.
     fn converse(&mut self, job: &mut Job) -> Result {
         for (sends, may_wait) in [(job.random.usize(..100), false), (FEW, true)] {
-            let first = self.fates.len();
+            let first = self.outcomes.len();
             let sending = (0..sends).try_for_each(|_| self.send(job, may_wait));
-            let sent = (first..self.fates.len()).filter(|&n| self.fates[n] == Fate::Sent);
+            let sent = (first..self.outcomes.len()).filter(|&n| self.outcomes[n] == Outcome::Sent);
             let (odd, even): (Vec<_>, Vec<_>) = sent.partition(|n| n % 2 == 1);
             let all = self.echoes.len() + odd.len() + even.len();
             let mut receiving = Ok(());
@@ -90,7 +90,7 @@ impl Talk {
 
     /// Sends one message or one batch, in any form.
     fn send(&mut self, job: &mut Job, may_wait: bool) -> Result {
-        let (bytes, first) = (job.bytes(14), self.fates.len() as u64);
+        let (bytes, first) = (job.bytes(14), self.outcomes.len() as u64);
         let (me, to, id) = (&mut self.me, self.to, first % 2);
         let one = |result: fastsgx::Result<()>| (1, result.is_ok().into(), result);
         let (count, sent, result) = match job.random.u8(..3) {
@@ -113,8 +113,14 @@ impl Talk {
                 (batch.len(), sent, result.map_err(Error::from))
             }
         };
-        self.fates.extend((0..count).map(|n| if n < sent { Fate::Sent } else { Fate::Refused }));
-        self.digests.resize(self.fates.len(), digest(1, &bytes));
+        self.outcomes.extend((0..count).map(|n| {
+            if n < sent {
+                Outcome::Sent
+            } else {
+                Outcome::Refused
+            }
+        }));
+        self.digests.resize(self.outcomes.len(), digest(1, &bytes));
         Work::Unsent.add(count - sent);
         match result {
             Err(Error::Full(_) | Error::TimedOut) => Ok(()),
@@ -141,8 +147,8 @@ impl Talk {
 
     /// Panics unless the echoes account for the messages.
     #[track_caller]
-    fn audit(&self, excused: Excused) {
-        let verdict = audit(&self.fates, self.echoes.iter().copied(), excused);
+    fn audit(&self, excused: AllowedLoss) {
+        let verdict = audit(&self.outcomes, self.echoes.iter().copied(), excused);
         assert_eq!(verdict, Ok(()), "messages to {}", self.to);
     }
 }

@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{digest, FAMILY, ON_PURPOSE};
 
-/// Keeps the record of one clerk.
+/// Keeps the record of one reporter.
 #[fastsgx::interface]
-pub trait Witness {
+pub trait Observer {
     /// Notes that the call with this number has run.
     async fn saw(&mut self, number: u64);
 }
 
-/// How one clerk passes a call to another.
+/// How one reporter passes a call to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Route {
     /// It awaits the answer.
@@ -26,30 +26,36 @@ pub enum Route {
 
 /// Takes numbered calls. An answer of `None` means that a call of its own failed.
 #[fastsgx::interface]
-pub trait Clerk {
-    /// A clerk that reports to `witness`.
-    fn new(witness: WitnessRef) -> Self;
+pub trait Reporter {
+    /// A reporter that reports to `observer`.
+    fn new(observer: ObserverRef) -> Self;
     /// Reports the number.
     async fn note(&mut self, number: u64);
     /// Reports the number, and returns the digest, with its last bit flipped for an attested caller.
     async fn ask(&mut self, number: u64, bytes: &[u8]) -> Option<u64>;
     /// Asks `next`, which must be the same each time.
-    async fn pass(&mut self, next: ClerkRef, by: Route, number: u64, bytes: &[u8]) -> Option<u64>;
+    async fn pass(
+        &mut self,
+        next: ReporterRef,
+        by: Route,
+        number: u64,
+        bytes: &[u8],
+    ) -> Option<u64>;
     /// Holds the mailbox up while a task sleeps.
-    async fn nap(&mut self, time: Duration) -> Option<()>;
+    async fn sleep(&mut self, time: Duration) -> Option<()>;
     /// Panics.
     async fn fail(&self);
 }
 
-/// The clerk, for either side.
-pub struct Scribe {
-    witness: WitnessRef,
-    link: Option<ClerkRef>,
+/// The reporter, for either side.
+pub struct ReporterActor {
+    observer: ObserverRef,
+    link: Option<ReporterRef>,
 }
 
-impl Clerk for Scribe {
-    fn new(witness: WitnessRef) -> Self {
-        Self { witness, link: None }
+impl Reporter for ReporterActor {
+    fn new(observer: ObserverRef) -> Self {
+        Self { observer, link: None }
     }
 
     async fn note(&mut self, number: u64) {
@@ -58,11 +64,17 @@ impl Clerk for Scribe {
 
     async fn ask(&mut self, number: u64, bytes: &[u8]) -> Option<u64> {
         let attested = fastsgx_attest::caller().is_some();
-        self.witness.saw(number).tell_async().await.ok()?;
+        self.observer.saw(number).tell_async().await.ok()?;
         Some(digest(number, bytes) ^ u64::from(attested))
     }
 
-    async fn pass(&mut self, next: ClerkRef, by: Route, number: u64, bytes: &[u8]) -> Option<u64> {
+    async fn pass(
+        &mut self,
+        next: ReporterRef,
+        by: Route,
+        number: u64,
+        bytes: &[u8],
+    ) -> Option<u64> {
         match by {
             Route::Awaited => next.ask(number, bytes).await.ok()?,
             Route::Forwarded => next.ask(number, bytes).forward().await,
@@ -75,7 +87,7 @@ impl Clerk for Scribe {
         }
     }
 
-    async fn nap(&mut self, time: Duration) -> Option<()> {
+    async fn sleep(&mut self, time: Duration) -> Option<()> {
         fastsgx::spawn(fastsgx::sleep(time)).ok()?.await.ok()?.ok()
     }
 

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use fastsgx::Call;
 use fastsgx_host::{Builder, Enclave, Runtime};
 use fastsgx_host_io::{serve, Access, Addresses, Grants, Server};
-use io_enclave::PuppetRef;
+use io_enclave::IoRef;
 use tempfile::TempDir;
 
 use test_helpers::{until, watchdog, Watchdog, PATIENCE};
@@ -31,16 +31,16 @@ impl<T> Get<T> for Call<T> {
     }
 }
 
-/// A puppet that nothing serves yet.
-pub struct Stage {
-    pub puppet: PuppetRef,
+/// An actor that nothing serves yet.
+pub struct Unserved {
+    pub actor: IoRef,
     pub enclave: Enclave,
     pub runtime: Runtime,
     folder: TempDir,
     _watchdog: Watchdog,
 }
 
-impl Stage {
+impl Unserved {
     #[track_caller]
     pub fn new() -> Self {
         Self::with(Runtime::builder())
@@ -50,65 +50,65 @@ impl Stage {
     pub fn with(settings: Builder) -> Self {
         let runtime = settings.shutdown_timeout(PATIENCE).build().unwrap();
         let enclave = runtime.load(&io_enclave::ENCLAVE).unwrap();
-        let (puppet, folder) = (PuppetRef::spawn(&enclave).unwrap(), TempDir::new().unwrap());
-        for name in ["data", "shelf", "private"] {
+        let (actor, folder) = (IoRef::spawn(&enclave).unwrap(), TempDir::new().unwrap());
+        for name in ["data", "readonly", "private"] {
             std::fs::create_dir(folder.path().join(name)).unwrap();
         }
-        Self { puppet, enclave, runtime, folder, _watchdog: watchdog() }
+        Self { actor, enclave, runtime, folder, _watchdog: watchdog() }
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
         self.folder.path().join(path)
     }
 
-    /// Loopback, `data` to write and `shelf` to read.
+    /// Loopback, `data` to write and `readonly` to read.
     pub fn grants(&self) -> Grants {
         let loopback = Addresses::any_port(LOOPBACK);
         (Grants::new().listen(loopback).connect(loopback).bind_udp(loopback).send_to(loopback))
             .dir("data", self.path("data"), Access::ReadWrite)
-            .dir("shelf", self.path("shelf"), Access::ReadOnly)
+            .dir("readonly", self.path("readonly"), Access::ReadOnly)
     }
 
-    pub fn serve(self, grants: impl FnOnce(Grants) -> Grants) -> Rig {
+    pub fn serve(self, grants: impl FnOnce(Grants) -> Grants) -> Fixture {
         let server = serve(&self.runtime, &self.enclave, grants(self.grants())).unwrap();
-        Rig { stage: self, server }
+        Fixture { unserved: self, server }
     }
 
-    /// A stream of the puppet's, and its other end.
+    /// A stream of the actor's, and its other end.
     pub fn pair(&self) -> (u32, TcpStream) {
         let (listener, address) = listener();
-        let (stream, _) = self.puppet.connect(address.into()).get().unwrap();
+        let (stream, _) = self.actor.connect(address.into()).get().unwrap();
         (stream, listener.accept().unwrap().0)
     }
 
     /// Starts an echo server in the enclave.
     pub fn echo(&self) -> SocketAddr {
-        let (listener, address) = self.puppet.listen(any_port()).get().unwrap();
-        self.puppet.echo(listener).get();
+        let (listener, address) = self.actor.listen(any_port()).get().unwrap();
+        self.actor.echo(listener).get();
         address.into()
     }
 }
 
-/// A puppet that is served.
-pub struct Rig {
-    pub stage: Stage,
+/// An actor that is served.
+pub struct Fixture {
+    pub unserved: Unserved,
     pub server: Server,
 }
 
-impl Rig {
+impl Fixture {
     #[track_caller]
     pub fn new() -> Self {
-        Stage::new().serve(|grants| grants)
+        Unserved::new().serve(|grants| grants)
     }
 
     /// For giving up a request that the host answers at once. A second worker could bring that answer
     /// before the first poll has ended.
     #[track_caller]
     pub fn with_one_worker() -> Self {
-        let rig = Self::new();
-        rig.enclave.set_workers(1..=1).unwrap();
-        until("one worker is left", || rig.enclave.stats().workers == 1);
-        rig
+        let fixture = Self::new();
+        fixture.enclave.set_workers(1..=1).unwrap();
+        until("one worker is left", || fixture.enclave.stats().workers == 1);
+        fixture
     }
 
     #[track_caller]
@@ -117,11 +117,11 @@ impl Rig {
     }
 }
 
-impl Deref for Rig {
-    type Target = Stage;
+impl Deref for Fixture {
+    type Target = Unserved;
 
-    fn deref(&self) -> &Stage {
-        &self.stage
+    fn deref(&self) -> &Unserved {
+        &self.unserved
     }
 }
 

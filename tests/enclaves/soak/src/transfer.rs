@@ -11,7 +11,7 @@ const LOOPBACK: ([u8; 4], u16) = ([127, 0, 0, 1], 0);
 
 /// Each method returns the bytes as they came out at the other end.
 #[fastsgx::interface]
-pub trait Porter {
+pub trait Transfer {
     /// Starts to listen.
     async fn open() -> Result<Self, Error>;
     /// Through a new TCP connection, whose buffers must hold all the bytes.
@@ -22,10 +22,10 @@ pub trait Porter {
     async fn file(&self, path: &str, bytes: &[u8]) -> Result<Vec<u8>, Error>;
 }
 
-/// The porter.
-pub(crate) struct Lodge(TcpListener);
+/// The one [`Transfer`].
+pub(crate) struct TransferActor(TcpListener);
 
-impl Porter for Lodge {
+impl Transfer for TransferActor {
     async fn open() -> Result<Self, Error> {
         TcpListener::bind(LOOPBACK).await.map(Self)
     }

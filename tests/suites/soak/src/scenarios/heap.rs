@@ -6,7 +6,7 @@ use std::slice;
 use fastsgx_heap::{Commit, Heap, Mmap, Policy};
 
 use super::Job;
-use crate::tally::Work;
+use crate::counters::Work;
 use crate::Result;
 
 /// Enough for every thread's blocks, and so little that a leak exhausts it.

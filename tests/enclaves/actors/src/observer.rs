@@ -8,7 +8,7 @@ use crate::gate;
 
 /// Hears of events. No enclave lists it.
 #[fastsgx::interface]
-pub trait Witness {
+pub trait Observer {
     /// Records an event.
     async fn note(&mut self, event: String);
     /// The events so far.
@@ -17,18 +17,18 @@ pub trait Witness {
 
 /// Has an async constructor, which can fail.
 #[fastsgx::interface]
-pub trait Picky {
+pub trait Fallible {
     /// Refuses an empty name. If `gated`, waits at the gate first.
-    async fn new(name: &str, gated: bool, witness: Option<WitnessRef>) -> Result<Self, String>;
+    async fn new(name: &str, gated: bool, observer: Option<ObserverRef>) -> Result<Self, String>;
     /// Its name.
     async fn name(&self) -> String;
 }
 
 /// A list of words.
 #[derive(Default)]
-pub struct Diary(Vec<String>, Option<WitnessRef>);
+pub struct EventLog(Vec<String>, Option<ObserverRef>);
 
-impl Witness for Diary {
+impl Observer for EventLog {
     async fn note(&mut self, event: String) {
         self.0.push(event);
     }
@@ -38,15 +38,15 @@ impl Witness for Diary {
     }
 }
 
-impl Picky for Diary {
-    async fn new(name: &str, gated: bool, witness: Option<WitnessRef>) -> Result<Self, String> {
+impl Fallible for EventLog {
+    async fn new(name: &str, gated: bool, observer: Option<ObserverRef>) -> Result<Self, String> {
         fastsgx::sleep(Duration::from_micros(100)).await.unwrap();
         if gated {
             gate::pass().await;
         }
         match name {
             "" => Err("no name".into()),
-            name => Ok(Self(alloc::vec![name.into()], witness)),
+            name => Ok(Self(alloc::vec![name.into()], observer)),
         }
     }
 
@@ -55,8 +55,8 @@ impl Picky for Diary {
     }
 
     async fn on_stop(&mut self) {
-        if let Some(witness) = &self.1 {
-            witness.note(self.0.concat()).await.unwrap();
+        if let Some(observer) = &self.1 {
+            observer.note(self.0.concat()).await.unwrap();
         }
     }
 }

@@ -19,9 +19,9 @@ pub type Hidden = Vec<u64>;
 /// It encodes, and decodes only if it is not zero.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(try_from = "u8")]
-pub struct Picky(pub u8);
+pub struct Validated(pub u8);
 
-impl TryFrom<u8> for Picky {
+impl TryFrom<u8> for Validated {
     type Error = &'static str;
 
     fn try_from(number: u8) -> Result<Self, Self::Error> {
@@ -30,7 +30,7 @@ impl TryFrom<u8> for Picky {
 }
 
 #[fastsgx::interface(with(Graphs))]
-pub trait Lab {
+pub trait Calculator {
     /// Stirs `word` into the state, and returns the new state.
     async fn mix(&mut self, word: u64) -> u64;
     async fn state(&self) -> u64;
@@ -44,41 +44,41 @@ pub trait Lab {
     async fn shift(&self, point: Point, by: i32) -> Point;
     async fn zeros(&self, len: usize) -> Vec<u8>;
     async fn sign(&self, bytes: &[u8], key: &[u8; 40]) -> Option<[u8; 40]>;
-    async fn picky(&mut self, picky: Picky) -> u8;
+    async fn validated(&mut self, validated: Validated) -> u8;
     /// Suspends, and then mixes.
-    async fn dawdle(&mut self, word: u64) -> u64;
+    async fn mix_after_yield(&mut self, word: u64) -> u64;
     /// Forwards to `other.mix`.
-    async fn relay(&self, other: LabRef, word: u64) -> u64;
-    async fn me(&self) -> Option<LabRef>;
+    async fn relay(&self, other: CalculatorRef, word: u64) -> u64;
+    async fn me(&self) -> Option<CalculatorRef>;
     async fn caller(&self) -> Option<u32>;
 }
 
 #[fastsgx::interface(with(Graphs))]
 #[fastsgx(Limits::DEFAULT.max_steps(100).max_bytes(4096))]
-pub trait Narrow {
+pub trait TightLimits {
     async fn count(&mut self) -> u64;
     async fn zeros(&self, len: usize) -> Vec<u8>;
 }
 
 #[fastsgx::interface(with(Graphs))]
 #[fastsgx(Limits::DEFAULT.max_steps(u32::MAX))]
-pub trait Endless {
+pub trait NoStepLimit {
     async fn raise(&self);
     async fn raised(&self) -> bool;
     /// Takes some microseconds, and returns how often it has been called.
-    async fn toil(&self) -> u64;
-    async fn toiled(&self) -> u64;
+    async fn work(&self) -> u64;
+    async fn work_count(&self) -> u64;
 }
 
 #[derive(Debug, Default)]
-pub struct Bench {
+pub struct CalculatorActor {
     state: u64,
     notes: Vec<u64>,
     raised: AtomicBool,
-    toiled: AtomicU64,
+    work_count: AtomicU64,
 }
 
-impl Lab for Bench {
+impl Calculator for CalculatorActor {
     async fn mix(&mut self, word: u64) -> u64 {
         self.state = (self.state.rotate_left(23) ^ word).wrapping_mul(0x2545_f491_4f6c_dd1d) ^ 1;
         self.state
@@ -129,22 +129,22 @@ impl Lab for Bench {
         bytes.last().map(|last| key.map(|byte| byte ^ last))
     }
 
-    async fn picky(&mut self, picky: Picky) -> u8 {
-        self.notes.push(picky.0.into());
-        picky.0
+    async fn validated(&mut self, validated: Validated) -> u8 {
+        self.notes.push(validated.0.into());
+        validated.0
     }
 
-    async fn dawdle(&mut self, word: u64) -> u64 {
+    async fn mix_after_yield(&mut self, word: u64) -> u64 {
         fastsgx::yield_now().await;
         self.mix(word).await
     }
 
-    async fn relay(&self, other: LabRef, word: u64) -> u64 {
+    async fn relay(&self, other: CalculatorRef, word: u64) -> u64 {
         other.mix(word).forward().await
     }
 
-    async fn me(&self) -> Option<LabRef> {
-        LabRef::this().ok()
+    async fn me(&self) -> Option<CalculatorRef> {
+        CalculatorRef::this().ok()
     }
 
     async fn caller(&self) -> Option<u32> {
@@ -152,18 +152,18 @@ impl Lab for Bench {
     }
 }
 
-impl Narrow for Bench {
+impl TightLimits for CalculatorActor {
     async fn count(&mut self) -> u64 {
         self.state += 1;
         self.state
     }
 
     async fn zeros(&self, len: usize) -> Vec<u8> {
-        Lab::zeros(self, len).await
+        Calculator::zeros(self, len).await
     }
 }
 
-impl Endless for Bench {
+impl NoStepLimit for CalculatorActor {
     async fn raise(&self) {
         self.raised.store(true, SeqCst);
     }
@@ -172,12 +172,12 @@ impl Endless for Bench {
         self.raised.load(SeqCst)
     }
 
-    async fn toil(&self) -> u64 {
+    async fn work(&self) -> u64 {
         (0..10_000).for_each(|round| _ = core::hint::black_box(round));
-        self.toiled.fetch_add(1, SeqCst) + 1
+        self.work_count.fetch_add(1, SeqCst) + 1
     }
 
-    async fn toiled(&self) -> u64 {
-        self.toiled.load(SeqCst)
+    async fn work_count(&self) -> u64 {
+        self.work_count.load(SeqCst)
     }
 }

@@ -35,20 +35,20 @@ impl Report {
 /// The latest word that one worker has had from each sender.
 pub(crate) type Latest = [u64; SENDERS as usize];
 
-pub(crate) struct Census {
+pub(crate) struct Coverage {
     seen: Vec<AtomicU64>,
     spurious: AtomicU64,
     overtaken: AtomicU64,
 }
 
-impl Default for Census {
+impl Default for Coverage {
     fn default() -> Self {
         let seen = (0..WORDS / 64).map(|_| AtomicU64::new(0)).collect();
         Self { seen, spurious: AtomicU64::new(0), overtaken: AtomicU64::new(0) }
     }
 }
 
-impl Census {
+impl Coverage {
     pub(crate) fn note(&self, word: u64, latest: &mut Latest) {
         if word < core::mem::replace(&mut latest[(word % SENDERS) as usize], word) {
             self.overtaken.fetch_add(1, Relaxed);

@@ -20,81 +20,48 @@
 
 extern crate alloc;
 
-mod aside;
-mod cell;
-mod channel;
+// Each group imports only from those above it.
 #[allow(unsafe_code)]
 mod cpu;
-mod entry;
-mod event;
-mod hazard;
-mod layout;
-mod lead;
-mod ledger;
-mod mailbox;
-mod pace;
-mod payload;
-mod pool;
-mod port;
-mod receiver;
-#[allow(unsafe_code)]
-mod region;
-mod run_queue;
-mod seat;
-mod segment;
-mod select;
-mod sender;
-mod shared;
-mod stack;
-mod stock;
+mod fault;
+mod os;
 mod sync;
+
+mod region;
+
+mod wait;
+
+mod memory;
+
+mod channel;
+
+mod port;
+
+mod calls;
+
+mod host;
+
 #[cfg(test)]
 mod tests;
-mod trim;
-pub mod window;
 
-pub use aside::SET_ASIDE_LIMIT;
-pub use cell::{Listener, Ticket};
-pub use channel::ChannelId;
+pub use calls::cell::{Listener, Ticket};
+pub use calls::mailbox::{ActorField, Mailbox, MailboxWatch};
+pub use calls::mark::ScheduleMark;
+pub use channel::entry::{Header, INLINE_BYTES};
+pub use channel::id::ChannelId;
+pub use channel::payload::{Payload, Source};
+pub use channel::select::Select;
+pub use channel::set_aside::SET_ASIDE_LIMIT;
+pub use channel::side::Side;
 pub use cpu::stack_pointer;
-pub use entry::{Header, INLINE_BYTES};
-pub use layout::{Layout, Limits, CELLS, MAILBOXES, SEATS, SIDES};
-pub use mailbox::{ActorField, Mailbox, ScheduleMark};
-pub use pace::{Deadline, Wait};
-pub use payload::{Payload, Source};
-pub use port::{MailboxWatch, Outgoing, Port};
-pub use region::Region;
-pub use seat::{Seat, Tally};
-pub use select::Select;
-pub use shared::{Os, Shared, Side, Yield};
-
-/// Why an operation did not happen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
-    /// No message matches, and the caller would not wait.
-    Empty,
-    /// The channel has no room, and the caller would not wait.
-    Full,
-    /// The wait reached its deadline.
-    TimedOut,
-    /// This thread, or its whole side, was told to stop.
-    Stopped,
-    /// The destination takes no messages, or the awaited sender has ended.
-    Closed,
-    /// The payload has this many bytes, which is past the limit.
-    TooLarge(usize),
-    /// The region has no memory left.
-    Exhausted,
-    /// A rejected message is in the way, and there is no room to set it aside.
-    AsideFull,
-    /// A read or a write lies outside its payload.
-    OutOfRange,
-    /// The payload lives in another region.
-    Foreign,
-    /// The region holds something that the protocol never writes.
-    Corrupt,
-}
-
-/// How often a lock-free loop may go round before it takes the region for corrupt. An honest
-/// thread goes round only when another has made progress in the same few nanoseconds.
-const RETRIES: usize = 1 << 16;
+pub use fault::Fault;
+pub use host::threads::Tally;
+pub use memory::window;
+pub use os::{Os, Yield};
+pub use port::send::Outgoing;
+pub use port::Port;
+pub use region::access::Region;
+pub use region::layout::{Layout, Limits, CELLS, MAILBOXES, SEATS, SIDES};
+pub use region::shared::Shared;
+pub use region::thread::Seat;
+pub use wait::deadline::{Deadline, Wait};

@@ -1,45 +1,44 @@
 //! A thread's access to every channel: what a worker is, underneath.
 
-mod calls;
-mod parcels;
-mod receive;
-mod send;
-mod wait;
+pub(crate) mod receive;
+pub(crate) mod send;
+pub(crate) mod wait;
 
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 
-pub use calls::MailboxWatch;
-pub use send::Outgoing;
-
-use crate::entry::Entry;
-use crate::lead::Lead;
-use crate::pace::Spin;
-use crate::receiver::Receiver;
-use crate::region::Offset;
-use crate::seat::{COUNTERS, PORT_HAZARDS, SENDERS};
-use crate::sender::Sender;
-use crate::stock::Stock;
+use crate::channel::entry::Entry;
+use crate::channel::id::ChannelId;
+use crate::channel::payload::Payload;
+use crate::channel::receiver::Receiver;
+use crate::channel::sender::Sender;
+use crate::channel::side::Side;
+use crate::fault::Fault;
+use crate::memory::cache::Stock;
+use crate::region::access::Offset;
+use crate::region::shared::Shared;
+use crate::region::thread::{Seat, COUNTERS, PORT_HAZARDS, SENDERS};
 use crate::sync::Word;
-use crate::{ChannelId, Fault, Payload, Seat, Shared, Side};
+use crate::wait::backoff::Spin;
+use crate::wait::poll_delay::Lead;
 
 /// One thread's means to send to any channel, and to receive from its inbox and its side's channel.
 pub struct Port {
-    shared: Arc<Shared>,
-    state: State,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) state: State,
 }
 
 /// Apart from the [`Shared`], so that a method can hold that as a plain reference throughout.
-struct State {
-    side: Arc<Side>,
-    seat: Seat,
+pub(crate) struct State {
+    pub(crate) side: Arc<Side>,
+    pub(crate) seat: Seat,
     /// Where `sent` and then `received` are published.
     counters: Offset,
-    stock: Arc<Stock>,
+    pub(crate) stock: Arc<Stock>,
     /// Once a stop has been seen, the host cannot take it back.
     stopped: Arc<Word>,
     /// Whether a send goes out even if the side has stopped.
-    following_up: bool,
+    pub(crate) following_up: bool,
 
     senders: [Sender; SENDERS],
     /// The sender used last, and the one to give up next.
@@ -48,27 +47,27 @@ struct State {
     room_spin: Spin,
     sent: u64,
 
-    inbox: Receiver,
+    pub(crate) inbox: Receiver,
     /// Messages from the inbox that a filter rejected, oldest first.
     inbox_aside: VecDeque<Entry>,
-    common: Receiver,
+    pub(crate) common: Receiver,
     /// Whether the last message came from the side's channel.
     serving: bool,
-    message_spin: Spin,
+    pub(crate) message_spin: Spin,
     received: u64,
-    reply_spin: Spin,
+    pub(crate) reply_spin: Spin,
     /// For a future, which may hold its executor up only for a few microseconds.
-    brief_spin: Spin,
-    reply_lead: Lead,
-    call_lead: Lead,
+    pub(crate) brief_spin: Spin,
+    pub(crate) reply_lead: Lead,
+    pub(crate) call_lead: Lead,
     /// Whether the last thing sent was a call that wants a reply, or else the cell of a reply; until
     /// its sequel is first looked for.
-    asked: bool,
-    answered: Option<Offset>,
+    pub(crate) asked: bool,
+    pub(crate) answered: Option<Offset>,
 
     /// Sends since the last receive, and receives since the last send. A run of either is a stream.
-    send_run: u32,
-    receive_run: u32,
+    pub(crate) send_run: u32,
+    pub(crate) receive_run: u32,
 }
 
 impl Port {
@@ -150,7 +149,7 @@ impl Port {
 
 impl State {
     #[inline(always)]
-    fn check_stop(&mut self, shared: &Shared) -> Result<(), Fault> {
+    pub(crate) fn check_stop(&mut self, shared: &Shared) -> Result<(), Fault> {
         if self.stopped.load() != 0 || shared.is_told_to_stop(self.seat) || self.side.is_stopped() {
             self.stopped.store(1);
             return Err(Fault::Stopped);

@@ -1,14 +1,18 @@
 //! Receiving: choosing among the two channels and what was set aside.
 
 use super::{Port, State};
-use crate::aside::SET_ASIDE_LIMIT;
-use crate::channel::ARRIVAL;
-use crate::entry::Entry;
-use crate::receiver::Look;
-use crate::{Fault, Header, Payload, Select, Shared, Wait, RETRIES};
+use crate::channel::entry::{Entry, Header};
+use crate::channel::payload::Payload;
+use crate::channel::receiver::Look;
+use crate::channel::select::Select;
+use crate::channel::set_aside::SET_ASIDE_LIMIT;
+use crate::channel::state::ARRIVAL;
+use crate::fault::{Fault, RETRIES};
+use crate::region::shared::Shared;
+use crate::wait::deadline::Wait;
 
 /// Receives in a row that make a stream.
-pub(super) const STREAM: u32 = 8;
+pub(crate) const STREAM: u32 = 8;
 /// The most messages that one compare-and-swap takes.
 const RUN: usize = 32;
 /// Every this many messages, the side's channel is served before the inbox.
@@ -77,14 +81,14 @@ impl Port {
 
 impl State {
     #[inline(always)]
-    pub(super) fn count_received(&mut self, shared: &Shared, count: usize) {
+    pub(crate) fn count_received(&mut self, shared: &Shared, count: usize) {
         self.received = self.received.wrapping_add(count as u64);
         shared.at(self.counters + 1).store(self.received);
         (self.send_run, self.receive_run) = (0, self.receive_run.saturating_add(count as u32));
     }
 
     #[inline(always)]
-    pub(super) fn deliver(
+    pub(crate) fn deliver(
         &mut self,
         shared: &Shared,
         entry: &Entry,

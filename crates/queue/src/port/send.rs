@@ -1,13 +1,16 @@
 //! Sending: staging payloads, and waiting for room.
 
 use super::{Port, State};
-use crate::channel::{HEAD, ROOM};
-use crate::entry::Entry;
-use crate::event::Interest;
-use crate::pace::Deadline;
-use crate::seat::SENDERS;
-use crate::sender::Sender;
-use crate::{ChannelId, Fault, Header, Shared, Source, Wait};
+use crate::channel::entry::{Entry, Header};
+use crate::channel::id::ChannelId;
+use crate::channel::payload::Source;
+use crate::channel::sender::Sender;
+use crate::channel::state::{HEAD, ROOM};
+use crate::fault::Fault;
+use crate::region::shared::Shared;
+use crate::region::thread::SENDERS;
+use crate::wait::deadline::{Deadline, Wait};
+use crate::wait::event::Interest;
 
 /// The most messages that one claim covers.
 const BATCH: usize = 32;
@@ -93,11 +96,11 @@ impl State {
     }
 
     #[inline(always)]
-    pub(super) fn sender(&mut self) -> &mut Sender {
+    pub(crate) fn sender(&mut self) -> &mut Sender {
         &mut self.senders[self.last_sender % SENDERS]
     }
 
-    pub(super) fn turn_to(&mut self, to: ChannelId) {
+    pub(crate) fn turn_to(&mut self, to: ChannelId) {
         match self.senders.iter().position(|sender| sender.channel == to) {
             Some(known) => self.last_sender = known,
             None => {
@@ -110,7 +113,7 @@ impl State {
 
     /// Sends one or more of `entries`, from the front, and returns how many.
     #[inline(always)]
-    pub(super) fn push(
+    pub(crate) fn push(
         &mut self,
         shared: &Shared,
         to: ChannelId,
@@ -139,7 +142,7 @@ impl State {
     }
 
     #[inline(always)]
-    pub(super) fn count_sent(&mut self, shared: &Shared, count: usize) {
+    pub(crate) fn count_sent(&mut self, shared: &Shared, count: usize) {
         self.sent = self.sent.wrapping_add(count as u64);
         shared.at(self.counters).store(self.sent);
         (self.send_run, self.receive_run) = (self.send_run.saturating_add(1), 0);

@@ -6,18 +6,20 @@
 
 use super::receive::STREAM;
 use super::State;
-use crate::channel::{ARRIVAL, END, LAST_SLEEPER, WATCHED};
-use crate::entry::Entry;
-use crate::layout::scaled;
-use crate::pace::Deadline;
-use crate::receiver::{Look, Receiver};
-use crate::seat::{ANSWERED, ROLL_CALL};
-use crate::sender::wake_receiver;
-use crate::{Fault, Select, Shared, Wait};
+use crate::channel::entry::Entry;
+use crate::channel::receiver::{Look, Receiver};
+use crate::channel::select::Select;
+use crate::channel::sender::wake_receiver;
+use crate::channel::state::{ARRIVAL, END, LAST_SLEEPER, WATCHED};
+use crate::fault::Fault;
+use crate::region::layout::scaled;
+use crate::region::shared::Shared;
+use crate::region::thread::{ANSWERED, ROLL_CALL};
+use crate::wait::deadline::{Deadline, Wait};
 
 /// Pauses that a receiver makes when it catches up with a stream. Polling the slot that the sender
 /// is writing would cost both of them a cache miss for each message.
-pub(super) const STREAM_PAUSES: u32 = scaled(128, 0) as u32;
+pub(crate) const STREAM_PAUSES: u32 = scaled(128, 0) as u32;
 /// A receiver that loses this many messages in a row to others is not needed, and sleeps.
 const SPINS: usize = scaled(8, 1);
 

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use super::atomic::hooked;
 use super::rig::{outgoing, with_id, Rig, Shorthand, COMMON};
-use crate::channel::{ARRIVAL, ROOM};
-use crate::event::Interest;
+use crate::channel::state::{ARRIVAL, HEAD, ROOM};
+use crate::wait::event::Interest;
 use crate::{Fault, Port, Seat, Select, Wait};
 
 /// The slots in each segment, at a capacity of `CAPACITY`.
@@ -230,7 +230,7 @@ fn a_receiver_that_is_overtaken_on_its_way_to_the_head_leaves_no_sender_asleep()
         let moved = Rc::new(Cell::new(false));
         let (theirs, flag) = (Rc::clone(&rig), Rc::clone(&moved));
         let meanwhile = move || {
-            let head = || theirs.shared().at(COMMON.word(crate::channel::HEAD)).load();
+            let head = || theirs.shared().at(COMMON.word(HEAD)).load();
             let before = head();
             assert_eq!(port.word(Select::ANY, Wait::Never), Ok(0));
             flag.set(head() != before);

@@ -8,12 +8,13 @@ use fastrand::Rng;
 
 use super::atomic::hooked;
 use super::rig::{outgoing, with_id, Rig, Shorthand, COMMON};
-use crate::channel::HEAD;
-use crate::entry::STAMP_SHIFT;
-use crate::layout::SEATS_SEEN;
-use crate::region::Offset;
-use crate::segment::Segment;
-use crate::{ChannelId, Fault, Port, Select, Wait, RETRIES};
+use crate::channel::entry::STAMP_SHIFT;
+use crate::channel::segment::Segment;
+use crate::channel::state::HEAD;
+use crate::fault::RETRIES;
+use crate::region::access::Offset;
+use crate::region::layout::SEATS_SEEN;
+use crate::{ChannelId, Fault, Port, Select, Wait};
 
 /// The most steps in one operation: a few loops that run to their bound.
 const MOST_STEPS: usize = 200 * RETRIES;

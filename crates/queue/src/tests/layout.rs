@@ -1,7 +1,7 @@
 //! The bounds of the region, and what lies where in it.
 
-use crate::layout::{SEAT_TABLE, SEAT_WORDS, SEGMENT_CLASSES};
-use crate::region::Offset;
+use crate::region::access::Offset;
+use crate::region::layout::{SEAT_TABLE, SEAT_WORDS, SEGMENT_CLASSES};
 use crate::{Layout, Limits, Region, SEATS, SIDES};
 
 const LEAST: Limits = Limits { memory: Limits::MIN_MEMORY, payload: 0, capacity: 1 };

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use loom::sync::Notify;
 
-use crate::layout::{SEATS, SEAT_TABLE, SEAT_WORDS};
+use crate::region::layout::{SEAT_TABLE, SEAT_WORDS};
 use crate::sync::Word;
-use crate::{Os, Region};
+use crate::{Os, Region, SEATS};
 
 #[derive(Clone)]
 pub(super) struct Machine {

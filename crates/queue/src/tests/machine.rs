@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::atomic::step;
-use crate::region::Offset;
-use crate::seat::BELL;
+use crate::region::access::Offset;
+use crate::region::thread::BELL;
 use crate::{Os, Region, Seat};
 
 thread_local! {

@@ -8,6 +8,9 @@ use std::sync::Arc;
 use loom::thread::{Builder, JoinHandle};
 
 use super::rig::{outgoing, with_id, Rig, Shorthand, COMMON};
+use crate::channel::state::ARRIVAL;
+use crate::region::thread::BELL;
+use crate::wait::event::Interest;
 use crate::{Fault, Port, Select, Wait};
 
 const ANY: Select = Select::ANY;
@@ -386,10 +389,6 @@ fn one_wake_for_a_batch_is_passed_on() {
 
 #[test]
 fn a_watcher_that_leaves_with_another_message_wakes_a_sleeper() {
-    use crate::channel::ARRIVAL;
-    use crate::event::Interest;
-    use crate::seat::BELL;
-
     model(3, 8, |rig| {
         let (mut me, mut watcher, sleeper) = (rig.port(), rig.port(), rig.seat());
         let (inbox, side) = (watcher.inbox(), Arc::clone(&rig.side));

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::rig::{Rig, COMMON};
-use crate::layout::SEGMENT_CLASSES;
+use crate::region::layout::SEGMENT_CLASSES;
 use crate::{Fault, Outgoing, Select, Source, Wait};
 
 #[test]

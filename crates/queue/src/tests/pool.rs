@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::rig::{Rig, Shorthand, COMMON};
-use crate::region::Offset;
+use crate::region::access::Offset;
 use crate::{Fault, Payload};
 
 const PAGE: usize = 4096;

@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use super::machine::Machine;
-use crate::channel::TAIL;
-use crate::layout::scaled;
-use crate::segment::Segment;
+use crate::channel::segment::Segment;
+use crate::channel::state::TAIL;
+use crate::region::layout::{scaled, SEGMENT_CLASSES};
 use crate::{
     ChannelId, Fault, Layout, Limits, Outgoing, Port, Seat, Select, Shared, Side, Source, Wait,
 };
@@ -77,7 +77,7 @@ impl Rig {
 
     /// The bytes of payload blocks that are not in a pool.
     pub(super) fn payload_bytes(&self) -> usize {
-        self.shared().bytes_in_classes(crate::layout::SEGMENT_CLASSES)
+        self.shared().bytes_in_classes(SEGMENT_CLASSES)
     }
 }
 

@@ -2,10 +2,10 @@
 
 use super::machine::MEANWHILE;
 use super::rig::{Rig, Shorthand, COMMON};
-use crate::channel::{HEAD, TAIL, WATCHED};
-use crate::layout::{CELL_TABLE, CLAIM_TABLE, SEGMENT_CLASSES};
-use crate::seat::{BELL, DECLARATIONS};
-use crate::stack::Stack;
+use crate::channel::state::{HEAD, TAIL, WATCHED};
+use crate::memory::stack::Stack;
+use crate::region::layout::{CELL_TABLE, CLAIM_TABLE, SEGMENT_CLASSES};
+use crate::region::thread::{BELL, DECLARATIONS};
 use crate::{ChannelId, Fault, Listener, Payload, Port, Select, Wait};
 
 /// Sends `port` a message while it sleeps. The machine panics if that does not wake it.

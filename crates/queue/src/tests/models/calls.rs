@@ -1,9 +1,9 @@
 //! Models of reply cells and mailboxes.
 
 use super::{model, model_reaching, spawn};
-use crate::receiver::Receiver;
+use crate::channel::receiver::Receiver;
 use crate::tests::rig::{Rig, Shorthand};
-use crate::{Deadline, Mailbox, Payload, Port, ScheduleMark, Source, Ticket, Wait};
+use crate::{ChannelId, Deadline, Mailbox, Payload, Port, ScheduleMark, Source, Ticket, Wait};
 
 fn answer(port: &mut Port, ticket: Ticket, word: u64) -> bool {
     port.answer(ticket, [word, word], &mut Payload::default()).is_ok()
@@ -17,7 +17,7 @@ fn reply(port: &mut Port, ticket: Ticket) -> u64 {
 
 /// The models' layout has no room for notes, so this lies in an inbox that has no other receiver.
 fn mailbox(rig: &Rig) -> Mailbox {
-    let inbox = crate::ChannelId::of_seat(rig.seat(), 1);
+    let inbox = ChannelId::of_seat(rig.seat(), 1);
     rig.shared().open(inbox).unwrap();
     Mailbox(Receiver::new(rig.shared(), inbox.seat().word(0), inbox).unwrap())
 }

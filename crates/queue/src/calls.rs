@@ -1,0 +1,9 @@
+//! What actors need beyond channels: mailboxes, reply cells, and getting a worker to run a call.
+
+pub(crate) mod cell;
+pub(crate) mod mailbox;
+pub(crate) mod mark;
+mod post;
+mod reply;
+pub(crate) mod run_queue;
+mod worker;

@@ -1,0 +1,240 @@
+//! A cell: where a call's reply goes.
+//!
+//! A caller that owns the cell makes the number after its last call's its ticket, and writes
+//! nothing. It watches the *reply line*, so the only traffic of a quick call is the request's line
+//! one way and this one back. Two more words lie elsewhere, where they stay in the replier's cache:
+//! a locked instruction on a line that is being watched would lose it again before the next store.
+//!
+//! 1. The replier raises the *claim* to the ticket's number, by compare-and-swap.
+//! 2. It writes the reply line, and last that line's first word, with the same number.
+//! 3. After a fence it reads the *flags*, which say whom to wake.
+//!
+//! A caller that gives up raises the claim itself, so a late reply fails step 1. One that stops
+//! spinning sets the flags, under its ticket's number, and then looks at the reply line again. The
+//! flags also name the side that owes the reply: when a side ends, the host answers for it.
+
+use crate::channel::entry::Entry;
+use crate::channel::id::ChannelId;
+use crate::fault::{Fault, RETRIES};
+use crate::region::access::{Line, Offset};
+use crate::region::layout::{CELLS, CELL_TABLE, CLAIM_TABLE, LINE, SIDES};
+use crate::region::shared::Shared;
+use crate::region::thread::Seat;
+use crate::sync::Word;
+
+/// The low half of the flags is a seat to ring.
+const RING: u64 = 1 << 30;
+const POST: u64 = 1 << 29;
+const SEAT: u64 = 0xffff;
+/// The byte below this flag is the place of the side that owes the reply.
+const OWED: u64 = 1 << 24;
+pub(crate) const DEBTOR: u64 = OWED | 0xff << 16;
+
+/// The right to answer one call: a side's place, one of its cells, and the call's number there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(u64);
+
+/// How to tell a caller that its reply is there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listener {
+    /// It is looking.
+    Polling,
+    /// It sleeps on this seat.
+    Asleep(Seat),
+    /// Through its side's run queue.
+    Task,
+}
+
+impl Ticket {
+    /// A word that is no ticket gives none.
+    #[inline(always)]
+    pub fn from_raw(raw: u64) -> Option<Self> {
+        (raw >> 63 == 1).then_some(Self(raw))
+    }
+
+    /// This ticket as a word, which is never zero.
+    #[inline(always)]
+    pub fn raw(self) -> u64 {
+        self.0
+    }
+
+    fn new(side: u32, cell: usize, call: u32) -> Self {
+        Self(1 << 63 | ((side as usize % SIDES * CELLS + cell) as u64) << 32 | u64::from(call))
+    }
+
+    /// The ticket of the same cell's next call.
+    #[inline(always)]
+    #[must_use]
+    pub fn next(self) -> Self {
+        Self(self.0 & !0xffff_ffff | u64::from((self.0 as u32).wrapping_add(1)))
+    }
+
+    #[inline(always)]
+    fn place(self) -> usize {
+        (self.0 >> 32) as usize % (SIDES * CELLS)
+    }
+
+    /// The cell's number within its side.
+    #[inline(always)]
+    pub fn cell(self) -> usize {
+        self.place() % CELLS
+    }
+
+    /// The place of the caller's side in the tables.
+    pub(crate) fn side_place(self) -> u32 {
+        (self.place() / CELLS) as u32
+    }
+
+    #[inline(always)]
+    pub(crate) fn offset(self) -> Offset {
+        CELL_TABLE + self.place() * LINE
+    }
+
+    /// Where the reply line lies in the region, in words, for a test that plays the host.
+    pub fn word_offset(self) -> usize {
+        self.offset().0
+    }
+
+    /// The call's number, as each word of a cell holds it.
+    #[inline(always)]
+    pub(crate) fn finished(self) -> u64 {
+        self.0 << 32
+    }
+
+    /// The claim while this call is open.
+    #[inline(always)]
+    fn open(self) -> u64 {
+        self.finished().wrapping_sub(1 << 32)
+    }
+
+    /// Those of `flags` that are for this call.
+    #[inline(always)]
+    pub(crate) fn own(self, flags: u64) -> u64 {
+        if flags >> 32 << 32 == self.finished() {
+            flags
+        } else {
+            self.finished()
+        }
+    }
+}
+
+impl Shared {
+    #[inline(always)]
+    pub(crate) fn cell(&self, ticket: Ticket) -> &Line {
+        self.region.line(ticket.offset())
+    }
+
+    #[inline(always)]
+    fn claim(&self, ticket: Ticket) -> &Word {
+        self.at(CLAIM_TABLE + ticket.place() * LINE)
+    }
+
+    #[inline(always)]
+    pub(crate) fn flags(&self, ticket: Ticket) -> &Word {
+        self.at(CLAIM_TABLE + ticket.place() * LINE + 1)
+    }
+
+    /// The ticket of the call that is open in a cell, or that would be next.
+    pub(crate) fn current_ticket(&self, side: u32, cell: usize) -> Ticket {
+        let last = self.claim(Ticket::new(side, cell, 0)).load();
+        Ticket::new(side, cell, (last >> 32) as u32).next()
+    }
+
+    /// The first ticket for cell number `cell` of `side`, which this side has not used before.
+    pub fn first_ticket(&self, side: u32, cell: usize) -> Ticket {
+        self.note_cell_used(side, cell);
+        self.current_ticket(side, cell)
+    }
+
+    /// Changes a call's flags, and returns them.
+    fn amend(&self, ticket: Ticket, change: impl Fn(u64) -> Option<u64>) -> Option<u64> {
+        let word = self.flags(ticket);
+        for _ in 0..RETRIES {
+            let old = word.load();
+            let new = change(ticket.own(old))?;
+            if new == old || word.cas(old, new) {
+                return Some(new);
+            }
+        }
+        None
+    }
+
+    /// Whether the reply to `ticket` is there.
+    #[inline(always)]
+    pub fn is_answered(&self, ticket: Ticket) -> bool {
+        self.cell(ticket)[0].load() == ticket.finished()
+    }
+
+    /// Whether the caller still awaits a reply to `ticket`.
+    pub fn is_awaited(&self, ticket: Ticket) -> bool {
+        self.claim(ticket).load() == ticket.open()
+    }
+
+    /// Says how to wake the caller, and that `server` owes the reply unless it was passed on.
+    /// Fails with `Closed` if it is owed by a side that has ended, or if the reply is there.
+    pub fn listen(&self, ticket: Ticket, listener: Listener, server: u32) -> Result<(), Fault> {
+        let how = match listener {
+            Listener::Polling => 0,
+            Listener::Asleep(seat) => RING | seat.number() as u64,
+            Listener::Task => POST,
+        };
+        let flags = self.amend(ticket, |flags| {
+            let owed = if flags & OWED == 0 { debtor(server) } else { flags & DEBTOR };
+            Some(ticket.finished() | owed | how)
+        });
+        let claim = self.claim(ticket).load();
+        let known = claim == ticket.open() || claim == ticket.finished();
+        let owed = flags.filter(|_| known).ok_or(Fault::Corrupt)? & DEBTOR == debtor(server);
+        match self.is_answered(ticket) || (owed && self.has_ended(ChannelId::of_side(server))) {
+            true => Err(Fault::Closed),
+            false => Ok(()),
+        }
+    }
+
+    /// Notes that `server` now owes the reply to `ticket`.
+    pub fn set_replying_side(&self, ticket: Ticket, server: u32) {
+        // Once the call is over, the flags may be the next one's.
+        self.amend(ticket, |flags| {
+            self.is_awaited(ticket).then_some(flags & !DEBTOR | debtor(server))
+        });
+    }
+
+    /// Gives a call up. Fails if its reply is there or is being written.
+    #[inline(always)]
+    pub fn abandon(&self, ticket: Ticket) -> bool {
+        self.claim(ticket).cas(ticket.open(), ticket.finished())
+    }
+
+    /// Steps 1 to 3. Returns whom to tell, unless the call was given up.
+    #[inline(always)]
+    pub(crate) fn fill(&self, ticket: Ticket, entry: &Entry) -> Option<Listener> {
+        if !self.abandon(ticket) {
+            return None;
+        }
+        let cell = self.cell(ticket);
+        entry.write_body(cell);
+        cell[1].store(entry.0[0]);
+        cell[0].store(ticket.finished());
+        Some(match ticket.own(self.flags(ticket).add(0)) {
+            flags if flags & RING != 0 => Listener::Asleep(Seat::new((flags & SEAT) as usize)),
+            flags if flags & POST != 0 => Listener::Task,
+            _ => Listener::Polling,
+        })
+    }
+
+    /// Copies out a reply that is there.
+    #[inline(always)]
+    pub(crate) fn empty_cell(&self, ticket: Ticket) -> Entry {
+        let (cell, mut entry) = (self.cell(ticket), Entry::default());
+        entry.read(cell, cell[1].load());
+        if entry.block(self).is_some() {
+            // The block is ours now, and `reset_cells` must not free it.
+            cell[1].store(0);
+        }
+        entry
+    }
+}
+
+pub(crate) fn debtor(side: u32) -> u64 {
+    OWED | ((side as usize % SIDES) as u64) << 16
+}

@@ -1,0 +1,60 @@
+//! Sending a call to a mailbox or a run queue.
+
+use crate::channel::entry::{Entry, Header};
+use crate::channel::id::ChannelId;
+use crate::channel::payload::Source;
+use crate::fault::Fault;
+use crate::port::Port;
+use crate::wait::deadline::{Deadline, Wait};
+
+impl Port {
+    /// Sends a message whose `from` is any word, and returns its position.
+    #[inline(always)]
+    pub fn post(
+        &mut self,
+        to: ChannelId,
+        [from, id, word]: [u64; 3],
+        source: Source<'_>,
+        timer: &mut Deadline,
+    ) -> Result<u32, Fault> {
+        let (shared, state) = (&*self.shared, &mut self.state);
+        let header = Header { side: state.side.id, from: ChannelId::from_raw(from), id, word };
+        let mut entry = [Entry::new(header)];
+        source.stage(&state.stock, &mut entry[0])?;
+        let result = state.push(shared, to, &entry, timer);
+        source.settle(&state.stock, &entry[0], result.is_ok());
+        state.asked = from != 0;
+        // Calls that follow each other with no reply between have a prefetch of their own.
+        if state.asked && state.send_run == 1 {
+            state.sender().prefetch_next(shared);
+        }
+        result.map(|_| state.sender().last)
+    }
+
+    /// Whether `to` is short of its capacity.
+    pub fn has_room(&mut self, to: ChannelId) -> bool {
+        self.state.turn_to(to);
+        self.state.sender().has_room(&self.shared)
+    }
+
+    /// As [`post`](Self::post), even if `to` is full: for a message that cannot be taken back. Its
+    /// sender must have a bound of its own, such as asking [`has_room`](Self::has_room) first.
+    #[inline]
+    pub fn force_send(
+        &mut self,
+        to: ChannelId,
+        words: [u64; 3],
+        source: Source<'_>,
+    ) -> Result<u32, Fault> {
+        self.state.turn_to(to);
+        self.state.sender().ignores_capacity = true;
+        let posted = self.post(to, words, source, &mut Deadline::new(Wait::Never));
+        self.state.sender().ignores_capacity = false;
+        posted
+    }
+
+    /// While this is on, even a stopped side may send: to announce what it has already delivered.
+    pub fn set_following_up(&mut self, on: bool) {
+        self.state.following_up = on;
+    }
+}

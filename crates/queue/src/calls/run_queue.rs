@@ -1,0 +1,71 @@
+//! A side's run queue: the channel that tells its actor workers what needs them, and the words that
+//! tell the host's monitor when the side needs another worker or has a timer due.
+
+use crate::channel::id::ChannelId;
+use crate::channel::sender::wake_receiver;
+use crate::channel::state::ARRIVAL;
+use crate::region::layout::ATTENTION;
+use crate::region::shared::Shared;
+use crate::sync::Word;
+
+// The run queue's spare words.
+/// How many of the side's mailboxes and cells have ever been used. They outlive the side.
+pub(crate) const MAILBOXES_USED: usize = 0;
+pub(crate) const CELLS_USED: usize = 1;
+/// Tasks polled so far, over tasks that are ready to be.
+pub(crate) const TASKS: usize = 2;
+/// When the first timer is due, in nanoseconds; or zero.
+pub(crate) const ALARM: usize = 3;
+
+impl Shared {
+    pub(crate) fn side_word(&self, side: u32, word: usize) -> &Word {
+        self.spare_word(ChannelId::run_queue(side), word)
+    }
+
+    /// Only one thread of a side calls this at a time.
+    fn raise(&self, side: u32, word: usize, number: usize) {
+        if self.side_word(side, word).load() <= number as u64 {
+            self.side_word(side, word).swap(number as u64 + 1);
+        }
+    }
+
+    pub(crate) fn note_mailbox_used(&self, side: u32, number: usize) {
+        self.raise(side, MAILBOXES_USED, number);
+    }
+
+    pub(crate) fn note_cell_used(&self, side: u32, number: usize) {
+        self.raise(side, CELLS_USED, number);
+    }
+
+    /// How many of the actor workers of `side` are asleep.
+    #[inline]
+    pub fn idle_workers(&self, side: u32) -> u64 {
+        self.at(ChannelId::run_queue(side).word(ARRIVAL)).load()
+    }
+
+    /// Gets a worker of `side` to look for work: a sleeping one, or else perhaps a new one.
+    pub fn wake_worker(&self, side: u32) {
+        match self.idle_workers(side) {
+            0 => self.call_monitor(),
+            _ => wake_receiver(self, ChannelId::run_queue(side)),
+        }
+    }
+
+    /// Wakes the host's monitor, unless it is already looking every so often.
+    #[inline]
+    pub fn call_monitor(&self) {
+        if self.has_sleepers(ATTENTION) {
+            self.wake_all(ATTENTION);
+        }
+    }
+
+    /// Publishes how many tasks `side` has polled, and how many are ready.
+    pub fn set_tasks(&self, side: u32, polled: u32, ready: usize) {
+        self.side_word(side, TASKS).swap(u64::from(polled) << 32 | ready as u64);
+    }
+
+    /// Asks the monitor to tell `side` when the time is `due` nanoseconds; zero is never.
+    pub fn set_alarm(&self, side: u32, due: u64) {
+        self.side_word(side, ALARM).swap(due);
+    }
+}

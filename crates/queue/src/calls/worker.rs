@@ -1,0 +1,109 @@
+//! What a port does for actors: requests into mailboxes, replies into cells, and a worker's wait.
+
+use super::mailbox::MailboxWatch;
+use crate::channel::entry::{Entry, Header};
+use crate::channel::payload::Payload;
+use crate::channel::receiver::Look;
+use crate::channel::state::{ARRIVAL, LAST_SLEEPER, WATCHED};
+use crate::fault::Fault;
+use crate::port::receive::STREAM;
+use crate::port::wait::STREAM_PAUSES;
+use crate::port::Port;
+use crate::region::thread::{ANSWERED, ROLL_CALL};
+use crate::wait::event::Interest;
+
+impl Port {
+    /// Takes the next message from this port's common channel, if there is one, with what `first`
+    /// returned just before it was taken.
+    #[inline]
+    pub fn take<T>(
+        &mut self,
+        thoroughly: bool,
+        first: impl FnOnce(&Header) -> T,
+    ) -> Result<Option<(Header, Payload, T)>, Fault> {
+        let (shared, state) = (&*self.shared, &mut self.state);
+        state.check_stop(shared)?;
+        let mut entry = Entry::default();
+        let look = if thoroughly { Look::Search } else { Look::Glance };
+        if !state.common.peek(shared, &state.side.aside, look, &mut entry)? {
+            return Ok(None);
+        }
+        let held = first(&entry.header());
+        let taken = state.common.take(shared).then(|| state.deliver(shared, &entry));
+        Ok(taken.transpose()?.map(|(header, payload)| (header, payload, held)))
+    }
+
+    /// Whether this port's common channel holds a message.
+    pub fn has_more(&mut self) -> bool {
+        let (shared, state) = (&*self.shared, &mut self.state);
+        state.common.peek(shared, &state.side.aside, Look::Search, &mut Entry::default())
+            == Ok(true)
+    }
+
+    /// After a `take` that found nothing: whether there may now be something, or a stop.
+    #[inline(always)]
+    pub fn is_wanted(&mut self) -> bool {
+        self.state.common.has_news(&self.shared) || self.state.check_stop(&self.shared).is_err()
+    }
+
+    /// Promises to take the next message of the common channel, so that its sender wakes nobody.
+    pub fn answer_for_next(&self) {
+        let common = &self.state.common;
+        let watch = 1 << 32 | u64::from(common.position());
+        self.shared.at(common.channel.word(WATCHED)).store(watch);
+    }
+
+    /// Counts a piece of work that came in no message.
+    pub fn count_work(&mut self) {
+        self.state.count_received(&self.shared, 1);
+    }
+
+    /// After a `take` that found nothing: spins until the common channel or a mailbox has news, or
+    /// `other` holds. Returns whether one did.
+    #[inline(always)]
+    pub fn spin_for_work(
+        &mut self,
+        mailbox: Option<MailboxWatch>,
+        other: impl Fn() -> bool,
+    ) -> bool {
+        let (shared, state) = (&*self.shared, &mut self.state);
+        let (common, channel) = (&state.common, state.common.channel);
+        // While others sleep, this spares senders from waking them.
+        let watching = shared.has_sleepers(channel.word(ARRIVAL));
+        if watching {
+            shared.at(channel.word(WATCHED)).store(1 << 32 | u64::from(common.position()));
+        }
+        let pauses = if state.receive_run >= STREAM { STREAM_PAUSES } else { 0 };
+        let has_news = || {
+            mailbox.is_some_and(|MailboxWatch((at, old))| shared.at(at).load() != old)
+                || common.has_news(shared)
+                || other()
+        };
+        let spin = &mut state.message_spin;
+        let news = spin.until(pauses, has_news) || spin.give_way_until(shared.os(), has_news);
+        // The caller takes from the common channel next, so whatever was covered is not left.
+        if watching && !common.has_news(shared) {
+            shared.at(channel.word(WATCHED)).swap(0);
+        }
+        news
+    }
+
+    /// Sleeps on the common channel, unless it has a message or `other` holds. Answers the host's
+    /// roll call if the side is `idle`.
+    #[cold]
+    pub fn sleep_for_work(&mut self, other: impl FnOnce() -> bool, idle: impl FnOnce() -> bool) {
+        let (shared, seat, channel) = (&*self.shared, self.state.seat, self.state.common.channel);
+        shared.at(channel.word(LAST_SLEEPER)).store(seat.number() as u64);
+        shared.at(channel.word(WATCHED)).store(0);
+        let nap = shared.declare(seat, [Some(channel.word(ARRIVAL)), None, None], Interest::ALL);
+        let (state, roll_call) = (&mut self.state, shared.at(seat.word(ROLL_CALL)).load());
+        let found =
+            state.common.peek(shared, &state.side.aside, Look::Search, &mut Entry::default());
+        if found == Ok(false) && state.check_stop(shared).is_ok() && !other() {
+            if idle() {
+                shared.at(seat.word(ANSWERED)).store(roll_call);
+            }
+            nap.sleep(None);
+        }
+    }
+}

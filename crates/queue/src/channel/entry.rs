@@ -1,0 +1,136 @@
+//! A message as it lies in a slot: one cache line.
+//!
+//! | Word | Holds |
+//! |---|---|
+//! | 0 | published (bit 0), the payload's form (8 to 15), a stamp (16 to 31), the sender's side |
+//! | 1, 2, 3 | the sender's inbox, the message's id, its word |
+//! | 4 to 7 | up to 32 bytes padded with zeros, or a block and a length |
+
+use super::id::ChannelId;
+use crate::region::access::Line;
+use crate::region::layout::{Block, LINE};
+use crate::region::shared::Shared;
+
+/// Clear in a slot that was skipped.
+pub(crate) const PUBLISHED: u64 = 1;
+pub(crate) const FORM: u64 = 0xff00;
+pub(crate) const STAMP_SHIFT: u32 = 16;
+pub(crate) const STAMP: u64 = 0xffff << STAMP_SHIFT;
+
+/// The most bytes that travel in the slot itself.
+pub const INLINE_BYTES: usize = 32;
+/// The form of a payload in a block. Any other form is the length of one in the slot.
+const IN_BLOCK: u8 = 0xff;
+
+/// Who sent a message, and the two words that every message has. The host can forge all of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// The sender's side.
+    pub side: u32,
+    /// The sender's inbox.
+    pub from: ChannelId,
+    /// What the message is about.
+    pub id: u64,
+    /// What it carries besides its payload.
+    pub word: u64,
+}
+
+#[inline(always)]
+pub(crate) fn words_of(bytes: &[u8; INLINE_BYTES]) -> [u64; 4] {
+    core::array::from_fn(|i| bytes[8 * i..8 * i + 8].try_into().map_or(0, u64::from_le_bytes))
+}
+
+#[inline(always)]
+pub(crate) fn bytes_of(words: [u64; 4]) -> [u8; INLINE_BYTES] {
+    let mut bytes = [0; INLINE_BYTES];
+    bytes
+        .chunks_exact_mut(8)
+        .zip(words)
+        .for_each(|(to, word)| to.copy_from_slice(&word.to_le_bytes()));
+    bytes
+}
+
+/// A private copy of a slot. One that was read from the region is unchecked.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Entry(pub(crate) [u64; LINE]);
+
+impl Entry {
+    #[inline(always)]
+    pub(crate) fn new(header: Header) -> Self {
+        let first = u64::from(header.side) << 32 | PUBLISHED;
+        Self([first, header.from.raw(), header.id, header.word, 0, 0, 0, 0])
+    }
+
+    /// Adds `len` bytes, which are followed by zeros in `words`.
+    #[inline(always)]
+    pub(crate) fn set_inline(&mut self, [a, b, c, d]: [u64; 4], len: usize) {
+        self.0[0] |= (len as u64) << 8;
+        (self.0[4], self.0[5], self.0[6], self.0[7]) = (a, b, c, d);
+    }
+
+    #[inline]
+    pub(crate) fn set_block(&mut self, block: Block, len: usize) {
+        self.0[0] |= u64::from(IN_BLOCK) << 8;
+        self.0[4] = block.raw();
+        self.0[5] = len as u64;
+    }
+
+    #[inline(always)]
+    fn form(&self) -> u8 {
+        (self.0[0] >> 8) as u8
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_payload(&self) -> bool {
+        self.form() != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn header(&self) -> Header {
+        Self::header_of([self.0[0], self.0[1], self.0[2], self.0[3]])
+    }
+
+    #[inline(always)]
+    pub(crate) fn header_of([first, from, id, word]: [u64; 4]) -> Header {
+        Header { side: (first >> 32) as u32, from: ChannelId::from_raw(from), id, word }
+    }
+
+    #[inline(always)]
+    pub(crate) fn inline_len(&self) -> Option<usize> {
+        Some(self.form().into()).filter(|&len| len <= INLINE_BYTES)
+    }
+
+    #[inline]
+    pub(crate) fn block(&self, shared: &Shared) -> Option<Block> {
+        (self.form() == IN_BLOCK).then(|| shared.layout.payload_block(self.0[4] as u32))?
+    }
+
+    /// Copies in `slot`, whose word 0 was read as `first`.
+    #[inline(always)]
+    pub(crate) fn read(&mut self, slot: &Line, first: u64) {
+        self.0[0] = first;
+        (1..4).for_each(|i| self.0[i] = slot[i].load());
+        if self.has_payload() {
+            (4..LINE).for_each(|i| self.0[i] = slot[i].load());
+        }
+    }
+
+    /// Writes all but word 0, which publishes the slot.
+    #[inline(always)]
+    pub(crate) fn write_body(&self, slot: &Line) {
+        (1..4).for_each(|i| slot[i].store(self.0[i]));
+        if self.has_payload() {
+            (4..LINE).for_each(|i| slot[i].store(self.0[i]));
+        }
+    }
+}
+
+impl Shared {
+    /// Frees the payload of a message that nobody will receive.
+    pub(crate) fn discard(&self, entry: &Entry) {
+        if let Some(block) = entry.block(self) {
+            self.note_released(block);
+            self.free(block);
+        }
+    }
+}

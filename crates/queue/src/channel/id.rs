@@ -1,0 +1,112 @@
+//! The names of channels.
+
+use crate::region::access::Offset;
+use crate::region::layout::{CHANNELS, CHANNEL_TABLE, CHANNEL_WORDS, MAILBOXES, SEATS, SIDES};
+use crate::region::thread::Seat;
+
+const INDEX_BITS: u32 = 24;
+
+/// The name of a channel: a place in the table, and a generation that is never used there again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ChannelId(u64);
+
+impl ChannelId {
+    /// The highest generation. It leaves a name's top bit clear.
+    pub const LAST_GENERATION: u64 = u64::MAX >> (INDEX_BITS + 1);
+
+    /// The channel that all threads of side `side` receive from.
+    #[inline]
+    pub const fn of_side(side: u32) -> Self {
+        Self((side as u64) << INDEX_BITS | (side as usize % SIDES) as u64)
+    }
+
+    /// The inbox of one occupant of `seat`.
+    pub fn of_seat(seat: Seat, generation: u64) -> Self {
+        Self(generation << INDEX_BITS | (SIDES + seat.number()) as u64)
+    }
+
+    pub(crate) fn at(index: usize, generation: u64) -> Self {
+        Self(generation << INDEX_BITS | index as u64)
+    }
+
+    pub(crate) fn generation(self) -> u64 {
+        self.0 >> INDEX_BITS
+    }
+
+    /// Any word is safe to use as a channel.
+    #[inline(always)]
+    pub const fn from_raw(raw: u64) -> Self {
+        Self(raw)
+    }
+
+    /// This name as a word.
+    #[inline(always)]
+    pub const fn raw(self) -> u64 {
+        self.0
+    }
+
+    #[inline(always)]
+    pub(crate) fn index(self) -> usize {
+        (self.0 & ((1 << INDEX_BITS) - 1)) as usize
+    }
+
+    /// Whether this names a seat's inbox, and not a side's channel or nothing.
+    pub fn is_inbox(self) -> bool {
+        (SIDES..CHANNELS).contains(&self.index())
+    }
+
+    /// The seat whose inbox this is.
+    pub fn seat(self) -> Seat {
+        Seat::new(self.index().wrapping_sub(SIDES))
+    }
+
+    #[inline(always)]
+    pub(crate) fn exists(self) -> bool {
+        self.index() < CHANNELS
+    }
+
+    #[inline(always)]
+    pub(crate) fn word(self, word: usize) -> Offset {
+        CHANNEL_TABLE + self.index() * CHANNEL_WORDS + word
+    }
+
+    #[inline(always)]
+    pub(crate) fn state(self, phase: u64) -> u64 {
+        self.0 >> INDEX_BITS << 2 | phase
+    }
+
+    /// The place of mailbox `number` of `side`, in one generation.
+    #[inline]
+    pub(crate) fn of_mailbox(side: u32, number: usize, generation: u64) -> Self {
+        Self::at(SIDES + SEATS + side as usize % SIDES * MAILBOXES + number % MAILBOXES, generation)
+    }
+
+    /// Whether this mailbox lies in the place of `side`.
+    pub fn is_mailbox_of(self, side: u32) -> bool {
+        self.index() == Self::of_mailbox(side, self.mailbox_number(), 0).index()
+    }
+
+    /// This mailbox's number within its side.
+    #[inline]
+    pub fn mailbox_number(self) -> usize {
+        self.index().wrapping_sub(SIDES + SEATS) % MAILBOXES
+    }
+
+    /// The first mailbox number that is free for an actor.
+    pub const FIRST_ACTOR: usize = 2;
+
+    /// The run queue of `side`.
+    #[inline]
+    pub fn run_queue(side: u32) -> Self {
+        Self::of_mailbox(side, 0, side.into())
+    }
+
+    /// The host's channel for log records.
+    pub fn log() -> Self {
+        Self::of_mailbox(0, 1, 0)
+    }
+
+    pub(crate) fn is_run_queue(self) -> bool {
+        self.index() >= SIDES + SEATS && self.mailbox_number() == 0
+    }
+}

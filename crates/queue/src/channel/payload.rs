@@ -1,0 +1,272 @@
+//! The bytes of a message: a few in the handle itself, or more in a block of the region.
+
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use super::entry::{bytes_of, words_of, Entry, INLINE_BYTES};
+use crate::fault::Fault;
+use crate::memory::cache::Stock;
+use crate::region::access::Offset;
+use crate::region::layout::Block;
+use crate::region::shared::Shared;
+
+/// An owned run of bytes that can only be copied in and out.
+///
+/// It is plain fields and no enum, since moving one is on the way of every message, and a CPU stalls
+/// when it reads memory in other widths than it has just written it.
+#[derive(Default)]
+pub struct Payload {
+    pub(crate) len: usize,
+    /// With no `home`, the bytes, and zeros after them. With one, the first word is the block.
+    pub(crate) bytes: [u8; INLINE_BYTES],
+    home: Option<Arc<Stock>>,
+}
+
+impl Drop for Payload {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.clear();
+    }
+}
+
+#[inline(never)]
+fn give_back(home: Arc<Stock>, block: Block) {
+    home.give(block);
+}
+
+impl Payload {
+    pub(crate) fn with_capacity(stock: &Arc<Stock>, capacity: usize) -> Result<Self, Fault> {
+        if capacity <= INLINE_BYTES.min(stock.shared.layout.limits().payload) {
+            return Ok(Self::default());
+        }
+        Ok(Self {
+            len: 0,
+            bytes: bytes_of([stock.take(capacity)?.raw(), 0, 0, 0]),
+            home: Some(Arc::clone(stock)),
+        })
+    }
+
+    /// The first `len` of `bytes`. The rest must be zeros, since they are sent too.
+    #[inline(always)]
+    pub fn inline(bytes: [u8; INLINE_BYTES], len: usize) -> Self {
+        Self { len: len.min(INLINE_BYTES), bytes, home: None }
+    }
+
+    /// The bytes and then padding, if they are in this handle and so out of the host's reach.
+    #[inline(always)]
+    pub fn as_inline(&self) -> Option<&[u8; INLINE_BYTES]> {
+        self.home.is_none().then_some(&self.bytes)
+    }
+
+    /// Frees the bytes, and leaves none.
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        if let Some(home) = self.home.take() {
+            give_back(home, self.block());
+        }
+        (self.len, self.bytes) = (0, [0; INLINE_BYTES]);
+    }
+
+    /// Takes ownership of what a received entry carries, in place of what this held.
+    #[inline(always)]
+    pub(crate) fn receive(&mut self, stock: &Arc<Stock>, entry: &Entry) -> Result<(), Fault> {
+        let [.., a, b, c, d] = entry.0;
+        self.clear();
+        self.len = match entry.inline_len() {
+            Some(len) => len,
+            None => {
+                // There is nothing to drop, and the code to do so would keep `self` in memory.
+                core::mem::forget(self.home.replace(adopt(stock, a, b).ok_or(Fault::Corrupt)?));
+                b as usize
+            }
+        };
+        self.bytes = bytes_of([a, b, c, d]);
+        Ok(())
+    }
+
+    /// Meaningful only with a `home`.
+    #[inline(always)]
+    fn block(&self) -> Block {
+        Block::trusted(words_of(&self.bytes)[0])
+    }
+
+    /// Adds a word at the end.
+    #[inline(always)]
+    pub fn push_word(&mut self, word: u64) -> Result<(), Fault> {
+        match self.bytes.get_mut(self.len..self.len + 8) {
+            Some(place) if self.home.is_none() => place.copy_from_slice(&word.to_le_bytes()),
+            _ => return self.write_at(self.len, &word.to_le_bytes()),
+        }
+        self.len += 8;
+        Ok(())
+    }
+
+    /// Takes a word off the end.
+    #[inline(always)]
+    pub fn pop_word(&mut self) -> Option<u64> {
+        let (start, mut word) = (self.len.checked_sub(8)?, [0; 8]);
+        match self.bytes.get_mut(start..start + 8) {
+            Some(place) if self.home.is_none() => place.swap_with_slice(&mut word),
+            _ => self.read_at(start, &mut word).ok()?,
+        }
+        self.len = start;
+        Some(u64::from_le_bytes(word))
+    }
+
+    /// The view that the block lies in, and where.
+    #[inline]
+    pub(crate) fn place(&self) -> Option<(&Shared, Offset)> {
+        let shared = &*self.home.as_ref()?.shared;
+        Some((shared, shared.layout.start(self.block())))
+    }
+
+    /// How many bytes have been written.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether no bytes have been written.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// How many bytes fit.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.home.as_ref().map_or(INLINE_BYTES, |home| capacity(&home.shared, self.block()))
+    }
+
+    /// Shortens the payload to at most `len` bytes.
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+        if self.home.is_none() {
+            self.bytes[self.len..].fill(0);
+        }
+    }
+
+    /// Fills `out` with the bytes from `offset` on.
+    pub fn read_at(&self, offset: usize, out: &mut [u8]) -> Result<(), Fault> {
+        let end = offset.checked_add(out.len()).filter(|&end| end <= self.len);
+        let range = offset..end.ok_or(Fault::OutOfRange)?;
+        match self.place() {
+            Some((shared, start)) => shared.region.read(start, offset, out),
+            None => out.copy_from_slice(self.bytes.get(range).ok_or(Fault::OutOfRange)?),
+        }
+        Ok(())
+    }
+
+    /// Appends `len` bytes from `offset` on to `out`, which must have the capacity for them.
+    pub fn read_into(&self, offset: usize, len: usize, out: &mut Vec<u8>) -> Result<(), Fault> {
+        let within = offset.checked_add(len).is_some_and(|end| end <= self.len);
+        match self.place() {
+            _ if !within || out.capacity() - out.len() < len => return Err(Fault::OutOfRange),
+            Some((shared, start)) => {
+                let mut word = [0; 8];
+                let head = &mut word[..(offset.wrapping_neg() % 8).min(len)];
+                shared.region.read(start, offset, head);
+                out.extend_from_slice(head);
+                shared.region.read_into(start + offset.div_ceil(8), len - head.len(), out)
+            }
+            None => {
+                let start = out.len();
+                out.resize(start + len, 0);
+                self.read_at(offset, &mut out[start..])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes `bytes` at `offset`, growing the payload if they pass its end. Leaves no gap: what
+    /// the block held before is never part of the payload.
+    pub fn write_at(&mut self, offset: usize, bytes: &[u8]) -> Result<(), Fault> {
+        let end = offset.checked_add(bytes.len());
+        let end = end.filter(|&end| offset <= self.len && end <= self.capacity());
+        let end = end.ok_or(Fault::OutOfRange)?;
+        match self.place() {
+            Some((shared, start)) => shared.region.write(start, offset, bytes, end < self.len),
+            None => self.bytes[offset..end].copy_from_slice(bytes),
+        }
+        self.len = self.len.max(end);
+        Ok(())
+    }
+}
+
+fn capacity(shared: &Shared, block: Block) -> usize {
+    shared.layout.class_of(block).bytes().min(shared.layout.limits().payload)
+}
+
+/// Checks a received block and its length, and notes the block as held.
+#[inline(never)]
+fn adopt(stock: &Arc<Stock>, block: u64, len: u64) -> Option<Arc<Stock>> {
+    let block = stock.shared.layout.payload_block(block.try_into().ok()?)?;
+    (len <= capacity(&stock.shared, block) as u64).then(|| {
+        stock.shared.note_held(block);
+        Arc::clone(stock)
+    })
+}
+
+/// Where the bytes of an outgoing message come from.
+pub enum Source<'a> {
+    /// There are none.
+    Nothing,
+    /// They are copied.
+    Bytes(&'a [u8]),
+    /// They are passed where they lie. A send that succeeds leaves the payload empty.
+    Payload(&'a mut Payload),
+}
+
+impl Source<'_> {
+    /// Puts the bytes into `entry`, or into a block that it names. `settle` must follow.
+    #[inline(always)]
+    pub(crate) fn stage(&self, stock: &Stock, entry: &mut Entry) -> Result<(), Fault> {
+        let limit = stock.shared.layout.limits().payload;
+        match self {
+            Self::Nothing => {}
+            Self::Bytes(bytes) if bytes.len() <= INLINE_BYTES.min(limit) => {
+                let mut padded = [0; INLINE_BYTES];
+                padded[..bytes.len()].copy_from_slice(bytes);
+                entry.set_inline(words_of(&padded), bytes.len());
+            }
+            Self::Bytes(bytes) => entry.set_block(copy_in(stock, bytes)?, bytes.len()),
+            Self::Payload(payload) => match &payload.home {
+                None if payload.len > limit => return Err(Fault::TooLarge(payload.len)),
+                None => entry.set_inline(words_of(&payload.bytes), payload.len),
+                Some(home) if home.shared.region.is(&stock.shared.region) => {
+                    let block = payload.block();
+                    home.shared.note_released(block);
+                    entry.set_block(block, payload.len);
+                }
+                Some(_) => return Err(Fault::Foreign),
+            },
+        }
+        Ok(())
+    }
+
+    /// Completes `stage` if the entry was `sent`, and otherwise undoes it.
+    #[inline(always)]
+    pub(crate) fn settle(self, stock: &Stock, entry: &Entry, sent: bool) {
+        match self {
+            Self::Payload(payload) if sent => {
+                (payload.home, payload.len, payload.bytes) = (None, 0, [0; INLINE_BYTES])
+            }
+            Self::Payload(payload) => {
+                payload.home.iter().for_each(|home| home.shared.note_held(payload.block()));
+            }
+            Self::Bytes(_) if !sent => {
+                let Some(block) = entry.block(&stock.shared) else { return };
+                stock.shared.note_held(block);
+                stock.give(block);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn copy_in(stock: &Stock, bytes: &[u8]) -> Result<Block, Fault> {
+    let (shared, block) = (&*stock.shared, stock.take(bytes.len())?);
+    shared.note_released(block);
+    shared.region.write(shared.layout.start(block), 0, bytes, false);
+    Ok(block)
+}

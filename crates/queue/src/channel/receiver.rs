@@ -1,0 +1,300 @@
+//! One thread's place at the head of one channel. The protocol is in `channel.rs`.
+
+use super::entry::{Entry, Header, FORM};
+use super::id::ChannelId;
+use super::segment::{Segment, Sequel};
+use super::set_aside::Aside;
+use super::state::{HEAD, ROOM, TAIL};
+use crate::fault::{Fault, RETRIES};
+use crate::region::access::Offset;
+use crate::region::layout::scaled;
+use crate::region::shared::Shared;
+
+/// How many slots ahead a streaming receiver asks for a line.
+const PREFETCH_AHEAD: u32 = 8;
+/// The smallest class of segment that an emptied mailbox gives up: the one above those that lap.
+const SHRINKING_CLASS: usize = scaled(2, 0);
+/// Set in `taken` while its slot is being set aside, over the number of the cell (`aside.rs`).
+const MOVING: u64 = 1 << 63;
+
+/// How hard to look for a message.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Look {
+    /// At the head slot only. This leaves the senders' lines alone.
+    Glance,
+    /// Past stalled senders too. Finding nothing means that the channel was empty.
+    Search,
+}
+
+pub(crate) struct Receiver {
+    pub(crate) channel: ChannelId,
+    hazard: Offset,
+    /// None, or a segment that `hazard` protects.
+    segment: Segment,
+    /// The segment's `taken` count, as of the last `peek` or `take`.
+    count: u32,
+    /// After a `peek` that found nothing: a word, and the value that it has until there may be
+    /// something.
+    pub(crate) watch: (Offset, u64),
+}
+
+impl Receiver {
+    pub(crate) fn new(shared: &Shared, hazard: Offset, channel: ChannelId) -> Result<Self, Fault> {
+        for _ in 0..RETRIES {
+            if let Some(segment) = enter_head(shared, hazard, channel)? {
+                return Ok(Self { channel, hazard, segment, count: 0, watch: (segment.next(), 0) });
+            }
+        }
+        Err(Fault::Corrupt)
+    }
+
+    /// The head's position, as of the last `peek` or `take`.
+    #[inline(always)]
+    pub(crate) fn position(&self) -> u32 {
+        self.segment.position.wrapping_add(self.count)
+    }
+
+    /// Whether the head may have changed since a `peek` found nothing. After one that found a
+    /// message, always.
+    #[inline(always)]
+    pub(crate) fn has_news(&self, shared: &Shared) -> bool {
+        shared.at(self.watch.0).load() != self.watch.1
+    }
+
+    /// Copies the message at the head into `entry`, without taking it. Returns whether there is one.
+    #[inline(always)]
+    pub(crate) fn peek(
+        &mut self,
+        shared: &Shared,
+        aside: &Aside,
+        look: Look,
+        entry: &mut Entry,
+    ) -> Result<bool, Fault> {
+        match self.peek_here(shared, entry) {
+            Some(ready) if ready || look == Look::Glance => Ok(ready),
+            _ => self.clear_the_way(shared, aside, look, entry),
+        }
+    }
+
+    /// A glance that gives no answer unless the head is in the lap at hand, and is not skipped.
+    #[inline(always)]
+    pub(crate) fn peek_here(&mut self, shared: &Shared, entry: &mut Entry) -> Option<bool> {
+        let taken = shared.at(self.segment.taken()).load();
+        let at = self.segment.slot(self.segment.index_of(taken)?);
+        let slot = shared.region.line(at);
+        let first = slot[0].load();
+        self.count = taken as u32;
+        if self.segment.holds_message(first) {
+            entry.read(slot, first);
+            self.watch = (at, 0);
+            return Some(true);
+        }
+        self.watch = (at, first);
+        self.segment.is_vacant(first).then_some(false)
+    }
+
+    /// Steps 3 and 4, until the head is a message or there is none.
+    #[inline(never)]
+    pub(crate) fn clear_the_way(
+        &mut self,
+        shared: &Shared,
+        aside: &Aside,
+        look: Look,
+        entry: &mut Entry,
+    ) -> Result<bool, Fault> {
+        let mut may_reclaim = true;
+        for _ in 0..RETRIES {
+            if self.segment.is_none() {
+                self.segment =
+                    enter_head(shared, self.hazard, self.channel)?.unwrap_or(self.segment);
+                continue;
+            }
+            let sequel = shared.sequel(&mut self.segment)?;
+            let (segment, taken) = (self.segment, shared.at(self.segment.taken()));
+            let count = taken.load();
+            if count & MOVING != 0 {
+                self.finish_move(shared, aside, count);
+            } else if let Some(index) = segment.index_of(count) {
+                let slot = shared.region.line(segment.slot(index));
+                match self.peek_here(shared, entry) {
+                    _ if u64::from(self.count) != count => {}
+                    Some(true) => return Ok(true),
+                    Some(false) if look == Look::Glance || !self.is_overtaken(shared, index) => {
+                        return Ok(false)
+                    }
+                    Some(false) => {
+                        shared.at(segment.tainted()).swap(1);
+                        segment.skip(slot);
+                    }
+                    // Skipped; or else `taken` has moved on, and this fails.
+                    None if segment.is_skipped(slot[0].load()) => {
+                        taken.cas(count, count + 1);
+                    }
+                    // A later lap's stamp, on a slot that this lap has not passed.
+                    None if taken.load() == count => return Err(Fault::Corrupt),
+                    None => {}
+                }
+            } else if count == segment.limit().into() {
+                (self.count, self.watch) = (segment.limit(), (segment.next(), segment.open()));
+                match sequel {
+                    Sequel::Open if self.has_news(shared) => {}
+                    Sequel::Open => return Ok(false),
+                    Sequel::Closed => return Err(Fault::Closed),
+                    Sequel::Next(next) => self.leave_segment(shared, next, &mut may_reclaim)?,
+                }
+            } else if (shared.at(segment.next()).load() >> 32) as u32 == segment.end() {
+                // Only a lap that has begun meanwhile can account for any other count.
+                return Err(Fault::Corrupt);
+            }
+        }
+        Err(Fault::Corrupt)
+    }
+
+    /// Whether a message has been published behind slot `head`.
+    fn is_overtaken(&self, shared: &Shared, head: u32) -> bool {
+        let segment = &self.segment;
+        let unclaimed = segment.index_of(shared.at(segment.claimed()).load());
+        let published = |index| segment.holds_message(shared.at(segment.slot(index)).load());
+        (head + 1..unclaimed.unwrap_or(segment.slots)).any(published)
+            || (unclaimed.is_none() && shared.at(segment.next()).load() != segment.open())
+    }
+
+    /// Step 4. Reclaims at most once for each `may_reclaim`, which bounds a hostile list's cost.
+    fn leave_segment(
+        &mut self,
+        shared: &Shared,
+        next: u64,
+        may_reclaim: &mut bool,
+    ) -> Result<(), Fault> {
+        shared.segment(next)?;
+        let old = core::mem::replace(&mut self.segment, Segment::none(self.hazard));
+        if shared.at(self.channel.word(TAIL)).load() == old.link() {
+            shared.at(self.channel.word(TAIL)).cas(old.link(), next);
+        }
+        if shared.at(self.channel.word(HEAD)).cas(old.link(), next) {
+            shared.at(self.hazard).store(0);
+            if shared.retire(old.block) && core::mem::take(may_reclaim) {
+                shared.reclaim(shared.layout.class_of(old.block));
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the message that `peek` found, unless another receiver was faster.
+    #[inline(always)]
+    pub(crate) fn take(&mut self, shared: &Shared) -> bool {
+        let count = u64::from(self.count);
+        self.count += 1;
+        shared.at(self.segment.taken()).cas(count, count + 1)
+    }
+
+    /// Copies the words of the messages at the head, up to the first that has bytes or is not
+    /// `wanted`, and returns how many.
+    #[inline(always)]
+    pub(crate) fn peek_run(
+        &mut self,
+        shared: &Shared,
+        out: &mut [[u64; 4]],
+        wanted: impl Fn(&Header) -> bool,
+    ) -> usize {
+        let taken = shared.at(self.segment.taken()).load();
+        let Some(head) = self.segment.index_of(taken) else { return 0 };
+        self.count = taken as u32;
+        let mut found = 0;
+        for (words, index) in out.iter_mut().zip(head..self.segment.slots) {
+            let slot = shared.region.line(self.segment.slot(index));
+            let first = slot[0].load();
+            *words = [first, slot[1].load(), slot[2].load(), slot[3].load()];
+            if !self.segment.holds_message(first)
+                || first & FORM != 0
+                || !wanted(&Entry::header_of(*words))
+            {
+                break;
+            }
+            found += 1;
+        }
+        found
+    }
+
+    /// Takes the `found` messages of `peek_run`, unless another receiver was faster.
+    #[inline(always)]
+    pub(crate) fn take_run(&mut self, shared: &Shared, found: usize) -> bool {
+        let count = u64::from(self.count);
+        self.count += found as u32;
+        shared.at(self.segment.taken()).cas(count, self.count.into())
+    }
+
+    /// Takes the message that `peek` found, from a channel that has no other receiver.
+    #[inline(always)]
+    pub(crate) fn take_alone(&mut self, shared: &Shared) {
+        self.count += 1;
+        shared.at(self.segment.taken()).store(self.count.into());
+    }
+
+    /// After a `peek` that found nothing, on a channel that has no other receiver: gives up a segment
+    /// that traffic made large, for an empty one of the smallest size. Returns whether it did.
+    ///
+    /// It claims every slot that is left, if no sender holds one, and passes them all. Senders then
+    /// find the segment full, and go on to whichever is linked first: the small one or their own.
+    pub(crate) fn shrink(&mut self, shared: &Shared) -> bool {
+        let (segment, limit) = (self.segment, u64::from(self.segment.limit()));
+        if segment.is_none() || shared.layout.class_of(segment.block).number < SHRINKING_CLASS {
+            return false;
+        }
+        let count = u64::from(self.count);
+        if count != limit && !shared.at(segment.claimed()).cas(count, limit) {
+            return false;
+        }
+        shared.at(segment.taken()).store(limit);
+        if let Ok(fresh) = shared.new_segment(shared.layout.class(0), segment.end()) {
+            if !shared.at(segment.next()).cas(segment.open(), fresh.link()) {
+                shared.free(fresh.block);
+            }
+        }
+        true
+    }
+
+    /// Asks for a slot some way past the message that `peek` found.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, shared: &Shared) {
+        if let Some(index) = self.segment.index_of((self.count + PREFETCH_AHEAD).into()) {
+            shared.region.prefetch(self.segment.slot(index));
+        }
+    }
+
+    /// Moves the message that `peek` found into `aside`. Returns whether it was still there.
+    pub(crate) fn set_aside(
+        &mut self,
+        shared: &Shared,
+        aside: &Aside,
+        entry: &Entry,
+    ) -> Result<bool, Fault> {
+        let offer = aside.offer(entry)?;
+        let mark = MOVING | (offer.cell as u64) << 32 | u64::from(self.count);
+        let won = shared.at(self.segment.taken()).cas(self.count.into(), mark);
+        if won {
+            self.finish_move(shared, aside, mark);
+        }
+        // A confirmed offer stays. Only a host that rewrites the mark leaves a winner's unconfirmed.
+        aside.retract(offer);
+        Ok(won)
+    }
+
+    fn finish_move(&self, shared: &Shared, aside: &Aside, mark: u64) {
+        let taken = shared.at(self.segment.taken());
+        aside.confirm(((mark & !MOVING) >> 32) as usize, || taken.load() == mark);
+        taken.cas(mark, u64::from(mark as u32) + 1);
+    }
+}
+
+/// Protects the head segment, and wakes those who wait for room. Every receiver that arrives there
+/// does so, because the one that moved the head may have stalled before it could.
+fn enter_head(
+    shared: &Shared,
+    hazard: Offset,
+    channel: ChannelId,
+) -> Result<Option<Segment>, Fault> {
+    let segment = shared.protect(hazard, channel.word(HEAD))?;
+    shared.wake_all(channel.word(ROOM));
+    Ok(segment)
+}

@@ -1,0 +1,278 @@
+//! One thread's place at the tail of one channel. The protocol is in `channel.rs`.
+
+use super::entry::Entry;
+use super::id::ChannelId;
+use super::segment::{Segment, Sequel};
+use super::state::{ARRIVAL, HEAD, LAST_SLEEPER, TAIL, WATCHED};
+use crate::fault::{Fault, RETRIES};
+use crate::region::access::Offset;
+use crate::region::layout::{scaled, Class, SEGMENT_CLASSES};
+use crate::region::shared::Shared;
+use crate::region::thread::Seat;
+
+/// How many slots ahead a streaming sender asks for a line.
+const PREFETCH_AHEAD: u32 = 16;
+/// The class of segment that goes round in laps. A smaller one would turn too often.
+pub(crate) const LAPPING_CLASS: usize = scaled(1, 0);
+
+pub(crate) struct Sender {
+    pub(crate) channel: ChannelId,
+    hazard: Offset,
+    /// None, or a segment of `channel` that `hazard` protects.
+    segment: Segment,
+    /// The channel's head as it was when the channel was last found full.
+    pub(crate) full_at: u64,
+    /// The position of the last message published.
+    pub(crate) last: u32,
+    /// Whether the message at hand goes in even if the channel is full.
+    pub(crate) ignores_capacity: bool,
+}
+
+impl Sender {
+    pub(crate) fn new(hazard: Offset, channel: ChannelId) -> Self {
+        Self {
+            channel,
+            hazard,
+            segment: Segment::none(hazard),
+            full_at: 0,
+            last: 0,
+            ignores_capacity: false,
+        }
+    }
+
+    pub(crate) fn turn_to(&mut self, channel: ChannelId) {
+        (self.channel, self.segment) = (channel, Segment::none(self.hazard));
+    }
+
+    /// Publishes one or more of `entries`, from the front, wakes a receiver if need be, and
+    /// returns how many. `entries` must not be empty.
+    #[inline(always)]
+    pub(crate) fn push(
+        &mut self,
+        shared: &Shared,
+        entries: &[Entry],
+        streaming: bool,
+    ) -> Result<usize, Fault> {
+        let mut claim = None;
+        if !self.segment.is_none() && shared.is_open(self.channel) {
+            let count = shared.at(self.segment.claimed()).add(entries.len() as u64);
+            match self.segment.index_of(count) {
+                Some(index) => match self.publish(shared, index, entries, streaming) {
+                    0 => {}
+                    pushed => return Ok(pushed),
+                },
+                None => claim = Some(count),
+            }
+        }
+        // A copy, so that a single entry need not be in memory on the way that matters.
+        match entries {
+            &[entry] => self.push_onward(shared, &[entry], streaming, claim),
+            _ => self.push_onward(shared, entries, streaming, claim),
+        }
+    }
+
+    /// Step 2, for a claim that starts at slot `first`. Returns how many were published.
+    #[inline(always)]
+    fn publish(
+        &mut self,
+        shared: &Shared,
+        first: u32,
+        entries: &[Entry],
+        streaming: bool,
+    ) -> usize {
+        let segment = &self.segment;
+        let mut pushed = 0;
+        // A batch asks for its lines at once, since each swap below waits for its own.
+        for index in first + 1..segment.slots.min(first + entries.len() as u32) {
+            shared.region.prefetch_for_write(segment.slot(index));
+        }
+        for (entry, index) in entries.iter().zip(first..segment.slots) {
+            if streaming && index + PREFETCH_AHEAD < segment.slots {
+                shared.region.prefetch_for_write(segment.slot(index + PREFETCH_AHEAD));
+            }
+            let slot = shared.region.line(segment.slot(index));
+            entry.write_body(slot);
+            if !segment.publish(slot, entry.0[0]) {
+                self.abandon(shared, index + 1, entries.len() - pushed - 1);
+                break;
+            }
+            pushed += 1;
+        }
+        self.last = segment.position_of(first + pushed as u32).wrapping_sub(1);
+        if pushed != 0 && shared.has_sleepers(self.channel.word(ARRIVAL)) {
+            announce(shared, self.channel, self.last);
+        }
+        pushed
+    }
+
+    /// Asks for the line that the next message will probably go in (`lead.rs`).
+    #[inline(always)]
+    pub(crate) fn prefetch_next(&self, shared: &Shared) {
+        let count = self.last.wrapping_add(1).wrapping_sub(self.segment.position);
+        let index = self.segment.index_of(count.into()).unwrap_or(0);
+        shared.region.prefetch_for_write(self.segment.slot(index));
+    }
+
+    /// Whether a message is within the channel's capacity, as far as that can be told in advance.
+    pub(crate) fn has_room(&self, shared: &Shared) -> bool {
+        self.segment.index_of(shared.at(self.segment.claimed()).load()).is_some()
+            || shared.depth(self.channel) < shared.layout.limits().capacity
+    }
+
+    /// Marks up to `count` claimed slots skipped, so that no receiver need wait to find that out.
+    #[cold]
+    fn abandon(&self, shared: &Shared, first: u32, count: usize) {
+        for index in (first..self.segment.slots).take(count) {
+            self.segment.skip(shared.region.line(self.segment.slot(index)));
+        }
+    }
+
+    /// Goes on from a `claim` that is outside the lap at hand, or from none.
+    #[cold]
+    fn push_onward(
+        &mut self,
+        shared: &Shared,
+        entries: &[Entry],
+        streaming: bool,
+        mut claim: Option<u64>,
+    ) -> Result<usize, Fault> {
+        let (channel, Some(first)) = (self.channel, entries.first()) else { return Ok(0) };
+        for _ in 0..RETRIES {
+            // After `protect`, this also shows that the tail was our generation's.
+            if !channel.exists() || !shared.is_open(channel) {
+                self.turn_to(channel);
+                return Err(Fault::Closed);
+            }
+            if self.segment.is_none() {
+                self.segment =
+                    shared.protect(self.hazard, channel.word(TAIL))?.unwrap_or(self.segment);
+                continue;
+            }
+            let claimed = shared.at(self.segment.claimed());
+            let count = *claim.get_or_insert_with(|| claimed.add(entries.len() as u64));
+            let sequel = shared.sequel(&mut self.segment)?;
+            if let Some(index) = self.segment.index_of(count) {
+                match self.publish(shared, index, entries, false) {
+                    0 => claim = None,
+                    pushed => return Ok(pushed),
+                }
+                continue;
+            }
+            let mut linked = false;
+            let next = match sequel {
+                Sequel::Closed => return Err(Fault::Closed),
+                Sequel::Next(next) => next,
+                Sequel::Open => {
+                    let drained =
+                        !streaming && entries.len() == 1 && self.is_drained(shared, count);
+                    if drained && self.lap(shared) {
+                        continue;
+                    }
+                    let Some(next) = self.link(shared, first, drained)? else { continue };
+                    linked = true;
+                    next
+                }
+            };
+            shared.at(channel.word(TAIL)).cas(self.segment.link(), next);
+            self.turn_to(channel);
+            if linked {
+                return Ok(1);
+            }
+            claim = None;
+        }
+        Err(Fault::Corrupt)
+    }
+
+    /// Whether every slot has been taken, and `count` is the only claim past them. A claim that was
+    /// dropped because the channel was full would leave a hole in another lap.
+    fn is_drained(&self, shared: &Shared, count: u64) -> bool {
+        let limit = u64::from(self.segment.limit());
+        count == limit
+            && shared.at(self.segment.taken()).load() == limit
+            && shared.at(self.segment.claimed()).load() == limit + 1
+    }
+
+    /// Step 4, on a drained segment. Returns whether what follows it has now been decided.
+    fn lap(&self, shared: &Shared) -> bool {
+        let segment = &self.segment;
+        let suitable = shared.layout.class_of(segment.block).number == LAPPING_CLASS
+            && shared.at(segment.tainted()).load() == 0;
+        let lapped = segment.lapped().filter(|_| suitable);
+        lapped.map(|lapped| shared.at(segment.next()).cas(segment.open(), lapped)).is_some()
+    }
+
+    /// Step 3. Returns the new link, unless another thread decided first what follows.
+    fn link(
+        &mut self,
+        shared: &Shared,
+        entry: &Entry,
+        drained: bool,
+    ) -> Result<Option<u64>, Fault> {
+        let last = self.segment;
+        self.check_room(shared)?;
+        let fresh = shared.new_segment(next_class(shared, &last, drained), last.end())?;
+        let slot = shared.region.line(fresh.slot(0));
+        entry.write_body(slot);
+        slot[0].store(fresh.stamped(entry.0[0]));
+        shared.at(fresh.claimed()).store(1);
+        if !shared.at(last.next()).cas(last.open(), fresh.link()) {
+            shared.free(fresh.block);
+            return Ok(None);
+        }
+        self.last = last.end();
+        if shared.has_sleepers(self.channel.word(ARRIVAL)) {
+            announce(shared, self.channel, self.last);
+        }
+        Ok(Some(fresh.link()))
+    }
+
+    /// A channel is full when the segments behind its head hold `capacity` slots.
+    fn check_room(&mut self, shared: &Shared) -> Result<(), Fault> {
+        // Each entry there stands for an actor or an awaited call, and those have limits of their own.
+        if self.channel.is_run_queue() || self.ignores_capacity {
+            return Ok(());
+        }
+        let head = shared.at(self.channel.word(HEAD));
+        self.full_at = head.load();
+        if !shared.is_open(self.channel) {
+            return Err(Fault::Closed);
+        }
+        let head_end = shared.at(shared.segment(self.full_at)?.next()).load() >> 32;
+        // Negative if the head has already passed this segment.
+        let waiting = self.segment.end().wrapping_sub(head_end as u32) as i32;
+        // The head has no hazard pointer. If it has moved, it has also made room.
+        match i64::from(waiting) < shared.layout.limits().capacity as i64
+            || head.load() != self.full_at
+        {
+            true => Ok(()),
+            false => Err(Fault::Full),
+        }
+    }
+}
+
+/// Each segment is a size larger than the last, up to a quarter of the channel's capacity. A channel
+/// whose receivers keep up goes back to the size that laps.
+fn next_class<'a>(shared: &'a Shared, last: &Segment, drained: bool) -> &'a Class {
+    let class = shared.layout.class_of(last.block);
+    let most = if drained { LAPPING_CLASS } else { SEGMENT_CLASSES - 1 };
+    let wanted = shared.layout.class((class.number + 1).min(most));
+    match wanted.slots() as usize <= shared.layout.limits().capacity / 4 {
+        true => wanted,
+        false => class,
+    }
+}
+
+/// Wakes a sleeper for the message at `position`, unless a spinning receiver answers for it.
+#[inline(never)]
+fn announce(shared: &Shared, channel: ChannelId, position: u32) {
+    let watched = shared.at(channel.word(WATCHED)).load();
+    if watched == 0 || ((watched as u32).wrapping_sub(position) as i32) < 0 {
+        wake_receiver(shared, channel);
+    }
+}
+
+#[cold]
+pub(crate) fn wake_receiver(shared: &Shared, channel: ChannelId) {
+    let likely = Seat::new(shared.at(channel.word(LAST_SLEEPER)).load() as usize);
+    shared.wake_one(channel.word(ARRIVAL), likely);
+}

@@ -1,0 +1,171 @@
+//! A channel's words in the region, and opening, ending and closing it.
+
+use super::entry::{Entry, Header};
+use super::id::ChannelId;
+use super::segment::{Segment, Sequel};
+use crate::fault::{Fault, RETRIES};
+use crate::region::access::Offset;
+use crate::region::shared::Shared;
+
+pub(crate) const FIRST_POSITION: u32 = u32::MAX - 100;
+
+// The words of a channel. All but the last change rarely.
+/// The generation, over a phase.
+pub(crate) const STATE: usize = 0;
+pub(crate) const HEAD: usize = 1;
+pub(crate) const TAIL: usize = 2;
+/// The event of a message arriving.
+pub(crate) const ARRIVAL: usize = 3;
+/// The event of the head moving on.
+pub(crate) const ROOM: usize = 4;
+/// The event of the receivers ending.
+pub(crate) const END: usize = 5;
+/// The seat that last went to sleep for `ARRIVAL`. Its cache is the warmest.
+pub(crate) const LAST_SLEEPER: usize = 6;
+/// Why the channel was sealed.
+const REASON: usize = 7;
+/// The position that some receiver is spinning on, with bit 32 set; or zero.
+pub(crate) const WATCHED: usize = 8;
+
+pub(crate) const OPEN: u64 = 1;
+const SEALED: u64 = 2;
+const ENDED: u64 = 3;
+
+impl Shared {
+    /// Opens `channel`, whose place in the table must be new or closed.
+    pub fn open(&self, channel: ChannelId) -> Result<(), Fault> {
+        let link = self.new_segment(self.layout.class(0), FIRST_POSITION)?.link();
+        for (word, value) in [(HEAD, link), (TAIL, link), (REASON, 0), (WATCHED, 0)] {
+            self.at(channel.word(word)).store(value);
+        }
+        self.at(channel.word(STATE)).swap(channel.state(OPEN));
+        Ok(())
+    }
+
+    /// Whether `channel` takes messages.
+    #[inline(always)]
+    pub fn is_open(&self, channel: ChannelId) -> bool {
+        self.at(channel.word(STATE)).load() == channel.state(OPEN)
+    }
+
+    /// Whether the receivers of `channel` have sent their last, or never existed.
+    pub fn has_ended(&self, channel: ChannelId) -> bool {
+        let state = self.at(channel.word(STATE)).load();
+        !channel.exists() || (state != channel.state(OPEN) && state != channel.state(SEALED))
+    }
+
+    /// Whether `channel` has ever been opened. For a generation that was passed over, says yes.
+    pub fn was_opened(&self, channel: ChannelId) -> bool {
+        channel.exists() && self.at(channel.word(STATE)).load() >= channel.state(OPEN)
+    }
+
+    /// The reason that `channel` was sealed with, until its place is used again; otherwise zero.
+    pub fn reason(&self, channel: ChannelId) -> u64 {
+        let reason = self.at(channel.word(REASON)).load();
+        let current = self.at(channel.word(STATE)).load() | ENDED == channel.state(ENDED);
+        reason * u64::from(current)
+    }
+
+    /// Refuses further sends, and fails those that wait for room. Receivers can go on.
+    pub fn refuse_sends(&self, channel: ChannelId, reason: u64) {
+        self.at(channel.word(REASON)).store(reason);
+        self.at(channel.word(STATE)).cas(channel.state(OPEN), channel.state(SEALED));
+        self.wake_all(channel.word(ROOM));
+    }
+
+    /// Refuses further sends, and fails those who wait for a message from this channel's receivers.
+    pub fn end(&self, channel: ChannelId) {
+        self.at(channel.word(STATE)).swap(channel.state(ENDED));
+        self.wake_all(channel.word(ROOM));
+        self.wake_all(channel.word(END));
+    }
+
+    /// Ends `channel` and frees all that it holds. It must have no receiver left, so its segments
+    /// need no hazard pointer; it may still have senders.
+    pub fn close(&self, channel: ChannelId) {
+        self.close_with(channel, &mut |_| {});
+    }
+
+    /// As [`close`](Self::close), showing `lost` each message that it throws away.
+    pub fn close_with(&self, channel: ChannelId, lost: &mut dyn FnMut(Header)) {
+        self.end(channel);
+        self.at(channel.word(TAIL)).swap(0);
+        let mut link = self.at(channel.word(HEAD)).swap(0);
+        let start = (link >> 32) as u32;
+        let advance = |link: u64| ((link >> 32) as u32).wrapping_sub(start) as i32;
+        for _ in 0..crate::Limits::MAX_CAPACITY {
+            let Ok(segment) = self.segment(link) else { return };
+            let next = self.discard_segment(segment, lost);
+            // Positions rise, and not as far as their wrap, so no cycle is followed twice.
+            link = if advance(next) > advance(link) { next } else { 0 };
+            if self.retire(segment.block) {
+                self.reclaim(self.layout.class_of(segment.block));
+            }
+        }
+    }
+
+    /// Fixes the segment's end, frees what waits in it, and returns the link to the next.
+    fn discard_segment(&self, mut segment: Segment, lost: &mut dyn FnMut(Header)) -> u64 {
+        let mut link = 0;
+        for _ in 0..RETRIES {
+            match self.sequel(&mut segment) {
+                Ok(Sequel::Open) => {
+                    self.at(segment.next()).cas(segment.open(), segment.closed());
+                }
+                Ok(Sequel::Closed) => break,
+                Ok(Sequel::Next(next)) => {
+                    link = next;
+                    break;
+                }
+                Err(_) => return 0,
+            }
+        }
+        let mut entry = Entry::default();
+        // The low half only: a receiver that was lost may have left a mark above it.
+        let taken = u64::from(self.at(segment.taken()).load() as u32);
+        for index in segment.index_of(taken).unwrap_or(segment.slots)..segment.slots {
+            let slot = self.region.line(segment.slot(index));
+            segment.skip(slot);
+            let first = slot[0].load();
+            if segment.holds_message(first) {
+                entry.read(slot, first);
+                self.discard(&entry);
+                lost(entry.header());
+            }
+        }
+        link
+    }
+
+    /// The position that the head or the tail has reached.
+    fn position(
+        &self,
+        channel: ChannelId,
+        end: usize,
+        count: fn(&Segment) -> Offset,
+    ) -> Option<u32> {
+        for _ in 0..RETRIES {
+            let link = self.at(channel.word(end)).load();
+            let mut segment = self.segment(link).ok()?;
+            let count = self.at(count(&segment)).load() as u32;
+            let known = self.sequel(&mut segment).is_ok();
+            // With no hazard pointer, these are this segment's only if it is still linked.
+            if self.at(channel.word(end)).load() == link {
+                return known.then(|| segment.position.wrapping_add(count.min(segment.limit())));
+            }
+        }
+        None
+    }
+
+    /// The position of the next message to be taken from `channel`.
+    pub fn head_position(&self, channel: ChannelId) -> Option<u32> {
+        self.position(channel, HEAD, Segment::taken).filter(|_| !self.has_ended(channel))
+    }
+
+    /// About how many messages wait in `channel`: exact while nothing moves and none was skipped.
+    pub fn depth(&self, channel: ChannelId) -> usize {
+        match (self.position(channel, TAIL, Segment::claimed), self.head_position(channel)) {
+            (Some(tail), Some(head)) => (tail.wrapping_sub(head) as i32).max(0) as usize,
+            _ => 0,
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! What a port does for an extension whose host thread has more to wait for than messages.
+
+use crate::channel::entry::Entry;
+use crate::channel::id::ChannelId;
+use crate::channel::payload::Payload;
+use crate::channel::receiver::Look;
+use crate::channel::state::{ARRIVAL, END, LAST_SLEEPER};
+use crate::port::Port;
+use crate::region::thread::{Seat, BELL};
+use crate::wait::event::Interest;
+
+impl Seat {
+    /// The number of the word that [`Os::wake`](crate::Os::wake) is given for this seat.
+    pub fn bell(self) -> usize {
+        self.word(BELL).0
+    }
+}
+
+impl Port {
+    /// After finding the inbox empty: waits until it may not be, `peer` has ended, or `elsewhere`
+    /// has found something. `elsewhere(true)` stands in for the sleep, and must return when this
+    /// seat's bell is rung.
+    pub fn wait_here_or(&mut self, peer: ChannelId, mut elsewhere: impl FnMut(bool) -> bool) {
+        let (shared, state) = (&*self.shared, &mut self.state);
+        let (inbox, spin) = (&state.inbox, &mut state.message_spin);
+        if spin.politely_until(shared.os(), || inbox.has_news(shared) || elsewhere(false)) {
+            return;
+        }
+        let channel = inbox.channel;
+        shared.at(channel.word(LAST_SLEEPER)).store(state.seat.number() as u64);
+        let events = [Some(channel.word(ARRIVAL)), Some(peer.word(END)), None];
+        let _nap = shared.declare(state.seat, events, Interest::ALL);
+        let found =
+            state.inbox.peek(shared, &state.side.aside, Look::Search, &mut Entry::default());
+        if found == Ok(false) && !shared.has_ended(peer) {
+            elsewhere(true);
+        }
+    }
+}
+
+impl Payload {
+    /// For the host, which lets the kernel copy: where the bytes are, until this is moved.
+    pub fn as_mut_ptr(&mut self) -> *mut u8 {
+        match self.place() {
+            Some((shared, start)) => shared.region.pointer(start).cast(),
+            None => self.bytes.as_mut_ptr(),
+        }
+    }
+
+    /// For the host: takes the first `len` bytes, or as many as fit, as written.
+    pub fn set_len(&mut self, len: usize) {
+        self.len = len.min(self.capacity());
+    }
+}

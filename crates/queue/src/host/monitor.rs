@@ -1,0 +1,44 @@
+//! What the host's monitor thread reads and sleeps on.
+
+use core::time::Duration;
+
+use crate::calls::run_queue::{ALARM, TASKS};
+use crate::channel::id::ChannelId;
+use crate::region::layout::ATTENTION;
+use crate::region::shared::Shared;
+use crate::region::thread::Seat;
+use crate::wait::event::Interest;
+
+impl Shared {
+    /// Sleeps on `seat` as the monitor, unless `timeout` gives zero. It is woken by
+    /// [`call_monitor`](Self::call_monitor) only if `on_call`.
+    pub fn monitor_sleep(
+        &self,
+        seat: Seat,
+        on_call: bool,
+        timeout: impl FnOnce() -> Option<Duration>,
+    ) {
+        let nap = self.declare(seat, [on_call.then_some(ATTENTION), None, None], Interest::ALL);
+        match timeout() {
+            Some(Duration::ZERO) => {}
+            timeout => nap.sleep(timeout),
+        }
+    }
+
+    /// How much awaits the workers of `side`, and a number that changes whenever they take some.
+    pub fn backlog(&self, side: u32) -> (usize, u32) {
+        let (run_queue, tasks) = (ChannelId::run_queue(side), self.side_word(side, TASKS).load());
+        let taken = self.head_position(run_queue).unwrap_or(0);
+        (self.depth(run_queue) + tasks as u32 as usize, taken.wrapping_add((tasks >> 32) as u32))
+    }
+
+    /// When `side` wants to be told the time.
+    pub fn alarm(&self, side: u32) -> u64 {
+        self.side_word(side, ALARM).load()
+    }
+
+    /// Clears the alarm of `side`, unless it has changed from `due`.
+    pub fn clear_alarm(&self, side: u32, due: u64) {
+        self.side_word(side, ALARM).cas(due, 0);
+    }
+}

@@ -1,0 +1,54 @@
+//! Cleaning up after a side that has ended.
+
+use crate::calls::cell::{debtor, Ticket, DEBTOR};
+use crate::calls::run_queue::{CELLS_USED, MAILBOXES_USED};
+use crate::channel::id::ChannelId;
+use crate::region::layout::{CELLS, MAILBOXES, SEGMENT_CLASSES};
+use crate::region::shared::Shared;
+use crate::sync::ones;
+
+impl Shared {
+    /// The last name of each mailbox that an actor of `side` may have had.
+    pub fn mailboxes(&self, side: u32) -> impl Iterator<Item = ChannelId> + '_ {
+        let used = self.side_word(side, MAILBOXES_USED).load().min(MAILBOXES as u64) as usize;
+        (ChannelId::FIRST_ACTOR..used).map(move |number| self.last_mailbox(side, number))
+    }
+
+    pub(crate) fn cells_used(&self, side: u32) -> usize {
+        self.side_word(side, CELLS_USED).load().min(CELLS as u64) as usize
+    }
+
+    /// The open calls of `side` whose replies `server` owes.
+    pub fn unanswered_calls(&self, side: u32, server: u32) -> impl Iterator<Item = Ticket> + '_ {
+        let calls = (0..self.cells_used(side)).map(move |cell| self.current_ticket(side, cell));
+        calls
+            .filter(move |&ticket| ticket.own(self.flags(ticket).load()) & DEBTOR == debtor(server))
+    }
+
+    /// Gives up every call of `side`, which has ended, and frees the replies that it never read.
+    pub fn reset_cells(&self, side: u32) {
+        for cell in 0..self.cells_used(side) {
+            let ticket = self.current_ticket(side, cell);
+            // A reply that is being written is left for the next reset.
+            if self.abandon(ticket) || self.is_answered(ticket) {
+                self.discard(&self.empty_cell(ticket));
+            }
+        }
+    }
+
+    /// Frees every block in the ledger of `side`, which must run no more code.
+    pub fn sweep_ledger(&self, side: u32) {
+        for class in self.layout.classes().skip(SEGMENT_CLASSES) {
+            let pool = self.pool(class);
+            let carved = pool.carved();
+            for first in (0..carved).step_by(64) {
+                let word = self.at(self.layout.ledger(side) + class.ledger + first / 64);
+                // Reading first leaves an untouched page untouched.
+                let held = if word.load() == 0 { 0 } else { word.swap(0) };
+                for index in ones(held).map(|bit| first + bit).filter(|&index| index < carved) {
+                    pool.give(&[index as u32]);
+                }
+            }
+        }
+    }
+}

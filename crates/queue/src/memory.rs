@@ -1,0 +1,7 @@
+//! Allocating and freeing the region's blocks.
+
+pub(crate) mod cache;
+pub(crate) mod held;
+pub(crate) mod pool;
+pub(crate) mod stack;
+pub mod window;

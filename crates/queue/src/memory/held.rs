@@ -1,0 +1,42 @@
+//! A record, outside an enclave, of the payload blocks that it holds.
+//!
+//! A real enclave is destroyed without running its destructors, so the host needs this to get the
+//! blocks back. It has a bit for each block. The bit is set after the enclave gets the block and
+//! cleared before it lets go, so a sudden end can leak a block but never free one twice.
+//!
+//! A message set aside from a side's channel has no bit: another thread could take and free it
+//! before the bit was set. Only [`Side::discard_set_aside`](crate::Side::discard_set_aside) frees
+//! those, so an enclave calls that before it ends.
+
+use crate::region::layout::Block;
+use crate::region::shared::Shared;
+use crate::sync::Word;
+
+impl Shared {
+    /// Makes this view record what it holds, in the ledger of side `side`.
+    pub fn with_ledger(mut self, side: u32) -> Self {
+        self.ledger = Some(self.layout.ledger(side));
+        self
+    }
+
+    #[inline]
+    fn ledger_bit(&self, block: Block) -> Option<(&Word, u64)> {
+        let index = block.index() as usize;
+        let at = self.ledger? + self.layout.class_of(block).ledger + index / 64;
+        Some((self.at(at), 1 << (index % 64)))
+    }
+
+    #[inline]
+    pub(crate) fn note_held(&self, block: Block) {
+        if let Some((word, bit)) = self.ledger_bit(block) {
+            word.set_bits(bit);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn note_released(&self, block: Block) {
+        if let Some((word, bit)) = self.ledger_bit(block) {
+            word.clear_bits(bit);
+        }
+    }
+}

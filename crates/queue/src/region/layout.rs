@@ -1,0 +1,270 @@
+//! What lies where in the region. Each side computes this for itself from the [`Limits`], and
+//! keeps it in its own memory.
+//!
+//! ```text
+//! globals | pools | channels | seats | cells | links | ledgers | one arena for each class of block
+//! ```
+//!
+//! Every class has an arena as large as the whole memory limit. That costs address space only, and
+//! it means that no mix of sizes can fragment the region. A region of zeros is a valid empty one.
+//!
+//! The loom models run the same code over a miniature of this layout.
+
+use super::access::Offset;
+
+/// Picks a size: the real one, or the one for the models.
+pub(crate) const fn scaled(real: usize, model: usize) -> usize {
+    if cfg!(loom) {
+        model
+    } else {
+        real
+    }
+}
+
+/// How many sides, the host included, can exist at once.
+pub const SIDES: usize = scaled(256, 1);
+/// How many threads can take part at once.
+pub const SEATS: usize = scaled(1 << 16, 4);
+/// How many mailboxes each side has. The first two are its run queue and its log.
+pub const MAILBOXES: usize = scaled(1 << 15, 1);
+/// How many calls each side can await at once.
+pub const CELLS: usize = scaled(1 << 16, 1);
+/// A channel for each side, an inbox for each seat, and then each side's mailboxes.
+pub(crate) const CHANNELS: usize = SIDES + SEATS + SIDES * MAILBOXES;
+
+/// The words of a cache line, and so of a slot.
+pub(crate) const LINE: usize = 8;
+/// The distance that keeps two words from sharing a line.
+pub(crate) const APART: usize = scaled(LINE, 1);
+pub(crate) const CHANNEL_WORDS: usize = scaled(24, 9);
+pub(crate) const SEAT_WORDS: usize = scaled(40, 16);
+const POOL_WORDS: usize = scaled(16, 8);
+const PAGE_WORDS: usize = scaled(512, LINE);
+
+/// One more than the highest seat that has ever been taken.
+pub(crate) const SEATS_SEEN: Offset = Offset(0);
+/// The event that the host's reclaimer sleeps on.
+pub(crate) const SURPLUS: Offset = Offset(1);
+/// The event that the host's monitor sleeps on.
+pub(crate) const ATTENTION: Offset = Offset(2);
+const POOLS: usize = scaled(16, 3);
+const CLASSES: usize = scaled(32, 2);
+pub(crate) const CHANNEL_TABLE: Offset = Offset(POOLS + CLASSES * POOL_WORDS);
+pub(crate) const SEAT_TABLE: Offset = Offset(CHANNEL_TABLE.0 + CHANNELS * CHANNEL_WORDS);
+
+pub(crate) const CELL_TABLE: Offset =
+    Offset((SEAT_TABLE.0 + SEATS * SEAT_WORDS).next_multiple_of(LINE));
+pub(crate) const CLAIM_TABLE: Offset = Offset(CELL_TABLE.0 + SIDES * CELLS * LINE);
+
+/// The first classes hold segments, of 1, 4 and 16 KiB. The rest hold payloads.
+pub(crate) const SEGMENT_CLASSES: usize = scaled(3, 1);
+pub(crate) const SEGMENT_HEADER: usize = scaled(4 * APART, LINE);
+const SMALLEST_SEGMENT: usize = scaled(128, SEGMENT_HEADER + 2 * LINE);
+const SMALLEST_PAYLOAD: usize = scaled(16, 8);
+const INDEX_BITS: u32 = 24;
+
+/// The sizes that a runtime is configured with. To an enclave they come from the host, so
+/// [`Layout::new`] checks them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// Bytes that payloads may take up at once.
+    pub memory: usize,
+    /// Bytes in one payload.
+    pub payload: usize,
+    /// Messages that a channel holds before it is full.
+    pub capacity: usize,
+}
+
+impl Limits {
+    /// The least `memory`.
+    pub const MIN_MEMORY: usize = scaled(1 << 20, 0);
+    /// The most `memory`.
+    pub const MAX_MEMORY: usize = 1 << 36;
+    /// The most `payload`. It is also at most half of `memory`.
+    pub const MAX_PAYLOAD: usize = 1 << 30;
+    /// The most `capacity`.
+    pub const MAX_CAPACITY: usize = 1 << 24;
+}
+
+/// A size of block, with its arena and its pool.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Class {
+    pub(crate) number: usize,
+    /// The words in each block.
+    pub(crate) words: usize,
+    /// The blocks in the arena. Zero for a class that these limits do not use.
+    pub(crate) count: u32,
+    pub(crate) arena: Offset,
+    /// One word for each block, outside it, so that a free block's pages can be given back.
+    pub(crate) links: Offset,
+    /// Where this class's bits start within a ledger.
+    pub(crate) ledger: usize,
+}
+
+impl Class {
+    pub(crate) fn bytes(&self) -> usize {
+        self.words * 8
+    }
+
+    pub(crate) fn pool(&self) -> Offset {
+        Offset(POOLS + self.number * POOL_WORDS)
+    }
+
+    /// The slots in a segment of this class.
+    pub(crate) fn slots(&self) -> u32 {
+        (self.words.saturating_sub(SEGMENT_HEADER) / LINE) as u32
+    }
+
+    pub(crate) fn start(&self, index: u32) -> Offset {
+        self.arena + index as usize * self.words
+    }
+
+    /// Names a block. `index` must be below `count`.
+    pub(crate) fn block(&self, index: u32) -> Block {
+        Block((self.number as u32 + 1) << INDEX_BITS | index)
+    }
+}
+
+/// A block whose class and index have been checked. Its raw form is never zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Block(u32);
+
+impl Block {
+    /// Stands in where there is no block, and is never freed.
+    pub(crate) const NONE: Self = Self(0);
+
+    /// Undoes `raw`, for a word that has stayed in this side's own memory.
+    #[inline(always)]
+    pub(crate) fn trusted(raw: u64) -> Self {
+        Self(raw as u32)
+    }
+
+    #[inline(always)]
+    pub(crate) fn raw(self) -> u64 {
+        self.0.into()
+    }
+
+    pub(crate) fn index(self) -> u32 {
+        self.0 & ((1 << INDEX_BITS) - 1)
+    }
+
+    fn class(self) -> usize {
+        (self.0 >> INDEX_BITS).wrapping_sub(1) as usize
+    }
+}
+
+/// The map of a region.
+#[derive(Clone)]
+pub struct Layout {
+    limits: Limits,
+    classes: [Class; CLASSES],
+    ledgers: Offset,
+    ledger_words: usize,
+    words: usize,
+}
+
+impl Layout {
+    /// Lays a region out, unless a limit is out of range.
+    pub fn new(limits: Limits) -> Option<Self> {
+        let valid = (Limits::MIN_MEMORY..=Limits::MAX_MEMORY).contains(&limits.memory)
+            && limits.payload <= Limits::MAX_PAYLOAD.min(limits.memory / 2)
+            && (1..=Limits::MAX_CAPACITY).contains(&limits.capacity);
+        if !valid {
+            return None;
+        }
+        let mut classes = [Class::default(); CLASSES];
+        let mut end = CLAIM_TABLE.0 + SIDES * CELLS * LINE;
+        let mut ledger_words = 0;
+        // Channels have a bound of their own, and must be able to reach it however low the memory
+        // limit is. A full one takes less than two lines for each message of its capacity.
+        let segment_words =
+            (limits.memory.max(scaled(1 << 28, 0)) / 8).max(limits.capacity * 2 * LINE);
+        for (number, class) in classes.iter_mut().enumerate().take(class_for(limits.payload) + 1) {
+            let words = match number.checked_sub(SEGMENT_CLASSES) {
+                None => SMALLEST_SEGMENT << (2 * number),
+                Some(step) => SMALLEST_PAYLOAD << step,
+            };
+            let wanted = match number < SEGMENT_CLASSES {
+                true => segment_words / words,
+                false => scaled(limits.memory / 8 / words, 2),
+            };
+            let count = wanted.min((1 << INDEX_BITS) - 1);
+            let links = Offset(end);
+            end += count.next_multiple_of(APART);
+            let (count, ledger) = (count as u32, ledger_words);
+            *class = Class { number, words, count, arena: Offset(0), links, ledger };
+            ledger_words += (count as usize).div_ceil(64).next_multiple_of(APART);
+        }
+        let ledgers = Offset(end);
+        end += SIDES * ledger_words;
+        for class in &mut classes {
+            end = end.next_multiple_of(PAGE_WORDS);
+            class.arena = Offset(end);
+            end += class.count as usize * class.words;
+        }
+        Some(Self { limits, classes, ledgers, ledger_words, words: end.next_power_of_two() })
+    }
+
+    /// The length of the region.
+    pub fn words(&self) -> usize {
+        self.words
+    }
+
+    /// The limits that this was laid out for.
+    pub fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    #[inline]
+    pub(crate) fn class(&self, number: usize) -> &Class {
+        &self.classes[number % CLASSES]
+    }
+
+    #[inline]
+    pub(crate) fn class_of(&self, block: Block) -> &Class {
+        self.class(block.class())
+    }
+
+    pub(crate) fn classes(&self) -> impl Iterator<Item = &Class> {
+        self.classes.iter().filter(|class| class.count != 0)
+    }
+
+    /// The smallest class whose blocks hold a payload of `bytes`, which is within the limit.
+    #[inline]
+    pub(crate) fn payload_class(&self, bytes: usize) -> &Class {
+        self.class(class_for(bytes))
+    }
+
+    #[inline]
+    pub(crate) fn start(&self, block: Block) -> Offset {
+        self.class_of(block).start(block.index())
+    }
+
+    /// Checks a value from the region that should name a segment.
+    #[inline]
+    pub(crate) fn segment_block(&self, raw: u32) -> Option<Block> {
+        self.block(raw).filter(|block| block.class() < SEGMENT_CLASSES)
+    }
+
+    /// Checks a value from the region that should name a payload's block.
+    #[inline]
+    pub(crate) fn payload_block(&self, raw: u32) -> Option<Block> {
+        self.block(raw).filter(|block| block.class() >= SEGMENT_CLASSES)
+    }
+
+    #[inline]
+    fn block(&self, raw: u32) -> Option<Block> {
+        let block = Block(raw);
+        (block.class() < CLASSES && block.index() < self.class_of(block).count).then_some(block)
+    }
+
+    pub(crate) fn ledger(&self, side: u32) -> Offset {
+        self.ledgers + side as usize % SIDES * self.ledger_words
+    }
+}
+
+#[inline]
+fn class_for(payload_bytes: usize) -> usize {
+    let blocks = payload_bytes.div_ceil(SMALLEST_PAYLOAD * 8).max(1);
+    SEGMENT_CLASSES + blocks.next_power_of_two().trailing_zeros() as usize
+}

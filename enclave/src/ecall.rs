@@ -66,7 +66,7 @@ fn attach(program: Program, frame: &Frame) -> Option<()> {
     let _visit = Visit::begin(host)?;
     let mut shared = Shared::new(outside(base, layout.words())?, layout, Box::new(host))?;
     if ledger != 0 {
-        shared = shared.with_ledger(id);
+        shared = shared.tracking_held_blocks(id);
     }
     fastsgx::backend::set_slot_finder(Thread::slot);
     let side_runtime = SideRuntime::enclave(shared, EnclaveId::new(id), program, Box::new(Sdk));

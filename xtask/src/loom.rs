@@ -50,7 +50,7 @@ const MUTATIONS: &[Mutation] = &[
     Mutation {
         fault: "a wake never reaches the OS",
         file: "wait/event.rs",
-        old: "self.os.wake(seat.word(BELL).0);",
+        old: "self.os.wake(record.word(FUTEX).0);",
         new: "",
         model: "an_arrival_wakes_a_sleeper",
     },
@@ -71,14 +71,14 @@ const MUTATIONS: &[Mutation] = &[
     Mutation {
         fault: "a message overtakes one that was set aside",
         file: "port/receive.rs",
-        old: "if !self.side.aside.is_empty() {",
+        old: "if !self.side.set_aside.is_empty() {",
         new: "if false {",
         model: "no_message_overtakes_one_that_has_been_set_aside",
     },
     Mutation {
         fault: "a segment laps although a slot was skipped",
         file: "channel/sender.rs",
-        old: "shared.at(segment.tainted()).load() == 0",
+        old: "shared.at(segment.has_skips()).load() == 0",
         new: "true",
         model: "a_skipped_sender_writes_into_no_later_lap",
     },
@@ -118,10 +118,10 @@ const MUTATIONS: &[Mutation] = &[
         model: "calls::a_reply_wakes_its_caller",
     },
     Mutation {
-        fault: "a cover is narrowed with no fence",
+        fault: "a mark is narrowed with no fence",
         file: "calls/mark.rs",
-        old: "swap(cover.to_word(mailbox));",
-        new: "store(cover.to_word(mailbox));",
+        old: "swap(mark.to_word(mailbox));",
+        new: "store(mark.to_word(mailbox));",
         model: "calls::a_call_is_seen_by_a_worker_that_leaves_or_else_is_scheduled",
     },
     Mutation {

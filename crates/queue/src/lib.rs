@@ -6,7 +6,7 @@
 //! A [`Region`] is the only way to the shared memory, and a [`Layout`] says what lies where. Each
 //! [`Side`] (the host, or one enclave) has its own view of them, a [`Shared`]. A thread takes part
 //! through a [`Port`]. The queue's protocol is written out in `channel.rs`, reclamation in
-//! `hazard.rs`, selective receive in `aside.rs` and sleeping in `event.rs`.
+//! `hazard.rs`, selective receive in `set_aside.rs` and sleeping in `event.rs`.
 //!
 //! No value read from the region decides the lifetime or the exclusivity of a Rust object. Whatever
 //! the host writes, the worst result is a wrong message or a [`Fault`].
@@ -55,13 +55,13 @@ pub use channel::set_aside::SET_ASIDE_LIMIT;
 pub use channel::side::Side;
 pub use cpu::stack_pointer;
 pub use fault::Fault;
-pub use host::threads::Tally;
+pub use host::threads::MessageCounts;
 pub use memory::window;
 pub use os::{Os, Yield};
 pub use port::send::Outgoing;
 pub use port::Port;
 pub use region::access::Region;
-pub use region::layout::{Layout, Limits, CELLS, MAILBOXES, SEATS, SIDES};
+pub use region::layout::{Layout, Limits, CELLS, MAILBOXES, MAX_THREADS, SIDES};
 pub use region::shared::Shared;
-pub use region::thread::Seat;
+pub use region::thread::ThreadRecord;
 pub use wait::deadline::{Deadline, Wait};

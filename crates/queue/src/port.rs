@@ -14,13 +14,13 @@ use crate::channel::receiver::Receiver;
 use crate::channel::sender::Sender;
 use crate::channel::side::Side;
 use crate::fault::Fault;
-use crate::memory::cache::Stock;
+use crate::memory::cache::BlockCache;
 use crate::region::access::Offset;
 use crate::region::shared::Shared;
-use crate::region::thread::{Seat, COUNTERS, PORT_HAZARDS, SENDERS};
+use crate::region::thread::{ThreadRecord, COUNTERS, PORT_HAZARDS, SENDERS};
 use crate::sync::Word;
-use crate::wait::backoff::Spin;
-use crate::wait::poll_delay::Lead;
+use crate::wait::backoff::Backoff;
+use crate::wait::poll_delay::PollDelay;
 
 /// One thread's means to send to any channel, and to receive from its inbox and its side's channel.
 pub struct Port {
@@ -31,10 +31,10 @@ pub struct Port {
 /// Apart from the [`Shared`], so that a method can hold that as a plain reference throughout.
 pub(crate) struct State {
     pub(crate) side: Arc<Side>,
-    pub(crate) seat: Seat,
+    pub(crate) record: ThreadRecord,
     /// Where `sent` and then `received` are published.
     counters: Offset,
-    pub(crate) stock: Arc<Stock>,
+    pub(crate) cache: Arc<BlockCache>,
     /// Once a stop has been seen, the host cannot take it back.
     stopped: Arc<Word>,
     /// Whether a send goes out even if the side has stopped.
@@ -44,26 +44,26 @@ pub(crate) struct State {
     /// The sender used last, and the one to give up next.
     last_sender: usize,
     spare_sender: usize,
-    room_spin: Spin,
+    room_backoff: Backoff,
     sent: u64,
 
     pub(crate) inbox: Receiver,
     /// Messages from the inbox that a filter rejected, oldest first.
-    inbox_aside: VecDeque<Entry>,
+    inbox_set_aside: VecDeque<Entry>,
     pub(crate) common: Receiver,
     /// Whether the last message came from the side's channel.
     serving: bool,
-    pub(crate) message_spin: Spin,
+    pub(crate) message_backoff: Backoff,
     received: u64,
-    pub(crate) reply_spin: Spin,
+    pub(crate) reply_backoff: Backoff,
     /// For a future, which may hold its executor up only for a few microseconds.
-    pub(crate) brief_spin: Spin,
-    pub(crate) reply_lead: Lead,
-    pub(crate) call_lead: Lead,
+    pub(crate) brief_backoff: Backoff,
+    pub(crate) reply_delay: PollDelay,
+    pub(crate) call_delay: PollDelay,
     /// Whether the last thing sent was a call that wants a reply, or else the cell of a reply; until
     /// its sequel is first looked for.
-    pub(crate) asked: bool,
-    pub(crate) answered: Option<Offset>,
+    pub(crate) sent_call: bool,
+    pub(crate) last_reply_cell: Option<Offset>,
 
     /// Sends since the last receive, and receives since the last send. A run of either is a stream.
     pub(crate) send_run: u32,
@@ -89,31 +89,31 @@ impl Port {
         inbox: ChannelId,
         common: ChannelId,
     ) -> Result<Self, Fault> {
-        let (shared, seat) = (Arc::clone(&side.shared), inbox.seat());
-        let hazard = |i| seat.word(number * PORT_HAZARDS + i);
+        let (shared, record) = (Arc::clone(&side.shared), inbox.seat());
+        let hazard = |i| record.word(number * PORT_HAZARDS + i);
         let state = State {
-            seat,
-            counters: seat.word(COUNTERS[number]),
-            stock: Arc::new(Stock::new(Arc::clone(&shared))),
+            record,
+            counters: record.word(COUNTERS[number]),
+            cache: Arc::new(BlockCache::new(Arc::clone(&shared))),
             stopped: Arc::default(),
             following_up: false,
             senders: core::array::from_fn(|i| Sender::new(hazard(i), inbox)),
             last_sender: 0,
             spare_sender: 0,
-            room_spin: Spin::new(),
+            room_backoff: Backoff::new(),
             sent: 0,
             inbox: Receiver::new(&shared, hazard(SENDERS), inbox)?,
-            inbox_aside: VecDeque::new(),
+            inbox_set_aside: VecDeque::new(),
             common: Receiver::new(&shared, hazard(SENDERS + 1), common)?,
             serving: false,
-            message_spin: Spin::new(),
+            message_backoff: Backoff::new(),
             received: 0,
-            reply_spin: Spin::new(),
-            brief_spin: Spin::up_to(128),
-            reply_lead: Lead::default(),
-            call_lead: Lead::default(),
-            asked: false,
-            answered: None,
+            reply_backoff: Backoff::new(),
+            brief_backoff: Backoff::up_to(128),
+            reply_delay: PollDelay::default(),
+            call_delay: PollDelay::default(),
+            sent_call: false,
+            last_reply_cell: None,
             send_run: 0,
             receive_run: 0,
             side,
@@ -143,14 +143,15 @@ impl Port {
 
     /// An empty payload with room for at least `capacity` bytes.
     pub fn payload(&self, capacity: usize) -> Result<Payload, Fault> {
-        Payload::with_capacity(&self.state.stock, capacity)
+        Payload::with_capacity(&self.state.cache, capacity)
     }
 }
 
 impl State {
     #[inline(always)]
     pub(crate) fn check_stop(&mut self, shared: &Shared) -> Result<(), Fault> {
-        if self.stopped.load() != 0 || shared.is_told_to_stop(self.seat) || self.side.is_stopped() {
+        if self.stopped.load() != 0 || shared.is_told_to_stop(self.record) || self.side.is_stopped()
+        {
             self.stopped.store(1);
             return Err(Fault::Stopped);
         }
@@ -160,6 +161,6 @@ impl State {
 
 impl Drop for Port {
     fn drop(&mut self) {
-        self.state.inbox_aside.iter().for_each(|entry| self.shared.discard(entry));
+        self.state.inbox_set_aside.iter().for_each(|entry| self.shared.discard(entry));
     }
 }

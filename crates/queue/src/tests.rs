@@ -10,10 +10,10 @@ pub(crate) mod atomic {
     pub(crate) use loom::sync::atomic::AtomicU64;
 }
 
+mod fixture;
 #[cfg_attr(loom, path = "tests/loom_machine.rs")]
 #[allow(unsafe_code)]
 mod machine;
-mod rig;
 
 #[cfg(loom)]
 mod models;
@@ -23,14 +23,14 @@ mod delivery;
 #[cfg(not(loom))]
 mod frozen;
 #[cfg(not(loom))]
+mod held;
+#[cfg(not(loom))]
 mod hostile;
 #[cfg(not(loom))]
 mod laps;
 #[cfg(not(loom))]
 #[allow(unsafe_code)]
 mod layout;
-#[cfg(not(loom))]
-mod ledger;
 #[cfg(not(loom))]
 mod payload;
 #[cfg(not(loom))]

@@ -22,7 +22,7 @@ use crate::trap::{Stack, Trap};
 use crate::{report, warn, Error, Result};
 
 /// The stack of a thread that runs the host's own actors.
-const HOST_STACK: usize = 2 << 20;
+const THREAD_STACK: usize = 2 << 20;
 
 pub(crate) struct Embedded {
     id: EnclaveId,
@@ -141,7 +141,7 @@ impl Instance for Embedded {
         let work = move || on_exit(entry.run(move |side_runtime| side_runtime.run(inbox, actors)));
         // Entering, and the ocall that says so.
         (0..2).for_each(|_| self.metrics.count_transition());
-        thread.stack_size(HOST_STACK).spawn(work).map(drop).map_err(Error::Thread)
+        thread.stack_size(THREAD_STACK).spawn(work).map(drop).map_err(Error::Thread)
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::{fmt, io};
 
 use fastsgx::backend::abi::PROTOCOL;
-use fastsgx::backend::queue::{SEATS, SIDES};
+use fastsgx::backend::queue::{MAX_THREADS, SIDES};
 use fastsgx::{Address, Cause, EnclaveId};
 use sgx_types::sgx_status_t;
 
@@ -181,7 +181,7 @@ impl fmt::Display for Error {
                 SIDES - 1
             ),
             Self::TooManyWorkers => {
-                write!(f, "a runtime holds {} workers at once; drop or stop one", SEATS - 2)
+                write!(f, "a runtime holds {} workers at once; drop or stop one", MAX_THREADS - 2)
             }
             Self::NoThreadSlot { enclave, limit } => write!(
                 f,

@@ -127,9 +127,9 @@ fn charge(bytes: isize) -> bool {
 /// Stable Rust has no hook for a failed allocation, so this looks through the thread's frames.
 #[cold]
 fn is_in_handle_alloc_error() -> bool {
-    type Ecall = unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int;
+    type Callback = unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int;
     extern "C" {
-        fn _Unwind_Backtrace(visit: Ecall, argument: *mut c_void) -> c_int;
+        fn _Unwind_Backtrace(visit: Callback, argument: *mut c_void) -> c_int;
         fn _Unwind_GetRegionStart(frame: *mut c_void) -> usize;
     }
     unsafe extern "C" fn visit(frame: *mut c_void, found: *mut c_void) -> c_int {

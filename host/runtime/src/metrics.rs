@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::Mutex;
 
-use fastsgx::backend::queue::{ChannelId, Shared, Tally};
+use fastsgx::backend::queue::{ChannelId, MessageCounts, Shared};
 use fastsgx::EnclaveId;
 
 use crate::lock;
@@ -36,7 +36,7 @@ pub struct Stats {
 
 impl Stats {
     pub(crate) fn accumulate(&mut self, other: Self) {
-        self.add_tally(Tally { sent: other.sent, received: other.received });
+        self.add_counts(MessageCounts { sent: other.sent, received: other.received });
         self.depth += other.depth;
         self.workers += other.workers;
         self.sleeps += other.sleeps;
@@ -46,9 +46,9 @@ impl Stats {
     }
 
     /// Wraps, because tallies come from the region.
-    fn add_tally(&mut self, tally: Tally) {
-        self.sent = self.sent.wrapping_add(tally.sent);
-        self.received = self.received.wrapping_add(tally.received);
+    fn add_counts(&mut self, counts: MessageCounts) {
+        self.sent = self.sent.wrapping_add(counts.sent);
+        self.received = self.received.wrapping_add(counts.received);
     }
 }
 
@@ -102,7 +102,7 @@ impl Metrics {
     pub(crate) fn remove_worker(&self, shared: &Shared, inbox: ChannelId) {
         let mut workers = lock(&self.workers);
         workers.inboxes.remove(&inbox);
-        workers.finished.add_tally(shared.tally(inbox.seat()));
+        workers.finished.add_counts(shared.message_counts(inbox.seat()));
     }
 
     /// Runs `each` on every worker's inbox, while none can leave.
@@ -123,7 +123,7 @@ impl Metrics {
             ..workers.finished
         };
         for &inbox in &workers.inboxes {
-            stats.add_tally(shared.tally(inbox.seat()));
+            stats.add_counts(shared.message_counts(inbox.seat()));
             stats.depth += shared.depth(inbox);
         }
         stats

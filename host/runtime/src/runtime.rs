@@ -28,8 +28,8 @@ use crate::sgx::{Existing, ImageFile, Sgx};
 use crate::state::inner::RuntimeInner;
 use crate::state::loaded::LoadedEnclave;
 use crate::state::process;
-use crate::state::seats::Lease;
 use crate::state::shutdown;
+use crate::state::threads::ThreadLease;
 use crate::{lock, warn, Backend, Error, Result, Stats};
 
 /// Loads enclaves, and lets the host's threads exchange messages with them.
@@ -139,7 +139,7 @@ impl Runtime {
 
     /// A worker of the host, for one thread to send and receive with. It can move between threads.
     pub fn worker(&self) -> Result<Worker> {
-        let lease = Lease::new(&self.inner, &self.inner.metrics)?;
+        let lease = ThreadLease::new(&self.inner, &self.inner.metrics)?;
         Ok(self.inner.side_runtime.worker(lease.inbox(), Box::new(lease))?)
     }
 

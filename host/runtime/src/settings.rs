@@ -183,8 +183,8 @@ fn size(value: &Value, range: RangeInclusive<usize>) -> Result<usize, String> {
     let bytes = bytes.or_else(|| parse_size(value.as_str()?));
     let bytes = bytes.ok_or("must be a size, such as \"64MiB\", or a number of bytes")?;
     if !range.contains(&bytes) {
-        let (least, most) = (range.start() >> 10, range.end() >> 30);
-        return Err(format!("is {bytes} bytes; set it between {least} KiB and {most} GiB"));
+        let (min, max) = (range.start() >> 10, range.end() >> 30);
+        return Err(format!("is {bytes} bytes; set it between {min} KiB and {max} GiB"));
     }
     Ok(bytes.next_multiple_of(4096))
 }
@@ -300,8 +300,8 @@ mod tests {
 
     #[test]
     fn the_documented_limits_are_allowed_as_they_are_written() {
-        for most in ["1TiB", "1 TiB", "1tb", "1T", "1024GiB"] {
-            assert_eq!(read(&format!("heap = '{most}'")).map(|it| it.heap), Ok(1 << 40), "{most}");
+        for max in ["1TiB", "1 TiB", "1tb", "1T", "1024GiB"] {
+            assert_eq!(read(&format!("heap = '{max}'")).map(|it| it.heap), Ok(1 << 40), "{max}");
         }
         let sizes = |settings| read(settings).map(|it| (it.heap, it.stack));
         assert_eq!(sizes("heap = '256 KiB'\nstack = '1 GiB'"), Ok((256 << 10, 1 << 30)));

@@ -273,7 +273,7 @@ impl Drop for Sgx {
                     false => loader.destroy(enclave),
                 }
                 self.boundary.release_parked();
-                self.shared.sweep_ledger(self.id.get());
+                self.shared.free_held_blocks(self.id.get());
             }
             // It lives on, and may yet touch the region or make an ocall. Both must stay valid.
             Ownership::Attached(..) if !released => std::mem::forget(Arc::clone(&self.boundary)),

@@ -6,5 +6,5 @@ pub(crate) mod inner;
 pub(crate) mod loaded;
 #[allow(unsafe_code)]
 pub(crate) mod process;
-pub(crate) mod seats;
 pub(crate) mod shutdown;
+pub(crate) mod threads;

@@ -19,16 +19,16 @@ use crate::fault::{Fault, RETRIES};
 use crate::region::access::{Line, Offset};
 use crate::region::layout::{CELLS, CELL_TABLE, CLAIM_TABLE, LINE, SIDES};
 use crate::region::shared::Shared;
-use crate::region::thread::Seat;
+use crate::region::thread::ThreadRecord;
 use crate::sync::Word;
 
 /// The low half of the flags is a seat to ring.
-const RING: u64 = 1 << 30;
-const POST: u64 = 1 << 29;
-const SEAT: u64 = 0xffff;
+const ASLEEP: u64 = 1 << 30;
+const TASK: u64 = 1 << 29;
+const SLEEPER: u64 = 0xffff;
 /// The byte below this flag is the place of the side that owes the reply.
-const OWED: u64 = 1 << 24;
-pub(crate) const DEBTOR: u64 = OWED | 0xff << 16;
+const HAS_REPLIER: u64 = 1 << 24;
+pub(crate) const REPLIER: u64 = HAS_REPLIER | 0xff << 16;
 
 /// The right to answer one call: a side's place, one of its cells, and the call's number there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +40,7 @@ pub enum Listener {
     /// It is looking.
     Polling,
     /// It sleeps on this seat.
-    Asleep(Seat),
+    Asleep(ThreadRecord),
     /// Through its side's run queue.
     Task,
 }
@@ -70,24 +70,24 @@ impl Ticket {
     }
 
     #[inline(always)]
-    fn place(self) -> usize {
+    fn table_index(self) -> usize {
         (self.0 >> 32) as usize % (SIDES * CELLS)
     }
 
     /// The cell's number within its side.
     #[inline(always)]
     pub fn cell(self) -> usize {
-        self.place() % CELLS
+        self.table_index() % CELLS
     }
 
     /// The place of the caller's side in the tables.
-    pub(crate) fn side_place(self) -> u32 {
-        (self.place() / CELLS) as u32
+    pub(crate) fn side_index(self) -> u32 {
+        (self.table_index() / CELLS) as u32
     }
 
     #[inline(always)]
     pub(crate) fn offset(self) -> Offset {
-        CELL_TABLE + self.place() * LINE
+        CELL_TABLE + self.table_index() * LINE
     }
 
     /// Where the reply line lies in the region, in words, for a test that plays the host.
@@ -126,12 +126,12 @@ impl Shared {
 
     #[inline(always)]
     fn claim(&self, ticket: Ticket) -> &Word {
-        self.at(CLAIM_TABLE + ticket.place() * LINE)
+        self.at(CLAIM_TABLE + ticket.table_index() * LINE)
     }
 
     #[inline(always)]
     pub(crate) fn flags(&self, ticket: Ticket) -> &Word {
-        self.at(CLAIM_TABLE + ticket.place() * LINE + 1)
+        self.at(CLAIM_TABLE + ticket.table_index() * LINE + 1)
     }
 
     /// The ticket of the call that is open in a cell, or that would be next.
@@ -175,17 +175,19 @@ impl Shared {
     pub fn listen(&self, ticket: Ticket, listener: Listener, server: u32) -> Result<(), Fault> {
         let how = match listener {
             Listener::Polling => 0,
-            Listener::Asleep(seat) => RING | seat.number() as u64,
-            Listener::Task => POST,
+            Listener::Asleep(record) => ASLEEP | record.number() as u64,
+            Listener::Task => TASK,
         };
         let flags = self.amend(ticket, |flags| {
-            let owed = if flags & OWED == 0 { debtor(server) } else { flags & DEBTOR };
-            Some(ticket.finished() | owed | how)
+            let replier =
+                if flags & HAS_REPLIER == 0 { replier_flags(server) } else { flags & REPLIER };
+            Some(ticket.finished() | replier | how)
         });
         let claim = self.claim(ticket).load();
         let known = claim == ticket.open() || claim == ticket.finished();
-        let owed = flags.filter(|_| known).ok_or(Fault::Corrupt)? & DEBTOR == debtor(server);
-        match self.is_answered(ticket) || (owed && self.has_ended(ChannelId::of_side(server))) {
+        let replier =
+            flags.filter(|_| known).ok_or(Fault::Corrupt)? & REPLIER == replier_flags(server);
+        match self.is_answered(ticket) || (replier && self.has_ended(ChannelId::of_side(server))) {
             true => Err(Fault::Closed),
             false => Ok(()),
         }
@@ -195,7 +197,7 @@ impl Shared {
     pub fn set_replying_side(&self, ticket: Ticket, server: u32) {
         // Once the call is over, the flags may be the next one's.
         self.amend(ticket, |flags| {
-            self.is_awaited(ticket).then_some(flags & !DEBTOR | debtor(server))
+            self.is_awaited(ticket).then_some(flags & !REPLIER | replier_flags(server))
         });
     }
 
@@ -216,8 +218,10 @@ impl Shared {
         cell[1].store(entry.0[0]);
         cell[0].store(ticket.finished());
         Some(match ticket.own(self.flags(ticket).add(0)) {
-            flags if flags & RING != 0 => Listener::Asleep(Seat::new((flags & SEAT) as usize)),
-            flags if flags & POST != 0 => Listener::Task,
+            flags if flags & ASLEEP != 0 => {
+                Listener::Asleep(ThreadRecord::new((flags & SLEEPER) as usize))
+            }
+            flags if flags & TASK != 0 => Listener::Task,
             _ => Listener::Polling,
         })
     }
@@ -235,6 +239,6 @@ impl Shared {
     }
 }
 
-pub(crate) fn debtor(side: u32) -> u64 {
-    OWED | ((side as usize % SIDES) as u64) << 16
+pub(crate) fn replier_flags(side: u32) -> u64 {
+    HAS_REPLIER | ((side as usize % SIDES) as u64) << 16
 }

@@ -61,19 +61,19 @@ impl Shared {
     }
 
     /// One of the words that `mailbox` has for its actor.
-    pub fn actor_field(&self, mailbox: ChannelId, note: ActorField) -> u64 {
-        self.spare_word(mailbox, note as usize).load()
+    pub fn actor_field(&self, mailbox: ChannelId, field: ActorField) -> u64 {
+        self.spare_word(mailbox, field as usize).load()
     }
 
     /// Sets one of those words.
     #[inline(always)]
-    pub fn set_actor_field(&self, mailbox: ChannelId, note: ActorField, value: u64) {
-        self.spare_word(mailbox, note as usize).store(value);
+    pub fn set_actor_field(&self, mailbox: ChannelId, field: ActorField, value: u64) {
+        self.spare_word(mailbox, field as usize).store(value);
     }
 
     /// Sets one, and orders that before every later read.
-    pub fn publish_actor_field(&self, mailbox: ChannelId, note: ActorField, value: u64) {
-        self.spare_word(mailbox, note as usize).swap(value);
+    pub fn publish_actor_field(&self, mailbox: ChannelId, field: ActorField, value: u64) {
+        self.spare_word(mailbox, field as usize).swap(value);
     }
 
     /// The name that mailbox `number` of `side` last had.
@@ -91,7 +91,7 @@ impl Shared {
         let id = ChannelId::of_mailbox(side, number, generation);
         self.note_mailbox_used(side, number);
         self.open(id)?;
-        (0..=ActorField::Answers as usize).for_each(|note| self.spare_word(id, note).store(0));
+        (0..=ActorField::Answers as usize).for_each(|field| self.spare_word(id, field).store(0));
         self.set_mark(id, ScheduleMark::Before(FIRST_POSITION));
         // Its "hazard pointer" is a word of its own that nobody reads.
         Receiver::new(self, id.word(scaled(16, 0) + 7), id).map(Mailbox)
@@ -125,22 +125,22 @@ impl Port {
     ) -> Result<(T, Header, bool), Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
         let mut entry = Entry::default();
-        let answered = state.answered.take();
-        if let Some(cell) = answered {
-            state.call_lead.hold(&mut state.message_spin);
+        let last_reply_cell = state.last_reply_cell.take();
+        if let Some(cell) = last_reply_cell {
+            state.call_delay.hold(&mut state.message_backoff);
             // A caller uses the same cell again, so that line can come while the call does.
             shared.region.prefetch_for_write(cell);
         }
-        let glance = mailbox.0.peek_here(shared, &mut entry);
-        if answered.is_some() {
-            state.call_lead.note(glance != Some(false));
+        let at_head = mailbox.0.peek_here(shared, &mut entry);
+        if last_reply_cell.is_some() {
+            state.call_delay.note(at_head != Some(false));
         }
-        if glance != Some(true) {
+        if at_head != Some(true) {
             // A copy, so that the entry need not be in memory on the way that matters.
             let mut found = Entry::default();
-            let look = if thoroughly { Look::Search } else { Look::Glance };
-            if (glance.is_some() && !thoroughly)
-                || !mailbox.0.clear_the_way(shared, &state.side.aside, look, &mut found)?
+            let look = if thoroughly { Look::Thorough } else { Look::HeadOnly };
+            if (at_head.is_some() && !thoroughly)
+                || !mailbox.0.advance_to_message(shared, &state.side.set_aside, look, &mut found)?
             {
                 return Err(Fault::Empty);
             }
@@ -156,15 +156,15 @@ impl Port {
             mailbox.0.prefetch(shared);
         }
         state.count_received(shared, 1);
-        Ok((admitted, header, payload.receive(&state.stock, &entry).is_ok()))
+        Ok((admitted, header, payload.receive(&state.cache, &entry).is_ok()))
     }
 
     /// Whether `mailbox` holds a message.
     pub fn holds_message(&self, mailbox: &mut Mailbox) -> bool {
         let found = mailbox.0.peek(
             &self.shared,
-            &self.state.side.aside,
-            Look::Search,
+            &self.state.side.set_aside,
+            Look::Thorough,
             &mut Entry::default(),
         );
         found == Ok(true)

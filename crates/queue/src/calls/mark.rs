@@ -62,14 +62,14 @@ impl Shared {
 
     /// Changes the cover, and orders that before every later read.
     #[inline]
-    pub fn set_mark(&self, mailbox: ChannelId, cover: ScheduleMark) {
-        self.at(mailbox.word(WATCHED)).swap(cover.to_word(mailbox));
+    pub fn set_mark(&self, mailbox: ChannelId, mark: ScheduleMark) {
+        self.at(mailbox.word(WATCHED)).swap(mark.to_word(mailbox));
     }
 
     /// Changes the cover to one that covers more.
     #[inline(always)]
-    pub fn widen_mark(&self, mailbox: ChannelId, cover: ScheduleMark) {
-        self.at(mailbox.word(WATCHED)).store(cover.to_word(mailbox));
+    pub fn widen_mark(&self, mailbox: ChannelId, mark: ScheduleMark) {
+        self.at(mailbox.word(WATCHED)).store(mark.to_word(mailbox));
     }
 
     /// Notes that the mailbox has been put in the run queue, unless its cover has changed from `old`.

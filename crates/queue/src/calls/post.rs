@@ -15,17 +15,17 @@ impl Port {
         to: ChannelId,
         [from, id, word]: [u64; 3],
         source: Source<'_>,
-        timer: &mut Deadline,
+        deadline: &mut Deadline,
     ) -> Result<u32, Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
         let header = Header { side: state.side.id, from: ChannelId::from_raw(from), id, word };
         let mut entry = [Entry::new(header)];
-        source.stage(&state.stock, &mut entry[0])?;
-        let result = state.push(shared, to, &entry, timer);
-        source.settle(&state.stock, &entry[0], result.is_ok());
-        state.asked = from != 0;
+        source.stage(&state.cache, &mut entry[0])?;
+        let result = state.push(shared, to, &entry, deadline);
+        source.settle(&state.cache, &entry[0], result.is_ok());
+        state.sent_call = from != 0;
         // Calls that follow each other with no reply between have a prefetch of their own.
-        if state.asked && state.send_run == 1 {
+        if state.sent_call && state.send_run == 1 {
             state.sender().prefetch_next(shared);
         }
         result.map(|_| state.sender().last)

@@ -24,16 +24,16 @@ impl Port {
         let mut entry =
             Entry::new(Header { side: state.side.id, from: state.inbox.channel, id, word });
         let source = Source::Payload(payload);
-        source.stage(&state.stock, &mut entry)?;
+        source.stage(&state.cache, &mut entry)?;
         let listener = shared.fill(ticket, &entry);
-        source.settle(&state.stock, &entry, listener.is_some());
+        source.settle(&state.cache, &entry, listener.is_some());
         state.count_sent(shared, 1);
-        state.answered = Some(ticket.offset());
+        state.last_reply_cell = Some(ticket.offset());
         match listener.ok_or(Fault::Closed)? {
             Listener::Polling => {}
-            Listener::Asleep(seat) => shared.ring(seat),
+            Listener::Asleep(record) => shared.wake_thread(record),
             Listener::Task => {
-                let channel = ChannelId::of_side(ticket.side_place());
+                let channel = ChannelId::of_side(ticket.side_index());
                 return Ok(Some((shared.at(channel.word(STATE)).load() >> 2) as u32));
             }
         }
@@ -45,22 +45,22 @@ impl Port {
     pub fn take_reply(&mut self, ticket: Ticket, payload: &mut Payload) -> Result<Header, Fault> {
         let entry = self.shared.empty_cell(ticket);
         self.state.count_received(&self.shared, 1);
-        payload.receive(&self.state.stock, &entry).map(|()| entry.header())
+        payload.receive(&self.state.cache, &entry).map(|()| entry.header())
     }
 
     /// Spins for a reply, `briefly` or for as long as that has been paying.
     #[inline(always)]
     pub fn spin_for_reply(&mut self, ticket: Ticket, briefly: bool) -> bool {
         let (cell, state) = (&self.shared.cell(ticket)[0], &mut self.state);
-        let spin = if briefly { &mut state.brief_spin } else { &mut state.reply_spin };
+        let backoff = if briefly { &mut state.brief_backoff } else { &mut state.reply_backoff };
         let answered = || cell.load() == ticket.finished();
-        if core::mem::take(&mut state.asked) {
-            state.reply_lead.hold(spin);
-            state.reply_lead.note(answered());
+        if core::mem::take(&mut state.sent_call) {
+            state.reply_delay.hold(backoff);
+            state.reply_delay.note(answered());
         }
         answered()
-            || spin.until(0, answered)
-            || (!briefly && spin.give_way_until(self.shared.os(), answered))
+            || backoff.spin_until(0, answered)
+            || (!briefly && backoff.yield_until(self.shared.os(), answered))
     }
 
     /// Sleeps until the reply is there. Fails with `Closed` if `server` has ended without one.
@@ -69,12 +69,12 @@ impl Port {
         &mut self,
         ticket: Ticket,
         server: u32,
-        timer: &mut Deadline,
+        deadline: &mut Deadline,
     ) -> Result<(), Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
         while !shared.is_answered(ticket) {
-            let nap = shared.declare(state.seat, [None; 3], Interest::ALL);
-            match shared.listen(ticket, Listener::Asleep(state.seat), server) {
+            let guard = shared.declare_sleep(state.record, [None; 3], Interest::ALL);
+            match shared.listen(ticket, Listener::Asleep(state.record), server) {
                 Err(_) if shared.is_answered(ticket) => break,
                 listening => listening?,
             }
@@ -82,7 +82,7 @@ impl Port {
             if shared.has_ended(state.side.channel()) {
                 return Err(Fault::Stopped);
             }
-            nap.sleep(timer.remaining(shared.os())?);
+            guard.sleep(deadline.remaining(shared.os())?);
         }
         Ok(())
     }

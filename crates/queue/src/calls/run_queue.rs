@@ -4,7 +4,7 @@
 use crate::channel::id::ChannelId;
 use crate::channel::sender::wake_receiver;
 use crate::channel::state::ARRIVAL;
-use crate::region::layout::ATTENTION;
+use crate::region::layout::MONITOR_CALL;
 use crate::region::shared::Shared;
 use crate::sync::Word;
 
@@ -54,8 +54,8 @@ impl Shared {
     /// Wakes the host's monitor, unless it is already looking every so often.
     #[inline]
     pub fn call_monitor(&self) {
-        if self.has_sleepers(ATTENTION) {
-            self.wake_all(ATTENTION);
+        if self.has_sleepers(MONITOR_CALL) {
+            self.wake_all(MONITOR_CALL);
         }
     }
 

@@ -9,7 +9,7 @@ use crate::fault::Fault;
 use crate::port::receive::STREAM;
 use crate::port::wait::STREAM_PAUSES;
 use crate::port::Port;
-use crate::region::thread::{ANSWERED, ROLL_CALL};
+use crate::region::thread::{IDLE_REPORT, IDLE_REQUEST};
 use crate::wait::event::Interest;
 
 impl Port {
@@ -24,8 +24,8 @@ impl Port {
         let (shared, state) = (&*self.shared, &mut self.state);
         state.check_stop(shared)?;
         let mut entry = Entry::default();
-        let look = if thoroughly { Look::Search } else { Look::Glance };
-        if !state.common.peek(shared, &state.side.aside, look, &mut entry)? {
+        let look = if thoroughly { Look::Thorough } else { Look::HeadOnly };
+        if !state.common.peek(shared, &state.side.set_aside, look, &mut entry)? {
             return Ok(None);
         }
         let held = first(&entry.header());
@@ -36,7 +36,7 @@ impl Port {
     /// Whether this port's common channel holds a message.
     pub fn has_more(&mut self) -> bool {
         let (shared, state) = (&*self.shared, &mut self.state);
-        state.common.peek(shared, &state.side.aside, Look::Search, &mut Entry::default())
+        state.common.peek(shared, &state.side.set_aside, Look::Thorough, &mut Entry::default())
             == Ok(true)
     }
 
@@ -79,8 +79,9 @@ impl Port {
                 || common.has_news(shared)
                 || other()
         };
-        let spin = &mut state.message_spin;
-        let news = spin.until(pauses, has_news) || spin.give_way_until(shared.os(), has_news);
+        let backoff = &mut state.message_backoff;
+        let news =
+            backoff.spin_until(pauses, has_news) || backoff.yield_until(shared.os(), has_news);
         // The caller takes from the common channel next, so whatever was covered is not left.
         if watching && !common.has_news(shared) {
             shared.at(channel.word(WATCHED)).swap(0);
@@ -92,18 +93,20 @@ impl Port {
     /// roll call if the side is `idle`.
     #[cold]
     pub fn sleep_for_work(&mut self, other: impl FnOnce() -> bool, idle: impl FnOnce() -> bool) {
-        let (shared, seat, channel) = (&*self.shared, self.state.seat, self.state.common.channel);
-        shared.at(channel.word(LAST_SLEEPER)).store(seat.number() as u64);
+        let (shared, record, channel) =
+            (&*self.shared, self.state.record, self.state.common.channel);
+        shared.at(channel.word(LAST_SLEEPER)).store(record.number() as u64);
         shared.at(channel.word(WATCHED)).store(0);
-        let nap = shared.declare(seat, [Some(channel.word(ARRIVAL)), None, None], Interest::ALL);
-        let (state, roll_call) = (&mut self.state, shared.at(seat.word(ROLL_CALL)).load());
+        let guard =
+            shared.declare_sleep(record, [Some(channel.word(ARRIVAL)), None, None], Interest::ALL);
+        let (state, idle_request) = (&mut self.state, shared.at(record.word(IDLE_REQUEST)).load());
         let found =
-            state.common.peek(shared, &state.side.aside, Look::Search, &mut Entry::default());
+            state.common.peek(shared, &state.side.set_aside, Look::Thorough, &mut Entry::default());
         if found == Ok(false) && state.check_stop(shared).is_ok() && !other() {
             if idle() {
-                shared.at(seat.word(ANSWERED)).store(roll_call);
+                shared.at(record.word(IDLE_REPORT)).store(idle_request);
             }
-            nap.sleep(None);
+            guard.sleep(None);
         }
     }
 }

@@ -55,12 +55,12 @@ impl Shared {
         for _ in 0..PASSES {
             let popped = purgatory.pop(&mut group).unwrap_or(0);
             let mut free = &mut group[..popped];
-            for seat in self.seats().take_while(|_| popped != 0) {
-                for hazard in (0..HAZARDS).map(|hazard| self.at(seat.word(hazard)).load()) {
+            for record in self.records().take_while(|_| popped != 0) {
+                for hazard in (0..HAZARDS).map(|hazard| self.at(record.word(hazard)).load()) {
                     let named = |&index: &u32| class.block(index).raw() == hazard;
-                    if let Some(place) = free.iter().position(named) {
-                        purgatory.prepend(&mut pinned, free[place]);
-                        free.swap(0, place);
+                    if let Some(index) = free.iter().position(named) {
+                        purgatory.prepend(&mut pinned, free[index]);
+                        free.swap(0, index);
                         free = &mut free[1..];
                     }
                 }

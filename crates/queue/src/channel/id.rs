@@ -1,8 +1,10 @@
 //! The names of channels.
 
 use crate::region::access::Offset;
-use crate::region::layout::{CHANNELS, CHANNEL_TABLE, CHANNEL_WORDS, MAILBOXES, SEATS, SIDES};
-use crate::region::thread::Seat;
+use crate::region::layout::{
+    CHANNELS, CHANNEL_TABLE, CHANNEL_WORDS, MAILBOXES, MAX_THREADS, SIDES,
+};
+use crate::region::thread::ThreadRecord;
 
 const INDEX_BITS: u32 = 24;
 
@@ -20,9 +22,9 @@ impl ChannelId {
         Self((side as u64) << INDEX_BITS | (side as usize % SIDES) as u64)
     }
 
-    /// The inbox of one occupant of `seat`.
-    pub fn of_seat(seat: Seat, generation: u64) -> Self {
-        Self(generation << INDEX_BITS | (SIDES + seat.number()) as u64)
+    /// The inbox of one occupant of `record`.
+    pub fn of_thread(record: ThreadRecord, generation: u64) -> Self {
+        Self(generation << INDEX_BITS | (SIDES + record.number()) as u64)
     }
 
     pub(crate) fn at(index: usize, generation: u64) -> Self {
@@ -56,8 +58,8 @@ impl ChannelId {
     }
 
     /// The seat whose inbox this is.
-    pub fn seat(self) -> Seat {
-        Seat::new(self.index().wrapping_sub(SIDES))
+    pub fn seat(self) -> ThreadRecord {
+        ThreadRecord::new(self.index().wrapping_sub(SIDES))
     }
 
     #[inline(always)]
@@ -78,7 +80,10 @@ impl ChannelId {
     /// The place of mailbox `number` of `side`, in one generation.
     #[inline]
     pub(crate) fn of_mailbox(side: u32, number: usize, generation: u64) -> Self {
-        Self::at(SIDES + SEATS + side as usize % SIDES * MAILBOXES + number % MAILBOXES, generation)
+        Self::at(
+            SIDES + MAX_THREADS + side as usize % SIDES * MAILBOXES + number % MAILBOXES,
+            generation,
+        )
     }
 
     /// Whether this mailbox lies in the place of `side`.
@@ -89,7 +94,7 @@ impl ChannelId {
     /// This mailbox's number within its side.
     #[inline]
     pub fn mailbox_number(self) -> usize {
-        self.index().wrapping_sub(SIDES + SEATS) % MAILBOXES
+        self.index().wrapping_sub(SIDES + MAX_THREADS) % MAILBOXES
     }
 
     /// The first mailbox number that is free for an actor.
@@ -107,6 +112,6 @@ impl ChannelId {
     }
 
     pub(crate) fn is_run_queue(self) -> bool {
-        self.index() >= SIDES + SEATS && self.mailbox_number() == 0
+        self.index() >= SIDES + MAX_THREADS && self.mailbox_number() == 0
     }
 }

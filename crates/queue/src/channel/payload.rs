@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use super::entry::{bytes_of, words_of, Entry, INLINE_BYTES};
 use crate::fault::Fault;
-use crate::memory::cache::Stock;
+use crate::memory::cache::BlockCache;
 use crate::region::access::Offset;
 use crate::region::layout::Block;
 use crate::region::shared::Shared;
@@ -17,9 +17,9 @@ use crate::region::shared::Shared;
 #[derive(Default)]
 pub struct Payload {
     pub(crate) len: usize,
-    /// With no `home`, the bytes, and zeros after them. With one, the first word is the block.
+    /// With no `owner`, the bytes, and zeros after them. With one, the first word is the block.
     pub(crate) bytes: [u8; INLINE_BYTES],
-    home: Option<Arc<Stock>>,
+    owner: Option<Arc<BlockCache>>,
 }
 
 impl Drop for Payload {
@@ -30,53 +30,53 @@ impl Drop for Payload {
 }
 
 #[inline(never)]
-fn give_back(home: Arc<Stock>, block: Block) {
-    home.give(block);
+fn give_back(owner: Arc<BlockCache>, block: Block) {
+    owner.give(block);
 }
 
 impl Payload {
-    pub(crate) fn with_capacity(stock: &Arc<Stock>, capacity: usize) -> Result<Self, Fault> {
-        if capacity <= INLINE_BYTES.min(stock.shared.layout.limits().payload) {
+    pub(crate) fn with_capacity(cache: &Arc<BlockCache>, capacity: usize) -> Result<Self, Fault> {
+        if capacity <= INLINE_BYTES.min(cache.shared.layout.limits().payload) {
             return Ok(Self::default());
         }
         Ok(Self {
             len: 0,
-            bytes: bytes_of([stock.take(capacity)?.raw(), 0, 0, 0]),
-            home: Some(Arc::clone(stock)),
+            bytes: bytes_of([cache.take(capacity)?.raw(), 0, 0, 0]),
+            owner: Some(Arc::clone(cache)),
         })
     }
 
     /// The first `len` of `bytes`. The rest must be zeros, since they are sent too.
     #[inline(always)]
     pub fn inline(bytes: [u8; INLINE_BYTES], len: usize) -> Self {
-        Self { len: len.min(INLINE_BYTES), bytes, home: None }
+        Self { len: len.min(INLINE_BYTES), bytes, owner: None }
     }
 
     /// The bytes and then padding, if they are in this handle and so out of the host's reach.
     #[inline(always)]
     pub fn as_inline(&self) -> Option<&[u8; INLINE_BYTES]> {
-        self.home.is_none().then_some(&self.bytes)
+        self.owner.is_none().then_some(&self.bytes)
     }
 
     /// Frees the bytes, and leaves none.
     #[inline(always)]
     pub fn clear(&mut self) {
-        if let Some(home) = self.home.take() {
-            give_back(home, self.block());
+        if let Some(owner) = self.owner.take() {
+            give_back(owner, self.block());
         }
         (self.len, self.bytes) = (0, [0; INLINE_BYTES]);
     }
 
     /// Takes ownership of what a received entry carries, in place of what this held.
     #[inline(always)]
-    pub(crate) fn receive(&mut self, stock: &Arc<Stock>, entry: &Entry) -> Result<(), Fault> {
+    pub(crate) fn receive(&mut self, cache: &Arc<BlockCache>, entry: &Entry) -> Result<(), Fault> {
         let [.., a, b, c, d] = entry.0;
         self.clear();
         self.len = match entry.inline_len() {
             Some(len) => len,
             None => {
                 // There is nothing to drop, and the code to do so would keep `self` in memory.
-                core::mem::forget(self.home.replace(adopt(stock, a, b).ok_or(Fault::Corrupt)?));
+                core::mem::forget(self.owner.replace(adopt(cache, a, b).ok_or(Fault::Corrupt)?));
                 b as usize
             }
         };
@@ -84,7 +84,7 @@ impl Payload {
         Ok(())
     }
 
-    /// Meaningful only with a `home`.
+    /// Meaningful only with a `owner`.
     #[inline(always)]
     fn block(&self) -> Block {
         Block::trusted(words_of(&self.bytes)[0])
@@ -94,7 +94,7 @@ impl Payload {
     #[inline(always)]
     pub fn push_word(&mut self, word: u64) -> Result<(), Fault> {
         match self.bytes.get_mut(self.len..self.len + 8) {
-            Some(place) if self.home.is_none() => place.copy_from_slice(&word.to_le_bytes()),
+            Some(end) if self.owner.is_none() => end.copy_from_slice(&word.to_le_bytes()),
             _ => return self.write_at(self.len, &word.to_le_bytes()),
         }
         self.len += 8;
@@ -106,7 +106,7 @@ impl Payload {
     pub fn pop_word(&mut self) -> Option<u64> {
         let (start, mut word) = (self.len.checked_sub(8)?, [0; 8]);
         match self.bytes.get_mut(start..start + 8) {
-            Some(place) if self.home.is_none() => place.swap_with_slice(&mut word),
+            Some(end) if self.owner.is_none() => end.swap_with_slice(&mut word),
             _ => self.read_at(start, &mut word).ok()?,
         }
         self.len = start;
@@ -115,8 +115,8 @@ impl Payload {
 
     /// The view that the block lies in, and where.
     #[inline]
-    pub(crate) fn place(&self) -> Option<(&Shared, Offset)> {
-        let shared = &*self.home.as_ref()?.shared;
+    pub(crate) fn location(&self) -> Option<(&Shared, Offset)> {
+        let shared = &*self.owner.as_ref()?.shared;
         Some((shared, shared.layout.start(self.block())))
     }
 
@@ -135,13 +135,13 @@ impl Payload {
     /// How many bytes fit.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.home.as_ref().map_or(INLINE_BYTES, |home| capacity(&home.shared, self.block()))
+        self.owner.as_ref().map_or(INLINE_BYTES, |owner| capacity(&owner.shared, self.block()))
     }
 
     /// Shortens the payload to at most `len` bytes.
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
-        if self.home.is_none() {
+        if self.owner.is_none() {
             self.bytes[self.len..].fill(0);
         }
     }
@@ -150,7 +150,7 @@ impl Payload {
     pub fn read_at(&self, offset: usize, out: &mut [u8]) -> Result<(), Fault> {
         let end = offset.checked_add(out.len()).filter(|&end| end <= self.len);
         let range = offset..end.ok_or(Fault::OutOfRange)?;
-        match self.place() {
+        match self.location() {
             Some((shared, start)) => shared.region.read(start, offset, out),
             None => out.copy_from_slice(self.bytes.get(range).ok_or(Fault::OutOfRange)?),
         }
@@ -160,7 +160,7 @@ impl Payload {
     /// Appends `len` bytes from `offset` on to `out`, which must have the capacity for them.
     pub fn read_into(&self, offset: usize, len: usize, out: &mut Vec<u8>) -> Result<(), Fault> {
         let within = offset.checked_add(len).is_some_and(|end| end <= self.len);
-        match self.place() {
+        match self.location() {
             _ if !within || out.capacity() - out.len() < len => return Err(Fault::OutOfRange),
             Some((shared, start)) => {
                 let mut word = [0; 8];
@@ -184,7 +184,7 @@ impl Payload {
         let end = offset.checked_add(bytes.len());
         let end = end.filter(|&end| offset <= self.len && end <= self.capacity());
         let end = end.ok_or(Fault::OutOfRange)?;
-        match self.place() {
+        match self.location() {
             Some((shared, start)) => shared.region.write(start, offset, bytes, end < self.len),
             None => self.bytes[offset..end].copy_from_slice(bytes),
         }
@@ -199,11 +199,11 @@ fn capacity(shared: &Shared, block: Block) -> usize {
 
 /// Checks a received block and its length, and notes the block as held.
 #[inline(never)]
-fn adopt(stock: &Arc<Stock>, block: u64, len: u64) -> Option<Arc<Stock>> {
-    let block = stock.shared.layout.payload_block(block.try_into().ok()?)?;
-    (len <= capacity(&stock.shared, block) as u64).then(|| {
-        stock.shared.note_held(block);
-        Arc::clone(stock)
+fn adopt(cache: &Arc<BlockCache>, block: u64, len: u64) -> Option<Arc<BlockCache>> {
+    let block = cache.shared.layout.payload_block(block.try_into().ok()?)?;
+    (len <= capacity(&cache.shared, block) as u64).then(|| {
+        cache.shared.note_held(block);
+        Arc::clone(cache)
     })
 }
 
@@ -220,8 +220,8 @@ pub enum Source<'a> {
 impl Source<'_> {
     /// Puts the bytes into `entry`, or into a block that it names. `settle` must follow.
     #[inline(always)]
-    pub(crate) fn stage(&self, stock: &Stock, entry: &mut Entry) -> Result<(), Fault> {
-        let limit = stock.shared.layout.limits().payload;
+    pub(crate) fn stage(&self, cache: &BlockCache, entry: &mut Entry) -> Result<(), Fault> {
+        let limit = cache.shared.layout.limits().payload;
         match self {
             Self::Nothing => {}
             Self::Bytes(bytes) if bytes.len() <= INLINE_BYTES.min(limit) => {
@@ -229,13 +229,13 @@ impl Source<'_> {
                 padded[..bytes.len()].copy_from_slice(bytes);
                 entry.set_inline(words_of(&padded), bytes.len());
             }
-            Self::Bytes(bytes) => entry.set_block(copy_in(stock, bytes)?, bytes.len()),
-            Self::Payload(payload) => match &payload.home {
+            Self::Bytes(bytes) => entry.set_block(copy_in(cache, bytes)?, bytes.len()),
+            Self::Payload(payload) => match &payload.owner {
                 None if payload.len > limit => return Err(Fault::TooLarge(payload.len)),
                 None => entry.set_inline(words_of(&payload.bytes), payload.len),
-                Some(home) if home.shared.region.is(&stock.shared.region) => {
+                Some(owner) if owner.shared.region.is(&cache.shared.region) => {
                     let block = payload.block();
-                    home.shared.note_released(block);
+                    owner.shared.note_released(block);
                     entry.set_block(block, payload.len);
                 }
                 Some(_) => return Err(Fault::Foreign),
@@ -246,26 +246,26 @@ impl Source<'_> {
 
     /// Completes `stage` if the entry was `sent`, and otherwise undoes it.
     #[inline(always)]
-    pub(crate) fn settle(self, stock: &Stock, entry: &Entry, sent: bool) {
+    pub(crate) fn settle(self, cache: &BlockCache, entry: &Entry, sent: bool) {
         match self {
             Self::Payload(payload) if sent => {
-                (payload.home, payload.len, payload.bytes) = (None, 0, [0; INLINE_BYTES])
+                (payload.owner, payload.len, payload.bytes) = (None, 0, [0; INLINE_BYTES])
             }
             Self::Payload(payload) => {
-                payload.home.iter().for_each(|home| home.shared.note_held(payload.block()));
+                payload.owner.iter().for_each(|owner| owner.shared.note_held(payload.block()));
             }
             Self::Bytes(_) if !sent => {
-                let Some(block) = entry.block(&stock.shared) else { return };
-                stock.shared.note_held(block);
-                stock.give(block);
+                let Some(block) = entry.block(&cache.shared) else { return };
+                cache.shared.note_held(block);
+                cache.give(block);
             }
             _ => {}
         }
     }
 }
 
-fn copy_in(stock: &Stock, bytes: &[u8]) -> Result<Block, Fault> {
-    let (shared, block) = (&*stock.shared, stock.take(bytes.len())?);
+fn copy_in(cache: &BlockCache, bytes: &[u8]) -> Result<Block, Fault> {
+    let (shared, block) = (&*cache.shared, cache.take(bytes.len())?);
     shared.note_released(block);
     shared.region.write(shared.layout.start(block), 0, bytes, false);
     Ok(block)

@@ -2,8 +2,8 @@
 
 use super::entry::{Entry, Header, FORM};
 use super::id::ChannelId;
-use super::segment::{Segment, Sequel};
-use super::set_aside::Aside;
+use super::segment::{Segment, Successor};
+use super::set_aside::SetAsideStore;
 use super::state::{HEAD, ROOM, TAIL};
 use crate::fault::{Fault, RETRIES};
 use crate::region::access::Offset;
@@ -14,16 +14,16 @@ use crate::region::shared::Shared;
 const PREFETCH_AHEAD: u32 = 8;
 /// The smallest class of segment that an emptied mailbox gives up: the one above those that lap.
 const SHRINKING_CLASS: usize = scaled(2, 0);
-/// Set in `taken` while its slot is being set aside, over the number of the cell (`aside.rs`).
+/// Set in `taken` while its slot is being set aside, over the number of the cell (`set_aside.rs`).
 const MOVING: u64 = 1 << 63;
 
 /// How hard to look for a message.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Look {
     /// At the head slot only. This leaves the senders' lines alone.
-    Glance,
+    HeadOnly,
     /// Past stalled senders too. Finding nothing means that the channel was empty.
-    Search,
+    Thorough,
 }
 
 pub(crate) struct Receiver {
@@ -66,13 +66,13 @@ impl Receiver {
     pub(crate) fn peek(
         &mut self,
         shared: &Shared,
-        aside: &Aside,
+        set_aside: &SetAsideStore,
         look: Look,
         entry: &mut Entry,
     ) -> Result<bool, Fault> {
         match self.peek_here(shared, entry) {
-            Some(ready) if ready || look == Look::Glance => Ok(ready),
-            _ => self.clear_the_way(shared, aside, look, entry),
+            Some(ready) if ready || look == Look::HeadOnly => Ok(ready),
+            _ => self.advance_to_message(shared, set_aside, look, entry),
         }
     }
 
@@ -95,10 +95,10 @@ impl Receiver {
 
     /// Steps 3 and 4, until the head is a message or there is none.
     #[inline(never)]
-    pub(crate) fn clear_the_way(
+    pub(crate) fn advance_to_message(
         &mut self,
         shared: &Shared,
-        aside: &Aside,
+        set_aside: &SetAsideStore,
         look: Look,
         entry: &mut Entry,
     ) -> Result<bool, Fault> {
@@ -109,21 +109,21 @@ impl Receiver {
                     enter_head(shared, self.hazard, self.channel)?.unwrap_or(self.segment);
                 continue;
             }
-            let sequel = shared.sequel(&mut self.segment)?;
+            let successor = shared.successor(&mut self.segment)?;
             let (segment, taken) = (self.segment, shared.at(self.segment.taken()));
             let count = taken.load();
             if count & MOVING != 0 {
-                self.finish_move(shared, aside, count);
+                self.finish_move(shared, set_aside, count);
             } else if let Some(index) = segment.index_of(count) {
                 let slot = shared.region.line(segment.slot(index));
                 match self.peek_here(shared, entry) {
                     _ if u64::from(self.count) != count => {}
                     Some(true) => return Ok(true),
-                    Some(false) if look == Look::Glance || !self.is_overtaken(shared, index) => {
+                    Some(false) if look == Look::HeadOnly || !self.is_overtaken(shared, index) => {
                         return Ok(false)
                     }
                     Some(false) => {
-                        shared.at(segment.tainted()).swap(1);
+                        shared.at(segment.has_skips()).swap(1);
                         segment.skip(slot);
                     }
                     // Skipped; or else `taken` has moved on, and this fails.
@@ -136,11 +136,11 @@ impl Receiver {
                 }
             } else if count == segment.limit().into() {
                 (self.count, self.watch) = (segment.limit(), (segment.next(), segment.open()));
-                match sequel {
-                    Sequel::Open if self.has_news(shared) => {}
-                    Sequel::Open => return Ok(false),
-                    Sequel::Closed => return Err(Fault::Closed),
-                    Sequel::Next(next) => self.leave_segment(shared, next, &mut may_reclaim)?,
+                match successor {
+                    Successor::Open if self.has_news(shared) => {}
+                    Successor::Open => return Ok(false),
+                    Successor::Closed => return Err(Fault::Closed),
+                    Successor::Next(next) => self.leave_segment(shared, next, &mut may_reclaim)?,
                 }
             } else if (shared.at(segment.next()).load() >> 32) as u32 == segment.end() {
                 // Only a lap that has begun meanwhile can account for any other count.
@@ -262,28 +262,28 @@ impl Receiver {
         }
     }
 
-    /// Moves the message that `peek` found into `aside`. Returns whether it was still there.
-    pub(crate) fn set_aside(
+    /// Moves the message that `peek` found into `set_aside`. Returns whether it was still there.
+    pub(crate) fn move_to_store(
         &mut self,
         shared: &Shared,
-        aside: &Aside,
+        set_aside: &SetAsideStore,
         entry: &Entry,
     ) -> Result<bool, Fault> {
-        let offer = aside.offer(entry)?;
-        let mark = MOVING | (offer.cell as u64) << 32 | u64::from(self.count);
-        let won = shared.at(self.segment.taken()).cas(self.count.into(), mark);
+        let offer = set_aside.offer(entry)?;
+        let moving = MOVING | (offer.index as u64) << 32 | u64::from(self.count);
+        let won = shared.at(self.segment.taken()).cas(self.count.into(), moving);
         if won {
-            self.finish_move(shared, aside, mark);
+            self.finish_move(shared, set_aside, moving);
         }
         // A confirmed offer stays. Only a host that rewrites the mark leaves a winner's unconfirmed.
-        aside.retract(offer);
+        set_aside.retract(offer);
         Ok(won)
     }
 
-    fn finish_move(&self, shared: &Shared, aside: &Aside, mark: u64) {
+    fn finish_move(&self, shared: &Shared, set_aside: &SetAsideStore, moving: u64) {
         let taken = shared.at(self.segment.taken());
-        aside.confirm(((mark & !MOVING) >> 32) as usize, || taken.load() == mark);
-        taken.cas(mark, u64::from(mark as u32) + 1);
+        set_aside.confirm(((moving & !MOVING) >> 32) as usize, || taken.load() == moving);
+        taken.cas(moving, u64::from(moving as u32) + 1);
     }
 }
 

@@ -11,7 +11,7 @@ use crate::region::layout::{scaled, Block, Class, APART, LINE, SEGMENT_HEADER};
 use crate::region::shared::Shared;
 
 /// A segment is replaced after this many laps, long before its stamps or its counts could wrap.
-const MOST_LAPS: u32 = scaled(1 << 15, 2) as u32;
+const MAX_LAPS: u32 = scaled(1 << 15, 2) as u32;
 const CLOSED: u32 = u32::MAX;
 
 /// A segment whose name has been checked, as of the last lap that this thread knows of.
@@ -29,7 +29,7 @@ pub(crate) struct Segment {
 
 /// What follows a segment's last lap.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sequel {
+pub(crate) enum Successor {
     /// That is not yet decided.
     Open,
     /// The segment with this link.
@@ -76,7 +76,7 @@ impl Segment {
     }
 
     /// Nonzero once a slot may have been skipped.
-    pub(crate) fn tainted(&self) -> Offset {
+    pub(crate) fn has_skips(&self) -> Offset {
         self.taken() + 1
     }
 
@@ -119,7 +119,7 @@ impl Segment {
 
     /// `next`, if another lap follows this one.
     pub(crate) fn lapped(&self) -> Option<u64> {
-        (self.limit() / self.slots < MOST_LAPS)
+        (self.limit() / self.slots < MAX_LAPS)
             .then(|| u64::from(self.end().wrapping_add(self.slots)) << 32)
     }
 
@@ -174,7 +174,7 @@ impl Shared {
     /// An empty segment that no other thread knows.
     pub(crate) fn new_segment(&self, class: &Class, position: u32) -> Result<Segment, Fault> {
         let segment = Segment::first_lap(self, self.pool(class).take_one()?, position);
-        for word in [segment.claimed(), segment.taken(), segment.tainted()] {
+        for word in [segment.claimed(), segment.taken(), segment.has_skips()] {
             self.at(word).store(0);
         }
         self.at(segment.next()).store(segment.open());
@@ -183,21 +183,21 @@ impl Shared {
     }
 
     /// Brings `segment` up to its last lap, and tells what follows that.
-    pub(crate) fn sequel(&self, segment: &mut Segment) -> Result<Sequel, Fault> {
+    pub(crate) fn successor(&self, segment: &mut Segment) -> Result<Successor, Fault> {
         let next = self.at(segment.next()).load();
         let limit = ((next >> 32) as u32).wrapping_sub(segment.position);
         if limit != segment.limit() {
             let laps = limit.checked_div(segment.slots).unwrap_or(0);
-            if limit < segment.limit() || laps > MOST_LAPS || laps * segment.slots != limit {
+            if limit < segment.limit() || laps > MAX_LAPS || laps * segment.slots != limit {
                 return Err(Fault::Corrupt);
             }
             segment.base = (limit - segment.slots).into();
             segment.stamp = u64::from(laps) << STAMP_SHIFT;
         }
         Ok(match next as u32 {
-            0 => Sequel::Open,
-            CLOSED => Sequel::Closed,
-            _ => Sequel::Next(next),
+            0 => Successor::Open,
+            CLOSED => Successor::Closed,
+            _ => Successor::Next(next),
         })
     }
 }

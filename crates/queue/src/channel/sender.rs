@@ -2,13 +2,13 @@
 
 use super::entry::Entry;
 use super::id::ChannelId;
-use super::segment::{Segment, Sequel};
+use super::segment::{Segment, Successor};
 use super::state::{ARRIVAL, HEAD, LAST_SLEEPER, TAIL, WATCHED};
 use crate::fault::{Fault, RETRIES};
 use crate::region::access::Offset;
 use crate::region::layout::{scaled, Class, SEGMENT_CLASSES};
 use crate::region::shared::Shared;
-use crate::region::thread::Seat;
+use crate::region::thread::ThreadRecord;
 
 /// How many slots ahead a streaming sender asks for a line.
 const PREFETCH_AHEAD: u32 = 16;
@@ -66,8 +66,8 @@ impl Sender {
         }
         // A copy, so that a single entry need not be in memory on the way that matters.
         match entries {
-            &[entry] => self.push_onward(shared, &[entry], streaming, claim),
-            _ => self.push_onward(shared, entries, streaming, claim),
+            &[entry] => self.push_slow(shared, &[entry], streaming, claim),
+            _ => self.push_slow(shared, entries, streaming, claim),
         }
     }
 
@@ -129,7 +129,7 @@ impl Sender {
 
     /// Goes on from a `claim` that is outside the lap at hand, or from none.
     #[cold]
-    fn push_onward(
+    fn push_slow(
         &mut self,
         shared: &Shared,
         entries: &[Entry],
@@ -150,7 +150,7 @@ impl Sender {
             }
             let claimed = shared.at(self.segment.claimed());
             let count = *claim.get_or_insert_with(|| claimed.add(entries.len() as u64));
-            let sequel = shared.sequel(&mut self.segment)?;
+            let successor = shared.successor(&mut self.segment)?;
             if let Some(index) = self.segment.index_of(count) {
                 match self.publish(shared, index, entries, false) {
                     0 => claim = None,
@@ -159,10 +159,10 @@ impl Sender {
                 continue;
             }
             let mut linked = false;
-            let next = match sequel {
-                Sequel::Closed => return Err(Fault::Closed),
-                Sequel::Next(next) => next,
-                Sequel::Open => {
+            let next = match successor {
+                Successor::Closed => return Err(Fault::Closed),
+                Successor::Next(next) => next,
+                Successor::Open => {
                     let drained =
                         !streaming && entries.len() == 1 && self.is_drained(shared, count);
                     if drained && self.lap(shared) {
@@ -196,7 +196,7 @@ impl Sender {
     fn lap(&self, shared: &Shared) -> bool {
         let segment = &self.segment;
         let suitable = shared.layout.class_of(segment.block).number == LAPPING_CLASS
-            && shared.at(segment.tainted()).load() == 0;
+            && shared.at(segment.has_skips()).load() == 0;
         let lapped = segment.lapped().filter(|_| suitable);
         lapped.map(|lapped| shared.at(segment.next()).cas(segment.open(), lapped)).is_some()
     }
@@ -254,8 +254,8 @@ impl Sender {
 /// whose receivers keep up goes back to the size that laps.
 fn next_class<'a>(shared: &'a Shared, last: &Segment, drained: bool) -> &'a Class {
     let class = shared.layout.class_of(last.block);
-    let most = if drained { LAPPING_CLASS } else { SEGMENT_CLASSES - 1 };
-    let wanted = shared.layout.class((class.number + 1).min(most));
+    let max = if drained { LAPPING_CLASS } else { SEGMENT_CLASSES - 1 };
+    let wanted = shared.layout.class((class.number + 1).min(max));
     match wanted.slots() as usize <= shared.layout.limits().capacity / 4 {
         true => wanted,
         false => class,
@@ -273,6 +273,6 @@ fn announce(shared: &Shared, channel: ChannelId, position: u32) {
 
 #[cold]
 pub(crate) fn wake_receiver(shared: &Shared, channel: ChannelId) {
-    let likely = Seat::new(shared.at(channel.word(LAST_SLEEPER)).load() as usize);
+    let likely = ThreadRecord::new(shared.at(channel.word(LAST_SLEEPER)).load() as usize);
     shared.wake_one(channel.word(ARRIVAL), likely);
 }

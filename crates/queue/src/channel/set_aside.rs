@@ -30,40 +30,40 @@ const HELD: u64 = 2;
 const PHASE: u64 = 3;
 
 #[derive(Default)]
-struct Cell {
+struct Stored {
     state: Word,
     entry: [Word; LINE],
 }
 
-impl Cell {
+impl Stored {
     fn entry(&self) -> Entry {
         Entry(core::array::from_fn(|i| self.entry[i].load()))
     }
 }
 
-pub(crate) struct Aside {
+pub(crate) struct SetAsideStore {
     /// At least the number of cells in use.
     count: Word,
-    tickets: Word,
+    sequence: Word,
     /// A bit for each cell in use.
     used: [Word; GROUPS],
-    cells: Box<[Cell]>,
+    stored: Box<[Stored]>,
 }
 
 pub(crate) struct Offer {
-    pub(crate) cell: usize,
+    pub(crate) index: usize,
     state: u64,
 }
 
-impl Aside {
+impl SetAsideStore {
     pub(crate) fn new() -> Self {
-        let cells = (0..SET_ASIDE_LIMIT).map(|_| Cell::default()).collect();
-        Self { count: Word::default(), tickets: Word::default(), used: Default::default(), cells }
+        let stored = (0..SET_ASIDE_LIMIT).map(|_| Stored::default()).collect();
+        Self { count: Word::default(), sequence: Word::default(), used: Default::default(), stored }
     }
 
     /// The mask also holds when the number comes from the region.
-    fn cell(&self, cell: usize) -> &Cell {
-        &self.cells[cell % SET_ASIDE_LIMIT]
+    fn stored(&self, index: usize) -> &Stored {
+        &self.stored[index % SET_ASIDE_LIMIT]
     }
 
     #[inline(always)]
@@ -78,11 +78,13 @@ impl Aside {
             let free = ones(!used.load()).take_while(|bit| group * 64 + bit < SET_ASIDE_LIMIT);
             for bit in free {
                 if used.set_bits(1 << bit) & 1 << bit == 0 {
-                    let offer =
-                        Offer { cell: group * 64 + bit, state: self.tickets.add(1) << 2 | OFFERED };
-                    let cell = self.cell(offer.cell);
-                    cell.entry.iter().zip(entry.0).for_each(|(word, value)| word.store(value));
-                    cell.state.store(offer.state);
+                    let offer = Offer {
+                        index: group * 64 + bit,
+                        state: self.sequence.add(1) << 2 | OFFERED,
+                    };
+                    let stored = self.stored(offer.index);
+                    stored.entry.iter().zip(entry.0).for_each(|(word, value)| word.store(value));
+                    stored.state.store(offer.state);
                     return Ok(offer);
                 }
             }
@@ -91,24 +93,24 @@ impl Aside {
         Err(Fault::AsideFull)
     }
 
-    /// Step 3. The offer in `cell` is the marked one if the channel is `still_marked` afterwards.
-    pub(crate) fn confirm(&self, cell: usize, still_marked: impl FnOnce() -> bool) {
-        let cell = self.cell(cell);
-        let state = cell.state.load();
-        if state & PHASE == OFFERED && still_marked() {
-            cell.state.cas(state, state & !PHASE | HELD);
+    /// Step 3. The offer in `index` is the marked one if the channel is `still_moving` afterwards.
+    pub(crate) fn confirm(&self, index: usize, still_moving: impl FnOnce() -> bool) {
+        let stored = self.stored(index);
+        let state = stored.state.load();
+        if state & PHASE == OFFERED && still_moving() {
+            stored.state.cas(state, state & !PHASE | HELD);
         }
     }
 
     /// Frees the cell of an offer that was not confirmed.
     pub(crate) fn retract(&self, offer: Offer) {
-        self.release(offer.cell, offer.state);
+        self.release(offer.index, offer.state);
     }
 
-    fn release(&self, cell: usize, state: u64) -> bool {
-        let released = self.cell(cell).state.cas(state, 0);
+    fn release(&self, index: usize, state: u64) -> bool {
+        let released = self.stored(index).state.cas(state, 0);
         if released {
-            self.used[cell / 64].clear_bits(1 << (cell % 64));
+            self.used[index / 64].clear_bits(1 << (index % 64));
             self.count.sub(1);
         }
         released
@@ -120,21 +122,21 @@ impl Aside {
     pub(crate) fn take(&self, select: &Select) -> Option<Entry> {
         loop {
             // A later ticket may have an elder that was confirmed in a cell already passed.
-            let mut oldest = (self.tickets.load() << 2, None);
+            let mut oldest = (self.sequence.load() << 2, None);
             for (group, used) in self.used.iter().enumerate() {
-                for cell in ones(used.load()).map(|bit| group * 64 + bit) {
-                    let state = self.cell(cell).state.load();
+                for index in ones(used.load()).map(|bit| group * 64 + bit) {
+                    let state = self.stored(index).state.load();
                     if state & PHASE == HELD && state < oldest.0 {
-                        let entry = self.cell(cell).entry();
+                        let entry = self.stored(index).entry();
                         if select.accepts(&entry.header()) {
-                            oldest = (state, Some((cell, entry)));
+                            oldest = (state, Some((index, entry)));
                         }
                     }
                 }
             }
-            let (cell, entry) = oldest.1?;
+            let (index, entry) = oldest.1?;
             // The state is unchanged only if the copy is whole.
-            if self.release(cell, oldest.0) {
+            if self.release(index, oldest.0) {
                 return Some(entry);
             }
         }

@@ -3,7 +3,7 @@
 use alloc::sync::Arc;
 
 use super::id::ChannelId;
-use super::set_aside::Aside;
+use super::set_aside::SetAsideStore;
 use crate::region::shared::Shared;
 use crate::sync::Word;
 
@@ -11,7 +11,7 @@ use crate::sync::Word;
 pub struct Side {
     pub(crate) shared: Arc<Shared>,
     pub(crate) id: u32,
-    pub(crate) aside: Aside,
+    pub(crate) set_aside: SetAsideStore,
     /// In the side's own memory, so the host cannot take it back.
     pub(crate) stopped: Word,
 }
@@ -19,7 +19,12 @@ pub struct Side {
 impl Side {
     /// The side numbered `id`, whose channel is [`ChannelId::of_side`].
     pub fn new(shared: Shared, id: u32) -> Self {
-        Self { shared: Arc::new(shared), id, aside: Aside::new(), stopped: Word::default() }
+        Self {
+            shared: Arc::new(shared),
+            id,
+            set_aside: SetAsideStore::new(),
+            stopped: Word::default(),
+        }
     }
 
     /// This side's number.
@@ -50,7 +55,7 @@ impl Side {
 
     /// Throws away the messages that were set aside, freeing their payloads.
     pub fn discard_set_aside(&self) {
-        self.aside.drain(|entry| self.shared.discard(entry));
+        self.set_aside.drain(|entry| self.shared.discard(entry));
     }
 }
 

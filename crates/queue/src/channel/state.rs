@@ -2,7 +2,7 @@
 
 use super::entry::{Entry, Header};
 use super::id::ChannelId;
-use super::segment::{Segment, Sequel};
+use super::segment::{Segment, Successor};
 use crate::fault::{Fault, RETRIES};
 use crate::region::access::Offset;
 use crate::region::shared::Shared;
@@ -28,7 +28,7 @@ const REASON: usize = 7;
 pub(crate) const WATCHED: usize = 8;
 
 pub(crate) const OPEN: u64 = 1;
-const SEALED: u64 = 2;
+const REFUSING: u64 = 2;
 const ENDED: u64 = 3;
 
 impl Shared {
@@ -51,7 +51,7 @@ impl Shared {
     /// Whether the receivers of `channel` have sent their last, or never existed.
     pub fn has_ended(&self, channel: ChannelId) -> bool {
         let state = self.at(channel.word(STATE)).load();
-        !channel.exists() || (state != channel.state(OPEN) && state != channel.state(SEALED))
+        !channel.exists() || (state != channel.state(OPEN) && state != channel.state(REFUSING))
     }
 
     /// Whether `channel` has ever been opened. For a generation that was passed over, says yes.
@@ -69,7 +69,7 @@ impl Shared {
     /// Refuses further sends, and fails those that wait for room. Receivers can go on.
     pub fn refuse_sends(&self, channel: ChannelId, reason: u64) {
         self.at(channel.word(REASON)).store(reason);
-        self.at(channel.word(STATE)).cas(channel.state(OPEN), channel.state(SEALED));
+        self.at(channel.word(STATE)).cas(channel.state(OPEN), channel.state(REFUSING));
         self.wake_all(channel.word(ROOM));
     }
 
@@ -108,12 +108,12 @@ impl Shared {
     fn discard_segment(&self, mut segment: Segment, lost: &mut dyn FnMut(Header)) -> u64 {
         let mut link = 0;
         for _ in 0..RETRIES {
-            match self.sequel(&mut segment) {
-                Ok(Sequel::Open) => {
+            match self.successor(&mut segment) {
+                Ok(Successor::Open) => {
                     self.at(segment.next()).cas(segment.open(), segment.closed());
                 }
-                Ok(Sequel::Closed) => break,
-                Ok(Sequel::Next(next)) => {
+                Ok(Successor::Closed) => break,
+                Ok(Successor::Next(next)) => {
                     link = next;
                     break;
                 }
@@ -147,7 +147,7 @@ impl Shared {
             let link = self.at(channel.word(end)).load();
             let mut segment = self.segment(link).ok()?;
             let count = self.at(count(&segment)).load() as u32;
-            let known = self.sequel(&mut segment).is_ok();
+            let known = self.successor(&mut segment).is_ok();
             // With no hazard pointer, these are this segment's only if it is still linked.
             if self.at(channel.word(end)).load() == link {
                 return known.then(|| segment.position.wrapping_add(count.min(segment.limit())));

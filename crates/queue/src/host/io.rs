@@ -6,13 +6,13 @@ use crate::channel::payload::Payload;
 use crate::channel::receiver::Look;
 use crate::channel::state::{ARRIVAL, END, LAST_SLEEPER};
 use crate::port::Port;
-use crate::region::thread::{Seat, BELL};
+use crate::region::thread::{ThreadRecord, FUTEX};
 use crate::wait::event::Interest;
 
-impl Seat {
+impl ThreadRecord {
     /// The number of the word that [`Os::wake`](crate::Os::wake) is given for this seat.
     pub fn bell(self) -> usize {
-        self.word(BELL).0
+        self.word(FUTEX).0
     }
 }
 
@@ -22,16 +22,16 @@ impl Port {
     /// seat's bell is rung.
     pub fn wait_here_or(&mut self, peer: ChannelId, mut elsewhere: impl FnMut(bool) -> bool) {
         let (shared, state) = (&*self.shared, &mut self.state);
-        let (inbox, spin) = (&state.inbox, &mut state.message_spin);
-        if spin.politely_until(shared.os(), || inbox.has_news(shared) || elsewhere(false)) {
+        let (inbox, backoff) = (&state.inbox, &mut state.message_backoff);
+        if backoff.yield_then_poll(shared.os(), || inbox.has_news(shared) || elsewhere(false)) {
             return;
         }
         let channel = inbox.channel;
-        shared.at(channel.word(LAST_SLEEPER)).store(state.seat.number() as u64);
+        shared.at(channel.word(LAST_SLEEPER)).store(state.record.number() as u64);
         let events = [Some(channel.word(ARRIVAL)), Some(peer.word(END)), None];
-        let _nap = shared.declare(state.seat, events, Interest::ALL);
+        let _guard = shared.declare_sleep(state.record, events, Interest::ALL);
         let found =
-            state.inbox.peek(shared, &state.side.aside, Look::Search, &mut Entry::default());
+            state.inbox.peek(shared, &state.side.set_aside, Look::Thorough, &mut Entry::default());
         if found == Ok(false) && !shared.has_ended(peer) {
             elsewhere(true);
         }
@@ -41,7 +41,7 @@ impl Port {
 impl Payload {
     /// For the host, which lets the kernel copy: where the bytes are, until this is moved.
     pub fn as_mut_ptr(&mut self) -> *mut u8 {
-        match self.place() {
+        match self.location() {
             Some((shared, start)) => shared.region.pointer(start).cast(),
             None => self.bytes.as_mut_ptr(),
         }

@@ -4,24 +4,28 @@ use core::time::Duration;
 
 use crate::calls::run_queue::{ALARM, TASKS};
 use crate::channel::id::ChannelId;
-use crate::region::layout::ATTENTION;
+use crate::region::layout::MONITOR_CALL;
 use crate::region::shared::Shared;
-use crate::region::thread::Seat;
+use crate::region::thread::ThreadRecord;
 use crate::wait::event::Interest;
 
 impl Shared {
-    /// Sleeps on `seat` as the monitor, unless `timeout` gives zero. It is woken by
+    /// Sleeps on `record` as the monitor, unless `timeout` gives zero. It is woken by
     /// [`call_monitor`](Self::call_monitor) only if `on_call`.
     pub fn monitor_sleep(
         &self,
-        seat: Seat,
+        record: ThreadRecord,
         on_call: bool,
         timeout: impl FnOnce() -> Option<Duration>,
     ) {
-        let nap = self.declare(seat, [on_call.then_some(ATTENTION), None, None], Interest::ALL);
+        let guard = self.declare_sleep(
+            record,
+            [on_call.then_some(MONITOR_CALL), None, None],
+            Interest::ALL,
+        );
         match timeout() {
             Some(Duration::ZERO) => {}
-            timeout => nap.sleep(timeout),
+            timeout => guard.sleep(timeout),
         }
     }
 

@@ -7,7 +7,7 @@ use crate::fault::Fault;
 use crate::memory::pool::{Pool, COLD, COLD_COUNT, LOW_WATER, WARM, WARM_COUNT};
 use crate::region::layout::{Class, SEGMENT_CLASSES, SURPLUS};
 use crate::region::shared::Shared;
-use crate::region::thread::Seat;
+use crate::region::thread::ThreadRecord;
 use crate::wait::event::Interest;
 
 /// The most bytes of blocks that the reclaimer takes from a warm stack at once, so that it never
@@ -24,12 +24,12 @@ impl Shared {
         self.layout.classes().any(|class| self.pool(class).surplus() != 0)
     }
 
-    /// Sleeps on `seat` until some pool has more warm blocks than it keeps, unless `stopped`.
+    /// Sleeps on `record` until some pool has more warm blocks than it keeps, unless `stopped`.
     /// May return early.
-    pub fn await_surplus(&self, seat: Seat, stopped: impl FnOnce() -> bool) {
-        let nap = self.declare(seat, [Some(SURPLUS), None, None], Interest::ALL);
+    pub fn await_surplus(&self, record: ThreadRecord, stopped: impl FnOnce() -> bool) {
+        let guard = self.declare_sleep(record, [Some(SURPLUS), None, None], Interest::ALL);
         if !self.has_surplus() && !stopped() {
-            nap.sleep(None);
+            guard.sleep(None);
         }
     }
 
@@ -58,7 +58,7 @@ impl Shared {
         if class.bytes() < page && left != 0 {
             // A page can go only when all its blocks are in hand, so these go all at once.
             pop_into(&mut blocks, left, |out| pool.borrow_warm(out))?;
-            pop_into(&mut blocks, pool.carved(), |out| pool.borrow_cold(out))?;
+            pop_into(&mut blocks, pool.arena_used(), |out| pool.borrow_cold(out))?;
             left = 0;
         }
         loop {

@@ -1,6 +1,6 @@
 //! Cleaning up after a side that has ended.
 
-use crate::calls::cell::{debtor, Ticket, DEBTOR};
+use crate::calls::cell::{replier_flags, Ticket, REPLIER};
 use crate::calls::run_queue::{CELLS_USED, MAILBOXES_USED};
 use crate::channel::id::ChannelId;
 use crate::region::layout::{CELLS, MAILBOXES, SEGMENT_CLASSES};
@@ -21,8 +21,9 @@ impl Shared {
     /// The open calls of `side` whose replies `server` owes.
     pub fn unanswered_calls(&self, side: u32, server: u32) -> impl Iterator<Item = Ticket> + '_ {
         let calls = (0..self.cells_used(side)).map(move |cell| self.current_ticket(side, cell));
-        calls
-            .filter(move |&ticket| ticket.own(self.flags(ticket).load()) & DEBTOR == debtor(server))
+        calls.filter(move |&ticket| {
+            ticket.own(self.flags(ticket).load()) & REPLIER == replier_flags(server)
+        })
     }
 
     /// Gives up every call of `side`, which has ended, and frees the replies that it never read.
@@ -37,15 +38,15 @@ impl Shared {
     }
 
     /// Frees every block in the ledger of `side`, which must run no more code.
-    pub fn sweep_ledger(&self, side: u32) {
+    pub fn free_held_blocks(&self, side: u32) {
         for class in self.layout.classes().skip(SEGMENT_CLASSES) {
             let pool = self.pool(class);
-            let carved = pool.carved();
-            for first in (0..carved).step_by(64) {
-                let word = self.at(self.layout.ledger(side) + class.ledger + first / 64);
+            let arena_used = pool.arena_used();
+            for first in (0..arena_used).step_by(64) {
+                let word = self.at(self.layout.held_bitmap(side) + class.held_offset + first / 64);
                 // Reading first leaves an untouched page untouched.
                 let held = if word.load() == 0 { 0 } else { word.swap(0) };
-                for index in ones(held).map(|bit| first + bit).filter(|&index| index < carved) {
+                for index in ones(held).map(|bit| first + bit).filter(|&index| index < arena_used) {
                     pool.give(&[index as u32]);
                 }
             }

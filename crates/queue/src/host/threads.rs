@@ -1,13 +1,15 @@
 //! Preparing, stopping and observing the threads that use the region.
 
 use crate::fault::RETRIES;
-use crate::region::layout::SEATS_SEEN;
+use crate::region::layout::RECORDS_USED;
 use crate::region::shared::Shared;
-use crate::region::thread::{Seat, ANSWERED, COUNTERS, DECLARED, HAZARDS, ROLL_CALL, STOP};
+use crate::region::thread::{
+    ThreadRecord, COUNTERS, DECLARED, HAZARDS, IDLE_REPORT, IDLE_REQUEST, STOP,
+};
 
 /// What the thread on a seat has done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct MessageCounts {
     /// Messages sent.
     pub sent: u64,
     /// Messages received.
@@ -16,54 +18,54 @@ pub struct Tally {
 
 impl Shared {
     /// Readies a vacant seat for a new thread.
-    pub fn prepare_seat(&self, seat: Seat) {
+    pub fn prepare_record(&self, record: ThreadRecord) {
         let counters = COUNTERS.into_iter().flat_map(|sent| [sent, sent + 1]);
-        for word in [STOP, ROLL_CALL, ANSWERED].into_iter().chain(counters) {
-            self.at(seat.word(word)).store(0);
+        for word in [STOP, IDLE_REQUEST, IDLE_REPORT].into_iter().chain(counters) {
+            self.at(record.word(word)).store(0);
         }
-        let needed = seat.number() as u64 + 1;
+        let needed = record.number() as u64 + 1;
         for _ in 0..RETRIES {
-            let seen = self.at(SEATS_SEEN).load();
-            if seen >= needed || self.at(SEATS_SEEN).cas(seen, needed) {
+            let seen = self.at(RECORDS_USED).load();
+            if seen >= needed || self.at(RECORDS_USED).cas(seen, needed) {
                 return;
             }
         }
     }
 
-    /// Clears what the thread on `seat` left behind, however it ended.
-    pub fn vacate_seat(&self, seat: Seat) {
-        (0..HAZARDS).for_each(|hazard| self.at(seat.word(hazard)).store(0));
-        self.withdraw(seat);
+    /// Clears what the thread on `record` left behind, however it ended.
+    pub fn clear_record(&self, record: ThreadRecord) {
+        (0..HAZARDS).for_each(|hazard| self.at(record.word(hazard)).store(0));
+        self.withdraw(record);
     }
 
-    /// Tells the thread on `seat` to stop, and wakes it.
-    pub fn stop_seat(&self, seat: Seat) {
-        self.at(seat.word(STOP)).swap(1);
-        self.ring(seat);
+    /// Tells the thread on `record` to stop, and wakes it.
+    pub fn stop_thread(&self, record: ThreadRecord) {
+        self.at(record.word(STOP)).swap(1);
+        self.wake_thread(record);
     }
 
-    /// Asks the thread on `seat` to say when it next finds nothing to receive.
-    pub fn call_roll(&self, seat: Seat) {
-        self.at(seat.word(ROLL_CALL)).add(1);
-        self.ring(seat);
+    /// Asks the thread on `record` to say when it next finds nothing to receive.
+    pub fn request_idle_report(&self, record: ThreadRecord) {
+        self.at(record.word(IDLE_REQUEST)).add(1);
+        self.wake_thread(record);
     }
 
-    /// Whether the thread on `seat` has answered the last [`call_roll`](Self::call_roll).
-    pub fn has_answered(&self, seat: Seat) -> bool {
-        self.at(seat.word(ANSWERED)).load() == self.at(seat.word(ROLL_CALL)).load()
+    /// Whether the thread on `record` has answered the last [`request_idle_report`](Self::request_idle_report).
+    pub fn has_reported_idle(&self, record: ThreadRecord) -> bool {
+        self.at(record.word(IDLE_REPORT)).load() == self.at(record.word(IDLE_REQUEST)).load()
     }
 
-    /// The counters of `seat`.
-    pub fn tally(&self, seat: Seat) -> Tally {
+    /// The counters of `record`.
+    pub fn message_counts(&self, record: ThreadRecord) -> MessageCounts {
         let sum = |which| {
-            let [messages, calls] = COUNTERS.map(|sent| self.at(seat.word(sent + which)).load());
+            let [messages, calls] = COUNTERS.map(|sent| self.at(record.word(sent + which)).load());
             messages.wrapping_add(calls)
         };
-        Tally { sent: sum(0), received: sum(1) }
+        MessageCounts { sent: sum(0), received: sum(1) }
     }
 
-    /// Whether the thread on `seat` is a declared sleeper.
-    pub fn is_asleep(&self, seat: Seat) -> bool {
-        self.at(seat.word(DECLARED)).load() != 0
+    /// Whether the thread on `record` is a declared sleeper.
+    pub fn is_asleep(&self, record: ThreadRecord) -> bool {
+        self.at(record.word(DECLARED)).load() != 0
     }
 }

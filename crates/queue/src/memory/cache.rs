@@ -16,32 +16,32 @@ const CACHED: usize = scaled(7, 0);
 const BATCH: usize = 8;
 /// A class is cached only if the memory limit holds this many full shelves of it, since an idle
 /// thread keeps what it has cached.
-const LEAST_SHELVES: usize = 1024;
+const MIN_BINS: usize = 1024;
 
 #[derive(Clone, Copy, Default)]
-struct Shelf {
+struct Bin {
     len: usize,
     indices: [u32; 2 * BATCH],
 }
 
-pub(crate) struct Stock {
+pub(crate) struct BlockCache {
     pub(crate) shared: Arc<Shared>,
     /// Never waited for: a payload dropped on another thread meanwhile goes straight to its pool.
-    shelves: SpinMutex<[Shelf; CACHED]>,
+    bins: SpinMutex<[Bin; CACHED]>,
 }
 
-impl Stock {
+impl BlockCache {
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, shelves: SpinMutex::new([Shelf::default(); CACHED]) }
+        Self { shared, bins: SpinMutex::new([Bin::default(); CACHED]) }
     }
 
     #[inline]
-    fn with_shelf<T>(&self, class: &Class, work: impl FnOnce(&mut Shelf) -> T) -> Option<T> {
-        let shelf = class.number.checked_sub(SEGMENT_CLASSES)?;
-        if 2 * BATCH * class.bytes() > self.shared.layout.limits().memory / LEAST_SHELVES {
+    fn with_bin<T>(&self, class: &Class, work: impl FnOnce(&mut Bin) -> T) -> Option<T> {
+        let bin = class.number.checked_sub(SEGMENT_CLASSES)?;
+        if 2 * BATCH * class.bytes() > self.shared.layout.limits().memory / MIN_BINS {
             return None;
         }
-        self.shelves.try_lock()?.get_mut(shelf).map(work)
+        self.bins.try_lock()?.get_mut(bin).map(work)
     }
 
     /// A block for `bytes`, noted as held.
@@ -51,14 +51,14 @@ impl Stock {
             return Err(Fault::TooLarge(bytes));
         }
         let class = shared.layout.payload_class(bytes);
-        let cached = self.with_shelf(class, |shelf| {
-            if shelf.len == 0 {
-                shelf.len = shared.pool(class).take(&mut shelf.indices[..BATCH])?;
-                let fresh = &shelf.indices[..shelf.len];
+        let cached = self.with_bin(class, |bin| {
+            if bin.len == 0 {
+                bin.len = shared.pool(class).take(&mut bin.indices[..BATCH])?;
+                let fresh = &bin.indices[..bin.len];
                 fresh.iter().for_each(|&index| shared.note_held(class.block(index)));
             }
-            shelf.len -= 1;
-            Ok(class.block(shelf.indices[shelf.len]))
+            bin.len -= 1;
+            Ok(class.block(bin.indices[bin.len]))
         });
         cached.unwrap_or_else(|| {
             let block = shared.pool(class).take_one()?;
@@ -70,13 +70,13 @@ impl Stock {
     /// Takes back a block that is noted as held.
     pub(crate) fn give(&self, block: Block) {
         let class = self.shared.layout.class_of(block);
-        let cached = self.with_shelf(class, |shelf| {
-            if shelf.len == 2 * BATCH {
-                self.spill(class, &shelf.indices[BATCH..]);
-                shelf.len = BATCH;
+        let cached = self.with_bin(class, |bin| {
+            if bin.len == 2 * BATCH {
+                self.spill(class, &bin.indices[BATCH..]);
+                bin.len = BATCH;
             }
-            shelf.indices[shelf.len] = block.index();
-            shelf.len += 1;
+            bin.indices[bin.len] = block.index();
+            bin.len += 1;
         });
         if cached.is_none() {
             self.spill(class, &[block.index()]);
@@ -89,12 +89,11 @@ impl Stock {
     }
 }
 
-impl Drop for Stock {
+impl Drop for BlockCache {
     fn drop(&mut self) {
-        let shelves = *self.shelves.get_mut();
-        for (shelf, class) in shelves.iter().zip(self.shared.layout.classes().skip(SEGMENT_CLASSES))
-        {
-            self.spill(class, &shelf.indices[..shelf.len]);
+        let bins = *self.bins.get_mut();
+        for (bin, class) in bins.iter().zip(self.shared.layout.classes().skip(SEGMENT_CLASSES)) {
+            self.spill(class, &bin.indices[..bin.len]);
         }
     }
 }

@@ -14,28 +14,28 @@ use crate::sync::Word;
 
 impl Shared {
     /// Makes this view record what it holds, in the ledger of side `side`.
-    pub fn with_ledger(mut self, side: u32) -> Self {
-        self.ledger = Some(self.layout.ledger(side));
+    pub fn tracking_held_blocks(mut self, side: u32) -> Self {
+        self.held_bitmap = Some(self.layout.held_bitmap(side));
         self
     }
 
     #[inline]
-    fn ledger_bit(&self, block: Block) -> Option<(&Word, u64)> {
+    fn held_bit(&self, block: Block) -> Option<(&Word, u64)> {
         let index = block.index() as usize;
-        let at = self.ledger? + self.layout.class_of(block).ledger + index / 64;
+        let at = self.held_bitmap? + self.layout.class_of(block).held_offset + index / 64;
         Some((self.at(at), 1 << (index % 64)))
     }
 
     #[inline]
     pub(crate) fn note_held(&self, block: Block) {
-        if let Some((word, bit)) = self.ledger_bit(block) {
+        if let Some((word, bit)) = self.held_bit(block) {
             word.set_bits(bit);
         }
     }
 
     #[inline]
     pub(crate) fn note_released(&self, block: Block) {
-        if let Some((word, bit)) = self.ledger_bit(block) {
+        if let Some((word, bit)) = self.held_bit(block) {
             word.clear_bits(bit);
         }
     }

@@ -29,7 +29,7 @@ pub(crate) const LOW_WATER: usize = 2;
 pub(crate) const COLD: usize = 3;
 pub(crate) const COLD_COUNT: usize = 4;
 /// How much of the arena has been used.
-const CARVED: usize = 5;
+const ARENA_USED: usize = 5;
 const PURGATORY: usize = 6;
 const RETIRED: usize = 7;
 
@@ -47,13 +47,13 @@ impl<'a> Pool<'a> {
         self.word(word).load().min(self.class.count.into()) as usize
     }
 
-    pub(crate) fn carved(&self) -> usize {
-        self.count(CARVED)
+    pub(crate) fn arena_used(&self) -> usize {
+        self.count(ARENA_USED)
     }
 
     fn bytes_in_use(&self) -> usize {
         let free = self.count(WARM_COUNT) + self.count(COLD_COUNT);
-        self.carved().saturating_sub(free) * self.class.bytes()
+        self.arena_used().saturating_sub(free) * self.class.bytes()
     }
 
     /// The retired segments, and the counter that says when to look through them.
@@ -105,9 +105,9 @@ impl<'a> Pool<'a> {
     fn grow(&self, out: &mut [u32]) -> Result<usize, Fault> {
         let mut taken = self.take_cold(out)?;
         if taken == 0 {
-            let first = self.word(CARVED).add(out.len() as u64);
-            for (place, index) in out.iter_mut().zip(first..self.class.count.into()) {
-                *place = index as u32;
+            let first = self.word(ARENA_USED).add(out.len() as u64);
+            for (taken_index, index) in out.iter_mut().zip(first..self.class.count.into()) {
+                *taken_index = index as u32;
                 taken += 1;
             }
         }

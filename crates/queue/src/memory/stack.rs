@@ -73,13 +73,13 @@ impl<'a> Stack<'a> {
         for _ in 0..RETRIES {
             let top = self.shared.at(self.top).load();
             let (mut link, mut popped) = (top & LINK, 0);
-            for place in out.iter_mut() {
+            for popped_index in out.iter_mut() {
                 let Some(index) = link.checked_sub(1) else { break };
                 if index >= self.class.count.into() {
                     return Err(Fault::Corrupt);
                 }
-                *place = index as u32;
-                link = self.link(*place).load() & LINK;
+                *popped_index = index as u32;
+                link = self.link(*popped_index).load() & LINK;
                 popped += 1;
             }
             if popped == 0 || self.replace_top(top, link) {

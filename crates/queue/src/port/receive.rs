@@ -26,13 +26,13 @@ impl Port {
         state.check_stop(shared)?;
         let mut entry = Entry::default();
         // One message has gone out since the last came in, so this may be an exchange.
-        let leads = state.send_run == 1 && wait != Wait::Never;
-        if leads {
-            state.reply_lead.hold(&mut state.message_spin);
+        let is_exchange = state.send_run == 1 && wait != Wait::Never;
+        if is_exchange {
+            state.reply_delay.hold(&mut state.message_backoff);
         }
         let mut quick = state.take_quickly(shared, select, &mut entry);
-        if leads {
-            state.reply_lead.note(quick != Some(false));
+        if is_exchange {
+            state.reply_delay.note(quick != Some(false));
         }
         // The commonest wait ends here, with the message still in registers.
         let mut spun = false;
@@ -67,7 +67,7 @@ impl Port {
         for count in start..limit {
             if state.take_quickly(shared, select, &mut entry) != Some(true) {
                 let mut found = Entry::default();
-                let Ok(true) = state.find(shared, select, Look::Glance, &mut found) else {
+                let Ok(true) = state.find(shared, select, Look::HeadOnly, &mut found) else {
                     return count;
                 };
                 entry = found;
@@ -95,7 +95,7 @@ impl State {
     ) -> Result<(Header, Payload), Fault> {
         self.count_received(shared, 1);
         let mut payload = Payload::default();
-        payload.receive(&self.stock, entry).map(|()| (entry.header(), payload))
+        payload.receive(&self.cache, entry).map(|()| (entry.header(), payload))
     }
 
     /// Takes the message at the head of either channel, in the plain case. Gives no answer if there
@@ -107,7 +107,7 @@ impl State {
         select: &Select,
         entry: &mut Entry,
     ) -> Option<bool> {
-        if !self.inbox_aside.is_empty() {
+        if !self.inbox_set_aside.is_empty() {
             return None;
         }
         if self.inbox.peek_here(shared, entry)? {
@@ -125,7 +125,7 @@ impl State {
             return Some(false);
         }
         let ready = self.common.peek_here(shared, entry)?;
-        if !self.side.aside.is_empty() {
+        if !self.side.set_aside.is_empty() {
             return None;
         }
         if ready {
@@ -156,7 +156,7 @@ impl State {
         } else {
             self.common.peek_run(shared, words, |header| select.accepts(header))
         };
-        if found == 0 || !self.side.aside.is_empty() || !self.common.take_run(shared, found) {
+        if found == 0 || !self.side.set_aside.is_empty() || !self.common.take_run(shared, found) {
             return 0;
         }
         self.count_received(shared, found);
@@ -168,7 +168,7 @@ impl State {
     #[inline(always)]
     fn is_commons_turn(&self, shared: &Shared, select: &Select) -> bool {
         !select.inbox_only
-            && (self.common.has_news(shared) || !self.side.aside.is_empty())
+            && (self.common.has_news(shared) || !self.side.set_aside.is_empty())
             && self.received % FAIRNESS == FAIRNESS - 1
     }
 
@@ -212,14 +212,14 @@ impl State {
         look: Look,
         entry: &mut Entry,
     ) -> Result<bool, Fault> {
-        if !self.inbox_aside.is_empty() {
-            if let Some(found) = self.take_from_inbox_aside(select) {
+        if !self.inbox_set_aside.is_empty() {
+            if let Some(found) = self.take_set_aside_from_inbox(select) {
                 *entry = found;
                 return Ok(true);
             }
         }
         // Each round adds to the store, which is capped.
-        while self.inbox.peek(shared, &self.side.aside, look, entry)? {
+        while self.inbox.peek(shared, &self.side.set_aside, look, entry)? {
             if select.accepts(&entry.header()) {
                 self.inbox.take_alone(shared);
                 return Ok(true);
@@ -230,21 +230,24 @@ impl State {
     }
 
     #[cold]
-    fn take_from_inbox_aside(&mut self, select: &Select) -> Option<Entry> {
-        let place = self.inbox_aside.iter().position(|entry| select.accepts(&entry.header()))?;
-        self.inbox_aside.remove(place)
+    fn take_set_aside_from_inbox(&mut self, select: &Select) -> Option<Entry> {
+        let index =
+            self.inbox_set_aside.iter().position(|entry| select.accepts(&entry.header()))?;
+        self.inbox_set_aside.remove(index)
     }
 
     #[cold]
     fn set_aside_from_inbox(&mut self, shared: &Shared, entry: Entry) -> Result<(), Fault> {
-        if self.inbox_aside.len() == SET_ASIDE_LIMIT || self.inbox_aside.try_reserve(1).is_err() {
+        if self.inbox_set_aside.len() == SET_ASIDE_LIMIT
+            || self.inbox_set_aside.try_reserve(1).is_err()
+        {
             return Err(Fault::AsideFull);
         }
         self.inbox.take_alone(shared);
         if let Some(block) = entry.block(shared) {
             shared.note_held(block);
         }
-        self.inbox_aside.push_back(entry);
+        self.inbox_set_aside.push_back(entry);
         Ok(())
     }
 
@@ -256,8 +259,8 @@ impl State {
         look: Look,
         entry: &mut Entry,
     ) -> Result<bool, Fault> {
-        let ready = self.common.peek(shared, &self.side.aside, look, entry)?;
-        if self.side.aside.is_empty() {
+        let ready = self.common.peek(shared, &self.side.set_aside, look, entry)?;
+        if self.side.set_aside.is_empty() {
             if !ready {
                 return Ok(false);
             }
@@ -271,7 +274,7 @@ impl State {
     }
 
     /// Takes a message from the side's channel or from what was set aside, in the order of
-    /// `aside.rs`, and sets aside those that are in the way.
+    /// `set_aside.rs`, and sets aside those that are in the way.
     #[inline(never)]
     fn sort_through_common(
         &mut self,
@@ -279,14 +282,14 @@ impl State {
         select: &Select,
         look: Look,
     ) -> Result<Option<Entry>, Fault> {
-        let aside = &self.side.aside;
+        let set_aside = &self.side.set_aside;
         let mut entry = Entry::default();
         let (mut rejected, mut checked_at) = (0, None);
         for _ in 0..RETRIES {
-            let ready = self.common.peek(shared, aside, look, &mut entry)?;
+            let ready = self.common.peek(shared, set_aside, look, &mut entry)?;
             // If only this thread has moved the head, the store has gained nothing that it wants.
-            if !aside.is_empty() && checked_at != Some(self.common.position()) {
-                if let Some(older) = aside.take(select) {
+            if !set_aside.is_empty() && checked_at != Some(self.common.position()) {
+                if let Some(older) = set_aside.take(select) {
                     return Ok(Some(older));
                 }
             }
@@ -299,7 +302,7 @@ impl State {
                 }
                 continue;
             }
-            if self.common.set_aside(shared, aside, &entry)? {
+            if self.common.move_to_store(shared, set_aside, &entry)? {
                 checked_at = Some(self.common.position().wrapping_add(1));
                 shared
                     .wake_interested(self.common.channel.word(ARRIVAL), entry.header().interest());

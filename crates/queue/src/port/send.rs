@@ -34,7 +34,7 @@ impl Port {
         let (shared, state) = (&*self.shared, &mut self.state);
         let entry = [state.stage(&message)?];
         let result = state.push(shared, to, &entry, &mut Deadline::new(wait));
-        message.source.settle(&state.stock, &entry[0], result.is_ok());
+        message.source.settle(&state.cache, &entry[0], result.is_ok());
         // Messages that follow each other with none coming back have a prefetch of their own.
         if state.send_run == 1 {
             state.sender().prefetch_next(shared);
@@ -52,7 +52,7 @@ impl Port {
         wait: Wait,
     ) -> Result<(), (usize, Fault)> {
         let (shared, state) = (&*self.shared, &mut self.state);
-        let mut timer = Deadline::new(wait);
+        let mut deadline = Deadline::new(wait);
         let mut entries = [Entry::default(); BATCH];
         let mut done = 0;
         while done < messages.len() {
@@ -66,7 +66,7 @@ impl Port {
                 }
             }
             while sent < staged && fault.is_none() {
-                match state.push(shared, to, &entries[sent..staged], &mut timer) {
+                match state.push(shared, to, &entries[sent..staged], &mut deadline) {
                     Ok(pushed) => sent += pushed,
                     Err(failed) => fault = Some(failed),
                 }
@@ -74,7 +74,7 @@ impl Port {
             for (i, (entry, message)) in
                 entries[..staged].iter().zip(&mut messages[done..]).enumerate()
             {
-                view(message).source.settle(&state.stock, entry, i < sent);
+                view(message).source.settle(&state.cache, entry, i < sent);
             }
             done += sent;
             if let Some(fault) = fault {
@@ -91,7 +91,7 @@ impl State {
         let Outgoing { id, word, ref source } = *message;
         let mut entry =
             Entry::new(Header { side: self.side.id, from: self.inbox.channel, id, word });
-        source.stage(&self.stock, &mut entry)?;
+        source.stage(&self.cache, &mut entry)?;
         Ok(entry)
     }
 
@@ -118,7 +118,7 @@ impl State {
         shared: &Shared,
         to: ChannelId,
         entries: &[Entry],
-        timer: &mut Deadline,
+        deadline: &mut Deadline,
     ) -> Result<usize, Fault> {
         if self.sender().channel != to {
             self.turn_to(to);
@@ -132,8 +132,8 @@ impl State {
             Ok(pushed) => pushed,
             Err(Fault::Full) => match entries {
                 // A copy, as in `Sender::push`.
-                &[entry] => self.await_room(shared, &[entry], timer)?,
-                _ => self.await_room(shared, entries, timer)?,
+                &[entry] => self.await_room(shared, &[entry], deadline)?,
+                _ => self.await_room(shared, entries, deadline)?,
             },
             Err(fault) => return Err(fault),
         };
@@ -153,28 +153,29 @@ impl State {
         &mut self,
         shared: &Shared,
         entries: &[Entry],
-        timer: &mut Deadline,
+        deadline: &mut Deadline,
     ) -> Result<usize, Fault> {
         self.check_stop(shared)?;
-        if timer.wait == Wait::Never {
+        if deadline.wait == Wait::Never {
             return Err(Fault::Full);
         }
         let to = self.sender().channel;
         let full_at = self.sender().full_at;
-        if self.room_spin.until(0, || shared.at(to.word(HEAD)).load() != full_at) {
+        if self.room_backoff.spin_until(0, || shared.at(to.word(HEAD)).load() != full_at) {
             match self.sender().push(shared, entries, true) {
                 Err(Fault::Full) => {}
                 result => return result,
             }
         }
         loop {
-            let nap = shared.declare(self.seat, [Some(to.word(ROOM)), None, None], Interest::ALL);
+            let guard =
+                shared.declare_sleep(self.record, [Some(to.word(ROOM)), None, None], Interest::ALL);
             self.check_stop(shared)?;
             match self.sender().push(shared, entries, true) {
                 Err(Fault::Full) if shared.has_ended(self.side.channel()) => {
                     return Err(Fault::Stopped)
                 }
-                Err(Fault::Full) => nap.sleep(timer.remaining(&*shared.os)?),
+                Err(Fault::Full) => guard.sleep(deadline.remaining(&*shared.os)?),
                 result => return result,
             }
         }

@@ -14,7 +14,7 @@ use crate::channel::state::{ARRIVAL, END, LAST_SLEEPER, WATCHED};
 use crate::fault::Fault;
 use crate::region::layout::scaled;
 use crate::region::shared::Shared;
-use crate::region::thread::{ANSWERED, ROLL_CALL};
+use crate::region::thread::{IDLE_REPORT, IDLE_REQUEST};
 use crate::wait::deadline::{Deadline, Wait};
 
 /// Pauses that a receiver makes when it catches up with a stream. Polling the slot that the sender
@@ -43,13 +43,14 @@ impl State {
         if wait == Wait::Never {
             return self.search(shared, select, &mut entry)?.then_some(entry).ok_or(Fault::Empty);
         }
-        if !spun && self.find(shared, select, Look::Glance, &mut entry)? {
+        if !spun && self.find(shared, select, Look::HeadOnly, &mut entry)? {
             return Ok(entry);
         }
         let watched = !spun && self.start_watch(shared, select);
-        let found = if spun { Ok(false) } else { self.spin(shared, select, &mut entry) };
+        let found =
+            if spun { Ok(false) } else { self.spin_for_message(shared, select, &mut entry) };
         let found = match found {
-            Ok(false) => self.give_way(shared, select, &mut entry),
+            Ok(false) => self.yield_for_message(shared, select, &mut entry),
             found => found,
         };
         let abandoned = watched && !(found == Ok(true) && self.serving);
@@ -73,8 +74,9 @@ impl State {
 
     /// Spares senders a system call while this thread spins and others sleep.
     fn start_watch(&self, shared: &Shared, select: &Select) -> bool {
-        let worthwhile =
-            self.others_sleep(shared) && *select == Select::ANY && self.message_spin.polls() != 0;
+        let worthwhile = self.others_sleep(shared)
+            && *select == Select::ANY
+            && self.message_backoff.polls() != 0;
         if worthwhile {
             let watch = 1 << 32 | u64::from(self.common.position());
             shared.at(self.common.channel.word(WATCHED)).store(watch);
@@ -87,16 +89,22 @@ impl State {
     pub(super) fn spin_for_news(&mut self, shared: &Shared, select: &Select) -> bool {
         let pauses = if self.receive_run >= STREAM { STREAM_PAUSES } else { 0 };
 
-        self.message_spin.until(pauses, || has_news(&self.inbox, &self.common, shared, select))
+        self.message_backoff
+            .spin_until(pauses, || has_news(&self.inbox, &self.common, shared, select))
     }
 
     /// Spins for a message. News that is for another thread starts the spin again, a few times.
-    fn spin(&mut self, shared: &Shared, select: &Select, entry: &mut Entry) -> Result<bool, Fault> {
+    fn spin_for_message(
+        &mut self,
+        shared: &Shared,
+        select: &Select,
+        entry: &mut Entry,
+    ) -> Result<bool, Fault> {
         for _ in 0..SPINS {
             if !self.spin_for_news(shared, select) {
                 break;
             }
-            if self.find(shared, select, Look::Glance, entry)? {
+            if self.find(shared, select, Look::HeadOnly, entry)? {
                 return Ok(true);
             }
             self.check_stop(shared)?;
@@ -105,15 +113,15 @@ impl State {
     }
 
     #[cold]
-    fn give_way(
+    fn yield_for_message(
         &mut self,
         shared: &Shared,
         select: &Select,
         entry: &mut Entry,
     ) -> Result<bool, Fault> {
         let news = || has_news(&self.inbox, &self.common, shared, select);
-        Ok(self.message_spin.give_way_until(&*shared.os, news)
-            && self.find(shared, select, Look::Glance, entry)?)
+        Ok(self.message_backoff.yield_until(&*shared.os, news)
+            && self.find(shared, select, Look::HeadOnly, entry)?)
     }
 
     #[cold]
@@ -124,29 +132,29 @@ impl State {
         wait: Wait,
         entry: &mut Entry,
     ) -> Result<(), Fault> {
-        let mut timer = Deadline::new(wait);
+        let mut deadline = Deadline::new(wait);
         let channels =
             [Some(self.inbox.channel), (!select.inbox_only).then_some(self.common.channel)];
         let [inbox, common] = channels.map(|channel| Some(channel?.word(ARRIVAL)));
         let peer = select.peer().filter(|peer| peer.exists()).map(|peer| peer.word(END));
         loop {
             for channel in channels.into_iter().flatten() {
-                shared.at(channel.word(LAST_SLEEPER)).store(self.seat.number() as u64);
+                shared.at(channel.word(LAST_SLEEPER)).store(self.record.number() as u64);
             }
             // A watch that is long over would pass for a current one once positions have wrapped.
             if common.is_some() && shared.at(self.common.channel.word(WATCHED)).load() != 0 {
                 shared.at(self.common.channel.word(WATCHED)).store(0);
             }
-            let nap = shared.declare(self.seat, [inbox, common, peer], select.interest());
+            let guard = shared.declare_sleep(self.record, [inbox, common, peer], select.interest());
             self.check_stop(shared)?;
             if self.search(shared, select, entry)? {
                 return Ok(());
             }
-            let timeout = timer.remaining(&*shared.os)?;
+            let timeout = deadline.remaining(&*shared.os)?;
             if !has_news(&self.inbox, &self.common, shared, select) {
-                nap.sleep(timeout);
+                guard.sleep(timeout);
             }
-            drop(nap);
+            drop(guard);
             self.check_stop(shared)?;
             if self.search(shared, select, entry)? {
                 return Ok(());
@@ -165,9 +173,9 @@ impl State {
     ) -> Result<bool, Fault> {
         // These are read first: whatever was sent before them is then found.
         let side_ended = shared.has_ended(self.common.channel);
-        let roll_call = shared.at(self.seat.word(ROLL_CALL)).load();
+        let idle_request = shared.at(self.record.word(IDLE_REQUEST)).load();
         let peer_ended = select.peer().is_some_and(|peer| shared.has_ended(peer));
-        if self.find(shared, select, Look::Search, entry)? {
+        if self.find(shared, select, Look::Thorough, entry)? {
             return Ok(true);
         }
         if (peer_ended || side_ended) && !has_news(&self.inbox, &self.common, shared, select) {
@@ -175,8 +183,8 @@ impl State {
         }
         // A thread that has asked something and awaits the answer is not idle.
         let asking = self.send_run != 0 && select.peer() == Some(self.sender().channel);
-        if roll_call != 0 && !asking {
-            shared.at(self.seat.word(ANSWERED)).store(roll_call);
+        if idle_request != 0 && !asking {
+            shared.at(self.record.word(IDLE_REPORT)).store(idle_request);
         }
         Ok(false)
     }
@@ -186,8 +194,10 @@ impl State {
     fn pass_on(&mut self, shared: &Shared, select: &Select) {
         let channel = self.common.channel;
         if !select.inbox_only && shared.has_sleepers(channel.word(ARRIVAL)) {
-            let aside = &self.side.aside;
-            if self.common.peek(shared, aside, Look::Search, &mut Entry::default()) == Ok(true) {
+            let set_aside = &self.side.set_aside;
+            if self.common.peek(shared, set_aside, Look::Thorough, &mut Entry::default())
+                == Ok(true)
+            {
                 wake_receiver(shared, channel);
             }
         }

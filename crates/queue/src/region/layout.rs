@@ -24,36 +24,36 @@ pub(crate) const fn scaled(real: usize, model: usize) -> usize {
 /// How many sides, the host included, can exist at once.
 pub const SIDES: usize = scaled(256, 1);
 /// How many threads can take part at once.
-pub const SEATS: usize = scaled(1 << 16, 4);
+pub const MAX_THREADS: usize = scaled(1 << 16, 4);
 /// How many mailboxes each side has. The first two are its run queue and its log.
 pub const MAILBOXES: usize = scaled(1 << 15, 1);
 /// How many calls each side can await at once.
 pub const CELLS: usize = scaled(1 << 16, 1);
 /// A channel for each side, an inbox for each seat, and then each side's mailboxes.
-pub(crate) const CHANNELS: usize = SIDES + SEATS + SIDES * MAILBOXES;
+pub(crate) const CHANNELS: usize = SIDES + MAX_THREADS + SIDES * MAILBOXES;
 
 /// The words of a cache line, and so of a slot.
 pub(crate) const LINE: usize = 8;
 /// The distance that keeps two words from sharing a line.
 pub(crate) const APART: usize = scaled(LINE, 1);
 pub(crate) const CHANNEL_WORDS: usize = scaled(24, 9);
-pub(crate) const SEAT_WORDS: usize = scaled(40, 16);
+pub(crate) const RECORD_WORDS: usize = scaled(40, 16);
 const POOL_WORDS: usize = scaled(16, 8);
 const PAGE_WORDS: usize = scaled(512, LINE);
 
 /// One more than the highest seat that has ever been taken.
-pub(crate) const SEATS_SEEN: Offset = Offset(0);
+pub(crate) const RECORDS_USED: Offset = Offset(0);
 /// The event that the host's reclaimer sleeps on.
 pub(crate) const SURPLUS: Offset = Offset(1);
 /// The event that the host's monitor sleeps on.
-pub(crate) const ATTENTION: Offset = Offset(2);
+pub(crate) const MONITOR_CALL: Offset = Offset(2);
 const POOLS: usize = scaled(16, 3);
 const CLASSES: usize = scaled(32, 2);
 pub(crate) const CHANNEL_TABLE: Offset = Offset(POOLS + CLASSES * POOL_WORDS);
-pub(crate) const SEAT_TABLE: Offset = Offset(CHANNEL_TABLE.0 + CHANNELS * CHANNEL_WORDS);
+pub(crate) const RECORD_TABLE: Offset = Offset(CHANNEL_TABLE.0 + CHANNELS * CHANNEL_WORDS);
 
 pub(crate) const CELL_TABLE: Offset =
-    Offset((SEAT_TABLE.0 + SEATS * SEAT_WORDS).next_multiple_of(LINE));
+    Offset((RECORD_TABLE.0 + MAX_THREADS * RECORD_WORDS).next_multiple_of(LINE));
 pub(crate) const CLAIM_TABLE: Offset = Offset(CELL_TABLE.0 + SIDES * CELLS * LINE);
 
 /// The first classes hold segments, of 1, 4 and 16 KiB. The rest hold payloads.
@@ -98,7 +98,7 @@ pub(crate) struct Class {
     /// One word for each block, outside it, so that a free block's pages can be given back.
     pub(crate) links: Offset,
     /// Where this class's bits start within a ledger.
-    pub(crate) ledger: usize,
+    pub(crate) held_offset: usize,
 }
 
 impl Class {
@@ -158,8 +158,8 @@ impl Block {
 pub struct Layout {
     limits: Limits,
     classes: [Class; CLASSES],
-    ledgers: Offset,
-    ledger_words: usize,
+    held_bitmaps: Offset,
+    held_words: usize,
     words: usize,
 }
 
@@ -174,7 +174,7 @@ impl Layout {
         }
         let mut classes = [Class::default(); CLASSES];
         let mut end = CLAIM_TABLE.0 + SIDES * CELLS * LINE;
-        let mut ledger_words = 0;
+        let mut held_words = 0;
         // Channels have a bound of their own, and must be able to reach it however low the memory
         // limit is. A full one takes less than two lines for each message of its capacity.
         let segment_words =
@@ -191,18 +191,18 @@ impl Layout {
             let count = wanted.min((1 << INDEX_BITS) - 1);
             let links = Offset(end);
             end += count.next_multiple_of(APART);
-            let (count, ledger) = (count as u32, ledger_words);
-            *class = Class { number, words, count, arena: Offset(0), links, ledger };
-            ledger_words += (count as usize).div_ceil(64).next_multiple_of(APART);
+            let (count, held_offset) = (count as u32, held_words);
+            *class = Class { number, words, count, arena: Offset(0), links, held_offset };
+            held_words += (count as usize).div_ceil(64).next_multiple_of(APART);
         }
-        let ledgers = Offset(end);
-        end += SIDES * ledger_words;
+        let held_bitmaps = Offset(end);
+        end += SIDES * held_words;
         for class in &mut classes {
             end = end.next_multiple_of(PAGE_WORDS);
             class.arena = Offset(end);
             end += class.count as usize * class.words;
         }
-        Some(Self { limits, classes, ledgers, ledger_words, words: end.next_power_of_two() })
+        Some(Self { limits, classes, held_bitmaps, held_words, words: end.next_power_of_two() })
     }
 
     /// The length of the region.
@@ -258,8 +258,8 @@ impl Layout {
         (block.class() < CLASSES && block.index() < self.class_of(block).count).then_some(block)
     }
 
-    pub(crate) fn ledger(&self, side: u32) -> Offset {
-        self.ledgers + side as usize % SIDES * self.ledger_words
+    pub(crate) fn held_bitmap(&self, side: u32) -> Offset {
+        self.held_bitmaps + side as usize % SIDES * self.held_words
     }
 }
 

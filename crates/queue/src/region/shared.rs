@@ -13,13 +13,13 @@ pub struct Shared {
     pub(crate) region: Region,
     pub(crate) layout: Layout,
     pub(crate) os: Box<dyn Os>,
-    pub(crate) ledger: Option<Offset>,
+    pub(crate) held_bitmap: Option<Offset>,
 }
 
 impl Shared {
     /// Joins a region to its layout, unless their lengths differ.
     pub fn new(region: Region, layout: Layout, os: Box<dyn Os>) -> Option<Self> {
-        (region.words() == layout.words()).then_some(Self { region, layout, os, ledger: None })
+        (region.words() == layout.words()).then_some(Self { region, layout, os, held_bitmap: None })
     }
 
     /// The map of the region.

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 
 use fastrand::Rng;
 
-use super::rig::{outgoing, with_id, Letter, Rig, Shorthand, COMMON};
+use super::fixture::{outgoing, with_id, Fixture, Message, Shorthand, COMMON};
 use crate::{ChannelId, Fault, Header, Select, Wait, SET_ASIDE_LIMIT};
 
-fn letter(rng: &mut Rng) -> Letter {
-    let most = [0, 40, 300, 20_000][rng.usize(..4)];
-    let mut bytes = vec![0; rng.usize(..=most)];
+fn message(rng: &mut Rng) -> Message {
+    let max = [0, 40, 300, 20_000][rng.usize(..4)];
+    let mut bytes = vec![0; rng.usize(..=max)];
     rng.fill(&mut bytes);
     (rng.u64(..4), rng.u64(..), bytes)
 }
@@ -17,14 +17,14 @@ fn letter(rng: &mut Rng) -> Letter {
 #[test]
 fn a_receiver_gets_the_oldest_message_that_it_accepts() {
     for seed in 0..20 {
-        let (mut rng, rig) = (Rng::with_seed(seed), Rig::new(1024));
-        let mut ports = [(); 3].map(|()| rig.port());
+        let (mut rng, fixture) = (Rng::with_seed(seed), Fixture::new(1024));
+        let mut ports = [(); 3].map(|()| fixture.port());
         let channels = [ports[0].inbox(), ports[1].inbox(), ports[2].inbox(), COMMON];
         let mut model: [VecDeque<(Header, Vec<u8>)>; 4] = Default::default();
         for _ in 0..3000 {
             let (me, to) = (rng.usize(..3), rng.usize(..6).min(3));
             if rng.u8(..12) == 0 && model[to].len() < 200 {
-                let mut batch: Vec<_> = (0..rng.usize(1..40)).map(|_| letter(&mut rng)).collect();
+                let mut batch: Vec<_> = (0..rng.usize(1..40)).map(|_| message(&mut rng)).collect();
                 ports[me].send_batch(channels[to], &mut batch, outgoing, Wait::Never).unwrap();
                 let header = |id, word| Header { side: 0, from: channels[me], id, word };
                 model[to]
@@ -57,9 +57,9 @@ fn a_receiver_gets_the_oldest_message_that_it_accepts() {
             }
         }
         drop(ports);
-        rig.side.discard_set_aside();
-        channels.into_iter().for_each(|channel| rig.shared().close(channel));
-        assert_eq!(rig.payload_bytes(), 0, "seed {seed}");
+        fixture.side.discard_set_aside();
+        channels.into_iter().for_each(|channel| fixture.shared().close(channel));
+        assert_eq!(fixture.payload_bytes(), 0, "seed {seed}");
     }
 }
 
@@ -67,15 +67,15 @@ fn a_receiver_gets_the_oldest_message_that_it_accepts() {
 fn a_channel_holds_its_capacity_and_not_much_more() {
     let mut rng = Rng::with_seed(1);
     for capacity in (1..30).chain([239, 240, 241, 1007, 1008, 1009, 5000]) {
-        let rig = Rig::new(capacity);
-        let (mut port, mut held) = (rig.port(), 0);
+        let fixture = Fixture::new(capacity);
+        let (mut port, mut held) = (fixture.port(), 0);
         for _ in 0..20 {
             while port.try_send(COMMON, 0, 0) != Err(Fault::Full) {
                 held += 1;
                 assert!(held <= capacity + (capacity / 2).max(24), "{held} of {capacity}");
             }
             assert!(held >= capacity, "{held} of {capacity}");
-            assert_eq!(rig.shared().depth(COMMON), held);
+            assert_eq!(fixture.shared().depth(COMMON), held);
             held -= port.recv_ready(&Select::ANY, rng.usize(..=held), |_, _| {});
         }
     }
@@ -84,8 +84,8 @@ fn a_channel_holds_its_capacity_and_not_much_more() {
 #[test]
 fn a_full_store_fails_a_filtered_receive_and_loses_nothing() {
     for to_inbox in [false, true] {
-        let rig = Rig::new(4096);
-        let mut port = rig.port();
+        let fixture = Fixture::new(4096);
+        let mut port = fixture.port();
         let to = if to_inbox { port.inbox() } else { COMMON };
         let words: Vec<_> = (0..=SET_ASIDE_LIMIT as u64).collect();
         words.iter().for_each(|&word| port.try_send(to, 0, word).unwrap());
@@ -96,11 +96,11 @@ fn a_full_store_fails_a_filtered_receive_and_loses_nothing() {
 
 #[test]
 fn a_send_to_a_channel_that_is_not_open_is_refused() {
-    let rig = Rig::new(8);
-    let (mut port, old) = (rig.port(), rig.port().inbox());
+    let fixture = Fixture::new(8);
+    let (mut port, old) = (fixture.port(), fixture.port().inbox());
     port.try_send(old, 0, 0).unwrap();
-    rig.shared().close(old);
-    rig.shared().open(ChannelId::of_seat(old.seat(), 2)).unwrap();
+    fixture.shared().close(old);
+    fixture.shared().open(ChannelId::of_thread(old.seat(), 2)).unwrap();
     for to in [old, ChannelId::of_side(1), ChannelId::from_raw(u64::MAX)] {
         assert_eq!(port.try_send(to, 0, 0), Err(Fault::Closed));
     }

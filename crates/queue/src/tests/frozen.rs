@@ -4,16 +4,16 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::atomic::hooked;
-use super::rig::{outgoing, with_id, Rig, Shorthand, COMMON};
+use super::fixture::{outgoing, with_id, Fixture, Shorthand, COMMON};
 use crate::channel::state::{ARRIVAL, HEAD, ROOM};
 use crate::wait::event::Interest;
-use crate::{Fault, Port, Seat, Select, Wait};
+use crate::{Fault, Port, Select, ThreadRecord, Wait};
 
 /// The slots in each segment, at a capacity of `CAPACITY`.
 const SLOTS: u64 = 12;
 const CAPACITY: usize = 100;
 /// With three ports: 32 segments of 1 KiB, and the payload blocks in the ports' stocks.
-const MOST_BYTES: usize = (32 << 10) + 3 * 16 * 128;
+const MAX_BYTES: usize = (32 << 10) + 3 * 16 * 128;
 /// The ids of the frozen sender's messages and of everyone else's.
 pub(super) const FROZEN: u64 = 0;
 pub(super) const OTHERS: u64 = 1;
@@ -38,10 +38,10 @@ pub(super) fn at_every_step(trial: impl FnMut(&usize) -> bool) {
 }
 
 struct Others {
-    rig: Rig,
+    fixture: Fixture,
     sender: Port,
     receiver: Port,
-    sleeper: Seat,
+    sleeper: ThreadRecord,
     sent: u64,
     /// The words received, for each id.
     received: [Vec<u64>; 2],
@@ -49,15 +49,15 @@ struct Others {
 
 impl Others {
     fn new() -> Self {
-        let rig = Rig::new(CAPACITY);
-        let (sender, receiver, sleeper) = (rig.port(), rig.port(), rig.seat());
-        Self { rig, sender, receiver, sleeper, sent: 0, received: Default::default() }
+        let fixture = Fixture::new(CAPACITY);
+        let (sender, receiver, sleeper) = (fixture.port(), fixture.port(), fixture.record());
+        Self { fixture, sender, receiver, sleeper, sent: 0, received: Default::default() }
     }
 
     fn send(&mut self, count: u64) {
         for _ in 0..count {
-            let mut letter = (OTHERS, self.sent, bytes_for(self.sent));
-            self.sender.send(COMMON, outgoing(&mut letter), Wait::Never).unwrap();
+            let mut message = (OTHERS, self.sent, bytes_for(self.sent));
+            self.sender.send(COMMON, outgoing(&mut message), Wait::Never).unwrap();
             self.sent += 1;
         }
     }
@@ -70,20 +70,20 @@ impl Others {
 
     fn fall_asleep(&self) {
         let events = [Some(COMMON.word(ARRIVAL)), None, None];
-        self.rig.shared().withdraw(self.sleeper);
-        std::mem::forget(self.rig.shared().declare(self.sleeper, events, Interest::ALL));
+        self.fixture.shared().withdraw(self.sleeper);
+        std::mem::forget(self.fixture.shared().declare_sleep(self.sleeper, events, Interest::ALL));
     }
 
     fn carry_on(&mut self) {
         for round in 0..100 {
             // The first round's sleeper is the one that the frozen thread may be waking.
-            let wakes = if round == 0 { 0 } else { self.rig.machine.wakes(self.sleeper) };
+            let wakes = if round == 0 { 0 } else { self.fixture.machine.wakes(self.sleeper) };
             self.send(20);
-            assert!(self.rig.machine.wakes(self.sleeper) > wakes, "the sleeper was not woken");
+            assert!(self.fixture.machine.wakes(self.sleeper) > wakes, "the sleeper was not woken");
             self.drain();
             assert_eq!(self.received[OTHERS as usize].last(), Some(&(self.sent - 1)));
-            let bytes = self.rig.shared().bytes_in_use();
-            assert!(bytes <= MOST_BYTES, "{bytes} bytes are in use");
+            let bytes = self.fixture.shared().bytes_in_use();
+            assert!(bytes <= MAX_BYTES, "{bytes} bytes are in use");
             self.fall_asleep();
         }
     }
@@ -112,7 +112,7 @@ fn check(
 ) {
     at_every_step(|&step| {
         let mut others = Others::new();
-        let mut port = others.rig.port();
+        let mut port = others.fixture.port();
         prepare(&mut others, &mut port);
         others.fall_asleep();
         let others = Rc::new(RefCell::new(others));
@@ -134,9 +134,9 @@ fn check_sender(before: u64, words: &[u64]) {
         |others, _| others.send(before),
         words,
         |port| {
-            let mut letters: Vec<_> = words.iter().map(|&n| (FROZEN, n, bytes_for(n))).collect();
-            match &mut *letters {
-                [letter] => port.send(COMMON, outgoing(letter), Wait::Never).unwrap(),
+            let mut messages: Vec<_> = words.iter().map(|&n| (FROZEN, n, bytes_for(n))).collect();
+            match &mut *messages {
+                [message] => port.send(COMMON, outgoing(message), Wait::Never).unwrap(),
                 batch => port.send_batch(COMMON, batch, outgoing, Wait::Never).unwrap(),
             }
             None
@@ -200,16 +200,19 @@ fn a_receiver_frozen_while_it_reclaims_holds_up_nobody() {
 #[test]
 fn a_receiver_frozen_after_it_makes_room_leaves_no_sender_asleep() {
     at_every_step(|&step| {
-        let rig = Rc::new(Rig::new(1));
-        let (mut port, sleeper) = (rig.port(), rig.seat());
+        let fixture = Rc::new(Fixture::new(1));
+        let (mut port, sleeper) = (fixture.port(), fixture.record());
         while port.try_send(COMMON, 0, 0).is_ok() {}
         (0..SLOTS).for_each(|_| assert_eq!(port.word(Select::ANY, Wait::Never), Ok(0)));
-        let _nap =
-            rig.shared().declare(sleeper, [Some(COMMON.word(ROOM)), None, None], Interest::ALL);
-        let rig = Rc::clone(&rig);
+        let _guard = fixture.shared().declare_sleep(
+            sleeper,
+            [Some(COMMON.word(ROOM)), None, None],
+            Interest::ALL,
+        );
+        let fixture = Rc::clone(&fixture);
         let meanwhile = move || {
-            assert!(!rig.port().drain().is_empty());
-            assert_ne!(rig.machine.wakes(sleeper), 0, "step {step}");
+            assert!(!fixture.port().drain().is_empty());
+            assert_ne!(fixture.machine.wakes(sleeper), 0, "step {step}");
         };
         freeze(step, meanwhile, || drop(port.recv(&Select::ANY, Wait::Never)))
     });
@@ -220,26 +223,26 @@ fn a_receiver_that_is_overtaken_on_its_way_to_the_head_leaves_no_sender_asleep()
     // `late` is a segment behind. At each of its steps, another receiver moves the head and is
     // taken to be frozen before its wake, which is modelled by declaring the sleeper afterwards.
     at_every_step(|&step| {
-        let rig = Rc::new(Rig::new(1));
-        let (mut late, mut port, sleeper) = (rig.port(), rig.port(), rig.seat());
+        let fixture = Rc::new(Fixture::new(1));
+        let (mut late, mut port, sleeper) = (fixture.port(), fixture.port(), fixture.record());
         for _ in 0..2 {
             while port.try_send(COMMON, 0, 0).is_ok() {}
             (0..SLOTS).for_each(|_| assert_eq!(port.word(Select::ANY, Wait::Never), Ok(0)));
         }
         while port.try_send(COMMON, 0, 0).is_ok() {}
         let moved = Rc::new(Cell::new(false));
-        let (theirs, flag) = (Rc::clone(&rig), Rc::clone(&moved));
+        let (theirs, flag) = (Rc::clone(&fixture), Rc::clone(&moved));
         let meanwhile = move || {
             let head = || theirs.shared().at(COMMON.word(HEAD)).load();
             let before = head();
             assert_eq!(port.word(Select::ANY, Wait::Never), Ok(0));
             flag.set(head() != before);
             let events = [Some(COMMON.word(ROOM)), None, None];
-            std::mem::forget(theirs.shared().declare(sleeper, events, Interest::ALL));
+            std::mem::forget(theirs.shared().declare_sleep(sleeper, events, Interest::ALL));
         };
         let frozen = freeze(step, meanwhile, || drop(late.recv(&Select::ANY, Wait::Never)));
         assert!(!late.drain().is_empty());
-        assert!(!moved.get() || rig.machine.wakes(sleeper) != 0, "step {step}");
+        assert!(!moved.get() || fixture.machine.wakes(sleeper) != 0, "step {step}");
         frozen
     });
 }

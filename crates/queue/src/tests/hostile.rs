@@ -7,13 +7,13 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::atomic::hooked;
-use super::rig::{outgoing, with_id, Rig, Shorthand, COMMON};
+use super::fixture::{outgoing, with_id, Fixture, Shorthand, COMMON};
 use crate::channel::entry::STAMP_SHIFT;
 use crate::channel::segment::Segment;
 use crate::channel::state::HEAD;
 use crate::fault::RETRIES;
 use crate::region::access::Offset;
-use crate::region::layout::SEATS_SEEN;
+use crate::region::layout::RECORDS_USED;
 use crate::{ChannelId, Fault, Port, Select, Wait};
 
 /// The most steps in one operation: a few loops that run to their bound.
@@ -43,16 +43,16 @@ fn forge(rng: &mut Rng, old: u64, other: u64) -> u64 {
 
 fn operate(rng: &mut Rng, port: &mut Port, to: ChannelId) -> Result<(), Fault> {
     let wait = [Wait::Never, Wait::For(Duration::from_millis(3))][usize::from(rng.u8(..16) == 0)];
-    let mut letter = (rng.u64(..3), 0, vec![1; [0, 20, 100, 9000][rng.usize(..4)]]);
+    let mut message = (rng.u64(..3), 0, vec![1; [0, 20, 100, 9000][rng.usize(..4)]]);
     let select = if rng.bool() { Select::ANY } else { with_id(rng.u64(..3)) };
     match rng.u8(..16) {
-        0..=3 => port.send(to, outgoing(&mut letter), wait),
-        4 => port.send_batch(to, &mut vec![letter; 9], outgoing, wait).map_err(|(_, fault)| fault),
+        0..=3 => port.send(to, outgoing(&mut message), wait),
+        4 => port.send_batch(to, &mut vec![message; 9], outgoing, wait).map_err(|(_, fault)| fault),
         5 => {
             assert!(port.recv_ready(&select, 9, |_, _| {}) <= 9);
             Ok(())
         }
-        6 => port.payload(letter.2.len())?.write_at(0, &letter.2),
+        6 => port.payload(message.2.len())?.write_at(0, &message.2),
         _ => {
             let (_, payload) = port.recv(&select, wait)?;
             assert!(payload.len() <= payload.capacity());
@@ -66,21 +66,22 @@ fn every_operation_returns_whatever_the_host_writes() {
     let (mut faults, mut laps) = (Vec::new(), 0);
     for seed in 0..2000 {
         let mut rng = Rng::with_seed(seed);
-        let rig = Rig::new([1, 30, 300][rng.usize(..3)]);
-        let side = rig.enclave(1);
-        let mut ports = [rig.port_of(&side), rig.port_of(&side)];
+        let fixture = Fixture::new([1, 30, 300][rng.usize(..3)]);
+        let side = fixture.enclave(1);
+        let mut ports = [fixture.port_of(&side), fixture.port_of(&side)];
         let channels = [side.channel(), ports[0].inbox(), ports[1].inbox()];
         // Where channels can lap, each starts a few messages before it would.
-        let lapping = rig.shared().layout.limits().capacity == 300;
+        let lapping = fixture.shared().layout.limits().capacity == 300;
         for (channel, owner) in channels.into_iter().zip([0, 0, 1]).filter(|_| lapping) {
             for _ in 0..12 + 60 * rng.usize(1..3) - rng.usize(..4) {
                 ports[owner].try_send(channel, 0, 0).unwrap();
                 assert_eq!(ports[owner].word(Select::ANY, Wait::Never), Ok(0));
             }
         }
-        let ends = channels.map(|channel| rig.tail(channel));
+        let ends = channels.map(|channel| fixture.tail(channel));
         let steps = Rc::new(Cell::new(0));
-        let (region, base, counter) = (rig.machine.region(), rig.machine.base, Rc::clone(&steps));
+        let (region, base, counter) =
+            (fixture.machine.region(), fixture.machine.base, Rc::clone(&steps));
         let (mut host, mut live, mut writes) = (rng.fork(), [Offset(1); 64], 40);
         let rarity = [30, 300, 3000][rng.usize(..3)];
         let hook = move |address: usize| {
@@ -95,7 +96,7 @@ fn every_operation_returns_whatever_the_host_writes() {
                 let other = region.at(live[host.usize(..64)]).load();
                 let value = forge(&mut host, region.at(at).load(), other);
                 // A scan of every seat is bounded but slow, so most seeds are spared it.
-                region.at(at).store(if at == SEATS_SEEN && seed % 50 != 0 {
+                region.at(at).store(if at == RECORDS_USED && seed % 50 != 0 {
                     value % 64
                 } else {
                     value
@@ -109,18 +110,19 @@ fn every_operation_returns_whatever_the_host_writes() {
                 faults.extend(operate(&mut rng, &mut ports[me], to).err());
                 steps.set(0);
             }
-            let lapped = |end: &Segment| Some(rig.shared().at(end.next()).load()) == end.lapped();
+            let lapped =
+                |end: &Segment| Some(fixture.shared().at(end.next()).load()) == end.lapped();
             laps += ends.into_iter().filter(lapped).count();
             side.stop();
             assert_eq!(ports[0].word(Select::ANY, Wait::Forever), Err(Fault::Stopped));
             drop((ports, side));
-            let shared = rig.shared();
+            let shared = fixture.shared();
             for channel in channels {
                 shared.depth(channel);
                 shared.close(channel);
                 steps.set(0);
             }
-            shared.sweep_ledger(1);
+            shared.free_held_blocks(1);
             shared.trim(4096, |range| assert!(range.end <= shared.layout.words() * 8));
         });
     }
@@ -133,8 +135,8 @@ fn every_operation_returns_whatever_the_host_writes() {
 #[test]
 fn a_segment_that_links_to_itself_is_corrupt() {
     for advance in [0, 12 << 32] {
-        let rig = Rig::new(8);
-        let (mut port, shared) = (rig.port(), rig.shared());
+        let fixture = Fixture::new(8);
+        let (mut port, shared) = (fixture.port(), fixture.shared());
         let segment = shared.segment(shared.at(COMMON.word(HEAD)).load()).unwrap();
         shared.at(segment.next()).store(segment.link().wrapping_add(advance));
         shared.at(segment.claimed()).store(99);
@@ -147,10 +149,10 @@ fn a_segment_that_links_to_itself_is_corrupt() {
 #[test]
 fn a_count_or_a_stamp_from_no_lap_is_corrupt_at_once() {
     for stamp in [false, true] {
-        let rig = Rig::new(8);
-        let (mut port, segment) = (rig.port(), rig.tail(COMMON));
+        let fixture = Fixture::new(8);
+        let (mut port, segment) = (fixture.port(), fixture.tail(COMMON));
         let word = if stamp { segment.slot(0) } else { segment.taken() };
-        rig.shared().at(word).store(2 << STAMP_SHIFT);
+        fixture.shared().at(word).store(2 << STAMP_SHIFT);
         let mut steps = 0..100;
         let hook = move |_| assert!(steps.next().is_some(), "the receiver keeps trying");
         assert_eq!(hooked(hook, || port.word(Select::ANY, Wait::Never)), Err(Fault::Corrupt));
@@ -159,30 +161,31 @@ fn a_count_or_a_stamp_from_no_lap_is_corrupt_at_once() {
 
 #[test]
 fn the_host_cannot_take_back_a_stop_that_was_seen() {
-    let rig = Rig::new(8);
-    let mut port = rig.port();
-    let mut twin = Port::for_calls(rig.side.clone(), port.inbox(), port.inbox()).unwrap();
+    let fixture = Fixture::new(8);
+    let mut port = fixture.port();
+    let mut twin = Port::for_calls(fixture.side.clone(), port.inbox(), port.inbox()).unwrap();
     twin.share_stop(&port);
-    rig.shared().stop_seat(port.inbox().seat());
+    fixture.shared().stop_thread(port.inbox().seat());
     assert!(port.is_stopped());
-    rig.shared().prepare_seat(port.inbox().seat());
+    fixture.shared().prepare_record(port.inbox().seat());
     assert_eq!(port.word(Select::ANY, Wait::Forever), Err(Fault::Stopped));
     assert!(twin.is_stopped());
 }
 
 #[test]
 fn a_stop_ends_a_batch_that_is_being_received() {
-    let rig = Rig::new(8);
-    let mut port = rig.port();
+    let fixture = Fixture::new(8);
+    let mut port = fixture.port();
     port.try_send(COMMON, 0, 0).unwrap();
-    rig.side.stop();
+    fixture.side.stop();
     assert_eq!(port.recv_ready(&Select::ANY, 9, |_, _| {}), 0);
 }
 
 #[test]
 fn closing_does_not_follow_positions_round_their_wrap() {
-    let rig = Rig::new(8);
-    let (region, base, segment) = (rig.machine.region(), rig.machine.base, rig.tail(COMMON));
+    let fixture = Fixture::new(8);
+    let (region, base, segment) =
+        (fixture.machine.region(), fixture.machine.base, fixture.tail(COMMON));
     let (mut link, mut steps) = (segment.link(), 0..MOST_STEPS);
     // The segment keeps leading to itself, as many laps on as may be.
     let hook = move |address: usize| {
@@ -192,5 +195,5 @@ fn closing_does_not_follow_positions_round_their_wrap() {
             region.at(segment.next()).store(link);
         }
     };
-    hooked(hook, || rig.shared().close(COMMON));
+    hooked(hook, || fixture.shared().close(COMMON));
 }

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use super::fixture::{outgoing, with_id, Fixture, Shorthand, COMMON};
 use super::frozen::{at_every_step, bytes_for, freeze, receive, FROZEN, OTHERS};
-use super::rig::{outgoing, with_id, Rig, Shorthand, COMMON};
 use crate::{Fault, Port, Select, Wait};
 
 /// The least capacity at which a channel laps.
@@ -19,7 +19,7 @@ fn send(port: &mut Port, id: u64, word: u64) -> Result<(), Fault> {
 
 /// A thread that receives between its sends, and so is not taken for a stream.
 struct Talker {
-    rig: Rig,
+    fixture: Fixture,
     port: Port,
     sent: u64,
     /// The words received, for each id.
@@ -29,8 +29,9 @@ struct Talker {
 impl Talker {
     /// One that has sent and received `count` messages.
     fn after(count: u64) -> Self {
-        let rig = Rig::new(CAPACITY);
-        let mut talker = Self { port: rig.port(), rig, sent: 0, received: Default::default() };
+        let fixture = Fixture::new(CAPACITY);
+        let mut talker =
+            Self { port: fixture.port(), fixture, sent: 0, received: Default::default() };
         talker.talk(count);
         talker
     }
@@ -59,7 +60,7 @@ impl Talker {
     /// Goes round, and then leaves a message in every slot, for a stale thread to damage.
     fn carry_on(&mut self) {
         self.talk(4 * LAP);
-        assert!(self.rig.lap(COMMON) > 1, "a frozen thread put an end to laps");
+        assert!(self.fixture.lap(COMMON) > 1, "a frozen thread put an end to laps");
         self.send(LAP);
     }
 
@@ -85,13 +86,13 @@ fn check_sender(before: u64, words: &[u64], lap: u32) {
     at_every_step(|&step| {
         // The sender comes to know the segment in its first lap.
         let mut talker = Talker::after(FIRST + 1);
-        let mut port = talker.rig.port();
+        let mut port = talker.fixture.port();
         send(&mut port, FROZEN, 99).unwrap();
         talker.talk(before - FIRST - 2);
-        let mut letters: Vec<_> = words.iter().map(|&n| (FROZEN, n, bytes_for(n))).collect();
-        let work = || port.send_batch(COMMON, &mut letters, outgoing, Wait::Never).unwrap();
+        let mut messages: Vec<_> = words.iter().map(|&n| (FROZEN, n, bytes_for(n))).collect();
+        let work = || port.send_batch(COMMON, &mut messages, outgoing, Wait::Never).unwrap();
         let (mut talker, frozen) = talker.around(step, Talker::carry_on, work);
-        assert!(frozen || talker.rig.lap(COMMON) == lap);
+        assert!(frozen || talker.fixture.lap(COMMON) == lap);
         talker.finish(step, &[&[99], words].concat(), None);
         frozen
     });
@@ -101,7 +102,7 @@ fn check_sender(before: u64, words: &[u64], lap: u32) {
 fn check_receiver(before: u64, select: Select) {
     at_every_step(|&step| {
         let mut talker = Talker::after(FIRST + 1);
-        let (mut port, mut taken) = (talker.rig.port(), None);
+        let (mut port, mut taken) = (talker.fixture.port(), None);
         talker.talk(before - FIRST - 1);
         talker.send(3);
         let work = || taken = receive(&mut port, select).map(|(_, word)| word);
@@ -145,7 +146,7 @@ fn a_send_that_was_refused_leaves_no_hole_in_the_next_lap() {
         // The channel is full, and ends in a segment that can lap.
         let mut talker = Talker::after(0);
         talker.send(FIRST + CAPACITY as u64);
-        let mut port = talker.rig.port();
+        let mut port = talker.fixture.port();
         let meanwhile = |talker: &mut Talker| {
             assert_eq!(talker.port.try_send(COMMON, OTHERS, 0), Err(Fault::Full));
             talker.drain();
@@ -163,8 +164,8 @@ fn a_send_that_was_refused_leaves_no_hole_in_the_next_lap() {
 #[test]
 fn a_segment_is_replaced_after_its_last_lap() {
     const LAST: u32 = 1 << 15;
-    let Talker { rig, mut port, .. } = Talker::after(FIRST + LAP);
-    let (mut late, shared, segment) = (rig.port(), rig.shared(), rig.tail(COMMON));
+    let Talker { fixture, mut port, .. } = Talker::after(FIRST + LAP);
+    let (mut late, shared, segment) = (fixture.port(), fixture.shared(), fixture.tail(COMMON));
     // On to the end of the last lap but two. Every slot's stamp is older, as it would be.
     let count = (LAST - 2) * segment.slots;
     shared.at(segment.next()).store(u64::from(segment.position.wrapping_add(count)) << 32);
@@ -176,7 +177,7 @@ fn a_segment_is_replaced_after_its_last_lap() {
             assert_eq!(shared.depth(COMMON), 1);
             assert_eq!(receive(&mut port, Select::ANY), Some((OTHERS, word)));
         }
-        assert_eq!((rig.lap(COMMON), rig.tail(COMMON).block == segment.block), (lap, same));
+        assert_eq!((fixture.lap(COMMON), fixture.tail(COMMON).block == segment.block), (lap, same));
     }
     send(&mut port, OTHERS, 7).unwrap();
     assert_eq!(late.drain(), [7]);

@@ -1,8 +1,8 @@
 //! The bounds of the region, and what lies where in it.
 
 use crate::region::access::Offset;
-use crate::region::layout::{SEAT_TABLE, SEAT_WORDS, SEGMENT_CLASSES};
-use crate::{Layout, Limits, Region, SEATS, SIDES};
+use crate::region::layout::{RECORD_TABLE, RECORD_WORDS, SEGMENT_CLASSES};
+use crate::{Layout, Limits, Region, MAX_THREADS, SIDES};
 
 const LEAST: Limits = Limits { memory: Limits::MIN_MEMORY, payload: 0, capacity: 1 };
 
@@ -10,7 +10,7 @@ const LEAST: Limits = Limits { memory: Limits::MIN_MEMORY, payload: 0, capacity:
 fn layouts() -> impl Iterator<Item = Layout> {
     let mut rng = fastrand::Rng::with_seed(1);
     (0..500).map(move |_| {
-        let mut pick = |least, most| [least, most, rng.usize(least..=most)][rng.usize(..3)];
+        let mut pick = |least, max| [least, max, rng.usize(least..=max)][rng.usize(..3)];
         let memory = pick(Limits::MIN_MEMORY, Limits::MAX_MEMORY);
         let payload = pick(0, Limits::MAX_PAYLOAD.min(memory / 2));
         Layout::new(Limits { memory, payload, capacity: pick(1, Limits::MAX_CAPACITY) }).unwrap()
@@ -56,12 +56,13 @@ fn limits_out_of_range_are_refused() {
 #[test]
 fn no_two_parts_of_a_layout_overlap() {
     for layout in layouts() {
-        let mut parts = vec![(SEAT_TABLE.0, SEATS * SEAT_WORDS), (layout.words(), 0)];
+        let mut parts = vec![(RECORD_TABLE.0, MAX_THREADS * RECORD_WORDS), (layout.words(), 0)];
         for class in layout.classes() {
             let count = class.count as usize;
             parts.extend([(class.links.0, count), (class.arena.0, count * class.words)]);
-            let ledgers = [0, 1, SIDES as u32 - 1].map(|side| layout.ledger(side).0 + class.ledger);
-            parts.extend(ledgers.map(|start| (start, count.div_ceil(64))));
+            let bitmaps =
+                [0, 1, SIDES as u32 - 1].map(|side| layout.held_bitmap(side).0 + class.held_offset);
+            parts.extend(bitmaps.map(|start| (start, count.div_ceil(64))));
         }
         parts.sort_unstable();
         assert_eq!(parts.last(), Some(&(layout.words(), 0)));

@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use loom::sync::Notify;
 
-use crate::region::layout::{SEAT_TABLE, SEAT_WORDS};
+use crate::region::layout::{RECORD_TABLE, RECORD_WORDS};
 use crate::sync::Word;
-use crate::{Os, Region, SEATS};
+use crate::{Os, Region, MAX_THREADS};
 
 #[derive(Clone)]
 pub(super) struct Machine {
     memory: Arc<[Word]>,
     /// One for each seat. Like a futex, it may return for no reason.
-    bells: Arc<[Notify; SEATS]>,
+    futexes: Arc<[Notify; MAX_THREADS]>,
     /// How many sleeps have begun. loom does not see the count, so it adds no interleavings.
     sleeps: Arc<(AtomicUsize, Notify)>,
 }
@@ -22,8 +22,8 @@ pub(super) struct Machine {
 impl Machine {
     pub(super) fn new(words: usize) -> Self {
         let memory = (0..words).map(|_| Word::default()).collect();
-        let bells = Arc::new(std::array::from_fn(|_| Notify::new()));
-        Self { memory, bells, sleeps: Arc::default() }
+        let futexes = Arc::new(std::array::from_fn(|_| Notify::new()));
+        Self { memory, futexes, sleeps: Arc::default() }
     }
 
     /// Spends no preemption on getting threads to sleep.
@@ -39,8 +39,8 @@ impl Machine {
         unsafe { Region::new(self.memory.as_ptr() as *mut u8, self.memory.len()) }.unwrap()
     }
 
-    fn bell(&self, word: usize) -> &Notify {
-        &self.bells[(word - SEAT_TABLE.0) / SEAT_WORDS]
+    fn futex(&self, word: usize) -> &Notify {
+        &self.futexes[(word - RECORD_TABLE.0) / RECORD_WORDS]
     }
 }
 
@@ -50,12 +50,12 @@ impl Os for Machine {
         self.sleeps.1.notify();
         // Only a changed bell ends the sleep, so that an early return hides no lost wake-up.
         while self.memory[word].load() as u32 == expected {
-            self.bell(word).wait();
+            self.futex(word).wait();
         }
     }
 
     fn wake(&self, word: usize) {
-        self.bell(word).notify();
+        self.futex(word).notify();
     }
 
     fn now(&self) -> Duration {

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::atomic::step;
 use crate::region::access::Offset;
-use crate::region::thread::BELL;
-use crate::{Os, Region, Seat};
+use crate::region::thread::FUTEX;
+use crate::{Os, Region, ThreadRecord};
 
 thread_local! {
     /// What happens during the next sleep.
@@ -37,9 +37,9 @@ impl Machine {
         unsafe { Region::new(self.base as *mut u8, self.words) }.unwrap()
     }
 
-    /// How many wakes have reached `seat`.
-    pub(super) fn wakes(&self, seat: Seat) -> usize {
-        self.wakes.lock().unwrap().get(&seat.word(BELL).0).copied().unwrap_or(0)
+    /// How many wakes have reached `record`.
+    pub(super) fn wakes(&self, record: ThreadRecord) -> usize {
+        self.wakes.lock().unwrap().get(&record.word(FUTEX).0).copied().unwrap_or(0)
     }
 }
 

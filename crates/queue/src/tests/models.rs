@@ -7,26 +7,30 @@ use std::sync::Arc;
 
 use loom::thread::{Builder, JoinHandle};
 
-use super::rig::{outgoing, with_id, Rig, Shorthand, COMMON};
+use super::fixture::{outgoing, with_id, Fixture, Shorthand, COMMON};
 use crate::channel::state::ARRIVAL;
-use crate::region::thread::BELL;
+use crate::region::thread::FUTEX;
 use crate::wait::event::Interest;
 use crate::{Fault, Port, Select, Wait};
 
 const ANY: Select = Select::ANY;
 
-fn model(preemptions: usize, capacity: usize, body: impl Fn(&Rig) + Copy + Send + Sync + 'static) {
+fn model(
+    preemptions: usize,
+    capacity: usize,
+    body: impl Fn(&Fixture) + Copy + Send + Sync + 'static,
+) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = 20_000;
-    builder.check(move || spawn(move || body(&Rig::new(capacity))).join().unwrap());
+    builder.check(move || spawn(move || body(&Fixture::new(capacity))).join().unwrap());
 }
 
 /// A model whose `body` tells whether it met the case that it is about. Some execution must.
-fn model_reaching(preemptions: usize, body: fn(&Rig) -> bool) {
+fn model_reaching(preemptions: usize, body: fn(&Fixture) -> bool) {
     let reached: &AtomicBool = Box::leak(Box::default());
-    model(preemptions, 8, move |rig| {
-        reached.fetch_or(body(rig), Relaxed);
+    model(preemptions, 8, move |fixture| {
+        reached.fetch_or(body(fixture), Relaxed);
     });
     assert!(reached.load(Relaxed), "no execution met the case");
 }
@@ -70,9 +74,9 @@ fn sorted(mut words: Vec<u64>) -> Vec<u64> {
 
 #[test]
 fn two_senders_that_race_to_link_keep_their_order() {
-    model(5, 8, |rig| {
-        let mut me = rig.port();
-        let other = on(rig.port(), |port| post(port, &[11, 12]));
+    model(5, 8, |fixture| {
+        let mut me = fixture.port();
+        let other = on(fixture.port(), |port| post(port, &[11, 12]));
         post(&mut me, &[1, 2]);
         other.join().unwrap();
         let (mine, theirs): (Vec<_>, Vec<_>) = me.drain().into_iter().partition(|&word| word < 10);
@@ -82,11 +86,11 @@ fn two_senders_that_race_to_link_keep_their_order() {
 
 #[test]
 fn a_batch_that_is_skipped_keeps_its_order() {
-    model(5, 8, |rig| {
-        let mut me = rig.port();
-        let batch = on(rig.port(), |port| {
-            let mut letters = [1, 2].map(|word| (word, word, vec![]));
-            port.send_batch(COMMON, &mut letters, outgoing, Wait::Never).unwrap();
+    model(5, 8, |fixture| {
+        let mut me = fixture.port();
+        let batch = on(fixture.port(), |port| {
+            let mut messages = [1, 2].map(|word| (word, word, vec![]));
+            port.send_batch(COMMON, &mut messages, outgoing, Wait::Never).unwrap();
         });
         post(&mut me, &[11]);
         let mut words = vec![poll(&mut me).expect("a stalled sender hid a message")];
@@ -98,10 +102,10 @@ fn a_batch_that_is_skipped_keeps_its_order() {
 
 #[test]
 fn two_receivers_take_each_message_once() {
-    model(5, 8, |rig| {
-        let mut me = rig.port();
+    model(5, 8, |fixture| {
+        let mut me = fixture.port();
         post(&mut me, &[1, 2, 3, 4]);
-        let other = on(rig.port(), |port| [poll(port).unwrap(), poll(port).unwrap()]);
+        let other = on(fixture.port(), |port| [poll(port).unwrap(), poll(port).unwrap()]);
         let mine = [poll(&mut me).unwrap(), poll(&mut me).unwrap()];
         let theirs = other.join().unwrap();
         assert!(mine[0] < mine[1] && theirs[0] < theirs[1]);
@@ -111,35 +115,36 @@ fn two_receivers_take_each_message_once() {
 
 #[test]
 fn closing_against_a_sender_frees_each_payload_once() {
-    model(5, 8, |rig| {
-        let (mut sender, to) = (rig.port(), rig.port().inbox());
+    model(5, 8, |fixture| {
+        let (mut sender, to) = (fixture.port(), fixture.port().inbox());
         sender.try_send(to, 0, 0).unwrap();
         let sender = spawn(move || {
             [(); 2].map(|()| sender.send(to, outgoing(&mut (0, 0, vec![7; 40])), Wait::Never))
         });
-        rig.shared().close(to);
+        fixture.shared().close(to);
         let (sent, closed) = (Ok(()), Err(Fault::Closed));
         assert!([[sent; 2], [sent, closed], [closed; 2]].contains(&sender.join().unwrap()));
-        assert_eq!(rig.payload_bytes(), 0);
+        assert_eq!(fixture.payload_bytes(), 0);
         let mut free = [0; 3];
-        let count = rig.shared().pool(rig.shared().layout.class(1)).take_warm(&mut free).unwrap();
+        let count =
+            fixture.shared().pool(fixture.shared().layout.class(1)).take_warm(&mut free).unwrap();
         assert!(count == 1 || (count == 2 && free[0] != free[1]), "{count} of {free:?}");
     });
 }
 
 #[test]
 fn a_segment_is_not_reused_under_a_sender() {
-    model_reaching(4, |rig| {
-        let (mut me, other) = (rig.port(), rig.port());
+    model_reaching(4, |fixture| {
+        let (mut me, other) = (fixture.port(), fixture.port());
         // The first segment is pinned by the other port's receiver, so start in the second.
         post(&mut me, &[7, 8, 9]);
         assert_eq!(me.drain(), [7, 8, 9]);
-        let second = rig.tail(COMMON).block;
+        let second = fixture.tail(COMMON).block;
         let other = on(other, |port| post(port, &[11]));
         post(&mut me, &[1, 2, 3]);
         let mut words = me.drain();
         // The pinned segment has put the next reclaim off.
-        rig.shared().reclaim(rig.shared().layout.class(0));
+        fixture.shared().reclaim(fixture.shared().layout.class(0));
         // A segment that has been freed goes to the inbox now.
         (21..24).for_each(|word| me.try_send(me.inbox(), 0, word).unwrap());
         other.join().unwrap();
@@ -148,38 +153,38 @@ fn a_segment_is_not_reused_under_a_sender() {
         assert_eq!(me.word(inbox, Wait::Never), Err(Fault::Empty));
         words.extend(me.drain());
         assert_eq!(sorted(words), [1, 2, 3, 11]);
-        rig.tail(me.inbox()).block == second
+        fixture.tail(me.inbox()).block == second
     });
 }
 
 #[test]
 fn a_segment_is_not_reused_under_a_receiver() {
-    model_reaching(4, |rig| {
-        let (mut me, first) = (rig.port(), rig.tail(COMMON).block);
+    model_reaching(4, |fixture| {
+        let (mut me, first) = (fixture.port(), fixture.tail(COMMON).block);
         post(&mut me, &[1, 2, 3]);
-        let other = on(rig.port(), poll);
+        let other = on(fixture.port(), poll);
         let mut words = me.drain();
         // Until this send, the sender's own hazard pointer pins the first segment.
         post(&mut me, &[4]);
-        rig.shared().reclaim(rig.shared().layout.class(0));
+        fixture.shared().reclaim(fixture.shared().layout.class(0));
         post(&mut me, &[5]);
         let theirs = other.join().unwrap();
         assert_ne!(theirs, Some(5), "a message overtook another through a reused segment");
         words.extend(theirs);
         words.extend(me.drain());
         assert_eq!(sorted(words), [1, 2, 3, 4, 5]);
-        rig.tail(COMMON).block == first
+        fixture.tail(COMMON).block == first
     });
 }
 
 #[test]
 fn a_lap_that_races_a_link_loses_nothing() {
-    model_reaching(4, |rig| {
-        let mut me = rig.port();
+    model_reaching(4, |fixture| {
+        let mut me = fixture.port();
         finish_lap(&mut me);
-        let other = on(rig.port(), |port| post(port, &[11]));
+        let other = on(fixture.port(), |port| post(port, &[11]));
         post(&mut me, &[1, 2]);
-        let lapped = rig.lap(COMMON) == 2;
+        let lapped = fixture.lap(COMMON) == 2;
         other.join().unwrap();
         let words = me.drain();
         assert!([[11, 1, 2], [1, 11, 2], [1, 2, 11]].iter().any(|order| *order == *words));
@@ -189,89 +194,90 @@ fn a_lap_that_races_a_link_loses_nothing() {
 
 #[test]
 fn a_skipped_sender_writes_into_no_later_lap() {
-    model_reaching(4, |rig| {
-        let (mut me, first) = (rig.port(), rig.tail(COMMON));
-        let other = on(rig.port(), |port| post(port, &[11]));
+    model_reaching(4, |fixture| {
+        let (mut me, first) = (fixture.port(), fixture.tail(COMMON));
+        let other = on(fixture.port(), |port| post(port, &[11]));
         post(&mut me, &[1]);
         let mut words = me.drain();
         post(&mut me, &[2]);
         other.join().unwrap();
         words.extend(me.drain());
         assert_eq!(sorted(words), [1, 2, 11]);
-        rig.shared().at(first.tainted()).load() != 0
+        fixture.shared().at(first.has_skips()).load() != 0
     });
 }
 
 #[test]
 fn a_receiver_that_is_lapped_takes_nothing_twice_or_torn() {
-    model_reaching(4, |rig| {
-        let mut me = rig.port();
+    model_reaching(4, |fixture| {
+        let mut me = fixture.port();
         post(&mut me, &[1, 2]);
-        let other = on(rig.port(), poll);
+        let other = on(fixture.port(), poll);
         let mut words = Vec::from_iter(poll(&mut me));
         post(&mut me, &[3, 4]);
         words.extend(other.join().unwrap());
         words.extend(me.drain());
         assert_eq!(sorted(words), [1, 2, 3, 4]);
-        rig.lap(COMMON) == 2
+        fixture.lap(COMMON) == 2
     });
 }
 
 #[test]
 fn a_late_skip_spares_the_next_lap() {
-    model_reaching(3, |rig| {
-        let (mut me, first) = (rig.port(), rig.tail(COMMON));
+    model_reaching(3, |fixture| {
+        let (mut me, first) = (fixture.port(), fixture.tail(COMMON));
         // The other thread can find the first slot vacant, and then the second one published.
-        let other = on(rig.port(), poll);
+        let other = on(fixture.port(), poll);
         post(&mut me, &[1, 2]);
         let mut words = me.drain();
         post(&mut me, &[3]);
         words.extend(other.join().unwrap());
         words.extend(me.drain());
         assert_eq!(sorted(words), [1, 2, 3]);
-        rig.lap(COMMON) == 2 && rig.shared().at(first.tainted()).load() != 0
+        fixture.lap(COMMON) == 2 && fixture.shared().at(first.has_skips()).load() != 0
     });
 }
 
 #[test]
 fn closing_against_a_lap_frees_each_payload_once() {
-    model_reaching(5, |rig| {
-        let (mut sender, mut owner) = (rig.port(), rig.port());
+    model_reaching(5, |fixture| {
+        let (mut sender, mut owner) = (fixture.port(), fixture.port());
         let to = owner.inbox();
         (0..2).for_each(|word| sender.try_send(to, word, word).unwrap());
         assert_eq!(owner.drain(), [0, 1]);
-        let mut segment = rig.tail(to);
+        let mut segment = fixture.tail(to);
         let sender =
             spawn(move || sender.send(to, outgoing(&mut (0, 0, vec![7; 40])), Wait::Never));
-        rig.shared().close(to);
+        fixture.shared().close(to);
         assert!([Ok(()), Err(Fault::Closed)].contains(&sender.join().unwrap()));
-        assert_eq!(rig.payload_bytes(), 0);
+        assert_eq!(fixture.payload_bytes(), 0);
         let mut free = [0; 3];
-        let count = rig.shared().pool(rig.shared().layout.class(1)).take_warm(&mut free).unwrap();
+        let count =
+            fixture.shared().pool(fixture.shared().layout.class(1)).take_warm(&mut free).unwrap();
         assert!(count == 1 || (count == 2 && free[0] != free[1]), "{count} of {free:?}");
-        rig.shared().sequel(&mut segment).unwrap();
+        fixture.shared().successor(&mut segment).unwrap();
         segment.limit() == 2 * segment.slots
     });
 }
 
 #[test]
 fn a_lap_wakes_a_sleeper() {
-    model(3, 8, |rig| {
-        let (mut me, port) = (rig.port(), rig.port());
+    model(3, 8, |fixture| {
+        let (mut me, port) = (fixture.port(), fixture.port());
         finish_lap(&mut me);
         let sleeper = on(port, wait);
         post(&mut me, &[1]);
         assert_eq!(sleeper.join().unwrap(), Ok(1));
-        assert_eq!(rig.lap(COMMON), 2);
+        assert_eq!(fixture.lap(COMMON), 2);
     });
 }
 
 #[test]
 fn no_message_overtakes_one_that_is_being_set_aside() {
-    model(4, 8, |rig| {
-        let mut me = rig.port();
+    model(4, 8, |fixture| {
+        let mut me = fixture.port();
         post(&mut me, &[1, 2]);
-        let picky = on(rig.port(), |port| port.word(with_id(9), Wait::Never));
+        let picky = on(fixture.port(), |port| port.word(with_id(9), Wait::Never));
         assert_eq!([poll(&mut me), poll(&mut me)], [Some(1), Some(2)]);
         assert_eq!(picky.join().unwrap(), Err(Fault::Empty));
         assert_eq!(me.drain(), []);
@@ -281,10 +287,10 @@ fn no_message_overtakes_one_that_is_being_set_aside() {
 /// The last model with the roles exchanged. loom never starts that one's plain receive late.
 #[test]
 fn no_message_overtakes_one_that_has_been_set_aside() {
-    model(3, 8, |rig| {
-        let mut me = rig.port();
+    model(3, 8, |fixture| {
+        let mut me = fixture.port();
         post(&mut me, &[1, 2]);
-        let plain = on(rig.port(), poll);
+        let plain = on(fixture.port(), poll);
         assert_eq!(me.word(with_id(9), Wait::Never), Err(Fault::Empty));
         assert_eq!(plain.join().unwrap(), Some(1));
         assert_eq!(me.drain(), [2]);
@@ -293,10 +299,10 @@ fn no_message_overtakes_one_that_has_been_set_aside() {
 
 #[test]
 fn two_filters_each_get_their_message() {
-    model(4, 8, |rig| {
-        let mut me = rig.port();
+    model(4, 8, |fixture| {
+        let mut me = fixture.port();
         post(&mut me, &[1, 2, 3]);
-        let other = on(rig.port(), |port| port.word(with_id(1), Wait::Never));
+        let other = on(fixture.port(), |port| port.word(with_id(1), Wait::Never));
         assert_eq!(me.word(with_id(2), Wait::Never), Ok(2));
         assert_eq!(other.join().unwrap(), Ok(1));
         assert_eq!(me.drain(), [3]);
@@ -305,13 +311,13 @@ fn two_filters_each_get_their_message() {
 
 #[test]
 fn a_message_set_aside_wakes_one_who_wants_it() {
-    model(2, 8, |rig| {
-        let mut me = rig.port();
+    model(2, 8, |fixture| {
+        let mut me = fixture.port();
         // A sender wakes the last to fall asleep, which is the one that rejects the message.
         let [first, second] = [1, 2].map(|id| {
-            let mut port = rig.port();
+            let mut port = fixture.port();
             let sleeper = spawn(move || port.word(with_id(id), Wait::Forever));
-            rig.machine.await_sleeps(id as usize);
+            fixture.machine.await_sleeps(id as usize);
             sleeper
         });
         post(&mut me, &[1]);
@@ -323,8 +329,8 @@ fn a_message_set_aside_wakes_one_who_wants_it() {
 
 #[test]
 fn an_arrival_wakes_a_sleeper() {
-    model(3, 8, |rig| {
-        let (mut me, port) = (rig.port(), rig.port());
+    model(3, 8, |fixture| {
+        let (mut me, port) = (fixture.port(), fixture.port());
         let inbox = port.inbox();
         post(&mut me, &[8, 9]);
         assert_eq!(me.drain(), [8, 9]);
@@ -337,12 +343,13 @@ fn an_arrival_wakes_a_sleeper() {
 
 #[test]
 fn room_wakes_a_sender() {
-    model(4, 1, |rig| {
-        let mut me = rig.port();
+    model(4, 1, |fixture| {
+        let mut me = fixture.port();
         post(&mut me, &[1, 2, 3, 4]);
         assert_eq!(me.try_send(COMMON, 0, 5), Err(Fault::Full));
-        let sender =
-            on(rig.port(), |port| port.send(COMMON, outgoing(&mut (0, 5, vec![])), Wait::Forever));
+        let sender = on(fixture.port(), |port| {
+            port.send(COMMON, outgoing(&mut (0, 5, vec![])), Wait::Forever)
+        });
         (1..4).for_each(|word| assert_eq!(poll(&mut me), Some(word)));
         assert_eq!(sender.join().unwrap(), Ok(()));
         assert_eq!(me.drain(), [4, 5]);
@@ -351,56 +358,56 @@ fn room_wakes_a_sender() {
 
 #[test]
 fn a_stop_wakes_a_sleeper() {
-    model(4, 8, |rig| {
-        let port = rig.port();
-        let seat = port.inbox().seat();
+    model(4, 8, |fixture| {
+        let port = fixture.port();
+        let record = port.inbox().seat();
         let sleeper = on(port, wait);
-        rig.shared().stop_seat(seat);
+        fixture.shared().stop_thread(record);
         assert_eq!(sleeper.join().unwrap(), Err(Fault::Stopped));
     });
 }
 
 #[test]
 fn a_peers_end_wakes_a_sleeper_after_its_last_message() {
-    model(3, 8, |rig| {
-        let (mut peer, mut port) = (rig.port(), rig.port());
+    model(3, 8, |fixture| {
+        let (mut peer, mut port) = (fixture.port(), fixture.port());
         let select = Select { from: Some(peer.inbox()), ..ANY };
         let sleeper = spawn(move || [(); 2].map(|()| port.word(select, Wait::Forever)));
         post(&mut peer, &[1]);
-        rig.shared().end(peer.inbox());
+        fixture.shared().end(peer.inbox());
         assert_eq!(sleeper.join().unwrap(), [Ok(1), Err(Fault::Closed)]);
     });
 }
 
 #[test]
 fn one_wake_for_a_batch_is_passed_on() {
-    model(2, 8, |rig| {
-        let mut me = rig.port();
+    model(2, 8, |fixture| {
+        let mut me = fixture.port();
         let sleepers = [1, 2].map(|count| {
-            let sleeper = on(rig.port(), wait);
-            rig.machine.await_sleeps(count);
+            let sleeper = on(fixture.port(), wait);
+            fixture.machine.await_sleeps(count);
             sleeper
         });
-        let mut letters = [1, 2].map(|word| (0, word, vec![]));
-        me.send_batch(COMMON, &mut letters, outgoing, Wait::Never).unwrap();
+        let mut messages = [1, 2].map(|word| (0, word, vec![]));
+        me.send_batch(COMMON, &mut messages, outgoing, Wait::Never).unwrap();
         assert_eq!(sorted(sleepers.map(|each| each.join().unwrap().unwrap()).to_vec()), [1, 2]);
     });
 }
 
 #[test]
 fn a_watcher_that_leaves_with_another_message_wakes_a_sleeper() {
-    model(3, 8, |rig| {
-        let (mut me, mut watcher, sleeper) = (rig.port(), rig.port(), rig.seat());
-        let (inbox, side) = (watcher.inbox(), Arc::clone(&rig.side));
+    model(3, 8, |fixture| {
+        let (mut me, mut watcher, sleeper) = (fixture.port(), fixture.port(), fixture.record());
+        let (inbox, side) = (watcher.inbox(), Arc::clone(&fixture.side));
         // Only a thread whose last message came from the side's channel watches it.
         post(&mut me, &[9]);
         assert_eq!(poll(&mut watcher), Some(9));
         let events = [Some(COMMON.word(ARRIVAL)), None, None];
-        let _nap = side.shared().declare(sleeper, events, Interest::ALL);
+        let _guard = side.shared().declare_sleep(sleeper, events, Interest::ALL);
         let watcher = on(watcher, wait);
         me.try_send(inbox, 0, 2).unwrap();
         post(&mut me, &[1]);
         let taken = watcher.join().unwrap().unwrap();
-        assert!(taken == 1 || rig.shared().at(sleeper.word(BELL)).load() != 0);
+        assert!(taken == 1 || fixture.shared().at(sleeper.word(FUTEX)).load() != 0);
     });
 }

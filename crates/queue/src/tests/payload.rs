@@ -2,21 +2,21 @@
 
 use fastrand::Rng;
 
-use super::rig::{Rig, COMMON};
+use super::fixture::{Fixture, COMMON};
 use crate::region::layout::SEGMENT_CLASSES;
 use crate::{Fault, Outgoing, Select, Source, Wait};
 
 #[test]
 fn a_payload_reads_and_writes_like_a_vector() {
-    let (mut rng, rig) = (Rng::with_seed(1), Rig::new(8));
-    let mut port = rig.port();
+    let (mut rng, fixture) = (Rng::with_seed(1), Fixture::new(8));
+    let mut port = fixture.port();
     for wanted in [0, 32, 33, 128, 1000, 9000].repeat(10) {
         let (mut payload, mut model) = (port.payload(wanted).unwrap(), Vec::new());
         let capacity = payload.capacity();
         assert!(capacity >= wanted);
         for _ in 0..500 {
-            let (offset, most) = (rng.usize(..model.len() + 3), [20, capacity][rng.usize(..2)]);
-            let mut bytes = vec![0; rng.usize(..=most)];
+            let (offset, max) = (rng.usize(..model.len() + 3), [20, capacity][rng.usize(..2)]);
+            let mut bytes = vec![0; rng.usize(..=max)];
             rng.fill(&mut bytes);
             let end = offset + bytes.len();
             match rng.u8(..5) {
@@ -52,8 +52,9 @@ fn a_payload_reads_and_writes_like_a_vector() {
 
 #[test]
 fn the_last_word_of_a_write_is_padded_with_zeros() {
-    let rig = Rig::new(8);
-    let (region, start) = (&rig.shared().region, rig.shared().layout.class(SEGMENT_CLASSES).arena);
+    let fixture = Fixture::new(8);
+    let (region, start) =
+        (&fixture.shared().region, fixture.shared().layout.class(SEGMENT_CLASSES).arena);
     for (skip, len) in (0..16).flat_map(|skip| (1..20).chain(270..280).map(move |len| (skip, len)))
     {
         region.write(start, 0, &[1; 320], false);
@@ -68,10 +69,10 @@ fn the_last_word_of_a_write_is_padded_with_zeros() {
 
 #[test]
 fn a_payload_that_is_too_large_or_from_another_region_is_refused() {
-    let (rig, other) = (Rig::new(8), Rig::new(8));
-    let too_large = rig.shared().layout.limits().payload + 1;
-    assert_eq!(rig.port().payload(too_large).err(), Some(Fault::TooLarge(too_large)));
+    let (fixture, other) = (Fixture::new(8), Fixture::new(8));
+    let too_large = fixture.shared().layout.limits().payload + 1;
+    assert_eq!(fixture.port().payload(too_large).err(), Some(Fault::TooLarge(too_large)));
     let mut payload = other.port().payload(100).unwrap();
     let message = Outgoing { id: 0, word: 0, source: Source::Payload(&mut payload) };
-    assert_eq!(rig.port().send(COMMON, message, Wait::Never), Err(Fault::Foreign));
+    assert_eq!(fixture.port().send(COMMON, message, Wait::Never), Err(Fault::Foreign));
 }

@@ -2,18 +2,18 @@
 
 use fastrand::Rng;
 
-use super::rig::{Rig, Shorthand, COMMON};
+use super::fixture::{Fixture, Shorthand, COMMON};
 use crate::region::access::Offset;
 use crate::{Fault, Payload};
 
 const PAGE: usize = 4096;
 
 /// Trims as the reclaimer does, zeroing what is released. Returns how many bytes that was.
-fn trim(rig: &Rig) -> usize {
+fn trim(fixture: &Fixture) -> usize {
     let mut released = 0;
-    rig.shared().trim(PAGE, |range| {
+    fixture.shared().trim(PAGE, |range| {
         assert_eq!((range.start % PAGE, range.end % PAGE), (0, 0));
-        rig.shared().region.write(Offset(0), range.start, &vec![0; range.len()], false);
+        fixture.shared().region.write(Offset(0), range.start, &vec![0; range.len()], false);
         released += range.len();
     });
     released
@@ -21,8 +21,8 @@ fn trim(rig: &Rig) -> usize {
 
 #[test]
 fn trimming_touches_nothing_that_is_in_use() {
-    let (mut rng, rig) = (Rng::with_seed(1), Rig::new(20_000));
-    let (mut port, mut live, mut released) = (rig.port(), Vec::<(Payload, Vec<u8>)>::new(), 0);
+    let (mut rng, fixture) = (Rng::with_seed(1), Fixture::new(20_000));
+    let (mut port, mut live, mut released) = (fixture.port(), Vec::<(Payload, Vec<u8>)>::new(), 0);
     for _ in 0..8 {
         for _ in 0..3000 {
             let bytes = vec![rng.u8(1..); [100, 100, 500, 2000, 5000][rng.usize(..5)]];
@@ -33,7 +33,7 @@ fn trimming_touches_nothing_that_is_in_use() {
         live.retain(|_| rng.u8(..20) == 0);
         let words: Vec<_> = (0..rng.u64(..20_000)).collect();
         words.iter().for_each(|&word| port.try_send(COMMON, 0, word).unwrap());
-        released += trim(&rig) + trim(&rig);
+        released += trim(&fixture) + trim(&fixture);
         assert_eq!(port.drain(), words);
         for (payload, bytes) in &live {
             let mut found = vec![0; bytes.len()];
@@ -43,31 +43,31 @@ fn trimming_touches_nothing_that_is_in_use() {
     }
     assert_ne!(released, 0);
     drop((port, live));
-    assert_eq!(rig.payload_bytes(), 0);
+    assert_eq!(fixture.payload_bytes(), 0);
 }
 
 #[test]
 fn a_burst_is_released_once_it_has_gone_unneeded() {
     const BURST: usize = 2 << 20;
     for size in [128, 2048, PAGE, 1 << 16] {
-        let rig = Rig::new(8);
-        let port = rig.port();
+        let fixture = Fixture::new(8);
+        let port = fixture.port();
         drop((0..BURST / size).map(|_| port.payload(size).unwrap()).collect::<Vec<_>>());
         drop(port);
-        assert_eq!(trim(&rig), 0);
-        let released = trim(&rig);
+        assert_eq!(trim(&fixture), 0);
+        let released = trim(&fixture);
         assert!(released >= BURST - (160 << 10), "{released} bytes of blocks of {size}");
-        assert_eq!(trim(&rig), 0);
+        assert_eq!(trim(&fixture), 0);
     }
 }
 
 #[test]
 fn memory_runs_out_at_the_limit_and_then_serves_another_size() {
-    let rig = Rig::new(8);
-    let port = rig.port();
+    let fixture = Fixture::new(8);
+    let port = fixture.port();
     for size in [1 << 16, 1 << 14] {
         let held: Vec<_> = std::iter::from_fn(|| port.payload(size).ok()).collect();
-        assert_eq!(held.len() * size, rig.shared().layout.limits().memory);
+        assert_eq!(held.len() * size, fixture.shared().layout.limits().memory);
         assert_eq!(port.payload(100).err(), Some(Fault::Exhausted));
     }
 }

@@ -1,16 +1,16 @@
 //! Counters as they wrap.
 
+use super::fixture::{Fixture, Shorthand, COMMON};
 use super::machine::MEANWHILE;
-use super::rig::{Rig, Shorthand, COMMON};
 use crate::channel::state::{HEAD, TAIL, WATCHED};
 use crate::memory::stack::Stack;
 use crate::region::layout::{CELL_TABLE, CLAIM_TABLE, SEGMENT_CLASSES};
-use crate::region::thread::{BELL, DECLARATIONS};
+use crate::region::thread::{DECLARATIONS, FUTEX};
 use crate::{ChannelId, Fault, Listener, Payload, Port, Select, Wait};
 
 /// Sends `port` a message while it sleeps. The machine panics if that does not wake it.
-fn wake(rig: &Rig, port: &mut Port) {
-    let mut sender = rig.port();
+fn wake(fixture: &Fixture, port: &mut Port) {
+    let mut sender = fixture.port();
     MEANWHILE.set(Some(Box::new(move || sender.try_send(COMMON, 0, 7).unwrap())));
     assert_eq!(port.word(Select::ANY, Wait::Forever), Ok(7));
 }
@@ -18,30 +18,31 @@ fn wake(rig: &Rig, port: &mut Port) {
 #[test]
 fn order_depth_and_capacity_survive_the_wrap_of_positions() {
     for first in [u32::MAX - 30, u32::MAX - 11, i32::MAX as u32 - 30] {
-        let rig = Rig::new(24);
-        for end in [HEAD, TAIL].map(|word| rig.shared().at(COMMON.word(word))) {
+        let fixture = Fixture::new(24);
+        for end in [HEAD, TAIL].map(|word| fixture.shared().at(COMMON.word(word))) {
             end.store(u64::from(first) << 32 | u64::from(end.load() as u32));
         }
-        let segment = rig.shared().segment(rig.shared().at(COMMON.word(HEAD)).load()).unwrap();
-        rig.shared().at(segment.next()).store(segment.open());
-        let mut port = rig.port();
+        let segment =
+            fixture.shared().segment(fixture.shared().at(COMMON.word(HEAD)).load()).unwrap();
+        fixture.shared().at(segment.next()).store(segment.open());
+        let mut port = fixture.port();
         for _ in 0..3 {
             let sent: Vec<_> =
                 (0..99).take_while(|&n| port.try_send(COMMON, 0, n).is_ok()).collect();
             assert!((24..=48).contains(&sent.len()));
-            assert_eq!(rig.shared().depth(COMMON), sent.len());
+            assert_eq!(fixture.shared().depth(COMMON), sent.len());
             assert_eq!(port.drain(), sent);
-            wake(&rig, &mut port);
+            wake(&fixture, &mut port);
         }
     }
 }
 
 #[test]
 fn a_stacks_tag_changes_at_each_step_across_its_wrap() {
-    let rig = Rig::new(8);
-    let class = rig.shared().layout.class(SEGMENT_CLASSES);
+    let fixture = Fixture::new(8);
+    let class = fixture.shared().layout.class(SEGMENT_CLASSES);
     let (stack, top) =
-        (Stack::new(rig.shared(), class, class.pool()), rig.shared().at(class.pool()));
+        (Stack::new(fixture.shared(), class, class.pool()), fixture.shared().at(class.pool()));
     top.store(3 << 24);
     let mut seen = std::collections::BTreeSet::new();
     for _ in 0..4 {
@@ -54,32 +55,32 @@ fn a_stacks_tag_changes_at_each_step_across_its_wrap() {
 }
 
 #[test]
-fn a_sleeper_is_woken_as_its_bell_and_its_declarations_wrap() {
-    for bell in [1, (1 << 32) + 1] {
-        let rig = Rig::new(8);
-        let mut port = rig.port();
-        let seat = port.inbox().seat();
-        rig.shared().at(seat.word(BELL)).store(bell);
-        rig.shared().at(seat.word(DECLARATIONS)).store(u64::MAX - 2);
-        (0..4).for_each(|_| wake(&rig, &mut port));
-        assert_eq!(rig.machine.wakes(seat), 4);
+fn a_sleeper_is_woken_as_its_futex_and_its_declarations_wrap() {
+    for futex in [1, (1 << 32) + 1] {
+        let fixture = Fixture::new(8);
+        let mut port = fixture.port();
+        let record = port.inbox().seat();
+        fixture.shared().at(record.word(FUTEX)).store(futex);
+        fixture.shared().at(record.word(DECLARATIONS)).store(u64::MAX - 2);
+        (0..4).for_each(|_| wake(&fixture, &mut port));
+        assert_eq!(fixture.machine.wakes(record), 4);
     }
 }
 
 #[test]
 fn a_watch_from_half_a_wrap_ago_hides_no_arrival() {
-    let rig = Rig::new(8);
-    let mut port = rig.port();
-    let head = (rig.shared().at(COMMON.word(HEAD)).load() >> 32) as u32;
+    let fixture = Fixture::new(8);
+    let mut port = fixture.port();
+    let head = (fixture.shared().at(COMMON.word(HEAD)).load() >> 32) as u32;
     let stale = head.wrapping_sub((1 << 31) + 5);
-    rig.shared().at(COMMON.word(WATCHED)).store(1 << 32 | u64::from(stale));
-    wake(&rig, &mut port);
+    fixture.shared().at(COMMON.word(WATCHED)).store(1 << 32 | u64::from(stale));
+    wake(&fixture, &mut port);
 }
 
 #[test]
 fn a_stalled_sender_does_not_mark_the_next_mailbox_in_a_place_as_scheduled() {
-    let rig = Rig::new(8);
-    let shared = rig.shared();
+    let fixture = Fixture::new(8);
+    let shared = fixture.shared();
     let open = || shared.open_mailbox(0, ChannelId::FIRST_ACTOR).unwrap().id();
     let old = open();
     let seen = shared.mark(old);
@@ -91,8 +92,8 @@ fn a_stalled_sender_does_not_mark_the_next_mailbox_in_a_place_as_scheduled() {
 
 #[test]
 fn a_cells_tickets_stay_apart_across_their_wrap() {
-    let rig = Rig::new(8);
-    let (shared, mut port) = (rig.shared(), rig.port());
+    let fixture = Fixture::new(8);
+    let (shared, mut port) = (fixture.shared(), fixture.port());
     shared.at(CLAIM_TABLE).store(u64::from(u32::MAX - 2) << 32);
     shared.at(CELL_TABLE).store(u64::from(u32::MAX - 2) << 32);
     let mut ticket = shared.first_ticket(0, 0);

@@ -21,9 +21,9 @@
 use core::time::Duration;
 
 use crate::region::access::Offset;
-use crate::region::layout::SEATS_SEEN;
+use crate::region::layout::RECORDS_USED;
 use crate::region::shared::Shared;
-use crate::region::thread::{Seat, BELL, DECLARATIONS, DECLARED, EVENTS, INTEREST};
+use crate::region::thread::{ThreadRecord, DECLARATIONS, DECLARED, EVENTS, FUTEX, INTEREST};
 
 /// A digest of a filter or of a message. A filter may want a message only if the message has all
 /// the filter's bits.
@@ -38,89 +38,89 @@ impl Interest {
 }
 
 /// A declaration. Dropping it withdraws it.
-pub(crate) struct Nap<'a> {
+pub(crate) struct SleepGuard<'a> {
     shared: &'a Shared,
-    seat: Seat,
-    bell: u32,
+    record: ThreadRecord,
+    futex: u32,
 }
 
-impl Nap<'_> {
+impl SleepGuard<'_> {
     pub(crate) fn sleep(&self, timeout: Option<Duration>) {
-        self.shared.sleep_on_bell(self.seat, self.bell, timeout);
+        self.shared.sleep_on_futex(self.record, self.futex, timeout);
     }
 }
 
-impl Drop for Nap<'_> {
+impl Drop for SleepGuard<'_> {
     fn drop(&mut self) {
-        self.shared.withdraw(self.seat);
+        self.shared.withdraw(self.record);
     }
 }
 
 impl Shared {
     /// The sleeper's steps 1 and 2.
-    pub(crate) fn declare(
+    pub(crate) fn declare_sleep(
         &self,
-        seat: Seat,
+        record: ThreadRecord,
         events: [Option<Offset>; 3],
         wants: Interest,
-    ) -> Nap<'_> {
-        let bell = self.read_bell(seat);
+    ) -> SleepGuard<'_> {
+        let futex = self.read_futex(record);
         for (i, event) in events.into_iter().enumerate() {
-            self.at(seat.word(EVENTS + i)).store(event.map_or(0, |event| event.0 as u64));
+            self.at(record.word(EVENTS + i)).store(event.map_or(0, |event| event.0 as u64));
             if let Some(event) = event {
                 self.at(event).add(1);
             }
         }
-        self.at(seat.word(INTEREST)).store(wants.0);
-        let declaration = self.at(seat.word(DECLARATIONS)).load().wrapping_add(2) | 1;
-        self.at(seat.word(DECLARATIONS)).store(declaration);
-        self.at(seat.word(DECLARED)).swap(declaration);
-        Nap { shared: self, seat, bell }
+        self.at(record.word(INTEREST)).store(wants.0);
+        let declaration = self.at(record.word(DECLARATIONS)).load().wrapping_add(2) | 1;
+        self.at(record.word(DECLARATIONS)).store(declaration);
+        self.at(record.word(DECLARED)).swap(declaration);
+        SleepGuard { shared: self, record, futex }
     }
 
-    /// The declaration on `seat` and its events, if there is one. The events are that
+    /// The declaration on `record` and its events, if there is one. The events are that
     /// declaration's if it still stands afterwards.
-    fn declaration(&self, seat: Seat) -> Option<(u64, [u64; 3])> {
-        let declaration = self.at(seat.word(DECLARED)).load();
+    fn declaration(&self, record: ThreadRecord) -> Option<(u64, [u64; 3])> {
+        let declaration = self.at(record.word(DECLARED)).load();
         (declaration != 0)
-            .then(|| (declaration, [0, 1, 2].map(|i| self.at(seat.word(EVENTS + i)).load())))
+            .then(|| (declaration, [0, 1, 2].map(|i| self.at(record.word(EVENTS + i)).load())))
     }
 
-    fn clear(&self, seat: Seat, (declaration, events): (u64, [u64; 3])) {
-        if self.at(seat.word(DECLARED)).cas(declaration, 0) {
+    fn clear(&self, record: ThreadRecord, (declaration, events): (u64, [u64; 3])) {
+        if self.at(record.word(DECLARED)).cas(declaration, 0) {
             for event in events.into_iter().filter(|&event| event != 0) {
                 self.at(Offset(event as usize)).sub(1);
             }
         }
     }
 
-    pub(crate) fn withdraw(&self, seat: Seat) {
-        if let Some(declaration) = self.declaration(seat) {
-            self.clear(seat, declaration);
+    pub(crate) fn withdraw(&self, record: ThreadRecord) {
+        if let Some(declaration) = self.declaration(record) {
+            self.clear(record, declaration);
         }
     }
 
-    /// Ends the current or the imminent sleep of the thread on `seat`. The bell counts down from
+    /// Ends the current or the imminent sleep of the thread on `record`. The bell counts down from
     /// zero, so that it wraps at once and not after months.
-    pub fn ring(&self, seat: Seat) {
-        self.at(seat.word(BELL)).sub(1);
-        self.os.wake(seat.word(BELL).0);
+    pub fn wake_thread(&self, record: ThreadRecord) {
+        self.at(record.word(FUTEX)).sub(1);
+        self.os.wake(record.word(FUTEX).0);
     }
 
-    /// The bell of `seat`, to be read before looking for what [`ring`](Self::ring) announces.
-    pub fn read_bell(&self, seat: Seat) -> u32 {
-        self.at(seat.word(BELL)).load() as u32
+    /// The bell of `record`, to be read before looking for what [`wake_thread`](Self::wake_thread) announces.
+    pub fn read_futex(&self, record: ThreadRecord) -> u32 {
+        self.at(record.word(FUTEX)).load() as u32
     }
 
-    /// Sleeps unless the bell of `seat` has rung since it read `bell`.
-    pub fn sleep_on_bell(&self, seat: Seat, bell: u32, timeout: Option<Duration>) {
-        self.os.sleep(seat.word(BELL).0, bell, timeout);
+    /// Sleeps unless the bell of `record` has rung since it read `futex`.
+    pub fn sleep_on_futex(&self, record: ThreadRecord, futex: u32, timeout: Option<Duration>) {
+        self.os.sleep(record.word(FUTEX).0, futex, timeout);
     }
 
     /// Gives up the CPU for about `time`.
     pub fn pause(&self, time: Duration) {
         // Nobody wakes this word, and it hardly ever changes.
-        self.os.sleep(SEATS_SEEN.0, self.at(SEATS_SEEN).load() as u32, Some(time));
+        self.os.sleep(RECORDS_USED.0, self.at(RECORDS_USED).load() as u32, Some(time));
     }
 
     #[inline(always)]
@@ -128,31 +128,31 @@ impl Shared {
         self.at(event).load() != 0
     }
 
-    /// The waker's steps 3 and 4, if the thread on `seat` waits for `event` and may want `offer`.
-    fn wake_seat(&self, seat: Seat, event: Offset, offer: Interest) -> bool {
-        let Some(declaration) = self.declaration(seat) else { return false };
+    /// The waker's steps 3 and 4, if the thread on `record` waits for `event` and may want `message`.
+    fn wake_if_waiting(&self, record: ThreadRecord, event: Offset, message: Interest) -> bool {
+        let Some(declaration) = self.declaration(record) else { return false };
         let waits = declaration.1.contains(&(event.0 as u64))
-            && self.at(seat.word(INTEREST)).load() & !offer.0 == 0;
+            && self.at(record.word(INTEREST)).load() & !message.0 == 0;
         if waits {
-            self.ring(seat);
-            self.clear(seat, declaration);
+            self.wake_thread(record);
+            self.clear(record, declaration);
         }
         waits
     }
 
     /// Wakes one thread that waits for `event`, trying `likely` first.
     #[cold]
-    pub(crate) fn wake_one(&self, event: Offset, likely: Seat) {
-        if !self.wake_seat(likely, event, Interest::WANTED) && self.has_sleepers(event) {
-            self.seats().any(|seat| self.wake_seat(seat, event, Interest::WANTED));
+    pub(crate) fn wake_one(&self, event: Offset, likely: ThreadRecord) {
+        if !self.wake_if_waiting(likely, event, Interest::WANTED) && self.has_sleepers(event) {
+            self.records().any(|record| self.wake_if_waiting(record, event, Interest::WANTED));
         }
     }
 
-    /// Wakes every thread that waits for `event` and may want `offer`.
-    pub(crate) fn wake_interested(&self, event: Offset, offer: Interest) {
+    /// Wakes every thread that waits for `event` and may want `message`.
+    pub(crate) fn wake_interested(&self, event: Offset, message: Interest) {
         if self.has_sleepers(event) {
-            for seat in self.seats() {
-                self.wake_seat(seat, event, offer);
+            for record in self.records() {
+                self.wake_if_waiting(record, event, message);
             }
         }
     }

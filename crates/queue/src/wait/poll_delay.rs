@@ -9,14 +9,14 @@
 //! just missed, or when none is ever caught. Where messages come like clockwork, it settles just
 //! after most of them; where they come at all sorts of times, before most of them.
 
-use super::backoff::Spin;
+use super::backoff::Backoff;
 use crate::cpu::tick;
 use crate::region::layout::scaled;
 
 /// A lead is counted in this many parts of a tick, and a message that is caught takes one off.
 const PARTS: u32 = 16;
 /// About a microsecond. Whatever takes longer gains little from saving one trip.
-const MOST: u32 = scaled(256, 0) as u32 * PARTS;
+const MAX_PARTS: u32 = scaled(256, 0) as u32 * PARTS;
 /// What a miss adds, if it counts.
 const GROWTH: u32 = 5;
 /// A miss counts if the message came within this many polls, or if it ends a run of this many.
@@ -24,24 +24,26 @@ const NEAR: u32 = 3;
 const RUN: u32 = 16;
 
 #[derive(Default)]
-pub(crate) struct Lead {
+pub(crate) struct PollDelay {
     parts: u32,
     /// First looks in a row that found nothing.
     misses: u32,
 }
 
-impl Lead {
+impl PollDelay {
     /// Holds off, unless spinning is off. A look must follow, and then [`note`](Self::note); and if
-    /// the look found nothing, a wait with `spin`.
+    /// the look found nothing, a wait with `backoff`.
     #[inline(always)]
-    pub(crate) fn hold(&mut self, spin: &mut Spin) {
+    pub(crate) fn hold(&mut self, backoff: &mut Backoff) {
         // The last wait is judged now, when there is time to spare.
-        self.parts = match (self.misses, spin.take_polls_used()) {
+        self.parts = match (self.misses, backoff.take_polls_used()) {
             (0, _) => self.parts.saturating_sub(1),
-            (misses, polls) if polls < NEAR || misses >= RUN => (self.parts + GROWTH).min(MOST),
+            (misses, polls) if polls < NEAR || misses >= RUN => {
+                (self.parts + GROWTH).min(MAX_PARTS)
+            }
             _ => self.parts,
         };
-        if spin.polls() != 0 {
+        if backoff.polls() != 0 {
             (0..self.parts / PARTS).for_each(|_| tick());
         }
     }
@@ -61,36 +63,36 @@ mod tests {
     const POLL: u32 = 5;
 
     /// The lead, in ticks, after many messages that each take `arrival()` ticks to come.
-    fn settled(lead: &mut Lead, mut arrival: impl FnMut() -> u32) -> u32 {
-        let mut spin = Spin::new();
+    fn settled(delay: &mut PollDelay, mut arrival: impl FnMut() -> u32) -> u32 {
+        let mut backoff = Backoff::new();
         for _ in 0..6000 {
-            lead.hold(&mut spin);
-            let mut late = arrival().saturating_sub(lead.parts / PARTS);
-            lead.note(late == 0);
+            delay.hold(&mut backoff);
+            let mut late = arrival().saturating_sub(delay.parts / PARTS);
+            delay.note(late == 0);
             if late != 0 {
-                assert!(spin.until(0, || {
+                assert!(backoff.spin_until(0, || {
                     late = late.saturating_sub(POLL);
                     late == 0
                 }));
             }
         }
-        lead.parts / PARTS
+        delay.parts / PARTS
     }
 
     #[test]
     fn it_follows_messages_that_come_like_clockwork_up_and_down() {
-        let mut lead = Lead::default();
+        let mut delay = PollDelay::default();
         for arrival in [40, 200, 10, 0] {
-            let ticks = settled(&mut lead, || arrival);
+            let ticks = settled(&mut delay, || arrival);
             assert!(ticks.abs_diff(arrival) <= 1, "{ticks} ticks for messages at {arrival}");
         }
-        assert_eq!(settled(&mut lead, || 300), MOST / PARTS);
+        assert_eq!(settled(&mut delay, || 300), MAX_PARTS / PARTS);
     }
 
     #[test]
     fn it_stays_ahead_of_most_messages_that_come_at_all_sorts_of_times() {
         let mut random = fastrand::Rng::with_seed(1);
-        let ticks = settled(&mut Lead::default(), || random.u32(..250));
+        let ticks = settled(&mut PollDelay::default(), || random.u32(..250));
         assert!(ticks < 125, "{ticks} ticks");
     }
 }

@@ -13,7 +13,7 @@ use crate::trap::{Runner, Stack, Threads, Trap};
 
 /// Added to `stack`, for what runs there only on this back end: the C library, the program's signal
 /// handlers, and this project's own code as `cargo test` builds it, with no optimization.
-const HOST_STACK: usize = 64 << 10;
+const EXTRA_STACK: usize = 64 << 10;
 
 pub(super) struct Limits {
     pub(super) stack: usize,
@@ -27,7 +27,7 @@ impl Limits {
     pub(super) fn new(settings: &Settings) -> Self {
         let (threads, spare_stack) = Default::default();
         Self {
-            stack: settings.stack + HOST_STACK,
+            stack: settings.stack + EXTRA_STACK,
             heap: Budget::new(settings.heap),
             threads,
             spare_stack,

@@ -70,11 +70,11 @@ impl Builder {
         let backend = self.backend.map_or_else(Backend::from_env, Ok)?.allowed()?;
         let memory =
             within("region_bytes", self.region_bytes, Limits::MIN_MEMORY..=Limits::MAX_MEMORY)?;
-        let most = Limits::MAX_PAYLOAD.min(memory / 2);
-        let payload = self.max_message_bytes.unwrap_or(most.min(64 << 20));
+        let max = Limits::MAX_PAYLOAD.min(memory / 2);
+        let payload = self.max_message_bytes.unwrap_or(max.min(64 << 20));
         let limits = Limits {
             memory,
-            payload: within("max_message_bytes", payload, 0..=most)?,
+            payload: within("max_message_bytes", payload, 0..=max)?,
             capacity: within("channel_capacity", self.channel_capacity, 1..=Limits::MAX_CAPACITY)?,
         };
         let layout = Layout::new(limits).expect("every limit was checked");
@@ -86,6 +86,6 @@ fn within(name: &str, value: usize, range: RangeInclusive<usize>) -> Result<usiz
     if range.contains(&value) {
         return Ok(value);
     }
-    let (least, most) = range.into_inner();
-    Err(Error::Setting(format!("`{name}` is {value}; set it between {least} and {most}")))
+    let (min, max) = range.into_inner();
+    Err(Error::Setting(format!("`{name}` is {value}; set it between {min} and {max}")))
 }

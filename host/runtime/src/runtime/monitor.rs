@@ -11,14 +11,14 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use fastsgx::backend::log::Level;
-use fastsgx::backend::queue::{ChannelId, Port, Seat};
+use fastsgx::backend::queue::{ChannelId, Port, ThreadRecord};
 use fastsgx::backend::LogRecord;
 use fastsgx::EnclaveId;
 
 use crate::metrics::Metrics;
 use crate::state::inner::RuntimeInner;
 use crate::state::loaded::{LoadHistory, LoadedEnclave};
-use crate::state::seats::Lease;
+use crate::state::threads::ThreadLease;
 use crate::{Error, Result};
 
 const TICK: Duration = Duration::from_millis(1);
@@ -31,7 +31,7 @@ const RECORDS: usize = 4096;
 
 pub(crate) struct Monitor {
     runtime: Arc<RuntimeInner>,
-    lease: Lease,
+    lease: ThreadLease,
     /// Set before the thread is woken, and read after the monitor has read its futex word.
     stopped: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
@@ -39,7 +39,7 @@ pub(crate) struct Monitor {
 
 impl Monitor {
     pub(crate) fn start(runtime: &Arc<RuntimeInner>) -> Result<Self> {
-        let lease = Lease::new(runtime, &Arc::new(Metrics::new(EnclaveId::HOST)))?;
+        let lease = ThreadLease::new(runtime, &Arc::new(Metrics::new(EnclaveId::HOST)))?;
         let port = Port::for_calls(
             Arc::clone(runtime.side_runtime.side()),
             lease.inbox(),
@@ -54,9 +54,9 @@ impl Monitor {
             histories: BTreeMap::new(),
             looking_until: now,
         };
-        let (seat, theirs) = (lease.inbox().seat(), Arc::clone(&stopped));
+        let (record, theirs) = (lease.inbox().seat(), Arc::clone(&stopped));
         let thread = thread::Builder::new().name("fastsgx-monitor".into());
-        let thread = thread.spawn(move || rounds.run(seat, &theirs)).map_err(Error::Thread)?;
+        let thread = thread.spawn(move || rounds.run(record, &theirs)).map_err(Error::Thread)?;
         Ok(Self { runtime: Arc::clone(runtime), lease, stopped, thread: Some(thread) })
     }
 }
@@ -64,7 +64,7 @@ impl Monitor {
 impl Drop for Monitor {
     fn drop(&mut self) {
         self.stopped.store(true, SeqCst);
-        self.runtime.shared().ring(self.lease.inbox().seat());
+        self.runtime.shared().wake_thread(self.lease.inbox().seat());
         self.thread.take().map(JoinHandle::join);
     }
 }
@@ -80,11 +80,11 @@ struct MonitorLoop {
 }
 
 impl MonitorLoop {
-    fn run(&mut self, seat: Seat, stopped: &AtomicBool) {
+    fn run(&mut self, record: ThreadRecord, stopped: &AtomicBool) {
         let runtime = Arc::clone(&self.runtime);
         while !stopped.load(SeqCst) {
             let on_call = Instant::now() >= self.looking_until;
-            runtime.shared().monitor_sleep(seat, on_call, || match stopped.load(SeqCst) {
+            runtime.shared().monitor_sleep(record, on_call, || match stopped.load(SeqCst) {
                 true => Some(Duration::ZERO),
                 false => self.round(on_call),
             });

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use fastsgx::backend::queue::Seat;
+use fastsgx::backend::queue::ThreadRecord;
 
 use crate::state::inner::RuntimeInner;
-use crate::state::seats::RECLAIMER;
+use crate::state::threads::RECLAIMER;
 use crate::{Error, Result};
 
 /// A free block goes back once it has been unneeded for a whole one of these.
@@ -23,7 +23,7 @@ pub(crate) struct Reclaimer {
 
 impl Reclaimer {
     pub(crate) fn start(runtime: &Arc<RuntimeInner>) -> Result<Self> {
-        runtime.shared().prepare_seat(Seat::new(RECLAIMER));
+        runtime.shared().prepare_record(ThreadRecord::new(RECLAIMER));
         let stopped = Arc::new(AtomicBool::new(false));
         let theirs = (Arc::clone(runtime), Arc::clone(&stopped));
         let thread = thread::Builder::new().name("fastsgx-reclaim".into());
@@ -33,9 +33,9 @@ impl Reclaimer {
 }
 
 fn run(runtime: &RuntimeInner, stopped: &AtomicBool) {
-    let (shared, seat) = (runtime.shared(), Seat::new(RECLAIMER));
+    let (shared, record) = (runtime.shared(), ThreadRecord::new(RECLAIMER));
     while !stopped.load(SeqCst) {
-        shared.await_surplus(seat, || stopped.load(SeqCst));
+        shared.await_surplus(record, || stopped.load(SeqCst));
         thread::park_timeout(PERIOD);
         shared.trim(rustix::param::page_size(), |bytes| runtime.mapping.release(bytes));
     }
@@ -44,7 +44,7 @@ fn run(runtime: &RuntimeInner, stopped: &AtomicBool) {
 impl Drop for Reclaimer {
     fn drop(&mut self) {
         self.stopped.store(true, SeqCst);
-        self.runtime.shared().ring(Seat::new(RECLAIMER));
+        self.runtime.shared().wake_thread(ThreadRecord::new(RECLAIMER));
         if let Some(thread) = self.thread.take() {
             thread.thread().unpark();
             let _ = thread.join();

@@ -290,14 +290,14 @@ impl Boundary {
 /// `frame` must point to a frame that holds a live cookie, and `text` to `len` bytes unless null.
 #[no_mangle]
 pub unsafe extern "C" fn fastsgx_ocall(frame: *mut u64, text: *const u8, len: usize) {
-    let place = frame.cast::<Frame>();
+    let pointer = frame.cast::<Frame>();
     // SAFETY: the enclave's bridge copied the frame and the text out. A `Boundary` lives until its enclave
     // is destroyed or has let go of the cookie, and a parked thread holds a reference of its own.
     unsafe {
-        let mut frame = place.read_unaligned();
+        let mut frame = pointer.read_unaligned();
         let text = if text.is_null() { &[] } else { std::slice::from_raw_parts(text, len) };
         (*(frame[1] as *const Boundary)).ocall(&mut frame, text);
-        place.write_unaligned(frame);
+        pointer.write_unaligned(frame);
     }
 }
 

@@ -86,8 +86,8 @@ pub fn add_checksum(enclave: &mut [u8]) -> Option<()> {
     let (start, len) = elf.section_by_name(Label::SECTION)?.file_range()?;
     let sum = checksum(&elf)?;
     let label = enclave.get_mut(start as usize..)?.get_mut(..len as usize)?;
-    let place = label.windows(sum.len()).rposition(|line| line == NO_CHECKSUM.as_bytes())?;
-    label[place..][..sum.len()].copy_from_slice(sum.as_bytes());
+    let start = label.windows(sum.len()).rposition(|line| line == NO_CHECKSUM.as_bytes())?;
+    label[start..][..sum.len()].copy_from_slice(sum.as_bytes());
     Some(())
 }
 

@@ -12,7 +12,7 @@ use fastsgx::{Cause, EnclaveId};
 use crate::metrics::Metrics;
 use crate::os::mapping::Mapping;
 use crate::state::loaded::LoadedEnclave;
-use crate::state::seats::{Lease, Seats};
+use crate::state::threads::{ThreadLease, ThreadTable};
 use crate::{lock, Error, Result, Stats};
 
 pub(crate) struct RuntimeInner {
@@ -21,7 +21,7 @@ pub(crate) struct RuntimeInner {
     pub(crate) side_runtime: Arc<SideRuntime>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) shutdown_timeout: Duration,
-    pub(crate) seats: Mutex<Seats>,
+    pub(crate) threads: Mutex<ThreadTable>,
     /// Held throughout a load, so that a failed one uses up no id.
     pub(crate) loading: Mutex<()>,
     pub(crate) table: Mutex<EnclaveTable>,
@@ -41,9 +41,9 @@ pub(crate) struct EnclaveTable {
 impl EnclaveTable {
     /// The next id whose place in the channel table is free.
     pub(crate) fn next_id(&self) -> Option<EnclaveId> {
-        let place = |id: u32| id as usize % SIDES;
+        let index = |id: u32| id as usize % SIDES;
         let free = |&id: &u32| {
-            place(id) != 0 && self.enclaves.keys().all(|other| place(other.get()) != place(id))
+            index(id) != 0 && self.enclaves.keys().all(|other| index(other.get()) != index(id))
         };
         (self.last_id.checked_add(1)?..=u32::MAX).take(SIDES).find(free).map(EnclaveId::new)
     }
@@ -56,13 +56,13 @@ impl RuntimeInner {
         let runtime = Arc::new_cyclic(|runtime| {
             let platform = Box::new(HostPlatform(Weak::clone(runtime)));
             let side_runtime = SideRuntime::host(mapping.view(&metrics), platform);
-            let (seats, loading, table, has_fallback) = Default::default();
+            let (threads, loading, table, has_fallback) = Default::default();
             Self {
                 mapping,
                 side_runtime,
                 metrics,
                 shutdown_timeout,
-                seats,
+                threads,
                 loading,
                 table,
                 has_fallback,
@@ -97,7 +97,7 @@ impl RuntimeInner {
     /// Fails every wait of the host's own threads.
     pub(crate) fn end_host(&self) {
         self.shared().end(ChannelId::of_side(EnclaveId::HOST.get()));
-        self.metrics.for_each_worker(|inbox| self.shared().ring(inbox.seat()));
+        self.metrics.for_each_worker(|inbox| self.shared().wake_thread(inbox.seat()));
     }
 
     pub(crate) fn shared(&self) -> &Shared {
@@ -136,8 +136,8 @@ struct HostPlatform(Weak<RuntimeInner>);
 impl Platform for HostPlatform {
     fn lease(&self) -> fastsgx::Result<(ChannelId, Box<dyn Send + Sync>)> {
         let runtime = self.0.upgrade().ok_or(fastsgx::Error::Stopped)?;
-        crate::state::seats::give_back_at_thread_exit()?;
-        match Lease::new(&runtime, &runtime.metrics) {
+        crate::state::threads::give_back_at_thread_exit()?;
+        match ThreadLease::new(&runtime, &runtime.metrics) {
             Ok(lease) => Ok((lease.inbox(), Box::new(lease))),
             Err(Error::Core(error)) => Err(error),
             Err(Error::Forked) => {

@@ -22,7 +22,7 @@ use crate::instance::{Exit, Instance};
 use crate::metrics::Metrics;
 use crate::state::inner::RuntimeInner;
 use crate::state::process;
-use crate::state::seats::Lease;
+use crate::state::threads::ThreadLease;
 use crate::{lock, Error, Result};
 
 /// What a worker's function returned. Empty if it never did.
@@ -44,9 +44,9 @@ pub(crate) struct LoadedEnclave {
 struct State {
     /// Taken by the thread that tears the enclave down. The channel is this enclave's until then.
     instance: Option<Box<dyn Instance>>,
-    workers: BTreeMap<ChannelId, WorkerRecord>,
+    workers: BTreeMap<ChannelId, WorkerState>,
     pool: WorkerPool,
-    sealed: Option<Cause>,
+    closing: Option<Cause>,
     /// The text of the first panic.
     panic: Option<String>,
     /// How it crashed.
@@ -56,8 +56,8 @@ struct State {
     gone: bool,
 }
 
-struct WorkerRecord {
-    _lease: Lease,
+struct WorkerState {
+    _lease: ThreadLease,
     /// Whether it serves actors, and has not been told to stop.
     active: bool,
     /// How much work it had done when it was last reviewed.
@@ -79,7 +79,7 @@ impl LoadedEnclave {
             instance,
             workers,
             pool,
-            sealed: None,
+            closing: None,
             panic: None,
             crash: None,
             failure: None,
@@ -134,7 +134,7 @@ impl LoadedEnclave {
         if state.workers.len() >= instance.thread_slots() {
             return Err(Error::NoThreadSlot { enclave: self.id, limit: instance.thread_slots() });
         }
-        let lease = Lease::new(&self.runtime, &self.metrics)?;
+        let lease = ThreadLease::new(&self.runtime, &self.metrics)?;
         let (inbox, outcome) = (lease.inbox(), Outcome::default());
         let (loaded, report) = (Arc::clone(self), Arc::clone(&outcome));
         let name = format!("fastsgx-{}-{}", self.id.get(), inbox.seat().number());
@@ -151,7 +151,7 @@ impl LoadedEnclave {
         }
         state
             .workers
-            .insert(inbox, WorkerRecord { _lease: lease, active: actors, reviewed_at: None });
+            .insert(inbox, WorkerState { _lease: lease, active: actors, reviewed_at: None });
         Ok((inbox, outcome))
     }
 
@@ -226,21 +226,21 @@ impl LoadedEnclave {
     }
 
     fn fail_locked(&self, state: &mut State, cause: Cause) {
-        self.seal_locked(state, cause);
+        self.refuse_sends_locked(state, cause);
         self.stop_locked(state);
         self.disconnect_locked(state);
     }
 
-    fn seal_locked(&self, state: &mut State, cause: Cause) {
+    fn refuse_sends_locked(&self, state: &mut State, cause: Cause) {
         // A failure while an unload drains is the better explanation.
-        if state.instance.is_some() && matches!(state.sealed, None | Some(Cause::Unloaded)) {
-            state.sealed = Some(cause);
+        if state.instance.is_some() && matches!(state.closing, None | Some(Cause::Unloaded)) {
+            state.closing = Some(cause);
             fastsgx::backend::refuse_sends(self.runtime.shared(), self.id, cause);
         }
     }
 
     fn stop_locked(&self, state: &State) {
-        state.workers.keys().for_each(|inbox| self.runtime.shared().stop_seat(inbox.seat()));
+        state.workers.keys().for_each(|inbox| self.runtime.shared().stop_thread(inbox.seat()));
     }
 
     /// Fails everyone who waits for this enclave, without waiting for its workers.
@@ -249,7 +249,7 @@ impl LoadedEnclave {
             self.runtime.shared().end(self.channel());
             state.workers.keys().for_each(|&inbox| self.runtime.shared().end(inbox));
             self.actor_channels().for_each(|channel| self.runtime.shared().end(channel));
-            self.announce_end(state.sealed);
+            self.announce_end(state.closing);
         }
     }
 
@@ -272,12 +272,12 @@ impl LoadedEnclave {
     }
 
     fn tear_down_if_empty(&self, mut state: MutexGuard<'_, State>) {
-        if state.sealed.is_none() || !state.is_empty() {
+        if state.closing.is_none() || !state.is_empty() {
             return;
         }
         let Some(instance) = state.instance.take() else { return };
-        let (cause, seat) = (state.sealed, state.pool.fallback_seat.take());
-        drop((state, seat));
+        let (cause, lease) = (state.closing, state.pool.fallback_lease.take());
+        drop((state, lease));
         let shared = self.runtime.shared();
         match self.id {
             // The host's workers outlive the runtime, and may still take what has reached them.
@@ -302,7 +302,7 @@ impl LoadedEnclave {
     }
 
     pub(crate) fn refuse_sends(&self) {
-        self.seal_locked(&mut lock(&self.state), Cause::Unloaded);
+        self.refuse_sends_locked(&mut lock(&self.state), Cause::Unloaded);
     }
 
     pub(crate) fn stop_workers(&self) {
@@ -315,7 +315,7 @@ impl LoadedEnclave {
         // Under the lock, since the seat is someone else's as soon as the worker has left.
         let Ok(state) = self.state() else { return };
         if state.workers.contains_key(&inbox) {
-            self.runtime.shared().stop_seat(inbox.seat());
+            self.runtime.shared().stop_thread(inbox.seat());
         }
     }
 
@@ -340,8 +340,12 @@ impl LoadedEnclave {
         self.evict_after_panic(self.wait_until(deadline, |state| state.gone));
         let state = lock(&self.state);
         self.disconnect_locked(&state);
-        let fallback_call =
-            state.pool.fallback_seat.iter().filter(|_| state.pool.in_fallback).map(Lease::inbox);
+        let fallback_call = state
+            .pool
+            .fallback_lease
+            .iter()
+            .filter(|_| state.pool.in_fallback)
+            .map(ThreadLease::inbox);
         state
             .workers
             .keys()
@@ -387,7 +391,7 @@ impl LoadedEnclave {
             .map(panicked)
             .or(state.crash.map(|cause| self.crashed(cause)))
             .or(failed)
-            .or(state.sealed.map(|cause| self.ended(cause)))
+            .or(state.closing.map(|cause| self.ended(cause)))
     }
 
     fn ended(&self, cause: Cause) -> Error {

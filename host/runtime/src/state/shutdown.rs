@@ -52,10 +52,10 @@ pub(crate) fn drain(enclaves: &[Arc<LoadedEnclave>], deadline: Option<Instant>) 
         for loaded in enclaves {
             let shared = loaded.runtime.shared();
             loaded.metrics.for_each_worker(|inbox| {
-                let answered = shared.has_answered(inbox.seat());
+                let answered = shared.has_reported_idle(inbox.seat());
                 // It went to sleep while a handler was suspended, and may have missed its end.
                 if !answered && loaded.serves {
-                    shared.ring(inbox.seat());
+                    shared.wake_thread(inbox.seat());
                 }
                 all &= answered;
             });
@@ -66,7 +66,9 @@ pub(crate) fn drain(enclaves: &[Arc<LoadedEnclave>], deadline: Option<Instant>) 
     loop {
         let before = traffic();
         for loaded in enclaves {
-            loaded.metrics.for_each_worker(|inbox| loaded.runtime.shared().call_roll(inbox.seat()));
+            loaded
+                .metrics
+                .for_each_worker(|inbox| loaded.runtime.shared().request_idle_report(inbox.seat()));
         }
         loop {
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {

@@ -2,7 +2,7 @@
 
 use super::{model, model_reaching, spawn};
 use crate::channel::receiver::Receiver;
-use crate::tests::rig::{Rig, Shorthand};
+use crate::tests::fixture::{Fixture, Shorthand};
 use crate::{ChannelId, Deadline, Mailbox, Payload, Port, ScheduleMark, Source, Ticket, Wait};
 
 fn answer(port: &mut Port, ticket: Ticket, word: u64) -> bool {
@@ -16,10 +16,10 @@ fn reply(port: &mut Port, ticket: Ticket) -> u64 {
 }
 
 /// The models' layout has no room for notes, so this lies in an inbox that has no other receiver.
-fn mailbox(rig: &Rig) -> Mailbox {
-    let inbox = ChannelId::of_seat(rig.seat(), 1);
-    rig.shared().open(inbox).unwrap();
-    Mailbox(Receiver::new(rig.shared(), inbox.seat().word(0), inbox).unwrap())
+fn mailbox(fixture: &Fixture) -> Mailbox {
+    let inbox = ChannelId::of_thread(fixture.record(), 1);
+    fixture.shared().open(inbox).unwrap();
+    Mailbox(Receiver::new(fixture.shared(), inbox.seat().word(0), inbox).unwrap())
 }
 
 fn first_ticket() -> Ticket {
@@ -28,8 +28,8 @@ fn first_ticket() -> Ticket {
 
 #[test]
 fn a_reply_wakes_its_caller() {
-    model(5, 8, |rig| {
-        let (mut me, mut other, ticket) = (rig.port(), rig.port(), first_ticket());
+    model(5, 8, |fixture| {
+        let (mut me, mut other, ticket) = (fixture.port(), fixture.port(), first_ticket());
         let replier = spawn(move || assert!(answer(&mut other, ticket, 7)));
         me.sleep_for_reply(ticket, 0, &mut Deadline::new(Wait::Forever)).unwrap();
         assert_eq!(reply(&mut me, ticket), 7);
@@ -39,17 +39,17 @@ fn a_reply_wakes_its_caller() {
 
 #[test]
 fn a_late_reply_never_reaches_the_cells_next_call() {
-    model_reaching(5, |rig| {
-        let (mut me, mut other, ticket) = (rig.port(), rig.port(), first_ticket());
+    model_reaching(5, |fixture| {
+        let (mut me, mut other, ticket) = (fixture.port(), fixture.port(), first_ticket());
         let late = spawn(move || answer(&mut other, ticket, 7));
-        let abandoned = rig.shared().abandon(ticket);
+        let abandoned = fixture.shared().abandon(ticket);
         if !abandoned {
             me.sleep_for_reply(ticket, 0, &mut Deadline::new(Wait::Forever)).unwrap();
             assert_eq!(reply(&mut me, ticket), 7);
         }
         assert!(answer(&mut me, ticket.next(), 8));
         assert_eq!(late.join().unwrap(), !abandoned);
-        assert!(rig.shared().is_answered(ticket.next()));
+        assert!(fixture.shared().is_answered(ticket.next()));
         assert_eq!(reply(&mut me, ticket.next()), 8);
         abandoned
     });
@@ -57,15 +57,15 @@ fn a_late_reply_never_reaches_the_cells_next_call() {
 
 #[test]
 fn a_call_is_seen_by_a_worker_that_leaves_or_else_is_scheduled() {
-    model_reaching(5, |rig| {
-        let (worker, mut sender, mut mailbox) = (rig.port(), rig.port(), mailbox(rig));
+    model_reaching(5, |fixture| {
+        let (worker, mut sender, mut mailbox) = (fixture.port(), fixture.port(), mailbox(fixture));
         let id = mailbox.id();
         let sender = spawn(move || {
-            let timer = &mut Deadline::new(Wait::Never);
-            let position = sender.post(id, [0; 3], Source::Nothing, timer).unwrap();
+            let deadline = &mut Deadline::new(Wait::Never);
+            let position = sender.post(id, [0; 3], Source::Nothing, deadline).unwrap();
             !sender.side().shared().mark(id).covers(position)
         });
-        rig.shared().set_mark(id, ScheduleMark::Before(mailbox.position()));
+        fixture.shared().set_mark(id, ScheduleMark::Before(mailbox.position()));
         let (seen, scheduled) = (worker.holds_message(&mut mailbox), sender.join().unwrap());
         assert!(seen || scheduled, "nobody will serve the call");
         !seen
@@ -74,8 +74,9 @@ fn a_call_is_seen_by_a_worker_that_leaves_or_else_is_scheduled() {
 
 #[test]
 fn a_mailbox_that_shrinks_under_a_sender_loses_nothing() {
-    model(4, 8, |rig| {
-        let (mut worker, mut sender, mut mailbox) = (rig.port(), rig.port(), mailbox(rig));
+    model(4, 8, |fixture| {
+        let (mut worker, mut sender, mut mailbox) =
+            (fixture.port(), fixture.port(), mailbox(fixture));
         let id = mailbox.id();
         assert!(!worker.holds_message(&mut mailbox));
         let sender = spawn(move || [1, 2].map(|word| sender.try_send(id, word, word)));

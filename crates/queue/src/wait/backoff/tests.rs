@@ -1,4 +1,4 @@
-//! [`Spin`] against a model of a CPU and of the thread that answers. Time is simulated.
+//! [`Backoff`] against a model of a CPU and of the thread that answers. Time is simulated.
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -22,7 +22,7 @@ impl Cpu {
     }
 
     /// Waits for `count` answers that each take `delay` nanoseconds, and counts what that cost.
-    fn wait(&self, spin: &mut Spin, count: u64, delay: u64) -> Cost {
+    fn wait(&self, backoff: &mut Backoff, count: u64, delay: u64) -> Cost {
         let mut cost = Cost::default();
         for _ in 0..count {
             let (start, yields) = (self.nanos.load(Relaxed), self.yields.load(Relaxed));
@@ -35,7 +35,7 @@ impl Cpu {
                 self.nanos.fetch_add(POLL_NANOS, Relaxed);
                 answered()
             };
-            let awake = spin.until(0, poll) || spin.give_way_until(self, answered);
+            let awake = backoff.spin_until(0, poll) || backoff.yield_until(self, answered);
             cost.ocalls += self.yields.load(Relaxed) - yields + u64::from(!awake);
         }
         cost
@@ -70,9 +70,9 @@ impl Os for Cpu {
 #[test]
 fn prompt_messages_after_a_pause_cost_no_ocall_however_slow_a_yield_is() {
     for nanos in YIELD_NANOS {
-        let (cpu, mut spin) = (Cpu::new(false, nanos), Spin::new());
-        assert!(cpu.wait(&mut spin, 3, 1_000_000_000).ocalls > 3);
-        assert_eq!(cpu.wait(&mut spin, 100_000, 200).ocalls, 0, "yields of {nanos} ns");
+        let (cpu, mut backoff) = (Cpu::new(false, nanos), Backoff::new());
+        assert!(cpu.wait(&mut backoff, 3, 1_000_000_000).ocalls > 3);
+        assert_eq!(cpu.wait(&mut backoff, 100_000, 200).ocalls, 0, "yields of {nanos} ns");
     }
 }
 
@@ -80,10 +80,10 @@ fn prompt_messages_after_a_pause_cost_no_ocall_however_slow_a_yield_is() {
 fn spinning_resumes_after_many_long_waits_and_after_sharing_a_cpu() {
     for nanos in YIELD_NANOS {
         for before in [Cpu::new(false, nanos), Cpu::new(true, nanos)] {
-            let mut spin = Spin::new();
-            before.wait(&mut spin, 1000, 1_000_000_000);
-            assert_eq!(spin.budget, 0);
-            let ocalls = Cpu::new(false, nanos).wait(&mut spin, 100_000, 200).ocalls;
+            let mut backoff = Backoff::new();
+            before.wait(&mut backoff, 1000, 1_000_000_000);
+            assert_eq!(backoff.budget, 0);
+            let ocalls = Cpu::new(false, nanos).wait(&mut backoff, 100_000, 200).ocalls;
             assert!(ocalls <= u64::from(TRIAL_GAP) + 1, "{ocalls} with yields of {nanos} ns");
         }
     }
@@ -92,11 +92,11 @@ fn spinning_resumes_after_many_long_waits_and_after_sharing_a_cpu() {
 #[test]
 fn a_shared_cpu_costs_one_yield_and_few_polls_for_each_message_and_trials_go_on() {
     for nanos in YIELD_NANOS {
-        let (cpu, mut spin) = (Cpu::new(true, nanos), Spin::new());
-        cpu.wait(&mut spin, 10_000, 0);
-        let cost = cpu.wait(&mut spin, 100_000, 0);
+        let (cpu, mut backoff) = (Cpu::new(true, nanos), Backoff::new());
+        cpu.wait(&mut backoff, 10_000, 0);
+        let cost = cpu.wait(&mut backoff, 100_000, 0);
         assert_eq!(cost.ocalls, 100_000);
-        let trials = cost.polls / u64::from(MOST_POLLS);
+        let trials = cost.polls / u64::from(MAX_POLLS);
         assert!((20..30).contains(&trials), "{cost:?} with yields of {nanos} ns");
     }
 }
@@ -104,9 +104,9 @@ fn a_shared_cpu_costs_one_yield_and_few_polls_for_each_message_and_trials_go_on(
 /// How many lost time slices of 3 ms end the yielding, after `turns` useful ones of 100 µs.
 fn slices_to_a_ban(turns: usize) -> usize {
     let (useful, rival) = (Cpu::new(true, 100_000), Cpu::new(true, 3_000_000));
-    let mut spin = Spin::new();
-    (0..turns).for_each(|_| assert!(spin.give_way_until(&useful, || true)));
-    (1..).find(|_| !spin.give_way_until(&rival, || true) && spin.ban != 0).unwrap()
+    let mut backoff = Backoff::new();
+    (0..turns).for_each(|_| assert!(backoff.yield_until(&useful, || true)));
+    (1..).find(|_| !backoff.yield_until(&rival, || true) && backoff.ban != 0).unwrap()
 }
 
 #[test]

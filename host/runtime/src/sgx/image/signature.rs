@@ -26,7 +26,7 @@ impl Signature {
     }
 
     fn field<const N: usize>(&self, start: usize) -> [u8; N] {
-        std::array::from_fn(|place| self.0[start + place])
+        std::array::from_fn(|index| self.0[start + index])
     }
 
     /// All that it states of the enclave, which leaves out the key and the date.

@@ -11,7 +11,7 @@ use fastsgx::EnclaveId;
 use super::{LoadedEnclave, Outcome, State};
 use crate::instance::Instance;
 use crate::metrics::Metrics;
-use crate::state::seats::Lease;
+use crate::state::threads::ThreadLease;
 use crate::{lock, Error, Result};
 
 /// How long work must wait untouched for a worker to be added, and how long it must keep piling up
@@ -26,14 +26,14 @@ pub(super) struct WorkerPool {
     fallback: bool,
     /// Whether a caller is inside. It uses the spare thread slot, and this seat.
     pub(super) in_fallback: bool,
-    pub(super) fallback_seat: Option<Lease>,
+    pub(super) fallback_lease: Option<ThreadLease>,
 }
 
 impl WorkerPool {
     pub(super) fn new(id: EnclaveId, instance: &dyn Instance) -> Self {
-        let least = usize::from(id != EnclaveId::HOST).min(instance.thread_slots());
-        let range = if instance.serves() { least..=instance.thread_slots() } else { 0..=0 };
-        Self { range, fallback: false, in_fallback: false, fallback_seat: None }
+        let min = usize::from(id != EnclaveId::HOST).min(instance.thread_slots());
+        let range = if instance.serves() { min..=instance.thread_slots() } else { 0..=0 };
+        Self { range, fallback: false, in_fallback: false, fallback_lease: None }
     }
 }
 
@@ -54,7 +54,7 @@ impl LoadHistory {
 
 impl State {
     fn active_workers(&self) -> usize {
-        self.workers.values().filter(|record| record.active).count()
+        self.workers.values().filter(|worker| worker.active).count()
     }
 }
 
@@ -117,10 +117,10 @@ impl LoadedEnclave {
     }
 
     fn retire(&self, state: &mut State, wanted: impl Fn(ChannelId) -> bool) {
-        let mut active = state.workers.iter_mut().rev().filter(|(_, record)| record.active);
-        if let Some((inbox, record)) = active.find(|(&inbox, _)| wanted(inbox)) {
-            record.active = false;
-            self.runtime.shared().stop_seat(inbox.seat());
+        let mut active = state.workers.iter_mut().rev().filter(|(_, worker)| worker.active);
+        if let Some((inbox, worker)) = active.find(|(&inbox, _)| wanted(inbox)) {
+            worker.active = false;
+            self.runtime.shared().stop_thread(inbox.seat());
         }
     }
 
@@ -158,7 +158,7 @@ impl LoadedEnclave {
             history.reviewed = now;
             self.review(&mut state, spare);
         }
-        let room = count < *range.end() && state.sealed.is_none();
+        let room = count < *range.end() && state.closing.is_none();
 
         // Workers that are stuck in long handlers leave their CPUs to be shared, if not idle. Those
         // that are keeping busy gain nothing from company beyond the number of CPUs.
@@ -179,9 +179,9 @@ impl LoadedEnclave {
     fn review(&self, state: &mut State, may_retire: bool) {
         let shared = self.runtime.shared();
         let mut idle = None;
-        for (&inbox, record) in state.workers.iter_mut().filter(|(_, record)| record.active) {
-            let done = Some(shared.tally(inbox.seat()).received);
-            if std::mem::replace(&mut record.reviewed_at, done) == done
+        for (&inbox, worker) in state.workers.iter_mut().filter(|(_, worker)| worker.active) {
+            let done = Some(shared.message_counts(inbox.seat()).received);
+            if std::mem::replace(&mut worker.reviewed_at, done) == done
                 && shared.is_asleep(inbox.seat())
             {
                 idle = Some(inbox);
@@ -202,17 +202,17 @@ impl LoadedEnclave {
         let mut state = lock(&self.state);
         let asleep =
             self.runtime.shared().idle_workers(self.id.get()) >= state.active_workers() as u64;
-        let allowed = state.pool.fallback && !state.pool.in_fallback && state.sealed.is_none();
+        let allowed = state.pool.fallback && !state.pool.in_fallback && state.closing.is_none();
         let instance = state.instance.as_ref().filter(|_| allowed && (overdue || asleep));
         let Some(fallback_call) = instance.and_then(|instance| instance.fallback_call()) else {
             return false;
         };
-        let seat = &mut state.pool.fallback_seat;
-        if seat.is_none() {
+        let lease = &mut state.pool.fallback_lease;
+        if lease.is_none() {
             // With counters of its own, since it is no worker and answers no roll call.
-            *seat = Lease::new(&self.runtime, &Arc::new(Metrics::new(self.id))).ok();
+            *lease = ThreadLease::new(&self.runtime, &Arc::new(Metrics::new(self.id))).ok();
         }
-        let Some(inbox) = seat.as_ref().map(Lease::inbox) else { return false };
+        let Some(inbox) = lease.as_ref().map(ThreadLease::inbox) else { return false };
         state.pool.in_fallback = true;
         drop(state);
         let loaded = Arc::clone(self);

@@ -94,7 +94,7 @@ impl Event {
     fn is_at(&self, bytes: &[u8]) -> bool {
         let next = self.get(REG_RIP) as *const u8;
         // SAFETY: a byte is read only if those before it show that the instruction goes on.
-        bytes.iter().enumerate().all(|(place, &byte)| unsafe { *next.add(place) == byte })
+        bytes.iter().enumerate().all(|(index, &byte)| unsafe { *next.add(index) == byte })
     }
 
     /// Deals with the signal if `call` has caused it.

@@ -9,7 +9,7 @@ const RETURNED: usize = 32 << 10;
 /// So many levels show a recursion. Formatting nested values can look like one or two.
 const LEVELS: u32 = 4;
 /// About a second's worth.
-const MOST_STEPS: u32 = 300_000;
+const MAX_STEPS: u32 = 300_000;
 
 /// What has been seen since the overflow.
 #[derive(Clone, Copy, Default)]
@@ -35,7 +35,7 @@ impl Stepping {
     /// holds no lock.
     pub(super) fn should_stop_in_library(&mut self) -> bool {
         self.steps += 1;
-        self.steps >= 2 * MOST_STEPS
+        self.steps >= 2 * MAX_STEPS
     }
 
     /// Takes in one step of the program's own code. Returns whether to stop there.
@@ -50,6 +50,6 @@ impl Stepping {
             self.deepest = stack_pointer;
             self.levels += 1;
         }
-        self.levels == LEVELS || self.steps >= MOST_STEPS || stack_pointer > self.limit + RETURNED
+        self.levels == LEVELS || self.steps >= MAX_STEPS || stack_pointer > self.limit + RETURNED
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 
-use fastsgx::backend::queue::{ChannelId, Seat, SEATS};
+use fastsgx::backend::queue::{ChannelId, ThreadRecord, MAX_THREADS};
 use fastsgx::backend::ThreadContext;
 
 use crate::metrics::Metrics;
@@ -15,64 +15,64 @@ use crate::{lock, Error, Result};
 pub(crate) const RECLAIMER: usize = 0;
 
 #[derive(Default)]
-pub(crate) struct Seats {
+pub(crate) struct ThreadTable {
     /// Seats that have been given back, each with its next generation. The lowest goes first, since
     /// reclaiming and waking look through every seat up to the highest ever used.
-    vacant: BTreeMap<Seat, u64>,
+    vacant: BTreeMap<ThreadRecord, u64>,
     highest: usize,
 }
 
-impl Seats {
-    fn take(&mut self) -> Option<(Seat, u64)> {
+impl ThreadTable {
+    fn take(&mut self) -> Option<(ThreadRecord, u64)> {
         self.vacant.pop_first().or_else(|| {
-            self.highest = Some(self.highest + 1).filter(|&next| next < SEATS)?;
-            Some((Seat::new(self.highest), 1))
+            self.highest = Some(self.highest + 1).filter(|&next| next < MAX_THREADS)?;
+            Some((ThreadRecord::new(self.highest), 1))
         })
     }
 
     /// A seat whose generations have run out is not used again, so an address never comes back.
-    fn give_back(&mut self, seat: Seat, generation: u64) {
+    fn give_back(&mut self, record: ThreadRecord, generation: u64) {
         if generation < ChannelId::LAST_GENERATION {
-            self.vacant.insert(seat, generation + 1);
+            self.vacant.insert(record, generation + 1);
         }
     }
 }
 
 /// A seat with an open inbox. Drop it only when its worker has gone.
-pub(crate) struct Lease {
+pub(crate) struct ThreadLease {
     runtime: Arc<RuntimeInner>,
     metrics: Arc<Metrics>,
-    seat: Seat,
+    record: ThreadRecord,
     generation: u64,
 }
 
-impl Lease {
+impl ThreadLease {
     pub(crate) fn new(runtime: &Arc<RuntimeInner>, metrics: &Arc<Metrics>) -> Result<Self> {
         runtime.check_origin()?;
-        let (seat, generation) = lock(&runtime.seats).take().ok_or(Error::TooManyWorkers)?;
+        let (record, generation) = lock(&runtime.threads).take().ok_or(Error::TooManyWorkers)?;
         let lease =
-            Self { runtime: Arc::clone(runtime), metrics: Arc::clone(metrics), seat, generation };
-        runtime.shared().prepare_seat(seat);
+            Self { runtime: Arc::clone(runtime), metrics: Arc::clone(metrics), record, generation };
+        runtime.shared().prepare_record(record);
         runtime.open(lease.inbox())?;
         metrics.add_worker(lease.inbox());
         Ok(lease)
     }
 
     pub(crate) fn inbox(&self) -> ChannelId {
-        ChannelId::of_seat(self.seat, self.generation)
+        ChannelId::of_thread(self.record, self.generation)
     }
 }
 
-impl Drop for Lease {
+impl Drop for ThreadLease {
     fn drop(&mut self) {
         if self.runtime.check_origin().is_err() {
             return;
         }
         let shared = self.runtime.shared();
         self.metrics.remove_worker(shared, self.inbox());
-        shared.vacate_seat(self.seat);
+        shared.clear_record(self.record);
         shared.close(self.inbox());
-        lock(&self.runtime.seats).give_back(self.seat, self.generation);
+        lock(&self.runtime.threads).give_back(self.record, self.generation);
     }
 }
 
@@ -106,11 +106,11 @@ mod tests {
     use crate::{Backend, Runtime};
 
     #[test]
-    fn an_address_is_not_reused_when_a_seats_generations_run_out() {
+    fn an_address_is_not_reused_when_a_records_generations_run_out() {
         let runtime = Runtime::builder().backend(Backend::Embedded).build().unwrap();
         let mut me = runtime.worker().unwrap();
         let first = runtime.worker().unwrap().address();
-        *lock(&runtime.inner.seats).vacant.values_mut().next().unwrap() =
+        *lock(&runtime.inner.threads).vacant.values_mut().next().unwrap() =
             ChannelId::LAST_GENERATION - 2;
         let mut stale = vec![first];
         for _ in 0..6 {
@@ -123,12 +123,12 @@ mod tests {
             assert_eq!(worker.try_recv(Filter::ANY).unwrap().word, 5);
             stale.push(worker.address());
         }
-        assert_eq!(lock(&runtime.inner.seats).highest, 4);
+        assert_eq!(lock(&runtime.inner.threads).highest, 4);
     }
 
     #[test]
-    fn seats_run_out_at_the_limit() {
-        let mut seats = Seats::default();
-        assert_eq!(std::iter::from_fn(|| seats.take()).count(), SEATS - 1);
+    fn records_run_out_at_the_limit() {
+        let mut threads = ThreadTable::default();
+        assert_eq!(std::iter::from_fn(|| threads.take()).count(), MAX_THREADS - 1);
     }
 }

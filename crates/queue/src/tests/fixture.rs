@@ -8,30 +8,31 @@ use crate::channel::segment::Segment;
 use crate::channel::state::TAIL;
 use crate::region::layout::{scaled, SEGMENT_CLASSES};
 use crate::{
-    ChannelId, Fault, Layout, Limits, Outgoing, Port, Seat, Select, Shared, Side, Source, Wait,
+    ChannelId, Fault, Layout, Limits, Outgoing, Port, Select, Shared, Side, Source, ThreadRecord,
+    Wait,
 };
 
 /// The channel of the rig's side.
 pub(super) const COMMON: ChannelId = ChannelId::of_side(0);
 
-pub(super) struct Rig {
+pub(super) struct Fixture {
     pub(super) side: Arc<Side>,
     pub(super) machine: Machine,
-    seats: Cell<usize>,
+    records: Cell<usize>,
 }
 
 fn view(machine: &Machine, layout: &Layout) -> Shared {
     Shared::new(machine.region(), layout.clone(), Box::new(machine.clone())).unwrap()
 }
 
-impl Rig {
+impl Fixture {
     pub(super) fn new(capacity: usize) -> Self {
         let (memory, payload) = (scaled(16 << 20, 1536), scaled(1 << 16, 64));
         let layout = Layout::new(Limits { memory, payload, capacity }).unwrap();
         let machine = Machine::new(layout.words());
         let side = Arc::new(Side::new(view(&machine, &layout), 0));
         side.shared().open(COMMON).unwrap();
-        Self { side, machine, seats: Cell::new(0) }
+        Self { side, machine, records: Cell::new(0) }
     }
 
     pub(super) fn shared(&self) -> &Shared {
@@ -42,17 +43,20 @@ impl Rig {
     #[cfg(not(loom))]
     pub(super) fn enclave(&self, id: u32) -> Arc<Side> {
         self.shared().open(ChannelId::of_side(id)).unwrap();
-        Arc::new(Side::new(view(&self.machine, self.shared().layout()).with_ledger(id), id))
+        Arc::new(Side::new(
+            view(&self.machine, self.shared().layout()).tracking_held_blocks(id),
+            id,
+        ))
     }
 
-    pub(super) fn seat(&self) -> Seat {
-        let seat = Seat::new(self.seats.replace(self.seats.get() + 1));
-        self.shared().prepare_seat(seat);
-        seat
+    pub(super) fn record(&self) -> ThreadRecord {
+        let record = ThreadRecord::new(self.records.replace(self.records.get() + 1));
+        self.shared().prepare_record(record);
+        record
     }
 
     pub(super) fn port_of(&self, side: &Arc<Side>) -> Port {
-        let inbox = ChannelId::of_seat(self.seat(), 1);
+        let inbox = ChannelId::of_thread(self.record(), 1);
         self.shared().open(inbox).unwrap();
         Port::new(Arc::clone(side), inbox).unwrap()
     }
@@ -65,7 +69,7 @@ impl Rig {
     pub(super) fn tail(&self, channel: ChannelId) -> Segment {
         let shared = self.shared();
         let mut segment = shared.segment(shared.at(channel.word(TAIL)).load()).unwrap();
-        shared.sequel(&mut segment).unwrap();
+        shared.successor(&mut segment).unwrap();
         segment
     }
 
@@ -86,9 +90,9 @@ pub(super) fn with_id(id: u64) -> Select {
 }
 
 /// A message's id, word and bytes.
-pub(super) type Letter = (u64, u64, Vec<u8>);
+pub(super) type Message = (u64, u64, Vec<u8>);
 
-pub(super) fn outgoing((id, word, bytes): &mut Letter) -> Outgoing<'_> {
+pub(super) fn outgoing((id, word, bytes): &mut Message) -> Outgoing<'_> {
     Outgoing { id: *id, word: *word, source: Source::Bytes(bytes) }
 }
 

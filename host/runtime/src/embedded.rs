@@ -11,14 +11,14 @@ use std::thread;
 
 use fastsgx::backend::queue::ChannelId;
 use fastsgx::backend::{Program, SideRuntime};
-use fastsgx::{Cause, EnclaveId, Image};
+use fastsgx::{EnclaveId, Image};
 
 use self::imitation::Imitation;
 use self::limits::Limits;
 use crate::instance::{Exit, FallbackCall, Instance, LoadContext, OnExit};
 use crate::metrics::Metrics;
 use crate::settings::Settings;
-use crate::trap::{Stack, Trap};
+use crate::trap::Stack;
 use crate::{report, warn, Error, Result};
 
 /// The stack of a thread that runs the host's own actors.
@@ -58,11 +58,7 @@ impl Embedded {
         let stack = limits.take_stack().map_err(Error::Thread)?;
         let side_runtime = limits
             .run(stack, move || SideRuntime::enclave(shared, id, program, cpu))
-            .map_err(|trap| Error::Crashed {
-                enclave: id,
-                name: name.into(),
-                cause: cause_of(trap),
-            })?
+            .map_err(|trap| trap.into_error(id, name))?
             .unwrap_or_else(|panic| resume_unwind(panic));
         let (side_runtime, limits, metrics) =
             (Some(side_runtime), Some(limits), Arc::clone(metrics));
@@ -192,19 +188,8 @@ impl Drop for Embedded {
         match limits.run(stack, move || side_runtime.release()) {
             Ok(Ok(_)) => {}
             Ok(Err(panic)) => resume_unwind(panic),
-            Err(trap) => report(&Error::Crashed {
-                enclave: self.id,
-                name: self.name.into(),
-                cause: cause_of(trap),
-            }),
+            Err(trap) => report(&trap.into_error(self.id, self.name)),
         }
-    }
-}
-
-fn cause_of(trap: Trap) -> Cause {
-    match trap {
-        Trap::Crashed(cause) => cause,
-        Trap::Evicted => Cause::Unloaded,
     }
 }
 

@@ -107,6 +107,12 @@ pub enum Error {
     Core(fastsgx::Error),
 }
 
+impl Error {
+    pub(crate) fn crashed(enclave: EnclaveId, name: &str, cause: Cause) -> Self {
+        Self::Crashed { enclave, name: name.into(), cause }
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -19,7 +19,6 @@ use self::loader::Loader;
 pub use self::loader::{check_loader, open_device};
 use crate::instance::{Exit, FallbackCall, Instance, LoadContext, OnExit};
 use crate::state::process;
-use crate::trap::Trap;
 use crate::{report, Error, Result};
 
 /// Starts `fastsgx` in an enclave that the program created itself, and returns its
@@ -140,10 +139,7 @@ impl Sgx {
         let status = match failure {
             Outcome::Returned(_) => return Error::AttachRefused,
             Outcome::Panicked(text) => return Error::Panicked { enclave: self.id, text },
-            Outcome::Trapped(Trap::Crashed(cause)) => return self.crashed(cause),
-            Outcome::Trapped(Trap::Evicted) => {
-                return Error::Ended { enclave: self.id, cause: Cause::Unloaded }
-            }
+            Outcome::Trapped(trap) => return trap.into_error(self.id, &self.name),
             Outcome::Failed(status) => status,
         };
         match sgx_status_t::from_repr(status) {
@@ -153,10 +149,6 @@ impl Sgx {
             _ if is_loss(status) => Error::Ended { enclave: self.id, cause: Cause::Lost },
             _ => Error::Sgx(status),
         }
-    }
-
-    fn crashed(&self, cause: Cause) -> Error {
-        Error::Crashed { enclave: self.id, name: self.name.clone(), cause }
     }
 }
 
@@ -259,8 +251,8 @@ impl Drop for Sgx {
                 && match self.call(frame(&[abi::DETACH])) {
                     Ok(answer) => answer[0] == abi::DONE,
                     // A destructor did this. It is the one crash that no worker tells of.
-                    Err(Error::Crashed { cause, .. }) if cause != Cause::Crashed => {
-                        report(&self.crashed(cause));
+                    Err(error @ Error::Crashed { cause, .. }) if cause != Cause::Crashed => {
+                        report(&error);
                         false
                     }
                     Err(error) => matches!(error, Error::Ended { .. }),

@@ -16,12 +16,12 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::Mutex;
 
-use fastsgx::Cause;
+use fastsgx::{Cause, EnclaveId};
 
 pub(crate) use self::catch::{forget_threads, leave_now};
 pub(crate) use self::stack::Stack;
-use crate::lock;
 use crate::os::origin::Origin;
+use crate::{lock, Error};
 
 /// What the trusted code runs in.
 #[derive(Clone, Copy)]
@@ -47,6 +47,16 @@ pub(crate) enum Trap {
     Crashed(Cause),
     /// [`Threads::evict`] took it out.
     Evicted,
+}
+
+impl Trap {
+    /// The error for a trap in `enclave`, whose package is `name`.
+    pub(crate) fn into_error(self, enclave: EnclaveId, name: &str) -> Error {
+        match self {
+            Self::Crashed(cause) => Error::crashed(enclave, name, cause),
+            Self::Evicted => Error::Ended { enclave, cause: Cause::Unloaded },
+        }
+    }
 }
 
 /// The threads that are inside one enclave.

@@ -97,11 +97,9 @@ impl LoadedEnclave {
         self.check_origin().map(|()| lock(&self.state))
     }
 
+    /// In the child of a fork, the enclave counts as lost.
     fn check_origin(&self) -> Result<()> {
-        match self.runtime.mapping.origin.is_inherited() {
-            true => Err(self.ended(Cause::Lost)),
-            false => Ok(()),
-        }
+        self.runtime.check_origin().map_err(|_| self.ended(Cause::Lost))
     }
 
     fn channel(&self) -> ChannelId {
@@ -389,7 +387,7 @@ impl LoadedEnclave {
             .panic
             .as_ref()
             .map(panicked)
-            .or(state.crash.map(|cause| self.crashed(cause)))
+            .or(state.crash.map(|cause| Error::crashed(self.id, &self.name, cause)))
             .or(failed)
             .or(state.closing.map(|cause| self.ended(cause)))
     }

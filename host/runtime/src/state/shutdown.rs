@@ -9,7 +9,7 @@ use crate::{Error, Result};
 
 /// Gives an enclave half of `timeout` to finish what was sent, and the rest to stop.
 pub(crate) fn unload(loaded: &Arc<LoadedEnclave>, timeout: Duration) -> Result<()> {
-    if loaded.runtime.mapping.origin.is_inherited() {
+    if loaded.runtime.check_origin().is_err() {
         return Ok(());
     }
     let (start, enclaves) = (Instant::now(), std::slice::from_ref(loaded));

@@ -26,10 +26,6 @@ impl State {
 }
 
 impl LoadedEnclave {
-    pub(super) fn crashed(&self, cause: Cause) -> Error {
-        Error::Crashed { enclave: self.id, name: self.name.clone(), cause }
-    }
-
     /// Fails the enclave, and says why even to a program that never asks.
     pub(super) fn note_crash(&self, cause: Cause) -> MutexGuard<'_, State> {
         let wait = if cause == Cause::Crashed { BETTER_CAUSE } else { Duration::ZERO };
@@ -37,7 +33,7 @@ impl LoadedEnclave {
         if state.crash.is_none() {
             state.crash = Some(cause);
             // First, since a caller that hears of it may well end the process.
-            report(&self.crashed(cause));
+            report(&Error::crashed(self.id, &self.name, cause));
         } else if state.crash == Some(Cause::Crashed) {
             state.crash = Some(cause);
         }

@@ -15,7 +15,7 @@ use fastsgx::{EnclaveId, Image};
 
 use self::imitation::Imitation;
 use self::limits::Limits;
-use crate::instance::{Exit, FallbackCall, Instance, LoadContext, OnExit};
+use crate::instance::{Exit, FallbackCall, Instance, LoadContext, OnExit, WorkerKind};
 use crate::metrics::Metrics;
 use crate::settings::Settings;
 use crate::trap::Stack;
@@ -130,10 +130,11 @@ impl Instance for Embedded {
         &self,
         thread: thread::Builder,
         inbox: ChannelId,
-        actors: bool,
+        kind: WorkerKind,
         on_exit: OnExit,
     ) -> Result<()> {
         let entry = self.entry()?;
+        let actors = kind == WorkerKind::Actors;
         let work = move || on_exit(entry.run(move |side_runtime| side_runtime.run(inbox, actors)));
         // Entering, and the ocall that says so.
         (0..2).for_each(|_| self.metrics.count_transition());

@@ -21,6 +21,15 @@ pub(crate) struct LoadContext<'a> {
     pub(crate) metrics: &'a Arc<Metrics>,
 }
 
+/// What a worker does inside its enclave.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WorkerKind {
+    /// It runs the enclave's `start` function.
+    Start,
+    /// It serves the enclave's actors and tasks.
+    Actors,
+}
+
 /// How a worker's stay in its enclave ended.
 pub(crate) enum Exit {
     /// Its function returned.
@@ -80,12 +89,12 @@ pub(crate) trait Instance: Send + Sync {
     /// The way for a caller to serve its own call, if there is one.
     fn fallback_call(&self) -> Option<FallbackCall>;
 
-    /// Starts a worker, for `actors` or else for `start`, on a new thread. Only if that succeeds is `on_exit` ever called.
+    /// Starts a worker on a new thread. If that fails, `on_exit` is never called.
     fn start(
         &self,
         thread: thread::Builder,
         inbox: ChannelId,
-        actors: bool,
+        kind: WorkerKind,
         on_exit: OnExit,
     ) -> Result<()>;
 }

@@ -17,7 +17,7 @@ use self::calls::{Boundary, Outcome, Ownership};
 pub(crate) use self::image::ImageFile;
 use self::loader::Loader;
 pub use self::loader::{check_loader, open_device};
-use crate::instance::{Exit, FallbackCall, Instance, LoadContext, OnExit};
+use crate::instance::{Exit, FallbackCall, Instance, LoadContext, OnExit, WorkerKind};
 use crate::state::process;
 use crate::{report, Error, Result};
 
@@ -222,13 +222,13 @@ impl Instance for Sgx {
         &self,
         thread: thread::Builder,
         inbox: ChannelId,
-        actors: bool,
+        kind: WorkerKind,
         on_exit: OnExit,
     ) -> Result<()> {
         let on_exit = Box::new(|outcome| on_exit(exit_of(outcome)));
         match self.boundary.enter(
             thread,
-            frame(&[abi::RUN, inbox.raw(), actors.into()]),
+            frame(&[abi::RUN, inbox.raw(), (kind == WorkerKind::Actors).into()]),
             on_exit,
         )? {
             Some(failure) => Err(self.explain(failure)),

@@ -9,6 +9,7 @@ use fastsgx::backend::queue::ChannelId;
 use fastsgx::backend::SideRuntime;
 use fastsgx::{Address, EnclaveId, Place};
 
+use crate::instance::WorkerKind;
 use crate::state::loaded::{LoadedEnclave, Outcome};
 use crate::state::shutdown;
 use crate::{Result, Stats};
@@ -27,7 +28,7 @@ impl Enclave {
     /// Starts a thread that enters the enclave, runs its `start` function and stays until that
     /// returns. Messages sent while an enclave has no worker wait for one.
     pub fn new_worker(&self) -> Result<WorkerThread> {
-        let (inbox, outcome) = self.0.start_worker(false)?;
+        let (inbox, outcome) = self.0.start_worker(WorkerKind::Start)?;
         Ok(WorkerThread { loaded: Arc::clone(&self.0), inbox, outcome })
     }
 

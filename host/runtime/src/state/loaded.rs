@@ -18,7 +18,7 @@ use fastsgx::{Address, Cause, EnclaveId};
 
 pub(crate) use self::pool::LoadHistory;
 use self::pool::WorkerPool;
-use crate::instance::{Exit, Instance};
+use crate::instance::{Exit, Instance, WorkerKind};
 use crate::metrics::Metrics;
 use crate::state::inner::RuntimeInner;
 use crate::state::process;
@@ -110,20 +110,20 @@ impl LoadedEnclave {
         fastsgx::backend::address(self.id, inbox)
     }
 
-    pub(crate) fn start_worker(self: &Arc<Self>, actors: bool) -> Result<(ChannelId, Outcome)> {
-        self.start_worker_locked(self.state()?, actors)
+    pub(crate) fn start_worker(self: &Arc<Self>, kind: WorkerKind) -> Result<(ChannelId, Outcome)> {
+        self.start_worker_locked(self.state()?, kind)
     }
 
     fn start_worker_locked(
         self: &Arc<Self>,
         mut state: MutexGuard<'_, State>,
-        actors: bool,
+        kind: WorkerKind,
     ) -> Result<(ChannelId, Outcome)> {
         let instance = match (&state.instance, self.ending(&state)) {
             (Some(instance), None) => instance,
             (_, ending) => return Err(ending.unwrap_or(self.ended(Cause::Unloaded))),
         };
-        if !actors && !instance.has_start() {
+        if kind == WorkerKind::Start && !instance.has_start() {
             return Err(Error::Setting(format!(
                 "{} has no `start` function; its actors get their workers by `set_workers`",
                 self.name
@@ -136,9 +136,8 @@ impl LoadedEnclave {
         let (inbox, outcome) = (lease.inbox(), Outcome::default());
         let (loaded, report) = (Arc::clone(self), Arc::clone(&outcome));
         let name = format!("fastsgx-{}-{}", self.id.get(), inbox.seat().number());
-        let on_exit = Box::new(move |exit| loaded.worker_left(inbox, actors, exit, &report));
-        if let Err(error) =
-            instance.start(thread::Builder::new().name(name), inbox, actors, on_exit)
+        let on_exit = Box::new(move |exit| loaded.worker_left(inbox, kind, exit, &report));
+        if let Err(error) = instance.start(thread::Builder::new().name(name), inbox, kind, on_exit)
         {
             drop(lease);
             if let Error::Ended { cause, .. } | Error::Crashed { cause, .. } = error {
@@ -147,14 +146,15 @@ impl LoadedEnclave {
             }
             return Err(error);
         }
-        state
-            .workers
-            .insert(inbox, WorkerState { _lease: lease, active: actors, reviewed_at: None });
+        state.workers.insert(
+            inbox,
+            WorkerState { _lease: lease, active: kind == WorkerKind::Actors, reviewed_at: None },
+        );
         Ok((inbox, outcome))
     }
 
-    fn worker_left(&self, inbox: ChannelId, actors: bool, exit: Exit, outcome: &Outcome) {
-        let mut state = self.note_exit(inbox, actors, exit, outcome);
+    fn worker_left(&self, inbox: ChannelId, kind: WorkerKind, exit: Exit, outcome: &Outcome) {
+        let mut state = self.note_exit(inbox, kind, exit, outcome);
         state.workers.remove(&inbox);
         self.after_exit(state);
     }
@@ -172,14 +172,14 @@ impl LoadedEnclave {
     fn note_exit(
         &self,
         inbox: ChannelId,
-        actors: bool,
+        kind: WorkerKind,
         exit: Exit,
         outcome: &Outcome,
     ) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
         match exit {
             // An enclave cannot go on once its `init` fails, or its run queue is corrupt.
-            Exit::Returned(Err(error)) if actors => {
+            Exit::Returned(Err(error)) if kind == WorkerKind::Actors => {
                 tracing::error!("{} ({}) could not serve its actors: {error}", self.id, self.name);
                 state.failure.get_or_insert(error);
                 self.fail_locked(&mut state, Cause::Failed);

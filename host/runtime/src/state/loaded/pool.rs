@@ -9,7 +9,7 @@ use fastsgx::backend::queue::ChannelId;
 use fastsgx::EnclaveId;
 
 use super::{LoadedEnclave, Outcome, State};
-use crate::instance::Instance;
+use crate::instance::{Instance, WorkerKind};
 use crate::metrics::Metrics;
 use crate::state::threads::ThreadLease;
 use crate::{lock, Error, Result};
@@ -99,7 +99,7 @@ impl LoadedEnclave {
                 return Ok(());
             } else {
                 drop(state);
-                match self.start_worker(true) {
+                match self.start_worker(WorkerKind::Actors) {
                     // Its slot may be about to come free, from a worker that was just retired.
                     Err(error @ Error::NoThreadSlot { .. }) => {
                         // The monitor may fill that slot before this thread looks again.
@@ -129,7 +129,7 @@ impl LoadedEnclave {
         let needed =
             self.id != EnclaveId::HOST || self.runtime.shared().backlog(self.id.get()).0 != 0;
         if self.serves && needed && self.active_workers() == 0 {
-            let _ = self.start_worker(true);
+            let _ = self.start_worker(WorkerKind::Actors);
         }
     }
 
@@ -171,7 +171,7 @@ impl LoadedEnclave {
             history.behind_since = None;
             // With no slot free, the work goes on waiting, and is looked at again.
             // The lock is still held, or `set_workers` could take the room first.
-            let _ = self.start_worker_locked(state, true);
+            let _ = self.start_worker_locked(state, WorkerKind::Actors);
         }
         (moved || (behind && room), spare.then(|| history.reviewed + REVIEW))
     }
@@ -217,7 +217,7 @@ impl LoadedEnclave {
         drop(state);
         let loaded = Arc::clone(self);
         let on_exit = move |exit| {
-            let mut state = loaded.note_exit(inbox, true, exit, &Outcome::default());
+            let mut state = loaded.note_exit(inbox, WorkerKind::Actors, exit, &Outcome::default());
             state.pool.in_fallback = false;
             loaded.after_exit(state);
         };

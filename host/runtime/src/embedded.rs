@@ -21,7 +21,8 @@ use crate::settings::Settings;
 use crate::trap::Stack;
 use crate::{report, warn, Error, Result};
 
-/// The stack of a thread that runs the host's own actors.
+/// The stack that a worker's thread is created with. The host's own actors run on it, and trusted
+/// code switches to a stack of the size in its manifest.
 const THREAD_STACK: usize = 2 << 20;
 
 pub(crate) struct Embedded {
@@ -65,7 +66,7 @@ impl Embedded {
         Ok(Self { id, name, side_runtime, thread_slots: settings.thread_slots, limits, metrics })
     }
 
-    /// The host itself, as a place for the workers of its own actors.
+    /// The host itself as an instance, so that its own actors get workers as an enclave's do.
     pub(crate) fn host(side_runtime: &Arc<SideRuntime>, metrics: &Arc<Metrics>) -> Self {
         let (side_runtime, metrics) = (Some(Arc::clone(side_runtime)), Arc::clone(metrics));
         Self {

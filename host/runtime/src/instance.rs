@@ -76,7 +76,7 @@ pub(crate) trait Instance: Send + Sync {
     /// Whether it runs in Intel's simulator.
     fn is_simulated(&self) -> bool;
 
-    /// Whether nobody but this crate will destroy it.
+    /// Whether this crate owns it, and so may choose never to destroy it.
     fn may_be_leaked(&self) -> bool;
 
     /// Whether a panic lets go of its thread's locks.

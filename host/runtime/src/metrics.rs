@@ -45,7 +45,7 @@ impl Stats {
         self.transitions += other.transitions;
     }
 
-    /// Wraps, because tallies come from the region.
+    /// Wraps, because the counts come from the region and may be anything.
     fn add_counts(&mut self, counts: MessageCounts) {
         self.sent = self.sent.wrapping_add(counts.sent);
         self.received = self.received.wrapping_add(counts.received);

@@ -67,7 +67,7 @@ pub(crate) struct Sgx {
     name: String,
     boundary: Arc<Boundary>,
     thread_slots: usize,
-    /// The host's view of the region, to sweep the enclave's ledger with.
+    /// The host's view of the region, for freeing the blocks that the enclave held at its end.
     shared: Shared,
     attached: bool,
     has_start: bool,
@@ -123,7 +123,8 @@ impl Sgx {
         Ok(sgx)
     }
 
-    /// Makes an ecall that is no worker. It too gets a thread, since a panic would keep that.
+    /// Makes an ecall that attaches or detaches. It runs on a new thread, because a panic inside the
+    /// enclave parks the thread that it happens on.
     fn call(&self, frame: Frame) -> Result<Frame> {
         let (report, outcome) = mpsc::channel();
         let on_exit = Box::new(move |outcome| drop(report.send(outcome)));
@@ -207,7 +208,8 @@ impl Instance for Sgx {
         self.boundary.entered.evict();
     }
 
-    /// Only into an enclave that we destroy, since nothing else frees a caller that panics inside.
+    /// A caller that panics inside stays parked until the enclave is destroyed. So callers may enter
+    /// only an enclave that this crate destroys.
     fn fallback_call(&self) -> Option<FallbackCall> {
         let boundary = self.may_be_leaked().then(|| Arc::clone(&self.boundary))?;
         Some(Box::new(move |inbox, mailbox, on_exit| {
@@ -250,7 +252,7 @@ impl Drop for Sgx {
             || !entered.has_abandoned()
                 && match self.call(frame(&[abi::DETACH])) {
                     Ok(answer) => answer[0] == abi::DONE,
-                    // A destructor did this. It is the one crash that no worker tells of.
+                    // A destructor crashed. No worker is left to report that, so it is reported here.
                     Err(error @ Error::Crashed { cause, .. }) if cause != Cause::Crashed => {
                         report(&error);
                         false

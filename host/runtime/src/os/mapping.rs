@@ -89,7 +89,7 @@ impl Mapping {
     /// The low half of a word of the region. It is only ever handed to the kernel.
     fn futex(&self, word: usize) -> &AtomicU32 {
         let low_half = 2 * (word % self.layout.words()) + usize::from(cfg!(target_endian = "big"));
-        // SAFETY: the place is aligned and within the mapping.
+        // SAFETY: the address is aligned and within the mapping.
         unsafe { &*self.base.cast::<AtomicU32>().add(low_half) }
     }
 }

@@ -39,7 +39,7 @@ pub(crate) struct EnclaveTable {
 }
 
 impl EnclaveTable {
-    /// The next id whose place in the channel table is free.
+    /// The next id whose index in the channel table is free.
     pub(crate) fn next_id(&self) -> Option<EnclaveId> {
         let index = |id: u32| id as usize % SIDES;
         let free = |&id: &u32| {
@@ -160,7 +160,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn enclave_ids_pass_over_the_hosts_place_and_never_wrap() {
+    fn enclave_ids_pass_over_the_hosts_index_and_never_wrap() {
         let next = |last_id| {
             EnclaveTable { last_id, ..EnclaveTable::default() }.next_id().map(EnclaveId::get)
         };

@@ -1,8 +1,12 @@
 //! A loaded enclave and the threads inside it, from its load to its teardown.
 //!
-//! An enclave ends in three steps. It is *sealed*, and takes no more messages or workers. Its
-//! workers are *stopped*. Whoever then finds it sealed and empty *tears it down*: usually the last
-//! worker to leave. One that never leaves therefore keeps the enclave's memory, and nothing else.
+//! An enclave ends in three steps:
+//! 1. It refuses new messages and workers (`refuse_sends`), and is *closing* from then on.
+//! 2. Its workers are told to stop (`stop_workers`).
+//! 3. The first thread to find it closing and empty frees it (`tear_down_if_empty`). That is usually
+//!    the last worker to leave.
+//!
+//! So a worker that never leaves keeps the enclave's memory allocated, and holds up nothing else.
 
 mod crash;
 mod pool;
@@ -46,6 +50,7 @@ struct State {
     instance: Option<Box<dyn Instance>>,
     workers: BTreeMap<ChannelId, WorkerState>,
     pool: WorkerPool,
+    /// Why it takes no more messages or workers.
     closing: Option<Cause>,
     /// The text of the first panic.
     panic: Option<String>,
@@ -159,7 +164,7 @@ impl LoadedEnclave {
         self.after_exit(state);
     }
 
-    /// Once the thread that has left is no longer counted in `state`.
+    /// Finishes a thread's exit. `state` must no longer count that thread as inside.
     fn after_exit(&self, state: MutexGuard<'_, State>) {
         let others_may_spin = state.crash.is_some() && !state.is_empty();
         self.changed.notify_all();
@@ -230,7 +235,7 @@ impl LoadedEnclave {
     }
 
     fn refuse_sends_locked(&self, state: &mut State, cause: Cause) {
-        // A failure while an unload drains is the better explanation.
+        // If the enclave fails during an unload, the failure replaces `Unloaded` as the cause.
         if state.instance.is_some() && matches!(state.closing, None | Some(Cause::Unloaded)) {
             state.closing = Some(cause);
             fastsgx::backend::refuse_sends(self.runtime.shared(), self.id, cause);
@@ -256,7 +261,8 @@ impl LoadedEnclave {
         shared.mailboxes(side).chain([ChannelId::run_queue(side)]).filter(|_| self.serves)
     }
 
-    /// Fails the calls that this side owes a reply, and has others stop the actors that it owned.
+    /// Fails the calls that this side has not answered, and tells the other sides to stop the
+    /// actors that it owned.
     fn announce_end(&self, cause: Option<Cause>) {
         let serving = self.runtime.serving().into_iter().map(|loaded| loaded.id);
         let others: Vec<_> = serving.filter(|&id| id != self.id && id != EnclaveId::HOST).collect();
@@ -310,7 +316,7 @@ impl LoadedEnclave {
     }
 
     pub(crate) fn stop_worker(&self, inbox: ChannelId) {
-        // Under the lock, since the seat is someone else's as soon as the worker has left.
+        // Under the lock, since another thread may get the record as soon as the worker has left.
         let Ok(state) = self.state() else { return };
         if state.workers.contains_key(&inbox) {
             self.runtime.shared().stop_thread(inbox.seat());

@@ -40,8 +40,11 @@ pub(crate) fn finish(enclaves: &[Arc<LoadedEnclave>], timeout: Duration) -> Resu
     }
 }
 
-/// Calls the roll until every worker has found nothing to receive, in a round during which none of
-/// them sent or received. No message can then be in a worker's hands or on its way between two.
+/// Waits until the enclaves have nothing left to do, or until `deadline`.
+///
+/// In each round, it asks every worker to report when it finds nothing to receive. If all have
+/// reported and none has sent or received since the round began, then no message is being handled
+/// or is on its way between two workers.
 pub(crate) fn drain(enclaves: &[Arc<LoadedEnclave>], deadline: Option<Instant>) {
     let traffic = || -> Vec<_> {
         let read = enclaves.iter().map(|loaded| loaded.metrics.read(loaded.runtime.shared()));

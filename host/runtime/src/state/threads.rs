@@ -1,4 +1,4 @@
-//! Handing out the region's seats, and their inboxes, to workers.
+//! Handing out the region's thread records, and their inboxes, to workers.
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -11,13 +11,13 @@ use crate::metrics::Metrics;
 use crate::state::inner::RuntimeInner;
 use crate::{lock, Error, Result};
 
-/// The reclaimer's seat, which has no inbox.
+/// The reclaimer's record, which has no inbox.
 pub(crate) const RECLAIMER: usize = 0;
 
 #[derive(Default)]
 pub(crate) struct ThreadTable {
-    /// Seats that have been given back, each with its next generation. The lowest goes first, since
-    /// reclaiming and waking look through every seat up to the highest ever used.
+    /// Records that have been given back, each with its next generation. The lowest goes first, since
+    /// reclaiming and waking look through every record up to the highest ever used.
     vacant: BTreeMap<ThreadRecord, u64>,
     highest: usize,
 }
@@ -30,7 +30,7 @@ impl ThreadTable {
         })
     }
 
-    /// A seat whose generations have run out is not used again, so an address never comes back.
+    /// A record that has used all its generations is retired, so that no address is used twice.
     fn give_back(&mut self, record: ThreadRecord, generation: u64) {
         if generation < ChannelId::LAST_GENERATION {
             self.vacant.insert(record, generation + 1);
@@ -38,7 +38,7 @@ impl ThreadTable {
     }
 }
 
-/// A seat with an open inbox. Drop it only when its worker has gone.
+/// A thread record with an open inbox. Drop it only when its worker has gone.
 pub(crate) struct ThreadLease {
     runtime: Arc<RuntimeInner>,
     metrics: Arc<Metrics>,
@@ -76,7 +76,7 @@ impl Drop for ThreadLease {
     }
 }
 
-/// Has this thread give back the seats that it holds as a caller, when it ends.
+/// Arranges for this thread to give back the records that it holds as a caller, when it ends.
 ///
 /// A Rust thread-local's destructor would not do, since a later destructor may still make a call.
 /// Those of POSIX keys run after Rust's, and run again if another one sets the key again.

@@ -24,7 +24,7 @@ const REVIEW: Duration = Duration::from_millis(250);
 pub(super) struct WorkerPool {
     range: RangeInclusive<usize>,
     fallback: bool,
-    /// Whether a caller is inside. It uses the spare thread slot, and this seat.
+    /// Whether a caller is inside. It uses the spare thread slot, and `fallback_lease`.
     pub(super) in_fallback: bool,
     pub(super) fallback_lease: Option<ThreadLease>,
 }
@@ -152,7 +152,7 @@ impl LoadedEnclave {
 
         let mut state = lock(&self.state);
         let (count, range) = (state.active_workers(), state.pool.range.clone());
-        // Someone has to be there for timers and for replies to tasks.
+        // One worker always stays, to fire timers and to take replies to tasks.
         let spare = count > (*range.start()).max(1);
         if now >= history.reviewed + REVIEW {
             history.reviewed = now;
@@ -160,8 +160,8 @@ impl LoadedEnclave {
         }
         let room = count < *range.end() && state.closing.is_none();
 
-        // Workers that are stuck in long handlers leave their CPUs to be shared, if not idle. Those
-        // that are keeping busy gain nothing from company beyond the number of CPUs.
+        // If nothing is being taken, the workers are in long handlers, and one more helps however
+        // many CPUs there are. If work is taken but piles up, one more helps only with a free CPU.
         let short = |since: Instant| {
             count == 0
                 || now >= since.max(history.progress.1) + STALL
@@ -197,7 +197,7 @@ impl LoadedEnclave {
         }
     }
 
-    /// Takes this thread in to serve one call of `mailbox`. Returns whether it went.
+    /// Enters the enclave on this thread, to serve one call of `mailbox`. Returns whether it entered.
     pub(crate) fn run_fallback(self: &Arc<Self>, mailbox: ChannelId, overdue: bool) -> bool {
         let mut state = lock(&self.state);
         let asleep =
@@ -209,7 +209,7 @@ impl LoadedEnclave {
         };
         let lease = &mut state.pool.fallback_lease;
         if lease.is_none() {
-            // With counters of its own, since it is no worker and answers no roll call.
+            // Separate counters keep it off the list of workers, which must all report when idle.
             *lease = ThreadLease::new(&self.runtime, &Arc::new(Metrics::new(self.id))).ok();
         }
         let Some(inbox) = lease.as_ref().map(ThreadLease::inbox) else { return false };

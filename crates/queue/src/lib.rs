@@ -21,6 +21,7 @@
 extern crate alloc;
 
 // Each group imports only from those above it.
+mod bits;
 #[allow(unsafe_code)]
 mod cpu;
 mod fault;

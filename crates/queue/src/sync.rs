@@ -68,12 +68,3 @@ fn fenced<T>(result: T) -> T {
     loom::sync::atomic::fence(SeqCst);
     result
 }
-
-/// The positions of the set bits of `word`, lowest first.
-pub(crate) fn ones(mut word: u64) -> impl Iterator<Item = usize> {
-    core::iter::from_fn(move || {
-        let bit = (word != 0).then(|| word.trailing_zeros() as usize)?;
-        word &= word - 1;
-        Some(bit)
-    })
-}

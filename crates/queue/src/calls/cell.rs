@@ -13,6 +13,7 @@
 //! spinning sets the flags, under its ticket's number, and then looks at the reply line again. The
 //! flags also name the side that owes the reply: when a side ends, the host answers for it.
 
+use crate::bits::{halves, high_half};
 use crate::channel::entry::Entry;
 use crate::channel::id::ChannelId;
 use crate::fault::{Fault, RETRIES};
@@ -22,13 +23,19 @@ use crate::region::shared::Shared;
 use crate::region::thread::ThreadRecord;
 use crate::sync::Word;
 
-/// The low half of the flags is a seat to ring.
+/// Set in every ticket, and in no channel's name.
+const IS_TICKET: u64 = 1 << 63;
+
+// The flags of a call. Their high half is the call's number.
+/// The caller sleeps, and `SLEEPER` is the number of its thread record.
 const ASLEEP: u64 = 1 << 30;
+/// The caller is a task.
 const TASK: u64 = 1 << 29;
 const SLEEPER: u64 = 0xffff;
-/// The byte below this flag is the place of the side that owes the reply.
+/// The byte at `REPLIER_SHIFT` is the index of the side that must reply.
 const HAS_REPLIER: u64 = 1 << 24;
-pub(crate) const REPLIER: u64 = HAS_REPLIER | 0xff << 16;
+const REPLIER_SHIFT: u32 = 16;
+pub(crate) const REPLIER: u64 = HAS_REPLIER | 0xff << REPLIER_SHIFT;
 
 /// The right to answer one call: a side's place, one of its cells, and the call's number there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +56,7 @@ impl Ticket {
     /// A word that is no ticket gives none.
     #[inline(always)]
     pub fn from_raw(raw: u64) -> Option<Self> {
-        (raw >> 63 == 1).then_some(Self(raw))
+        (raw & IS_TICKET != 0).then_some(Self(raw))
     }
 
     /// This ticket as a word, which is never zero.
@@ -59,19 +66,19 @@ impl Ticket {
     }
 
     fn new(side: u32, cell: usize, call: u32) -> Self {
-        Self(1 << 63 | ((side as usize % SIDES * CELLS + cell) as u64) << 32 | u64::from(call))
+        Self(IS_TICKET | halves((side as usize % SIDES * CELLS + cell) as u32, call))
     }
 
     /// The ticket of the same cell's next call.
     #[inline(always)]
     #[must_use]
     pub fn next(self) -> Self {
-        Self(self.0 & !0xffff_ffff | u64::from((self.0 as u32).wrapping_add(1)))
+        Self(halves(high_half(self.0), (self.0 as u32).wrapping_add(1)))
     }
 
     #[inline(always)]
     fn table_index(self) -> usize {
-        (self.0 >> 32) as usize % (SIDES * CELLS)
+        high_half(self.0) as usize % (SIDES * CELLS)
     }
 
     /// The cell's number within its side.
@@ -98,19 +105,19 @@ impl Ticket {
     /// The call's number, as each word of a cell holds it.
     #[inline(always)]
     pub(crate) fn finished(self) -> u64 {
-        self.0 << 32
+        halves(self.0 as u32, 0)
     }
 
     /// The claim while this call is open.
     #[inline(always)]
     fn open(self) -> u64 {
-        self.finished().wrapping_sub(1 << 32)
+        self.finished().wrapping_sub(halves(1, 0))
     }
 
     /// Those of `flags` that are for this call.
     #[inline(always)]
     pub(crate) fn own(self, flags: u64) -> u64 {
-        if flags >> 32 << 32 == self.finished() {
+        if halves(high_half(flags), 0) == self.finished() {
             flags
         } else {
             self.finished()
@@ -137,7 +144,7 @@ impl Shared {
     /// The ticket of the call that is open in a cell, or that would be next.
     pub(crate) fn current_ticket(&self, side: u32, cell: usize) -> Ticket {
         let last = self.claim(Ticket::new(side, cell, 0)).load();
-        Ticket::new(side, cell, (last >> 32) as u32).next()
+        Ticket::new(side, cell, high_half(last)).next()
     }
 
     /// The first ticket for cell number `cell` of `side`, which this side has not used before.
@@ -240,5 +247,5 @@ impl Shared {
 }
 
 pub(crate) fn replier_flags(side: u32) -> u64 {
-    HAS_REPLIER | ((side as usize % SIDES) as u64) << 16
+    HAS_REPLIER | ((side as usize % SIDES) as u64) << REPLIER_SHIFT
 }

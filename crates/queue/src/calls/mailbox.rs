@@ -79,7 +79,11 @@ impl Shared {
     /// The name that mailbox `number` of `side` last had.
     pub(crate) fn last_mailbox(&self, side: u32, number: usize) -> ChannelId {
         let state = self.at(ChannelId::of_mailbox(side, number, 0).word(STATE)).load();
-        ChannelId::of_mailbox(side, number, (state >> 2).min(ChannelId::LAST_GENERATION))
+        ChannelId::of_mailbox(
+            side,
+            number,
+            ChannelId::generation_in(state).min(ChannelId::LAST_GENERATION),
+        )
     }
 
     /// Opens mailbox `number` of `side` under a new name. Fails with `Closed` if it has none left.

@@ -4,6 +4,10 @@ use crate::channel::id::ChannelId;
 use crate::channel::state::WATCHED;
 use crate::region::shared::Shared;
 
+/// In a mark's word, `Before` is this flag, with the position below it and the generation above.
+const BEFORE: u64 = 1 << 32;
+const GENERATION_SHIFT: u32 = 33;
+
 /// Which of a mailbox's messages need nothing more from their senders.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ScheduleMark {
@@ -26,7 +30,9 @@ impl ScheduleMark {
             Self::Served => 0,
             Self::Scheduled => 1,
             Self::Blocked => 2,
-            Self::Before(position) => mailbox.generation() << 33 | 1 << 32 | u64::from(position),
+            Self::Before(position) => {
+                mailbox.generation() << GENERATION_SHIFT | BEFORE | u64::from(position)
+            }
         }
     }
 

@@ -34,7 +34,9 @@ impl Port {
             Listener::Asleep(record) => shared.wake_thread(record),
             Listener::Task => {
                 let channel = ChannelId::of_side(ticket.side_index());
-                return Ok(Some((shared.at(channel.word(STATE)).load() >> 2) as u32));
+                return Ok(Some(
+                    ChannelId::generation_in(shared.at(channel.word(STATE)).load()) as u32
+                ));
             }
         }
         Ok(None)

@@ -1,6 +1,7 @@
 //! A side's run queue: the channel that tells its actor workers what needs them, and the words that
 //! tell the host's monitor when the side needs another worker or has a timer due.
 
+use crate::bits::halves;
 use crate::channel::id::ChannelId;
 use crate::channel::sender::wake_receiver;
 use crate::channel::state::ARRIVAL;
@@ -61,7 +62,7 @@ impl Shared {
 
     /// Publishes how many tasks `side` has polled, and how many are ready.
     pub fn set_tasks(&self, side: u32, polled: u32, ready: usize) {
-        self.side_word(side, TASKS).swap(u64::from(polled) << 32 | ready as u64);
+        self.side_word(side, TASKS).swap(halves(polled, ready as u32));
     }
 
     /// Asks the monitor to tell `side` when the time is `due` nanoseconds; zero is never.

@@ -48,9 +48,7 @@ impl Port {
 
     /// Promises to take the next message of the common channel, so that its sender wakes nobody.
     pub fn answer_for_next(&self) {
-        let common = &self.state.common;
-        let watch = 1 << 32 | u64::from(common.position());
-        self.shared.at(common.channel.word(WATCHED)).store(watch);
+        self.state.common.start_watching(&self.shared);
     }
 
     /// Counts a piece of work that came in no message.
@@ -71,7 +69,7 @@ impl Port {
         // While others sleep, this spares senders from waking them.
         let watching = shared.has_sleepers(channel.word(ARRIVAL));
         if watching {
-            shared.at(channel.word(WATCHED)).store(1 << 32 | u64::from(common.position()));
+            common.start_watching(shared);
         }
         let pauses = if state.receive_run >= STREAM { STREAM_PAUSES } else { 0 };
         let has_news = || {

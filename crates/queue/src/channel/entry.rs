@@ -7,13 +7,15 @@
 //! | 4 to 7 | up to 32 bytes padded with zeros, or a block and a length |
 
 use super::id::ChannelId;
+use crate::bits::{halves, high_half};
 use crate::region::access::Line;
 use crate::region::layout::{Block, LINE};
 use crate::region::shared::Shared;
 
 /// Clear in a slot that was skipped.
 pub(crate) const PUBLISHED: u64 = 1;
-pub(crate) const FORM: u64 = 0xff00;
+const FORM_SHIFT: u32 = 8;
+pub(crate) const FORM: u64 = 0xff << FORM_SHIFT;
 pub(crate) const STAMP_SHIFT: u32 = 16;
 pub(crate) const STAMP: u64 = 0xffff << STAMP_SHIFT;
 
@@ -57,27 +59,27 @@ pub(crate) struct Entry(pub(crate) [u64; LINE]);
 impl Entry {
     #[inline(always)]
     pub(crate) fn new(header: Header) -> Self {
-        let first = u64::from(header.side) << 32 | PUBLISHED;
+        let first = halves(header.side, 0) | PUBLISHED;
         Self([first, header.from.raw(), header.id, header.word, 0, 0, 0, 0])
     }
 
     /// Adds `len` bytes, which are followed by zeros in `words`.
     #[inline(always)]
     pub(crate) fn set_inline(&mut self, [a, b, c, d]: [u64; 4], len: usize) {
-        self.0[0] |= (len as u64) << 8;
+        self.0[0] |= (len as u64) << FORM_SHIFT;
         (self.0[4], self.0[5], self.0[6], self.0[7]) = (a, b, c, d);
     }
 
     #[inline]
     pub(crate) fn set_block(&mut self, block: Block, len: usize) {
-        self.0[0] |= u64::from(IN_BLOCK) << 8;
+        self.0[0] |= u64::from(IN_BLOCK) << FORM_SHIFT;
         self.0[4] = block.raw();
         self.0[5] = len as u64;
     }
 
     #[inline(always)]
     fn form(&self) -> u8 {
-        (self.0[0] >> 8) as u8
+        (self.0[0] >> FORM_SHIFT) as u8
     }
 
     #[inline(always)]
@@ -92,7 +94,7 @@ impl Entry {
 
     #[inline(always)]
     pub(crate) fn header_of([first, from, id, word]: [u64; 4]) -> Header {
-        Header { side: (first >> 32) as u32, from: ChannelId::from_raw(from), id, word }
+        Header { side: high_half(first), from: ChannelId::from_raw(from), id, word }
     }
 
     #[inline(always)]

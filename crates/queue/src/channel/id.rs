@@ -6,7 +6,10 @@ use crate::region::layout::{
 };
 use crate::region::thread::ThreadRecord;
 
+/// A name is a generation above an index of this many bits.
 const INDEX_BITS: u32 = 24;
+/// A channel's `STATE` word is its generation above a phase of this many bits.
+const PHASE_BITS: u32 = 2;
 
 /// The name of a channel: a place in the table, and a generation that is never used there again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -74,7 +77,13 @@ impl ChannelId {
 
     #[inline(always)]
     pub(crate) fn state(self, phase: u64) -> u64 {
-        self.0 >> INDEX_BITS << 2 | phase
+        self.0 >> INDEX_BITS << PHASE_BITS | phase
+    }
+
+    /// The generation in a channel's `STATE` word.
+    #[inline(always)]
+    pub(crate) fn generation_in(state: u64) -> u64 {
+        state >> PHASE_BITS
     }
 
     /// The place of mailbox `number` of `side`, in one generation.

@@ -4,7 +4,8 @@ use super::entry::{Entry, Header, FORM};
 use super::id::ChannelId;
 use super::segment::{Segment, Successor};
 use super::set_aside::SetAsideStore;
-use super::state::{HEAD, ROOM, TAIL};
+use super::state::{HEAD, IS_WATCHED, ROOM, TAIL, WATCHED};
+use crate::bits::{halves, high_half};
 use crate::fault::{Fault, RETRIES};
 use crate::region::access::Offset;
 use crate::region::layout::scaled;
@@ -52,6 +53,12 @@ impl Receiver {
     #[inline(always)]
     pub(crate) fn position(&self) -> u32 {
         self.segment.position.wrapping_add(self.count)
+    }
+
+    /// Tells senders that this thread will take the next message, so they need wake nobody for it.
+    #[inline(always)]
+    pub(crate) fn start_watching(&self, shared: &Shared) {
+        shared.at(self.channel.word(WATCHED)).store(IS_WATCHED | u64::from(self.position()));
     }
 
     /// Whether the head may have changed since a `peek` found nothing. After one that found a
@@ -142,7 +149,7 @@ impl Receiver {
                     Successor::Closed => return Err(Fault::Closed),
                     Successor::Next(next) => self.leave_segment(shared, next, &mut may_reclaim)?,
                 }
-            } else if (shared.at(segment.next()).load() >> 32) as u32 == segment.end() {
+            } else if high_half(shared.at(segment.next()).load()) == segment.end() {
                 // Only a lap that has begun meanwhile can account for any other count.
                 return Err(Fault::Corrupt);
             }
@@ -270,7 +277,7 @@ impl Receiver {
         entry: &Entry,
     ) -> Result<bool, Fault> {
         let offer = set_aside.offer(entry)?;
-        let moving = MOVING | (offer.index as u64) << 32 | u64::from(self.count);
+        let moving = MOVING | halves(offer.index as u32, self.count);
         let won = shared.at(self.segment.taken()).cas(self.count.into(), moving);
         if won {
             self.finish_move(shared, set_aside, moving);
@@ -282,7 +289,7 @@ impl Receiver {
 
     fn finish_move(&self, shared: &Shared, set_aside: &SetAsideStore, moving: u64) {
         let taken = shared.at(self.segment.taken());
-        set_aside.confirm(((moving & !MOVING) >> 32) as usize, || taken.load() == moving);
+        set_aside.confirm(high_half(moving & !MOVING) as usize, || taken.load() == moving);
         taken.cas(moving, u64::from(moving as u32) + 1);
     }
 }

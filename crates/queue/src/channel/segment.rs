@@ -5,6 +5,7 @@
 //! it was last published or skipped; under an older stamp, the slot is vacant.
 
 use super::entry::{PUBLISHED, STAMP, STAMP_SHIFT};
+use crate::bits::{halves, high_half};
 use crate::fault::Fault;
 use crate::region::access::{Line, Offset};
 use crate::region::layout::{scaled, Block, Class, APART, LINE, SEGMENT_HEADER};
@@ -12,6 +13,9 @@ use crate::region::shared::Shared;
 
 /// A segment is replaced after this many laps, long before its stamps or its counts could wrap.
 const MAX_LAPS: u32 = scaled(1 << 15, 2) as u32;
+/// What each lap adds to the stamp.
+const ONE_LAP: u64 = 1 << STAMP_SHIFT;
+/// In the low half of `next`: no segment follows.
 const CLOSED: u32 = u32::MAX;
 
 /// A segment whose name has been checked, as of the last lap that this thread knows of.
@@ -41,7 +45,7 @@ pub(crate) enum Successor {
 impl Segment {
     fn first_lap(shared: &Shared, block: Block, position: u32) -> Self {
         let (start, slots) = (shared.layout.start(block), shared.layout.class_of(block).slots());
-        Self { block, start, slots, position, base: 0, stamp: 1 << STAMP_SHIFT }
+        Self { block, start, slots, position, base: 0, stamp: ONE_LAP }
     }
 
     /// A lap that no count falls in, for a thread that has no segment in hand. Reading its
@@ -57,7 +61,7 @@ impl Segment {
 
     /// The word that names this segment in a head, a tail or a `next`.
     pub(crate) fn link(&self) -> u64 {
-        u64::from(self.position) << 32 | self.block.raw()
+        halves(self.position, self.block.raw() as u32)
     }
 
     #[inline(always)]
@@ -109,7 +113,7 @@ impl Segment {
 
     /// `next`, while what follows this lap is undecided.
     pub(crate) fn open(&self) -> u64 {
-        u64::from(self.end()) << 32
+        halves(self.end(), 0)
     }
 
     /// `next`, if nothing follows this lap.
@@ -120,7 +124,7 @@ impl Segment {
     /// `next`, if another lap follows this one.
     pub(crate) fn lapped(&self) -> Option<u64> {
         (self.limit() / self.slots < MAX_LAPS)
-            .then(|| u64::from(self.end().wrapping_add(self.slots)) << 32)
+            .then(|| halves(self.end().wrapping_add(self.slots), 0))
     }
 
     /// A slot's first word that publishes `header` in this lap.
@@ -147,7 +151,7 @@ impl Segment {
     #[inline(always)]
     pub(crate) fn publish(&self, slot: &Line, header: u64) -> bool {
         // Reading the word first would fetch its line twice, so guess that the last lap was alike.
-        let guess = if self.base == 0 { 0 } else { self.stamped(header) - (1 << STAMP_SHIFT) };
+        let guess = if self.base == 0 { 0 } else { self.stamped(header) - ONE_LAP };
         slot[0].cas(guess, self.stamped(header)) || {
             let first = slot[0].load();
             self.is_vacant(first) && slot[0].cas(first, self.stamped(header))
@@ -168,7 +172,7 @@ impl Shared {
     #[inline]
     pub(crate) fn segment(&self, link: u64) -> Result<Segment, Fault> {
         let block = self.layout.segment_block(link as u32).ok_or(Fault::Corrupt)?;
-        Ok(Segment::first_lap(self, block, (link >> 32) as u32))
+        Ok(Segment::first_lap(self, block, high_half(link)))
     }
 
     /// An empty segment that no other thread knows.
@@ -185,7 +189,7 @@ impl Shared {
     /// Brings `segment` up to its last lap, and tells what follows that.
     pub(crate) fn successor(&self, segment: &mut Segment) -> Result<Successor, Fault> {
         let next = self.at(segment.next()).load();
-        let limit = ((next >> 32) as u32).wrapping_sub(segment.position);
+        let limit = high_half(next).wrapping_sub(segment.position);
         if limit != segment.limit() {
             let laps = limit.checked_div(segment.slots).unwrap_or(0);
             if limit < segment.limit() || laps > MAX_LAPS || laps * segment.slots != limit {

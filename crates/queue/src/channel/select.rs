@@ -1,8 +1,21 @@
 //! Which messages a receiver wants.
 
+use core::ops::Range;
+
 use super::entry::Header;
 use super::id::ChannelId;
 use crate::wait::event::Interest;
+
+// The bits of an `Interest` that stand for each part of a filter.
+const SIDE_BITS: Range<u64> = 0..8;
+const FROM_BITS: Range<u64> = 8..21;
+const ID_BITS: Range<u64> = 21..64;
+
+/// The one of `bits` that stands for `value`.
+#[inline(always)]
+fn bit_for(value: u64, bits: Range<u64>) -> u64 {
+    1 << (bits.start + value % (bits.end - bits.start))
+}
 
 /// A filter. A message must match every part that is set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,9 +47,9 @@ impl Select {
     }
 
     pub(crate) fn interest(&self) -> Interest {
-        let side = self.side.map_or(0, |side| 1 << (side % 8));
-        let from = self.from.map_or(0, |from| 1 << (8 + from.raw() % 13));
-        let id = self.id.map_or(0, |id| 1 << (21 + id % 43));
+        let side = self.side.map_or(0, |side| bit_for(side.into(), SIDE_BITS));
+        let from = self.from.map_or(0, |from| bit_for(from.raw(), FROM_BITS));
+        let id = self.id.map_or(0, |id| bit_for(id, ID_BITS));
         Interest(side | from | id)
     }
 }

@@ -4,6 +4,7 @@ use super::entry::Entry;
 use super::id::ChannelId;
 use super::segment::{Segment, Successor};
 use super::state::{ARRIVAL, HEAD, LAST_SLEEPER, TAIL, WATCHED};
+use crate::bits::high_half;
 use crate::fault::{Fault, RETRIES};
 use crate::region::access::Offset;
 use crate::region::layout::{scaled, Class, SEGMENT_CLASSES};
@@ -237,9 +238,9 @@ impl Sender {
         if !shared.is_open(self.channel) {
             return Err(Fault::Closed);
         }
-        let head_end = shared.at(shared.segment(self.full_at)?.next()).load() >> 32;
+        let head_end = high_half(shared.at(shared.segment(self.full_at)?.next()).load());
         // Negative if the head has already passed this segment.
-        let waiting = self.segment.end().wrapping_sub(head_end as u32) as i32;
+        let waiting = self.segment.end().wrapping_sub(head_end) as i32;
         // The head has no hazard pointer. If it has moved, it has also made room.
         match i64::from(waiting) < shared.layout.limits().capacity as i64
             || head.load() != self.full_at

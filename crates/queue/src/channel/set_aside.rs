@@ -16,9 +16,10 @@ use alloc::boxed::Box;
 
 use super::entry::Entry;
 use super::select::Select;
+use crate::bits::{bitmap_bit, ones};
 use crate::fault::Fault;
 use crate::region::layout::{scaled, LINE};
-use crate::sync::{ones, Word};
+use crate::sync::Word;
 
 /// How many messages a side can set aside from its channel, and a thread from its inbox.
 pub const SET_ASIDE_LIMIT: usize = scaled(1024, 2);
@@ -27,7 +28,8 @@ const GROUPS: usize = SET_ASIDE_LIMIT.div_ceil(64);
 // A cell's state is a ticket over one of these, or zero.
 const OFFERED: u64 = 1;
 const HELD: u64 = 2;
-const PHASE: u64 = 3;
+const PHASE_BITS: u32 = 2;
+const PHASE: u64 = (1 << PHASE_BITS) - 1;
 
 #[derive(Default)]
 struct Stored {
@@ -77,10 +79,10 @@ impl SetAsideStore {
         for (group, used) in self.used.iter().enumerate() {
             let free = ones(!used.load()).take_while(|bit| group * 64 + bit < SET_ASIDE_LIMIT);
             for bit in free {
-                if used.set_bits(1 << bit) & 1 << bit == 0 {
+                if used.set_bits(bitmap_bit(bit)) & bitmap_bit(bit) == 0 {
                     let offer = Offer {
                         index: group * 64 + bit,
-                        state: self.sequence.add(1) << 2 | OFFERED,
+                        state: self.sequence.add(1) << PHASE_BITS | OFFERED,
                     };
                     let stored = self.stored(offer.index);
                     stored.entry.iter().zip(entry.0).for_each(|(word, value)| word.store(value));
@@ -110,7 +112,7 @@ impl SetAsideStore {
     fn release(&self, index: usize, state: u64) -> bool {
         let released = self.stored(index).state.cas(state, 0);
         if released {
-            self.used[index / 64].clear_bits(1 << (index % 64));
+            self.used[index / 64].clear_bits(bitmap_bit(index));
             self.count.sub(1);
         }
         released
@@ -122,7 +124,7 @@ impl SetAsideStore {
     pub(crate) fn take(&self, select: &Select) -> Option<Entry> {
         loop {
             // A later ticket may have an elder that was confirmed in a cell already passed.
-            let mut oldest = (self.sequence.load() << 2, None);
+            let mut oldest = (self.sequence.load() << PHASE_BITS, None);
             for (group, used) in self.used.iter().enumerate() {
                 for index in ones(used.load()).map(|bit| group * 64 + bit) {
                     let state = self.stored(index).state.load();

@@ -3,6 +3,7 @@
 use super::entry::{Entry, Header};
 use super::id::ChannelId;
 use super::segment::{Segment, Successor};
+use crate::bits::high_half;
 use crate::fault::{Fault, RETRIES};
 use crate::region::access::Offset;
 use crate::region::shared::Shared;
@@ -24,8 +25,9 @@ pub(crate) const END: usize = 5;
 pub(crate) const LAST_SLEEPER: usize = 6;
 /// Why the channel was sealed.
 const REASON: usize = 7;
-/// The position that some receiver is spinning on, with bit 32 set; or zero.
+/// The position that some receiver is spinning on, with `IS_WATCHED`; or zero.
 pub(crate) const WATCHED: usize = 8;
+pub(crate) const IS_WATCHED: u64 = 1 << 32;
 
 pub(crate) const OPEN: u64 = 1;
 const REFUSING: u64 = 2;
@@ -91,8 +93,8 @@ impl Shared {
         self.end(channel);
         self.at(channel.word(TAIL)).swap(0);
         let mut link = self.at(channel.word(HEAD)).swap(0);
-        let start = (link >> 32) as u32;
-        let advance = |link: u64| ((link >> 32) as u32).wrapping_sub(start) as i32;
+        let start = high_half(link);
+        let advance = |link: u64| high_half(link).wrapping_sub(start) as i32;
         for _ in 0..crate::Limits::MAX_CAPACITY {
             let Ok(segment) = self.segment(link) else { return };
             let next = self.discard_segment(segment, lost);

@@ -2,6 +2,7 @@
 
 use core::time::Duration;
 
+use crate::bits::high_half;
 use crate::calls::run_queue::{ALARM, TASKS};
 use crate::channel::id::ChannelId;
 use crate::region::layout::MONITOR_CALL;
@@ -33,7 +34,7 @@ impl Shared {
     pub fn backlog(&self, side: u32) -> (usize, u32) {
         let (run_queue, tasks) = (ChannelId::run_queue(side), self.side_word(side, TASKS).load());
         let taken = self.head_position(run_queue).unwrap_or(0);
-        (self.depth(run_queue) + tasks as u32 as usize, taken.wrapping_add((tasks >> 32) as u32))
+        (self.depth(run_queue) + tasks as u32 as usize, taken.wrapping_add(high_half(tasks)))
     }
 
     /// When `side` wants to be told the time.

@@ -1,11 +1,11 @@
 //! Cleaning up after a side that has ended.
 
+use crate::bits::ones;
 use crate::calls::cell::{replier_flags, Ticket, REPLIER};
 use crate::calls::run_queue::{CELLS_USED, MAILBOXES_USED};
 use crate::channel::id::ChannelId;
 use crate::region::layout::{CELLS, MAILBOXES, SEGMENT_CLASSES};
 use crate::region::shared::Shared;
-use crate::sync::ones;
 
 impl Shared {
     /// The last name of each mailbox that an actor of `side` may have had.

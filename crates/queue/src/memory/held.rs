@@ -8,6 +8,7 @@
 //! before the bit was set. Only [`Side::discard_set_aside`](crate::Side::discard_set_aside) frees
 //! those, so an enclave calls that before it ends.
 
+use crate::bits::bitmap_bit;
 use crate::region::layout::Block;
 use crate::region::shared::Shared;
 use crate::sync::Word;
@@ -23,7 +24,7 @@ impl Shared {
     fn held_bit(&self, block: Block) -> Option<(&Word, u64)> {
         let index = block.index() as usize;
         let at = self.held_bitmap? + self.layout.class_of(block).held_offset + index / 64;
-        Some((self.at(at), 1 << (index % 64)))
+        Some((self.at(at), bitmap_bit(index)))
     }
 
     #[inline]

@@ -7,11 +7,11 @@
 
 use crate::fault::{Fault, RETRIES};
 use crate::region::access::Offset;
-use crate::region::layout::Class;
+use crate::region::layout::{Class, INDEX_BITS};
 use crate::region::shared::Shared;
 use crate::sync::Word;
 
-const LINK: u64 = (1 << 24) - 1;
+const LINK: u64 = (1 << INDEX_BITS) - 1;
 
 pub(crate) struct Stack<'a> {
     shared: &'a Shared,

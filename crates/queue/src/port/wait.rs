@@ -78,8 +78,7 @@ impl State {
             && *select == Select::ANY
             && self.message_backoff.polls() != 0;
         if worthwhile {
-            let watch = 1 << 32 | u64::from(self.common.position());
-            shared.at(self.common.channel.word(WATCHED)).store(watch);
+            self.common.start_watching(shared);
         }
         worthwhile
     }

@@ -61,7 +61,8 @@ pub(crate) const SEGMENT_CLASSES: usize = scaled(3, 1);
 pub(crate) const SEGMENT_HEADER: usize = scaled(4 * APART, LINE);
 const SMALLEST_SEGMENT: usize = scaled(128, SEGMENT_HEADER + 2 * LINE);
 const SMALLEST_PAYLOAD: usize = scaled(16, 8);
-const INDEX_BITS: u32 = 24;
+/// A block's name is its class plus one, above an index of this many bits.
+pub(crate) const INDEX_BITS: u32 = 24;
 
 /// The sizes that a runtime is configured with. To an enclave they come from the host, so
 /// [`Layout::new`] checks them.

@@ -15,6 +15,8 @@ const STARVED: Duration = Duration::from_micros(500);
 /// A lost time slice is overlooked if turns that brought news have taken this many times as long.
 const CREDIT_FACTOR: u32 = 4;
 const MAX_CREDIT: Duration = Duration::from_millis(100);
+/// The most waits that one lost time slice bans yielding for.
+const MAX_BAN: u128 = 1 << 14;
 /// Failed waits from one trial of the whole budget to the next.
 const TRIAL_GAP: u32 = 32;
 /// While another thread shares the CPU, that gap doubles up to this, so that trials cost little.
@@ -119,7 +121,7 @@ impl Backoff {
                 self.credit = Duration::ZERO;
                 // Some other program wants the CPU, and only a sleeper gets it back promptly. One
                 // wait for each microsecond lost keeps the loss below what sleeping costs.
-                self.ban = away.as_micros().min(1 << 14) as u32;
+                self.ban = away.as_micros().min(MAX_BAN) as u32;
                 return false;
             }
             if core::mem::replace(&mut self.switched, switched) && switched {

@@ -1,7 +1,7 @@
 //! What only the host does with the region.
 
 mod io;
-mod monitor;
+pub(crate) mod monitor;
 mod reclaim;
 mod teardown;
 pub(crate) mod threads;

@@ -56,6 +56,7 @@ pub use channel::set_aside::SET_ASIDE_LIMIT;
 pub use channel::side::Side;
 pub use cpu::stack_pointer;
 pub use fault::Fault;
+pub use host::monitor::MonitorMode;
 pub use host::threads::MessageCounts;
 pub use memory::window;
 pub use os::{Os, Yield};

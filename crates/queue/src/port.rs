@@ -70,30 +70,37 @@ pub(crate) struct State {
     pub(crate) receive_run: u32,
 }
 
+/// Which of a thread's two ports this is. Each has its own hazard pointers and counters.
+#[derive(Clone, Copy)]
+pub(crate) enum PortKind {
+    Messages,
+    Calls,
+}
+
 impl Port {
     /// Takes the seat that `inbox` belongs to. The host has prepared it and opened the inbox, and
     /// vacates and closes them after the port is dropped.
     pub fn new(side: Arc<Side>, inbox: ChannelId) -> Result<Self, Fault> {
         let common = side.channel();
-        Self::numbered(0, side, inbox, common)
+        Self::of_kind(PortKind::Messages, side, inbox, common)
     }
 
     /// The seat's second port, for calls. It takes from `common` with [`take`](Self::take).
     pub fn for_calls(side: Arc<Side>, inbox: ChannelId, common: ChannelId) -> Result<Self, Fault> {
-        Self::numbered(1, side, inbox, common)
+        Self::of_kind(PortKind::Calls, side, inbox, common)
     }
 
-    fn numbered(
-        number: usize,
+    pub(crate) fn of_kind(
+        kind: PortKind,
         side: Arc<Side>,
         inbox: ChannelId,
         common: ChannelId,
     ) -> Result<Self, Fault> {
         let (shared, record) = (Arc::clone(&side.shared), inbox.seat());
-        let hazard = |i| record.word(number * PORT_HAZARDS + i);
+        let hazard = |i| record.word(kind as usize * PORT_HAZARDS + i);
         let state = State {
             record,
-            counters: record.word(COUNTERS[number]),
+            counters: record.word(COUNTERS[kind as usize]),
             cache: Arc::new(BlockCache::new(Arc::clone(&shared))),
             stopped: Arc::default(),
             following_up: false,

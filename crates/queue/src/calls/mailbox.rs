@@ -10,7 +10,7 @@ use super::mark::ScheduleMark;
 use crate::channel::entry::{Entry, Header};
 use crate::channel::id::ChannelId;
 use crate::channel::payload::Payload;
-use crate::channel::receiver::{Look, Receiver};
+use crate::channel::receiver::{Look, Quick, Receiver};
 use crate::channel::state::{FIRST_POSITION, STATE};
 use crate::fault::Fault;
 use crate::port::receive::STREAM;
@@ -137,13 +137,13 @@ impl Port {
         }
         let at_head = mailbox.0.peek_here(shared, &mut entry);
         if last_reply_cell.is_some() {
-            state.call_delay.note(at_head != Some(false));
+            state.call_delay.note(at_head != Quick::Empty);
         }
-        if at_head != Some(true) {
+        if at_head != Quick::Found {
             // A copy, so that the entry need not be in memory on the way that matters.
             let mut found = Entry::default();
             let look = if thoroughly { Look::Thorough } else { Look::HeadOnly };
-            if (at_head.is_some() && !thoroughly)
+            if (at_head == Quick::Empty && !thoroughly)
                 || !mailbox.0.advance_to_message(shared, &state.side.set_aside, look, &mut found)?
             {
                 return Err(Fault::Empty);

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use super::entry::{bytes_of, words_of, Entry, INLINE_BYTES};
 use crate::fault::Fault;
 use crate::memory::cache::BlockCache;
-use crate::region::access::Offset;
+use crate::region::access::{Offset, Padding};
 use crate::region::layout::Block;
 use crate::region::shared::Shared;
 
@@ -185,7 +185,10 @@ impl Payload {
         let end = end.filter(|&end| offset <= self.len && end <= self.capacity());
         let end = end.ok_or(Fault::OutOfRange)?;
         match self.location() {
-            Some((shared, start)) => shared.region.write(start, offset, bytes, end < self.len),
+            Some((shared, start)) => {
+                let padding = if end < self.len { Padding::Keep } else { Padding::Zero };
+                shared.region.write(start, offset, bytes, padding)
+            }
             None => self.bytes[offset..end].copy_from_slice(bytes),
         }
         self.len = self.len.max(end);
@@ -267,6 +270,6 @@ impl Source<'_> {
 fn copy_in(cache: &BlockCache, bytes: &[u8]) -> Result<Block, Fault> {
     let (shared, block) = (&*cache.shared, cache.take(bytes.len())?);
     shared.note_released(block);
-    shared.region.write(shared.layout.start(block), 0, bytes, false);
+    shared.region.write(shared.layout.start(block), 0, bytes, Padding::Zero);
     Ok(block)
 }

@@ -27,6 +27,15 @@ pub(crate) enum Look {
     Thorough,
 }
 
+/// The result of a quick look at the head of a channel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Quick {
+    Found,
+    Empty,
+    /// Only the slow path can tell: for example, the head is skipped or is in another segment.
+    Undecided,
+}
+
 pub(crate) struct Receiver {
     pub(crate) channel: ChannelId,
     hazard: Offset,
@@ -78,26 +87,31 @@ impl Receiver {
         entry: &mut Entry,
     ) -> Result<bool, Fault> {
         match self.peek_here(shared, entry) {
-            Some(ready) if ready || look == Look::HeadOnly => Ok(ready),
+            Quick::Found => Ok(true),
+            Quick::Empty if look == Look::HeadOnly => Ok(false),
             _ => self.advance_to_message(shared, set_aside, look, entry),
         }
     }
 
     /// A glance that gives no answer unless the head is in the lap at hand, and is not skipped.
     #[inline(always)]
-    pub(crate) fn peek_here(&mut self, shared: &Shared, entry: &mut Entry) -> Option<bool> {
+    pub(crate) fn peek_here(&mut self, shared: &Shared, entry: &mut Entry) -> Quick {
         let taken = shared.at(self.segment.taken()).load();
-        let at = self.segment.slot(self.segment.index_of(taken)?);
+        let Some(index) = self.segment.index_of(taken) else { return Quick::Undecided };
+        let at = self.segment.slot(index);
         let slot = shared.region.line(at);
         let first = slot[0].load();
         self.count = taken as u32;
         if self.segment.holds_message(first) {
             entry.read(slot, first);
             self.watch = (at, 0);
-            return Some(true);
+            return Quick::Found;
         }
         self.watch = (at, first);
-        self.segment.is_vacant(first).then_some(false)
+        match self.segment.is_vacant(first) {
+            true => Quick::Empty,
+            false => Quick::Undecided,
+        }
     }
 
     /// Steps 3 and 4, until the head is a message or there is none.
@@ -125,21 +139,21 @@ impl Receiver {
                 let slot = shared.region.line(segment.slot(index));
                 match self.peek_here(shared, entry) {
                     _ if u64::from(self.count) != count => {}
-                    Some(true) => return Ok(true),
-                    Some(false) if look == Look::HeadOnly || !self.is_overtaken(shared, index) => {
+                    Quick::Found => return Ok(true),
+                    Quick::Empty if look == Look::HeadOnly || !self.is_overtaken(shared, index) => {
                         return Ok(false)
                     }
-                    Some(false) => {
+                    Quick::Empty => {
                         shared.at(segment.has_skips()).swap(1);
                         segment.skip(slot);
                     }
                     // Skipped; or else `taken` has moved on, and this fails.
-                    None if segment.is_skipped(slot[0].load()) => {
+                    Quick::Undecided if segment.is_skipped(slot[0].load()) => {
                         taken.cas(count, count + 1);
                     }
                     // A later lap's stamp, on a slot that this lap has not passed.
-                    None if taken.load() == count => return Err(Fault::Corrupt),
-                    None => {}
+                    Quick::Undecided if taken.load() == count => return Err(Fault::Corrupt),
+                    Quick::Undecided => {}
                 }
             } else if count == segment.limit().into() {
                 (self.count, self.watch) = (segment.limit(), (segment.next(), segment.open()));

@@ -16,6 +16,15 @@ const PREFETCH_AHEAD: u32 = 16;
 /// The class of segment that goes round in laps. A smaller one would turn too often.
 pub(crate) const LAPPING_CLASS: usize = scaled(1, 0);
 
+/// The pattern that a send is part of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Traffic {
+    /// Messages go back and forth, so it pays to use the same few slots again.
+    Exchange,
+    /// Many go one way, so it pays to prefetch the slots ahead.
+    Stream,
+}
+
 pub(crate) struct Sender {
     pub(crate) channel: ChannelId,
     hazard: Offset,
@@ -52,13 +61,13 @@ impl Sender {
         &mut self,
         shared: &Shared,
         entries: &[Entry],
-        streaming: bool,
+        traffic: Traffic,
     ) -> Result<usize, Fault> {
         let mut claim = None;
         if !self.segment.is_none() && shared.is_open(self.channel) {
             let count = shared.at(self.segment.claimed()).add(entries.len() as u64);
             match self.segment.index_of(count) {
-                Some(index) => match self.publish(shared, index, entries, streaming) {
+                Some(index) => match self.publish(shared, index, entries, traffic) {
                     0 => {}
                     pushed => return Ok(pushed),
                 },
@@ -67,8 +76,8 @@ impl Sender {
         }
         // A copy, so that a single entry need not be in memory on the way that matters.
         match entries {
-            &[entry] => self.push_slow(shared, &[entry], streaming, claim),
-            _ => self.push_slow(shared, entries, streaming, claim),
+            &[entry] => self.push_slow(shared, &[entry], traffic, claim),
+            _ => self.push_slow(shared, entries, traffic, claim),
         }
     }
 
@@ -79,7 +88,7 @@ impl Sender {
         shared: &Shared,
         first: u32,
         entries: &[Entry],
-        streaming: bool,
+        traffic: Traffic,
     ) -> usize {
         let segment = &self.segment;
         let mut pushed = 0;
@@ -88,7 +97,7 @@ impl Sender {
             shared.region.prefetch_for_write(segment.slot(index));
         }
         for (entry, index) in entries.iter().zip(first..segment.slots) {
-            if streaming && index + PREFETCH_AHEAD < segment.slots {
+            if traffic == Traffic::Stream && index + PREFETCH_AHEAD < segment.slots {
                 shared.region.prefetch_for_write(segment.slot(index + PREFETCH_AHEAD));
             }
             let slot = shared.region.line(segment.slot(index));
@@ -134,7 +143,7 @@ impl Sender {
         &mut self,
         shared: &Shared,
         entries: &[Entry],
-        streaming: bool,
+        traffic: Traffic,
         mut claim: Option<u64>,
     ) -> Result<usize, Fault> {
         let (channel, Some(first)) = (self.channel, entries.first()) else { return Ok(0) };
@@ -153,7 +162,7 @@ impl Sender {
             let count = *claim.get_or_insert_with(|| claimed.add(entries.len() as u64));
             let successor = shared.successor(&mut self.segment)?;
             if let Some(index) = self.segment.index_of(count) {
-                match self.publish(shared, index, entries, false) {
+                match self.publish(shared, index, entries, Traffic::Exchange) {
                     0 => claim = None,
                     pushed => return Ok(pushed),
                 }
@@ -164,8 +173,9 @@ impl Sender {
                 Successor::Closed => return Err(Fault::Closed),
                 Successor::Next(next) => next,
                 Successor::Open => {
-                    let drained =
-                        !streaming && entries.len() == 1 && self.is_drained(shared, count);
+                    let drained = traffic == Traffic::Exchange
+                        && entries.len() == 1
+                        && self.is_drained(shared, count);
                     if drained && self.lap(shared) {
                         continue;
                     }

@@ -10,20 +10,26 @@ use crate::region::shared::Shared;
 use crate::region::thread::ThreadRecord;
 use crate::wait::event::Interest;
 
+/// What ends the monitor's sleep, besides its timeout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MonitorMode {
+    /// Nothing. It looks at short intervals, so nobody need leave an enclave to wake it.
+    Polling,
+    /// [`Shared::call_monitor`].
+    OnCall,
+}
+
 impl Shared {
-    /// Sleeps on `record` as the monitor, unless `timeout` gives zero. It is woken by
-    /// [`call_monitor`](Self::call_monitor) only if `on_call`.
+    /// Declares the monitor asleep, calls `timeout` to look for work, and then sleeps for as long
+    /// as that returns. Work that arrives during the look ends the sleep at once.
     pub fn monitor_sleep(
         &self,
         record: ThreadRecord,
-        on_call: bool,
+        mode: MonitorMode,
         timeout: impl FnOnce() -> Option<Duration>,
     ) {
-        let guard = self.declare_sleep(
-            record,
-            [on_call.then_some(MONITOR_CALL), None, None],
-            Interest::ALL,
-        );
+        let event = (mode == MonitorMode::OnCall).then_some(MONITOR_CALL);
+        let guard = self.declare_sleep(record, [event, None, None], Interest::ALL);
         match timeout() {
             Some(Duration::ZERO) => {}
             timeout => guard.sleep(timeout),

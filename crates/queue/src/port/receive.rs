@@ -1,9 +1,10 @@
 //! Receiving: choosing among the two channels and what was set aside.
 
+use super::wait::SpinBudget;
 use super::{Port, State};
 use crate::channel::entry::{Entry, Header};
 use crate::channel::payload::Payload;
-use crate::channel::receiver::Look;
+use crate::channel::receiver::{Look, Quick};
 use crate::channel::select::Select;
 use crate::channel::set_aside::SET_ASIDE_LIMIT;
 use crate::channel::state::ARRIVAL;
@@ -32,19 +33,19 @@ impl Port {
         }
         let mut quick = state.take_quickly(shared, select, &mut entry);
         if is_exchange {
-            state.reply_delay.note(quick != Some(false));
+            state.reply_delay.note(quick != Quick::Empty);
         }
         // The commonest wait ends here, with the message still in registers.
-        let mut spun = false;
-        if quick == Some(false) && wait != Wait::Never && !state.others_sleep(shared) {
+        let mut budget = SpinBudget::Unspent;
+        if quick == Quick::Empty && wait != Wait::Never && !state.others_sleep(shared) {
             if state.spin_for_news(shared, select) {
                 quick = state.take_quickly(shared, select, &mut entry);
             } else {
-                spun = true;
+                budget = SpinBudget::Spent;
             }
         }
-        if quick != Some(true) {
-            entry = state.await_message(shared, select, wait, spun)?;
+        if quick != Quick::Found {
+            entry = state.await_message(shared, select, wait, budget)?;
         }
         state.deliver(shared, &entry)
     }
@@ -65,7 +66,7 @@ impl Port {
         let mut entry = Entry::default();
         let start = state.take_run(shared, select, limit, &mut each);
         for count in start..limit {
-            if state.take_quickly(shared, select, &mut entry) != Some(true) {
+            if state.take_quickly(shared, select, &mut entry) != Quick::Found {
                 let mut found = Entry::default();
                 let Ok(true) = state.find(shared, select, Look::HeadOnly, &mut found) else {
                     return count;
@@ -101,43 +102,42 @@ impl State {
     /// Takes the message at the head of either channel, in the plain case. Gives no answer if there
     /// is anything else to do.
     #[inline(always)]
-    fn take_quickly(
-        &mut self,
-        shared: &Shared,
-        select: &Select,
-        entry: &mut Entry,
-    ) -> Option<bool> {
+    fn take_quickly(&mut self, shared: &Shared, select: &Select, entry: &mut Entry) -> Quick {
         if !self.inbox_set_aside.is_empty() {
-            return None;
+            return Quick::Undecided;
         }
-        if self.inbox.peek_here(shared, entry)? {
+        let in_inbox = self.inbox.peek_here(shared, entry);
+        if in_inbox == Quick::Undecided {
+            return Quick::Undecided;
+        }
+        if in_inbox == Quick::Found {
             if !select.accepts(&entry.header()) || self.is_commons_turn(shared, select) {
-                return None;
+                return Quick::Undecided;
             }
             self.inbox.take_alone(shared);
             self.serving = false;
             if self.receive_run >= STREAM {
                 self.inbox.prefetch(shared);
             }
-            return Some(true);
+            return Quick::Found;
         }
         if select.inbox_only {
-            return Some(false);
+            return Quick::Empty;
         }
-        let ready = self.common.peek_here(shared, entry)?;
-        if !self.side.set_aside.is_empty() {
-            return None;
+        let in_common = self.common.peek_here(shared, entry);
+        if in_common == Quick::Undecided || !self.side.set_aside.is_empty() {
+            return Quick::Undecided;
         }
-        if ready {
+        if in_common == Quick::Found {
             if !select.accepts(&entry.header()) || !self.common.take(shared) {
-                return None;
+                return Quick::Undecided;
             }
             self.serving = true;
             if self.receive_run >= STREAM {
                 self.common.prefetch(shared);
             }
         }
-        Some(ready)
+        in_common
     }
 
     /// Takes up to `limit` plain words from the side's channel in one step, and returns how many.

@@ -4,7 +4,7 @@ use super::{Port, State};
 use crate::channel::entry::{Entry, Header};
 use crate::channel::id::ChannelId;
 use crate::channel::payload::Source;
-use crate::channel::sender::Sender;
+use crate::channel::sender::{Sender, Traffic};
 use crate::channel::state::{HEAD, ROOM};
 use crate::fault::Fault;
 use crate::region::shared::Shared;
@@ -127,8 +127,11 @@ impl State {
         if self.side.is_stopped() && !self.following_up {
             return Err(Fault::Stopped);
         }
-        let streaming = self.send_run >= STREAM || entries.len() > 1;
-        let pushed = match self.sender().push(shared, entries, streaming) {
+        let traffic = match self.send_run >= STREAM || entries.len() > 1 {
+            true => Traffic::Stream,
+            false => Traffic::Exchange,
+        };
+        let pushed = match self.sender().push(shared, entries, traffic) {
             Ok(pushed) => pushed,
             Err(Fault::Full) => match entries {
                 // A copy, as in `Sender::push`.
@@ -162,7 +165,7 @@ impl State {
         let to = self.sender().channel;
         let full_at = self.sender().full_at;
         if self.room_backoff.spin_until(0, || shared.at(to.word(HEAD)).load() != full_at) {
-            match self.sender().push(shared, entries, true) {
+            match self.sender().push(shared, entries, Traffic::Stream) {
                 Err(Fault::Full) => {}
                 result => return result,
             }
@@ -171,7 +174,7 @@ impl State {
             let guard =
                 shared.declare_sleep(self.record, [Some(to.word(ROOM)), None, None], Interest::ALL);
             self.check_stop(shared)?;
-            match self.sender().push(shared, entries, true) {
+            match self.sender().push(shared, entries, Traffic::Stream) {
                 Err(Fault::Full) if shared.has_ended(self.side.channel()) => {
                     return Err(Fault::Stopped)
                 }

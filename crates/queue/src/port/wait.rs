@@ -23,6 +23,13 @@ pub(crate) const STREAM_PAUSES: u32 = scaled(128, 0) as u32;
 /// A receiver that loses this many messages in a row to others is not needed, and sleeps.
 const SPINS: usize = scaled(8, 1);
 
+/// Whether a receive has already spun for as long as it may.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum SpinBudget {
+    Unspent,
+    Spent,
+}
+
 /// After finding nothing: whether the head of a channel that `select` covers has changed.
 #[inline(always)]
 fn has_news(inbox: &Receiver, common: &Receiver, shared: &Shared, select: &Select) -> bool {
@@ -37,12 +44,13 @@ impl State {
         shared: &Shared,
         select: &Select,
         wait: Wait,
-        spun: bool,
+        budget: SpinBudget,
     ) -> Result<Entry, Fault> {
         let mut entry = Entry::default();
         if wait == Wait::Never {
             return self.search(shared, select, &mut entry)?.then_some(entry).ok_or(Fault::Empty);
         }
+        let spun = budget == SpinBudget::Spent;
         if !spun && self.find(shared, select, Look::HeadOnly, &mut entry)? {
             return Ok(entry);
         }

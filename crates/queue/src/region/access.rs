@@ -26,6 +26,13 @@ impl Add<usize> for Offset {
 /// The words of one cache line.
 pub(crate) type Line = [Word; LINE];
 
+/// What a write does with the bytes of its last word that lie past its end.
+#[derive(Clone, Copy)]
+pub(crate) enum Padding {
+    Keep,
+    Zero,
+}
+
 /// The memory that the host and its enclaves share.
 pub struct Region {
     base: NonNull<Word>,
@@ -135,16 +142,15 @@ impl Region {
         self.read(at, copied, &mut out[start..]);
     }
 
-    /// Writes `bytes` from `skip` bytes past `start`. The rest of the last word is kept if
-    /// `keep_rest`, and is otherwise zeroed.
-    pub(crate) fn write(&self, start: Offset, skip: usize, bytes: &[u8], keep_rest: bool) {
+    /// Writes `bytes` from `skip` bytes past `start`.
+    pub(crate) fn write(&self, start: Offset, skip: usize, bytes: &[u8], padding: Padding) {
         let (at, within) = (start + skip / 8, skip % 8);
         let (head, rest) = bytes.split_at(head_len(within, bytes.len()));
         let (body, tail) = rest.split_at(rest.len() & !7);
         let body_at = at + usize::from(within != 0);
-        self.write_part(at, within, head, keep_rest);
+        self.write_part(at, within, head, padding);
         self.write_words(body_at, body);
-        self.write_part(body_at + body.len() / 8, 0, tail, keep_rest);
+        self.write_part(body_at + body.len() / 8, 0, tail, padding);
     }
 
     #[inline]
@@ -156,14 +162,14 @@ impl Region {
     }
 
     #[inline]
-    fn write_part(&self, at: Offset, within: usize, bytes: &[u8], keep_rest: bool) {
+    fn write_part(&self, at: Offset, within: usize, bytes: &[u8], padding: Padding) {
         if bytes.is_empty() {
             return;
         }
-        let mut word = match (within, keep_rest) {
-            (0, false) => 0,
-            (_, false) => self.at(at).load() & ((1 << (8 * within)) - 1),
-            (_, true) => self.at(at).load(),
+        let mut word = match (within, padding) {
+            (0, Padding::Zero) => 0,
+            (_, Padding::Zero) => self.at(at).load() & ((1 << (8 * within)) - 1),
+            (_, Padding::Keep) => self.at(at).load(),
         }
         .to_le_bytes();
         word.iter_mut().skip(within).zip(bytes).for_each(|(to, from)| *to = *from);

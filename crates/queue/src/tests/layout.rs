@@ -1,6 +1,6 @@
 //! The bounds of the region, and what lies where in it.
 
-use crate::region::access::Offset;
+use crate::region::access::{Offset, Padding};
 use crate::region::layout::{RECORD_TABLE, RECORD_WORDS, SEGMENT_CLASSES};
 use crate::{Layout, Limits, Region, MAX_THREADS, SIDES};
 
@@ -35,7 +35,7 @@ fn a_copy_past_the_end_wraps_within_the_region() {
     let mut memory = [0_u64; 128];
     // SAFETY: `memory` outlives the region, and is not otherwise used until the region's last use.
     let region = unsafe { Region::new(memory.as_mut_ptr().cast(), 64) }.unwrap();
-    region.write(Offset(usize::MAX - 3), 0, &[0xff; 512], false);
+    region.write(Offset(usize::MAX - 3), 0, &[0xff; 512], Padding::Zero);
     assert_eq!(memory, *[[u64::MAX; 64], [0; 64]].concat());
 }
 

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use super::fixture::{Fixture, COMMON};
+use crate::region::access::Padding;
 use crate::region::layout::SEGMENT_CLASSES;
 use crate::{Fault, Outgoing, Select, Source, Wait};
 
@@ -57,8 +58,8 @@ fn the_last_word_of_a_write_is_padded_with_zeros() {
         (&fixture.shared().region, fixture.shared().layout.class(SEGMENT_CLASSES).arena);
     for (skip, len) in (0..16).flat_map(|skip| (1..20).chain(270..280).map(move |len| (skip, len)))
     {
-        region.write(start, 0, &[1; 320], false);
-        region.write(start, skip, &vec![2; len], false);
+        region.write(start, 0, &[1; 320], Padding::Zero);
+        region.write(start, skip, &vec![2; len], Padding::Zero);
         let (mut found, mut expected) = ([0; 320], [1; 320]);
         expected[skip..(skip + len).next_multiple_of(8)].fill(0);
         expected[skip..skip + len].fill(2);

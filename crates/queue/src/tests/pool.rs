@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::fixture::{Fixture, Shorthand, COMMON};
-use crate::region::access::Offset;
+use crate::region::access::{Offset, Padding};
 use crate::{Fault, Payload};
 
 const PAGE: usize = 4096;
@@ -13,7 +13,7 @@ fn trim(fixture: &Fixture) -> usize {
     let mut released = 0;
     fixture.shared().trim(PAGE, |range| {
         assert_eq!((range.start % PAGE, range.end % PAGE), (0, 0));
-        fixture.shared().region.write(Offset(0), range.start, &vec![0; range.len()], false);
+        fixture.shared().region.write(Offset(0), range.start, &vec![0; range.len()], Padding::Zero);
         released += range.len();
     });
     released

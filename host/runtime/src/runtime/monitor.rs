@@ -11,7 +11,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use fastsgx::backend::log::Level;
-use fastsgx::backend::queue::{ChannelId, Port, ThreadRecord};
+use fastsgx::backend::queue::{ChannelId, MonitorMode, Port, ThreadRecord};
 use fastsgx::backend::LogRecord;
 use fastsgx::EnclaveId;
 
@@ -83,12 +83,15 @@ impl MonitorLoop {
     fn run(&mut self, record: ThreadRecord, stopped: &AtomicBool) {
         let runtime = Arc::clone(&self.runtime);
         while !stopped.load(SeqCst) {
-            let on_call = Instant::now() >= self.looking_until;
-            runtime.shared().monitor_sleep(record, on_call, || match stopped.load(SeqCst) {
+            let mode = match Instant::now() >= self.looking_until {
+                true => MonitorMode::OnCall,
+                false => MonitorMode::Polling,
+            };
+            runtime.shared().monitor_sleep(record, mode, || match stopped.load(SeqCst) {
                 true => Some(Duration::ZERO),
-                false => self.round(on_call),
+                false => self.round(mode),
             });
-            if on_call {
+            if mode == MonitorMode::OnCall {
                 self.looking_until = self.looking_until.max(Instant::now() + LINGER);
             }
         }
@@ -96,7 +99,7 @@ impl MonitorLoop {
     }
 
     /// Does what is due, and returns how long to sleep.
-    fn round(&mut self, on_call: bool) -> Option<Duration> {
+    fn round(&mut self, mode: MonitorMode) -> Option<Duration> {
         let (shared, now) = (self.runtime.shared(), Instant::now());
         let enclaves = &mut self.enclaves;
         self.runtime.list_serving(enclaves);
@@ -122,7 +125,7 @@ impl MonitorLoop {
         if self.pass_records_on() {
             self.looking_until = now + LOG_LINGER;
         }
-        wake_in((!on_call || self.looking_until > now).then_some(TICK));
+        wake_in((mode == MonitorMode::Polling || self.looking_until > now).then_some(TICK));
         sleep
     }
 

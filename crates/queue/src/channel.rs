@@ -8,8 +8,8 @@
 //! 3. If the claim lies past the segment's end, link a new segment that already holds the message,
 //!    unless the channel is full. Anyone may then move the tail.
 //! 4. Or, if every slot has been taken and none was ever skipped, move the end on by a *lap*, and
-//!    use the same slots again under the next stamp. Requests and replies then stay on a few lines,
-//!    which a CPU passes between its cores faster than fresh ones.
+//!    use the same slots again under the next stamp. Requests and replies then stay on a few
+//!    cache lines, which a CPU passes between its cores faster than lines it has not used lately.
 //!
 //! To receive (`receiver.rs`):
 //! 1. Read the head segment's `taken` count, and the slot that it names.

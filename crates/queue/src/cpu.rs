@@ -1,6 +1,7 @@
 //! Two instructions that Rust has no safe name for.
 
-/// Waits a few nanoseconds, and lets no later read start meanwhile. A `pause` is several times longer.
+/// Waits a few nanoseconds, and lets no later read start meanwhile. A `pause` is several times
+/// longer.
 #[inline(always)]
 pub(crate) fn tick() {
     #[cfg(target_arch = "x86_64")]

@@ -4,9 +4,20 @@
 //! `fastsgx` instead.
 //!
 //! A [`Region`] is the only way to the shared memory, and a [`Layout`] says what lies where. Each
-//! [`Side`] (the host, or one enclave) has its own view of them, a [`Shared`]. A thread takes part
-//! through a [`Port`]. The queue's protocol is written out in `channel.rs`, reclamation in
-//! `hazard.rs`, selective receive in `set_aside.rs` and sleeping in `event.rs`.
+//! [`Side`] (the host, or one enclave) has its own view of them, a [`Shared`]. A thread sends and
+//! receives through a [`Port`].
+//!
+//! Each folder uses only those above it:
+//!
+//! | Folder | Job | Its protocols are written out in |
+//! |---|---|---|
+//! | `region` | Checked access to the shared memory, and its layout | |
+//! | `wait` | Spinning, yielding, sleeping and waking | `event.rs` |
+//! | `memory` | Allocating and freeing blocks | `stack.rs`, `held.rs` |
+//! | `channel` | The queue itself, and its messages | `channel.rs`, `hazard.rs`, `set_aside.rs` |
+//! | `port` | One thread's sends and receives | `wait.rs` |
+//! | `calls` | Mailboxes, replies and scheduling, for actors | `cell.rs`, `mark.rs` |
+//! | `host` | What only the host does | |
 //!
 //! No value read from the region decides the lifetime or the exclusivity of a Rust object. Whatever
 //! the host writes, the worst result is a wrong message or a [`Fault`].

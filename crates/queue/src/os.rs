@@ -24,8 +24,8 @@ pub trait Os: Send + Sync {
 /// What came of [`Os::give_way`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Yield {
-    /// No other thread wanted the CPU. How long it took to find that out says nothing: a system call
-    /// straight after leaving an enclave can be slower than a switch of threads.
+    /// No other thread wanted the CPU. How long it took to find that out says nothing: a system
+    /// call straight after leaving an enclave can be slower than a switch of threads.
     Alone,
     /// Another thread ran, and this one was without the CPU for so long.
     Switched(Duration),

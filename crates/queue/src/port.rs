@@ -1,4 +1,4 @@
-//! A thread's access to every channel: what a worker is, underneath.
+//! A thread's access to every channel. The public `Worker` is a wrapper around a port.
 
 pub(crate) mod receive;
 pub(crate) mod send;
@@ -28,7 +28,7 @@ pub struct Port {
     pub(crate) state: State,
 }
 
-/// Apart from the [`Shared`], so that a method can hold that as a plain reference throughout.
+/// All of a port but its [`Shared`], so that a method can borrow that while it changes this.
 pub(crate) struct State {
     pub(crate) side: Arc<Side>,
     pub(crate) record: ThreadRecord,
@@ -50,6 +50,7 @@ pub(crate) struct State {
     pub(crate) inbox: Receiver,
     /// Messages from the inbox that a filter rejected, oldest first.
     inbox_set_aside: VecDeque<Entry>,
+    /// The channel that it shares with other threads: its side's channel, or its run queue.
     pub(crate) common: Receiver,
     /// Whether the last message came from the side's channel.
     serving: bool,
@@ -60,9 +61,9 @@ pub(crate) struct State {
     pub(crate) brief_backoff: Backoff,
     pub(crate) reply_delay: PollDelay,
     pub(crate) call_delay: PollDelay,
-    /// Whether the last thing sent was a call that wants a reply, or else the cell of a reply; until
-    /// its sequel is first looked for.
+    /// Whether the last send was a call whose reply has not been polled for yet.
     pub(crate) sent_call: bool,
+    /// The cell of the last reply sent, until the next call is first polled for.
     pub(crate) last_reply_cell: Option<Offset>,
 
     /// Sends since the last receive, and receives since the last send. A run of either is a stream.
@@ -78,14 +79,15 @@ pub(crate) enum PortKind {
 }
 
 impl Port {
-    /// Takes the seat that `inbox` belongs to. The host has prepared it and opened the inbox, and
-    /// vacates and closes them after the port is dropped.
+    /// The port of the thread that `inbox` belongs to. The host must have prepared the thread's
+    /// record and opened the inbox. It clears the one and closes the other after the port is
+    /// dropped.
     pub fn new(side: Arc<Side>, inbox: ChannelId) -> Result<Self, Fault> {
         let common = side.channel();
         Self::of_kind(PortKind::Messages, side, inbox, common)
     }
 
-    /// The seat's second port, for calls. It takes from `common` with [`take`](Self::take).
+    /// The thread's second port, for calls. It takes from `common` with [`take`](Self::take).
     pub fn for_calls(side: Arc<Side>, inbox: ChannelId, common: ChannelId) -> Result<Self, Fault> {
         Self::of_kind(PortKind::Calls, side, inbox, common)
     }

@@ -1,17 +1,21 @@
 //! A cell: where a call's reply goes.
 //!
-//! A caller that owns the cell makes the number after its last call's its ticket, and writes
-//! nothing. It watches the *reply line*, so the only traffic of a quick call is the request's line
-//! one way and this one back. Two more words lie elsewhere, where they stay in the replier's cache:
-//! a locked instruction on a line that is being watched would lose it again before the next store.
+//! A caller owns a cell, and numbers its calls there. The cell and the number make a [`Ticket`].
+//! The caller writes nothing to start a call, and polls the cell's *reply line*. So a quick call
+//! moves one cache line each way: the request's, and this one.
 //!
-//! 1. The replier raises the *claim* to the ticket's number, by compare-and-swap.
-//! 2. It writes the reply line, and last that line's first word, with the same number.
-//! 3. After a fence it reads the *flags*, which say whom to wake.
+//! A cell has two more words, its *claim* and its *flags*. They lie on another line, which stays in
+//! the replier's cache. On the reply line, the caller's polls would take the line away between the
+//! replier's compare-and-swap and its stores.
 //!
-//! A caller that gives up raises the claim itself, so a late reply fails step 1. One that stops
-//! spinning sets the flags, under its ticket's number, and then looks at the reply line again. The
-//! flags also name the side that owes the reply: when a side ends, the host answers for it.
+//! To reply (`fill`):
+//! 1. Raise the claim to the ticket's number, by compare-and-swap.
+//! 2. Write the reply line. Its first word goes last, and holds the same number.
+//! 3. After a fence, read the flags, which say whom to wake.
+//!
+//! A caller that gives up raises the claim itself (`abandon`), so a late reply fails step 1. A
+//! caller that stops spinning sets the flags (`listen`), and then reads the reply line again. The
+//! flags also name the side that must reply, so that the host can fail the call if that side ends.
 
 use crate::bits::{halves, high_half};
 use crate::channel::entry::Entry;
@@ -37,23 +41,23 @@ const HAS_REPLIER: u64 = 1 << 24;
 const REPLIER_SHIFT: u32 = 16;
 pub(crate) const REPLIER: u64 = HAS_REPLIER | 0xff << REPLIER_SHIFT;
 
-/// The right to answer one call: a side's place, one of its cells, and the call's number there.
+/// The right to answer one call: a side's index, one of its cells, and the call's number there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket(u64);
 
 /// How to tell a caller that its reply is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Listener {
-    /// It is looking.
+    /// It is polling, and needs no wake.
     Polling,
-    /// It sleeps on this seat.
+    /// It sleeps on the futex of this record.
     Asleep(ThreadRecord),
-    /// Through its side's run queue.
+    /// It is a task, and is woken through its side's run queue.
     Task,
 }
 
 impl Ticket {
-    /// A word that is no ticket gives none.
+    /// The ticket that `raw` holds, if it holds one.
     #[inline(always)]
     pub fn from_raw(raw: u64) -> Option<Self> {
         (raw & IS_TICKET != 0).then_some(Self(raw))
@@ -87,7 +91,7 @@ impl Ticket {
         self.table_index() % CELLS
     }
 
-    /// The place of the caller's side in the tables.
+    /// The index of the caller's side in the tables.
     pub(crate) fn side_index(self) -> u32 {
         (self.table_index() / CELLS) as u32
     }
@@ -114,7 +118,7 @@ impl Ticket {
         self.finished().wrapping_sub(halves(1, 0))
     }
 
-    /// Those of `flags` that are for this call.
+    /// `flags` if they are for this call, and otherwise this call's number with no flag set.
     #[inline(always)]
     pub(crate) fn own(self, flags: u64) -> u64 {
         if halves(high_half(flags), 0) == self.finished() {
@@ -177,8 +181,10 @@ impl Shared {
         self.claim(ticket).load() == ticket.open()
     }
 
-    /// Says how to wake the caller, and that `server` owes the reply unless it was passed on.
-    /// Fails with `Closed` if it is owed by a side that has ended, or if the reply is there.
+    /// Records how to wake the caller, and that `server` must reply unless the call was forwarded.
+    ///
+    /// Fails with `Closed` if the caller should not wait: either the reply is there, or `server`
+    /// was to reply and has ended.
     pub fn listen(&self, ticket: Ticket, listener: Listener, server: u32) -> Result<(), Fault> {
         let how = match listener {
             Listener::Polling => 0,
@@ -192,15 +198,17 @@ impl Shared {
         });
         let claim = self.claim(ticket).load();
         let known = claim == ticket.open() || claim == ticket.finished();
-        let replier =
+        let server_replies =
             flags.filter(|_| known).ok_or(Fault::Corrupt)? & REPLIER == replier_flags(server);
-        match self.is_answered(ticket) || (replier && self.has_ended(ChannelId::of_side(server))) {
+        match self.is_answered(ticket)
+            || (server_replies && self.has_ended(ChannelId::of_side(server)))
+        {
             true => Err(Fault::Closed),
             false => Ok(()),
         }
     }
 
-    /// Notes that `server` now owes the reply to `ticket`.
+    /// Records that the call was forwarded, and that `server` must now reply to it.
     pub fn set_replying_side(&self, ticket: Ticket, server: u32) {
         // Once the call is over, the flags may be the next one's.
         self.amend(ticket, |flags| {

@@ -1,8 +1,8 @@
 //! A mailbox: an actor's channel. Nobody sleeps on one. Its messages are either *covered*, by a
 //! worker that has promised to look, or their sender puts the mailbox in its side's run queue.
 //!
-//! A sender publishes, reads the cover, and if its message is not covered posts to the run queue and
-//! only then notes that it has, so that its stalling holds up nobody. A worker that narrows the
+//! A sender publishes, reads the cover, and if its message is not covered posts to the run queue
+//! and only then notes that it has, so that its stalling holds up nobody. A worker that narrows the
 //! cover then looks for messages beyond it. Each writes before it reads, so one sees the other.
 
 use super::cell::Ticket;
@@ -97,7 +97,7 @@ impl Shared {
         self.open(id)?;
         (0..=ActorField::Answers as usize).for_each(|field| self.spare_word(id, field).store(0));
         self.set_mark(id, ScheduleMark::Before(FIRST_POSITION));
-        // Its "hazard pointer" is a word of its own that nobody reads.
+        // A mailbox's only receiver needs no hazard pointer, so it gets a word that nobody reads.
         Receiver::new(self, id.word(scaled(16, 0) + 7), id).map(Mailbox)
     }
 }
@@ -132,7 +132,8 @@ impl Port {
         let last_reply_cell = state.last_reply_cell.take();
         if let Some(cell) = last_reply_cell {
             state.call_delay.hold(&mut state.message_backoff);
-            // A caller uses the same cell again, so that line can come while the call does.
+            // The caller will use the same cell again, so fetch its line while the call is on its
+            // way.
             shared.region.prefetch_for_write(cell);
         }
         let at_head = mailbox.0.peek_here(shared, &mut entry);
@@ -140,7 +141,7 @@ impl Port {
             state.call_delay.note(at_head != Quick::Empty);
         }
         if at_head != Quick::Found {
-            // A copy, so that the entry need not be in memory on the way that matters.
+            // The slow path fills a copy, so that the fast path can keep `entry` in registers.
             let mut found = Entry::default();
             let look = if thoroughly { Look::Thorough } else { Look::HeadOnly };
             if (at_head == Quick::Empty && !thoroughly)

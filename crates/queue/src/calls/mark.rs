@@ -78,7 +78,8 @@ impl Shared {
         self.at(mailbox.word(WATCHED)).store(mark.to_word(mailbox));
     }
 
-    /// Notes that the mailbox has been put in the run queue, unless its cover has changed from `old`.
+    /// Notes that the mailbox has been put in the run queue, unless its cover has changed from
+    /// `old`.
     pub fn mark_scheduled(&self, mailbox: ChannelId, old: ScheduleMark) {
         self.at(mailbox.word(WATCHED))
             .cas(old.to_word(mailbox), ScheduleMark::Scheduled.to_word(mailbox));

@@ -24,7 +24,7 @@ impl Port {
         let result = state.push(shared, to, &entry, deadline);
         source.settle(&state.cache, &entry[0], result.is_ok());
         state.sent_call = from != 0;
-        // Calls that follow each other with no reply between have a prefetch of their own.
+        // Only the first call after a reply needs this. A stream prefetches as it publishes.
         if state.sent_call && state.send_run == 1 {
             state.sender().prefetch_next(shared);
         }

@@ -13,7 +13,7 @@ use crate::sync::Word;
 /// How many of the side's mailboxes and cells have ever been used. They outlive the side.
 pub(crate) const MAILBOXES_USED: usize = 0;
 pub(crate) const CELLS_USED: usize = 1;
-/// Tasks polled so far, over tasks that are ready to be.
+/// In the high half, tasks polled so far. In the low half, tasks that are ready.
 pub(crate) const TASKS: usize = 2;
 /// When the first timer is due, in nanoseconds; or zero.
 pub(crate) const ALARM: usize = 3;
@@ -23,7 +23,7 @@ impl Shared {
         self.spare_word(ChannelId::run_queue(side), word)
     }
 
-    /// Only one thread of a side calls this at a time.
+    /// Raises a count to at least `number + 1`. Only one thread of a side calls this at a time.
     fn raise(&self, side: u32, word: usize, number: usize) {
         if self.side_word(side, word).load() <= number as u64 {
             self.side_word(side, word).swap(number as u64 + 1);
@@ -52,7 +52,7 @@ impl Shared {
         }
     }
 
-    /// Wakes the host's monitor, unless it is already looking every so often.
+    /// Wakes the host's monitor, unless it is polling.
     #[inline]
     pub fn call_monitor(&self) {
         if self.has_sleepers(MONITOR_CALL) {

@@ -1,4 +1,4 @@
-//! What a port does for actors: requests into mailboxes, replies into cells, and a worker's wait.
+//! How an actor worker takes from its run queue, and waits for work.
 
 use super::mailbox::MailboxWatch;
 use crate::channel::entry::{Entry, Header};
@@ -87,8 +87,8 @@ impl Port {
         news
     }
 
-    /// Sleeps on the common channel, unless it has a message or `other` holds. Answers the host's
-    /// roll call if the side is `idle`.
+    /// Sleeps on the common channel, unless it has a message or `other` holds. If the side is
+    /// `idle`, it reports that to the host first.
     #[cold]
     pub fn sleep_for_work(&mut self, other: impl FnOnce() -> bool, idle: impl FnOnce() -> bool) {
         let (shared, record, channel) =

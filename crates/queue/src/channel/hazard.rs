@@ -18,11 +18,11 @@ use crate::region::layout::{scaled, Block, Class};
 use crate::region::shared::Shared;
 use crate::region::thread::HAZARDS;
 
-/// Retirements between two looks at the purgatory, while nothing in it is pinned.
+/// Retirements between two reclaims, while no retired segment is pinned.
 const BATCH: i64 = scaled(4, 1) as i64;
 /// Segments checked in one pass over the hazard pointers.
 const GROUP: usize = 32;
-/// Passes in one look. This bounds the work when the purgatory has been linked into a cycle.
+/// Passes in one reclaim. This bounds the work when the purgatory has been linked into a cycle.
 const PASSES: usize = 128;
 
 impl Shared {
@@ -70,8 +70,8 @@ impl Shared {
                 break;
             }
         }
-        // Each pinned segment puts the next look off by one, which spreads the cost of looking at
-        // it again.
+        // Each pinned segment delays the next reclaim by one retirement, which spreads the cost of
+        // checking it again.
         retired.sub(pinned.len);
         purgatory.push_chain(pinned);
     }

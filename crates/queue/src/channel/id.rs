@@ -11,7 +11,7 @@ const INDEX_BITS: u32 = 24;
 /// A channel's `STATE` word is its generation above a phase of this many bits.
 const PHASE_BITS: u32 = 2;
 
-/// The name of a channel: a place in the table, and a generation that is never used there again.
+/// The name of a channel: an index in the table, and a generation that is never used there again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ChannelId(u64);
 
@@ -25,7 +25,7 @@ impl ChannelId {
         Self((side as u64) << INDEX_BITS | (side as usize % SIDES) as u64)
     }
 
-    /// The inbox of one occupant of `record`.
+    /// The inbox of the thread that has `record` in this generation.
     pub fn of_thread(record: ThreadRecord, generation: u64) -> Self {
         Self(generation << INDEX_BITS | (SIDES + record.number()) as u64)
     }
@@ -55,12 +55,12 @@ impl ChannelId {
         (self.0 & ((1 << INDEX_BITS) - 1)) as usize
     }
 
-    /// Whether this names a seat's inbox, and not a side's channel or nothing.
+    /// Whether this names a thread's inbox, and not a side's channel or nothing.
     pub fn is_inbox(self) -> bool {
         (SIDES..CHANNELS).contains(&self.index())
     }
 
-    /// The seat whose inbox this is.
+    /// The record of the thread whose inbox this is.
     pub fn seat(self) -> ThreadRecord {
         ThreadRecord::new(self.index().wrapping_sub(SIDES))
     }
@@ -86,7 +86,7 @@ impl ChannelId {
         state >> PHASE_BITS
     }
 
-    /// The place of mailbox `number` of `side`, in one generation.
+    /// The name of mailbox `number` of `side`, in one generation.
     #[inline]
     pub(crate) fn of_mailbox(side: u32, number: usize, generation: u64) -> Self {
         Self::at(
@@ -95,7 +95,7 @@ impl ChannelId {
         )
     }
 
-    /// Whether this mailbox lies in the place of `side`.
+    /// Whether this mailbox belongs to `side`, or to another side with the same index.
     pub fn is_mailbox_of(self, side: u32) -> bool {
         self.index() == Self::of_mailbox(side, self.mailbox_number(), 0).index()
     }

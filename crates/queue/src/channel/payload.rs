@@ -12,13 +12,14 @@ use crate::region::shared::Shared;
 
 /// An owned run of bytes that can only be copied in and out.
 ///
-/// It is plain fields and no enum, since moving one is on the way of every message, and a CPU stalls
-/// when it reads memory in other widths than it has just written it.
+/// It is a struct and not an enum for speed. Every message moves one, and a CPU stalls when it
+/// reads memory in a different width from the one that it has just written.
 #[derive(Default)]
 pub struct Payload {
     pub(crate) len: usize,
-    /// With no `owner`, the bytes, and zeros after them. With one, the first word is the block.
+    /// With no `owner`, the bytes and then zeros. With one, the first word names the block.
     pub(crate) bytes: [u8; INLINE_BYTES],
+    /// The cache that the block goes back to, if the bytes are in a block.
     owner: Option<Arc<BlockCache>>,
 }
 
@@ -75,7 +76,7 @@ impl Payload {
         self.len = match entry.inline_len() {
             Some(len) => len,
             None => {
-                // There is nothing to drop, and the code to do so would keep `self` in memory.
+                // The old value is `None`. Drop code for it would keep `self` out of registers.
                 core::mem::forget(self.owner.replace(adopt(cache, a, b).ok_or(Fault::Corrupt)?));
                 b as usize
             }

@@ -1,4 +1,4 @@
-//! One thread's place at the head of one channel. The protocol is in `channel.rs`.
+//! One thread's cursor at the head of one channel. The protocol is in `channel.rs`.
 
 use super::entry::{Entry, Header, FORM};
 use super::id::ChannelId;
@@ -15,7 +15,7 @@ use crate::region::shared::Shared;
 const PREFETCH_AHEAD: u32 = 8;
 /// The smallest class of segment that an emptied mailbox gives up: the one above those that lap.
 const SHRINKING_CLASS: usize = scaled(2, 0);
-/// Set in `taken` while its slot is being set aside, over the number of the cell (`set_aside.rs`).
+/// Set in `taken` while its slot is being set aside, above the index in the store (`set_aside.rs`).
 const MOVING: u64 = 1 << 63;
 
 /// How hard to look for a message.
@@ -43,8 +43,8 @@ pub(crate) struct Receiver {
     segment: Segment,
     /// The segment's `taken` count, as of the last `peek` or `take`.
     count: u32,
-    /// After a `peek` that found nothing: a word, and the value that it has until there may be
-    /// something.
+    /// After a `peek` that found nothing: a word to poll, and its current value. A different value
+    /// means that there may be a message.
     pub(crate) watch: (Offset, u64),
 }
 
@@ -77,7 +77,8 @@ impl Receiver {
         shared.at(self.watch.0).load() != self.watch.1
     }
 
-    /// Copies the message at the head into `entry`, without taking it. Returns whether there is one.
+    /// Copies the message at the head into `entry`, without taking it. Returns whether there is
+    /// one.
     #[inline(always)]
     pub(crate) fn peek(
         &mut self,
@@ -93,7 +94,8 @@ impl Receiver {
         }
     }
 
-    /// A glance that gives no answer unless the head is in the lap at hand, and is not skipped.
+    /// The fast path of `peek`. It decides only if the head is in the current lap and is not
+    /// skipped.
     #[inline(always)]
     pub(crate) fn peek_here(&mut self, shared: &Shared, entry: &mut Entry) -> Quick {
         let taken = shared.at(self.segment.taken()).load();
@@ -147,11 +149,12 @@ impl Receiver {
                         shared.at(segment.has_skips()).swap(1);
                         segment.skip(slot);
                     }
-                    // Skipped; or else `taken` has moved on, and this fails.
+                    // Pass the skipped slot. If another receiver has done so, this fails
+                    // harmlessly.
                     Quick::Undecided if segment.is_skipped(slot[0].load()) => {
                         taken.cas(count, count + 1);
                     }
-                    // A later lap's stamp, on a slot that this lap has not passed.
+                    // The slot has a later lap's stamp although this lap has not passed it.
                     Quick::Undecided if taken.load() == count => return Err(Fault::Corrupt),
                     Quick::Undecided => {}
                 }
@@ -180,7 +183,8 @@ impl Receiver {
             || (unclaimed.is_none() && shared.at(segment.next()).load() != segment.open())
     }
 
-    /// Step 4. Reclaims at most once for each `may_reclaim`, which bounds a hostile list's cost.
+    /// Step 4. It reclaims only if `may_reclaim`, and then clears that, so a long forged list of
+    /// segments costs one reclaim.
     fn leave_segment(
         &mut self,
         shared: &Shared,
@@ -252,8 +256,9 @@ impl Receiver {
         shared.at(self.segment.taken()).store(self.count.into());
     }
 
-    /// After a `peek` that found nothing, on a channel that has no other receiver: gives up a segment
-    /// that traffic made large, for an empty one of the smallest size. Returns whether it did.
+    /// After a `peek` that found nothing, on a channel that has no other receiver: gives up a
+    /// segment that traffic made large, for an empty one of the smallest size. Returns whether it
+    /// did.
     ///
     /// It claims every slot that is left, if no sender holds one, and passes them all. Senders then
     /// find the segment full, and go on to whichever is linked first: the small one or their own.
@@ -275,7 +280,7 @@ impl Receiver {
         true
     }
 
-    /// Asks for a slot some way past the message that `peek` found.
+    /// Prefetches a slot some way past the message that `peek` found.
     #[inline(always)]
     pub(crate) fn prefetch(&self, shared: &Shared) {
         if let Some(index) = self.segment.index_of((self.count + PREFETCH_AHEAD).into()) {
@@ -296,7 +301,8 @@ impl Receiver {
         if won {
             self.finish_move(shared, set_aside, moving);
         }
-        // A confirmed offer stays. Only a host that rewrites the mark leaves a winner's unconfirmed.
+        // This does nothing to a confirmed offer. A winner's offer is unconfirmed only if the host
+        // has overwritten `taken`.
         set_aside.retract(offer);
         Ok(won)
     }

@@ -1,8 +1,8 @@
 //! A segment: three counters and an array of slots. The protocol is in `channel.rs`.
 //!
 //! The `claimed` and `taken` counts run on through every lap. `next` holds the position at which
-//! the segment ends, over what follows it. A slot's first word holds the stamp of the lap in which
-//! it was last published or skipped; under an older stamp, the slot is vacant.
+//! the segment ends, and in its low half what follows it. A slot's first word holds the stamp of
+//! the lap in which it was last published or skipped; under an older stamp, the slot is vacant.
 
 use super::entry::{PUBLISHED, STAMP, STAMP_SHIFT};
 use crate::bits::{halves, high_half};
@@ -48,8 +48,8 @@ impl Segment {
         Self { block, start, slots, position, base: 0, stamp: ONE_LAP }
     }
 
-    /// A lap that no count falls in, for a thread that has no segment in hand. Reading its
-    /// counters reads words near `scratch`.
+    /// A placeholder with no slots, for a thread that holds no segment. It saves the fast path a
+    /// check: its counters are harmless words near `scratch`, and no count falls in its lap.
     pub(crate) fn none(scratch: Offset) -> Self {
         Self { block: Block::NONE, start: scratch, slots: 0, position: 0, base: 0, stamp: 0 }
     }
@@ -150,7 +150,8 @@ impl Segment {
     /// Stamps `slot` with `header`, unless it has been skipped.
     #[inline(always)]
     pub(crate) fn publish(&self, slot: &Line, header: u64) -> bool {
-        // Reading the word first would fetch its line twice, so guess that the last lap was alike.
+        // Reading the word first would fetch its line twice. So guess its value: the same header,
+        // with the previous lap's stamp.
         let guess = if self.base == 0 { 0 } else { self.stamped(header) - ONE_LAP };
         slot[0].cas(guess, self.stamped(header)) || {
             let first = slot[0].load();

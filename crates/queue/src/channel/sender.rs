@@ -1,4 +1,4 @@
-//! One thread's place at the tail of one channel. The protocol is in `channel.rs`.
+//! One thread's cursor at the tail of one channel. The protocol is in `channel.rs`.
 
 use super::entry::Entry;
 use super::id::ChannelId;
@@ -13,7 +13,7 @@ use crate::region::thread::ThreadRecord;
 
 /// How many slots ahead a streaming sender asks for a line.
 const PREFETCH_AHEAD: u32 = 16;
-/// The class of segment that goes round in laps. A smaller one would turn too often.
+/// The class of segment that goes round in laps. A smaller one would start a new lap too often.
 pub(crate) const LAPPING_CLASS: usize = scaled(1, 0);
 
 /// The pattern that a send is part of.
@@ -34,7 +34,7 @@ pub(crate) struct Sender {
     pub(crate) full_at: u64,
     /// The position of the last message published.
     pub(crate) last: u32,
-    /// Whether the message at hand goes in even if the channel is full.
+    /// Whether the message being sent goes in even if the channel is full.
     pub(crate) ignores_capacity: bool,
 }
 
@@ -74,7 +74,8 @@ impl Sender {
                 None => claim = Some(count),
             }
         }
-        // A copy, so that a single entry need not be in memory on the way that matters.
+        // The slow path gets a copy of a single entry, so that the fast path can keep it in
+        // registers.
         match entries {
             &[entry] => self.push_slow(shared, &[entry], traffic, claim),
             _ => self.push_slow(shared, entries, traffic, claim),
@@ -92,7 +93,8 @@ impl Sender {
     ) -> usize {
         let segment = &self.segment;
         let mut pushed = 0;
-        // A batch asks for its lines at once, since each swap below waits for its own.
+        // Prefetch all of a batch's slots first, or each compare-and-swap below waits for its own
+        // line.
         for index in first + 1..segment.slots.min(first + entries.len() as u32) {
             shared.region.prefetch_for_write(segment.slot(index));
         }
@@ -115,7 +117,7 @@ impl Sender {
         pushed
     }
 
-    /// Asks for the line that the next message will probably go in (`lead.rs`).
+    /// Prefetches the slot that the next message will probably use (see `wait/poll_delay.rs`).
     #[inline(always)]
     pub(crate) fn prefetch_next(&self, shared: &Shared) {
         let count = self.last.wrapping_add(1).wrapping_sub(self.segment.position);
@@ -137,7 +139,8 @@ impl Sender {
         }
     }
 
-    /// Goes on from a `claim` that is outside the lap at hand, or from none.
+    /// The slow path of `push`. `claim` is the count that it claimed, if that lay past the current
+    /// lap.
     #[cold]
     fn push_slow(
         &mut self,
@@ -148,7 +151,7 @@ impl Sender {
     ) -> Result<usize, Fault> {
         let (channel, Some(first)) = (self.channel, entries.first()) else { return Ok(0) };
         for _ in 0..RETRIES {
-            // After `protect`, this also shows that the tail was our generation's.
+            // Checked again after `protect`, to show that the tail belonged to this generation.
             if !channel.exists() || !shared.is_open(channel) {
                 self.turn_to(channel);
                 return Err(Fault::Closed);
@@ -239,7 +242,8 @@ impl Sender {
 
     /// A channel is full when the segments behind its head hold `capacity` slots.
     fn check_room(&mut self, shared: &Shared) -> Result<(), Fault> {
-        // Each entry there stands for an actor or an awaited call, and those have limits of their own.
+        // A run queue needs no capacity: each entry stands for an actor or an awaited call, and the
+        // numbers of those are limited.
         if self.channel.is_run_queue() || self.ignores_capacity {
             return Ok(());
         }
@@ -251,7 +255,8 @@ impl Sender {
         let head_end = high_half(shared.at(shared.segment(self.full_at)?.next()).load());
         // Negative if the head has already passed this segment.
         let waiting = self.segment.end().wrapping_sub(head_end) as i32;
-        // The head has no hazard pointer. If it has moved, it has also made room.
+        // No hazard pointer protects the head, so `head_end` is stale if the head has moved. But in
+        // that case there is room anyway.
         match i64::from(waiting) < shared.layout.limits().capacity as i64
             || head.load() != self.full_at
         {
@@ -261,8 +266,8 @@ impl Sender {
     }
 }
 
-/// Each segment is a size larger than the last, up to a quarter of the channel's capacity. A channel
-/// whose receivers keep up goes back to the size that laps.
+/// Each segment is a size larger than the last, up to a quarter of the channel's capacity. A
+/// channel whose receivers keep up goes back to the size that laps.
 fn next_class<'a>(shared: &'a Shared, last: &Segment, drained: bool) -> &'a Class {
     let class = shared.layout.class_of(last.block);
     let max = if drained { LAPPING_CLASS } else { SEGMENT_CLASSES - 1 };
@@ -273,7 +278,8 @@ fn next_class<'a>(shared: &'a Shared, last: &Segment, drained: bool) -> &'a Clas
     }
 }
 
-/// Wakes a sleeper for the message at `position`, unless a spinning receiver answers for it.
+/// Wakes a sleeper for the message at `position`, unless a spinning receiver has promised to take
+/// it.
 #[inline(never)]
 fn announce(shared: &Shared, channel: ChannelId, position: u32) {
     let watched = shared.at(channel.word(WATCHED)).load();

@@ -1,16 +1,17 @@
 //! Where a side keeps the messages that a filter rejected, in its own memory, without a lock.
 //!
-//! Leaving the channel and arriving here must be one step, or a later message could overtake. So
-//! a receiver that rejects the message at the head:
-//! 1. copies it into a free cell as an *offer*, with a ticket from a counter;
-//! 2. marks the channel's `taken` word with the cell's number, by compare-and-swap. This is the
-//!    step. If it fails, the receiver retracts the offer;
-//! 3. confirms the offer, and replaces the mark with the next count. Any receiver that meets the
-//!    mark does this too, so a stalled one holds up nobody.
+//! A message must leave the channel and arrive here in one atomic step, or a later message could
+//! overtake it. So a receiver that rejects the message at the head:
+//! 1. copies it into the store as an *offer*, with the next sequence number;
+//! 2. writes `MOVING` and the offer's index into the channel's `taken` word, by compare-and-swap.
+//!    This is the atomic step. If it fails, the receiver retracts the offer;
+//! 3. confirms the offer, and replaces `MOVING` with the next count. Any receiver that finds
+//!    `MOVING` does this too, so a stalled one holds up nobody.
 //!
 //! A receiver reads the channel's head first, then looks here, and only then takes the head by
-//! compare-and-swap. So whatever left the channel earlier is either seen here or fails that swap.
-//! Confirmed tickets are in the channel's order, since each is drawn after the last step 3.
+//! compare-and-swap. So a message that left the channel earlier is either seen here or makes that
+//! swap fail. Confirmed sequence numbers follow the channel's order, because each is drawn after
+//! the previous message's step 3.
 
 use alloc::boxed::Box;
 
@@ -25,7 +26,7 @@ use crate::sync::Word;
 pub const SET_ASIDE_LIMIT: usize = scaled(1024, 2);
 const GROUPS: usize = SET_ASIDE_LIMIT.div_ceil(64);
 
-// A cell's state is a ticket over one of these, or zero.
+// A stored message's state is its sequence number above one of these phases. Zero is free.
 const OFFERED: u64 = 1;
 const HELD: u64 = 2;
 const PHASE_BITS: u32 = 2;
@@ -44,10 +45,10 @@ impl Stored {
 }
 
 pub(crate) struct SetAsideStore {
-    /// At least the number of cells in use.
+    /// At least the number of messages stored or offered.
     count: Word,
     sequence: Word,
-    /// A bit for each cell in use.
+    /// A bit for each element of `stored` that is in use.
     used: [Word; GROUPS],
     stored: Box<[Stored]>,
 }
@@ -63,7 +64,7 @@ impl SetAsideStore {
         Self { count: Word::default(), sequence: Word::default(), used: Default::default(), stored }
     }
 
-    /// The mask also holds when the number comes from the region.
+    /// Any index is safe, since it may come from the region.
     fn stored(&self, index: usize) -> &Stored {
         &self.stored[index % SET_ASIDE_LIMIT]
     }
@@ -95,7 +96,8 @@ impl SetAsideStore {
         Err(Fault::AsideFull)
     }
 
-    /// Step 3. The offer in `index` is the marked one if the channel is `still_moving` afterwards.
+    /// Step 3. `still_moving` reads `taken` again, after the state has been read. If `taken` still
+    /// names `index`, the state is that of the offer which won step 2.
     pub(crate) fn confirm(&self, index: usize, still_moving: impl FnOnce() -> bool) {
         let stored = self.stored(index);
         let state = stored.state.load();
@@ -104,7 +106,7 @@ impl SetAsideStore {
         }
     }
 
-    /// Frees the cell of an offer that was not confirmed.
+    /// Frees an offer, unless it has been confirmed.
     pub(crate) fn retract(&self, offer: Offer) {
         self.release(offer.index, offer.state);
     }
@@ -123,7 +125,8 @@ impl SetAsideStore {
     #[cold]
     pub(crate) fn take(&self, select: &Select) -> Option<Entry> {
         loop {
-            // A later ticket may have an elder that was confirmed in a cell already passed.
+            // Ignore messages offered after the scan starts. One of them could be chosen over an
+            // older message that was confirmed at an index which the scan had already passed.
             let mut oldest = (self.sequence.load() << PHASE_BITS, None);
             for (group, used) in self.used.iter().enumerate() {
                 for index in ones(used.load()).map(|bit| group * 64 + bit) {

@@ -11,7 +11,7 @@ use crate::region::shared::Shared;
 pub(crate) const FIRST_POSITION: u32 = u32::MAX - 100;
 
 // The words of a channel. All but the last change rarely.
-/// The generation, over a phase.
+/// The generation, and one of the phases below.
 pub(crate) const STATE: usize = 0;
 pub(crate) const HEAD: usize = 1;
 pub(crate) const TAIL: usize = 2;
@@ -21,20 +21,21 @@ pub(crate) const ARRIVAL: usize = 3;
 pub(crate) const ROOM: usize = 4;
 /// The event of the receivers ending.
 pub(crate) const END: usize = 5;
-/// The seat that last went to sleep for `ARRIVAL`. Its cache is the warmest.
+/// The thread that last went to sleep for `ARRIVAL`. It is woken first, since its cache is warmest.
 pub(crate) const LAST_SLEEPER: usize = 6;
-/// Why the channel was sealed.
+/// Why the channel refuses sends.
 const REASON: usize = 7;
 /// The position that some receiver is spinning on, with `IS_WATCHED`; or zero.
 pub(crate) const WATCHED: usize = 8;
 pub(crate) const IS_WATCHED: u64 = 1 << 32;
 
+// The phases, in the order that a channel goes through them.
 pub(crate) const OPEN: u64 = 1;
 const REFUSING: u64 = 2;
 const ENDED: u64 = 3;
 
 impl Shared {
-    /// Opens `channel`, whose place in the table must be new or closed.
+    /// Opens `channel`, whose index must be unused, or that of a closed channel.
     pub fn open(&self, channel: ChannelId) -> Result<(), Fault> {
         let link = self.new_segment(self.layout.class(0), FIRST_POSITION)?.link();
         for (word, value) in [(HEAD, link), (TAIL, link), (REASON, 0), (WATCHED, 0)] {
@@ -50,7 +51,7 @@ impl Shared {
         self.at(channel.word(STATE)).load() == channel.state(OPEN)
     }
 
-    /// Whether the receivers of `channel` have sent their last, or never existed.
+    /// Whether `channel` has ended or never existed. Its receivers will then send nothing more.
     pub fn has_ended(&self, channel: ChannelId) -> bool {
         let state = self.at(channel.word(STATE)).load();
         !channel.exists() || (state != channel.state(OPEN) && state != channel.state(REFUSING))
@@ -61,7 +62,8 @@ impl Shared {
         channel.exists() && self.at(channel.word(STATE)).load() >= channel.state(OPEN)
     }
 
-    /// The reason that `channel` was sealed with, until its place is used again; otherwise zero.
+    /// The reason given to `refuse_sends`. It is zero before that, and once the index is used
+    /// again.
     pub fn reason(&self, channel: ChannelId) -> u64 {
         let reason = self.at(channel.word(REASON)).load();
         let current = self.at(channel.word(STATE)).load() | ENDED == channel.state(ENDED);
@@ -98,7 +100,7 @@ impl Shared {
         for _ in 0..crate::Limits::MAX_CAPACITY {
             let Ok(segment) = self.segment(link) else { return };
             let next = self.discard_segment(segment, lost);
-            // Positions rise, and not as far as their wrap, so no cycle is followed twice.
+            // Positions must rise along the list, so a forged cycle is not followed twice.
             link = if advance(next) > advance(link) { next } else { 0 };
             if self.retire(segment.block) {
                 self.reclaim(self.layout.class_of(segment.block));
@@ -123,7 +125,7 @@ impl Shared {
             }
         }
         let mut entry = Entry::default();
-        // The low half only: a receiver that was lost may have left a mark above it.
+        // The low half only: a receiver that died may have left `MOVING` above it.
         let taken = u64::from(self.at(segment.taken()).load() as u32);
         for index in segment.index_of(taken).unwrap_or(segment.slots)..segment.slots {
             let slot = self.region.line(segment.slot(index));
@@ -150,7 +152,8 @@ impl Shared {
             let mut segment = self.segment(link).ok()?;
             let count = self.at(count(&segment)).load() as u32;
             let known = self.successor(&mut segment).is_ok();
-            // With no hazard pointer, these are this segment's only if it is still linked.
+            // No hazard pointer protects the segment, so the reads count only if it is still
+            // linked.
             if self.at(channel.word(end)).load() == link {
                 return known.then(|| segment.position.wrapping_add(count.min(segment.limit())));
             }

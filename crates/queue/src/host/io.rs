@@ -1,4 +1,5 @@
-//! What a port does for an extension whose host thread has more to wait for than messages.
+//! For a host thread that does I/O for an enclave: waiting for more than messages, and letting the
+//! kernel copy a payload.
 
 use crate::channel::entry::Entry;
 use crate::channel::id::ChannelId;
@@ -10,7 +11,7 @@ use crate::region::thread::{ThreadRecord, FUTEX};
 use crate::wait::event::Interest;
 
 impl ThreadRecord {
-    /// The number of the word that [`Os::wake`](crate::Os::wake) is given for this seat.
+    /// The number of the word that [`Os::wake`](crate::Os::wake) is given to wake this thread.
     pub fn bell(self) -> usize {
         self.word(FUTEX).0
     }
@@ -19,7 +20,7 @@ impl ThreadRecord {
 impl Port {
     /// After finding the inbox empty: waits until it may not be, `peer` has ended, or `elsewhere`
     /// has found something. `elsewhere(true)` stands in for the sleep, and must return when this
-    /// seat's bell is rung.
+    /// thread is woken.
     pub fn wait_here_or(&mut self, peer: ChannelId, mut elsewhere: impl FnMut(bool) -> bool) {
         let (shared, state) = (&*self.shared, &mut self.state);
         let (inbox, backoff) = (&state.inbox, &mut state.message_backoff);
@@ -39,7 +40,7 @@ impl Port {
 }
 
 impl Payload {
-    /// For the host, which lets the kernel copy: where the bytes are, until this is moved.
+    /// Where the bytes are, for the kernel to read or write. Moving the payload makes it invalid.
     pub fn as_mut_ptr(&mut self) -> *mut u8 {
         match self.location() {
             Some((shared, start)) => shared.region.pointer(start).cast(),
@@ -47,7 +48,7 @@ impl Payload {
         }
     }
 
-    /// For the host: takes the first `len` bytes, or as many as fit, as written.
+    /// Takes the first `len` bytes, or as many as fit, as written.
     pub fn set_len(&mut self, len: usize) {
         self.len = len.min(self.capacity());
     }

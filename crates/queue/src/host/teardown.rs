@@ -18,7 +18,7 @@ impl Shared {
         self.side_word(side, CELLS_USED).load().min(CELLS as u64) as usize
     }
 
-    /// The open calls of `side` whose replies `server` owes.
+    /// The open calls of `side` that `server` must reply to.
     pub fn unanswered_calls(&self, side: u32, server: u32) -> impl Iterator<Item = Ticket> + '_ {
         let calls = (0..self.cells_used(side)).map(move |cell| self.current_ticket(side, cell));
         calls.filter(move |&ticket| {
@@ -37,7 +37,7 @@ impl Shared {
         }
     }
 
-    /// Frees every block in the ledger of `side`, which must run no more code.
+    /// Frees every block that `side` held. It must run no more code.
     pub fn free_held_blocks(&self, side: u32) {
         for class in self.layout.classes().skip(SEGMENT_CLASSES) {
             let pool = self.pool(class);

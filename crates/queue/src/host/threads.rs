@@ -7,7 +7,7 @@ use crate::region::thread::{
     ThreadRecord, COUNTERS, DECLARED, HAZARDS, IDLE_REPORT, IDLE_REQUEST, STOP,
 };
 
-/// What the thread on a seat has done.
+/// What one thread has done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MessageCounts {
     /// Messages sent.
@@ -17,7 +17,7 @@ pub struct MessageCounts {
 }
 
 impl Shared {
-    /// Readies a vacant seat for a new thread.
+    /// Readies an unused record for a new thread.
     pub fn prepare_record(&self, record: ThreadRecord) {
         let counters = COUNTERS.into_iter().flat_map(|sent| [sent, sent + 1]);
         for word in [STOP, IDLE_REQUEST, IDLE_REPORT].into_iter().chain(counters) {
@@ -32,25 +32,26 @@ impl Shared {
         }
     }
 
-    /// Clears what the thread on `record` left behind, however it ended.
+    /// Clears what the thread of `record` left behind, however it ended.
     pub fn clear_record(&self, record: ThreadRecord) {
         (0..HAZARDS).for_each(|hazard| self.at(record.word(hazard)).store(0));
         self.withdraw(record);
     }
 
-    /// Tells the thread on `record` to stop, and wakes it.
+    /// Tells the thread of `record` to stop, and wakes it.
     pub fn stop_thread(&self, record: ThreadRecord) {
         self.at(record.word(STOP)).swap(1);
         self.wake_thread(record);
     }
 
-    /// Asks the thread on `record` to say when it next finds nothing to receive.
+    /// Asks the thread of `record` to report when it next finds nothing to receive.
     pub fn request_idle_report(&self, record: ThreadRecord) {
         self.at(record.word(IDLE_REQUEST)).add(1);
         self.wake_thread(record);
     }
 
-    /// Whether the thread on `record` has answered the last [`request_idle_report`](Self::request_idle_report).
+    /// Whether the thread of `record` has answered the last
+    /// [`request_idle_report`](Self::request_idle_report).
     pub fn has_reported_idle(&self, record: ThreadRecord) -> bool {
         self.at(record.word(IDLE_REPORT)).load() == self.at(record.word(IDLE_REQUEST)).load()
     }
@@ -64,7 +65,7 @@ impl Shared {
         MessageCounts { sent: sum(0), received: sum(1) }
     }
 
-    /// Whether the thread on `record` is a declared sleeper.
+    /// Whether the thread of `record` is a declared sleeper.
     pub fn is_asleep(&self, record: ThreadRecord) -> bool {
         self.at(record.word(DECLARED)).load() != 0
     }

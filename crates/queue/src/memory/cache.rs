@@ -14,10 +14,11 @@ use crate::region::shared::Shared;
 /// The classes that are cached: 128 bytes to 8 KiB.
 const CACHED: usize = scaled(7, 0);
 const BATCH: usize = 8;
-/// A class is cached only if the memory limit holds this many full shelves of it, since an idle
+/// A class is cached only if the memory limit holds this many full bins of it, since an idle
 /// thread keeps what it has cached.
 const MIN_BINS: usize = 1024;
 
+/// The cached blocks of one class.
 #[derive(Clone, Copy, Default)]
 struct Bin {
     len: usize,
@@ -26,7 +27,7 @@ struct Bin {
 
 pub(crate) struct BlockCache {
     pub(crate) shared: Arc<Shared>,
-    /// Never waited for: a payload dropped on another thread meanwhile goes straight to its pool.
+    /// Nobody waits for this lock. A thread that finds it taken uses the pool directly.
     bins: SpinMutex<[Bin; CACHED]>,
 }
 

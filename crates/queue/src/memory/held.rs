@@ -1,8 +1,8 @@
-//! A record, outside an enclave, of the payload blocks that it holds.
+//! A bitmap, outside an enclave, of the payload blocks that it holds.
 //!
 //! A real enclave is destroyed without running its destructors, so the host needs this to get the
-//! blocks back. It has a bit for each block. The bit is set after the enclave gets the block and
-//! cleared before it lets go, so a sudden end can leak a block but never free one twice.
+//! blocks back. A block's bit is set after the enclave gets the block, and cleared before it gives
+//! the block up. So a sudden end can leak a block, but can never free one twice.
 //!
 //! A message set aside from a side's channel has no bit: another thread could take and free it
 //! before the bit was set. Only [`Side::discard_set_aside`](crate::Side::discard_set_aside) frees
@@ -14,7 +14,7 @@ use crate::region::shared::Shared;
 use crate::sync::Word;
 
 impl Shared {
-    /// Makes this view record what it holds, in the ledger of side `side`.
+    /// Makes this view record the blocks that it holds, in the bitmap of `side`.
     pub fn tracking_held_blocks(mut self, side: u32) -> Self {
         self.held_bitmap = Some(self.layout.held_bitmap(side));
         self

@@ -3,7 +3,7 @@
 //! The top is one word: a 40-bit tag over a 24-bit link. A link is a block's index plus one, or
 //! zero for none. Hazard pointers do not cover the stack, so it is the tag that stops a pop from
 //! succeeding with links that it read before the stack changed. The tag counts down from zero, so
-//! that it wraps at once and not after months.
+//! that it wraps at once, in every test, and not after months.
 
 use crate::fault::{Fault, RETRIES};
 use crate::region::access::Offset;

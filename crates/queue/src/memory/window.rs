@@ -7,8 +7,8 @@ use crate::region::access::Offset;
 use crate::region::layout::Block;
 use crate::region::shared::Shared;
 
-/// Words of the region, for reading. The block may since have been freed and reused, so a reader must
-/// have its own means to tell.
+/// Words of the region, for reading. The block may since have been freed and reused, so a reader
+/// must have its own way to detect that.
 pub struct Window {
     shared: Arc<Shared>,
     start: Offset,

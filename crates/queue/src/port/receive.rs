@@ -51,7 +51,7 @@ impl Port {
     }
 
     /// Hands `each` up to `limit` messages that are ready now, and returns how many. It stops
-    /// short at anything out of the ordinary, and leaves that for `recv` to deal with.
+    /// early at any error, and leaves that for `recv` to report.
     #[inline]
     pub fn recv_ready(
         &mut self,
@@ -99,8 +99,8 @@ impl State {
         payload.receive(&self.cache, entry).map(|()| (entry.header(), payload))
     }
 
-    /// Takes the message at the head of either channel, in the plain case. Gives no answer if there
-    /// is anything else to do.
+    /// Takes the message at the head of either channel, in the plain case. Any other case is left
+    /// `Undecided`.
     #[inline(always)]
     fn take_quickly(&mut self, shared: &Shared, select: &Select, entry: &mut Entry) -> Quick {
         if !self.inbox_set_aside.is_empty() {
@@ -307,8 +307,9 @@ impl State {
                 shared
                     .wake_interested(self.common.channel.word(ARRIVAL), entry.header().interest());
             }
-            // Other threads can keep this one sorting for ever. It must get back to its inbox, its
-            // deadline and its orders; it has news, so it will not sleep.
+            // Senders could keep this loop going for ever. So return now and then, to check the
+            // inbox, the deadline and a stop. The caller will not sleep, since the channel has
+            // news.
             rejected += 1;
             if rejected > SET_ASIDE_LIMIT {
                 return Ok(None);

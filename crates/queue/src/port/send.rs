@@ -35,7 +35,7 @@ impl Port {
         let entry = [state.stage(&message)?];
         let result = state.push(shared, to, &entry, &mut Deadline::new(wait));
         message.source.settle(&state.cache, &entry[0], result.is_ok());
-        // Messages that follow each other with none coming back have a prefetch of their own.
+        // Only the first send after a receive needs this. A stream prefetches as it publishes.
         if state.send_run == 1 {
             state.sender().prefetch_next(shared);
         }

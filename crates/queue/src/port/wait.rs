@@ -1,8 +1,8 @@
-//! Waiting for a message: spinning, giving way, and sleeping.
+//! Waiting for a message: spinning, yielding, and sleeping.
 //!
-//! A sender wakes one sleeper for each message, or none if a spinning receiver has said that it is
-//! watching that very position. Either thread then answers for the message. If it leaves its wait
-//! while messages remain, it wakes another.
+//! A sender wakes one sleeper for each message. It wakes none if a spinning receiver has said that
+//! it is watching the position of that message. The woken or watching thread is then responsible
+//! for the message: if it stops waiting while messages remain, it wakes another thread (`pass_on`).
 
 use super::receive::STREAM;
 use super::State;
@@ -37,7 +37,7 @@ fn has_news(inbox: &Receiver, common: &Receiver, shared: &Shared, select: &Selec
 }
 
 impl State {
-    /// The whole of a receive. It has `spun` if it has used up its spin budget.
+    /// The slow path of a receive: looks, spins, yields and sleeps until there is a message.
     #[inline(never)]
     pub(super) fn await_message(
         &mut self,
@@ -148,7 +148,7 @@ impl State {
             for channel in channels.into_iter().flatten() {
                 shared.at(channel.word(LAST_SLEEPER)).store(self.record.number() as u64);
             }
-            // A watch that is long over would pass for a current one once positions have wrapped.
+            // Clear an old watch, which would look current again once positions have wrapped.
             if common.is_some() && shared.at(self.common.channel.word(WATCHED)).load() != 0 {
                 shared.at(self.common.channel.word(WATCHED)).store(0);
             }
@@ -170,7 +170,7 @@ impl State {
     }
 
     /// Looks thoroughly. If there is nothing, checks that this side and the awaited sender still
-    /// exist, and answers the host's roll call.
+    /// exist, and reports to the host that this thread is idle.
     #[inline(never)]
     fn search(
         &mut self,

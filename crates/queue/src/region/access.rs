@@ -10,7 +10,7 @@ use core::ptr::NonNull;
 use super::layout::LINE;
 use crate::sync::Word;
 
-/// A place in the region, counted in words. Any value is safe to use.
+/// A location in the region, counted in words. Any value is safe to use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Offset(pub(crate) usize);
 
@@ -88,7 +88,7 @@ impl Region {
         unsafe { &*self.pointer(Offset(at.0 & !(LINE - 1))).cast() }
     }
 
-    /// Asks for the line at `at`, ready to be read.
+    /// Prefetches the line at `at`, ready to be read.
     #[inline(always)]
     pub(crate) fn prefetch(&self, at: Offset) {
         let line = self.pointer(at);
@@ -100,7 +100,7 @@ impl Region {
         let _ = line;
     }
 
-    /// Asks for the line at `at`, ready to be written.
+    /// Prefetches the line at `at`, ready to be written.
     #[inline(always)]
     pub(crate) fn prefetch_for_write(&self, at: Offset) {
         let line = self.pointer(at);

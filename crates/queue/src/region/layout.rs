@@ -2,7 +2,7 @@
 //! keeps it in its own memory.
 //!
 //! ```text
-//! globals | pools | channels | seats | cells | links | ledgers | one arena for each class of block
+//! globals | pools | channels | threads | cells | links | held blocks | an arena for each class
 //! ```
 //!
 //! Every class has an arena as large as the whole memory limit. That costs address space only, and
@@ -29,7 +29,7 @@ pub const MAX_THREADS: usize = scaled(1 << 16, 4);
 pub const MAILBOXES: usize = scaled(1 << 15, 1);
 /// How many calls each side can await at once.
 pub const CELLS: usize = scaled(1 << 16, 1);
-/// A channel for each side, an inbox for each seat, and then each side's mailboxes.
+/// A channel for each side, an inbox for each thread, and then each side's mailboxes.
 pub(crate) const CHANNELS: usize = SIDES + MAX_THREADS + SIDES * MAILBOXES;
 
 /// The words of a cache line, and so of a slot.
@@ -41,7 +41,7 @@ pub(crate) const RECORD_WORDS: usize = scaled(40, 16);
 const POOL_WORDS: usize = scaled(16, 8);
 const PAGE_WORDS: usize = scaled(512, LINE);
 
-/// One more than the highest seat that has ever been taken.
+/// One more than the highest thread record that has ever been taken.
 pub(crate) const RECORDS_USED: Offset = Offset(0);
 /// The event that the host's reclaimer sleeps on.
 pub(crate) const SURPLUS: Offset = Offset(1);
@@ -98,7 +98,7 @@ pub(crate) struct Class {
     pub(crate) arena: Offset,
     /// One word for each block, outside it, so that a free block's pages can be given back.
     pub(crate) links: Offset,
-    /// Where this class's bits start within a ledger.
+    /// Where this class's bits start within a side's bitmap of held blocks.
     pub(crate) held_offset: usize,
 }
 

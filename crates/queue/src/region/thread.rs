@@ -1,4 +1,5 @@
-//! A thread's record in the region: its hazard pointers, its bell, its orders and its counters.
+//! A thread's record in the region: its hazard pointers, its futex, the host's requests to it,
+//! and its counters.
 
 use super::access::Offset;
 use super::layout::{scaled, APART, MAX_THREADS, RECORDS_USED, RECORD_TABLE, RECORD_WORDS};
@@ -8,10 +9,10 @@ use super::shared::Shared;
 pub(crate) const SENDERS: usize = scaled(8, 1);
 /// One for each sender, one for the inbox and one for the side's channel.
 pub(crate) const PORT_HAZARDS: usize = SENDERS + 2;
-/// A seat has a port for messages and another for calls.
+/// A thread has a port for messages and another for calls.
 pub(crate) const HAZARDS: usize = scaled(2, 1) * PORT_HAZARDS;
 
-// The words of a seat, after its hazard pointers. Those that change with every message have a
+// The words of a record, after its hazard pointers. Those that change with every message have a
 // line to themselves.
 const WAITING: usize = scaled(3 * APART, HAZARDS);
 /// The futex word.
@@ -22,24 +23,26 @@ pub(crate) const DECLARED: usize = WAITING + 1;
 pub(crate) const EVENTS: usize = WAITING + 2;
 pub(crate) const INTEREST: usize = WAITING + 5;
 pub(crate) const STOP: usize = WAITING + 6;
+/// How many times the host has asked the thread to report when it is idle.
 pub(crate) const IDLE_REQUEST: usize = WAITING + 7;
 /// Messages sent and then messages received, by each of the two ports.
 pub(crate) const COUNTERS: [usize; 2] = [WAITING + 8, WAITING + scaled(12, 8)];
-/// The last roll call that the thread has answered.
+/// The value of `IDLE_REQUEST` when the thread last found nothing to do.
 pub(crate) const IDLE_REPORT: usize = WAITING + 10;
+/// The last value of `DECLARED` that was not zero.
 pub(crate) const DECLARATIONS: usize = WAITING + 11;
 
-/// The number of a thread's record. The host hands these out.
+/// Names the record that one thread has in the region. The host hands these out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ThreadRecord(u32);
 
 impl ThreadRecord {
-    /// The seat numbered `number`, modulo [`MAX_THREADS`].
+    /// The record numbered `number`, modulo [`MAX_THREADS`].
     pub fn new(number: usize) -> Self {
         Self((number % MAX_THREADS) as u32)
     }
 
-    /// This seat's number.
+    /// This record's number.
     pub fn number(self) -> usize {
         self.0 as usize
     }
@@ -51,12 +54,12 @@ impl ThreadRecord {
 }
 
 impl Shared {
-    /// Every seat that has ever been taken.
+    /// Every record that has ever been taken.
     pub(crate) fn records(&self) -> impl Iterator<Item = ThreadRecord> {
         (0..self.at(RECORDS_USED).load().min(MAX_THREADS as u64) as usize).map(ThreadRecord::new)
     }
 
-    /// Whether [`stop_thread`](Self::stop_thread) has been called for the thread on `record`.
+    /// Whether [`stop_thread`](Self::stop_thread) has been called for the thread of `record`.
     #[inline(always)]
     pub fn is_told_to_stop(&self, record: ThreadRecord) -> bool {
         self.at(record.word(STOP)).load() != 0

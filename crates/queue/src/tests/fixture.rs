@@ -12,7 +12,7 @@ use crate::{
     Wait,
 };
 
-/// The channel of the rig's side.
+/// The channel of the fixture's side.
 pub(super) const COMMON: ChannelId = ChannelId::of_side(0);
 
 pub(super) struct Fixture {
@@ -39,7 +39,7 @@ impl Fixture {
         self.side.shared()
     }
 
-    /// Opens another side, which keeps a ledger.
+    /// Opens another side, which records the blocks that it holds.
     #[cfg(not(loom))]
     pub(super) fn enclave(&self, id: u32) -> Arc<Side> {
         self.shared().open(ChannelId::of_side(id)).unwrap();

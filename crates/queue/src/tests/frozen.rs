@@ -12,7 +12,7 @@ use crate::{Fault, Port, Select, ThreadRecord, Wait};
 /// The slots in each segment, at a capacity of `CAPACITY`.
 const SLOTS: u64 = 12;
 const CAPACITY: usize = 100;
-/// With three ports: 32 segments of 1 KiB, and the payload blocks in the ports' stocks.
+/// With three ports: 32 segments of 1 KiB, and the payload blocks in the ports' caches.
 const MAX_BYTES: usize = (32 << 10) + 3 * 16 * 128;
 /// The ids of the frozen sender's messages and of everyone else's.
 pub(super) const FROZEN: u64 = 0;

@@ -5,7 +5,7 @@ use std::mem::forget;
 use super::fixture::{outgoing, with_id, Fixture, Shorthand, COMMON};
 use crate::{ChannelId, Fault, Outgoing, Select, Source, Wait};
 
-/// Too large for a port's stock, so that the pool's count is exact.
+/// Too large for a port's cache, so that the pool's count is exact.
 const LARGE: usize = 1 << 14;
 
 #[test]
@@ -15,7 +15,7 @@ fn a_sweep_frees_what_an_enclave_held_and_not_what_it_sent() {
     for id in 0..2 {
         host.send(port.inbox(), outgoing(&mut (id, 0, vec![1; LARGE])), Wait::Never).unwrap();
     }
-    // One is set aside, one is received, and one is drawn from a stock.
+    // One is set aside, one is received, and one is drawn from a cache.
     forget((port.recv(&with_id(1), Wait::Never).unwrap(), port.payload(100).unwrap()));
     let mut message = (0, 0, vec![2; LARGE]);
     port.send(COMMON, outgoing(&mut message), Wait::Never).unwrap();

@@ -95,7 +95,7 @@ fn every_operation_returns_whatever_the_host_writes() {
                 let at = if host.bool() { next } else { live[host.usize(..64)] };
                 let other = region.at(live[host.usize(..64)]).load();
                 let value = forge(&mut host, region.at(at).load(), other);
-                // A scan of every seat is bounded but slow, so most seeds are spared it.
+                // A scan of every record is bounded but slow, so most seeds are spared it.
                 region.at(at).store(if at == RECORDS_USED && seed % 50 != 0 {
                     value % 64
                 } else {

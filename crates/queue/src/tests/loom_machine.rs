@@ -13,7 +13,7 @@ use crate::{Os, Region, MAX_THREADS};
 #[derive(Clone)]
 pub(super) struct Machine {
     memory: Arc<[Word]>,
-    /// One for each seat. Like a futex, it may return for no reason.
+    /// One for each thread. Like a futex, it may return for no reason.
     futexes: Arc<[Notify; MAX_THREADS]>,
     /// How many sleeps have begun. loom does not see the count, so it adds no interleavings.
     sleeps: Arc<(AtomicUsize, Notify)>,
@@ -48,7 +48,7 @@ impl Os for Machine {
     fn sleep(&self, word: usize, expected: u32, _: Option<Duration>) {
         self.sleeps.0.fetch_add(1, Relaxed);
         self.sleeps.1.notify();
-        // Only a changed bell ends the sleep, so that an early return hides no lost wake-up.
+        // Only a changed word ends the sleep, so that an early return hides no lost wake-up.
         while self.memory[word].load() as u32 == expected {
             self.futex(word).wait();
         }

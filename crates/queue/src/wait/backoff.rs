@@ -1,5 +1,5 @@
-//! How long to spin, and how long to wait. Spinning is counted in polls, because reading a clock
-//! from an enclave is a transition.
+//! How long to spin and to yield before sleeping. Spinning is counted in polls, because reading a
+//! clock from an enclave is a transition.
 
 use core::hint::spin_loop;
 use core::time::Duration;
@@ -12,7 +12,7 @@ const MAX_POLLS: u32 = scaled(4096, 1) as u32;
 const MAX_YIELDS: u32 = scaled(16, 0) as u32;
 /// If another thread ran for longer than this, the yield has lost a whole time slice.
 const STARVED: Duration = Duration::from_micros(500);
-/// A lost time slice is overlooked if turns that brought news have taken this many times as long.
+/// A lost time slice is forgiven if successful yields have given away this many times as long.
 const CREDIT_FACTOR: u32 = 4;
 const MAX_CREDIT: Duration = Duration::from_millis(100);
 /// The most waits that one lost time slice bans yielding for.
@@ -22,11 +22,11 @@ const TRIAL_GAP: u32 = 32;
 /// While another thread shares the CPU, that gap doubles up to this, so that trials cost little.
 const MAX_TRIAL_GAP: u32 = 4096;
 
-/// How a thread waits before it sleeps, following what that has been achieving.
+/// How long a thread spins and yields before it sleeps. It adapts to how recent waits have ended.
 ///
-/// Where the other thread cannot run until this one gives way, spinning never pays, and the budget
-/// falls to nothing. Where waits are long, it shrinks too, and in both cases an occasional trial
-/// of the whole budget shows when that has changed.
+/// If the other thread cannot run until this one yields, spinning never succeeds, and the budget
+/// falls to zero. If waits are long, the budget shrinks too. In both cases an occasional *trial*, a
+/// spin with the whole budget, shows when that has changed.
 pub(crate) struct Backoff {
     max: u32,
     budget: u32,
@@ -35,13 +35,14 @@ pub(crate) struct Backoff {
     trial_gap: u32,
     /// The polls that failed in the last spin.
     used: u32,
-    /// How often to give way before sleeping.
+    /// How often to yield before sleeping.
     yields: u32,
-    /// Waits that must go without, after a yield that lost a time slice.
+    /// How many more waits must not yield, because a yield lost a whole time slice.
     ban: u32,
-    /// The time given to other threads in turns that brought news, less what has been overlooked.
+    /// The time given away in yields after which the poll succeeded, less what has been forgiven.
     credit: Duration,
-    /// Whether the last yield let another thread run. One alone may have met an interrupt.
+    /// Whether the last yield let another thread run. One such yield proves little, since an
+    /// interrupt can cause it, so it takes two in a row to stop the spinning.
     switched: bool,
 }
 
@@ -98,8 +99,9 @@ impl Backoff {
         false
     }
 
-    /// After a spin that failed: polls `ready` between turns given to other threads. Where threads
-    /// share a CPU, that costs one system call, and a sleep and a wake cost several times as much.
+    /// After a spin that failed: yields the CPU a few times, and polls `ready` after each. If two
+    /// threads share a CPU, a yield costs one system call, and a sleep and a wake cost several
+    /// times as much.
     #[cold]
     pub(crate) fn yield_until(&mut self, os: &dyn Os, mut ready: impl FnMut() -> bool) -> bool {
         if self.ban != 0 {
@@ -113,7 +115,7 @@ impl Backoff {
                 Yield::Switched(away) => (true, away),
             };
             if away > STARVED {
-                // Threads that pass work on take turns well, and a hiccup must not end that.
+                // Yielding has been paying off, so one slow yield does not end it.
                 if let Some(rest) = self.credit.checked_sub(away.saturating_mul(CREDIT_FACTOR)) {
                     self.credit = rest;
                     return ready();
@@ -143,9 +145,9 @@ impl Backoff {
         false
     }
 
-    /// For a host thread whose look is a system call anyway: gives way before each, since a spin
-    /// that keeps finding news would never learn that another thread wants its CPU. While yields are
-    /// banned, it only looks a few times.
+    /// Waits for a host thread whose poll is itself a system call. It yields before each poll,
+    /// since otherwise a thread that keeps finding work would never learn that another thread wants
+    /// its CPU. While yields are banned, it only polls a few times.
     pub(crate) fn yield_then_poll(&mut self, os: &dyn Os, mut ready: impl FnMut() -> bool) -> bool {
         if self.ban != 0 {
             self.ban -= 1;
@@ -155,7 +157,7 @@ impl Backoff {
         self.yield_until(os, ready)
     }
 
-    /// The budget grows slowly, since a thread that was preempted as it spun also finds its news.
+    /// Grows the budget, but slowly: a spin also succeeds when its thread was preempted meanwhile.
     #[cold]
     fn succeeded(&mut self, used: u32) {
         self.budget = (self.budget + self.budget / 8).max(2 * used + 16).min(self.max);
@@ -165,13 +167,14 @@ impl Backoff {
     #[cold]
     fn failed(&mut self) {
         self.used = u32::MAX;
-        // Slowly, or one hiccup leaves it shorter than a wake, and then every wait fails.
+        // Shrink slowly. If one bad moment left the budget shorter than a wake takes, every later
+        // spin would fail too.
         self.budget -= self.budget.div_ceil(if self.ban == 0 { 16 } else { 4 });
         if self.until_trial != 0 {
             self.until_trial -= 1;
             return;
         }
-        // A CPU that others want is no place for frequent trials.
+        // A CPU that others want should not be spent on frequent trials.
         self.trial_gap = match (self.ban, self.switched) {
             (0, false) => TRIAL_GAP,
             (0, true) => (2 * self.trial_gap).min(MAX_TRIAL_GAP),

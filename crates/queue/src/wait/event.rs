@@ -1,17 +1,18 @@
 //! Sleeping and waking.
 //!
-//! An event is a word that counts the threads that wait for it. A thread sleeps on its own bell,
+//! An event is a word that counts the threads that wait for it. A thread sleeps on its own futex,
 //! so one sleep can cover several events.
 //!
 //! A sleeper:
-//! 1. reads its bell, and adds one to each event;
-//! 2. declares itself, in its seat;
-//! 3. looks once more for what it wants, and sleeps only if that is missing and the bell is as read.
+//! 1. reads its futex word, and adds one to each event;
+//! 2. declares in its thread record that it sleeps, and for which events;
+//! 3. looks once more for what it wants, and sleeps only if that is missing and the futex word has
+//!    not changed.
 //!
 //! A waker:
 //! 1. makes the thing true;
 //! 2. reads the event, and if it is not zero, looks for a declared sleeper;
-//! 3. changes that sleeper's bell and wakes it;
+//! 3. changes that sleeper's futex word and wakes it;
 //! 4. only then clears the declaration and the counts. If it stalls before this, the next waker
 //!    finds the same sleeper and does the job again.
 //!
@@ -37,7 +38,7 @@ impl Interest {
     const WANTED: Self = Self(u64::MAX);
 }
 
-/// A declaration. Dropping it withdraws it.
+/// A thread's declaration that it is about to sleep. Dropping it withdraws the declaration.
 pub(crate) struct SleepGuard<'a> {
     shared: &'a Shared,
     record: ThreadRecord,
@@ -78,8 +79,8 @@ impl Shared {
         SleepGuard { shared: self, record, futex }
     }
 
-    /// The declaration on `record` and its events, if there is one. The events are that
-    /// declaration's if it still stands afterwards.
+    /// The declaration on `record` and its events, if there is one. The events may belong to a
+    /// later declaration, unless this one is still in place afterwards.
     fn declaration(&self, record: ThreadRecord) -> Option<(u64, [u64; 3])> {
         let declaration = self.at(record.word(DECLARED)).load();
         (declaration != 0)
@@ -100,20 +101,20 @@ impl Shared {
         }
     }
 
-    /// Ends the current or the imminent sleep of the thread on `record`. The bell counts down from
-    /// zero, so that it wraps at once and not after months.
+    /// Wakes the thread of `record`, or cancels the sleep that it is about to start. The futex word
+    /// counts down from zero, so that it wraps at once, in every test, and not after months.
     pub fn wake_thread(&self, record: ThreadRecord) {
         self.at(record.word(FUTEX)).sub(1);
         self.os.wake(record.word(FUTEX).0);
     }
 
-    /// The bell of `record`, to be read before looking for what [`wake_thread`](Self::wake_thread) announces.
-    pub fn read_futex(&self, record: ThreadRecord) -> u32 {
+    /// The futex word of `record`. Read it before checking the condition to be waited for.
+    fn read_futex(&self, record: ThreadRecord) -> u32 {
         self.at(record.word(FUTEX)).load() as u32
     }
 
-    /// Sleeps unless the bell of `record` has rung since it read `futex`.
-    pub fn sleep_on_futex(&self, record: ThreadRecord, futex: u32, timeout: Option<Duration>) {
+    /// Sleeps, unless the thread has been woken since `read_futex` returned `futex`.
+    fn sleep_on_futex(&self, record: ThreadRecord, futex: u32, timeout: Option<Duration>) {
         self.os.sleep(record.word(FUTEX).0, futex, timeout);
     }
 
@@ -128,7 +129,8 @@ impl Shared {
         self.at(event).load() != 0
     }
 
-    /// The waker's steps 3 and 4, if the thread on `record` waits for `event` and may want `message`.
+    /// The waker's steps 3 and 4, if the thread on `record` waits for `event` and may want
+    /// `message`.
     fn wake_if_waiting(&self, record: ThreadRecord, event: Offset, message: Interest) -> bool {
         let Some(declaration) = self.declaration(record) else { return false };
         let waits = declaration.1.contains(&(event.0 as u64))

@@ -1,19 +1,21 @@
-//! How long to leave a line alone before first looking at it.
+//! How long a reader waits before it first polls for a message.
 //!
-//! Looking at a line too early takes it from the thread that is about to write it, which must then
-//! fetch it back: the message costs two trips between the cores and not one. So in an exchange of
-//! messages the writer asks for its line in advance, and the reader holds off for about as long as
-//! its last few messages took to come.
+//! A poll that comes too early takes the cache line from the thread that is about to write it,
+//! which must then fetch it back. The message then costs two trips between the cores instead of
+//! one. So in an exchange of messages the writer prefetches its line, and the reader delays its
+//! first poll for about as long as its last few messages took to come.
 //!
-//! Holding off too long delays a message that is there. So the lead grows only when a message was
-//! just missed, or when none is ever caught. Where messages come like clockwork, it settles just
-//! after most of them; where they come at all sorts of times, before most of them.
+//! Too long a delay holds up a message that is already there. So the delay grows only when a
+//! message came just after the first poll, or when many first polls in a row found nothing. If
+//! messages come at a steady interval, it settles just after most of them. If they vary, it settles
+//! before most.
 
 use super::backoff::Backoff;
 use crate::cpu::tick;
 use crate::region::layout::scaled;
 
-/// A lead is counted in this many parts of a tick, and a message that is caught takes one off.
+/// The delay is counted in this many parts of a tick. A first poll that succeeds takes one part
+/// off.
 const PARTS: u32 = 16;
 /// About a microsecond. Whatever takes longer gains little from saving one trip.
 const MAX_PARTS: u32 = scaled(256, 0) as u32 * PARTS;
@@ -26,16 +28,17 @@ const RUN: u32 = 16;
 #[derive(Default)]
 pub(crate) struct PollDelay {
     parts: u32,
-    /// First looks in a row that found nothing.
+    /// First polls in a row that found nothing.
     misses: u32,
 }
 
 impl PollDelay {
-    /// Holds off, unless spinning is off. A look must follow, and then [`note`](Self::note); and if
-    /// the look found nothing, a wait with `backoff`.
+    /// Waits for the delay, unless spinning is off. The caller must then poll once and pass the
+    /// result to [`note`](Self::note). If the poll found nothing, it must wait with `backoff`.
     #[inline(always)]
     pub(crate) fn hold(&mut self, backoff: &mut Backoff) {
-        // The last wait is judged now, when there is time to spare.
+        // The delay is adjusted for the previous wait here, where the time would be spent idle
+        // anyway.
         self.parts = match (self.misses, backoff.take_polls_used()) {
             (0, _) => self.parts.saturating_sub(1),
             (misses, polls) if polls < NEAR || misses >= RUN => {
@@ -48,7 +51,7 @@ impl PollDelay {
         }
     }
 
-    /// Notes whether the first look `found` a message.
+    /// Records whether the first poll `found` a message.
     #[inline(always)]
     pub(crate) fn note(&mut self, found: bool) {
         self.misses = if found { 0 } else { self.misses.saturating_add(1) };
@@ -62,7 +65,7 @@ mod tests {
     /// Roughly how many ticks a poll lasts.
     const POLL: u32 = 5;
 
-    /// The lead, in ticks, after many messages that each take `arrival()` ticks to come.
+    /// The delay, in ticks, after many messages that each take `arrival()` ticks to come.
     fn settled(delay: &mut PollDelay, mut arrival: impl FnMut() -> u32) -> u32 {
         let mut backoff = Backoff::new();
         for _ in 0..6000 {

@@ -69,7 +69,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     }
     request.extend(rest);
     let (state, exclusive) = (ActorValue::new(Calls(0)), usize::from(choice & 1));
-    let request = Request::new(SubjectRef::__ENTRY + exclusive, arguments(&request));
+    let request = Request::new(SubjectRef::__TABLE.first_entry + exclusive, arguments(&request));
     let reply = block_on(SubjectRef::dispatch(&state, request)).expect("every graph gets a reply");
     let (reply, _) = reply.into_encoded().into_private().unwrap();
     let calls = state.exclusive().expect("the actor is free again").0;

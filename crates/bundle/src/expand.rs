@@ -87,7 +87,13 @@ macro_rules! Graphs {
     (@pass [] $type:ty, $argument:ident) => {
         $crate::__private::Passing::<{ $crate::__private::Size::<$type>::IS_LARGE }>::take($argument)
     };
-    (@shape (leaf $type:ty)) => { $crate::__private::Leaf<$type> };
+    (@shape (leaf $type:ty)) => {
+        $crate::__private::Leaf<$type, $crate::__private::IsPartialEq<{
+            #[allow(unused_imports)]
+            use $crate::__private::NotPartialEq as _;
+            $crate::__private::Probe::<$type>::IS_PARTIAL_EQ
+        }>>
+    };
     (@shape (bytes $len:expr)) => { $crate::__private::ByteArray<{ $len }> };
     (@shape (list $item:tt)) => { $crate::__private::Vec<$crate::Graphs!(@shape $item)> };
     (@shape (option $value:tt)) => { ::core::option::Option<$crate::Graphs!(@shape $value)> };

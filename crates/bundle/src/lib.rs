@@ -34,6 +34,7 @@ extern crate alloc;
 
 mod code;
 mod encoding;
+mod equality;
 mod error;
 mod expand;
 mod graph;
@@ -65,6 +66,7 @@ pub mod __private {
     pub use fastsgx::wire::large::{Passing, Size};
     pub use fastsgx::Handle;
 
+    pub use crate::equality::{IsPartialEq, NotPartialEq, Probe};
     #[cfg(feature = "testing")]
     pub use crate::graph::request_of;
     pub use crate::graph::Recorder;

@@ -15,6 +15,7 @@ pub use self::serve::{Graphs, Invoke};
 use self::values::{Slot, Values};
 use crate::code::Operator;
 use crate::encoding::{Sink, COUNT_BYTES, UNDECODABLE};
+use crate::equality::equal;
 use crate::error::Reason;
 use crate::shape::Shape;
 use crate::types::{Form, Ty};
@@ -55,7 +56,8 @@ enum Op {
         right: u16,
         to: u16,
     },
-    SameBytes {
+    /// `==` if `wanted` is true, and otherwise `!=`, for values that are not words.
+    Equal {
         wanted: bool,
         left: u16,
         right: u16,
@@ -181,11 +183,11 @@ impl Machine {
             Op::Copy { from, to } if from == to => {}
             Op::Copy { from, to } => values.extract(from, 0, to).map(drop)?,
             Op::Push { item, to } => values.push(item, to)?,
-            Op::SameBytes { wanted, left, right, to } => {
-                let (left, right) = (&values.slot(left)?.bytes, &values.slot(right)?.bytes);
-                let (same, len) = (left == right, left.len());
-                values.slot_mut(to)?.word = (same == wanted).into();
-                values.charge(len);
+            Op::Equal { wanted, left, right, to } => {
+                let (left, right) = (values.slot(left)?, values.slot(right)?);
+                let is_equal = equal(left.ty, &left.bytes, &right.bytes).map_err(Reason::Failed)?;
+                values.charge(left.bytes.len().max(right.bytes.len()));
+                values.slot_mut(to)?.word = (is_equal == wanted).into();
             }
             Op::Cast { source, kind, from, to } => {
                 let number = source.number(values.slot(from)?.word);
@@ -275,7 +277,11 @@ fn compute(operator: Operator, kind: Kind, left: u64, right: u64) -> Option<u64>
         Operator::Sub => numbers().0.checked_sub(numbers().1),
         Operator::Mul => numbers().0.checked_mul(numbers().1),
         Operator::Div => numbers().0.checked_div(numbers().1),
-        Operator::Rem => numbers().0.checked_rem(numbers().1),
+        Operator::Rem => {
+            // In Rust, `MIN % -1` overflows because its quotient does.
+            kind.fit(numbers().0.checked_div(numbers().1)?)?;
+            numbers().0.checked_rem(numbers().1)
+        }
     };
     kind.fit(number?)
 }

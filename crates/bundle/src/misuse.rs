@@ -5,6 +5,8 @@ macro_rules! case {
     ($name:ident $fence:literal $attribute:literal $line:literal) => {
         #[doc = concat!("```", $fence, "
 use fastsgx_bundle::{Builder, Graphs, Lru};
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Receipt(u64);
 #[fastsgx::interface(with(Graphs))]
 pub trait Shop {
     ", $attribute, "
@@ -23,9 +25,10 @@ fn buy(shop: &ShopRef) -> fastsgx_bundle::Result<()> {
     };
 }
 
-case!(sound "" "#[fastsgx(memoize = Lru<8>)]" "calls.pay(calls.price(item)); let _: u64 = graph.run(shop, 1).wait()?;");
+case!(sound "" "async fn receipt(&self) -> Receipt; #[fastsgx(memoize = Lru<8>)]" "calls.pay(calls.price(item)); let _: u64 = graph.run(shop, 1).wait()?;");
 case!(argument_of_another_type "compile_fail,E0277" "" "calls.pay(item);");
 case!(comparison_across_types "compile_fail,E0277" "" "item.lt(calls.price(item));");
+case!(equality_without_partial_eq "compile_fail,E0599" "async fn receipt(&self) -> Receipt;" "calls.receipt().eq(calls.receipt());");
 case!(condition_that_is_no_bool "compile_fail,E0308" "" "g.if_(item, || ());");
 case!(branches_of_two_types "compile_fail,E0308" "" "g.if_else(item.eq(0), || item, || calls.price(item));");
 case!(input_of_another_type "compile_fail,E0277" "" "let _ = graph.run(shop, 1u64);");

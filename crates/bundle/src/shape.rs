@@ -10,6 +10,7 @@
 //! | Any other | a 32-bit length, and its postcard form |
 
 use alloc::boxed::Box;
+use alloc::string::String;
 use alloc::vec::Vec;
 use core::any::TypeId;
 use core::marker::PhantomData;
@@ -21,6 +22,7 @@ use serde::de::DeserializeOwned;
 use serde::Serialize;
 
 use crate::encoding::{take_list, take_word, Sink, COUNT_BYTES, UNDECODABLE, UNENCODABLE};
+use crate::equality::Comparison;
 use crate::types::{Form, Type};
 use crate::word::{self, Kind};
 
@@ -46,7 +48,7 @@ impl postcard::ser_flavors::Flavor for Output<'_, '_> {
     }
 }
 
-/// A type, and the parts that the interface spells out: `Vec<Leaf<u8>>` for `Vec<u8>`.
+/// A type, and the parts that the interface spells out: `Vec<Leaf<u8, _>>` for `Vec<u8>`.
 pub trait Shape: Sized + 'static {
     /// The type itself.
     type Value: 'static;
@@ -58,6 +60,7 @@ pub trait Shape: Sized + 'static {
         form: Self::FORM,
         put: |value, sink| Self::put(value.downcast_ref().ok_or(UNENCODABLE)?, sink),
         take: |reader, out| Self::take(reader).map(|value| word::set(out, value)),
+        equal: Self::equal,
     };
 
     /// Writes a value.
@@ -69,12 +72,17 @@ pub trait Shape: Sized + 'static {
     fn take_boxed(reader: &mut Reader<'_>) -> Result<Box<Self::Value>> {
         large::read_boxed(reader, Self::take)
     }
+
+    /// For a leaf, whether two encoded values are equal. Other types are compared part by part.
+    fn equal(_left: &[u8], _right: &[u8]) -> Result<bool> {
+        Err(UNDECODABLE)
+    }
 }
 
-/// A word, or a serde type that is not taken apart.
-pub struct Leaf<T>(PhantomData<T>);
+/// A word, or a serde type that is not taken apart. `C` says whether it has `==`.
+pub struct Leaf<T, C>(PhantomData<(T, C)>);
 
-impl<T: Serialize + DeserializeOwned + 'static> Shape for Leaf<T> {
+impl<T: Serialize + DeserializeOwned + 'static, C: Comparison<T>> Shape for Leaf<T, C> {
     type Value = T;
     const FORM: Form = Form::Leaf(Kind::of::<T>);
 
@@ -100,6 +108,19 @@ impl<T: Serialize + DeserializeOwned + 'static> Shape for Leaf<T> {
         let value = reader.value()?;
         (left - reader.left() == len).then_some(value).ok_or(UNDECODABLE)
     }
+
+    fn equal(left: &[u8], right: &[u8]) -> Result<bool> {
+        match C::EQ {
+            // A string has only one encoding, so it need not be decoded.
+            _ if TypeId::of::<T>() == TypeId::of::<String>() => Ok(left == right),
+            Some(eq) => {
+                let decode = |bytes| Reader::over(bytes, Self::take_boxed);
+                Ok(eq(&*decode(left)?, &*decode(right)?))
+            }
+            // Only a forged graph gets here.
+            None => Err(UNDECODABLE),
+        }
+    }
 }
 
 /// An array of bytes, of any length.
@@ -121,6 +142,10 @@ impl<const N: usize> Shape for ByteArray<N> {
     fn take_boxed(reader: &mut Reader<'_>) -> Result<Box<[u8; N]>> {
         let bytes = take_list(reader, take_word::<u8>)?;
         bytes.into_boxed_slice().try_into().map_err(|_| UNDECODABLE)
+    }
+
+    fn equal(left: &[u8], right: &[u8]) -> Result<bool> {
+        Ok(left == right)
     }
 }
 

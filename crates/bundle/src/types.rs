@@ -18,6 +18,8 @@ pub struct Type {
     pub(crate) put: fn(&dyn Any, &mut Sink<'_>) -> Result<()>,
     /// Reads a value into an `Option` of this type.
     pub(crate) take: fn(&mut Reader<'_>, &mut dyn Any) -> Result<()>,
+    /// For a leaf, whether two encoded values are equal.
+    pub(crate) equal: fn(&[u8], &[u8]) -> Result<bool>,
 }
 
 /// What a type is made of.

@@ -100,14 +100,14 @@ impl<'g, T> Value<'g, T> {
     }
 }
 
-impl<'g, T: Eq> Value<'g, T> {
-    /// Whether the two encode to the same bytes, which for a derived `Eq` is whether they are equal.
+impl<'g, T: PartialEq> Value<'g, T> {
+    /// `self == other`, by the type's own `PartialEq`, which runs in the enclave.
     #[track_caller]
     pub fn eq(self, other: impl Operand<'g, T>) -> Value<'g, bool> {
         self.compare(Operator::Eq, [self.number, self.operand(other)])
     }
 
-    /// The opposite of [`eq`](Self::eq).
+    /// `self != other`
     #[track_caller]
     pub fn ne(self, other: impl Operand<'g, T>) -> Value<'g, bool> {
         self.compare(Operator::Ne, [self.number, self.operand(other)])

@@ -6,6 +6,7 @@
 extern crate alloc;
 
 pub mod calculator;
+pub mod equality;
 pub mod restricted;
 pub mod table;
 
@@ -20,6 +21,7 @@ fn init() -> fastsgx::Result<()> {
 fastsgx::enclave! {
     init: init,
     actors: [
+        () as equality::Comparable,
         calculator::CalculatorActor as calculator::Calculator,
         calculator::CalculatorActor as calculator::TightLimits,
         calculator::CalculatorActor as calculator::NoStepLimit,

@@ -91,7 +91,7 @@ impl Checker<'_> {
         let to = self.plain(result);
         Ok(match ty.word() {
             Some(kind) => Op::Binary { operator, kind, left, right, to },
-            None => Op::SameBytes { wanted: operator == Eq, left, right, to },
+            None => Op::Equal { wanted: operator == Eq, left, right, to },
         })
     }
 

@@ -5,6 +5,7 @@ mod forged;
 mod graphs;
 mod heap;
 mod memo;
+mod operators;
 mod random;
 mod rights;
 mod tampering;

@@ -9,7 +9,7 @@
 extern crate alloc;
 
 #[allow(dead_code)]
-#[path = "../../crates/io/src/driver/table.rs"]
+#[path = "../../crates/io/src/client/table.rs"]
 mod table;
 
 use std::collections::BTreeMap;
@@ -40,13 +40,13 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
                 let (handle, op) = (held[which % held.len()], [Op::Receive, Op::Drain][twist % 2]);
                 if !is_owed(&owed, &|tag| (tag.handle, tag.op) == (handle, op)) {
                     table.ask(handle, Request::new(op, &[], len % 32).unwrap()).unwrap();
-                    ids.push(table.outbox.last().unwrap().id);
+                    ids.push(table.send_queue.last().unwrap().id);
                     owed.insert(ids[ids.len() - 1], (len % 32, false));
                 }
             }
             3 => {
-                let count = len.min(table.outbox.len());
-                for parcel in &table.outbox[..count] {
+                let count = len.min(table.send_queue.len());
+                for parcel in &table.send_queue[..count] {
                     owed.entry(parcel.id).and_modify(|(_, has_left)| *has_left = true);
                 }
                 table.note_sent(count);

@@ -10,8 +10,8 @@ mod whole;
 pub use file::{File, OpenOptions};
 pub use whole::{is_file, read, write};
 
-use crate::driver::{Handle, Request};
-use crate::protocol::{Op, MOST_PATH};
+use crate::client::{Handle, Request};
+use crate::protocol::{Op, MAX_PATH};
 use crate::{Error, Result};
 
 /// Gives the file or directory `from` the name `to`, replacing what had it, in one step that a
@@ -42,7 +42,7 @@ pub async fn sync_dir(path: &str) -> Result<()> {
 
 /// Asks for `op` under a new handle, and returns that.
 async fn by_path<const N: usize>(op: Op, paths: [&str; N], word: u32) -> Result<Handle> {
-    if paths.iter().any(|path| path.len() > MOST_PATH) {
+    if paths.iter().any(|path| path.len() > MAX_PATH) {
         return Err(Error::InvalidInput);
     }
     let handle = match op {

@@ -38,7 +38,7 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
-mod driver;
+mod client;
 mod error;
 pub mod fs;
 pub mod net;

@@ -16,13 +16,13 @@ pub trait Io {
     /// The address of the caller's loop.
     async fn find(&self) -> Option<[u8; 16]>;
     /// For the host: gives `enclave` a loop. Returns false if it has one.
-    async fn enrol(&mut self, enclave: EnclaveId, address: [u8; 16]) -> bool;
+    async fn register(&mut self, enclave: EnclaveId, address: [u8; 16]) -> bool;
     /// For the host: forgets the loop of `enclave`.
-    async fn withdraw(&mut self, enclave: EnclaveId);
+    async fn unregister(&mut self, enclave: EnclaveId);
 }
 
 /// The most handles of an enclave.
-pub const MOST_HANDLES: usize = 1 << 16;
+pub const MAX_HANDLES: usize = 1 << 16;
 /// The most bytes in one read or write of a stream.
 pub const STREAM_CHUNK: usize = 64 << 10;
 /// The most that the buffers of a stream's unconfirmed writes may hold.
@@ -30,13 +30,13 @@ pub const WINDOW: usize = 128 << 10;
 /// The most bytes in one read or write of a file.
 pub const FILE_CHUNK: usize = 256 << 10;
 /// The most bytes in a datagram.
-pub const MOST_DATAGRAM: usize = 65_527;
+pub const MAX_DATAGRAM: usize = 65_527;
 /// The most bytes in a path.
-pub const MOST_PATH: usize = 4096;
+pub const MAX_PATH: usize = 4096;
 /// The bytes of an address.
 pub const ADDRESS: usize = 19;
 /// The id of the parcel that says the loop has stopped.
-pub const GOODBYE: u64 = u64::MAX;
+pub const STOPPED: u64 = u64::MAX;
 
 /// The bits in the word of [`Op::Open`].
 pub mod open {

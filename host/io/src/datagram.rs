@@ -4,11 +4,11 @@ use std::net::SocketAddr;
 
 use fastsgx::backend::parcel::IoEndpoint;
 use fastsgx::Buffer;
-use fastsgx_io::protocol::{ADDRESS, MOST_DATAGRAM};
+use fastsgx_io::protocol::{ADDRESS, MAX_DATAGRAM};
 use fastsgx_io::{Error, Result};
 use mio::net::UdpSocket;
 
-use crate::error::{told, unless_blocked};
+use crate::error::{enclave_error, unless_blocked};
 use crate::sys;
 
 pub(crate) struct Datagrams {
@@ -20,8 +20,8 @@ pub(crate) struct Datagrams {
 
 impl Datagrams {
     pub(crate) fn bind(address: SocketAddr) -> Result<(Self, SocketAddr)> {
-        let socket = UdpSocket::bind(address).map_err(told)?;
-        let local = socket.local_addr().map_err(told)?;
+        let socket = UdpSocket::bind(address).map_err(enclave_error)?;
+        let local = socket.local_addr().map_err(enclave_error)?;
         Ok((Self { socket, readable: false, outgoing: None }, local))
     }
 
@@ -29,14 +29,14 @@ impl Datagrams {
         if !self.readable {
             return Ok(None);
         }
-        let room = courier.most_bytes().min(MOST_DATAGRAM + ADDRESS);
-        let (mut buffer, most) = (courier.worker().buffer(room)?, room.saturating_sub(ADDRESS));
-        match unless_blocked(sys::recv_from(&self.socket, &mut buffer, most))? {
+        let room = courier.most_bytes().min(MAX_DATAGRAM + ADDRESS);
+        let (mut buffer, max_len) = (courier.worker().buffer(room)?, room.saturating_sub(ADDRESS));
+        match unless_blocked(sys::recv_from(&self.socket, &mut buffer, max_len))? {
             None => {
                 self.readable = false;
                 Ok(None)
             }
-            Some((len, _)) if len > most => Err(Error::InvalidInput),
+            Some((len, _)) if len > max_len => Err(Error::InvalidInput),
             Some((_, from)) => {
                 buffer.append(&fastsgx_io::net::SocketAddr::from(from).to_bytes())?;
                 Ok(Some(buffer))

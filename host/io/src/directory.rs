@@ -15,12 +15,12 @@ impl Io for Directory {
         self.0.get(&fastsgx::caller()?).copied()
     }
 
-    async fn enrol(&mut self, enclave: EnclaveId, address: [u8; 16]) -> bool {
+    async fn register(&mut self, enclave: EnclaveId, address: [u8; 16]) -> bool {
         fastsgx::caller() == Some(EnclaveId::HOST)
             && *self.0.entry(enclave).or_insert(address) == address
     }
 
-    async fn withdraw(&mut self, enclave: EnclaveId) {
+    async fn unregister(&mut self, enclave: EnclaveId) {
         if fastsgx::caller() == Some(EnclaveId::HOST) {
             self.0.remove(&enclave);
         }

@@ -64,35 +64,35 @@ impl From<fastsgx::Error> for Error {
 }
 
 /// What an enclave is told of `error`.
-pub(crate) fn told(error: io::Error) -> fastsgx_io::Error {
-    use fastsgx_io::Error as Told;
+pub(crate) fn enclave_error(error: io::Error) -> fastsgx_io::Error {
+    use fastsgx_io::Error as IoError;
     let Some(number) = error.raw_os_error() else {
         return match error.kind() {
             // `cap-std` has caught a path leaving its directory.
-            io::ErrorKind::PermissionDenied => Told::NotGranted,
-            _ => Told::InvalidInput,
+            io::ErrorKind::PermissionDenied => IoError::NotGranted,
+            _ => IoError::InvalidInput,
         };
     };
     match number {
-        libc::ENOMEM | libc::ENOBUFS => Told::OutOfMemory,
-        libc::EMFILE | libc::ENFILE => Told::TooManyHandles,
-        libc::EINVAL | libc::ENAMETOOLONG | libc::EMSGSIZE | libc::EFBIG => Told::InvalidInput,
+        libc::ENOMEM | libc::ENOBUFS => IoError::OutOfMemory,
+        libc::EMFILE | libc::ENFILE => IoError::TooManyHandles,
+        libc::EINVAL | libc::ENAMETOOLONG | libc::EMSGSIZE | libc::EFBIG => IoError::InvalidInput,
         // A file that was opened only for the other direction.
-        libc::EBADF => Told::InvalidInput,
-        libc::ENOENT => Told::NotFound,
-        libc::EEXIST => Told::AlreadyExists,
-        libc::EACCES | libc::EPERM | libc::EROFS => Told::PermissionDenied,
-        libc::EISDIR | libc::ENOTDIR | libc::ENXIO => Told::WrongKind,
-        libc::ENOTEMPTY => Told::NotEmpty,
-        libc::ENOSPC | libc::EDQUOT => Told::StorageFull,
-        libc::EADDRINUSE => Told::AddrInUse,
-        libc::EADDRNOTAVAIL | libc::EAFNOSUPPORT => Told::AddrNotAvailable,
-        libc::ECONNREFUSED => Told::ConnectionRefused,
-        libc::ECONNRESET | libc::ECONNABORTED => Told::ConnectionReset,
-        libc::EPIPE | libc::ENOTCONN => Told::BrokenPipe,
-        libc::EHOSTUNREACH | libc::ENETUNREACH | libc::ENETDOWN => Told::Unreachable,
-        libc::ETIMEDOUT => Told::TimedOut,
-        _ => Told::Os(number as u16),
+        libc::EBADF => IoError::InvalidInput,
+        libc::ENOENT => IoError::NotFound,
+        libc::EEXIST => IoError::AlreadyExists,
+        libc::EACCES | libc::EPERM | libc::EROFS => IoError::PermissionDenied,
+        libc::EISDIR | libc::ENOTDIR | libc::ENXIO => IoError::WrongKind,
+        libc::ENOTEMPTY => IoError::NotEmpty,
+        libc::ENOSPC | libc::EDQUOT => IoError::StorageFull,
+        libc::EADDRINUSE => IoError::AddrInUse,
+        libc::EADDRNOTAVAIL | libc::EAFNOSUPPORT => IoError::AddrNotAvailable,
+        libc::ECONNREFUSED => IoError::ConnectionRefused,
+        libc::ECONNRESET | libc::ECONNABORTED => IoError::ConnectionReset,
+        libc::EPIPE | libc::ENOTCONN => IoError::BrokenPipe,
+        libc::EHOSTUNREACH | libc::ENETUNREACH | libc::ENETDOWN => IoError::Unreachable,
+        libc::ETIMEDOUT => IoError::TimedOut,
+        _ => IoError::Os(number as u16),
     }
 }
 
@@ -100,6 +100,6 @@ pub(crate) fn told(error: io::Error) -> fastsgx_io::Error {
 pub(crate) fn unless_blocked<T>(result: io::Result<T>) -> fastsgx_io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
-        result => result.map(Some).map_err(told),
+        result => result.map(Some).map_err(enclave_error),
     }
 }

@@ -19,7 +19,7 @@ use std::{io, thread};
 use fastsgx::backend::parcel::{IoEndpoint, IoMessage};
 use fastsgx::Buffer;
 use fastsgx_host::{Diversion, Runtime};
-use fastsgx_io::protocol::{Tag, GOODBYE};
+use fastsgx_io::protocol::{Tag, STOPPED};
 use fastsgx_io::Result;
 use mio::{Events, Poll, Token, Waker};
 use slab::Slab;
@@ -36,7 +36,7 @@ use crate::Grants;
 const BATCH: usize = 256;
 const WAKER: Token = Token(usize::MAX);
 
-/// What other threads have of a loop.
+/// The part of a loop that other threads can use.
 #[derive(Debug)]
 pub(crate) struct Control {
     waker: Waker,
@@ -51,7 +51,7 @@ impl Control {
     }
 }
 
-enum Thing {
+enum Resource {
     Listener(Listener),
     Stream(Stream),
     Datagrams(Datagrams),
@@ -63,22 +63,22 @@ enum Thing {
 
 /// A request that awaits its answer.
 #[derive(Clone, Copy)]
-struct Asked {
+struct Pending {
     tag: Tag,
     word: u32,
 }
 
 struct Entry {
-    thing: Thing,
-    /// Whose threads serve it, if it is no socket.
+    resource: Resource,
+    /// The granted directory whose disk threads serve it. A socket does not use this.
     root: Root,
-    lanes: [Option<Asked>; 2],
+    lanes: [Option<Pending>; 2],
     /// Whether the enclave has closed it, so that it only finishes what it was doing.
     closed: bool,
     /// When it stops waiting for its peer, if it is closed.
     deadline: Option<Instant>,
-    /// Whether it is among the `stirred`.
-    stirred: bool,
+    /// Whether its key is in the loop's `ready` list.
+    ready: bool,
 }
 
 pub(crate) struct EventLoop {
@@ -94,11 +94,11 @@ pub(crate) struct EventLoop {
     /// The key of an entry is also its token.
     entries: Slab<Entry>,
     keys: HashMap<u16, usize>,
-    /// The sockets that may now get further.
-    stirred: Vec<usize>,
+    /// The keys of the sockets that have had an event or a request since they were last advanced.
+    ready: Vec<usize>,
     lingering: BTreeSet<(Instant, usize)>,
     answers: Vec<IoMessage>,
-    /// Until then, the enclave may be another loop's.
+    /// Whether it has run. One that has not may be a second loop for an enclave, and must not stop its I/O.
     started: bool,
 }
 
@@ -110,7 +110,7 @@ impl EventLoop {
         roots: Roots,
     ) -> io::Result<Self> {
         let poll = Poll::new()?;
-        let (revoked, handles, entries, keys, stirred, lingering, answers) = Default::default();
+        let (revoked, handles, entries, keys, ready, lingering, answers) = Default::default();
         let control =
             Arc::new(Control { waker: Waker::new(poll.registry(), WAKER)?, revoked, handles });
         let bell = Arc::clone(&control);
@@ -125,7 +125,7 @@ impl EventLoop {
             grants,
             entries,
             keys,
-            stirred,
+            ready,
             lingering,
             answers,
             started: false,
@@ -153,15 +153,15 @@ impl EventLoop {
             let ended = self.courier.has_ended();
             if self.courier.take(&mut parcels, BATCH) {
                 parcels.drain(..).for_each(|parcel| self.request(parcel));
-                self.advance_stirred();
-                look(&mut self.poll, &mut self.events, Some(Duration::ZERO));
+                self.advance_ready();
+                poll_events(&mut self.poll, &mut self.events, Some(Duration::ZERO));
             } else if ended {
                 break;
             } else {
                 let timeout = self.timeout();
                 let (poll, events) = (&mut self.poll, &mut self.events);
                 let timeout = |block| if block { timeout } else { Some(Duration::ZERO) };
-                self.courier.wait(|block| look(poll, events, timeout(block)));
+                self.courier.wait(|block| poll_events(poll, events, timeout(block)));
             }
             self.react();
         }
@@ -171,7 +171,7 @@ impl EventLoop {
         }
         while !self.entries.is_empty() && !self.is_revoked() {
             let timeout = self.timeout();
-            look(&mut self.poll, &mut self.events, timeout);
+            poll_events(&mut self.poll, &mut self.events, timeout);
             self.react();
         }
     }
@@ -183,7 +183,7 @@ impl EventLoop {
     /// Deals with the events, the disk's results and the time, and sends the answers.
     fn react(&mut self) {
         self.note_events();
-        self.advance_stirred();
+        self.advance_ready();
         while let Some(done) = self.disk.finished() {
             self.finish_on_disk(done);
         }
@@ -194,7 +194,7 @@ impl EventLoop {
         self.deliver();
     }
 
-    /// Takes no more requests until the region has room for the answers, which bounds those.
+    /// Sends the answers. While the region is full this waits and takes no requests, so answers cannot pile up.
     fn deliver(&mut self) {
         while !self.answers.is_empty() {
             match self.courier.send(&mut self.answers) {
@@ -225,9 +225,9 @@ impl Drop for EventLoop {
     fn drop(&mut self) {
         self.entries.clear();
         self.control.handles.store(0, SeqCst);
-        self.answers = vec![IoMessage { id: GOODBYE, ..IoMessage::default() }];
+        self.answers = vec![IoMessage { id: STOPPED, ..IoMessage::default() }];
         if self.started {
-            // An enclave that is only now attaching may miss the goodbye, and then cannot send.
+            // An enclave that is only now attaching may miss `STOPPED`, so make its sends fail.
             self.courier.refuse_more();
             self.deliver();
         }
@@ -235,6 +235,6 @@ impl Drop for EventLoop {
 }
 
 /// Fills `events`, and returns whether there are any. A signal only ends the wait early.
-fn look(poll: &mut Poll, events: &mut Events, timeout: Option<Duration>) -> bool {
+fn poll_events(poll: &mut Poll, events: &mut Events, timeout: Option<Duration>) -> bool {
     poll.poll(events, timeout).is_ok() && !events.is_empty()
 }

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use fastsgx::Buffer;
-use fastsgx_io::protocol::{open, Op, MOST_PATH};
+use fastsgx_io::protocol::{open, Op, MAX_PATH};
 use fastsgx_io::{Error, Result};
 
-use crate::error::told;
+use crate::error::enclave_error;
 use crate::{sys, Access};
 
 /// Which granted directory something is in.
@@ -18,7 +18,7 @@ pub(crate) struct Root(usize);
 
 /// The paths of a request. Only a rename has a second.
 pub(crate) fn paths(op: Op, word: u32, bytes: &Buffer) -> Result<[String; 2]> {
-    if bytes.len() > 2 * MOST_PATH {
+    if bytes.len() > 2 * MAX_PATH {
         return Err(Error::InvalidInput);
     }
     let both = String::from_utf8(bytes.to_vec()?).map_err(|_| Error::InvalidInput)?;
@@ -53,9 +53,9 @@ impl Roots {
     }
 
     /// The directory that `path` starts with, and the rest of it.
-    fn resolve<'a>(&self, path: &'a str, writing: bool) -> Result<(&Dir, &'a str)> {
+    fn resolve<'a>(&self, path: &'a str, needed: Access) -> Result<(&Dir, &'a str)> {
         let (name, rest) = path.split_once('/').unwrap_or((path, ""));
-        let granted = self.0.get(name).filter(|(_, it)| !writing || *it == Access::ReadWrite);
+        let granted = self.0.get(name).filter(|(_, it)| *it == needed || *it == Access::ReadWrite);
         Ok((&granted.ok_or(Error::NotGranted)?.0, if rest.is_empty() { "." } else { rest }))
     }
 
@@ -66,12 +66,11 @@ impl Roots {
         word: u32,
         [first, second]: &[String; 2],
     ) -> Result<Option<File>> {
-        let writing = !matches!((op, word), (Op::Open, open::READ | 0) | (Op::SyncDir, _));
-        let (dir, path) = self.resolve(first, writing)?;
+        let (dir, path) = self.resolve(first, access_for(op, word))?;
         let done = match op {
             Op::Open => return open_file(dir, path, word).map(Some),
             Op::Rename => {
-                let (to_dir, to) = self.resolve(second, true)?;
+                let (to_dir, to) = self.resolve(second, Access::ReadWrite)?;
                 dir.rename(path, to_dir, to)
             }
             Op::RemoveFile => dir.remove_file(path),
@@ -82,7 +81,17 @@ impl Roots {
                 .open_with(path, OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY))
                 .and_then(|dir| dir.sync_all()),
         };
-        done.map(|()| None).map_err(told)
+        done.map(|()| None).map_err(enclave_error)
+    }
+}
+
+/// `ReadWrite` if the request can change the contents or the name of a file.
+pub(crate) fn access_for(op: Op, word: u32) -> Access {
+    match (op, word) {
+        (Op::Open, open::READ | 0) | (Op::ReadAt | Op::Len | Op::Sync | Op::SyncDir, _) => {
+            Access::ReadOnly
+        }
+        _ => Access::ReadWrite,
     }
 }
 
@@ -93,8 +102,8 @@ fn open_file(dir: &Dir, path: &str, bits: u32) -> Result<File> {
     options.read(has(open::READ)).write(has(open::WRITE)).truncate(has(open::TRUNCATE));
     options.create(has(open::CREATE)).create_new(has(open::CREATE_NEW));
     options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
-    let file = dir.open_with(path, &options).map_err(told)?.into_std();
-    file.metadata().map_err(told)?.is_file().then_some(file).ok_or(Error::WrongKind)
+    let file = dir.open_with(path, &options).map_err(enclave_error)?.into_std();
+    file.metadata().map_err(enclave_error)?.is_file().then_some(file).ok_or(Error::WrongKind)
 }
 
 /// Does what `op` asks of `file`, and returns the answer. A read goes into `room`.
@@ -108,17 +117,19 @@ pub(crate) fn operate(
     let offset =
         || i64::try_from(u64::from_le_bytes(sys::trailer(&bytes)?)).or(Err(Error::InvalidInput));
     match op {
-        Op::ReadAt => _ = sys::read_at(file, &mut room, word as usize, offset()?).map_err(told)?,
+        Op::ReadAt => {
+            _ = sys::read_at(file, &mut room, word as usize, offset()?).map_err(enclave_error)?
+        }
         Op::WriteAt => {
             let offset = offset()?;
             bytes.truncate(bytes.len() - 8);
-            let count = sys::write_at(file, &mut bytes, offset).map_err(told)?;
+            let count = sys::write_at(file, &mut bytes, offset).map_err(enclave_error)?;
             room.append(&(count as u64).to_le_bytes())?;
         }
-        Op::Len => room.append(&file.metadata().map_err(told)?.len().to_le_bytes())?,
-        Op::SetLen => file.set_len(offset()? as u64).map_err(told)?,
-        _ if word == 1 => file.sync_data().map_err(told)?,
-        _ => file.sync_all().map_err(told)?,
+        Op::Len => room.append(&file.metadata().map_err(enclave_error)?.len().to_le_bytes())?,
+        Op::SetLen => file.set_len(offset()? as u64).map_err(enclave_error)?,
+        _ if word == 1 => file.sync_data().map_err(enclave_error)?,
+        _ => file.sync_all().map_err(enclave_error)?,
     }
     Ok(room)
 }

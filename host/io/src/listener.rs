@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use fastsgx_io::{Error, Result};
 use mio::net::{TcpListener, TcpStream};
 
-use crate::error::{told, unless_blocked};
+use crate::error::{enclave_error, unless_blocked};
 use crate::sys;
 
 pub(crate) struct Listener {
@@ -16,9 +16,9 @@ pub(crate) struct Listener {
 
 impl Listener {
     pub(crate) fn bind(address: SocketAddr) -> Result<Self> {
-        let socket = TcpListener::bind(address).map_err(told)?;
-        sys::widen_backlog(&socket).map_err(told)?;
-        Ok(Self { local: socket.local_addr().map_err(told)?, socket, readable: false })
+        let socket = TcpListener::bind(address).map_err(enclave_error)?;
+        sys::maximize_backlog(&socket).map_err(enclave_error)?;
+        Ok(Self { local: socket.local_addr().map_err(enclave_error)?, socket, readable: false })
     }
 
     /// A connection with its own address and its peer's, if one is waiting.

@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 
 use fastsgx::backend::parcel::IoEndpoint;
 use fastsgx_host::{Enclave, Runtime};
-use fastsgx_io::protocol::MOST_HANDLES;
+use fastsgx_io::protocol::MAX_HANDLES;
 
 use crate::event_loop::{Control, EventLoop};
 use crate::files::Roots;
@@ -15,9 +15,9 @@ use crate::{directory, Error, Grants};
 /// Serves the sockets and files of `enclave`, which `runtime` has loaded, until it ends. Call this
 /// before the enclave tries any I/O, and not from a handler.
 pub fn serve(runtime: &Runtime, enclave: &Enclave, grants: Grants) -> Result<Server, Error> {
-    if grants.max_handles > MOST_HANDLES {
+    if grants.max_handles > MAX_HANDLES {
         let count = grants.max_handles;
-        return Err(Error::Grant(format!("`max_handles` is {count}; {MOST_HANDLES} is the most")));
+        return Err(Error::Grant(format!("`max_handles` is {count}; {MAX_HANDLES} is the most")));
     }
     enclave.status()?;
     let (id, roots) = (enclave.id(), Roots::open(&grants.dirs)?);
@@ -25,21 +25,21 @@ pub fn serve(runtime: &Runtime, enclave: &Enclave, grants: Grants) -> Result<Ser
     let address = courier.worker().address().to_bytes();
     let mut event_loop = EventLoop::new(runtime, courier, grants, roots).map_err(Error::System)?;
     let (control, directory) = (event_loop.control(), directory::of(runtime)?);
-    if !directory.enrol(id, address).wait()? {
+    if !directory.register(id, address).wait()? {
         return Err(Error::AlreadyServed(id));
     }
     let theirs = directory.clone();
     let run = move || {
         event_loop.run();
-        // A revoked enclave stays enrolled, since it would not find another loop.
+        // A revoked enclave stays registered, since it would not find another loop.
         if event_loop.enclave_has_ended() {
-            let _ = theirs.withdraw(id).try_tell();
+            let _ = theirs.unregister(id).try_tell();
         }
     };
     match thread::Builder::new().name(format!("fastsgx-io-{}", id.get())).spawn(run) {
         Ok(thread) => Ok(Server { control, thread }),
         Err(error) => {
-            directory.withdraw(id).wait()?;
+            directory.unregister(id).wait()?;
             Err(Error::System(error))
         }
     }

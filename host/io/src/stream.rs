@@ -14,7 +14,7 @@ use fastsgx_io::{Error, Result};
 use mio::event::Event;
 use mio::net::TcpStream;
 
-use crate::error::{told, unless_blocked};
+use crate::error::{enclave_error, unless_blocked};
 use crate::sys;
 
 pub(crate) struct Stream {
@@ -24,17 +24,26 @@ pub(crate) struct Stream {
     /// Whether a short read may stop before the last of what has come: at the stream's end, at an
     /// error, or at urgent data. No later event would announce the rest.
     irregular: bool,
-    /// What is yet to be sent, how much of the first has been, and the capacity of them all.
+    /// The buffers that the kernel has yet to take.
     queue: VecDeque<Buffer>,
+    /// How much of the first of those it has taken.
     sent: usize,
+    /// The sum of their capacities.
     held: usize,
     failure: Option<Error>,
 }
 
 impl Stream {
-    pub(crate) fn new(socket: TcpStream, connected: bool) -> Self {
+    /// A stream whose connection is still being made.
+    pub(crate) fn connecting(socket: TcpStream) -> Self {
         let (readable, irregular, queue, sent, held, failure) = Default::default();
-        Self { socket, readable, writable: connected, irregular, queue, sent, held, failure }
+        Self { socket, readable, writable: false, irregular, queue, sent, held, failure }
+    }
+
+    pub(crate) fn accepted(socket: TcpStream) -> Self {
+        let mut stream = Self::connecting(socket);
+        stream.writable = true;
+        stream
     }
 
     pub(crate) fn note(&mut self, event: &Event) {
@@ -48,24 +57,31 @@ impl Stream {
         if !self.writable {
             return Ok(None);
         }
-        self.socket.take_error().map_err(told)?.map_or(Ok(()), |error| Err(told(error)))?;
+        self.socket
+            .take_error()
+            .map_err(enclave_error)?
+            .map_or(Ok(()), |error| Err(enclave_error(error)))?;
         match self.socket.peer_addr() {
             Err(error) if error.kind() == ErrorKind::NotConnected && !self.irregular => Ok(None),
-            _ => self.socket.local_addr().map(Some).map_err(told),
+            _ => self.socket.local_addr().map(Some).map_err(enclave_error),
         }
     }
 
     /// Takes a buffer only when there is something to put in it.
-    pub(crate) fn receive(&mut self, courier: &IoEndpoint, most: usize) -> Result<Option<Buffer>> {
+    pub(crate) fn receive(
+        &mut self,
+        courier: &IoEndpoint,
+        max_len: usize,
+    ) -> Result<Option<Buffer>> {
         if !self.readable {
             return Ok(None);
         }
-        let most = most.min(STREAM_CHUNK);
-        let mut buffer = courier.worker().buffer(most)?;
-        let len = unless_blocked(sys::recv(&self.socket, &mut buffer, most))?;
-        self.readable = len.is_some_and(|len| len == most || self.irregular);
+        let max_len = max_len.min(STREAM_CHUNK);
+        let mut buffer = courier.worker().buffer(max_len)?;
+        let len = unless_blocked(sys::recv(&self.socket, &mut buffer, max_len))?;
+        self.readable = len.is_some_and(|len| len == max_len || self.irregular);
         match (len, self.failure) {
-            // The kernel reports a reset once, and a send has had that.
+            // The kernel reports a reset once, and a send has already received that error.
             (Some(0), Some(error)) if error != Error::BrokenPipe => Err(error),
             _ => Ok(len.map(|_| buffer)),
         }
@@ -108,13 +124,19 @@ impl Stream {
         !self.queue.is_empty()
     }
 
-    /// Something once all is sent, which is then the end of the writing if `last`.
-    pub(crate) fn drained(&mut self, last: bool) -> Result<Option<Buffer>> {
+    /// An empty answer once the kernel has all that was written, and until then none.
+    pub(crate) fn drained(&self) -> Result<Option<Buffer>> {
         self.failure.map_or(Ok(()), Err)?;
-        if last && !self.has_unsent() {
-            self.socket.shutdown(Shutdown::Write).map_err(told)?;
-        }
         Ok((!self.has_unsent()).then(Buffer::default))
+    }
+
+    /// As `drained`, and ends the stream's writing before it answers.
+    pub(crate) fn shut_down(&self) -> Result<Option<Buffer>> {
+        let answer = self.drained()?;
+        if answer.is_some() {
+            self.socket.shutdown(Shutdown::Write).map_err(enclave_error)?;
+        }
+        Ok(answer)
     }
 }
 

@@ -32,28 +32,32 @@ fn retry(mut call: impl FnMut() -> isize) -> io::Result<usize> {
 /// Makes what `call` writes, at an address that has room for a length, the contents of `buffer`.
 fn fill(
     buffer: &mut Buffer,
-    most: usize,
+    max_len: usize,
     mut call: impl FnMut(*mut libc::c_void, usize) -> isize,
 ) -> io::Result<usize> {
-    let (most, start) = (most.min(buffer.capacity()), buffer.__as_mut_ptr().cast());
-    let len = retry(|| call(start, most))?;
-    buffer.__set_len(len.min(most));
+    let (max_len, start) = (max_len.min(buffer.capacity()), buffer.__as_mut_ptr().cast());
+    let len = retry(|| call(start, max_len))?;
+    buffer.__set_len(len.min(max_len));
     Ok(len)
 }
 
-pub(crate) fn recv(socket: &impl AsRawFd, buffer: &mut Buffer, most: usize) -> io::Result<usize> {
+pub(crate) fn recv(
+    socket: &impl AsRawFd,
+    buffer: &mut Buffer,
+    max_len: usize,
+) -> io::Result<usize> {
     // SAFETY: `fill` gives a range within the buffer.
-    fill(buffer, most, |at, len| unsafe { libc::recv(socket.as_raw_fd(), at, len, 0) })
+    fill(buffer, max_len, |at, len| unsafe { libc::recv(socket.as_raw_fd(), at, len, 0) })
 }
 
 pub(crate) fn read_at(
     file: &impl AsRawFd,
     buffer: &mut Buffer,
-    most: usize,
+    max_len: usize,
     offset: i64,
 ) -> io::Result<usize> {
     // SAFETY: `fill` gives a range within the buffer.
-    fill(buffer, most, |at, len| unsafe { libc::pread(file.as_raw_fd(), at, len, offset) })
+    fill(buffer, max_len, |at, len| unsafe { libc::pread(file.as_raw_fd(), at, len, offset) })
 }
 
 pub(crate) fn write_at(file: &impl AsRawFd, bytes: &mut Buffer, offset: i64) -> io::Result<usize> {
@@ -95,11 +99,11 @@ pub(crate) fn send<'a>(
 pub(crate) fn recv_from(
     socket: &impl AsRawFd,
     buffer: &mut Buffer,
-    most: usize,
+    max_len: usize,
 ) -> io::Result<(usize, SocketAddr)> {
     // SAFETY: zeros are a valid address, and one of version 6 has room for one of version 4.
     let mut from: libc::sockaddr_in6 = unsafe { zeroed() };
-    let len = fill(buffer, most, |at, len| {
+    let len = fill(buffer, max_len, |at, len| {
         let (mut size, from) = (size_of_val(&from) as _, addr_of_mut!(from).cast());
         // SAFETY: `fill` gives a range within the buffer, and `from` has `size` bytes.
         unsafe { libc::recvfrom(socket.as_raw_fd(), at, len, libc::MSG_TRUNC, from, &mut size) }
@@ -137,7 +141,7 @@ pub(crate) fn send_to(
 }
 
 /// Lets as many connections wait as the system allows.
-pub(crate) fn widen_backlog(listener: &impl AsRawFd) -> io::Result<()> {
+pub(crate) fn maximize_backlog(listener: &impl AsRawFd) -> io::Result<()> {
     // SAFETY: it takes no pointer.
     retry(|| unsafe { libc::listen(listener.as_raw_fd(), i32::MAX) } as isize).map(drop)
 }

@@ -1,4 +1,4 @@
-//! An open file. Its position is kept in the enclave, so a read that is given up moves nothing.
+//! An open file. Its position is kept in the enclave, so a read whose future is dropped does not move it.
 
 use alloc::vec::Vec;
 use core::fmt;
@@ -6,12 +6,12 @@ use core::fmt;
 use embedded_io_async::{ErrorType, Read, Seek, SeekFrom, Write};
 use fastsgx::Buffer;
 
-use crate::driver::{Handle, Request};
+use crate::client::{Handle, Request};
 use crate::protocol::{open, Op, FILE_CHUNK};
 use crate::{Error, Lie, Result};
 
 /// The largest position or length.
-const MOST: u64 = i64::MAX as u64;
+const MAX_POSITION: u64 = i64::MAX as u64;
 
 /// How to open a [`File`]. Everything is off at first.
 #[derive(Clone, Copy, Debug, Default)]
@@ -79,9 +79,9 @@ impl File {
         OpenOptions::new().read(true).write(true).create(true).truncate(true).open(path).await
     }
 
-    /// Adds up to `most` bytes to the end of `out`, which is not zeroed first, and returns how many.
-    pub async fn read_onto(&mut self, out: &mut Vec<u8>, most: usize) -> Result<usize> {
-        let bytes = self.fetch(most).await?;
+    /// Adds up to `max_len` bytes to the end of `out`, which is not zeroed first, and returns how many.
+    pub async fn read_onto(&mut self, out: &mut Vec<u8>, max_len: usize) -> Result<usize> {
+        let bytes = self.fetch(max_len).await?;
         bytes.read_onto(0, bytes.len(), out)?;
         Ok(self.advance(bytes.len()))
     }
@@ -91,7 +91,7 @@ impl File {
     pub async fn len(&mut self) -> Result<u64> {
         let answer = self.handle.call(Request::new(Op::Len, &[], 8)?).await?;
         let len = u64::from_le_bytes(self.handle.field(&answer, 0)?);
-        (len <= MOST).then_some(len).ok_or_else(|| self.handle.caught(Lie::Malformed))
+        (len <= MAX_POSITION).then_some(len).ok_or_else(|| self.handle.reject(Lie::Malformed))
     }
 
     /// Cuts it to `len` bytes, or extends it with zeros. The position stays.
@@ -115,9 +115,9 @@ impl File {
     }
 
     async fn fetch(&mut self, wanted: usize) -> Result<Buffer> {
-        let most = self.chunk(wanted);
-        let request = Request::new(Op::ReadAt, &[&self.position.to_le_bytes()], most)?;
-        self.handle.call(request.word(most as u32)).await
+        let max_len = self.chunk(wanted);
+        let request = Request::new(Op::ReadAt, &[&self.position.to_le_bytes()], max_len)?;
+        self.handle.call(request.word(max_len as u32)).await
     }
 
     fn advance(&mut self, len: usize) -> usize {
@@ -156,7 +156,8 @@ impl Seek for File {
             SeekFrom::Current(step) => self.position.checked_add_signed(step),
             SeekFrom::End(step) => self.len().await?.checked_add_signed(step),
         };
-        self.position = position.filter(|&position| position <= MOST).ok_or(Error::InvalidInput)?;
+        self.position =
+            position.filter(|&position| position <= MAX_POSITION).ok_or(Error::InvalidInput)?;
         Ok(self.position)
     }
 }

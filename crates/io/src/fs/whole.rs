@@ -9,12 +9,12 @@ use embedded_io_async::Write;
 use super::{remove_file, rename, sync_dir, File, OpenOptions};
 use crate::{Error, Result};
 
-/// All of a file. The host chooses its length, so one of more than `most` bytes fails with
+/// All of a file. The host chooses its length, so one of more than `max_len` bytes fails with
 /// [`Error::TooLarge`].
-pub async fn read(path: &str, most: usize) -> Result<Vec<u8>> {
+pub async fn read(path: &str, max_len: usize) -> Result<Vec<u8>> {
     let (mut file, mut bytes) = (File::open(path).await?, Vec::new());
     loop {
-        let room = most.checked_sub(bytes.len()).ok_or(Error::TooLarge)?;
+        let room = max_len.checked_sub(bytes.len()).ok_or(Error::TooLarge)?;
         if file.read_onto(&mut bytes, room.saturating_add(1)).await? == 0 {
             return Ok(bytes);
         }

@@ -5,7 +5,7 @@ use core::fmt;
 use fastsgx::Buffer;
 use serde::{Deserialize, Serialize};
 
-use crate::driver::Handle;
+use crate::client::Handle;
 use crate::protocol::ADDRESS;
 use crate::{Lie, Result};
 
@@ -71,7 +71,7 @@ impl Handle {
     /// The address that `answer` must have at `offset`.
     pub(crate) fn address(&self, answer: &Buffer, offset: usize) -> Result<SocketAddr> {
         SocketAddr::from_bytes(self.field(answer, offset)?)
-            .ok_or_else(|| self.caught(Lie::Malformed))
+            .ok_or_else(|| self.reject(Lie::Malformed))
     }
 }
 

@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 use core::fmt;
 
 use super::{SocketAddr, TcpStream};
-use crate::driver::{Handle, Request};
+use crate::client::{Handle, Request};
 use crate::protocol::{Lane, Op, ADDRESS};
 use crate::{Error, Result};
 

@@ -7,12 +7,12 @@ use core::fmt;
 use embedded_io_async::{ErrorType, Read};
 use fastsgx::Buffer;
 
-use crate::driver::{Handle, Request};
+use crate::client::{Handle, Request};
 use crate::protocol::{Lane, Op, STREAM_CHUNK};
 use crate::{Error, Result};
 
 /// The least that is asked of the host, so that small reads do not cost a crossing each.
-const LEAST: usize = 8 << 10;
+const MIN_READ: usize = 8 << 10;
 
 /// The receiving direction of a [`TcpStream`](super::TcpStream).
 ///
@@ -31,12 +31,12 @@ impl TcpReader {
         Self { handle, asked: false, bytes: Buffer::default(), taken: 0 }
     }
 
-    /// Waits for bytes, adds up to `most` to the end of `out`, and returns how many.
+    /// Waits for bytes, adds up to `max_len` to the end of `out`, and returns how many.
     ///
     /// `out` grows only when they have come, and is not zeroed first. So a connection that waits
     /// here needs no buffer in the enclave.
-    pub async fn read_onto(&mut self, out: &mut Vec<u8>, most: usize) -> Result<usize> {
-        let len = self.fill(most).await?;
+    pub async fn read_onto(&mut self, out: &mut Vec<u8>, max_len: usize) -> Result<usize> {
+        let len = self.fill(max_len).await?;
         self.bytes.read_onto(self.taken, len, out)?;
         Ok(self.consume(len))
     }
@@ -45,8 +45,8 @@ impl TcpReader {
     async fn fill(&mut self, wanted: usize) -> Result<usize> {
         if self.bytes.is_empty() && wanted != 0 {
             if !self.asked {
-                let most = wanted.clamp(LEAST, STREAM_CHUNK).min(self.handle.most_bytes());
-                self.handle.ask(Request::new(Op::Receive, &[], most)?.word(most as u32))?;
+                let max_len = wanted.clamp(MIN_READ, STREAM_CHUNK).min(self.handle.most_bytes());
+                self.handle.ask(Request::new(Op::Receive, &[], max_len)?.word(max_len as u32))?;
                 self.asked = true;
             }
             let answer = self.handle.answer(Lane::In).await;

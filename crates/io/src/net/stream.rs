@@ -7,7 +7,7 @@ use core::fmt;
 use embedded_io_async::{ErrorType, Read, Write};
 
 use super::{SocketAddr, TcpReader, TcpWriter};
-use crate::driver::{Handle, Request};
+use crate::client::{Handle, Request};
 use crate::protocol::{Op, ADDRESS};
 use crate::{Error, Result};
 
@@ -47,8 +47,8 @@ impl TcpStream {
     }
 
     /// See [`TcpReader::read_onto`].
-    pub async fn read_onto(&mut self, out: &mut Vec<u8>, most: usize) -> Result<usize> {
-        self.reader.read_onto(out, most).await
+    pub async fn read_onto(&mut self, out: &mut Vec<u8>, max_len: usize) -> Result<usize> {
+        self.reader.read_onto(out, max_len).await
     }
 
     /// See [`TcpWriter::set_nodelay`].

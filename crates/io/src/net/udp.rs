@@ -4,8 +4,8 @@ use alloc::sync::Arc;
 use core::fmt;
 
 use super::SocketAddr;
-use crate::driver::{Handle, Request};
-use crate::protocol::{Lane, Op, ADDRESS, MOST_DATAGRAM};
+use crate::client::{Handle, Request};
+use crate::protocol::{Lane, Op, ADDRESS, MAX_DATAGRAM};
 use crate::{Error, Lie, Result};
 
 /// A UDP socket. Dropping it closes it.
@@ -60,13 +60,13 @@ impl UdpReceiver {
     pub async fn recv_from(&mut self, out: &mut [u8]) -> Result<(usize, SocketAddr)> {
         let handle = &*self.handle;
         if !self.asked {
-            handle.ask(Request::new(Op::ReceiveFrom, &[], MOST_DATAGRAM + ADDRESS)?)?;
+            handle.ask(Request::new(Op::ReceiveFrom, &[], MAX_DATAGRAM + ADDRESS)?)?;
             self.asked = true;
         }
         let answer = handle.answer(Lane::In).await;
         self.asked = false;
         let answer = answer?;
-        let end = answer.len().checked_sub(ADDRESS).ok_or_else(|| handle.caught(Lie::Malformed))?;
+        let end = answer.len().checked_sub(ADDRESS).ok_or_else(|| handle.reject(Lie::Malformed))?;
         let (from, len) = (handle.address(&answer, end)?, end.min(out.len()));
         answer.read_at(0, &mut out[..len])?;
         Ok((len, from))
@@ -80,14 +80,14 @@ impl UdpSender {
     /// Sends `bytes` as one datagram, to an address that the host has granted. If the future is
     /// dropped, it may still be sent.
     pub async fn send_to(&mut self, bytes: &[u8], to: impl Into<SocketAddr>) -> Result<()> {
-        if bytes.len() > MOST_DATAGRAM {
+        if bytes.len() > MAX_DATAGRAM {
             return Err(Error::InvalidInput);
         }
         let request = Request::new(Op::SendTo, &[bytes, &to.into().to_bytes()], 8)?;
         let answer = self.0.call(request).await?;
         match self.0.count(&answer, bytes.len())? == bytes.len() {
             true => Ok(()),
-            false => Err(self.0.caught(Lie::Malformed)),
+            false => Err(self.0.reject(Lie::Malformed)),
         }
     }
 }

@@ -10,12 +10,12 @@ use core::task::Poll;
 use embedded_io_async::{ErrorType, Write};
 use fastsgx::Buffer;
 
-use crate::driver::{Handle, Request};
+use crate::client::{Handle, Request};
 use crate::protocol::{Lane, Op, STREAM_CHUNK, WINDOW};
 use crate::{Error, Result};
 
 /// The smallest buffer, so that small writes in a row share one.
-const LEAST: usize = 4 << 10;
+const MIN_BUFFER: usize = 4 << 10;
 
 /// The sending direction of a [`TcpStream`](super::TcpStream).
 ///
@@ -71,9 +71,9 @@ impl TcpWriter {
         self.failure.map_or(Ok(()), Err)
     }
 
-    /// Waits until no more than `most` is unconfirmed.
-    async fn drain_to(&mut self, most: usize) -> Result<()> {
-        while self.unconfirmed > most {
+    /// Waits until no more than `max_len` is unconfirmed.
+    async fn drain_to(&mut self, max_len: usize) -> Result<()> {
+        while self.unconfirmed > max_len {
             if self.confirming.is_none() {
                 self.ask(Op::Drain)?;
             }
@@ -95,15 +95,15 @@ impl Write for TcpWriter {
             }
         }
         self.failure.or(self.shut.then_some(Error::BrokenPipe)).map_or(Ok(()), Err)?;
-        if bytes.is_empty() || self.handle.top_up(bytes) {
+        if bytes.is_empty() || self.handle.extend_last_send(bytes) {
             return Ok(bytes.len());
         }
-        let most = STREAM_CHUNK.min(self.handle.most_bytes());
-        let (len, size) = (bytes.len().min(most), bytes.len().clamp(LEAST, STREAM_CHUNK));
+        let max_len = STREAM_CHUNK.min(self.handle.most_bytes());
+        let (len, size) = (bytes.len().min(max_len), bytes.len().clamp(MIN_BUFFER, STREAM_CHUNK));
         // A buffer's capacity is a power of two.
         let size = size.next_power_of_two();
         self.drain_to(WINDOW - size).await?;
-        let mut buffer = fastsgx::buffer(size.min(most).max(1))?;
+        let mut buffer = fastsgx::buffer(size.min(max_len).max(1))?;
         buffer.append(&bytes[..len])?;
         self.handle.send(buffer)?;
         self.unconfirmed += size;

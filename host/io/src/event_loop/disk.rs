@@ -12,7 +12,7 @@ use fastsgx_io::{Error, Result};
 use super::Control;
 use crate::files::Root;
 
-const MOST_THREADS: usize = 4;
+const MAX_THREADS: usize = 4;
 
 type Job<T> = Box<dyn FnOnce() -> T + Send>;
 
@@ -47,7 +47,7 @@ impl<T: Send + 'static> Disk<T> {
             let (jobs, queue) = channel();
             Pool { jobs, queue: Arc::new(Mutex::new(queue)), threads: 0, unfinished: 0 }
         });
-        if pool.unfinished >= pool.threads && pool.threads < MOST_THREADS {
+        if pool.unfinished >= pool.threads && pool.threads < MAX_THREADS {
             let (queue, report) = (Arc::clone(&pool.queue), self.report.clone());
             let control = Arc::clone(&self.control);
             let next = move || queue.lock().unwrap_or_else(PoisonError::into_inner).recv();
@@ -56,8 +56,8 @@ impl<T: Send + 'static> Disk<T> {
                     control.wake();
                 }
             };
-            let hired = thread::Builder::new().name("fastsgx-disk".into()).spawn(work);
-            pool.threads += usize::from(hired.is_ok());
+            let spawned = thread::Builder::new().name("fastsgx-disk".into()).spawn(work);
+            pool.threads += usize::from(spawned.is_ok());
         }
         if pool.threads == 0 || pool.jobs.send(Box::new(job)).is_err() {
             return Err(Error::OutOfMemory);

@@ -11,7 +11,7 @@ use fastsgx::Buffer;
 use fastsgx_io::protocol::{Lane, Op, FILE_CHUNK};
 use fastsgx_io::{Error, Result};
 
-use super::{Asked, EventLoop, Thing};
+use super::{EventLoop, Pending, Resource};
 use crate::files::{operate, paths};
 
 /// The file that a handle has after a job, and the job's answer.
@@ -21,24 +21,26 @@ type Outcome = (Option<File>, Result<Buffer>);
 pub(super) struct Done(usize, Outcome);
 
 impl EventLoop {
-    pub(super) fn start_on_path(&mut self, asked: Asked, bytes: Buffer) -> Result<()> {
-        self.check_room(asked.tag.handle)?;
-        let paths = paths(asked.tag.op, asked.word, &bytes)?;
+    pub(super) fn start_on_path(&mut self, pending: Pending, bytes: Buffer) -> Result<()> {
+        self.check_room(pending.tag.handle)?;
+        let paths = paths(pending.tag.op, pending.word, &bytes)?;
         let (root, roots) = (self.roots.root_of(&paths[0])?, Arc::clone(&self.roots));
-        let key = self.insert(asked.tag.handle, Thing::OnDisk)?;
+        let key = self.insert(pending.tag.handle, Resource::OnDisk)?;
         self.entries[key].root = root;
-        self.start(key, Some(asked), move || match roots.run(asked.tag.op, asked.word, &paths) {
-            Ok(file) => (file, Ok(Buffer::default())),
-            Err(error) => (None, Err(error)),
+        self.start(key, Some(pending), move || {
+            match roots.run(pending.tag.op, pending.word, &paths) {
+                Ok(file) => (file, Ok(Buffer::default())),
+                Err(error) => (None, Err(error)),
+            }
         });
         Ok(())
     }
 
-    pub(super) fn start_on_file(&mut self, asked: Asked, bytes: Buffer) -> Result<()> {
-        let (key, room) = (self.find(asked.tag)?, room_for(&self.courier, asked)?);
+    pub(super) fn start_on_file(&mut self, pending: Pending, bytes: Buffer) -> Result<()> {
+        let (key, room) = (self.find(pending.tag)?, room_for(&self.courier, pending)?);
         let file = self.take_file(key).ok_or(Error::UnknownHandle)?;
-        self.start(key, Some(asked), move || {
-            let answer = operate(&file, asked.tag.op, asked.word, bytes, room);
+        self.start(key, Some(pending), move || {
+            let answer = operate(&file, pending.tag.op, pending.word, bytes, room);
             (Some(file), answer)
         });
         Ok(())
@@ -54,10 +56,10 @@ impl EventLoop {
     }
 
     fn take_file(&mut self, key: usize) -> Option<File> {
-        let thing = &mut self.entries[key].thing;
-        match mem::replace(thing, Thing::OnDisk) {
-            Thing::File(file) => return Some(file),
-            other => *thing = other,
+        let resource = &mut self.entries[key].resource;
+        match mem::replace(resource, Resource::OnDisk) {
+            Resource::File(file) => return Some(file),
+            other => *resource = other,
         }
         None
     }
@@ -65,10 +67,10 @@ impl EventLoop {
     fn start(
         &mut self,
         key: usize,
-        asked: Option<Asked>,
+        pending: Option<Pending>,
         job: impl FnOnce() -> Outcome + Send + 'static,
     ) {
-        self.entries[key].lanes[Lane::In as usize] = asked;
+        self.entries[key].lanes[Lane::In as usize] = pending;
         if let Err(error) = self.disk.start(self.entries[key].root, move || Done(key, job())) {
             self.finish_on_disk(Done(key, (None, Err(error))));
         }
@@ -77,17 +79,17 @@ impl EventLoop {
     pub(super) fn finish_on_disk(&mut self, Done(key, (file, answer)): Done) {
         let entry = &mut self.entries[key];
         let has_file = file.is_some();
-        entry.thing = file.map_or(Thing::Nothing, Thing::File);
+        entry.resource = file.map_or(Resource::Nothing, Resource::File);
         match entry.lanes[Lane::In as usize].take() {
-            Some(asked) => self.answer(asked.tag, answer),
+            Some(pending) => self.answer(pending.tag, answer),
             None if entry.closed && has_file => self.close_file(key),
             None => self.remove(key),
         }
     }
 }
 
-/// A buffer for the answer to `asked`.
-fn room_for(courier: &IoEndpoint, asked: Asked) -> Result<Buffer> {
-    let len = if asked.tag.op == Op::ReadAt { asked.word as usize } else { 0 };
+/// A buffer for the answer to `pending`.
+fn room_for(courier: &IoEndpoint, pending: Pending) -> Result<Buffer> {
+    let len = if pending.tag.op == Op::ReadAt { pending.word as usize } else { 0 };
     Ok(courier.worker().buffer(len.min(FILE_CHUNK))?)
 }

@@ -1,4 +1,4 @@
-//! Taking a parcel from the enclave, which is believed no more than it believes the host.
+//! Starting each request. The host trusts the enclave no more than the enclave trusts the host.
 
 use fastsgx::backend::parcel::IoMessage;
 use fastsgx::Buffer;
@@ -7,9 +7,9 @@ use fastsgx_io::{Error, Result};
 use mio::net::TcpStream;
 
 use super::sockets::addresses;
-use super::{Asked, Entry, EventLoop, Thing};
+use super::{Entry, EventLoop, Pending, Resource};
 use crate::datagram::Datagrams;
-use crate::error::told;
+use crate::error::enclave_error;
 use crate::grants::Use;
 use crate::listener::Listener;
 use crate::stream::Stream;
@@ -17,30 +17,30 @@ use crate::stream::Stream;
 impl EventLoop {
     pub(super) fn request(&mut self, IoMessage { id, word, bytes }: IoMessage) {
         let Some(tag) = Tag::from_id(id) else { return };
-        let asked = Asked { tag, word };
+        let pending = Pending { tag, word };
         let started = match tag.op {
             Op::Close => return self.close(tag.handle),
-            Op::Send | Op::NoDelay => return self.notice(asked, bytes),
-            Op::Listen | Op::Connect | Op::Bind => self.open_socket(asked, &bytes),
+            Op::Send | Op::NoDelay => return self.notice(pending, bytes),
+            Op::Listen | Op::Connect | Op::Bind => self.open_socket(pending, &bytes),
             Op::Accept | Op::Receive | Op::Drain | Op::Shutdown | Op::SendTo | Op::ReceiveFrom => {
-                self.await_socket(asked, bytes)
+                self.await_socket(pending, bytes)
             }
             Op::ReadAt | Op::WriteAt | Op::Len | Op::SetLen | Op::Sync => {
-                self.start_on_file(asked, bytes)
+                self.start_on_file(pending, bytes)
             }
             Op::Open
             | Op::Rename
             | Op::RemoveFile
             | Op::CreateDir
             | Op::RemoveDir
-            | Op::SyncDir => self.start_on_path(asked, bytes),
+            | Op::SyncDir => self.start_on_path(pending, bytes),
         };
         if let Err(error) = started {
             self.answer(tag, Err(error));
         }
     }
 
-    /// Checks that `handle` can be given something new.
+    /// Checks that `handle` is unused, and that the enclave is below its limit of handles.
     pub(super) fn check_room(&self, handle: u16) -> Result<()> {
         match self.keys.contains_key(&handle) {
             true => Err(Error::InvalidInput),
@@ -49,11 +49,11 @@ impl EventLoop {
         }
     }
 
-    /// Gives `thing` to `handle`, which has passed `check_room`, and returns its key.
-    pub(super) fn insert(&mut self, handle: u16, mut thing: Thing) -> Result<usize> {
-        self.register(&mut thing, self.entries.vacant_key()).map_err(told)?;
-        let (root, lanes, closed, deadline, stirred) = Default::default();
-        let entry = Entry { thing, root, lanes, closed, deadline, stirred };
+    /// Gives `resource` to `handle`, which has passed `check_room`, and returns its key.
+    pub(super) fn insert(&mut self, handle: u16, mut resource: Resource) -> Result<usize> {
+        self.register(&mut resource, self.entries.vacant_key()).map_err(enclave_error)?;
+        let (root, lanes, closed, deadline, ready) = Default::default();
+        let entry = Entry { resource, root, lanes, closed, deadline, ready };
         let key = self.entries.insert(entry);
         self.keys.insert(handle, key);
         Ok(key)
@@ -66,59 +66,59 @@ impl EventLoop {
         lane.is_none().then_some(key).ok_or(Error::InvalidInput)
     }
 
-    fn notice(&mut self, Asked { tag, word }: Asked, bytes: Buffer) {
+    fn notice(&mut self, Pending { tag, word }: Pending, bytes: Buffer) {
         let Some(&key) = self.keys.get(&tag.handle) else { return };
-        let Thing::Stream(stream) = &mut self.entries[key].thing else { return };
+        let Resource::Stream(stream) = &mut self.entries[key].resource else { return };
         match tag.op {
             Op::Send => stream.enqueue(bytes),
             // No TCP socket refuses this.
             _ => _ = stream.socket.set_nodelay(word != 0),
         }
-        self.stir(key);
+        self.mark_ready(key);
     }
 
-    fn open_socket(&mut self, asked: Asked, bytes: &Buffer) -> Result<()> {
-        let Tag { op, handle, .. } = asked.tag;
+    fn open_socket(&mut self, pending: Pending, bytes: &Buffer) -> Result<()> {
+        let Tag { op, handle, .. } = pending.tag;
         self.check_room(handle)?;
-        let (thing, local) = match op {
+        let (resource, local) = match op {
             Op::Listen => {
                 let listener = Listener::bind(self.grants.address(Use::Listen, bytes)?)?;
                 let local = listener.local;
-                (Thing::Listener(listener), local)
+                (Resource::Listener(listener), local)
             }
             Op::Bind => {
                 let (socket, local) = Datagrams::bind(self.grants.address(Use::BindUdp, bytes)?)?;
-                (Thing::Datagrams(socket), local)
+                (Resource::Datagrams(socket), local)
             }
             _ => {
                 let socket = TcpStream::connect(self.grants.address(Use::Connect, bytes)?);
-                let stream = Stream::new(socket.map_err(told)?, false);
-                let key = self.insert(handle, Thing::Stream(stream))?;
-                self.entries[key].lanes[op.lane() as usize] = Some(asked);
+                let stream = Stream::connecting(socket.map_err(enclave_error)?);
+                let key = self.insert(handle, Resource::Stream(stream))?;
+                self.entries[key].lanes[op.lane() as usize] = Some(pending);
                 return Ok(());
             }
         };
-        self.insert(handle, thing)?;
-        self.answer(asked.tag, addresses(Buffer::default(), &[local]));
+        self.insert(handle, resource)?;
+        self.answer(pending.tag, addresses(Buffer::default(), &[local]));
         Ok(())
     }
 
-    fn await_socket(&mut self, asked: Asked, mut bytes: Buffer) -> Result<()> {
-        let (op, key) = (asked.tag.op, self.find(asked.tag)?);
+    fn await_socket(&mut self, pending: Pending, mut bytes: Buffer) -> Result<()> {
+        let (op, key) = (pending.tag.op, self.find(pending.tag)?);
         let entry = &mut self.entries[key];
-        match (op, &mut entry.thing) {
-            (Op::Accept, Thing::Listener(_))
-            | (Op::Receive | Op::Drain | Op::Shutdown, Thing::Stream(_))
-            | (Op::ReceiveFrom, Thing::Datagrams(_)) => {}
-            (Op::SendTo, Thing::Datagrams(socket)) => {
+        match (op, &mut entry.resource) {
+            (Op::Accept, Resource::Listener(_))
+            | (Op::Receive | Op::Drain | Op::Shutdown, Resource::Stream(_))
+            | (Op::ReceiveFrom, Resource::Datagrams(_)) => {}
+            (Op::SendTo, Resource::Datagrams(socket)) => {
                 let to = self.grants.address(Use::SendTo, &bytes)?;
                 bytes.truncate(bytes.len() - ADDRESS);
                 socket.outgoing = Some((bytes, to));
             }
             _ => return Err(Error::UnknownHandle),
         }
-        entry.lanes[op.lane() as usize] = Some(asked);
-        self.stir(key);
+        entry.lanes[op.lane() as usize] = Some(pending);
+        self.mark_ready(key);
         Ok(())
     }
 
@@ -127,13 +127,13 @@ impl EventLoop {
         let Some(key) = self.keys.remove(&handle) else { return };
         let entry = &mut self.entries[key];
         entry.closed = true;
-        for asked in std::mem::take(&mut entry.lanes).into_iter().flatten() {
-            self.answer(asked.tag, Err(Error::UnknownHandle));
+        for pending in std::mem::take(&mut entry.lanes).into_iter().flatten() {
+            self.answer(pending.tag, Err(Error::UnknownHandle));
         }
-        match &self.entries[key].thing {
-            Thing::Stream(stream) if stream.has_unsent() => self.stir(key),
-            Thing::File(_) => self.close_file(key),
-            Thing::OnDisk => {}
+        match &self.entries[key].resource {
+            Resource::Stream(stream) if stream.has_unsent() => self.mark_ready(key),
+            Resource::File(_) => self.close_file(key),
+            Resource::OnDisk => {}
             _ => self.remove(key),
         }
     }

@@ -14,15 +14,15 @@ impl Io for FakeEndpoint {
     async fn find(&self) -> Option<[u8; 16]> {
         Some(self.0)
     }
-    async fn enrol(&mut self, _: EnclaveId, _: [u8; 16]) -> bool {
+    async fn register(&mut self, _: EnclaveId, _: [u8; 16]) -> bool {
         false
     }
-    async fn withdraw(&mut self, _: EnclaveId) {}
+    async fn unregister(&mut self, _: EnclaveId) {}
 }
 
 struct MockHost {
     courier: IoEndpoint,
-    _signpost: IoRef,
+    _endpoint: IoRef,
     unserved: Unserved,
 }
 
@@ -34,7 +34,7 @@ impl MockHost {
         unserved.enclave.set_workers(1..=1).unwrap();
         let courier = IoEndpoint::new(unserved.runtime.worker().unwrap(), unserved.enclave.id());
         let endpoint = FakeEndpoint(courier.worker().address().to_bytes());
-        Self { courier, _signpost: IoRef::serve(&unserved.runtime, endpoint).unwrap(), unserved }
+        Self { courier, _endpoint: IoRef::serve(&unserved.runtime, endpoint).unwrap(), unserved }
     }
 
     /// The tag and the word of the next parcel, if there is one.

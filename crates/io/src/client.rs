@@ -1,7 +1,7 @@
-//! An enclave's link to its loop on the host, and the handles that use it.
+//! An enclave's client of its event loop on the host, and the handles that use it.
 //!
-//! A request waits in the outbox until the worker has done what was already in its run queue. All that
-//! have gathered by then leave together, and wake the loop once if it sleeps.
+//! A request waits in the send queue until the worker has done what was already in its run queue. The
+//! requests that have gathered by then are sent together, and wake the loop once if it sleeps.
 
 mod table;
 
@@ -22,48 +22,48 @@ use crate::{Error, Lie, Result};
 /// How long to leave a full channel before trying it again.
 const RETRY: Duration = Duration::from_micros(500);
 
-pub(crate) struct Driver {
+pub(crate) struct Client {
     depot: IoSender<Table>,
     host: Address,
 }
 
-/// The enclave's driver, once it has one.
+/// The enclave's client, which is made at its first I/O.
 #[derive(Default)]
-struct Attached(spin::Once<Arc<Driver>>);
+struct ClientSlot(spin::Once<Arc<Client>>);
 
-impl Driver {
+impl Client {
     async fn get() -> Result<Arc<Self>> {
-        let attached = fastsgx::local::<Attached>()?;
-        if let Some(driver) = attached.0.get() {
-            return Ok(Arc::clone(driver));
+        let slot = fastsgx::local::<ClientSlot>()?;
+        if let Some(client) = slot.0.get() {
+            return Ok(Arc::clone(client));
         }
         let found = IoRef::lookup_async(EnclaveId::HOST).await?.find().await?;
         let host = Address::from_bytes(found.ok_or(Error::NotServed)?);
         let depot = IoSender::new(Table::default())?;
         heap::check_room(0)?;
         let fresh = Arc::new(Self { depot, host });
-        // Registered before any other worker can have it, or that one's reminder would find nobody.
+        // Register it before another worker can use it, or that worker's flush would have no receiver.
         let register = || {
             fresh.depot.register(Arc::downgrade(&fresh) as Weak<Self>);
             fresh
         };
-        Ok(Arc::clone(attached.0.call_once(register)))
+        Ok(Arc::clone(slot.0.call_once(register)))
     }
 
-    /// Runs `work` on the table, and sees that what it has put in the outbox will leave.
+    /// Runs `work` on the table, and schedules a flush if the send queue then holds anything.
     fn with<T>(self: &Arc<Self>, work: impl FnOnce(&mut Table) -> T) -> T {
         let mut table = self.depot.lock();
         let result = work(&mut table);
-        // On a thread that is no worker, the next request takes these along.
-        if table.outbox.is_empty()
+        // Only a worker can schedule a flush. What another thread queues is sent with the next request.
+        if table.send_queue.is_empty()
             || !self.depot.is_at_hand()
-            || core::mem::replace(&mut table.due, true)
+            || core::mem::replace(&mut table.flush_scheduled, true)
         {
             return result;
         }
         drop(table);
         if self.depot.remind().is_err() {
-            // That may only be a full region, which sending waits out.
+            // The region may merely be full. Flush now, since a flush that finds it full tries again later.
             Arc::clone(self).reminded();
         }
         result
@@ -80,7 +80,7 @@ impl Driver {
     }
 }
 
-impl IoReceiver for Driver {
+impl IoReceiver for Client {
     fn receive(self: Arc<Self>, parcel: IoMessage) {
         let received = self.depot.lock().receive(parcel);
         match received {
@@ -90,12 +90,12 @@ impl IoReceiver for Driver {
     }
 
     fn reminded(self: Arc<Self>) {
-        // They leave under the lock, so that those from different workers stay in order.
+        // Send under the lock, so that the requests of different workers stay in order.
         let mut table = self.depot.lock();
-        let sent = self.depot.send(self.host, &mut table.outbox);
-        let count = sent.map_or_else(|batch| batch.sent, |()| table.outbox.len());
+        let sent = self.depot.send(self.host, &mut table.send_queue);
+        let count = sent.map_or_else(|batch| batch.sent, |()| table.send_queue.len());
         table.note_sent(count);
-        table.due = sent.is_err();
+        table.flush_scheduled = sent.is_err();
         let error = match sent.map_err(|batch| batch.error) {
             Ok(()) => return,
             Err(fastsgx::Error::Full(_) | fastsgx::Error::RegionExhausted) => None,
@@ -105,12 +105,12 @@ impl IoReceiver for Driver {
             return;
         }
         drop(table);
-        let (driver, unfinished) = (Arc::clone(&self), self.depot.unfinished());
+        let (client, unfinished) = (Arc::clone(&self), self.depot.unfinished());
         let retry = async move {
             let _unfinished = unfinished;
             let _ = fastsgx::sleep(RETRY).await;
-            driver.depot.lock().retrying = false;
-            driver.reminded();
+            client.depot.lock().retrying = false;
+            client.reminded();
         };
         let arranged = match error.map_or_else(|| fastsgx::spawn(retry).map(drop), Err) {
             // With no room for a task, the next try comes after the worker's other work.
@@ -128,35 +128,37 @@ impl IoReceiver for Driver {
 
 /// A socket or a file, as the host knows it. Dropping it closes that.
 pub(crate) struct Handle {
-    driver: Arc<Driver>,
+    client: Arc<Client>,
     number: u16,
 }
 
 impl Handle {
     /// A number for something that is yet to be opened.
     pub(crate) async fn new() -> Result<Self> {
-        Self::to_keep(Driver::get().await?)
+        Self::to_keep(Client::get().await?)
     }
 
     /// A number for one request that opens nothing. It may use the heap's reserve, so that what was
     /// begun can be finished or cleared up.
     pub(crate) async fn for_one_request() -> Result<Self> {
-        Self::of(Driver::get().await?)
+        Self::of(Client::get().await?)
     }
 
-    fn of(driver: Arc<Driver>) -> Result<Self> {
-        let number = driver.depot.lock().open()?;
-        Ok(Self { driver, number })
+    fn of(client: Arc<Client>) -> Result<Self> {
+        let number = client.depot.lock().open()?;
+        Ok(Self { client, number })
     }
 
-    /// Its owner will box it, or spawn a task for it, so it must leave the heap its reserve.
-    fn to_keep(driver: Arc<Driver>) -> Result<Self> {
-        driver.depot.lock().check()?;
+    /// Makes a handle that its owner will keep. The owner is likely to box it or to spawn a task for it,
+    /// so this fails rather than use the heap's reserve.
+    fn to_keep(client: Arc<Client>) -> Result<Self> {
+        client.depot.lock().check()?;
         heap::has_room(0).then_some(()).ok_or(Error::OutOfMemory)?;
-        Self::of(driver)
+        Self::of(client)
     }
 
-    /// Puts it where two directions can share it. Do so before a connection can come to it.
+    /// Wraps it for a reader and a writer to share. Call this before asking for a connection, so that a
+    /// full heap cannot lose one that was accepted.
     pub(crate) fn shared(self) -> Result<Arc<Self>> {
         heap::check_room(0)?;
         Ok(Arc::new(self))
@@ -164,7 +166,7 @@ impl Handle {
 
     /// As [`new`](Self::new), with no need to wait.
     pub(crate) fn another(&self) -> Result<Self> {
-        Self::to_keep(Arc::clone(&self.driver))
+        Self::to_keep(Arc::clone(&self.client))
     }
 
     pub(crate) fn number(&self) -> u16 {
@@ -173,17 +175,17 @@ impl Handle {
 
     /// The most bytes in a request or an answer.
     pub(crate) fn most_bytes(&self) -> usize {
-        self.driver.depot.most_bytes()
+        self.client.depot.most_bytes()
     }
 
-    /// Ends all I/O, over an answer that cannot be true.
-    pub(crate) fn caught(&self, lie: Lie) -> Error {
-        self.driver.fail(Error::Host(lie))
+    /// Ends all I/O, because the host has sent an answer that cannot be true.
+    pub(crate) fn reject(&self, lie: Lie) -> Error {
+        self.client.fail(Error::Host(lie))
     }
 
-    /// Sends a notice, or amends the last if that is of the same kind and has not left.
+    /// Queues a notice. If the last queued message is the same notice, only its word is replaced.
     pub(crate) fn set(&self, op: Op, word: u32) -> Result<()> {
-        self.driver.with(|table| match table.last_notice(op, self.number) {
+        self.client.with(|table| match table.last_notice(op, self.number) {
             Some(last) => {
                 last.word = word;
                 Ok(())
@@ -193,12 +195,12 @@ impl Handle {
     }
 
     pub(crate) fn send(&self, bytes: Buffer) -> Result<()> {
-        self.driver.with(|table| table.notify(Op::Send, self.number, 0, bytes))
+        self.client.with(|table| table.notify(Op::Send, self.number, 0, bytes))
     }
 
-    /// Adds `bytes` to the last that were sent, if those have not left and have room for all.
-    pub(crate) fn top_up(&self, bytes: &[u8]) -> bool {
-        let mut table = self.driver.depot.lock();
+    /// Appends `bytes` to the last queued message, if that is this handle's `Send` and has room for all.
+    pub(crate) fn extend_last_send(&self, bytes: &[u8]) -> bool {
+        let mut table = self.client.depot.lock();
         table
             .last_notice(Op::Send, self.number)
             .is_some_and(|last| last.bytes.append(bytes).is_ok())
@@ -206,14 +208,14 @@ impl Handle {
 
     /// Makes a request, on a lane that awaits no answer.
     pub(crate) fn ask(&self, request: Request) -> Result<()> {
-        self.driver.with(|table| table.ask(self.number, request))
+        self.client.with(|table| table.ask(self.number, request))
     }
 
     /// Takes the answer on `lane`, which is empty if nothing was asked.
     pub(crate) fn poll(&self, lane: Lane, waker: Option<&Waker>) -> Poll<Result<Buffer>> {
         // A waker is the user's code, so it is cloned before the lock and dropped after.
         let mut waker = waker.cloned();
-        let answer = self.driver.depot.lock().poll(self.number, lane, &mut waker);
+        let answer = self.client.depot.lock().poll(self.number, lane, &mut waker);
         answer
     }
 
@@ -222,7 +224,8 @@ impl Handle {
         poll_fn(|context| self.poll(lane, Some(context.waker()))).await
     }
 
-    /// Waits out any request on the same lane that was given up, and then makes this one.
+    /// Makes a request and waits for its answer. If the future of an earlier request on the same lane was
+    /// dropped, this first waits for that answer, and discards it.
     pub(crate) async fn call(&self, request: Request) -> Result<Buffer> {
         let lane = request.op.lane();
         let _ = self.answer(lane).await;
@@ -233,23 +236,23 @@ impl Handle {
     /// The `N` bytes of `answer` from `offset` on, which it must have.
     pub(crate) fn field<const N: usize>(&self, answer: &Buffer, offset: usize) -> Result<[u8; N]> {
         let mut field = [0; N];
-        answer.read_at(offset, &mut field).map_err(|_| self.caught(Lie::Malformed))?;
+        answer.read_at(offset, &mut field).map_err(|_| self.reject(Lie::Malformed))?;
         Ok(field)
     }
 
-    /// The count that `answer` is, of at most `asked`.
-    pub(crate) fn count(&self, answer: &Buffer, asked: usize) -> Result<usize> {
+    /// Reads a count from `answer`, and checks that it is at most `offered`.
+    pub(crate) fn count(&self, answer: &Buffer, offered: usize) -> Result<usize> {
         match u64::from_le_bytes(self.field(answer, 0)?) {
-            count if count > asked as u64 => Err(self.caught(Lie::TooMuch)),
+            count if count > offered as u64 => Err(self.reject(Lie::TooMuch)),
             // `write_all` would panic.
-            0 if asked != 0 => Err(self.caught(Lie::Malformed)),
-            count => Ok(table::confine(count as usize, asked + 1)),
+            0 if offered != 0 => Err(self.reject(Lie::Malformed)),
+            count => Ok(table::mask_index(count as usize, offered + 1)),
         }
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        drop(self.driver.with(|table| table.close(self.number)));
+        drop(self.client.with(|table| table.close(self.number)));
     }
 }

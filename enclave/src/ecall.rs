@@ -115,7 +115,7 @@ fn enter(
     match work(&side_runtime, inbox, host) {
         Ok(()) if side_runtime.side().is_stopped() => abi::frame(&[abi::HALTED]),
         result => {
-            let [kind, a, b, c] = abi::encode(result);
+            let [kind, a, b, c] = abi::encode_result(result);
             abi::frame(&[abi::DONE, kind, a, b, c])
         }
     }

@@ -164,7 +164,8 @@ impl<S: Shape> Shape for Vec<S> {
         let mut items = Vec::new();
         for _ in 0..take_word::<u32>(reader)? {
             reader.charge(core::mem::size_of::<S::Value>())?;
-            large::push(&mut items, S::take_boxed(reader)?)?;
+            let item = S::take_boxed(reader)?;
+            large::push(reader, &mut items, item)?;
         }
         Ok(items)
     }
@@ -184,7 +185,8 @@ impl<S: Shape> Shape for Option<S> {
     }
 
     fn take_boxed(reader: &mut Reader<'_>) -> Result<Box<Self::Value>> {
-        large::option(take_word::<bool>(reader)?.then(|| S::take_boxed(reader)).transpose()?)
+        let value = take_word::<bool>(reader)?.then(|| S::take_boxed(reader)).transpose()?;
+        large::option(reader, value)
     }
 }
 
@@ -208,10 +210,11 @@ impl<S: Shape, E: Shape> Shape for Result<S, E> {
     }
 
     fn take_boxed(reader: &mut Reader<'_>) -> Result<Box<Self::Value>> {
-        large::result(match take_word(reader)? {
+        let outcome = match take_word(reader)? {
             true => Ok(S::take_boxed(reader)?),
             false => Err(E::take_boxed(reader)?),
-        })
+        };
+        large::result(reader, outcome)
     }
 }
 
@@ -232,7 +235,7 @@ macro_rules! tuples {
 
             fn take_boxed(reader: &mut Reader<'_>) -> Result<Box<Self::Value>> {
                 let fields = ($($shape::take_boxed(reader)?,)*);
-                large::assemble(|| ($(*fields.$index,)*))
+                large::assemble(reader, || ($(*fields.$index,)*))
             }
         }
     )*};

@@ -10,64 +10,23 @@ pub use alloc::vec::Vec;
 
 pub use cpu::random;
 pub use fastsgx_queue as queue;
-use queue::{ChannelId, Shared, MAILBOXES};
+use queue::{ChannelId, Shared};
 pub use {log, serde};
 
-pub use crate::client::actor_ref::ActorRef;
+pub use crate::client::actor_ref::{ActorRef, Descriptor};
 pub use crate::protocol::abi;
+pub use crate::protocol::interface::{Interface, Method};
 pub use crate::runtime::actor::dispatch::{
-    ActorValue, Constructed, Descriptor, Interface, LocalReply, Method, ReplyEncoder, Request,
-    Serve, Spawnable,
+    ActorValue, Constructed, LocalReply, ReplyEncoder, Request, Serve, Spawnable,
 };
+pub use crate::runtime::actor::passing::{split, Passing};
 pub use crate::runtime::cpu;
 pub use crate::runtime::logging::{FixedText, LogRecord};
+pub use crate::runtime::program::Program;
 pub use crate::runtime::side::{Platform, SideRuntime};
 pub use crate::runtime::thread::{set_slot_finder, ContextSlot, ThreadContext};
 pub use crate::{heap, link};
-use crate::{Address, Cause, EnclaveId, Image, Result, Worker};
-
-/// The code of a side.
-#[derive(Clone, Copy)]
-pub struct Program {
-    /// What each worker from `new_worker` runs.
-    pub start: Option<fn(&mut Worker) -> Result<()>>,
-    /// What others may spawn.
-    pub actors: &'static [Spawnable],
-    /// What runs once, before any call.
-    pub init: Option<fn() -> Result<()>>,
-    /// How many actors may exist at once.
-    pub max_actors: usize,
-    /// The most detailed log records that leave.
-    pub log: log::LevelFilter,
-    /// Whether it has workers for actors.
-    pub serves: bool,
-    /// The bytes of stack that each of its threads is sure of.
-    pub stack: usize,
-    /// Whether they have no more than that, so that a value which would not fit can be refused.
-    pub knows_stack: bool,
-}
-
-impl Program {
-    /// An enclave that does nothing.
-    pub const EMPTY: Self = Self {
-        start: None,
-        actors: &[],
-        init: None,
-        max_actors: 16384,
-        log: log::LevelFilter::Off,
-        serves: false,
-        stack: 256 << 10,
-        knows_stack: true,
-    };
-    /// The host, which spawns nothing but can serve.
-    pub const HOST: Self = Self {
-        max_actors: MAILBOXES,
-        serves: true,
-        stack: 1 << 20,
-        knows_stack: false,
-        ..Self::EMPTY
-    };
-}
+use crate::{Address, Cause, EnclaveId, Image};
 
 /// Whether a spawn can tell each of `actors` from the others, which it does by their constructors' ids.
 pub const fn are_distinct(actors: &[Spawnable]) -> bool {

@@ -1,11 +1,12 @@
 //! What can go wrong with a message.
 
+pub(crate) mod words;
+
 use core::fmt;
 
 use fastsgx_queue::{ChannelId, Fault, Shared, SET_ASIDE_LIMIT};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::protocol::abi;
 use crate::{Address, EnclaveId, Failure};
 
 /// The result of an operation on messages.
@@ -296,12 +297,12 @@ impl serde::ser::StdError for BatchError {}
 
 impl Serialize for Error {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        abi::encode(Err(*self)).serialize(to)
+        words::encode_result(Err(*self)).serialize(to)
     }
 }
 
 impl<'de> Deserialize<'de> for Error {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Ok(abi::decode(Deserialize::deserialize(from)?).err().unwrap_or(Self::Corrupt))
+        Ok(words::decode_result(Deserialize::deserialize(from)?).err().unwrap_or(Self::Corrupt))
     }
 }

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::backend::Program;
+use crate::runtime::program::Program;
 
 /// What the host needs to load a trusted crate. [`enclave!`](crate::enclave) defines one, named
 /// `ENCLAVE`.

@@ -2,3 +2,5 @@
 
 pub mod abi;
 pub(crate) mod envelope;
+
+pub(crate) mod interface;

@@ -19,6 +19,7 @@ use alloc::vec::Vec;
 
 pub use codec::{Bytes, Decode, Encode, List, Maybe, Outcome, Serde};
 use fastsgx_queue::{Payload, INLINE_BYTES};
+pub(crate) use reader::scratch::Scratch;
 pub use reader::Reader;
 pub use writer::Writer;
 

@@ -9,8 +9,8 @@ use crate::codec::codec;
 use crate::model::{digest, is_attested, Function, Interface};
 use crate::passing::{read, write};
 use crate::paths::{
-    ACTOR_REF, CODECS, CONSTRUCTED, DESCRIPTOR, FASTSGX, HEAP, INTERFACE, LARGE, REPLY, REQUEST,
-    SERDE, SERVE, STATE,
+    ACTOR_REF, CODECS, CONSTRUCTED, DESCRIPTOR, FASTSGX, HEAP, INTERFACE, PASSING, REPLY, REQUEST,
+    SERDE, SERVE, SPLIT, STATE,
 };
 use crate::table::Entry;
 use crate::tokens::{allowed_lints, inherited, local};
@@ -56,7 +56,7 @@ impl Function {
 fn construct(interface: &Interface) -> (TokenStream, TokenStream) {
     let [request, replier, writer, made] = ["request", "replier", "writer", "made"].map(local);
     // The value may be of any size, and a spawn allocates anyway.
-    let boxed = quote!(#LARGE::Passing::<true>);
+    let boxed = quote!(#PASSING::<true>);
     let Some(constructor) = &interface.constructor else {
         let construct = quote! {
             #request.decode(|_| ::core::result::Result::Ok(()))?;
@@ -74,7 +74,7 @@ fn construct(interface: &Interface) -> (TokenStream, TokenStream) {
     let check = constructor.error().map(|error| {
         let write = write(error, quote!(&error));
         quote! {
-            let #made = match #LARGE::split(#made)? {
+            let #made = match #SPLIT(#made)? {
                 ::core::result::Result::Ok(value) => value,
                 ::core::result::Result::Err(error) => {
                     let encoded = #replier.encode(|#writer| { #writer.value(&true)?; #write });

@@ -9,21 +9,22 @@ use syn::Type;
 
 use crate::codec::codec;
 use crate::model::{Argument, Function};
-use crate::paths::{CODECS, LARGE};
+use crate::paths::{CODECS, LARGE, PASSING};
 use crate::tokens::local;
 
 /// The form of `Passing` for values of these types.
 fn passing(types: &[&dyn ToTokens]) -> TokenStream {
     let sizes = types.iter().map(|ty| quote!(#LARGE::Size::<#ty>));
-    quote!(#LARGE::Passing::<{ #(#sizes::IS_LARGE)||* }>)
+    quote!(#PASSING::<{ #(#sizes::IS_LARGE)||* }>)
 }
 
 /// Calls one of the two decoders of `Passing`, for a `ty` that is read into a `target`.
 fn decode(decoder: &str, ty: &Type, target: &dyn ToTokens) -> TokenStream {
     let (codec, large, reader) = (codec(ty), LARGE.at(ty.span()), local("reader"));
+    let passing = PASSING.at(ty.span());
     let decoder = Ident::new(decoder, ty.span());
     quote_spanned! {ty.span()=>
-        #large::Passing::<{ #large::Size::<#target>::IS_LARGE }>::#decoder::<#codec, #target>(#reader)
+        #passing::<{ #large::Size::<#target>::IS_LARGE }>::#decoder::<#codec, #target>(#reader)
     }
 }
 

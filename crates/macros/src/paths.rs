@@ -20,6 +20,8 @@ pub(crate) const STATE: ItemPath = ItemPath("backend::ActorValue");
 pub(crate) const REQUEST: ItemPath = ItemPath("backend::Request");
 pub(crate) const REPLY: ItemPath = ItemPath("backend::LocalReply");
 pub(crate) const CONSTRUCTED: ItemPath = ItemPath("backend::Constructed");
+pub(crate) const PASSING: ItemPath = ItemPath("backend::Passing");
+pub(crate) const SPLIT: ItemPath = ItemPath("backend::split");
 
 // Modules.
 pub(crate) const CODECS: ItemPath = ItemPath("wire");

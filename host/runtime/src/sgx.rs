@@ -169,7 +169,7 @@ fn is_refusal(status: u32) -> bool {
 fn exit_of(outcome: Outcome) -> Exit {
     match outcome {
         Outcome::Returned([abi::HALTED, ..]) => Exit::Halted,
-        Outcome::Returned([_, kind, a, b, c, ..]) => Exit::Returned(abi::decode([kind, a, b, c])),
+        Outcome::Returned([_, kind, a, b, c, ..]) => Exit::Returned(abi::decode_result([kind, a, b, c])),
         Outcome::Panicked(text) => Exit::Panicked(text),
         Outcome::Trapped(trap) => trap.into(),
         Outcome::Failed(status) if is_loss(status) => Exit::Lost,

@@ -81,7 +81,7 @@ impl<R> fmt::Debug for Run<R> {
 impl Plan {
     /// Reads a reply, which the host may have forged.
     fn outcome<R>(&self, reply: &[u8], take: Take<R>) -> Result<R> {
-        let read = Reader::over(reply, |reader| match take_word(reader)? {
+        let read = fastsgx::backend::extension::decode(reply, |reader| match take_word(reader)? {
             DONE => take(&self.outputs, reader).map(Ok),
             REFUSED => {
                 let flaw = Flaw::ALL.get(usize::from(take_word::<u8>(reader)?));
@@ -101,7 +101,7 @@ impl Plan {
         for word in &mut words {
             *word = take_word(reader)?;
         }
-        let reason = match (code, abi::decode(words)) {
+        let reason = match (code, abi::decode_result(words)) {
             (0, Err(error)) => {
                 Reason::Failed(self.naming(error, at.method.unwrap_or(self.entry.name)))
             }

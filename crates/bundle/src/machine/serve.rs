@@ -125,7 +125,7 @@ impl Machine {
         reply.try_reserve(36 + 4 * self.ops.len()).map_err(|_| Error::OutOfMemory)?;
         reply.extend([HALTED, code]);
         reply.extend(self.ops.get(self.current).map_or(0, |op| op.1).to_le_bytes());
-        reply.extend(abi::encode(error).into_iter().flat_map(u64::to_le_bytes));
+        reply.extend(abi::encode_result(error).into_iter().flat_map(u64::to_le_bytes));
         for &(op, _) in &self.ops {
             if let Op::Call { to, .. } = op {
                 reply.extend(self.values.slot(to).map_or(0, |slot| slot.runs).to_le_bytes());

@@ -94,7 +94,7 @@ impl Values {
         take: impl FnOnce(&mut Reader<'_>) -> fastsgx::Result<T>,
     ) -> Result<T, Reason> {
         self.charge(self.slot(number)?.bytes.len());
-        Reader::over(&self.slot(number)?.bytes, take).map_err(Reason::Failed)
+        fastsgx::backend::extension::decode(&self.slot(number)?.bytes, take).map_err(Reason::Failed)
     }
 
     /// Keeps the first `kept` bytes of a value, and lets `write` add to them within the budget.

@@ -4,16 +4,15 @@
 //! and one that has it alone, and gives their calls to the type `Name`. It also describes the methods
 //! to the macro `Name!`. An interface without that setting uses nothing here.
 
-use core::any::TypeId;
-use core::future::{poll_fn, Future};
-use core::pin::Pin;
-use core::sync::atomic::Ordering::SeqCst;
-use core::task::Poll;
+use core::future::Future;
 
-use crate::runtime::actor::dispatch::{LocalReply, Method, Request};
-use crate::runtime::executor::runner::with_handler;
-use crate::runtime::thread::ThreadContext;
-use crate::{Error, Result};
+use core::sync::atomic::Ordering::SeqCst;
+
+use crate::runtime::actor::dispatch::{LocalReply, Request};
+pub use crate::runtime::actor::nested::{nested, Nested};
+use crate::runtime::thread::{stack_limit, ThreadContext};
+use crate::wire::Reader;
+use crate::Result;
 
 /// Serves the two entries that it has in the table of `H`, for an actor of type `A`.
 pub trait Extension<H, A> {
@@ -25,35 +24,6 @@ pub trait Extension<H, A> {
         actor: &mut A,
         request: Request,
     ) -> impl Future<Output = Result<LocalReply>> + Send;
-}
-
-/// The result type, in the table, of an entry that keeps its handlers' results to itself. Such a
-/// handler cannot pass its caller on, so `forward` awaits the call for it.
-pub struct Nested;
-
-impl Method {
-    pub(crate) fn nests(&self) -> bool {
-        (self.returns)() == TypeId::of::<Nested>()
-    }
-}
-
-/// Polls the handlers of a [`Nested`] entry. Fails if one ends in a `forward` that fails.
-#[inline(always)]
-pub fn nested<F: Future>(
-    mut handlers: Pin<&mut F>,
-) -> impl Future<Output = Result<F::Output>> + '_ {
-    poll_fn(move |context| match handlers.as_mut().poll(context) {
-        Poll::Ready(output) => Poll::Ready(Ok(output)),
-        Poll::Pending => with_handler(|handler| handler.abandoned.take())
-            .map(Err)
-            .map_or(Poll::Pending, Poll::Ready),
-    })
-}
-
-/// Ends a handler that runs under [`nested`].
-pub(crate) async fn abandon<R>(error: Error) -> R {
-    with_handler(|handler| handler.abandoned.replace(error));
-    core::future::pending().await
 }
 
 /// Whether the running handler's call came over a link.
@@ -74,4 +44,10 @@ pub fn is_wanted() -> bool {
 #[inline]
 pub fn is_crowded() -> bool {
     ThreadContext::current().is_ok_and(|thread| thread.runtime.suspended.load(SeqCst) != 0)
+}
+
+/// Decodes all of `head`, which is in this side's own memory, under the limits of any message.
+#[inline]
+pub fn decode<T>(head: &[u8], read: impl FnOnce(&mut Reader<'_>) -> Result<T>) -> Result<T> {
+    Reader::over(head, stack_limit, read)
 }

@@ -4,25 +4,23 @@
 //! for the method to the interface's table. A call of that entry has a note after its arguments, and
 //! its reply has one before its result. An interface without the attribute uses nothing here.
 
-use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::any::Any;
+
 use core::fmt::Debug;
 
 use fastsgx_queue::window::{Lease, Window};
 use fastsgx_queue::{ChannelId, Payload, INLINE_BYTES};
 
-use crate::client::actor_ref::ActorRef;
+use crate::client::actor_ref::{ActorRef, Descriptor};
 use crate::client::call::{Call, Route};
-use crate::runtime::actor::dispatch::{ActorValue, Descriptor, Interface};
+use crate::protocol::interface::Interface;
+use crate::runtime::actor::dispatch::ActorValue;
+pub use crate::runtime::actor::dispatch::ExtensionState;
 use crate::runtime::executor::runner::with_handler;
 use crate::runtime::thread::ThreadContext;
 use crate::wire::{Decode, Encode, Encoded, Reader, Serde, Store, Writer};
 use crate::{EnclaveId, Error, Result};
-
-/// Where an extension keeps what lives as long as an actor's value.
-pub type ExtensionState = spin::Once<Box<dyn Any + Send + Sync>>;
 
 /// A kind of cache.
 pub trait Memoizer {
@@ -172,7 +170,7 @@ impl ActorRef {
     /// Decodes a result as if the actor had sent it.
     #[inline(always)]
     pub fn read_own<R>(&self, of: &Descriptor<R>, result: &PrivateValues) -> Result<R> {
-        ThreadContext::with(&self.runtime, |_| result.0.decode(of.decode))
+        ThreadContext::with(&self.runtime, |thread| thread.decode(&result.0, of.decode))
     }
 
     /// Whether it is the host's plain handle on an enclave's actor.

@@ -11,7 +11,8 @@ use super::call::{Call, Route, Target};
 use super::handle::{Handle, Place};
 use crate::link::{Link, OutgoingRequest};
 use crate::protocol::envelope::{CallChain, Opcode};
-use crate::runtime::actor::dispatch::{Constructed, Descriptor, Method, Serve};
+use crate::protocol::interface::Method;
+use crate::runtime::actor::dispatch::{Constructed, Serve};
 use crate::runtime::cpu::ATTESTS;
 use crate::runtime::registry;
 use crate::runtime::reply::Responder;
@@ -19,6 +20,14 @@ use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
 use crate::wire::{Encoded, Reader, Store, Writer};
 use crate::{heap, EnclaveId, Error, Failure, Result};
+
+/// A method together with the type of its result.
+pub struct Descriptor<R> {
+    /// The method.
+    pub method: &'static Method,
+    /// Reads the result.
+    pub decode: fn(&mut Reader<'_>) -> Result<R>,
+}
 
 /// An actor, and the way to it.
 #[derive(Clone)]
@@ -225,15 +234,18 @@ impl ActorRef {
             return Ok(None);
         }
         let (side, mailbox) = reader.value()?;
-        let (runtime, link) =
-            (Arc::clone(&ThreadContext::current()?.runtime), reader.link.cloned());
+        let thread = ThreadContext::current()?;
+        let (runtime, link) = (Arc::clone(&thread.runtime), thread.reply_link.take());
         let plain = Self::new(EnclaveId::new(side), ChannelId::from_raw(mailbox), runtime);
         let actor = Self { secret: link.is_some(), link, ..plain };
         Ok(Some(H::__from_actor_ref(if owning { actor.owning(false)? } else { actor })))
     }
 
     /// Serves `value` on the side that `place` names, which must be this one.
-    pub fn serve<A: Send + Sync + 'static, H: Serve<A>>(place: impl Place, value: A) -> Result<H> {
+    pub fn serve<A: Send + Sync + 'static, H: Handle + Serve<A>>(
+        place: impl Place,
+        value: A,
+    ) -> Result<H> {
         let (runtime, side) = place.__locate()?;
         let factory = Constructed::alive::<A, H>(heap::boxed(value)?)?
             .0

@@ -15,7 +15,7 @@ use fastsgx_queue::{ChannelId, Deadline, Fault, Listener, Ticket, Wait};
 use self::future::CallTimers;
 use crate::link::Link;
 use crate::protocol::envelope::Opcode;
-use crate::runtime::actor::dispatch::{Interface, Method};
+use crate::protocol::interface::{Interface, Method};
 use crate::runtime::cpu::ATTESTS;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::{Role, ThreadContext};
@@ -167,7 +167,7 @@ impl<R> Call<R> {
         let decode = self.decode;
         self.with(|raw, thread| {
             raw.wait(thread)?;
-            raw.decode(decode)
+            raw.decode(thread, decode)
         })
     }
 
@@ -178,7 +178,9 @@ impl<R> Call<R> {
             return self.try_wait_large();
         }
         let decode = self.decode;
-        self.with(|raw, thread| raw.try_wait(thread)?.then(|| raw.decode(decode)).transpose())
+        self.with(|raw, thread| {
+            raw.try_wait(thread)?.then(|| raw.decode(thread, decode)).transpose()
+        })
     }
 
     /// Sends the call, blocking while the mailbox is full, and returns it to be waited for later.
@@ -216,8 +218,19 @@ impl RawCall {
 
     /// Decodes the reply, and frees its bytes.
     #[inline(always)]
-    fn decode<R>(&mut self, decode: impl FnOnce(&mut Reader<'_>) -> Result<R>) -> Result<R> {
-        let result = self.bytes.decode_over(self.link.as_ref(), decode)?;
+    fn decode<R>(
+        &mut self,
+        thread: &ThreadContext,
+        decode: impl FnOnce(&mut Reader<'_>) -> Result<R>,
+    ) -> Result<R> {
+        if let (Route::Opcode(Opcode::Spawn | Opcode::Lookup, ..), true) = (self.route, ATTESTS) {
+            thread.reply_link.set(self.link.clone());
+        }
+        let result = thread.decode(&self.bytes, decode);
+        if let (Route::Opcode(..), true) = (self.route, ATTESTS) {
+            thread.reply_link.take();
+        }
+        let result = result?;
         self.bytes.store.payload().clear();
         Ok(result)
     }
@@ -329,7 +342,7 @@ impl<R> Call<R> {
             let spawns = matches!(raw.route, Route::Opcode(Opcode::Spawn, ..));
             if raw.take(thread, sent).is_ok() && spawns {
                 // Making the owning handle, and dropping it, stops the actor that nobody now wants.
-                drop(raw.decode_boxed(decode));
+                drop(raw.decode_boxed(thread, decode));
             }
             Ok(())
         });

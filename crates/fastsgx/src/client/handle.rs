@@ -8,7 +8,7 @@ use super::actor_ref::ActorRef;
 use super::call::{Call, Route};
 use crate::link::Link;
 use crate::protocol::envelope::Opcode;
-use crate::runtime::actor::dispatch::Interface;
+use crate::protocol::interface::Interface;
 use crate::runtime::executor::runner::with_handler;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;

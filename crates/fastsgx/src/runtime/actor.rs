@@ -6,6 +6,8 @@
 pub(crate) mod dispatch;
 mod lifecycle;
 mod local_call;
+pub(crate) mod nested;
+pub(crate) mod passing;
 mod scheduling;
 
 use alloc::boxed::Box;
@@ -16,7 +18,6 @@ use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use fastsgx_queue::{ActorField, ChannelId, Fault, Mailbox, MailboxWatch, ScheduleMark};
 
-use self::dispatch::Interface;
 use self::lifecycle::Phase;
 pub(crate) use self::local_call::LocalCall;
 use super::executor::runner::{Factory, HandlerContext, Progress, Runner};
@@ -24,6 +25,7 @@ use super::reply::Responder;
 use super::thread::ThreadContext;
 use crate::lock::{Guard, Lock};
 use crate::protocol::envelope::{ChainEntry, Envelope};
+use crate::protocol::interface::Interface;
 use crate::{EnclaveId, Error, Failure, Result};
 
 /// The most `&self` handlers of one actor that run at once. Later calls stay in the mailbox.

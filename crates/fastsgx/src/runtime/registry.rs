@@ -8,13 +8,14 @@ use core::sync::atomic::Ordering::SeqCst;
 use fastsgx_queue::{ChannelId, Fault, MAILBOXES};
 use slab::Slab;
 
-use super::actor::dispatch::{Interface, Request};
+use super::actor::dispatch::Request;
 use super::actor::Actor;
 use super::executor::runner::{with_handler, Factory, Runner};
 use super::reply::Responder;
 use super::side::SideRuntime;
 use super::thread::ThreadContext;
 use crate::protocol::envelope::CallChain;
+use crate::protocol::interface::Interface;
 use crate::wire::{Encoded, Store};
 use crate::{heap, EnclaveId, Error, Failure, Result};
 
@@ -222,7 +223,7 @@ pub(crate) fn look_up(
 ) -> Result<Encoded> {
     let (_constructor, version) = (tail.pop()?, tail.pop()?);
     let (named, registry);
-    let (candidates, missing) = match arguments.decode(|reader| reader.value())? {
+    let (candidates, missing) = match thread.decode(arguments, |reader| reader.value())? {
         Some(mailbox) => {
             named = thread.runtime.actor(ChannelId::from_raw(mailbox));
             (named.as_slice(), Failure::Stopped)

@@ -6,8 +6,8 @@ use fastsgx_queue::{Fault, Payload, Ticket};
 
 use super::cpu::ATTESTS;
 use super::thread::ThreadContext;
+use crate::error::words::{decode_result, encode_result};
 use crate::link::LinkReplyPermit;
-use crate::protocol::abi;
 use crate::protocol::envelope::Opcode;
 use crate::wire::Encoded;
 use crate::{Cause, EnclaveId, Error, Result};
@@ -81,7 +81,7 @@ impl ThreadContext {
             }
             _ => error,
         };
-        let ([kind, a, b, c], mut payload) = (abi::encode(Err(error)), Payload::default());
+        let ([kind, a, b, c], mut payload) = (encode_result(Err(error)), Payload::default());
         // The words that matter most need no room for bytes, however low the limit on those is.
         if [b, c] != [0; 2] {
             let _ = [b, c].map(|word| payload.push_word(word));
@@ -120,5 +120,5 @@ impl ThreadContext {
 #[cold]
 fn read_error(kind: u64, a: u64, payload: &mut Payload) -> Error {
     let [c, b] = [(); 2].map(|()| payload.pop_word().unwrap_or(0));
-    abi::decode([kind, a, b, c]).err().unwrap_or(Error::Corrupt)
+    decode_result([kind, a, b, c]).err().unwrap_or(Error::Corrupt)
 }

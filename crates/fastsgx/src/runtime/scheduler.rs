@@ -12,10 +12,9 @@ use fastsgx_queue::{ChannelId, Fault, Header, MailboxWatch, Payload};
 
 use super::actor::{Actor, LocalCall, RunOutcome};
 use super::executor::runner::Progress;
-use super::registry;
 use super::reply::Responder;
 use super::thread::ThreadContext;
-use crate::backend::parcel;
+use super::{io, registry};
 use crate::link::LinkReplyPermit;
 use crate::lock::Guard;
 use crate::protocol::envelope::{CallChain, ChainEntry, Envelope, Opcode};
@@ -163,7 +162,7 @@ impl Scheduler<'_> {
         let envelope = Envelope(header);
         if envelope.opcode() == Some(Opcode::IoMessage) {
             drop(order);
-            return parcel::deliver(&self.thread.runtime, header, payload);
+            return io::deliver(&self.thread.runtime, header, payload);
         }
         let mut responder = Responder::plain(envelope.ticket());
         let arguments = Encoded { store: Store::Shared(payload), head_len: 0 };

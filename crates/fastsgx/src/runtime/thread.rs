@@ -14,10 +14,13 @@ use core::mem::ManuallyDrop;
 use fastsgx_queue::{ChannelId, Deadline, Fault, Payload, Port, Source, Wait};
 
 use super::executor::runner::HandlerContext;
+use super::program::Program;
 use super::reply::cells::SpareCell;
 use super::side::SideRuntime;
+use crate::link::Link;
 use crate::protocol::envelope::Opcode;
-use crate::wire::{Encoded, Store};
+use crate::wire::large::StackLimit;
+use crate::wire::{Encoded, Reader, Scratch, Store};
 use crate::{EnclaveId, Error, Failure, Result};
 
 /// Where a thread keeps its [`ThreadContext`]. It is not `Sync`, so a reference stays on that thread.
@@ -84,7 +87,9 @@ pub struct ThreadContext {
     /// Those of the call that is about to start.
     pub(crate) arguments: RefCell<Encoded>,
     pub(crate) spare_cell: SpareCell,
-    scratch: Cell<Vec<u8>>,
+    pub(crate) scratch: Scratch,
+    /// While the reply to a spawn or a lookup is decoded, the link that the new handle is to use.
+    pub(crate) reply_link: Cell<Option<Arc<Link>>>,
     /// Declared after `port`, so that it is dropped after it.
     _lease: Box<dyn Send + Sync>,
 }
@@ -118,7 +123,7 @@ impl ThreadContext {
         port: Port,
         lease: Box<dyn Send + Sync>,
     ) -> Rc<Self> {
-        let (handler, scratch) = Default::default();
+        let (handler, scratch, reply_link) = Default::default();
         let spare_cell = SpareCell::new(runtime);
         let (runtime, port) = (Arc::clone(runtime), RefCell::new(port));
         Rc::new(Self {
@@ -129,6 +134,7 @@ impl ThreadContext {
             arguments: RefCell::new(Encoded::empty()),
             spare_cell,
             scratch,
+            reply_link,
             _lease: lease,
         })
     }
@@ -213,6 +219,16 @@ impl ThreadContext {
     #[cfg(feature = "std")]
     pub fn forget_all() {
         drop((with_slot(|slot| slot.0.take()), CALLERS.with(|callers| callers.take())));
+    }
+
+    /// Decodes all of `encoded` with `read`.
+    #[inline(always)]
+    pub(crate) fn decode<T>(
+        &self,
+        encoded: &Encoded,
+        read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
+    ) -> Result<T> {
+        encoded.decode(&self.scratch, stack_limit, read)
     }
 
     pub(crate) fn store(&self, capacity: usize) -> Result<Store> {
@@ -344,22 +360,8 @@ impl ThreadContext {
     }
 }
 
-/// An empty vector that the current thread lends, so that decoding a long head allocates only once.
-pub(crate) struct Scratch(pub(crate) Vec<u8>);
-
-impl Scratch {
-    const KEPT: usize = 16 << 10;
-
-    pub(crate) fn take() -> Self {
-        Self(ThreadContext::current().map(|thread| thread.scratch.take()).unwrap_or_default())
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        if let (true, Ok(thread)) = (self.0.capacity() <= Self::KEPT, ThreadContext::current()) {
-            self.0.clear();
-            thread.scratch.set(core::mem::take(&mut self.0));
-        }
-    }
+/// The stack of the current thread.
+pub(crate) fn stack_limit() -> StackLimit {
+    let program = ThreadContext::current().map_or(Program::HOST, |thread| thread.runtime.program);
+    StackLimit { bytes: program.stack, is_exact: program.knows_stack }
 }

@@ -6,8 +6,7 @@ use core::cell::Cell;
 use fastsgx_queue::stack_pointer;
 use serde::de;
 
-use crate::backend::Program;
-use crate::runtime::thread::ThreadContext;
+use super::large::StackLimit;
 use crate::{heap, Error, Failure, Result};
 
 /// How deeply values may nest.
@@ -43,6 +42,8 @@ pub(super) struct Budget {
     depth: Cell<u32>,
     /// Where the stack stood at the start.
     stack: usize,
+    /// Asked only when a value is large or deep, since finding the thread is not free.
+    stack_limit: fn() -> StackLimit,
     refusal: Cell<Option<Refusal>>,
 }
 
@@ -54,7 +55,11 @@ enum Refusal {
 
 impl Budget {
     #[inline(always)]
-    pub(super) fn new(head_len: usize, len: usize) -> Result<Self> {
+    pub(super) fn new(
+        head_len: usize,
+        len: usize,
+        stack_limit: fn() -> StackLimit,
+    ) -> Result<Self> {
         // Were the bulk to fill the heap, it would be the next small allocation that failed.
         if (head_len > TRIFLE || len > 2 * TRIFLE) && !heap::has_room(len) {
             return Err(Error::OutOfMemory);
@@ -62,7 +67,23 @@ impl Budget {
         let (spent, held, copied, allocates, depth, refusal) = Default::default();
         let limit = head_len.saturating_mul(EXPANSION).saturating_add(ALLOWANCE);
         let (vouched, stack) = (Cell::new(TRIFLE), stack_pointer());
-        Ok(Self { limit, spent, held, copied, vouched, allocates, depth, stack, refusal })
+        Ok(Self {
+            limit,
+            spent,
+            held,
+            copied,
+            vouched,
+            allocates,
+            depth,
+            stack,
+            stack_limit,
+            refusal,
+        })
+    }
+
+    #[cold]
+    pub(super) fn stack_limit(&self) -> StackLimit {
+        (self.stack_limit)()
     }
 
     pub(super) fn refusal(&self) -> Option<Error> {
@@ -149,7 +170,8 @@ impl Budget {
         inner: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
         let used = self.stack.saturating_sub(stack_pointer());
-        if self.depth.get() == DEPTH || (used > LEAST_STACK && used > half_the_stack()) {
+        if self.depth.get() == DEPTH || (used > LEAST_STACK && used > self.stack_limit().bytes / 2)
+        {
             return Err(E::custom(self.refuse(Refusal::Limit)));
         }
         self.depth.set(self.depth.get() + 1);
@@ -157,9 +179,4 @@ impl Budget {
         self.depth.set(self.depth.get() - 1);
         result
     }
-}
-
-#[cold]
-fn half_the_stack() -> usize {
-    ThreadContext::current().map_or(Program::HOST.stack, |thread| thread.runtime.program.stack) / 2
 }

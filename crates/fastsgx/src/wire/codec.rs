@@ -138,7 +138,8 @@ impl<T, C: Decode<T>> Decode<Option<T>> for Maybe<C> {
     }
 
     fn decode_boxed(reader: &mut Reader<'_>) -> Result<Box<Option<T>>> {
-        large::option(reader.value::<bool>()?.then(|| C::decode_boxed(reader)).transpose()?)
+        let value = reader.value::<bool>()?.then(|| C::decode_boxed(reader)).transpose()?;
+        large::option(reader, value)
     }
 }
 
@@ -166,10 +167,11 @@ impl<T, E, C: Decode<T>, D: Decode<E>> Decode<Result<T, E>> for Outcome<C, D> {
     }
 
     fn decode_boxed(reader: &mut Reader<'_>) -> Result<Box<Result<T, E>>> {
-        large::result(match reader.value()? {
+        let outcome = match reader.value()? {
             false => Ok(C::decode_boxed(reader)?),
             true => Err(D::decode_boxed(reader)?),
-        })
+        };
+        large::result(reader, outcome)
     }
 }
 
@@ -190,7 +192,8 @@ impl<T, C: Decode<T>> Decode<Vec<T>> for List<C> {
             // What fills an item came from the message, so only its upkeep is charged.
             let bulk = reader.bulk.start;
             if Size::<T>::IS_LARGE {
-                large::push(&mut items, C::decode_boxed(reader)?)?;
+                let item = C::decode_boxed(reader)?;
+                large::push(reader, &mut items, item)?;
             } else {
                 let item = C::decode(reader)?;
                 items.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
@@ -222,7 +225,7 @@ macro_rules! tuples {
 
             fn decode_boxed(reader: &mut Reader<'_>) -> Result<Box<($($type,)*)>> {
                 let fields = ($($codec::decode_boxed(reader)?,)*);
-                assemble(|| ($(*fields.$index,)*))
+                assemble(reader, || ($(*fields.$index,)*))
             }
         }
     )*};

@@ -2,34 +2,30 @@
 
 mod own;
 
-use alloc::sync::Arc;
+use self::scratch::Scratch;
+use super::budget::Budget;
+use super::large::StackLimit;
+use super::limit::Limited;
+use super::{Encoded, Store, PADDING, SHORT, UNDECODABLE, WINDOW};
+use crate::{Error, Result};
+
+pub(super) mod scratch;
+
 use alloc::vec::Vec;
 
 use serde::de::DeserializeOwned;
 
-use super::budget::Budget;
-use super::limit::Limited;
-use super::{Encoded, Store, PADDING, SHORT, UNDECODABLE, WINDOW};
-use crate::link::Link;
-use crate::runtime::thread::Scratch;
-use crate::{Error, Result};
-
 impl Encoded {
-    /// Decodes all of it with `read`.
+    /// Decodes all of it with `read`, on a thread that has this buffer and this much stack.
     #[inline(always)]
-    pub(crate) fn decode<T>(&self, read: impl FnOnce(&mut Reader<'_>) -> Result<T>) -> Result<T> {
-        self.decode_over(None, read)
-    }
-
-    /// As `decode`, for a reply that may have come over `link`.
-    #[inline(always)]
-    pub(crate) fn decode_over<T>(
+    pub(crate) fn decode<T>(
         &self,
-        link: Option<&Arc<Link>>,
+        scratch: &Scratch,
+        stack_limit: fn() -> StackLimit,
         read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
     ) -> Result<T> {
         let bulk_len = self.store.len().checked_sub(self.head_len).ok_or(UNDECODABLE)?;
-        let (mut window, mut scratch);
+        let (mut window, mut buffer);
         let head = match self.store.as_inline() {
             Some(bytes) => bytes.get(bulk_len..self.store.len()).ok_or(UNDECODABLE)?,
             None if self.head_len <= WINDOW => {
@@ -38,13 +34,13 @@ impl Encoded {
                 &window[..self.head_len]
             }
             None => {
-                scratch = Scratch::take();
-                self.store.read_into(bulk_len, self.head_len, &mut scratch.0)?;
-                &scratch.0[..]
+                buffer = scratch.take();
+                self.store.read_into(bulk_len, self.head_len, &mut buffer.bytes)?;
+                &buffer.bytes[..]
             }
         };
-        let budget = Budget::new(self.head_len, self.store.len())?;
-        let mut reader = Reader { head, store: &self.store, bulk: 0..bulk_len, budget, link };
+        let budget = Budget::new(self.head_len, self.store.len(), stack_limit)?;
+        let mut reader = Reader { head, store: &self.store, bulk: 0..bulk_len, budget };
         let value = read(&mut reader)?;
         (reader.head.is_empty() && reader.bulk.is_empty()).then_some(value).ok_or(UNDECODABLE)
     }
@@ -58,8 +54,6 @@ pub struct Reader<'a> {
     /// What is left of the bulk parts.
     pub(super) bulk: core::ops::Range<usize>,
     pub(super) budget: Budget,
-    /// What a handle that is spawned or found is to use.
-    pub(crate) link: Option<&'a Arc<Link>>,
 }
 
 impl Reader<'_> {
@@ -87,6 +81,11 @@ impl Reader<'_> {
         let value = value.map_err(|_| self.budget.refusal().unwrap_or(UNDECODABLE))?;
         self.head = postcard.finalize().map_err(|_| UNDECODABLE)?;
         Ok(value)
+    }
+
+    /// Notes that a value has been boxed, so that the heap is asked again before serde allocates.
+    pub(crate) fn note_boxes(&self) {
+        self.budget.note_boxes();
     }
 
     /// Takes all the bytes, undecoded.

@@ -8,7 +8,7 @@ use fastsgx_queue::{Deadline, Ticket, Wait};
 
 use super::send::SendOptions;
 use super::{Call, RawCall, Route, Stage, MISUSED};
-use crate::backend::extension;
+use crate::runtime::actor::nested::abandon;
 use crate::runtime::actor::LocalCall;
 use crate::runtime::executor::runner::{with_handler, HandlerContext};
 use crate::runtime::thread::ThreadContext;
@@ -41,7 +41,7 @@ impl<R: 'static> Call<R> {
             self.raw.secret |= attested;
             return match self.await {
                 Ok(result) => result,
-                Err(error) => extension::abandon(error).await,
+                Err(error) => abandon(error).await,
             };
         }
         let sent = if (own.returns)() != TypeId::of::<R>() {

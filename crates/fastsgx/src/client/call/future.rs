@@ -60,7 +60,7 @@ impl<R> Future for Call<R> {
         }
         let decode = self.decode;
         let reply = self.with(|raw, thread| {
-            raw.poll(thread, context.waker())?.then(|| raw.decode(decode)).transpose()
+            raw.poll(thread, context.waker())?.then(|| raw.decode(thread, decode)).transpose()
         });
         reply.transpose().map_or(Poll::Pending, Poll::Ready)
     }

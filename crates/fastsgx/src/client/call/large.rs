@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use core::task::{Poll, Waker};
 
 use super::{Call, RawCall};
+use crate::runtime::thread::ThreadContext;
 use crate::wire::Reader;
 use crate::{heap, Result};
 
@@ -12,9 +13,10 @@ impl RawCall {
     #[inline(never)]
     pub(super) fn decode_boxed<R>(
         &mut self,
+        thread: &ThreadContext,
         decode: fn(&mut Reader<'_>) -> Result<R>,
     ) -> Result<Box<Result<R>>> {
-        self.decode(|reader| {
+        self.decode(thread, |reader| {
             let result = heap::boxed(decode(reader))?;
             (*result).as_ref().map_err(|error| *error)?;
             Ok(result)
@@ -27,7 +29,7 @@ impl<R> Call<R> {
         let decode = self.decode;
         *self.with(|raw, thread| {
             raw.wait(thread)?;
-            raw.decode_boxed(decode)
+            raw.decode_boxed(thread, decode)
         })?
     }
 
@@ -42,7 +44,7 @@ impl<R> Call<R> {
         }
         let decode = self.decode;
         let result = self.with(|raw, thread| {
-            raw.try_wait(thread)?.then(|| raw.decode_boxed(decode)).transpose()
+            raw.try_wait(thread)?.then(|| raw.decode_boxed(thread, decode)).transpose()
         });
         match result? {
             Some(result) => unbox(result),
@@ -60,7 +62,7 @@ impl<R> Call<R> {
         }
         let decode = self.decode;
         let result = self.with(|raw, thread| {
-            raw.poll(thread, waker)?.then(|| raw.decode_boxed(decode)).transpose()
+            raw.poll(thread, waker)?.then(|| raw.decode_boxed(thread, decode)).transpose()
         });
         match result.transpose() {
             Some(result) => unbox(result),

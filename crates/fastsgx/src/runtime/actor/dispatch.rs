@@ -2,68 +2,18 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
-use core::any::{Any, TypeId};
+use core::any::Any;
 use core::future::Future;
 
 use spin::rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use crate::backend::memo::ExtensionState;
-use crate::client::handle::Handle;
 use crate::heap::BoxFuture;
+use crate::protocol::interface::Interface;
 use crate::runtime::executor::runner;
 use crate::runtime::executor::runner::{Factory, HandlerContext};
-use crate::runtime::thread::ThreadContext;
-use crate::wire::{Encoded, Reader, Store, Writer};
+use crate::runtime::thread::{stack_limit, ThreadContext};
+use crate::wire::{Encoded, Reader, Scratch, Store, Writer};
 use crate::{heap, Error, Failure, Result};
-
-/// A trait, as a table.
-pub struct Interface {
-    /// The trait's name.
-    pub name: &'static str,
-    /// A digest of the name.
-    pub id: u64,
-    /// What its author raises after changing the inside of a type.
-    pub version: u32,
-    /// How an actor is made. Without a declared constructor, this is `default`.
-    pub constructor: Method,
-    /// The methods, in the order declared.
-    pub methods: &'static [Method],
-}
-
-impl Interface {
-    /// Whether any of it is for attested callers only. Nobody else may then spawn or stop its actors.
-    pub(crate) fn is_restricted(&self) -> bool {
-        self.constructor.attested || self.methods.iter().any(|method| method.attested)
-    }
-}
-
-/// One method of an interface.
-pub struct Method {
-    /// The interface's name.
-    pub interface: &'static str,
-    /// The method's name.
-    pub name: &'static str,
-    /// A digest of both names, the signature and the interface's version.
-    pub id: u64,
-    /// Whether it takes `&mut self`.
-    pub exclusive: bool,
-    /// Whether it takes only calls that came over a link.
-    pub attested: bool,
-    /// The type of its result.
-    pub returns: fn() -> TypeId,
-    /// The type that encodes its result.
-    pub codec: fn() -> TypeId,
-    /// The values in its `#[fastsgx(...)]` attributes, and its interface's. They mean nothing here.
-    pub attributes: &'static [&'static (dyn Any + Sync)],
-}
-
-/// A method together with the type of its result.
-pub struct Descriptor<R> {
-    /// The method.
-    pub method: &'static Method,
-    /// Reads the result.
-    pub decode: fn(&mut Reader<'_>) -> Result<R>,
-}
 
 /// One call, on its way to its handler.
 pub struct Request {
@@ -97,20 +47,21 @@ impl Request {
         self,
         read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
     ) -> Result<(T, ReplyEncoder)> {
-        let (thread, mut waiting, mut given);
+        let (thread, mut waiting, mut given, fresh);
         let direct = self.arguments.is_none();
-        let arguments: &mut Encoded = match self.arguments {
+        let (arguments, scratch): (&mut Encoded, _) = match self.arguments {
             None => {
                 thread = ThreadContext::current()?;
                 waiting = thread.arguments.borrow_mut();
-                &mut waiting
+                (&mut waiting, &thread.scratch)
             }
             Some(arguments) => {
                 given = arguments;
-                &mut given
+                fresh = Scratch::default();
+                (&mut given, &fresh)
             }
         };
-        let values = arguments.decode(read)?;
+        let values = arguments.decode(scratch, stack_limit, read)?;
         arguments.store.payload().clear();
         Ok((values, ReplyEncoder { direct }))
     }
@@ -170,6 +121,9 @@ fn reply(thread: &ThreadContext, result: &mut Encoded) -> Result<()> {
         .map_or(Ok(()), |handler| handler.responder.send_result(thread, result).map(drop))
 }
 
+/// Where an extension keeps what lives as long as an actor's value.
+pub type ExtensionState = spin::Once<Box<dyn Any + Send + Sync>>;
+
 /// An actor's value. The desk starts a handler only when it can borrow, so these never wait.
 pub struct ActorValue<A>(RwLock<A>, pub(crate) ExtensionState);
 
@@ -201,7 +155,7 @@ impl<A> ActorValue<A> {
 }
 
 /// The interface of this handle, as `A` implements it.
-pub trait Serve<A>: Handle {
+pub trait Serve<A> {
     /// The one function that every call to an `A` passes through.
     fn dispatch(
         value: &ActorValue<A>,
@@ -214,7 +168,7 @@ pub struct Constructed(pub(crate) Result<Factory, Encoded>);
 
 impl Constructed {
     /// It made `value`, to be served as the interface of `H`.
-    pub fn alive<A: Send + Sync + 'static, H: Serve<A>>(value: Box<A>) -> Result<Self> {
+    pub fn alive<A: Send + Sync + 'static, H: Serve<A> + 'static>(value: Box<A>) -> Result<Self> {
         let value = ActorValue::shared_from(value)?;
         Ok(Self(Ok(Arc::new(move |task_waker| {
             heap::pinned(|| runner::serve::<A, H>(Arc::clone(&value), task_waker))

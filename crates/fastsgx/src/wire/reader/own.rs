@@ -5,15 +5,21 @@ use alloc::vec::Vec;
 
 use super::Reader;
 use crate::wire::budget::Budget;
+use crate::wire::large::StackLimit;
 use crate::wire::{Encoded, UNDECODABLE};
 use crate::{Error, Result};
 
 impl<'a> Reader<'a> {
     /// Decodes all of `head` with `read`.
     #[inline]
-    pub fn over<T>(head: &[u8], read: impl FnOnce(&mut Reader<'_>) -> Result<T>) -> Result<T> {
-        let (nothing, budget) = (Encoded::empty(), Budget::new(head.len(), head.len())?);
-        let mut reader = Reader { head, store: &nothing.store, bulk: 0..0, budget, link: None };
+    pub(crate) fn over<T>(
+        head: &[u8],
+        stack_limit: fn() -> StackLimit,
+        read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let (nothing, budget) =
+            (Encoded::empty(), Budget::new(head.len(), head.len(), stack_limit)?);
+        let mut reader = Reader { head, store: &nothing.store, bulk: 0..0, budget };
         let value = read(&mut reader)?;
         reader.head.is_empty().then_some(value).ok_or(UNDECODABLE)
     }

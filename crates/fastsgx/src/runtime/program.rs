@@ -1,0 +1,50 @@
+//! What `enclave!` declares.
+
+use fastsgx_queue::MAILBOXES;
+
+use super::actor::dispatch::Spawnable;
+use super::worker::Worker;
+use crate::Result;
+
+/// The code of a side.
+#[derive(Clone, Copy)]
+pub struct Program {
+    /// What each worker from `new_worker` runs.
+    pub start: Option<fn(&mut Worker) -> Result<()>>,
+    /// What others may spawn.
+    pub actors: &'static [Spawnable],
+    /// What runs once, before any call.
+    pub init: Option<fn() -> Result<()>>,
+    /// How many actors may exist at once.
+    pub max_actors: usize,
+    /// The most detailed log records that leave.
+    pub log: log::LevelFilter,
+    /// Whether it has workers for actors.
+    pub serves: bool,
+    /// The bytes of stack that each of its threads is sure of.
+    pub stack: usize,
+    /// Whether they have no more than that, so that a value which would not fit can be refused.
+    pub knows_stack: bool,
+}
+
+impl Program {
+    /// An enclave that does nothing.
+    pub const EMPTY: Self = Self {
+        start: None,
+        actors: &[],
+        init: None,
+        max_actors: 16384,
+        log: log::LevelFilter::Off,
+        serves: false,
+        stack: 256 << 10,
+        knows_stack: true,
+    };
+    /// The host, which spawns nothing but can serve.
+    pub const HOST: Self = Self {
+        max_actors: MAILBOXES,
+        serves: true,
+        stack: 1 << 20,
+        knows_stack: false,
+        ..Self::EMPTY
+    };
+}

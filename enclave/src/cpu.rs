@@ -3,7 +3,7 @@
 use core::ffi::c_void;
 use core::mem::transmute;
 
-use fastsgx::backend::cpu::{Cpu, CpuError, KeyRequest, Report, TargetInfo, ATTESTS};
+use fastsgx::__private::backend::{Cpu, CpuError, KeyRequest, Report, TargetInfo, HAS_LINKS};
 use sgx_types::{
     sgx_key_request_t, sgx_report_data_t, sgx_report_t, sgx_status_t, sgx_target_info_t,
 };
@@ -36,10 +36,10 @@ pub(crate) fn sdk_has_room() -> bool {
     }
 }
 
-/// Makes a call of the SDK that returns an `sgx_status_t`, and is linked only if `ATTESTS`.
+/// Makes a call of the SDK that returns an `sgx_status_t`, and is linked only if `HAS_LINKS`.
 #[inline(always)]
 fn attempt(call: impl FnOnce() -> u32) -> Result<(), CpuError> {
-    if !ATTESTS {
+    if !HAS_LINKS {
         return Err(CpuError::Refused);
     }
     if !sdk_has_room() {
@@ -53,7 +53,7 @@ fn attempt(call: impl FnOnce() -> u32) -> Result<(), CpuError> {
     }
 }
 
-/// Unless `ATTESTS`, it names only `sgx_read_rand`, so an enclave links none of the rest.
+/// Unless `HAS_LINKS`, it names only `sgx_read_rand`, so an enclave links none of the rest.
 pub(crate) struct Sdk;
 
 impl Cpu for Sdk {

@@ -4,9 +4,9 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 
-use fastsgx::backend::abi::{self, Frame, PROTOCOL};
-use fastsgx::backend::queue::{ChannelId, Layout, Limits, Region, Shared};
-use fastsgx::backend::{Program, SideRuntime};
+use fastsgx::__private::backend::abi::{self, Frame, PROTOCOL};
+use fastsgx::__private::backend::queue::{ChannelId, Layout, Limits, Region, Shared};
+use fastsgx::__private::backend::{ContextSlot, Program, SideRuntime, WorkerKind};
 use fastsgx::EnclaveId;
 use spin::mutex::SpinMutex;
 
@@ -42,7 +42,8 @@ pub unsafe fn ecall(program: Program, frame: *mut u64) {
         }
         abi::RUN => enter(frame[1], |side_runtime, inbox, host| {
             host.entered();
-            side_runtime.run(inbox, frame[2] != 0)
+            side_runtime
+                .run(inbox, if frame[2] == 0 { WorkerKind::Start } else { WorkerKind::Actors })
         }),
         abi::VISIT => enter(frame[1], |side_runtime, inbox, _| {
             side_runtime.fallback_call(inbox, ChannelId::from_raw(frame[2]))
@@ -68,7 +69,8 @@ fn attach(program: Program, frame: &Frame) -> Option<()> {
     if ledger != 0 {
         shared = shared.tracking_held_blocks(id);
     }
-    fastsgx::backend::set_slot_finder(Thread::slot);
+    // Of two attaches that race, this refuses one.
+    ContextSlot::register(Thread::slot).ok()?;
     let side_runtime = SideRuntime::enclave(shared, EnclaveId::new(id), program, Box::new(Sdk));
     let pass = Arc::new(());
     let mut phase = PHASE.lock();

@@ -20,9 +20,9 @@ mod threads;
 #[doc(hidden)]
 pub use ecall::ecall;
 #[doc(hidden)]
-pub use fastsgx::backend::cpu::ATTESTS_UNSAFELY;
+pub use fastsgx::__private::backend::Program;
 #[doc(hidden)]
-pub use fastsgx::backend::Program;
+pub use fastsgx::__private::backend::LINKS_LACK_AES;
 pub use panic::on_panic;
 
 /// The text of `fastsgx.edl`, which `cargo fastsgx edl` prints.
@@ -44,7 +44,7 @@ macro_rules! __entry {
     ($program:expr) => {
         const _: () = {
             ::core::assert!(
-                !$crate::ATTESTS_UNSAFELY,
+                !$crate::LINKS_LACK_AES,
                 "`fastsgx-attest` needs AES-NI; build the enclave with `-Ctarget-feature=+aes`"
             );
 

@@ -2,8 +2,8 @@
 
 use core::time::Duration;
 
-use fastsgx::backend::abi::{self, Frame};
-use fastsgx::backend::queue::{Os, Yield};
+use fastsgx::__private::backend::abi::{self, Frame};
+use fastsgx::__private::backend::queue::{Os, Yield};
 
 extern "C" {
     /// The proxy that `sgx_edger8r` makes from `fastsgx.edl`. Returns an `sgx_status_t`.

@@ -5,7 +5,7 @@
 
 use core::fmt::{self, Write};
 
-use fastsgx::backend::FixedText;
+use fastsgx::__private::backend::FixedText;
 
 use crate::ecall::attachment;
 use crate::threads::Thread;

@@ -6,7 +6,7 @@
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
-use fastsgx::backend::ContextSlot;
+use fastsgx::__private::backend::ContextSlot;
 
 use crate::ocall::Host;
 

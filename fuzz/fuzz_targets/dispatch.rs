@@ -6,20 +6,20 @@
 
 #![no_main]
 
-use fastsgx::backend::{ActorValue, Request, Serve};
-use fastsgx::wire::Encoded;
-use fastsgx::{Error, Failure};
+use fastsgx::__private::codegen::Serve;
+use fastsgx::__private::testing::{actor_value, dispatch, Encoded};
+use fastsgx::{Error, Failure, Handle};
 use futures_lite::future::block_on;
 use interface_enclave::names::{Named, NamesRef};
 use interface_enclave::shapes::{ShapesActor, ShapesRef};
 use interface_enclave::sink::{SinkActor, SinkRef};
 
-fn serve<A, H: Serve<A>>(actor: A, method: u8, arguments: Encoded) {
-    let (state, method) = (ActorValue::new(actor), usize::from(method));
+fn serve<A, H: Handle + Serve<A>>(actor: A, method: u8, arguments: Encoded) {
+    let (state, method) = (actor_value(actor).unwrap(), usize::from(method));
     let known = method < H::INTERFACE.methods.len();
-    match block_on(H::dispatch(&state, Request::new(method, arguments))) {
+    match block_on(dispatch::<A, H>(&state, method, arguments)) {
         Ok(result) => {
-            let (bytes, head_len) = result.into_encoded().into_private().unwrap();
+            let (bytes, head_len) = result.into_private().unwrap();
             assert!(known && head_len <= bytes.len());
         }
         Err(Error::Call { failure: Failure::Undecodable | Failure::TooComplex, .. }) if known => {}

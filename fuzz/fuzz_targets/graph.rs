@@ -6,8 +6,7 @@
 
 #![no_main]
 
-use fastsgx::backend::{ActorValue, Request, Serve};
-use fastsgx::wire::Encoded;
+use fastsgx::__private::testing::{actor_value, dispatch, Encoded};
 use fastsgx::Handle;
 use fastsgx_bundle::{Bundled, Graphs, Limits};
 use futures_lite::future::block_on;
@@ -65,13 +64,14 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if choice & 6 != 0 {
         request.extend(4u16.to_le_bytes());
         request
-            .extend(SubjectRef::INTERFACE.methods[..4].iter().flat_map(|it| it.id.to_le_bytes()));
+            .extend(SubjectRef::INTERFACE.methods[..4].iter().flat_map(|it| it.id.0.to_le_bytes()));
     }
     request.extend(rest);
-    let (state, exclusive) = (ActorValue::new(Calls(0)), usize::from(choice & 1));
-    let request = Request::new(SubjectRef::__TABLE.first_entry + exclusive, arguments(&request));
-    let reply = block_on(SubjectRef::dispatch(&state, request)).expect("every graph gets a reply");
-    let (reply, _) = reply.into_encoded().into_private().unwrap();
+    let (state, exclusive) = (actor_value(Calls(0)).unwrap(), usize::from(choice & 1));
+    let entry = SubjectRef::__TABLE.first_entry + exclusive;
+    let reply = block_on(dispatch::<_, SubjectRef>(&state, entry, arguments(&request)))
+        .expect("every graph gets a reply");
+    let (reply, _) = reply.into_private().unwrap();
     let calls = state.exclusive().expect("the actor is free again").0;
     // A refusal is the four bytes that start with a 1.
     let refused = matches!(reply[..], [4, 1, _, _, _]);

@@ -14,7 +14,7 @@ mod table;
 
 use std::collections::BTreeMap;
 
-use fastsgx::backend::parcel::IoMessage;
+use fastsgx::__private::io::IoMessage;
 use fastsgx::Buffer;
 use fastsgx_io::protocol::{self, Op, Tag};
 use fastsgx_io::{Error, Lie, Result};

@@ -14,8 +14,6 @@ use crate::{cargo, Result};
 
 /// The folders that hold the published crates.
 const PARENTS: [&str; 2] = ["crates", "host"];
-/// Crates that still have a cycle. One that has lost its last must be taken off this list.
-const WITH_CYCLES: &[&str] = &["crates/fastsgx"];
 
 /// Check that no folder of a crate is part of an import cycle
 #[derive(clap::Args)]
@@ -34,14 +32,8 @@ impl Layers {
         let mut problems = Vec::new();
         for folder in crates {
             let name = folder.strip_prefix(&root)?.to_string_lossy().into_owned();
-            match (cycle_in(&folder.join("src"))?, WITH_CYCLES.contains(&&*name)) {
-                (Some(cycle), false) => {
-                    problems.push(format!("{name}: {}", cycle.join(" imports ")))
-                }
-                (None, true) => {
-                    problems.push(format!("{name} has no cycle now; take it off the list"))
-                }
-                _ => {}
+            if let Some(cycle) = cycle_in(&folder.join("src"))? {
+                problems.push(format!("{name}: {}", cycle.join(" imports ")));
             }
         }
         match problems.is_empty() {

@@ -3,7 +3,8 @@
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
-use fastsgx::backend::{heap, link};
+use fastsgx::__private::attest::{accept_link, verified_caller};
+use fastsgx::__private::extension::heap;
 use fastsgx::{EnclaveId, Handle, Here};
 use spin::mutex::SpinMutex;
 
@@ -47,7 +48,7 @@ struct Handshakes {
 ///
 /// Calling it again replaces the policies, for links that are made from then on.
 pub fn accept(policies: &[Policy]) -> fastsgx::Result<()> {
-    fastsgx::backend::cpu::with_cpu(|_| ())?;
+    fastsgx::__private::attest::with_cpu(|_| ())?;
     let held = fastsgx::local::<Policies>()?;
     heap::check_room(core::mem::size_of_val(policies))?;
     let policies = policies.to_vec();
@@ -62,7 +63,7 @@ pub fn accept(policies: &[Policy]) -> fastsgx::Result<()> {
 /// In a handler or a constructor, the identity of the caller, or `None` if the call did not come over
 /// a link. It is never `None` in a method that is marked `#[fastsgx(attested)]`.
 pub fn caller() -> Option<Identity> {
-    link::peer()
+    verified_caller()
 }
 
 fn objection_code(error: Error) -> u8 {
@@ -93,7 +94,8 @@ impl Handshakes {
         let other = session.verify(report)?;
         evaluate(&session.own, &other)?;
         let side = fastsgx::caller().unwrap_or(EnclaveId::HOST);
-        link::accept(side, session.cipher, heap::boxed(other)?)?
+        accept_link(side, session.cipher, heap::boxed(other)?)?
+            .map(|id| id.0)
             .ok_or(Error::Untrusted(Objection::Full))
     }
 }

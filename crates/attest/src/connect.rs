@@ -9,7 +9,9 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
 
-use fastsgx::backend::{heap, link, SideRuntime};
+use fastsgx::__private::attest::{CallerLink, LinkId};
+use fastsgx::__private::backend::SideRuntime;
+use fastsgx::__private::extension::heap;
 use fastsgx::{Call, EnclaveId, Failure, Handle, Place};
 
 use crate::accept::AcceptorRef;
@@ -51,14 +53,14 @@ pub fn peer(handle: &impl Handle) -> Option<Identity> {
 }
 
 /// A link that has no actor yet. It is the [`Place`] of one spawn or one lookup.
-pub struct Link(Arc<link::Link>);
+pub struct Link(Arc<CallerLink>);
 
 impl Place for Link {
     fn __locate(self) -> fastsgx::Result<(Arc<SideRuntime>, EnclaveId)> {
         self.0.__locate()
     }
 
-    fn __link(&self) -> Option<Arc<link::Link>> {
+    fn __link(&self) -> Option<Arc<CallerLink>> {
         self.0.__link()
     }
 }
@@ -172,5 +174,5 @@ async fn handshake(enclave: EnclaveId, policy: Policy, options: CallOptions) -> 
     let other = heap::boxed(session.verify(&theirs)?)?;
     policy.evaluate(&session.own, &other).map_err(Error::Untrusted)?;
     let number = options.call(acceptor.finish(token, mine)).await?.map_err(refused)?;
-    Ok(Link(link::Link::to(enclave, number, session.cipher, other)?))
+    Ok(Link(CallerLink::new(enclave, LinkId(number), session.cipher, other)?))
 }

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use fastsgx::backend::cpu::CpuError;
+use fastsgx::__private::backend::CpuError;
 use serde::{Deserialize, Serialize};
 
 /// The result of an operation that rests on the enclave's identity.

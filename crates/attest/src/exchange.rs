@@ -13,7 +13,7 @@
 //! Session                                               |
 //!    | Session::verify, Policy::evaluate                |
 //! Session, verified -- finish(token, report) ---------> | Session::verify, Policy::evaluate
-//!    |                                                  | link::accept
+//!    |                                                  | accept_link
 //!    | <---------- the link's number --------------- link
 //!    | Link::to
 //! link
@@ -31,9 +31,9 @@
 
 use alloc::boxed::Box;
 
-use fastsgx::backend::cpu::Report;
-use fastsgx::backend::heap;
-use fastsgx::backend::link::{Cipher, Direction};
+use fastsgx::__private::attest::{Cipher, Direction};
+use fastsgx::__private::backend::Report;
+use fastsgx::__private::extension::heap;
 use zeroize::Zeroizing;
 
 use crate::crypto::{self, Key, Secret, TAG};

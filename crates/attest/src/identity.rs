@@ -2,7 +2,8 @@
 
 use core::fmt;
 
-use fastsgx::backend::cpu::{with_cpu, Report, TargetInfo};
+use fastsgx::__private::attest::with_cpu;
+use fastsgx::__private::backend::{Report, TargetInfo};
 
 use crate::{Error, Objection, Result};
 
@@ -116,7 +117,7 @@ fn check_attributes(body: &ReportBody) -> Result<(), Objection> {
 
 /// Fills `out` with random bytes from the CPU, which the host can neither see nor choose.
 pub fn random(out: &mut [u8]) -> fastsgx::Result<()> {
-    fastsgx::backend::random(out)
+    fastsgx::__private::extension::random(out)
 }
 
 /// Who this enclave is.

@@ -15,7 +15,7 @@
 
 use alloc::vec::Vec;
 
-use fastsgx::backend::cpu::with_cpu;
+use fastsgx::__private::attest::with_cpu;
 
 use crate::crypto::{self, Key, TAG};
 use crate::identity::{self, field, ReportBody, CONFIG_VERSION, CPU_VERSION, SECURITY_VERSION};

@@ -3,8 +3,8 @@
 use alloc::vec::Vec;
 use core::any::Any;
 
-use fastsgx::backend::heap;
-use fastsgx::wire::Reader;
+use fastsgx::__private::codegen::Reader;
+use fastsgx::__private::extension::heap;
 use fastsgx::{Error, Failure, Result};
 
 use crate::error::failed;

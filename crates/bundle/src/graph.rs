@@ -13,8 +13,7 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::marker::PhantomData;
 
-use fastsgx::backend::{Descriptor, Method};
-use fastsgx::wire::{Bytes, Decode, Encode, Reader};
+use fastsgx::__private::codegen::{Bytes, Decode, Descriptor, Encode, Method, Reader};
 use fastsgx::Handle;
 
 pub use self::blocks::{Branch, Lists};

@@ -63,8 +63,8 @@ pub use word::Integer;
 pub mod __private {
     pub use alloc::vec::Vec;
 
-    pub use fastsgx::backend::Passing;
-    pub use fastsgx::wire::large::Size;
+    pub use fastsgx::__private::codegen::Passing;
+    pub use fastsgx::__private::codegen::Size;
     pub use fastsgx::Handle;
 
     pub use crate::equality::{IsPartialEq, NotPartialEq, Probe};

@@ -1,6 +1,6 @@
 //! What one run of a graph may use.
 
-use fastsgx::backend::Method;
+use fastsgx::__private::codegen::Method;
 
 /// The most instructions in a graph.
 pub(crate) const MAX_INSTRUCTIONS: usize = 4096;

@@ -12,9 +12,8 @@ mod index;
 mod layout;
 mod reader;
 
-use fastsgx::backend::memo::{ExtensionState, Memoizer, PrivateValues};
-use fastsgx::backend::{ActorRef, Descriptor, Interface};
-use fastsgx::wire::Writer;
+use fastsgx::__private::bundle::memo::{ExtensionState, Memoizer, PrivateValues};
+use fastsgx::__private::codegen::{ActorRef, Descriptor, Interface, Writer};
 use fastsgx::Result;
 
 use self::actor::cache_of;

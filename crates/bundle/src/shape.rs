@@ -15,8 +15,8 @@ use alloc::vec::Vec;
 use core::any::TypeId;
 use core::marker::PhantomData;
 
-use fastsgx::wire::large::{self, Size};
-use fastsgx::wire::Reader;
+use fastsgx::__private::bundle;
+use fastsgx::__private::codegen::{Reader, Size};
 use fastsgx::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::Serialize;
@@ -70,7 +70,7 @@ pub trait Shape: Sized + 'static {
 
     /// Reads a value into a box, with as little of it on the stack as can be.
     fn take_boxed(reader: &mut Reader<'_>) -> Result<Box<Self::Value>> {
-        large::read_boxed(reader, Self::take)
+        bundle::read_boxed(reader, Self::take)
     }
 
     /// For a leaf, whether two encoded values are equal. Other types are compared part by part.
@@ -114,7 +114,7 @@ impl<T: Serialize + DeserializeOwned + 'static, C: Comparison<T>> Shape for Leaf
             // A string has only one encoding, so it need not be decoded.
             _ if TypeId::of::<T>() == TypeId::of::<String>() => Ok(left == right),
             Some(eq) => {
-                let decode = |bytes| Reader::over(bytes, Self::take_boxed);
+                let decode = |bytes| bundle::decode(bytes, Self::take_boxed);
                 Ok(eq(&*decode(left)?, &*decode(right)?))
             }
             // Only a forged graph gets here.
@@ -165,7 +165,7 @@ impl<S: Shape> Shape for Vec<S> {
         for _ in 0..take_word::<u32>(reader)? {
             reader.charge(core::mem::size_of::<S::Value>())?;
             let item = S::take_boxed(reader)?;
-            large::push(reader, &mut items, item)?;
+            bundle::push(reader, &mut items, item)?;
         }
         Ok(items)
     }
@@ -186,7 +186,7 @@ impl<S: Shape> Shape for Option<S> {
 
     fn take_boxed(reader: &mut Reader<'_>) -> Result<Box<Self::Value>> {
         let value = take_word::<bool>(reader)?.then(|| S::take_boxed(reader)).transpose()?;
-        large::option(reader, value)
+        bundle::option(reader, value)
     }
 }
 
@@ -214,7 +214,7 @@ impl<S: Shape, E: Shape> Shape for Result<S, E> {
             true => Ok(S::take_boxed(reader)?),
             false => Err(E::take_boxed(reader)?),
         };
-        large::result(reader, outcome)
+        bundle::result(reader, outcome)
     }
 }
 
@@ -235,7 +235,7 @@ macro_rules! tuples {
 
             fn take_boxed(reader: &mut Reader<'_>) -> Result<Box<Self::Value>> {
                 let fields = ($($shape::take_boxed(reader)?,)*);
-                large::assemble(reader, || ($(*fields.$index,)*))
+                bundle::assemble(reader, || ($(*fields.$index,)*))
             }
         }
     )*};

@@ -1,6 +1,6 @@
 //! The methods of an interface that graphs can call. The builder and the machine both use this.
 
-use fastsgx::backend::Method;
+use fastsgx::__private::codegen::Method;
 
 use crate::types::MethodTypes;
 
@@ -35,6 +35,6 @@ impl Table {
     #[inline]
     pub(crate) fn find(self, id: u64) -> Option<(usize, &'static Method, &'static MethodTypes)> {
         let rows = self.methods.iter().zip(self.types).enumerate();
-        rows.map(|(index, (method, types))| (index, method, types)).find(|row| row.1.id == id)
+        rows.map(|(index, (method, types))| (index, method, types)).find(|row| row.1.id.0 == id)
     }
 }

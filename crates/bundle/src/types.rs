@@ -5,7 +5,7 @@
 
 use core::any::{Any, TypeId};
 
-use fastsgx::wire::Reader;
+use fastsgx::__private::codegen::Reader;
 use fastsgx::Result;
 
 use crate::encoding::{Sink, COUNT_BYTES};

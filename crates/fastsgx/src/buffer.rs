@@ -58,20 +58,6 @@ impl Buffer {
         self.0.read_into(offset, len, out).map_err(|_| Error::OutOfRange)
     }
 
-    /// For the host, which lets the kernel copy: where the bytes are, until this is moved.
-    #[doc(hidden)]
-    #[cfg(feature = "std")]
-    pub fn __as_mut_ptr(&mut self) -> *mut u8 {
-        self.0.as_mut_ptr()
-    }
-
-    /// For the host: takes the first `len` bytes as written.
-    #[doc(hidden)]
-    #[cfg(feature = "std")]
-    pub fn __set_len(&mut self, len: usize) {
-        self.0.set_len(len);
-    }
-
     /// Adds `bytes` at the end, or fails if that would pass the capacity.
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.write_at(self.len(), bytes)

@@ -1,5 +1,8 @@
-//! Handles, and the calls that they make.
+//! The calling side: handles, and the calls that they make.
+//!
+//! A generated handle wraps an `ActorRef`, and each of its methods builds a `Call`.
 
 pub(crate) mod actor_ref;
 pub(crate) mod call;
 pub(crate) mod handle;
+mod owner;

@@ -12,6 +12,10 @@ use crate::{Address, EnclaveId, Failure};
 /// The result of an operation on messages.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
+pub(crate) const MISUSED: Error = Error::failed(Failure::Misused);
+pub(crate) const UNDECODABLE: Error = Error::failed(Failure::Undecodable);
+pub(crate) const UNENCODABLE: Error = Error::failed(Failure::Unencodable);
+
 /// Why a message or a call failed. **Whenever a send fails, its message was not sent.** Its `Debug`
 /// form is its message, so that `main` can return it.
 ///

@@ -107,6 +107,6 @@ mod tests {
 
     #[test]
     fn the_list_is_in_the_order_of_the_numbers() {
-        assert!(Failure::ALL.iter().enumerate().all(|(place, &failure)| failure as usize == place));
+        assert!(Failure::ALL.iter().enumerate().all(|(index, &failure)| failure as usize == index));
     }
 }

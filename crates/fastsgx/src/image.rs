@@ -10,6 +10,7 @@ pub struct Image {
     pub(crate) name: &'static str,
     pub(crate) version: &'static str,
     /// The code and the manifest, which only the embedded back end links into the host.
+    #[cfg_attr(not(feature = "std"), allow(dead_code))]
     pub(crate) embedded: Option<(Program, &'static str)>,
 }
 
@@ -58,14 +59,14 @@ impl fmt::Debug for Image {
 macro_rules! enclave {
     ($($settings:tt)*) => {
         #[doc(hidden)]
-        pub const __FASTSGX_PROGRAM: $crate::backend::Program = {
-            let mut program = $crate::backend::Program::EMPTY;
+        pub const __FASTSGX_PROGRAM: $crate::__private::codegen::Program = {
+            let mut program = $crate::__private::codegen::Program::EMPTY;
             $crate::__settings!(program $($settings)*);
             program
         };
 
         /// This crate as an enclave, for the host to load.
-        pub static ENCLAVE: $crate::Image = $crate::backend::image(
+        pub static ENCLAVE: $crate::Image = $crate::__private::codegen::image(
             ::core::env!("CARGO_PKG_NAME"),
             ::core::env!("CARGO_PKG_VERSION"),
             __FASTSGX_PROGRAM,
@@ -81,12 +82,12 @@ macro_rules! enclave {
 macro_rules! __settings {
     ($program:ident) => {};
     ($program:ident actors: [$($actor:ty as $interface:path),* $(,)?] $(, $($rest:tt)*)?) => {
-        const __FASTSGX_ACTORS: &[$crate::backend::Spawnable] = &[$($crate::backend::Spawnable {
+        const __FASTSGX_ACTORS: &[$crate::__private::codegen::Spawnable] = &[$($crate::__private::codegen::Spawnable {
             interface: <$actor as $interface>::__FASTSGX_INTERFACE,
             construct: <$actor as $interface>::__fastsgx_construct,
         }),*];
         const _: () = ::core::assert!(
-            $crate::backend::are_distinct(__FASTSGX_ACTORS),
+            $crate::__private::codegen::are_distinct(__FASTSGX_ACTORS),
             "two of these actors cannot be told apart; give their interfaces different names"
         );
         ($program.actors, $program.serves) = (__FASTSGX_ACTORS, true);
@@ -102,14 +103,14 @@ macro_rules! __settings {
         $program.start = ::core::option::Option::Some(__FASTSGX_START);
         $crate::__settings!($program $($($rest)*)?);
     };
-    ($program:ident max_actors: $most:expr $(, $($rest:tt)*)?) => {
-        const __FASTSGX_MAX_ACTORS: usize = $most;
+    ($program:ident max_actors: $limit:expr $(, $($rest:tt)*)?) => {
+        const __FASTSGX_MAX_ACTORS: usize = $limit;
         const _: () = ::core::assert!(__FASTSGX_MAX_ACTORS <= 32_766, "`max_actors` is 32,766 at most");
         $program.max_actors = __FASTSGX_MAX_ACTORS;
         $crate::__settings!($program $($($rest)*)?);
     };
     ($program:ident log: $level:ident $(, $($rest:tt)*)?) => {
-        const __FASTSGX_LOG: $crate::backend::log::LevelFilter = $crate::backend::log::LevelFilter::$level;
+        const __FASTSGX_LOG: $crate::__private::codegen::LevelFilter = $crate::__private::codegen::LevelFilter::$level;
         $program.log = __FASTSGX_LOG;
         $crate::__settings!($program $($($rest)*)?);
     };

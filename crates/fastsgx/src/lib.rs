@@ -50,25 +50,41 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+// The layers, lowest first. Each imports only from those above it here, which `cargo xtask layers` checks.
+// `docs/architecture.md` follows one call through them.
+
+// Errors, addresses, buffers, and small tools.
 mod address;
-#[doc(hidden)]
-pub mod backend;
 mod body;
 mod buffer;
-mod client;
 mod error;
 mod failure;
 mod filter;
-#[doc(hidden)]
-pub mod heap;
-mod image;
-#[doc(hidden)]
-pub mod link;
+mod heap;
 mod lock;
+mod once;
+
+// What the words of a message mean.
 mod protocol;
+
+// Whether a call's bytes may leave in the clear.
+mod privacy;
+
+// Values to bytes.
+mod wire;
+
+// Encrypted calls.
+mod link;
+
+// One side, its threads and its actors.
 mod runtime;
+
+// Handles and calls, and `enclave!`.
+mod client;
+mod image;
+
 #[doc(hidden)]
-pub mod wire;
+pub mod __private;
 
 pub use address::{Address, EnclaveId};
 pub use body::Body;
@@ -80,7 +96,8 @@ pub use failure::Failure;
 pub use fastsgx_macros::interface;
 pub use filter::Filter;
 pub use image::Image;
-pub use runtime::executor::task::{caller, spawn, yield_now, Task};
+pub use runtime::executor::handler::caller;
+pub use runtime::executor::spawn::{spawn, yield_now, Task};
 pub use runtime::executor::timer::sleep;
-pub use runtime::init::{buffer, local};
-pub use runtime::worker::{Message, Worker};
+pub use runtime::locals::local;
+pub use runtime::worker::{buffer, Message, Worker};

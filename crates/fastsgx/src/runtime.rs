@@ -1,17 +1,35 @@
 //! One side, which is an enclave or the host, and the threads that work for it.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `side` | What all the threads of a side share |
+//! | `thread` | One thread's own state, and how it sends |
+//! | `scheduler` | An actor worker's loop, which acts on each command in the run queue |
+//! | `registry` | Spawning, finding and stopping actors |
+//! | `actor/` | One actor: which of its calls may start, and running them |
+//! | `executor/` | Polling handlers and tasks, waking them, and timers |
+//! | `reply` | Answering a call, and taking the answer |
+//! | `links` | The side's encrypted links |
+//! | `deadlock` | Finding actors that wait for each other |
+//! | `worker` | The public `Worker`, which sends plain messages |
+//!
+//! These import each other, because a side owns its actors and they run on its threads.
 
 pub(crate) mod actor;
-mod admission;
-pub mod cpu;
+pub(crate) mod cpu;
 pub(crate) mod deadlock;
+mod entry;
 pub(crate) mod executor;
-pub(crate) mod init;
-pub(crate) mod io;
-mod locals;
+#[cfg(any(feature = "bundle", feature = "io"))]
+pub(crate) mod hooks;
+mod init;
+pub(crate) mod links;
+pub(crate) mod locals;
 pub(crate) mod logging;
 pub(crate) mod program;
 pub(crate) mod registry;
 pub(crate) mod reply;
+pub(crate) mod request;
 mod scheduler;
 pub(crate) mod side;
 pub(crate) mod thread;

@@ -1,29 +1,28 @@
-//! How arguments and results become bytes. Not a stable interface.
+//! How arguments and results become bytes.
 //!
 //! ```text
-//! bulk parts, each padded to 64 bytes | head | tail
+//! bulk parts, each padded to 64 bytes | head
 //! ```
 //!
-//! The head is postcard: every value in order, with a length in place of each long run of bytes, and
-//! a whole argument or result that is an integer at its full width. Those runs are the bulk parts, so that each is copied once in each direction. The receiver copies
-//! the head into its own memory before it parses any of it. The tail is words that the runtime adds.
+//! The *head* is postcard: every value in order, with a length in place of each long run of bytes. An
+//! integer that is a whole argument or result has its full width. The long runs are the *bulk parts*,
+//! which are kept apart so that each is copied only once in each direction. The receiver copies the head
+//! into its own memory before it parses any of it.
 
 mod budget;
+mod bytes;
 mod codec;
 pub mod large;
 mod limit;
 mod reader;
 mod writer;
 
-use alloc::vec::Vec;
-
-pub use codec::{Bytes, Decode, Encode, List, Maybe, Outcome, Serde};
-use fastsgx_queue::{Payload, INLINE_BYTES};
-pub(crate) use reader::scratch::Scratch;
-pub use reader::Reader;
-pub use writer::Writer;
-
-use crate::{Error, Failure, Result};
+pub(crate) use self::bytes::{Store, SPARE_BYTES};
+pub use self::codec::{Bytes, Decode, Encode, List, Maybe, Outcome, Serde};
+pub(crate) use self::reader::scratch::Scratch;
+pub use self::reader::Reader;
+pub use self::writer::Writer;
+use crate::error::UNDECODABLE;
 
 /// Runs of bytes up to this long are in the head.
 const SHORT: usize = 64;
@@ -37,103 +36,23 @@ pub struct Encoded {
     pub(crate) head_len: usize,
 }
 
-pub(crate) enum Store {
-    Shared(Payload),
-    /// Out of the host's sight.
-    Private(Vec<u8>),
-}
-
 impl Encoded {
     /// No values.
     #[inline]
-    pub fn empty() -> Self {
-        Self { store: Store::Shared(Payload::default()), head_len: 0 }
-    }
-
-    /// Bytes that [`into_private`](Self::into_private) gave.
-    pub fn private(bytes: Vec<u8>, head_len: usize) -> Self {
-        Self { store: Store::Private(bytes), head_len }
-    }
-
-    /// The bytes in this side's own memory, and the length of their head.
-    pub fn into_private(self) -> Result<(Vec<u8>, usize)> {
-        match self.store {
-            Store::Private(bytes) => Ok((bytes, self.head_len)),
-            Store::Shared(payload) => Ok((crate::Buffer(payload).to_vec()?, self.head_len)),
-        }
+    pub(crate) fn empty() -> Self {
+        Self { store: Store::inline(Default::default(), 0), head_len: 0 }
     }
 }
 
-const UNDECODABLE: Error = Error::failed(Failure::Undecodable);
-const UNENCODABLE: Error = Error::failed(Failure::Unencodable);
-
-impl Store {
-    /// It has room to spare for what a link adds.
-    pub(crate) fn private(capacity: usize) -> Result<Self> {
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(capacity.saturating_add(16)).map_err(|_| Error::OutOfMemory)?;
-        Ok(Self::Private(bytes))
+#[cfg(feature = "testing")]
+impl Encoded {
+    /// Any bytes, of which the last `head_len` are the head.
+    pub fn private(bytes: alloc::vec::Vec<u8>, head_len: usize) -> Self {
+        Self { store: Store::from_vec(bytes), head_len }
     }
 
-    /// The payload, for a message to be received into. Private bytes make way for it.
-    #[inline(always)]
-    pub(crate) fn payload(&mut self) -> &mut Payload {
-        loop {
-            match self {
-                Self::Shared(payload) => return payload,
-                Self::Private(_) => *self = Self::Shared(Payload::default()),
-            }
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn len(&self) -> usize {
-        match self {
-            Self::Shared(payload) => payload.len(),
-            Self::Private(bytes) => bytes.len(),
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn as_inline(&self) -> Option<&[u8; INLINE_BYTES]> {
-        match self {
-            Self::Shared(payload) => payload.as_inline(),
-            Self::Private(_) => None,
-        }
-    }
-
-    pub(crate) fn read_at(&self, offset: usize, out: &mut [u8]) -> Result<()> {
-        match self {
-            Self::Shared(payload) => payload.read_at(offset, out).map_err(|_| UNDECODABLE),
-            Self::Private(bytes) => {
-                let part = bytes.get(offset..).and_then(|rest| rest.get(..out.len()));
-                part.map(|part| out.copy_from_slice(part)).ok_or(UNDECODABLE)
-            }
-        }
-    }
-
-    pub(crate) fn read_into(&self, offset: usize, len: usize, out: &mut Vec<u8>) -> Result<()> {
-        out.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
-        match self {
-            Self::Shared(payload) => payload.read_into(offset, len, out).map_err(|_| UNDECODABLE),
-            Self::Private(bytes) => {
-                let part = bytes.get(offset..).and_then(|rest| rest.get(..len));
-                part.map(|part| out.extend_from_slice(part)).ok_or(UNDECODABLE)
-            }
-        }
-    }
-
-    /// Fails if that would pass the capacity.
-    pub(crate) fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        match self {
-            Self::Shared(payload) => {
-                payload.write_at(payload.len(), bytes).map_err(|_| UNENCODABLE)
-            }
-            Self::Private(own) if own.capacity() - own.len() < bytes.len() => Err(UNENCODABLE),
-            Self::Private(own) => {
-                own.extend_from_slice(bytes);
-                Ok(())
-            }
-        }
+    /// The bytes, and the length of their head.
+    pub fn into_private(mut self) -> crate::Result<(alloc::vec::Vec<u8>, usize)> {
+        Ok((self.store.take_vec()?, self.head_len))
     }
 }

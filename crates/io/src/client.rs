@@ -10,8 +10,8 @@ use core::future::poll_fn;
 use core::task::{Poll, Waker};
 use core::time::Duration;
 
-use fastsgx::backend::heap;
-use fastsgx::backend::parcel::{IoMessage, IoReceiver, IoSender};
+use fastsgx::__private::extension::heap;
+use fastsgx::__private::io::{IoMessage, IoReceiver, IoSender};
 use fastsgx::{Address, Buffer, EnclaveId};
 
 pub(crate) use self::table::Request;
@@ -23,7 +23,7 @@ use crate::{Error, Lie, Result};
 const RETRY: Duration = Duration::from_micros(500);
 
 pub(crate) struct Client {
-    depot: IoSender<Table>,
+    sender: IoSender<Table>,
     host: Address,
 }
 
@@ -39,30 +39,28 @@ impl Client {
         }
         let found = IoRef::lookup_async(EnclaveId::HOST).await?.find().await?;
         let host = Address::from_bytes(found.ok_or(Error::NotServed)?);
-        let depot = IoSender::new(Table::default())?;
+        let sender = IoSender::new(Table::default())?;
         heap::check_room(0)?;
-        let fresh = Arc::new(Self { depot, host });
+        let fresh = Arc::new(Self { sender, host });
         // Register it before another worker can use it, or that worker's flush would have no receiver.
-        let register = || {
-            fresh.depot.register(Arc::downgrade(&fresh) as Weak<Self>);
-            fresh
-        };
-        Ok(Arc::clone(slot.0.call_once(register)))
+        let register =
+            || fresh.sender.register(Arc::downgrade(&fresh) as Weak<Self>).map(|()| fresh);
+        Ok(Arc::clone(slot.0.try_call_once(register)?))
     }
 
     /// Runs `work` on the table, and schedules a flush if the send queue then holds anything.
     fn with<T>(self: &Arc<Self>, work: impl FnOnce(&mut Table) -> T) -> T {
-        let mut table = self.depot.lock();
+        let mut table = self.sender.lock();
         let result = work(&mut table);
         // Only a worker can schedule a flush. What another thread queues is sent with the next request.
         if table.send_queue.is_empty()
-            || !self.depot.is_at_hand()
+            || !self.sender.can_send()
             || core::mem::replace(&mut table.flush_scheduled, true)
         {
             return result;
         }
         drop(table);
-        if self.depot.remind().is_err() {
+        if self.sender.remind().is_err() {
             // The region may merely be full. Flush now, since a flush that finds it full tries again later.
             Arc::clone(self).reminded();
         }
@@ -72,17 +70,17 @@ impl Client {
     /// Ends all I/O, and returns the error that it ended with.
     #[cold]
     fn fail(&self, error: Error) -> Error {
-        if self.depot.lock().fail(error) {
-            let wakers = (0..).map_while(|number| self.depot.lock().wakers(number));
+        if self.sender.lock().fail(error) {
+            let wakers = (0..).map_while(|number| self.sender.lock().wakers(number));
             wakers.flatten().flatten().for_each(Waker::wake);
         }
-        self.depot.lock().check().err().unwrap_or(error)
+        self.sender.lock().check().err().unwrap_or(error)
     }
 }
 
 impl IoReceiver for Client {
-    fn receive(self: Arc<Self>, parcel: IoMessage) {
-        let received = self.depot.lock().receive(parcel);
+    fn receive(self: Arc<Self>, message: IoMessage) {
+        let received = self.sender.lock().receive(message);
         match received {
             Ok(waker) => waker.into_iter().for_each(Waker::wake),
             Err(error) => _ = self.fail(error),
@@ -91,8 +89,8 @@ impl IoReceiver for Client {
 
     fn reminded(self: Arc<Self>) {
         // Send under the lock, so that the requests of different workers stay in order.
-        let mut table = self.depot.lock();
-        let sent = self.depot.send(self.host, &mut table.send_queue);
+        let mut table = self.sender.lock();
+        let sent = self.sender.send(self.host, &mut table.send_queue);
         let count = sent.map_or_else(|batch| batch.sent, |()| table.send_queue.len());
         table.note_sent(count);
         table.flush_scheduled = sent.is_err();
@@ -105,18 +103,18 @@ impl IoReceiver for Client {
             return;
         }
         drop(table);
-        let (client, unfinished) = (Arc::clone(&self), self.depot.unfinished());
+        let (client, unfinished) = (Arc::clone(&self), self.sender.unfinished());
         let retry = async move {
             let _unfinished = unfinished;
             let _ = fastsgx::sleep(RETRY).await;
-            client.depot.lock().retrying = false;
+            client.sender.lock().retrying = false;
             client.reminded();
         };
         let arranged = match error.map_or_else(|| fastsgx::spawn(retry).map(drop), Err) {
             // With no room for a task, the next try comes after the worker's other work.
             Err(fastsgx::Error::OutOfMemory) => {
-                self.depot.lock().retrying = false;
-                self.depot.remind()
+                self.sender.lock().retrying = false;
+                self.sender.remind()
             }
             arranged => arranged,
         };
@@ -145,14 +143,14 @@ impl Handle {
     }
 
     fn of(client: Arc<Client>) -> Result<Self> {
-        let number = client.depot.lock().open()?;
+        let number = client.sender.lock().open()?;
         Ok(Self { client, number })
     }
 
     /// Makes a handle that its owner will keep. The owner is likely to box it or to spawn a task for it,
     /// so this fails rather than use the heap's reserve.
     fn to_keep(client: Arc<Client>) -> Result<Self> {
-        client.depot.lock().check()?;
+        client.sender.lock().check()?;
         heap::has_room(0).then_some(()).ok_or(Error::OutOfMemory)?;
         Self::of(client)
     }
@@ -175,7 +173,7 @@ impl Handle {
 
     /// The most bytes in a request or an answer.
     pub(crate) fn most_bytes(&self) -> usize {
-        self.client.depot.most_bytes()
+        self.client.sender.max_bytes()
     }
 
     /// Ends all I/O, because the host has sent an answer that cannot be true.
@@ -200,7 +198,7 @@ impl Handle {
 
     /// Appends `bytes` to the last queued message, if that is this handle's `Send` and has room for all.
     pub(crate) fn extend_last_send(&self, bytes: &[u8]) -> bool {
-        let mut table = self.client.depot.lock();
+        let mut table = self.client.sender.lock();
         table
             .last_notice(Op::Send, self.number)
             .is_some_and(|last| last.bytes.append(bytes).is_ok())
@@ -215,7 +213,7 @@ impl Handle {
     pub(crate) fn poll(&self, lane: Lane, waker: Option<&Waker>) -> Poll<Result<Buffer>> {
         // A waker is the user's code, so it is cloned before the lock and dropped after.
         let mut waker = waker.cloned();
-        let answer = self.client.depot.lock().poll(self.number, lane, &mut waker);
+        let answer = self.client.sender.lock().poll(self.number, lane, &mut waker);
         answer
     }
 

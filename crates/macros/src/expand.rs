@@ -9,8 +9,8 @@ use crate::codec::codec;
 use crate::model::{digest, is_attested, Function, Interface};
 use crate::passing::{read, write};
 use crate::paths::{
-    ACTOR_REF, CODECS, CONSTRUCTED, DESCRIPTOR, FASTSGX, HEAP, INTERFACE, PASSING, REPLY, REQUEST,
-    SERDE, SERVE, SPLIT, STATE,
+    ACTOR_REF, CODECS, CONSTRUCTED, DESCRIPTOR, FASTSGX, HEAP, INTERFACE, INTERFACE_ID, PASSING,
+    REPLY, REQUEST, SERDE, SERVE, SPLIT, STATE,
 };
 use crate::table::Entry;
 use crate::tokens::{allowed_lints, inherited, local};
@@ -145,7 +145,7 @@ fn spawn_functions(interface: &Interface) -> TokenStream {
         .map(|argument| &argument.name);
     let writer =
         constructor.map_or_else(|| quote!(|_| ::core::result::Result::Ok(())), Function::writer);
-    let found = quote!(#ACTOR_REF::read_found::<Self>(#reader, true)?);
+    let found = quote!(#ACTOR_REF::read_spawned::<Self>(#reader)?);
     let (result, decode) = match constructor.and_then(Function::error) {
         None => (quote!(Self), quote!(#found.ok_or(#FASTSGX::Error::Corrupt))),
         Some(error) => {
@@ -251,7 +251,7 @@ fn expand_handle(interface: &Interface, handle: &Ident) -> TokenStream {
         impl #FASTSGX::Handle for #handle {
             const INTERFACE: &'static #INTERFACE = &#INTERFACE {
                 name: #name,
-                id: #id,
+                id: #INTERFACE_ID(#id),
                 version: #version,
                 constructor: #constructor,
                 methods: &[#(#table),*],

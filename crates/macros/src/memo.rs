@@ -75,7 +75,7 @@ pub(crate) fn arms<'a>(
                 #decode
                 let #actor = #state.shared()?;
                 let #fill = #memoizer::begin(
-                    #state.annex(),
+                    #state.extension(),
                     <#handle as #FASTSGX::Handle>::INTERFACE,
                     #index,
                     #note,

@@ -9,31 +9,33 @@ use quote::{quote_spanned, ToTokens};
 pub(crate) const FASTSGX: ItemPath = ItemPath("");
 
 // Method tables.
-pub(crate) const INTERFACE: ItemPath = ItemPath("backend::Interface");
-pub(crate) const METHOD: ItemPath = ItemPath("backend::Method");
-pub(crate) const DESCRIPTOR: ItemPath = ItemPath("backend::Descriptor");
+pub(crate) const INTERFACE: ItemPath = ItemPath("__private::codegen::Interface");
+pub(crate) const METHOD: ItemPath = ItemPath("__private::codegen::Method");
+pub(crate) const INTERFACE_ID: ItemPath = ItemPath("__private::codegen::InterfaceId");
+pub(crate) const METHOD_ID: ItemPath = ItemPath("__private::codegen::MethodId");
+pub(crate) const DESCRIPTOR: ItemPath = ItemPath("__private::codegen::Descriptor");
 
 // The two ends of a call.
-pub(crate) const ACTOR_REF: ItemPath = ItemPath("backend::ActorRef");
-pub(crate) const SERVE: ItemPath = ItemPath("backend::Serve");
-pub(crate) const STATE: ItemPath = ItemPath("backend::ActorValue");
-pub(crate) const REQUEST: ItemPath = ItemPath("backend::Request");
-pub(crate) const REPLY: ItemPath = ItemPath("backend::LocalReply");
-pub(crate) const CONSTRUCTED: ItemPath = ItemPath("backend::Constructed");
-pub(crate) const PASSING: ItemPath = ItemPath("backend::Passing");
-pub(crate) const SPLIT: ItemPath = ItemPath("backend::split");
+pub(crate) const ACTOR_REF: ItemPath = ItemPath("__private::codegen::ActorRef");
+pub(crate) const SERVE: ItemPath = ItemPath("__private::codegen::Serve");
+pub(crate) const STATE: ItemPath = ItemPath("__private::codegen::ActorValue");
+pub(crate) const REQUEST: ItemPath = ItemPath("__private::codegen::Request");
+pub(crate) const REPLY: ItemPath = ItemPath("__private::codegen::LocalReply");
+pub(crate) const CONSTRUCTED: ItemPath = ItemPath("__private::codegen::Constructed");
+pub(crate) const PASSING: ItemPath = ItemPath("__private::codegen::Passing");
+pub(crate) const SPLIT: ItemPath = ItemPath("__private::codegen::split");
 
 // Modules.
-pub(crate) const CODECS: ItemPath = ItemPath("wire");
-pub(crate) const LARGE: ItemPath = ItemPath("wire::large");
-pub(crate) const HEAP: ItemPath = ItemPath("backend::heap");
-pub(crate) const EXTENSION: ItemPath = ItemPath("backend::extension");
-pub(crate) const MEMO: ItemPath = ItemPath("backend::memo");
+pub(crate) const CODECS: ItemPath = ItemPath("__private::codegen");
+pub(crate) const LARGE: ItemPath = ItemPath("__private::codegen");
+pub(crate) const HEAP: ItemPath = ItemPath("__private::codegen");
+pub(crate) const EXTENSION: ItemPath = ItemPath("__private::bundle");
+pub(crate) const MEMO: ItemPath = ItemPath("__private::bundle::memo");
 
 // What the user's crate may not have imported.
-pub(crate) const SERDE: ItemPath = ItemPath("backend::serde");
-pub(crate) const STRING: ItemPath = ItemPath("backend::String");
-pub(crate) const VEC: ItemPath = ItemPath("backend::Vec");
+pub(crate) const SERDE: ItemPath = ItemPath("__private::codegen::serde");
+pub(crate) const STRING: ItemPath = ItemPath("__private::codegen::String");
+pub(crate) const VEC: ItemPath = ItemPath("__private::codegen::Vec");
 
 /// A path below the root of `fastsgx`, which the user's manifest may have renamed.
 pub(crate) struct ItemPath(&'static str);

@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use crate::model::{is_attested, Function, Interface};
-use crate::paths::METHOD;
+use crate::paths::{METHOD, METHOD_ID};
 
 /// What differs from one entry to the next.
 pub(crate) struct Entry<'a> {
@@ -27,7 +27,7 @@ impl Entry<'_> {
             #METHOD {
                 interface: #interface_name,
                 name: #name,
-                id: #id,
+                id: #METHOD_ID(#id),
                 exclusive: #exclusive,
                 attested: #attested,
                 returns: ::core::any::TypeId::of::<#returns>,

@@ -53,7 +53,7 @@ pub(crate) struct Backing {
 impl Backing {
     pub(crate) fn new(geometry: Geometry) -> Result<Self> {
         let mut key = heap::array(Zeroizing::<[u8; 16]>::default)?;
-        fastsgx::backend::random(&mut *key[0])?;
+        fastsgx::__private::extension::random(&mut *key[0])?;
         let chunks = heap::filled(geometry.chunks(), RwLock::default)?;
         Ok(Self {
             geometry,

@@ -80,7 +80,7 @@ impl Builder {
     pub fn build(self) -> Result<Store> {
         let mut geometry = self.check()?;
         let mut seed = [0; 8];
-        fastsgx::backend::random(&mut seed)?;
+        fastsgx::__private::extension::random(&mut seed)?;
 
         // Only a refusal tells the size of the largest buffer.
         if let Err(fastsgx::Error::TooLarge { limit, .. }) = fastsgx::buffer(usize::MAX) {

@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::mem::size_of;
 
-use fastsgx::backend::heap;
+use fastsgx::__private::extension::heap;
 
 use crate::{Error, Result};
 

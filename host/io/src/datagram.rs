@@ -2,12 +2,12 @@
 
 use std::net::SocketAddr;
 
-use fastsgx::backend::parcel::IoEndpoint;
 use fastsgx::Buffer;
 use fastsgx_io::protocol::{ADDRESS, MAX_DATAGRAM};
 use fastsgx_io::{Error, Result};
 use mio::net::UdpSocket;
 
+use crate::endpoint::IoEndpoint;
 use crate::error::{enclave_error, unless_blocked};
 use crate::sys;
 
@@ -25,12 +25,12 @@ impl Datagrams {
         Ok((Self { socket, readable: false, outgoing: None }, local))
     }
 
-    pub(crate) fn receive(&mut self, courier: &IoEndpoint) -> Result<Option<Buffer>> {
+    pub(crate) fn receive(&mut self, endpoint: &IoEndpoint) -> Result<Option<Buffer>> {
         if !self.readable {
             return Ok(None);
         }
-        let room = courier.most_bytes().min(MAX_DATAGRAM + ADDRESS);
-        let (mut buffer, max_len) = (courier.worker().buffer(room)?, room.saturating_sub(ADDRESS));
+        let room = endpoint.max_bytes().min(MAX_DATAGRAM + ADDRESS);
+        let (mut buffer, max_len) = (endpoint.worker().buffer(room)?, room.saturating_sub(ADDRESS));
         match unless_blocked(sys::recv_from(&self.socket, &mut buffer, max_len))? {
             None => {
                 self.readable = false;

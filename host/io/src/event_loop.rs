@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use fastsgx::backend::parcel::{IoEndpoint, IoMessage};
+use fastsgx::__private::io::IoMessage;
 use fastsgx::Buffer;
 use fastsgx_host::{Diversion, Runtime};
 use fastsgx_io::protocol::{Tag, STOPPED};
@@ -27,6 +27,7 @@ use slab::Slab;
 use self::disk::Disk;
 use self::files::Done;
 use crate::datagram::Datagrams;
+use crate::endpoint::IoEndpoint;
 use crate::files::{Root, Roots};
 use crate::listener::Listener;
 use crate::stream::Stream;
@@ -82,9 +83,9 @@ struct Entry {
 }
 
 pub(crate) struct EventLoop {
-    /// Declared before `courier`, so that it ends before another thread can have that seat.
+    /// Declared before `endpoint`, so that it ends before another thread can have that seat.
     _diversion: Diversion,
-    courier: IoEndpoint,
+    endpoint: IoEndpoint,
     control: Arc<Control>,
     poll: Poll,
     events: Events,
@@ -105,7 +106,7 @@ pub(crate) struct EventLoop {
 impl EventLoop {
     pub(crate) fn new(
         runtime: &Runtime,
-        courier: IoEndpoint,
+        endpoint: IoEndpoint,
         grants: Grants,
         roots: Roots,
     ) -> io::Result<Self> {
@@ -115,11 +116,11 @@ impl EventLoop {
             Arc::new(Control { waker: Waker::new(poll.registry(), WAKER)?, revoked, handles });
         let bell = Arc::clone(&control);
         Ok(Self {
-            _diversion: runtime.__divert(courier.bell(), move || bell.wake()),
+            _diversion: runtime.__divert(endpoint.futex(), move || bell.wake()),
             disk: Disk::new(Arc::clone(&control)),
             events: Events::with_capacity(BATCH),
             roots: Arc::new(roots),
-            courier,
+            endpoint,
             control,
             poll,
             grants,
@@ -137,7 +138,7 @@ impl EventLoop {
     }
 
     pub(crate) fn enclave_has_ended(&self) -> bool {
-        self.courier.has_ended()
+        self.endpoint.has_ended()
     }
 
     fn is_revoked(&self) -> bool {
@@ -147,12 +148,12 @@ impl EventLoop {
     /// Serves the enclave until it ends, and then finishes what it had asked for.
     pub(crate) fn run(&mut self) {
         self.started = true;
-        let mut parcels = Vec::new();
+        let mut messages = Vec::new();
         while !self.is_revoked() {
             // Read first, so that whatever was sent before the end is found.
-            let ended = self.courier.has_ended();
-            if self.courier.take(&mut parcels, BATCH) {
-                parcels.drain(..).for_each(|parcel| self.request(parcel));
+            let ended = self.endpoint.has_ended();
+            if self.endpoint.take(&mut messages, BATCH) {
+                messages.drain(..).for_each(|message| self.request(message));
                 self.advance_ready();
                 poll_events(&mut self.poll, &mut self.events, Some(Duration::ZERO));
             } else if ended {
@@ -161,7 +162,7 @@ impl EventLoop {
                 let timeout = self.timeout();
                 let (poll, events) = (&mut self.poll, &mut self.events);
                 let timeout = |block| if block { timeout } else { Some(Duration::ZERO) };
-                self.courier.wait(|block| poll_events(poll, events, timeout(block)));
+                self.endpoint.wait(|block| poll_events(poll, events, timeout(block)));
             }
             self.react();
         }
@@ -197,7 +198,7 @@ impl EventLoop {
     /// Sends the answers. While the region is full this waits and takes no requests, so answers cannot pile up.
     fn deliver(&mut self) {
         while !self.answers.is_empty() {
-            match self.courier.send(&mut self.answers) {
+            match self.endpoint.send(&mut self.answers) {
                 Err(fastsgx::Error::Full(_) | fastsgx::Error::RegionExhausted)
                     if !self.is_revoked() =>
                 {
@@ -228,7 +229,7 @@ impl Drop for EventLoop {
         self.answers = vec![IoMessage { id: STOPPED, ..IoMessage::default() }];
         if self.started {
             // An enclave that is only now attaching may miss `STOPPED`, so make its sends fail.
-            self.courier.refuse_more();
+            self.endpoint.refuse_more();
             self.deliver();
         }
     }

@@ -17,6 +17,7 @@
 
 mod datagram;
 mod directory;
+mod endpoint;
 mod error;
 mod event_loop;
 mod files;
@@ -27,6 +28,9 @@ mod stream;
 #[allow(unsafe_code)]
 mod sys;
 
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+pub use endpoint::IoEndpoint;
 pub use error::Error;
 pub use grants::{Access, Addresses, Grants};
 pub use server::{serve, Server};

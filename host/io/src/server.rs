@@ -4,10 +4,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use fastsgx::backend::parcel::IoEndpoint;
 use fastsgx_host::{Enclave, Runtime};
 use fastsgx_io::protocol::MAX_HANDLES;
 
+use crate::endpoint::IoEndpoint;
 use crate::event_loop::{Control, EventLoop};
 use crate::files::Roots;
 use crate::{directory, Error, Grants};
@@ -21,9 +21,9 @@ pub fn serve(runtime: &Runtime, enclave: &Enclave, grants: Grants) -> Result<Ser
     }
     enclave.status()?;
     let (id, roots) = (enclave.id(), Roots::open(&grants.dirs)?);
-    let courier = IoEndpoint::new(runtime.worker()?, id);
-    let address = courier.worker().address().to_bytes();
-    let mut event_loop = EventLoop::new(runtime, courier, grants, roots).map_err(Error::System)?;
+    let endpoint = IoEndpoint::new(runtime.worker()?, id);
+    let address = endpoint.worker().address().to_bytes();
+    let mut event_loop = EventLoop::new(runtime, endpoint, grants, roots).map_err(Error::System)?;
     let (control, directory) = (event_loop.control(), directory::of(runtime)?);
     if !directory.register(id, address).wait()? {
         return Err(Error::AlreadyServed(id));

@@ -7,13 +7,13 @@ use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::net::{Shutdown, SocketAddr};
 
-use fastsgx::backend::parcel::IoEndpoint;
 use fastsgx::Buffer;
 use fastsgx_io::protocol::{STREAM_CHUNK, WINDOW};
 use fastsgx_io::{Error, Result};
 use mio::event::Event;
 use mio::net::TcpStream;
 
+use crate::endpoint::IoEndpoint;
 use crate::error::{enclave_error, unless_blocked};
 use crate::sys;
 
@@ -70,14 +70,14 @@ impl Stream {
     /// Takes a buffer only when there is something to put in it.
     pub(crate) fn receive(
         &mut self,
-        courier: &IoEndpoint,
+        endpoint: &IoEndpoint,
         max_len: usize,
     ) -> Result<Option<Buffer>> {
         if !self.readable {
             return Ok(None);
         }
         let max_len = max_len.min(STREAM_CHUNK);
-        let mut buffer = courier.worker().buffer(max_len)?;
+        let mut buffer = endpoint.worker().buffer(max_len)?;
         let len = unless_blocked(sys::recv(&self.socket, &mut buffer, max_len))?;
         self.readable = len.is_some_and(|len| len == max_len || self.irregular);
         match (len, self.failure) {

@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::ptr::{addr_of, addr_of_mut};
 
+use fastsgx::__private::host::payload;
 use fastsgx::Buffer;
 
 /// The most buffers in one call of [`send`].
@@ -35,9 +36,9 @@ fn fill(
     max_len: usize,
     mut call: impl FnMut(*mut libc::c_void, usize) -> isize,
 ) -> io::Result<usize> {
-    let (max_len, start) = (max_len.min(buffer.capacity()), buffer.__as_mut_ptr().cast());
+    let (max_len, start) = (max_len.min(buffer.capacity()), payload(buffer).as_mut_ptr().cast());
     let len = retry(|| call(start, max_len))?;
-    buffer.__set_len(len.min(max_len));
+    payload(buffer).set_len(len.min(max_len));
     Ok(len)
 }
 
@@ -61,7 +62,7 @@ pub(crate) fn read_at(
 }
 
 pub(crate) fn write_at(file: &impl AsRawFd, bytes: &mut Buffer, offset: i64) -> io::Result<usize> {
-    let (len, start) = (bytes.len(), bytes.__as_mut_ptr().cast());
+    let (len, start) = (bytes.len(), payload(bytes).as_mut_ptr().cast());
     // SAFETY: the range is the buffer's contents.
     retry(|| unsafe { libc::pwrite(file.as_raw_fd(), start, len, offset) })
 }
@@ -77,7 +78,7 @@ pub(crate) fn send<'a>(
     let (mut count, mut offered) = (0, 0);
     for (part, buffer) in parts.iter_mut().zip(buffers) {
         let skip = std::mem::take(&mut skip).min(buffer.len());
-        part.iov_base = buffer.__as_mut_ptr().wrapping_add(skip).cast();
+        part.iov_base = payload(buffer).as_mut_ptr().wrapping_add(skip).cast();
         part.iov_len = buffer.len() - skip;
         (count, offered) = (count + 1, offered + part.iov_len);
     }
@@ -134,7 +135,7 @@ pub(crate) fn send_to(
             address.sin6_addr.s6_addr = to.ip().octets();
         }
     }
-    let (len, start) = (bytes.len(), bytes.__as_mut_ptr().cast());
+    let (len, start) = (bytes.len(), payload(bytes).as_mut_ptr().cast());
     let (size, address) = (size_of_val(&address) as _, addr_of!(address).cast());
     // SAFETY: the range is the buffer's contents, and `address` has `size` bytes.
     retry(|| unsafe { libc::sendto(socket.as_raw_fd(), start, len, 0, address, size) })

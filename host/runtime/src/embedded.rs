@@ -9,8 +9,8 @@ use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe};
 use std::sync::{Arc, Once};
 use std::thread;
 
-use fastsgx::backend::queue::ChannelId;
-use fastsgx::backend::{Program, SideRuntime};
+use fastsgx::__private::backend::queue::ChannelId;
+use fastsgx::__private::backend::{Program, SideRuntime};
 use fastsgx::{EnclaveId, Image};
 
 use self::imitation::Imitation;
@@ -41,7 +41,8 @@ impl Embedded {
         image: &Image,
         LoadContext { id, mapping, metrics, .. }: LoadContext<'_>,
     ) -> Result<Self> {
-        let (program, manifest) = fastsgx::backend::embedded(image).ok_or(Error::NoEmbedded)?;
+        let (program, manifest) =
+            fastsgx::__private::host::embedded(image).ok_or(Error::NoEmbedded)?;
         let name = image.name();
         Settings::check_host(manifest).map_err(Error::Setting)?;
         let settings = Settings::from_manifest(manifest)
@@ -96,11 +97,13 @@ impl Instance for Embedded {
     }
 
     fn has_start(&self) -> bool {
-        self.side_runtime.as_ref().is_some_and(|side_runtime| side_runtime.program.start.is_some())
+        self.side_runtime
+            .as_ref()
+            .is_some_and(|side_runtime| side_runtime.program().start.is_some())
     }
 
     fn serves(&self) -> bool {
-        self.side_runtime.as_ref().is_some_and(|side_runtime| side_runtime.program.serves)
+        self.side_runtime.as_ref().is_some_and(|side_runtime| side_runtime.program().serves)
     }
 
     fn is_simulated(&self) -> bool {
@@ -135,8 +138,8 @@ impl Instance for Embedded {
         on_exit: OnExit,
     ) -> Result<()> {
         let entry = self.entry()?;
-        let actors = kind == WorkerKind::Actors;
-        let work = move || on_exit(entry.run(move |side_runtime| side_runtime.run(inbox, actors)));
+
+        let work = move || on_exit(entry.run(move |side_runtime| side_runtime.run(inbox, kind)));
         // Entering, and the ocall that says so.
         (0..2).for_each(|_| self.metrics.count_transition());
         thread.stack_size(THREAD_STACK).spawn(work).map(drop).map_err(Error::Thread)

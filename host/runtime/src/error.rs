@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::{fmt, io};
 
-use fastsgx::backend::abi::PROTOCOL;
-use fastsgx::backend::queue::{MAX_THREADS, SIDES};
+use fastsgx::__private::backend::abi::PROTOCOL;
+use fastsgx::__private::backend::queue::{MAX_THREADS, SIDES};
 use fastsgx::{Address, Cause, EnclaveId};
 use sgx_types::sgx_status_t;
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::thread;
 
-use fastsgx::backend::queue::ChannelId;
+use fastsgx::__private::backend::queue::ChannelId;
+pub(crate) use fastsgx::__private::backend::WorkerKind;
 use fastsgx::{Cause, EnclaveId};
 
 use crate::metrics::Metrics;
@@ -19,15 +20,6 @@ pub(crate) struct LoadContext<'a> {
     pub(crate) name: &'a str,
     pub(crate) mapping: &'a Arc<Mapping>,
     pub(crate) metrics: &'a Arc<Metrics>,
-}
-
-/// What a worker does inside its enclave.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum WorkerKind {
-    /// It runs the enclave's `start` function.
-    Start,
-    /// It serves the enclave's actors and tasks.
-    Actors,
 }
 
 /// How a worker's stay in its enclave ended.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::Mutex;
 
-use fastsgx::backend::queue::{ChannelId, MessageCounts, Shared};
+use fastsgx::__private::backend::queue::{ChannelId, MessageCounts, Shared};
 use fastsgx::EnclaveId;
 
 use crate::lock;

@@ -3,6 +3,7 @@
 mod builder;
 mod diversion;
 mod enclave;
+mod log_record;
 mod monitor;
 mod reclaimer;
 
@@ -12,8 +13,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fastsgx::backend::queue::{ChannelId, Layout};
-use fastsgx::backend::{SideRuntime, ThreadContext};
+use fastsgx::__private::backend::queue::{ChannelId, Layout};
+use fastsgx::__private::backend::SideRuntime;
 use fastsgx::{EnclaveId, Image, Place, Worker};
 
 pub use self::builder::Builder;
@@ -181,7 +182,7 @@ impl Runtime {
             std::slice::from_ref(&self.host),
             timeout.saturating_sub(start.elapsed()),
         );
-        ThreadContext::forget_ended();
+        crate::state::callers::forget_ended();
         outcome.and(host)
     }
 

@@ -8,8 +8,8 @@ pub mod sys;
 use std::sync::{mpsc, Arc};
 use std::thread;
 
-use fastsgx::backend::abi::{self, frame, Frame, PROTOCOL};
-use fastsgx::backend::queue::{ChannelId, Shared};
+use fastsgx::__private::backend::abi::{self, frame, Frame, PROTOCOL};
+use fastsgx::__private::backend::queue::{ChannelId, Shared};
 use fastsgx::{Cause, EnclaveId};
 use sgx_types::{sgx_enclave_id_t, sgx_status_t};
 
@@ -169,7 +169,9 @@ fn is_refusal(status: u32) -> bool {
 fn exit_of(outcome: Outcome) -> Exit {
     match outcome {
         Outcome::Returned([abi::HALTED, ..]) => Exit::Halted,
-        Outcome::Returned([_, kind, a, b, c, ..]) => Exit::Returned(abi::decode_result([kind, a, b, c])),
+        Outcome::Returned([_, kind, a, b, c, ..]) => {
+            Exit::Returned(abi::decode_result([kind, a, b, c]))
+        }
         Outcome::Panicked(text) => Exit::Panicked(text),
         Outcome::Trapped(trap) => trap.into(),
         Outcome::Failed(status) if is_loss(status) => Exit::Lost,

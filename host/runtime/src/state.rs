@@ -2,6 +2,8 @@
 //!
 //! This knows a back end only as an [`Instance`](crate::instance::Instance).
 
+pub(crate) mod callers;
+mod commands;
 pub(crate) mod inner;
 pub(crate) mod loaded;
 #[allow(unsafe_code)]

@@ -6,7 +6,7 @@ use core::cell::RefCell;
 use core::fmt;
 use core::marker::PhantomData;
 
-use fastsgx::backend::heap;
+use fastsgx::__private::extension::heap;
 
 use super::record::Recording;
 use super::signature::{Inputs, Outputs};

@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::any::Any;
 
-use fastsgx::wire::Reader;
+use fastsgx::__private::codegen::Reader;
 use fastsgx::Result;
 
 use crate::encoding::{take_list, take_word, Sink, UNDECODABLE, UNENCODABLE};

@@ -96,7 +96,8 @@ impl Recording {
             body.extend(rest);
             sites.push(site);
         }
-        let ids = self.methods.iter().flat_map(|&index| self.table.methods[index].id.to_le_bytes());
+        let ids =
+            self.methods.iter().flat_map(|&index| self.table.methods[index].id.0.to_le_bytes());
         let (methods, count) = ([self.methods.len()], [sites.len()]);
         Ok((numbers(&methods).chain(ids).chain(numbers(&count)).chain(body).collect(), sites))
     }

@@ -8,8 +8,8 @@ use core::pin::Pin;
 use core::task::{ready, Context, Poll};
 use core::time::Duration;
 
-use fastsgx::backend::abi;
-use fastsgx::wire::Reader;
+use fastsgx::__private::backend::abi;
+use fastsgx::__private::codegen::Reader;
 use fastsgx::Call;
 
 use super::{Plan, Take};
@@ -81,7 +81,7 @@ impl<R> fmt::Debug for Run<R> {
 impl Plan {
     /// Reads a reply, which the host may have forged.
     fn outcome<R>(&self, reply: &[u8], take: Take<R>) -> Result<R> {
-        let read = fastsgx::backend::extension::decode(reply, |reader| match take_word(reader)? {
+        let read = fastsgx::__private::bundle::decode(reply, |reader| match take_word(reader)? {
             DONE => take(&self.outputs, reader).map(Ok),
             REFUSED => {
                 let flaw = Flaw::ALL.get(usize::from(take_word::<u8>(reader)?));

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use fastsgx::wire::Reader;
+use fastsgx::__private::codegen::Reader;
 
 use super::codec::{Codec, Data};
 use super::{Bundled, Graph, Recorder, Run, Value};

@@ -7,8 +7,8 @@ mod operations;
 
 use alloc::vec::Vec;
 
-use fastsgx::backend::heap;
-use fastsgx::backend::Method;
+use fastsgx::__private::codegen::Method;
+use fastsgx::__private::extension::heap;
 
 use super::values::{Role, Slot, Values};
 use super::{Machine, Op};

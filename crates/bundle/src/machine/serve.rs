@@ -4,9 +4,9 @@ use alloc::vec::Vec;
 use core::future::Future;
 use core::pin::pin;
 
-use fastsgx::backend::extension::{is_attested, is_wanted, nested, Extension};
-use fastsgx::backend::{abi, LocalReply, ReplyEncoder, Request};
-use fastsgx::wire::{Bytes, Encode};
+use fastsgx::__private::backend::abi;
+use fastsgx::__private::bundle::{is_attested, is_wanted, nested, Extension};
+use fastsgx::__private::codegen::{Bytes, Encode, LocalReply, ReplyEncoder, Request};
 use fastsgx::{yield_now, Error, Handle, Result};
 
 use super::check::{check, Permissions, Refusal};

@@ -3,8 +3,9 @@
 use alloc::vec::Vec;
 use core::mem::take;
 
-use fastsgx::backend::{extension::is_crowded, heap};
-use fastsgx::wire::Reader;
+use fastsgx::__private::bundle::has_suspended_handlers;
+use fastsgx::__private::codegen::Reader;
+use fastsgx::__private::extension::heap;
 use fastsgx::Error;
 
 use super::INVALID;
@@ -94,7 +95,7 @@ impl Values {
         take: impl FnOnce(&mut Reader<'_>) -> fastsgx::Result<T>,
     ) -> Result<T, Reason> {
         self.charge(self.slot(number)?.bytes.len());
-        fastsgx::backend::extension::decode(&self.slot(number)?.bytes, take).map_err(Reason::Failed)
+        fastsgx::__private::bundle::decode(&self.slot(number)?.bytes, take).map_err(Reason::Failed)
     }
 
     /// Keeps the first `kept` bytes of a value, and lets `write` add to them within the budget.
@@ -117,7 +118,7 @@ impl Values {
         // Many suspended runs could fill the heap together, each growing too little to be checked.
         // So while others are suspended, every growth is checked.
         let must_check = before / HEAP_CHECK_BYTES != self.held / HEAP_CHECK_BYTES
-            || (bytes.capacity() > capacity && is_crowded());
+            || (bytes.capacity() > capacity && has_suspended_handlers());
         let slot = self.slot_mut(number)?;
         (slot.bytes, slot.word) = (bytes, (peak + growth) as u64);
         match !must_check || heap::has_room(0) {

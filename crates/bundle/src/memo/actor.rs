@@ -4,9 +4,10 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::sync::atomic::{fence, Ordering::SeqCst};
 
-use fastsgx::backend::extension::is_attested;
-use fastsgx::backend::memo::{self, ExtensionState};
-use fastsgx::backend::{heap, ActorRef, Interface};
+use fastsgx::__private::bundle::is_attested;
+use fastsgx::__private::bundle::memo::{self, ExtensionState};
+use fastsgx::__private::codegen::{ActorRef, Interface};
+use fastsgx::__private::extension::heap;
 use fastsgx::{Error, Failure, Handle, Result};
 use spin::Once;
 
@@ -50,15 +51,19 @@ pub(super) fn cache_of<'a>(
 fn register(interface: &Interface) -> Option<Arc<ActorCaches>> {
     let (actor, directory) =
         (memo::running_actor()?, fastsgx::local::<Directory<ActorCaches>>().ok()?);
-    memo::before_sleep(verify_all).ok()?;
+    memo::before_sleep::<VerifyAll>().ok()?;
     let make = || ActorCaches(interface.methods.iter().map(|_| Once::new()).collect());
     Some(directory.get_or_insert((actor, 0), make))
 }
 
-fn verify_all() {
-    let directory = fastsgx::local::<Directory<ActorCaches>>();
-    for caches in directory.iter().flat_map(|directory| directory.iter()) {
-        caches.iter().for_each(|cache| _ = cache.verify());
+struct VerifyAll;
+
+impl memo::BeforeSleep for VerifyAll {
+    fn run() {
+        let directory = fastsgx::local::<Directory<ActorCaches>>();
+        for caches in directory.iter().flat_map(|directory| directory.iter()) {
+            caches.iter().for_each(|cache| _ = cache.verify());
+        }
     }
 }
 

@@ -7,10 +7,10 @@ use alloc::vec::Vec;
 use core::hash::Hasher;
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use fastsgx::backend::heap;
-use fastsgx::backend::memo::{lease, PrivateValues};
-use fastsgx::backend::queue::window::Lease;
-use fastsgx::backend::{random, Method};
+use fastsgx::__private::backend::queue::window::Lease;
+use fastsgx::__private::bundle::memo::{lease, PrivateValues};
+use fastsgx::__private::codegen::Method;
+use fastsgx::__private::extension::{heap, random};
 use fastsgx::{Error, Result};
 use siphasher::sip::SipHasher13;
 use spin::mutex::SpinMutex;

@@ -7,9 +7,8 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
 
-use fastsgx::backend::memo::PrivateValues;
-use fastsgx::backend::{ActorRef, Descriptor};
-use fastsgx::wire::Writer;
+use fastsgx::__private::bundle::memo::PrivateValues;
+use fastsgx::__private::codegen::{ActorRef, Descriptor, Writer};
 use fastsgx::{Call, Error, Failure, Result};
 
 use super::actor::caches;
@@ -70,12 +69,12 @@ impl<'a, R> Request<'a, R> {
         let (reader, key) = self.cache()?;
         let mut answer = PrivateValues::empty();
         reader.read(self.actor, self.layout, key, &mut answer)?;
-        self.actor.read_own(&self.plain, &answer).ok()
+        self.actor.decode_result(&self.plain, &answer).ok()
     }
 
     #[inline(always)]
     fn call<T>(&self, to: &Descriptor<T>, slot: Option<u32>) -> Call<T> {
-        let call = self.actor.call_own(to, self.key(), slot);
+        let call = self.actor.call_with(to, self.key(), slot);
         match self.timeout {
             Some(timeout) => call.timeout(timeout),
             None => call,

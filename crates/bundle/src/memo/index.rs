@@ -21,7 +21,7 @@ struct Entry {
 }
 
 pub(super) fn filled<T: Default>(len: usize) -> Option<Vec<T>> {
-    fastsgx::backend::heap::filled(len, T::default)
+    fastsgx::__private::extension::heap::filled(len, T::default)
 }
 
 impl Index {

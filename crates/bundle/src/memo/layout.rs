@@ -10,7 +10,7 @@
 //!
 //! An entry is valid only if its version is greater than `cleared_at`. So one store clears the cache.
 
-use fastsgx::backend::memo::PrivateValues;
+use fastsgx::__private::bundle::memo::PrivateValues;
 
 pub(super) const CLEARED_AT: usize = 0;
 const FIRST_SLOT: usize = 8;

@@ -7,9 +7,9 @@ use core::cmp::Reverse;
 use core::fmt;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use fastsgx::backend::memo::PrivateValues;
-use fastsgx::backend::queue::window::Window;
-use fastsgx::backend::{ActorRef, Method};
+use fastsgx::__private::backend::queue::window::Window;
+use fastsgx::__private::bundle::memo::PrivateValues;
+use fastsgx::__private::codegen::{ActorRef, Method};
 use spin::mutex::SpinMutex;
 use spin::Once;
 
@@ -36,9 +36,9 @@ impl LazyReader {
 
 #[cold]
 fn find(actor: &ActorRef, method: &Method, layout: Layout) -> Option<Arc<Option<CacheReader>>> {
-    actor.leads_in_from_the_host().then(|| {
+    actor.is_from_host_to_enclave().then(|| {
         let directory = actor.local::<Directory<Option<CacheReader>>>();
-        directory.get_or_insert((actor.mailbox().raw(), method.id), || CacheReader::new(layout))
+        directory.get_or_insert((actor.mailbox().raw(), method.id.0), || CacheReader::new(layout))
     })
 }
 

@@ -1,25 +1,24 @@
-//! The inside of every handle. Not a stable interface.
+//! A handle without its interface's type. Every generated handle wraps one.
 
 use alloc::sync::Arc;
 use core::fmt;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fastsgx_queue::ChannelId;
 use serde::{de, Deserialize, Deserializer, Serialize, Serializer};
 
-use super::call::{Call, Route, Target};
+use super::call::{Call, Operation, Target};
 use super::handle::{Handle, Place};
-use crate::link::{Link, OutgoingRequest};
-use crate::protocol::envelope::{CallChain, Opcode};
+use super::owner::{Origin, Owner};
+use crate::error::{MISUSED, UNDECODABLE};
+use crate::privacy::Privacy;
 use crate::protocol::interface::Method;
 use crate::runtime::actor::dispatch::{Constructed, Serve};
-use crate::runtime::cpu::ATTESTS;
+use crate::runtime::links::caller::CallerLink;
 use crate::runtime::registry;
-use crate::runtime::reply::Responder;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
-use crate::wire::{Encoded, Reader, Store, Writer};
-use crate::{heap, EnclaveId, Error, Failure, Result};
+use crate::wire::{Reader, Writer};
+use crate::{heap, EnclaveId, Result};
 
 /// A method together with the type of its result.
 pub struct Descriptor<R> {
@@ -32,124 +31,34 @@ pub struct Descriptor<R> {
 /// An actor, and the way to it.
 #[derive(Clone)]
 pub struct ActorRef {
+    /// The side that holds this handle.
     pub(crate) runtime: Arc<SideRuntime>,
+    /// The side that the actor is on.
     pub(crate) side: EnclaveId,
     pub(crate) mailbox: ChannelId,
     pub(crate) owner: Option<Arc<Owner>>,
-    link: Option<Arc<Link>>,
-    /// Whether it is attested, or is a copy of one that was and has come in a message.
-    pub(crate) secret: bool,
+    pub(crate) privacy: Privacy<Arc<CallerLink>>,
 }
 
-/// Set beside the mailbox of such a copy. No mailbox's name has this bit.
-const SECRET: u64 = 1 << 63;
-
-/// Stops an actor when the last handle that owns it is dropped.
-pub(crate) struct Owner {
-    /// It has no owner itself.
-    actor: ActorRef,
-    /// Whether this side served the actor, and so did not have its name from a reply.
-    served: bool,
-    detached: AtomicBool,
-}
-
-impl Owner {
-    fn post(&self, opcode: Opcode) {
-        let ActorRef { runtime, side, mailbox, link, .. } = &self.actor;
-        let _ = ThreadContext::with(runtime, |thread| {
-            match (
-                link.as_ref().filter(|_| ATTESTS),
-                runtime.actor(*mailbox).filter(|_| self.served),
-            ) {
-                (_, Some(own)) => own.stop(thread, Responder::default()),
-                (Some(link), _) => {
-                    let (subject, tail) = (mailbox.raw(), &CallChain::default());
-                    let request = OutgoingRequest {
-                        mailbox: None,
-                        opcode,
-                        subject,
-                        exclusive: false,
-                        ticket: None,
-                        tail,
-                    };
-                    let _ = link.send(thread, request, &mut Encoded::empty())?;
-                }
-                (None, _) => _ = thread.post(*side, opcode, mailbox.raw()),
-            }
-            Ok(())
-        });
-    }
-
-    pub(super) fn detach(&self) {
-        // Another side would otherwise stop the actor when this one ends.
-        if !self.detached.swap(true, Relaxed) && self.actor.side != self.actor.runtime.id() {
-            self.post(Opcode::Detach);
-        }
-    }
-}
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        if !*self.detached.get_mut() && self.actor.runtime.shared().is_open(self.actor.mailbox) {
-            self.post(Opcode::Stop);
-        }
-    }
-}
-
-impl Target<'_> {
-    /// A call whose arguments `write` writes. They reach the region at once, unless they are or may
-    /// become secret: a handler with an attested caller may yet pass that caller on.
-    #[inline(always)]
-    fn call<R>(
-        self,
-        decode: fn(&mut Reader<'_>) -> Result<R>,
-        write: impl Fn(&mut Writer<'_>) -> Result<()>,
-    ) -> Call<R> {
-        let (runtime, secret) = (self.runtime, self.secret);
-        let place = move |len| store(runtime, secret, len);
-        Call::new(
-            self,
-            decode,
-            #[inline(always)]
-            |arguments| arguments.write(write, place),
-        )
-    }
-}
-
-#[inline(never)]
-fn store(runtime: &Arc<SideRuntime>, secret: bool, len: usize) -> Result<Store> {
-    ThreadContext::with(runtime, |thread| match secret || thread.serves_a_link() {
-        true => Store::private(len),
-        false => thread.store(len),
-    })
-}
+/// In a message, marks a handle that was not public. No mailbox's id has this bit.
+const PRIVATE: u64 = 1 << 63;
 
 impl ActorRef {
     pub(super) fn new(side: EnclaveId, mailbox: ChannelId, runtime: Arc<SideRuntime>) -> Self {
-        Self { runtime, side, mailbox, owner: None, link: None, secret: false }
+        Self { runtime, side, mailbox, owner: None, privacy: Privacy::Public }
     }
 
-    /// If the heap has no room for an owner, the actor is stopped.
-    fn owning(self, served: bool) -> Result<Self> {
-        let owner = Owner { actor: self.clone(), served, detached: AtomicBool::new(false) };
+    /// Makes this handle own its actor. If the heap has no room for that, the actor is stopped.
+    fn into_owning(self, origin: Origin) -> Result<Self> {
+        let owner = Owner::new(self.clone(), origin);
         heap::check_room(0)?;
         Ok(Self { owner: Some(Arc::new(owner)), ..self })
     }
 
+    /// Where a call of `method` goes.
     #[inline(always)]
-    pub(crate) fn target(&self, route: Route, secret: bool) -> Target<'_> {
-        let (runtime, side, link) = (&self.runtime, self.side, self.link.as_ref());
-        Target { runtime, side, route, link, secret: secret || self.secret }
-    }
-
-    /// The actor's mailbox.
-    pub fn mailbox(&self) -> ChannelId {
-        self.mailbox
-    }
-
-    /// The link that its calls go over, if any.
-    pub fn link(&self) -> Option<&Link> {
-        self.link.as_deref()
+    pub(crate) fn target(&self, method: &'static Method) -> Target {
+        Target { side: self.side, operation: Operation::Call(self.mailbox, method) }
     }
 
     /// A call whose arguments `write` writes.
@@ -160,57 +69,30 @@ impl ActorRef {
         write: impl Fn(&mut Writer<'_>) -> Result<()>,
     ) -> Call<R> {
         let Descriptor { method, decode } = descriptor;
-        self.target(Route::Mailbox(self.mailbox, method), method.attested).call(decode, write)
-    }
-
-    /// A call whose arguments are already encoded, and whose result stays so. Nothing is refused on
-    /// this side that the actor would refuse.
-    pub fn call_encoded(&self, method: &'static Method, arguments: Encoded) -> Call<Encoded> {
-        let target = self.target(Route::Mailbox(self.mailbox, method), false);
-        Call::new(
-            target,
-            |reader| reader.rest(),
-            |bytes| {
-                *bytes = arguments;
-                Ok(())
-            },
+        Call::encode(
+            &self.runtime,
+            self.target(method),
+            self.privacy.for_call(method),
+            decode,
+            write,
         )
     }
 
-    fn ask<H: Handle, R>(
-        place: impl Place,
-        opcode: Opcode,
-        decode: fn(&mut Reader<'_>) -> Result<R>,
-        write: impl Fn(&mut Writer<'_>) -> Result<()>,
-    ) -> Call<R> {
-        let route = Route::Opcode(opcode, ChannelId::from_raw(H::INTERFACE.id), H::INTERFACE);
-        let link = place.__link();
-        let secret = link.is_some() || (opcode == Opcode::Spawn && H::INTERFACE.is_restricted());
-        match place.__locate() {
-            Ok((runtime, side)) => {
-                Target { runtime: &runtime, side, route, link: link.as_ref(), secret }
-                    .call(decode, write)
-            }
-            Err(error) => Call::failed(route, error),
-        }
-    }
-
-    /// A call that spawns an actor.
+    /// A call that spawns an actor. `write` writes its constructor's arguments, and `decode` starts with
+    /// [`read_spawned`](Self::read_spawned).
     pub fn spawn<H: Handle, R>(
         place: impl Place,
         decode: fn(&mut Reader<'_>) -> Result<R>,
         write: impl Fn(&mut Writer<'_>) -> Result<()>,
     ) -> Call<R> {
-        Self::ask::<H, R>(place, Opcode::Spawn, decode, write)
-    }
-
-    fn find<H: Handle>(place: impl Place, mailbox: Option<ChannelId>) -> Call<H> {
-        let decode = |reader: &mut Reader<'_>| {
-            Self::read_found(reader, false)?.ok_or(Error::failed(Failure::Undecodable))
-        };
-        Self::ask::<H, H>(place, Opcode::Lookup, decode, |writer| {
-            writer.value(&mailbox.map(ChannelId::raw))
-        })
+        let operation = Operation::Spawn(H::INTERFACE);
+        let privacy = Privacy::for_spawn(place.__link(), H::INTERFACE);
+        match place.__locate() {
+            Ok((runtime, side)) => {
+                Call::encode(&runtime, Target { side, operation }, privacy, decode, write)
+            }
+            Err(error) => Call::failed(operation, error),
+        }
     }
 
     /// A call that looks an actor up.
@@ -218,27 +100,42 @@ impl ActorRef {
         Self::find(place, None)
     }
 
-    /// A call that ties a new link to this actor. The handle that it gives owns nothing.
-    pub fn tie<H: Handle>(&self, link: Arc<Link>) -> Call<H> {
-        Self::find(link, Some(self.mailbox))
+    /// A lookup of the actor with this mailbox, or with none of the newest that is served.
+    pub(crate) fn find<H: Handle>(place: impl Place, mailbox: Option<ChannelId>) -> Call<H> {
+        let operation = Operation::Lookup(H::INTERFACE);
+        let privacy = Privacy::over(place.__link());
+        let decode = |reader: &mut Reader<'_>| {
+            Self::read_found(reader)?.map(H::__from_actor_ref).ok_or(UNDECODABLE)
+        };
+        let write = |writer: &mut Writer<'_>| writer.value(&mailbox.map(ChannelId::raw));
+        match place.__locate() {
+            Ok((runtime, side)) => {
+                Call::encode(&runtime, Target { side, operation }, privacy, decode, write)
+            }
+            Err(error) => Call::failed(operation, error),
+        }
     }
 
-    /// A copy that also owns the actor, if `other` does.
-    pub fn owned_like(&self, other: &Self) -> Self {
-        Self { owner: other.owner.clone(), ..self.clone() }
+    /// Reads the reply to a spawn. If it holds no handle, the constructor's error comes next.
+    pub fn read_spawned<H: Handle>(reader: &mut Reader<'_>) -> Result<Option<H>> {
+        let spawned = Self::read_found(reader)?.map(|actor| actor.into_owning(Origin::Spawned));
+        Ok(spawned.transpose()?.map(H::__from_actor_ref))
     }
 
-    /// Reads the reply to a spawn or a lookup. With no handle, the constructor's error follows.
-    pub fn read_found<H: Handle>(reader: &mut Reader<'_>, owning: bool) -> Result<Option<H>> {
-        if reader.value()? {
+    /// Reads what `registry::encode_found` wrote.
+    fn read_found(reader: &mut Reader<'_>) -> Result<Option<Self>> {
+        let constructor_failed: bool = reader.value()?;
+        if constructor_failed {
             return Ok(None);
         }
         let (side, mailbox) = reader.value()?;
         let thread = ThreadContext::current()?;
-        let (runtime, link) = (Arc::clone(&thread.runtime), thread.reply_link.take());
-        let plain = Self::new(EnclaveId::new(side), ChannelId::from_raw(mailbox), runtime);
-        let actor = Self { secret: link.is_some(), link, ..plain };
-        Ok(Some(H::__from_actor_ref(if owning { actor.owning(false)? } else { actor })))
+        let found = Self::new(
+            EnclaveId::new(side),
+            ChannelId::from_raw(mailbox),
+            Arc::clone(&thread.runtime),
+        );
+        Ok(Some(Self { privacy: Privacy::over(thread.reply_link.take()), ..found }))
     }
 
     /// Serves `value` on the side that `place` names, which must be this one.
@@ -247,15 +144,12 @@ impl ActorRef {
         value: A,
     ) -> Result<H> {
         let (runtime, side) = place.__locate()?;
-        let factory = Constructed::alive::<A, H>(heap::boxed(value)?)?
-            .0
-            .ok()
-            .filter(|_| side == runtime.id());
-        let served = factory.ok_or(Error::failed(Failure::Misused)).and_then(|factory| {
+        let factory = Constructed::alive::<A, H>(heap::boxed(value)?)?.0.ok();
+        let served = factory.filter(|_| side == runtime.id()).ok_or(MISUSED).and_then(|factory| {
             ThreadContext::with(&runtime, |thread| registry::serve(thread, H::INTERFACE, factory))
         });
         let mailbox = served.map_err(|error| error.naming((H::INTERFACE.name, "serve")))?;
-        Ok(H::__from_actor_ref(Self::new(side, mailbox, runtime).owning(true)?))
+        Ok(H::__from_actor_ref(Self::new(side, mailbox, runtime).into_owning(Origin::Served)?))
     }
 }
 
@@ -274,10 +168,12 @@ impl fmt::Debug for ActorRef {
     }
 }
 
+/// A link cannot travel, so the copy of an attested handle is private: it refuses every call until its
+/// receiver attests it.
 impl Serialize for ActorRef {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.side.get(), self.mailbox.raw() | (SECRET * u64::from(self.secret)))
-            .serialize(serializer)
+        let mark = if self.privacy.is_public() { 0 } else { PRIVATE };
+        (self.side.get(), self.mailbox.raw() | mark).serialize(serializer)
     }
 }
 
@@ -285,7 +181,10 @@ impl<'de> Deserialize<'de> for ActorRef {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (side, word): (u32, u64) = Deserialize::deserialize(deserializer)?;
         let runtime = Arc::clone(&ThreadContext::current().map_err(de::Error::custom)?.runtime);
-        let plain = Self::new(EnclaveId::new(side), ChannelId::from_raw(word & !SECRET), runtime);
-        Ok(Self { secret: word & SECRET != 0, ..plain })
+        let actor = Self::new(EnclaveId::new(side), ChannelId::from_raw(word & !PRIVATE), runtime);
+        Ok(Self {
+            privacy: if word & PRIVATE == 0 { Privacy::Public } else { Privacy::Private },
+            ..actor
+        })
     }
 }

@@ -1,8 +1,19 @@
 //! A call, from its arguments to its result.
+//!
+//! | From | To | When | In |
+//! |---|---|---|---|
+//! | | `Unsent` | Its arguments have been encoded | `Call::new` |
+//! | | `Failed` | They could not be, or its place does not exist. Every use gives that error. | `Call::new`, `Call::failed` |
+//! | `Unsent` | `Unsent` | The mailbox is full, so it can be tried again | `send` |
+//! | `Unsent` | `Sent` | It is queued, with a ticket for its reply | `send_for_reply` |
+//! | `Unsent` | `Spent` | It is queued and wants no reply, or it was encrypted and could not be queued | `send` |
+//! | `Sent` | `Spent` | Its reply has been taken | `take_reply` |
+//! | `Sent` | | It is dropped, and any reply will be thrown away | `give_up` |
 
 mod forward;
 mod future;
 mod large;
+mod receive;
 mod send;
 
 use alloc::boxed::Box;
@@ -10,18 +21,19 @@ use alloc::sync::Arc;
 use core::fmt;
 use core::time::Duration;
 
-use fastsgx_queue::{ChannelId, Deadline, Fault, Listener, Ticket, Wait};
+use fastsgx_queue::{ChannelId, Ticket, Wait};
 
 use self::future::CallTimers;
-use crate::link::Link;
-use crate::protocol::envelope::Opcode;
+use self::send::Posted;
+use crate::error::MISUSED;
+use crate::privacy::Privacy;
 use crate::protocol::interface::{Interface, Method};
-use crate::runtime::cpu::ATTESTS;
+use crate::runtime::links::caller::CallerLink;
 use crate::runtime::side::SideRuntime;
-use crate::runtime::thread::{Role, ThreadContext};
+use crate::runtime::thread::ThreadContext;
 use crate::wire::large::Size;
-use crate::wire::{Encoded, Reader};
-use crate::{Cause, EnclaveId, Error, Failure, Result};
+use crate::wire::{Encoded, Reader, Store, Writer};
+use crate::{EnclaveId, Error, Result};
 
 /// A call to an actor. Nothing is sent until you say how:
 ///
@@ -38,7 +50,7 @@ use crate::{Cause, EnclaveId, Error, Failure, Result};
 /// away. **Unless the handle is attested, the host can read and alter the arguments and the result.**
 #[must_use = "a call does nothing until it is awaited, or given `.wait()`, `.tell()` or `.start()`"]
 pub struct Call<R> {
-    /// Absent only from a call that failed before it knew where it was.
+    /// Absent only from a call that failed before it knew which side it was made on.
     runtime: Option<Arc<SideRuntime>>,
     raw: RawCall,
     decode: fn(&mut Reader<'_>) -> Result<R>,
@@ -46,14 +58,12 @@ pub struct Call<R> {
 
 /// The part of a call that does not depend on its result's type.
 struct RawCall {
-    side: EnclaveId,
-    route: Route,
+    target: Target,
     stage: Stage,
     /// The arguments, and then the reply.
     bytes: Encoded,
-    link: Option<Arc<Link>>,
-    /// Whether it must not go in the clear.
-    secret: bool,
+    privacy: Privacy<Arc<CallerLink>>,
+    /// How long the next step may wait.
     wait: Wait,
     timers: Option<Box<CallTimers>>,
 }
@@ -65,72 +75,109 @@ enum Stage {
     Spent,
 }
 
-/// Where a call goes.
-pub(crate) struct Target<'a> {
-    pub(crate) runtime: &'a Arc<SideRuntime>,
-    pub(crate) side: EnclaveId,
-    pub(crate) route: Route,
-    pub(crate) link: Option<&'a Arc<Link>>,
-    /// Whether to refuse it if there is no link.
-    pub(crate) secret: bool,
-}
-
+/// A call that awaits its reply.
 #[derive(Clone, Copy)]
-pub(crate) enum Route {
-    Mailbox(ChannelId, &'static Method),
-    /// Through the run queue, with a subject.
-    Opcode(Opcode, ChannelId, &'static Interface),
+struct Sent {
+    ticket: Ticket,
+    posted: Posted,
+    /// Whether a task's waker is registered for the reply.
+    has_waker: bool,
 }
 
-impl Route {
+/// Which side a call goes to, and what it asks there.
+#[derive(Clone, Copy)]
+pub(crate) struct Target {
+    pub(crate) side: EnclaveId,
+    pub(crate) operation: Operation,
+}
+
+/// What the user has asked for. It becomes a `Command` when it is sent.
+#[derive(Clone, Copy)]
+pub(crate) enum Operation {
+    Call(ChannelId, &'static Method),
+    Spawn(&'static Interface),
+    Lookup(&'static Interface),
+    Stop(ChannelId, &'static Interface),
+}
+
+impl Operation {
     /// The interface and the method, for errors.
     #[cold]
     fn names(self) -> (&'static str, &'static str) {
         match self {
-            Self::Mailbox(_, method) => (method.interface, method.name),
-            Self::Opcode(Opcode::Spawn, _, interface) => (interface.name, "spawn"),
-            Self::Opcode(Opcode::Lookup, _, interface) => (interface.name, "lookup"),
-            Self::Opcode(_, _, interface) => (interface.name, "stop"),
+            Self::Call(_, method) => (method.interface, method.name),
+            Self::Spawn(interface) => (interface.name, "spawn"),
+            Self::Lookup(interface) => (interface.name, "lookup"),
+            Self::Stop(_, interface) => (interface.name, "stop"),
         }
     }
 }
 
-#[derive(Clone, Copy)]
-struct Sent {
-    ticket: Ticket,
-    /// Its position in the mailbox, unless it went through the run queue.
-    position: Option<u32>,
-    /// Its serial on its link.
-    serial: u64,
-    /// Whether the cell has a waker.
-    listening: bool,
+/// Room for `len` bytes of arguments. They go straight into the region if their privacy allows that.
+#[inline(never)]
+fn store_for_arguments(
+    runtime: &Arc<SideRuntime>,
+    privacy: &Privacy<Arc<CallerLink>>,
+    len: usize,
+) -> Result<Store> {
+    ThreadContext::with(runtime, |thread| {
+        let handler = thread.handler.borrow();
+        let reply = handler.as_ref().map(|handler| &handler.responder.privacy);
+        thread.store(len, privacy.permit_for_arguments(reply))
+    })
 }
 
-const MISUSED: Error = Error::failed(Failure::Misused);
-
 impl<R> Call<R> {
+    /// A call whose arguments `write` writes.
+    #[inline(always)]
+    pub(crate) fn encode(
+        runtime: &Arc<SideRuntime>,
+        target: Target,
+        privacy: Privacy<Arc<CallerLink>>,
+        decode: fn(&mut Reader<'_>) -> Result<R>,
+        write: impl Fn(&mut Writer<'_>) -> Result<()>,
+    ) -> Self {
+        Self::new(
+            runtime,
+            target,
+            privacy,
+            decode,
+            #[inline(always)]
+            |arguments, privacy| {
+                arguments.write(write, |len| store_for_arguments(runtime, privacy, len))
+            },
+        )
+    }
+
+    /// A call whose arguments `fill` puts in place.
     #[inline(always)]
     pub(crate) fn new(
-        target: Target<'_>,
+        runtime: &Arc<SideRuntime>,
+        target: Target,
+        privacy: Privacy<Arc<CallerLink>>,
         decode: fn(&mut Reader<'_>) -> Result<R>,
-        write: impl FnOnce(&mut Encoded) -> Result<()>,
+        fill: impl FnOnce(&mut Encoded, &Privacy<Arc<CallerLink>>) -> Result<()>,
     ) -> Self {
-        let Target { runtime, side, route, link, secret } = target;
-        let (runtime, link, secret) =
-            (Some(Arc::clone(runtime)), link.cloned(), secret || link.is_some());
-        let (mut stage, mut bytes) = (Stage::Unsent, Encoded::empty());
-        if let Err(error) = write(&mut bytes) {
+        let runtime = Some(Arc::clone(runtime));
+        let mut stage = Stage::Unsent;
+        let mut bytes = Encoded::empty();
+        if let Err(error) = fill(&mut bytes, &privacy) {
             stage = Stage::Failed(error);
         }
-        let raw =
-            RawCall { side, route, stage, bytes, link, secret, wait: Wait::Forever, timers: None };
+        let raw = RawCall { target, stage, bytes, privacy, wait: Wait::Forever, timers: None };
         Self { runtime, raw, decode }
     }
 
-    pub(crate) fn failed(route: Route, error: Error) -> Self {
-        let (side, stage, bytes) = (EnclaveId::HOST, Stage::Failed(error), Encoded::empty());
-        let (link, secret, timers) = Default::default();
-        let raw = RawCall { side, route, stage, bytes, link, secret, wait: Wait::Forever, timers };
+    /// A call that can only give `error`.
+    pub(crate) fn failed(operation: Operation, error: Error) -> Self {
+        let raw = RawCall {
+            target: Target { side: EnclaveId::HOST, operation },
+            stage: Stage::Failed(error),
+            bytes: Encoded::empty(),
+            privacy: Privacy::Private,
+            wait: Wait::Forever,
+            timers: None,
+        };
         Self { runtime: None, raw, decode: |_| Err(MISUSED) }
     }
 
@@ -142,7 +189,7 @@ impl<R> Call<R> {
         self
     }
 
-    /// Runs `work` on this thread's state, and names the call in any error.
+    /// Runs `work` with this thread's context, and names the call in any error.
     #[inline(always)]
     fn with<T>(
         &mut self,
@@ -155,7 +202,7 @@ impl<R> Call<R> {
             }
             (None, _) => Err(MISUSED),
         };
-        result.map_err(|error| error.naming(self.raw.route.names()))
+        result.map_err(|error| error.naming(self.raw.target.operation.names()))
     }
 
     /// Sends the call unless it has been sent, and blocks until its result is there.
@@ -210,148 +257,6 @@ impl Call<()> {
     }
 }
 
-impl RawCall {
-    #[inline(always)]
-    fn link(&self) -> Option<&Arc<Link>> {
-        self.link.as_ref().filter(|_| ATTESTS)
-    }
-
-    /// Decodes the reply, and frees its bytes.
-    #[inline(always)]
-    fn decode<R>(
-        &mut self,
-        thread: &ThreadContext,
-        decode: impl FnOnce(&mut Reader<'_>) -> Result<R>,
-    ) -> Result<R> {
-        if let (Route::Opcode(Opcode::Spawn | Opcode::Lookup, ..), true) = (self.route, ATTESTS) {
-            thread.reply_link.set(self.link.clone());
-        }
-        let result = thread.decode(&self.bytes, decode);
-        if let (Route::Opcode(..), true) = (self.route, ATTESTS) {
-            thread.reply_link.take();
-        }
-        let result = result?;
-        self.bytes.store.payload().clear();
-        Ok(result)
-    }
-
-    /// Returns whether the reply is in `bytes`.
-    #[inline]
-    fn try_wait(&mut self, thread: &ThreadContext) -> Result<bool> {
-        self.start(thread, Wait::Never)?;
-        self.look(thread, Listener::Polling)
-    }
-
-    /// Leaves the reply in `bytes`.
-    #[inline(never)]
-    fn wait(&mut self, thread: &ThreadContext) -> Result<()> {
-        if thread.role == Role::Handlers {
-            return Err(Error::failed(Failure::WouldBlock));
-        }
-        let mut timer = Deadline::new(self.wait);
-        // A visit cannot be cut short, so only a call with no limit makes one.
-        let may_fall_back = self.wait == Wait::Forever;
-        let sent = match self.stage {
-            Stage::Sent(sent) => sent,
-            _ => self.send_for_reply(thread, &mut timer, may_fall_back)?,
-        };
-        if !thread.port.borrow_mut().spin_for_reply(sent.ticket, false) {
-            self.sleep(thread, sent, &mut timer, may_fall_back)?;
-        }
-        self.take(thread, sent)
-    }
-
-    #[cold]
-    fn sleep(
-        &self,
-        thread: &ThreadContext,
-        sent: Sent,
-        timer: &mut Deadline,
-        may_fall_back: bool,
-    ) -> Result<()> {
-        if let (Some(platform), Route::Mailbox(mailbox, _), true) =
-            (&thread.runtime.platform, self.route, may_fall_back)
-        {
-            if sent.position.is_some()
-                && thread.runtime.shared().head_position(mailbox) == sent.position
-            {
-                platform.fallback_call(self.side, mailbox, true);
-            }
-        }
-        let slept = thread.port.borrow_mut().sleep_for_reply(sent.ticket, self.side.get(), timer);
-        slept.map_err(|fault| self.explain_wait(thread, fault))
-    }
-
-    #[cold]
-    fn explain_wait(&self, thread: &ThreadContext, fault: Fault) -> Error {
-        let cause = thread.runtime.cause(self.side).unwrap_or(Cause::Unloaded);
-        match fault {
-            Fault::Closed => Error::Disconnected { from: self.side.into(), cause },
-            _ => thread.runtime.explain(fault, self.side),
-        }
-    }
-
-    /// Takes the reply if it is there, and otherwise says how to be told of it.
-    fn look(&mut self, thread: &ThreadContext, listener: Listener) -> Result<bool> {
-        let (Stage::Sent(sent), shared) = (&self.stage, thread.runtime.shared()) else {
-            return Err(MISUSED);
-        };
-        let sent = *sent;
-        match shared.listen(sent.ticket, listener, self.side.get()) {
-            _ if shared.is_answered(sent.ticket) => self.take(thread, sent).map(|()| true),
-            Ok(()) if thread.runtime.has_ended() => Err(Error::Stopped),
-            Ok(()) => Ok(false),
-            Err(fault) => Err(self.explain_wait(thread, fault)),
-        }
-    }
-
-    #[inline(always)]
-    fn take(&mut self, thread: &ThreadContext, sent: Sent) -> Result<()> {
-        self.stage = Stage::Spent;
-        if sent.listening {
-            thread.runtime.swap_waker(sent.ticket.cell(), None);
-        }
-        let taken = thread.take_reply(sent.ticket, &mut self.bytes);
-        match (self.link.as_ref().filter(|_| ATTESTS), taken) {
-            (None, taken) => taken,
-            (Some(link), Ok(())) => link.open_reply(sent.serial, &mut self.bytes),
-            (Some(link), Err(error)) => {
-                link.close_after(error);
-                Err(error)
-            }
-        }
-    }
-}
-
-impl<R> Call<R> {
-    #[cold]
-    fn give_up(&mut self, sent: Sent) {
-        let Some(runtime) = self.runtime.clone() else { return };
-        if sent.listening {
-            runtime.swap_waker(sent.ticket.cell(), None);
-        }
-        if runtime.shared().abandon(sent.ticket) {
-            return runtime.return_cell(sent.ticket.next());
-        }
-        let decode = self.decode;
-        let taken = self.with(|raw, thread| {
-            // The reply is there, or is a few instructions away unless its writer has lost its CPU.
-            if !thread.port.borrow_mut().spin_for_reply(sent.ticket, true) {
-                return Err(Error::TimedOut);
-            }
-            let spawns = matches!(raw.route, Route::Opcode(Opcode::Spawn, ..));
-            if raw.take(thread, sent).is_ok() && spawns {
-                // Making the owning handle, and dropping it, stops the actor that nobody now wants.
-                drop(raw.decode_boxed(thread, decode));
-            }
-            Ok(())
-        });
-        if taken.is_err() {
-            runtime.quarantine_cell(sent.ticket);
-        }
-    }
-}
-
 impl<R> Drop for Call<R> {
     #[inline(always)]
     fn drop(&mut self) {
@@ -363,7 +268,7 @@ impl<R> Drop for Call<R> {
 
 impl<R> fmt::Debug for Call<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (interface, method) = self.raw.route.names();
+        let (interface, method) = self.raw.target.operation.names();
         write!(f, "Call({interface}::{method})")
     }
 }

@@ -5,11 +5,10 @@ use alloc::sync::Arc;
 use fastsgx_queue::ActorField;
 
 use super::actor_ref::ActorRef;
-use super::call::{Call, Route};
-use crate::link::Link;
-use crate::protocol::envelope::Opcode;
+use super::call::{Call, Operation, Target};
 use crate::protocol::interface::Interface;
-use crate::runtime::executor::runner::with_handler;
+use crate::runtime::executor::handler::with_handler;
+use crate::runtime::links::caller::CallerLink;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
 use crate::{EnclaveId, Error, Failure, Result};
@@ -46,8 +45,8 @@ pub trait Handle: Clone + Send + Sync + 'static {
     fn stop(&self) -> Call<()> {
         let actor = self.__actor_ref();
         let target =
-            actor.target(Route::Opcode(Opcode::Stop, actor.mailbox, Self::INTERFACE), false);
-        Call::new(target, |_| Ok(()), |_| Ok(()))
+            Target { side: actor.side, operation: Operation::Stop(actor.mailbox, Self::INTERFACE) };
+        Call::new(&actor.runtime, target, actor.privacy.clone(), |_| Ok(()), |_, _| Ok(()))
     }
 
     /// Gives up ownership, for this handle and its clones: the actor then runs until it is stopped
@@ -97,7 +96,7 @@ pub trait Place {
     fn __locate(self) -> Result<(Arc<SideRuntime>, EnclaveId)>;
 
     #[doc(hidden)]
-    fn __link(&self) -> Option<Arc<Link>> {
+    fn __link(&self) -> Option<Arc<CallerLink>> {
         None
     }
 }

@@ -1,208 +1,160 @@
-//! The three words of a message to an actor or a run queue, and the tail of its bytes.
+//! The three words of a request.
 //!
-//! | Word | Request | Reply |
+//! | Word | In the clear | Over a link |
 //! |---|---|---|
-//! | `from` | the ticket, or zero if no reply is wanted | |
-//! | `id` | a method's id, or the errand's subject | 0 for a result, or else the kind of error |
-//! | `word` | the head's length; the words in the tail (bits 32 up); the errand (40 up) | the head's length, or a detail of the error |
+//! | ticket | Where the reply goes, or zero if none is wanted | The same |
+//! | subject | What the command is about, such as a method's id | The last 8 bytes of the ciphertext |
+//! | control | See below | |
 //!
-//! A request over a link uses `id` and the rest of `word` in its own way (`link.rs`).
+//! | Bits of the control word | In the clear | Over a link |
+//! |---|---|---|
+//! | 0 to 31 | The length of the arguments' head, or the command's value | The link's id |
+//! | 32 to 39 | The number of words in the tail | The same |
+//! | 40 to 43 | The command's opcode | The same |
+//! | 44 | Clear | Set |
+//! | 45 | | Set if the method takes `&mut self` |
+//! | 46 | | Set if the arguments have bulk parts |
+//! | 48 to 63 | | The low bits of the link's count |
 
-use fastsgx_queue::{ChannelId, Header, Ticket};
+use fastsgx_queue::{Header, Ticket};
 
-use crate::runtime::cpu::ATTESTS;
-use crate::wire::Encoded;
-use crate::{EnclaveId, Error, Failure, Result};
+use super::command::{Command, EncodedCommand};
+use super::ids::LinkId;
+use super::interface::Access;
+use super::HAS_LINKS;
 
-/// What a message in a run queue asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Opcode {
-    /// A call to the actor at the end of the path, on behalf of one of its running handlers.
-    /// In a mailbox, any call.
-    Call,
-    /// The subject is a mailbox with a message that is not covered.
-    Serve,
-    /// The subject is a cell whose reply has come.
-    Wake,
-    /// The subject is the time.
-    Alarm,
-    /// The subject is a side that has ended.
-    Ended,
-    /// The subject is an interface. The tail ends with its version and its constructor's id.
-    Spawn,
-    /// As for `Spawn`.
-    Lookup,
-    /// The subject is a mailbox.
-    Stop,
-    /// Stop every actor.
-    Shutdown,
-    /// The subject is a mailbox whose actor is to outlive its spawner.
-    Detach,
-    /// The subject is a link that its caller has dropped. It goes on into the mailbox of the link's
-    /// actor, behind the link's last calls.
-    Unlink,
-    /// In a mailbox: start the next call that was passed on with its attested caller.
-    StartForwarded,
-    /// For the extension that takes parcels. The head's length is the parcel's word.
-    IoMessage,
-}
+const TAIL_SHIFT: u32 = 32;
+const OPCODE_SHIFT: u32 = 40;
+const OPCODE_MASK: u8 = 0xf;
+const ENCRYPTED: u64 = 1 << 44;
+const EXCLUSIVE: u64 = 1 << 45;
+const HAS_BULK: u64 = 1 << 46;
+const COUNT_SHIFT: u32 = 48;
 
-impl Opcode {
-    const ALL: [Self; 13] = {
-        use Opcode::*;
-        [
-            Call,
-            Serve,
-            Wake,
-            Alarm,
-            Ended,
-            Spawn,
-            Lookup,
-            Stop,
-            Shutdown,
-            Detach,
-            Unlink,
-            StartForwarded,
-            IoMessage,
-        ]
-    };
-
-    #[inline(always)]
-    pub(crate) fn word(self, head_len: usize, tail_words: usize) -> u64 {
-        (self as u64) << 40 | (tail_words as u64) << 32 | head_len as u64
-    }
-}
-
-/// Set in the word of a request that is encrypted.
-pub(crate) const LINKED: u64 = 1 << 44;
-
-/// The most actors that a path remembers.
-const MAX_CHAIN: usize = 8;
-/// The most words in a tail.
-pub(crate) const MAX_TAIL: usize = MAX_CHAIN + 2;
-
-/// The actors whose handlers await a call, outermost first; or the same with two more words.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct CallChain {
-    len: usize,
-    words: [u64; MAX_TAIL],
-}
-
-/// One handler on a path.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct ChainEntry {
-    pub(crate) mailbox: ChannelId,
-    pub(crate) exclusive: bool,
-}
-
-/// A mailbox's name never has this bit, since its generation stops short of it.
-const EXCLUSIVE: u64 = 1 << 63;
-
-impl ChainEntry {
-    #[inline]
-    pub(crate) fn from_word(word: u64) -> Self {
-        Self { mailbox: ChannelId::from_raw(word & !EXCLUSIVE), exclusive: word & EXCLUSIVE != 0 }
-    }
-}
-
-impl CallChain {
-    #[inline(always)]
-    pub(crate) fn words(&self) -> &[u64] {
-        &self.words[..self.len.min(MAX_TAIL)]
-    }
-
-    /// No more steps than a path has. A forged one may fill the room for the words that follow it.
-    #[inline(always)]
-    pub(crate) fn latest(&self) -> &[u64] {
-        &self.words()[self.words().len().saturating_sub(MAX_CHAIN)..]
-    }
-
-    #[inline(always)]
-    pub(crate) fn clear(&mut self) {
-        self.len = 0;
-    }
-
-    #[inline]
-    pub(crate) fn entries(&self) -> impl Iterator<Item = ChainEntry> + '_ {
-        self.words().iter().copied().map(ChainEntry::from_word)
-    }
-
-    #[inline]
-    pub(crate) fn find(&self, mailbox: ChannelId) -> Option<ChainEntry> {
-        self.entries().find(|entry| entry.mailbox == mailbox)
-    }
-
-    /// Adds a handler unless its actor is there, forgetting the outermost if need be.
-    #[inline]
-    pub(crate) fn enter(&mut self, entry: ChainEntry) {
-        if self.find(entry.mailbox).is_none() {
-            while self.len >= MAX_CHAIN {
-                self.words.copy_within(1.., 0);
-                self.len -= 1;
-            }
-            self.push(entry.mailbox.raw() | if entry.exclusive { EXCLUSIVE } else { 0 });
-        }
-    }
-
-    #[inline]
-    pub(crate) fn push(&mut self, word: u64) {
-        if let Some(place) = self.words.get_mut(self.len) {
-            (*place, self.len) = (word, self.len + 1);
-        }
-    }
-
-    pub(crate) fn pop(&mut self) -> Result<u64> {
-        self.len = self.len.checked_sub(1).ok_or(Error::failed(Failure::Undecodable))?;
-        Ok(self.words[self.len])
-    }
-}
-
-/// A request's words, as the host may have forged them.
+/// A request's control word.
 #[derive(Clone, Copy)]
-pub(crate) struct Envelope(pub(crate) Header);
+pub(crate) struct Control(u64);
+
+impl Control {
+    #[inline(always)]
+    fn new(command: &EncodedCommand, low: u32, tail_words: usize) -> Self {
+        let opcode = u64::from(command.opcode) << OPCODE_SHIFT;
+        Self(opcode | (tail_words as u64) << TAIL_SHIFT | u64::from(low))
+    }
+
+    /// For a request in the clear, whose arguments have a head of `head_len` bytes.
+    #[inline(always)]
+    pub(crate) fn clear(command: &EncodedCommand, head_len: usize, tail_words: usize) -> Self {
+        Self::new(command, command.value.unwrap_or(head_len as u32), tail_words)
+    }
+
+    /// For a request over `link`. It still needs [`with_count`](Self::with_count).
+    #[inline(always)]
+    pub(crate) fn encrypted(
+        command: &EncodedCommand,
+        link: LinkId,
+        tail_words: usize,
+        access: Access,
+    ) -> Self {
+        let exclusive = if access == Access::Exclusive { EXCLUSIVE } else { 0 };
+        Self(Self::new(command, link.0, tail_words).0 | ENCRYPTED | exclusive)
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_bulk(self) -> Self {
+        Self(self.0 | HAS_BULK)
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_count(self, count: u64) -> Self {
+        Self(self.0 | count << COUNT_SHIFT)
+    }
+
+    #[inline(always)]
+    pub(crate) fn raw(self) -> u64 {
+        self.0
+    }
+
+    #[inline(always)]
+    pub(super) fn opcode(self) -> u8 {
+        (self.0 >> OPCODE_SHIFT) as u8 & OPCODE_MASK
+    }
+
+    /// Whether it has this opcode, and none of the bits that a link uses.
+    #[inline(always)]
+    pub(super) fn is_only(self, opcode: u8) -> bool {
+        self.0 >> OPCODE_SHIFT == u64::from(opcode)
+    }
+
+    #[inline(always)]
+    pub(super) fn value(self) -> u32 {
+        self.0 as u32
+    }
+
+    #[inline(always)]
+    pub(crate) fn head_len(self) -> usize {
+        self.value() as usize
+    }
+
+    #[inline(always)]
+    pub(crate) fn tail_words(self) -> usize {
+        usize::from((self.0 >> TAIL_SHIFT) as u8)
+    }
+
+    /// The link that the request says it came over, if it is encrypted.
+    #[inline(always)]
+    pub(crate) fn link(self) -> Option<LinkId> {
+        (HAS_LINKS && self.0 & ENCRYPTED != 0).then_some(LinkId(self.value()))
+    }
+
+    /// What an encrypted call says its method needs. The actor checks that after decrypting.
+    #[inline(always)]
+    pub(crate) fn access(self) -> Access {
+        if self.0 & EXCLUSIVE == 0 {
+            Access::Shared
+        } else {
+            Access::Exclusive
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_bulk(self) -> bool {
+        self.0 & HAS_BULK != 0
+    }
+
+    /// Whether the count's low bits are those of `count`. This only tells which failure to report:
+    /// the whole count is in the nonce.
+    #[inline(always)]
+    pub(crate) fn has_count(self, count: u64) -> bool {
+        self.0 >> COUNT_SHIFT == u64::from(count as u16)
+    }
+}
+
+/// The three words. If they were received, the host may have forged any of them.
+#[derive(Clone, Copy)]
+pub(crate) struct Envelope {
+    pub(crate) ticket: Option<Ticket>,
+    pub(crate) subject: u64,
+    pub(crate) control: Control,
+}
 
 impl Envelope {
+    /// The words of a request that has no bytes and wants no reply.
     #[inline(always)]
-    pub(crate) fn ticket(&self) -> Option<Ticket> {
-        Ticket::from_raw(self.0.from.raw())
+    pub(crate) fn bare(command: Command) -> Self {
+        let command = command.encode();
+        debug_assert!(command.operands.iter().all(Option::is_none), "this command needs a tail");
+        Self { ticket: None, subject: command.subject, control: Control::clear(&command, 0, 0) }
     }
 
     #[inline(always)]
-    pub(crate) fn caller(&self) -> EnclaveId {
-        EnclaveId::new(self.0.side)
+    pub(crate) fn from_header(header: &Header) -> Self {
+        let ticket = Ticket::from_raw(header.from.raw());
+        Self { ticket, subject: header.id, control: Control(header.word) }
     }
 
     #[inline(always)]
-    pub(crate) fn subject(&self) -> u64 {
-        self.0.id
-    }
-
-    #[inline(always)]
-    pub(crate) fn opcode(&self) -> Option<Opcode> {
-        Opcode::ALL.get((self.0.word >> 40) as usize % 16).copied()
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_plain_call(&self) -> bool {
-        self.0.word >> 40 == Opcode::Call as u64
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_linked(&self) -> bool {
-        ATTESTS && self.0.word & LINKED != 0
-    }
-
-    /// Moves the tail of `arguments`, which came with this, into `tail`.
-    #[inline(always)]
-    pub(crate) fn open(&self, arguments: &mut Encoded, tail: &mut CallChain) -> Result<()> {
-        const UNDECODABLE: Error = Error::failed(Failure::Undecodable);
-        tail.clear();
-        arguments.head_len = self.0.word as u32 as usize;
-        let count = usize::from((self.0.word >> 32) as u8);
-        for word in tail.words.get_mut(..count).ok_or(UNDECODABLE)?.iter_mut().rev() {
-            *word = arguments.store.payload().pop_word().ok_or(UNDECODABLE)?;
-        }
-        tail.len = count;
-        Ok(())
+    pub(crate) fn to_words(self) -> [u64; 3] {
+        [self.ticket.map_or(0, Ticket::raw), self.subject, self.control.0]
     }
 }

@@ -2,12 +2,14 @@
 
 use core::any::{Any, TypeId};
 
+use super::ids::{InterfaceId, MethodId};
+
 /// A trait, as a table.
 pub struct Interface {
     /// The trait's name.
     pub name: &'static str,
-    /// A digest of the name.
-    pub id: u64,
+    /// What messages name it by.
+    pub id: InterfaceId,
     /// What its author raises after changing the inside of a type.
     pub version: u32,
     /// How an actor is made. Without a declared constructor, this is `default`.
@@ -29,8 +31,8 @@ pub struct Method {
     pub interface: &'static str,
     /// The method's name.
     pub name: &'static str,
-    /// A digest of both names, the signature and the interface's version.
-    pub id: u64,
+    /// What messages name it by.
+    pub id: MethodId,
     /// Whether it takes `&mut self`.
     pub exclusive: bool,
     /// Whether it takes only calls that came over a link.
@@ -41,4 +43,24 @@ pub struct Method {
     pub codec: fn() -> TypeId,
     /// The values in its `#[fastsgx(...)]` attributes, and its interface's. They mean nothing here.
     pub attributes: &'static [&'static (dyn Any + Sync)],
+}
+
+impl Method {
+    #[inline(always)]
+    pub(crate) fn access(&self) -> Access {
+        if self.exclusive {
+            Access::Exclusive
+        } else {
+            Access::Shared
+        }
+    }
+}
+
+/// How a handler borrows its actor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// `&self`
+    Shared,
+    /// `&mut self`
+    Exclusive,
 }

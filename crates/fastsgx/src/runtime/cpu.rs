@@ -10,13 +10,6 @@ pub type TargetInfo = [u8; 512];
 /// A `KEYREQUEST`: what a key is to depend on.
 pub type KeyRequest = [u8; 512];
 
-/// Whether `fastsgx-attest` is in the build. Nothing that it alone needs is linked otherwise.
-pub const ATTESTS: bool = cfg!(feature = "attest");
-
-/// Whether this build has links but would encrypt them with tables, whose timing leaks the key. One
-/// with `std` is no real enclave, and has nothing to leak.
-pub const ATTESTS_UNSAFELY: bool = ATTESTS && !cfg!(any(target_feature = "aes", feature = "std"));
-
 /// Why the CPU gave no report or key, or would not vouch for a report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CpuError {

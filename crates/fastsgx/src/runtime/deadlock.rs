@@ -13,9 +13,9 @@
 
 use fastsgx_queue::{ActorField, ChannelId, ScheduleMark, Shared, Ticket};
 
-use super::executor::runner::HandlerContext;
+use super::executor::handler::HandlerContext;
 use super::thread::ThreadContext;
-use crate::protocol::envelope::CallChain;
+use crate::protocol::interface::Access;
 use crate::{Error, Failure};
 
 /// The longest cycle that is found.
@@ -32,10 +32,14 @@ pub(crate) fn note_wait(
     position: Option<u32>,
     ticket: Ticket,
 ) {
-    let (shared, mut chain) = (thread.runtime.shared(), CallChain::default());
-    handler.trace(&mut chain);
+    let shared = thread.runtime.shared();
+    let chain = handler.outgoing_chain();
     if let Some(entry) = handler.entry {
-        let answers = handler.responder.ticket.filter(|_| entry.exclusive).map_or(0, Ticket::raw);
+        let answers = handler
+            .responder
+            .ticket
+            .filter(|_| entry.access == Access::Exclusive)
+            .map_or(0, Ticket::raw);
         shared.set_actor_field(entry.mailbox, ActorField::AwaitsTicket, 0);
         shared.set_actor_field(entry.mailbox, ActorField::Answers, answers);
     }

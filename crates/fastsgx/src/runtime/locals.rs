@@ -6,6 +6,7 @@ use core::any::Any;
 
 use spin::mutex::SpinMutex;
 
+use super::thread::ThreadContext;
 use crate::{heap, Error, Result};
 
 /// At most one value of each type.
@@ -51,4 +52,10 @@ impl Locals {
 
 fn find<T: Send + Sync + 'static>(values: &[Arc<dyn Any + Send + Sync>]) -> Option<Arc<T>> {
     values.iter().find(|value| value.is::<T>()).cloned()?.downcast().ok()
+}
+
+/// The one `T` that all workers of this enclave share, as [`Worker::local`](crate::Worker::local)
+/// gives it. The first call fails if the heap has no room for it.
+pub fn local<T: Default + Send + Sync + 'static>() -> Result<Arc<T>> {
+    ThreadContext::worker()?.runtime.locals.try_get()
 }

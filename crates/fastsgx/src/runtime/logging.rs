@@ -1,19 +1,23 @@
 //! Carrying `log` records out of an enclave, as messages that nobody waits for.
+//!
+//! A record's id is its level, and its word is how many records were dropped before it. Its bytes are its
+//! target, a zero byte, and its text.
 
 use core::fmt::{self, Write};
 use core::sync::atomic::Ordering::Relaxed;
 
-use fastsgx_queue::{ChannelId, Deadline, Header, Payload, Source, Wait};
-use log::{Level, LevelFilter, Log, Metadata, Record};
+use fastsgx_queue::{ChannelId, Deadline, Source, Wait};
+use log::{LevelFilter, Log, Metadata, Record};
 
 use super::thread::ThreadContext;
-use crate::EnclaveId;
 
-const MAX_RECORD_BYTES: usize = 1024;
+/// A longer record is cut off.
+pub const MAX_RECORD_BYTES: usize = 1024;
 
 struct Logger;
 
-/// Becomes the `log` crate's logger, if an enclave wants one and there is none.
+/// Becomes the `log` crate's logger, if an enclave wants one. In an existing enclave that has set a logger of
+/// its own, the records go to that one.
 pub(crate) fn install(cap: LevelFilter) {
     static OURS: spin::Once<bool> = spin::Once::new();
     if cap != LevelFilter::Off && *OURS.call_once(|| log::set_logger(&Logger).is_ok()) {
@@ -75,33 +79,5 @@ impl<const N: usize> Write for FixedText<N> {
             self.len += 1;
         }
         Ok(())
-    }
-}
-
-/// A record, as the host receives it.
-pub struct LogRecord {
-    /// Where it came from.
-    pub enclave: EnclaveId,
-    /// How much it matters.
-    pub level: Level,
-    /// The module that wrote it.
-    pub target: alloc::string::String,
-    /// What it says.
-    pub text: alloc::string::String,
-    /// How many records were dropped before it, because the host was not keeping up.
-    pub dropped: u64,
-}
-
-impl LogRecord {
-    /// Reads a message from the log channel.
-    pub fn new(header: Header, payload: &Payload) -> Option<Self> {
-        let mut bytes = [0; MAX_RECORD_BYTES];
-        let bytes = bytes.get_mut(..payload.len())?;
-        payload.read_at(0, bytes).ok()?;
-        let line = alloc::string::String::from_utf8_lossy(bytes);
-        let (target, text) = line.split_once('\0')?;
-        let level = Level::iter().find(|&level| level as u64 == header.id)?;
-        let (enclave, dropped) = (EnclaveId::new(header.side), header.word);
-        Some(Self { enclave, level, target: target.into(), text: text.into(), dropped })
     }
 }

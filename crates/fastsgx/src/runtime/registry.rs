@@ -5,65 +5,99 @@ use alloc::vec::Vec;
 use core::mem::take;
 use core::sync::atomic::Ordering::SeqCst;
 
-use fastsgx_queue::{ChannelId, Fault, MAILBOXES};
+use fastsgx_queue::{ChannelId, Fault, Mailbox, MAILBOXES};
 use slab::Slab;
 
 use super::actor::dispatch::Request;
 use super::actor::Actor;
-use super::executor::runner::{with_handler, Factory, Runner};
+use super::executor::handler::with_handler;
+use super::executor::runner::{Factory, Runner};
 use super::reply::Responder;
+use super::request::IncomingRequest;
 use super::side::SideRuntime;
 use super::thread::ThreadContext;
-use crate::protocol::envelope::CallChain;
+use crate::protocol::ids::{InterfaceId, MethodId};
 use crate::protocol::interface::Interface;
 use crate::wire::{Encoded, Store};
 use crate::{heap, EnclaveId, Error, Failure, Result};
 
-/// What the tables take when they double, for each place that they had.
+/// When the tables double, they take this many bytes for each entry that they had.
 const TABLE_BYTES: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Registry {
-    /// By mailbox number. A place is empty while its actor is being made, or when it has no names left.
+    /// Indexed by mailbox number, from the first that is for actors. A mailbox that has used up its ids
+    /// keeps an empty entry for good.
     actors: Slab<Option<Arc<Actor>>>,
-    /// Those that were served and not spawned, oldest first. Only these can be looked up.
+    /// The actors that were served and not spawned, oldest first. Only these can be looked up.
     served: Vec<Arc<Actor>>,
-    /// The last name of each place. The region's own record could be set back, to give a name twice.
-    names: Vec<ChannelId>,
-    /// Those that exist or are being made.
+    /// The last id that each mailbox had. The region records that too, but the host could set it back, and
+    /// so make an old handle reach a new actor.
+    last_ids: Vec<ChannelId>,
+    /// How many actors exist or are being made.
     count: usize,
-    closing: bool,
+    /// Whether the side is shutting down, and so makes no more actors.
+    is_closing: bool,
 }
 
 impl Registry {
     /// Takes everything out, and leaves a registry that accepts nothing more.
     pub(crate) fn close(&mut self) -> Self {
-        core::mem::replace(self, Self { closing: true, ..Self::default() })
+        core::mem::replace(self, Self { is_closing: true, ..Self::default() })
+    }
+
+    /// Opens the mailbox of the first vacant entry of `actors`, under an id that it has never had.
+    fn open_mailbox(&mut self, runtime: &SideRuntime) -> Result<Mailbox> {
+        let (index, mailbox) = loop {
+            let index = self.actors.vacant_key();
+            let number = index + ChannelId::FIRST_ACTOR;
+            if number >= MAILBOXES {
+                return Err(Error::failed(Failure::TooManyActors));
+            }
+            match runtime.shared().open_mailbox(runtime.id().get(), number) {
+                // `Closed` means that it has used up its ids. The host can say that of every mailbox.
+                Err(Fault::Closed) if !heap::has_room(TABLE_BYTES * index) => {
+                    return Err(Error::OutOfMemory)
+                }
+                Err(Fault::Closed) => self.actors.insert(None),
+                opened => {
+                    break (index, opened.map_err(|fault| runtime.explain(fault, runtime.id()))?)
+                }
+            };
+        };
+        let known = self.last_ids.len().max(index + 1);
+        self.last_ids.resize(known, ChannelId::from_raw(0));
+        if mailbox.id() <= self.last_ids[index] {
+            return Err(Error::Corrupt);
+        }
+        self.last_ids[index] = mailbox.id();
+        Ok(mailbox)
     }
 }
 
 impl SideRuntime {
+    /// The actor that has this mailbox now.
     pub(crate) fn actor(&self, mailbox: ChannelId) -> Option<Arc<Actor>> {
-        let place = mailbox.mailbox_number().checked_sub(ChannelId::FIRST_ACTOR)?;
-        let actor = self.registry.lock(self.shared()).actors.get(place)?.clone();
+        let index = mailbox.mailbox_number().checked_sub(ChannelId::FIRST_ACTOR)?;
+        let actor = self.registry.lock(self.shared()).actors.get(index)?.clone();
         actor.filter(|actor| actor.mailbox == mailbox)
     }
 
-    /// The actors, with the lock held only between them.
+    /// All the actors. The registry is locked only while the next one is found.
     fn actors(&self) -> impl Iterator<Item = Arc<Actor>> + '_ {
-        let places = self.registry.lock(self.shared()).names.len();
-        (0..places).filter_map(|place| self.registry.lock(self.shared()).actors.get(place)?.clone())
+        let len = self.registry.lock(self.shared()).last_ids.len();
+        (0..len).filter_map(|index| self.registry.lock(self.shared()).actors.get(index)?.clone())
     }
 }
 
-/// Room for one actor. Dropping it gives the room back.
+/// The right to make one actor, which counts against `max_actors` until it is used or dropped.
 struct ActorPermit(Option<Arc<SideRuntime>>);
 
 impl ActorPermit {
     fn reserve(runtime: &Arc<SideRuntime>) -> Result<Self> {
         let mut registry = runtime.registry.lock(runtime.shared());
         match registry.count {
-            _ if registry.closing => return Err(Error::failed(Failure::Stopped)),
+            _ if registry.is_closing => return Err(Error::failed(Failure::Stopped)),
             count if count >= runtime.program.max_actors => {
                 return Err(Error::failed(Failure::TooManyActors))
             }
@@ -75,7 +109,9 @@ impl ActorPermit {
         Ok(Self(Some(Arc::clone(runtime))))
     }
 
-    fn fill(
+    /// Makes the actor, and returns its mailbox. If that succeeds the actor takes `responder`, and answers it
+    /// once its start hook has run.
+    fn register(
         mut self,
         thread: &ThreadContext,
         interface: &'static Interface,
@@ -83,45 +119,26 @@ impl ActorPermit {
         spawner: Option<EnclaveId>,
         responder: &mut Responder,
     ) -> Result<ChannelId> {
-        let (runtime, shared) = (&thread.runtime, thread.runtime.shared());
-        // Taken now, so that an actor that has been accepted can always run its hooks.
+        let runtime = &thread.runtime;
+        // Made now, so that an actor that has been accepted can always run its hooks.
         let runner = Runner::new(runtime, &*factory)?;
-        let mut registry = runtime.registry.lock(shared);
-        // The constructor may have filled the heap since the room was reserved.
-        heap::check_room(TABLE_BYTES * registry.names.len())?;
-        let (place, mailbox) = loop {
-            let place = registry.actors.vacant_key();
-            if place + ChannelId::FIRST_ACTOR >= MAILBOXES {
-                return Err(Error::failed(Failure::TooManyActors));
-            }
-            match shared.open_mailbox(runtime.id().get(), place + ChannelId::FIRST_ACTOR) {
-                // The host can say so of every place.
-                Err(Fault::Closed) if !heap::has_room(TABLE_BYTES * place) => {
-                    return Err(Error::OutOfMemory)
-                }
-                Err(Fault::Closed) => registry.actors.insert(None),
-                opened => {
-                    break (place, opened.map_err(|fault| runtime.explain(fault, runtime.id()))?)
-                }
-            };
-        };
-        let known = registry.names.len().max(place + 1);
-        registry.names.resize(known, ChannelId::from_raw(0));
-        if mailbox.id() <= registry.names[place] {
-            return Err(Error::Corrupt);
-        }
-        registry.names[place] = mailbox.id();
-        responder.permit.iter().try_for_each(|permit| permit.bind(mailbox.id()))?;
+        let mut registry = runtime.registry.lock(runtime.shared());
+        // The constructor may have filled the heap since the permit was reserved.
+        heap::check_room(TABLE_BYTES * registry.last_ids.len())?;
+        let mailbox = registry.open_mailbox(runtime)?;
+        responder.check_link(|permit| permit.bind(mailbox.id()))?;
         let actor =
             Arc::new(Actor::new(mailbox, interface, (factory, runner), spawner, take(responder)));
-        debug_assert_eq!(registry.actors.vacant_key(), place);
-        registry.actors.insert(Some(Arc::clone(&actor)));
-        registry.served.extend(spawner.is_none().then(|| Arc::clone(&actor)));
-        // The room is the actor's now.
+        let index = registry.actors.insert(Some(Arc::clone(&actor)));
+        debug_assert_eq!(index + ChannelId::FIRST_ACTOR, actor.mailbox.mailbox_number());
+        if spawner.is_none() {
+            registry.served.push(Arc::clone(&actor));
+        }
+        // From here `unregister` lowers the count, and dropping the permit must not.
         self.0 = None;
-        let closing = registry.closing;
+        let is_closing = registry.is_closing;
         drop(registry);
-        if closing {
+        if is_closing {
             actor.stop(thread, Responder::default());
         }
         actor.schedule(thread);
@@ -137,7 +154,7 @@ impl Drop for ActorPermit {
     }
 }
 
-/// Serves a value that this side already holds.
+/// Makes an actor of a value that this side already holds.
 pub(crate) fn serve(
     thread: &ThreadContext,
     interface: &'static Interface,
@@ -146,104 +163,99 @@ pub(crate) fn serve(
     if !thread.runtime.program.serves {
         return Err(Error::NotAWorker);
     }
-    ActorPermit::reserve(&thread.runtime)?.fill(
-        thread,
-        interface,
-        factory,
-        None,
-        &mut Responder::default(),
-    )
+    let permit = ActorPermit::reserve(&thread.runtime)?;
+    permit.register(thread, interface, factory, None, &mut Responder::default())
 }
 
-/// The reply to a spawn or a lookup: no failure, and then where the actor is.
-pub(crate) fn address(thread: &ThreadContext, actor: &Actor) -> Result<Encoded> {
-    Encoded::new(
-        |writer| writer.value(&(false, thread.runtime.id().get(), actor.mailbox.raw())),
-        Store::private,
-    )
+/// The result of a spawn or a lookup, which `ActorRef::read_found` reads: `false` for "the constructor did
+/// not fail", and then where the actor is.
+pub(crate) fn encode_found(thread: &ThreadContext, actor: &Actor) -> Result<Encoded> {
+    let found = (false, thread.runtime.id().get(), actor.mailbox.raw());
+    Encoded::new(|writer| writer.value(&found), Store::private)
 }
 
-/// Starts the constructor of the interface that `id` names. It then takes the asker over.
+/// Starts a task that runs a constructor and registers its actor. The task takes the request's responder.
 pub(crate) fn spawn(
     thread: &ThreadContext,
-    (caller, id): (EnclaveId, u64),
-    responder: &mut Responder,
-    mut tail: CallChain,
-    arguments: Encoded,
+    interface: InterfaceId,
+    constructor: MethodId,
+    request: &mut IncomingRequest,
 ) -> Result<()> {
-    let (constructor, _version) = (tail.pop()?, tail.pop()?);
-    let mut listed =
-        thread.runtime.program.actors.iter().filter(|spawnable| spawnable.interface.id == id);
+    let mut listed = thread.runtime.program.actors.iter().filter(|it| it.interface.id == interface);
     let refusal =
         if listed.clone().next().is_some() { Failure::Mismatch } else { Failure::NotFound };
     let spawnable = *listed
-        .find(|spawnable| spawnable.interface.constructor.id == constructor)
+        .find(|it| it.interface.constructor.id == constructor)
         .ok_or(Error::failed(refusal))?;
-    if spawnable.interface.is_restricted() && !responder.is_attested() {
+    if spawnable.interface.is_restricted() && !request.responder.is_attested() {
         return Err(Error::failed(Failure::NotAttested));
     }
     let permit = ActorPermit::reserve(&thread.runtime)?;
-    let constructor = (spawnable.construct)(Request::new(0, arguments))?;
-    let construct = || async move {
-        let constructed = constructor.await;
+    let arguments = core::mem::replace(&mut request.arguments, Encoded::empty());
+    let constructing = (spawnable.construct)(Request::new(0, arguments))?;
+    let spawner = Some(request.caller);
+    let task = || async move {
+        let constructed = constructing.await;
         let Ok(thread) = ThreadContext::current() else { return };
         let mut responder =
             with_handler(|handler| Some(take(&mut handler.responder))).unwrap_or_default();
+        // Unless it is used, the permit is dropped here, so that its room is free when the caller hears.
         let failure = match constructed.map(|constructed| (constructed.0, permit)) {
             Ok((Ok(factory), permit)) => {
-                match permit.fill(
+                match permit.register(
                     &thread,
                     spawnable.interface,
                     factory,
-                    Some(caller),
+                    spawner,
                     &mut responder,
                 ) {
                     Ok(_) => return,
                     Err(error) => Err(error),
                 }
             }
-            Ok((Err(refused), _)) => Ok(refused),
+            Ok((Err(constructors_error), _)) => Ok(constructors_error),
             Err(error) => Err(error),
         };
         responder.answer(&thread, failure);
     };
-    thread.runtime.start_task(construct, |handler| {
-        (handler.chain, handler.caller, handler.responder) = (tail, Some(caller), take(responder));
+    thread.runtime.start_task(task, |handler| {
+        handler.chain = request.chain;
+        handler.caller = spawner;
+        handler.responder = take(&mut request.responder);
     })
 }
 
-/// Finds the newest actor that serves the interface that `id` names, or else the very actor that
-/// `arguments` do.
+/// Finds the actor that the request's argument names, to tie a new link to it. With no argument, finds the
+/// newest actor that is served under `interface`.
 pub(crate) fn look_up(
     thread: &ThreadContext,
-    id: u64,
-    responder: &Responder,
-    mut tail: CallChain,
-    arguments: &Encoded,
+    interface: InterfaceId,
+    version: u32,
+    request: &IncomingRequest,
 ) -> Result<Encoded> {
-    let (_constructor, version) = (tail.pop()?, tail.pop()?);
     let (named, registry);
-    let (candidates, missing) = match thread.decode(arguments, |reader| reader.value())? {
-        Some(mailbox) => {
-            named = thread.runtime.actor(ChannelId::from_raw(mailbox));
-            (named.as_slice(), Failure::Stopped)
-        }
-        None => {
-            registry = thread.runtime.registry.lock(thread.runtime.shared());
-            (&registry.served[..], Failure::NotFound)
-        }
-    };
-    let alive =
-        |actor: &&Arc<Actor>| actor.interface.id == id && !actor.stop_requested.load(SeqCst);
-    let mut alive = candidates.iter().rev().filter(alive);
-    let refusal = if alive.clone().next().is_some() { Failure::Mismatch } else { missing };
-    let actor = alive.find(|actor| u64::from(actor.interface.version) == version);
-    let actor = actor.ok_or(Error::failed(refusal))?;
-    responder.permit.iter().try_for_each(|permit| permit.bind(actor.mailbox))?;
-    address(thread, actor)
+    let (candidates, if_missing) =
+        match thread.decode(&request.arguments, |reader| reader.value())? {
+            Some(mailbox) => {
+                named = thread.runtime.actor(ChannelId::from_raw(mailbox));
+                (named.as_slice(), Failure::Stopped)
+            }
+            None => {
+                registry = thread.runtime.registry.lock(thread.runtime.shared());
+                (&registry.served[..], Failure::NotFound)
+            }
+        };
+    let is_alive =
+        |actor: &&Arc<Actor>| actor.interface.id == interface && !actor.stop_requested.load(SeqCst);
+    let mut alive = candidates.iter().rev().filter(is_alive);
+    let refusal = if alive.clone().next().is_some() { Failure::Mismatch } else { if_missing };
+    let actor =
+        alive.find(|actor| actor.interface.version == version).ok_or(Error::failed(refusal))?;
+    request.responder.check_link(|permit| permit.bind(actor.mailbox))?;
+    encode_found(thread, actor)
 }
 
-/// Stops an actor, if the asker may. It then takes the asker over.
+/// Stops an actor, if the request's sender may. It then takes `responder`, and answers it once it has stopped.
 pub(crate) fn stop(
     thread: &ThreadContext,
     mailbox: ChannelId,
@@ -253,8 +265,9 @@ pub(crate) fn stop(
         take(responder).answer(thread, Ok(Encoded::empty()));
         return Ok(());
     };
-    match &responder.permit {
+    match responder.privacy.link() {
         Some(permit) => permit.check_actor(mailbox)?,
+        // The actor's own side sets `stop_requested` before it sends a stop, and the host cannot.
         None if !actor.interface.is_restricted() || actor.stop_requested.load(SeqCst) => {}
         None => return Err(Error::failed(Failure::NotAttested)),
     }
@@ -262,6 +275,14 @@ pub(crate) fn stop(
     Ok(())
 }
 
+/// Lets an actor outlive the side that spawned it.
+pub(crate) fn detach(thread: &ThreadContext, mailbox: ChannelId) {
+    if let Some(actor) = thread.runtime.actor(mailbox) {
+        actor.detached.store(true, SeqCst);
+    }
+}
+
+/// Forgets an actor that has stopped.
 pub(crate) fn unregister(thread: &ThreadContext, actor: &Actor) {
     let mut registry = thread.runtime.registry.lock(thread.runtime.shared());
     registry.actors.try_remove(actor.mailbox.mailbox_number().wrapping_sub(ChannelId::FIRST_ACTOR));
@@ -273,15 +294,17 @@ pub(crate) fn unregister(thread: &ThreadContext, actor: &Actor) {
     thread.runtime.forget_links_to(actor.mailbox);
 }
 
-/// Stops the actors that `side` spawned, and did not detach, whose owning handles ended with it.
-/// That it has ended is only the host's word, so restricted actors stay.
+/// Stops the actors that `side` spawned and did not detach, since their owning handles ended with it. Only
+/// the host says that it has ended, so actors with `attested` methods stay.
 pub(crate) fn stop_orphans(thread: &ThreadContext, side: EnclaveId) {
-    let owned = |actor: &Actor| actor.spawner == Some(side) && !actor.detached.load(SeqCst);
-    let orphans = thread.runtime.actors().filter(|it| owned(it) && !it.interface.is_restricted());
+    let is_owned = |actor: &Actor| actor.spawner == Some(side) && !actor.detached.load(SeqCst);
+    let orphans =
+        thread.runtime.actors().filter(|actor| is_owned(actor) && !actor.interface.is_restricted());
     orphans.for_each(|actor| actor.stop(thread, Responder::default()));
 }
 
+/// Stops every actor, and refuses to make more.
 pub(crate) fn shut_down(thread: &ThreadContext) {
-    thread.runtime.registry.lock(thread.runtime.shared()).closing = true;
+    thread.runtime.registry.lock(thread.runtime.shared()).is_closing = true;
     thread.runtime.actors().for_each(|actor| actor.stop(thread, Responder::default()));
 }

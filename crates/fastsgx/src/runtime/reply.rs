@@ -1,38 +1,51 @@
 //! Answering a call, and taking the answer.
+//!
+//! A reply goes to a *cell*, a line of the region that its caller watches. The call's *ticket* names the
+//! cell, and can be answered only once.
 
 pub(crate) mod cells;
 
 use fastsgx_queue::{Fault, Payload, Ticket};
 
-use super::cpu::ATTESTS;
 use super::thread::ThreadContext;
-use crate::error::words::{decode_result, encode_result};
-use crate::link::LinkReplyPermit;
-use crate::protocol::envelope::Opcode;
+use crate::link::{Ciphertext, LinkReplyPermit};
+use crate::privacy::{Privacy, Transport};
+use crate::protocol::command::Command;
+use crate::protocol::reply::{error_words, parse_reply, result_words};
 use crate::wire::Encoded;
 use crate::{Cause, EnclaveId, Error, Result};
 
-/// Whom to answer, and how. It cannot be copied, so a call is answered once.
+/// The right to answer one call. It cannot be copied. The default one is of a call that wants no reply.
 #[derive(Default)]
 pub(crate) struct Responder {
     /// Absent if no reply is wanted.
     pub(crate) ticket: Option<Ticket>,
-    /// Present if the call came over a link.
-    pub(crate) permit: Option<LinkReplyPermit>,
+    pub(crate) privacy: Privacy<LinkReplyPermit>,
 }
 
 impl Responder {
+    /// For a call that came in the clear, or that has yet to be decrypted.
     #[inline(always)]
-    pub(crate) fn plain(ticket: Option<Ticket>) -> Self {
-        Self { ticket, permit: None }
+    pub(crate) fn public(ticket: Option<Ticket>) -> Self {
+        Self { ticket, privacy: Privacy::Public }
     }
 
+    /// Whether the call came over a link.
     #[inline(always)]
     pub(crate) fn is_attested(&self) -> bool {
-        ATTESTS && self.permit.is_some()
+        self.privacy.link().is_some()
     }
 
-    /// Answers the call. Returns whether its caller still wanted that.
+    /// If the call came over a link, runs `check` on the proof of that.
+    #[inline(always)]
+    pub(crate) fn check_link(
+        &self,
+        check: impl FnOnce(&LinkReplyPermit) -> Result<()>,
+    ) -> Result<()> {
+        self.privacy.link().map_or(Ok(()), check)
+    }
+
+    /// Answers the call. Returns whether its caller was still waiting.
     pub(crate) fn answer(mut self, thread: &ThreadContext, result: Result<Encoded>) -> bool {
         let sent = result.and_then(|mut encoded| {
             self.send_result(thread, &mut encoded).map_err(Error::of_result)
@@ -40,85 +53,80 @@ impl Responder {
         sent.unwrap_or_else(|error| thread.refuse(self.ticket, error))
     }
 
-    /// After an error, the call can still be refused.
+    /// Ends a call that has succeeded, and that has no result to send.
+    pub(crate) fn succeed(mut self) {
+        self.privacy.take_link().into_iter().for_each(LinkReplyPermit::succeed);
+    }
+
+    /// Sends a result, and returns whether the caller was still waiting. After an error, the call can still
+    /// be refused.
     #[inline(always)]
     pub(crate) fn send_result(
         &mut self,
         thread: &ThreadContext,
         result: &mut Encoded,
     ) -> Result<bool> {
-        if self.is_attested() {
-            return self.send_secret(thread, result);
+        match (self.privacy.transport()?, self.ticket) {
+            (Transport::Link(_), _) => self.send_encrypted(thread, result),
+            (Transport::Clear(_), None) => Ok(false),
+            (Transport::Clear(permit), Some(ticket)) => {
+                let payload = thread.disclose(&mut result.store, &[], permit)?;
+                thread.fill_cell(ticket, result_words(result.head_len), payload)
+            }
         }
-        let Some(ticket) = self.ticket else { return Ok(false) };
-        let payload = thread.share(&mut result.store, &[])?;
-        thread.fill(ticket, [0, result.head_len as u64], payload)
     }
 
     #[inline(never)]
-    fn send_secret(&mut self, thread: &ThreadContext, result: &mut Encoded) -> Result<bool> {
-        let (Some(permit), ticket) = (self.permit.take(), self.ticket) else { return Ok(false) };
-        let Some(ticket) = ticket else {
-            permit.settle();
+    fn send_encrypted(&mut self, thread: &ThreadContext, result: &mut Encoded) -> Result<bool> {
+        let Some(permit) = self.privacy.take_link() else { return Ok(false) };
+        let Some(ticket) = self.ticket else {
+            permit.succeed();
             return Ok(false);
         };
-        let mut payload = Payload::default();
-        permit.encrypt_reply(thread, result, &mut payload)?;
-        thread.fill(ticket, [0, result.head_len as u64], &mut payload)
+        let mut reply = Ciphertext::default();
+        let reserve = |payload: &mut Payload, capacity| thread.reserve(payload, capacity);
+        permit.encrypt_reply(thread.runtime.shared(), result, &mut reply, reserve)?;
+        thread.fill_cell(ticket, result_words(result.head_len), reply.payload())
     }
 }
 
 impl ThreadContext {
-    /// Fails a call. Errors are never secret. Returns whether its caller still wanted a reply.
+    /// Fails a call with `error`, which goes in the clear. Returns whether its caller was still waiting.
     #[cold]
-    pub(crate) fn refuse(&self, ticket: Option<Ticket>, error: Error) -> bool {
+    pub fn refuse(&self, ticket: Option<Ticket>, error: Error) -> bool {
         let Some(ticket) = ticket else { return false };
         let error = match error {
-            // It is this side that has stopped, and not the caller's.
+            // To the caller, `Stopped` would mean that its own side has stopped.
             Error::Stopped => {
                 let cause = self.runtime.cause(self.runtime.id()).unwrap_or(Cause::Panicked);
                 Error::Disconnected { from: self.runtime.id().into(), cause }
             }
             _ => error,
         };
-        let ([kind, a, b, c], mut payload) = (encode_result(Err(error)), Payload::default());
-        // The words that matter most need no room for bytes, however low the limit on those is.
-        if [b, c] != [0; 2] {
-            let _ = [b, c].map(|word| payload.push_word(word));
-        }
-        self.fill(ticket, [kind, a], &mut payload).unwrap_or(false)
+        let (words, mut bytes) = error_words(error);
+        self.fill_cell(ticket, words, &mut bytes).unwrap_or(false)
     }
 
+    /// Writes a reply, and wakes its caller. Returns whether that was still waiting.
     #[inline(always)]
-    fn fill(&self, ticket: Ticket, words: [u64; 2], payload: &mut Payload) -> Result<bool> {
-        let answered = self.port.borrow_mut().answer(ticket, words, payload);
+    fn fill_cell(&self, ticket: Ticket, words: [u64; 2], bytes: &mut Payload) -> Result<bool> {
+        let answered = self.port.borrow_mut().answer(ticket, words, bytes);
         match answered {
             Ok(None) => Ok(true),
             Ok(Some(side)) => {
-                Ok(self.follow_up(EnclaveId::new(side), Opcode::Wake, ticket.cell() as u64))
+                Ok(self.follow_up(EnclaveId::new(side), Command::Wake { cell: ticket.cell() }))
             }
             Err(Fault::Closed) => Ok(false),
             Err(fault) => Err(self.runtime.explain(fault, self.runtime.id())),
         }
     }
 
-    /// Takes a reply that is there, and frees its cell.
+    /// Takes a reply that has come, and frees its cell. Its bytes go to `bytes`. Returns the length of the
+    /// result's head, or the error that the reply holds.
     #[inline(always)]
-    pub(crate) fn take_reply(&self, ticket: Ticket, reply: &mut Encoded) -> Result<()> {
-        let payload = reply.store.payload();
-        let header = self.port.borrow_mut().take_reply(ticket, payload);
+    pub(crate) fn take_reply(&self, ticket: Ticket, bytes: &mut Payload) -> Result<usize> {
+        let header = self.port.borrow_mut().take_reply(ticket, bytes);
         self.free_cell(ticket);
-        let header = header.map_err(|_| Error::Corrupt)?;
-        reply.head_len = header.word as usize;
-        match header.id {
-            0 => Ok(()),
-            kind => Err(read_error(kind, header.word, payload)),
-        }
+        parse_reply(&header.map_err(|_| Error::Corrupt)?, bytes)
     }
-}
-
-#[cold]
-fn read_error(kind: u64, a: u64, payload: &mut Payload) -> Error {
-    let [c, b] = [(); 2].map(|()| payload.pop_word().unwrap_or(0));
-    decode_result([kind, a, b, c]).err().unwrap_or(Error::Corrupt)
 }

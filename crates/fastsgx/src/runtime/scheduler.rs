@@ -1,7 +1,8 @@
-//! What an actor worker does: ready tasks, the run queue, and the actor that it last served, in turn.
+//! The loop of an actor worker.
 //!
-//! It stays on that actor for as long as nothing else needs it, so a busy actor's calls go straight
-//! from their sender to a worker that is already watching.
+//! Each round takes one command from the side's run queue, polls one ready task, and then runs calls of the
+//! actor that it last served. It stays on that actor for as long as nothing else needs it, so a busy actor's
+//! calls go straight from their sender to a worker that is already watching its mailbox.
 
 use alloc::sync::Arc;
 use core::mem::take;
@@ -10,18 +11,22 @@ use core::task::Waker;
 
 use fastsgx_queue::{ChannelId, Fault, Header, MailboxWatch, Payload};
 
-use super::actor::{Actor, LocalCall, RunOutcome};
+use super::actor::local_call::LocalCall;
+use super::actor::{Actor, RunOutcome};
 use super::executor::runner::Progress;
+use super::registry;
 use super::reply::Responder;
+use super::request::{open_request, IncomingRequest};
 use super::thread::ThreadContext;
-use super::{io, registry};
-use crate::link::LinkReplyPermit;
+use crate::error::UNDECODABLE;
 use crate::lock::Guard;
-use crate::protocol::envelope::{CallChain, ChainEntry, Envelope, Opcode};
+use crate::protocol::chain::CallChain;
+use crate::protocol::command::{Command, Destination};
+use crate::protocol::envelope::Envelope;
 use crate::wire::{Encoded, Store};
-use crate::{link, EnclaveId, Error, Failure, Result};
+use crate::{EnclaveId, Error, Failure, Result};
 
-/// Calls of one actor that are served before a worker looks at anything else.
+/// How many calls of one actor run before a worker looks at anything else.
 const BURST: usize = 32;
 
 struct Scheduler<'a> {
@@ -30,7 +35,8 @@ struct Scheduler<'a> {
     current: Option<Arc<Actor>>,
 }
 
-pub(crate) fn work(thread: &ThreadContext) -> Result<()> {
+/// Runs handlers and tasks until this worker is told to stop.
+pub(crate) fn run_worker(thread: &ThreadContext) -> Result<()> {
     thread.runtime.initialize(thread)?;
     let mut scheduler = Scheduler { thread, current: None };
     let fault = loop {
@@ -45,10 +51,13 @@ pub(crate) fn work(thread: &ThreadContext) -> Result<()> {
     Err(thread.runtime.explain(fault, thread.runtime.id()))
 }
 
-pub(crate) fn fallback_call(thread: &ThreadContext, mailbox: ChannelId) -> Result<()> {
+/// Runs the next call in `mailbox`, for a fallback call.
+pub(crate) fn run_one_call(thread: &ThreadContext, mailbox: ChannelId) -> Result<()> {
     thread.runtime.initialize(thread)?;
     let mut scheduler = Scheduler { thread, current: thread.runtime.actor(mailbox) };
-    scheduler.current.iter().for_each(|actor| _ = actor.run_calls(thread, true, 1));
+    if let Some(actor) = &scheduler.current {
+        actor.run_calls(thread, true, 1);
+    }
     scheduler.hand_over();
     Ok(())
 }
@@ -56,33 +65,35 @@ pub(crate) fn fallback_call(thread: &ThreadContext, mailbox: ChannelId) -> Resul
 impl Scheduler<'_> {
     fn round(&mut self) -> Result<(), Fault> {
         let runtime = &*self.thread.runtime;
+        let has_ready_task = || runtime.ready.load(SeqCst) != 0;
         let mut worked = self.poll_run_queue(false)?;
-        if runtime.ready.load(SeqCst) != 0 {
+        if has_ready_task() {
             self.poll_task();
             worked = true;
         }
         loop {
-            let watch_point = self.serve(false, &mut worked);
-            if worked && watch_point.is_none() {
+            let empty_mailbox = self.serve_current(false, &mut worked);
+            if worked && empty_mailbox.is_none() {
                 return Ok(());
             }
             let mut port = self.thread.port.borrow_mut();
-            if !port.spin_for_work(watch_point, || runtime.ready.load(SeqCst) != 0) {
+            if !port.spin_for_work(empty_mailbox, has_ready_task) {
                 drop(port);
-                return self.rest();
+                return self.sleep();
             }
-            // The commonest news is the next call, which then starts with nothing more ado.
-            if watch_point.is_none() || runtime.ready.load(SeqCst) != 0 || port.is_wanted() {
+            // Most often the spin has ended for the current actor's next call. Go straight to that, unless
+            // there is other work too.
+            if empty_mailbox.is_none() || has_ready_task() || port.is_wanted() {
                 return Ok(());
             }
         }
     }
 
-    /// Takes a burst of the current actor's turns. Returns what to watch, if its mailbox is empty.
+    /// Runs a burst of the current actor's calls. Returns what to watch, if its mailbox is empty.
     #[inline(always)]
-    fn serve(&mut self, thoroughly: bool, worked: &mut bool) -> Option<MailboxWatch> {
+    fn serve_current(&mut self, thoroughly: bool, worked: &mut bool) -> Option<MailboxWatch> {
         match self.current.as_ref()?.run_calls(self.thread, thoroughly, BURST) {
-            RunOutcome::Empty(watch_point) => return Some(watch_point),
+            RunOutcome::Empty(watch) => return Some(watch),
             RunOutcome::Ran => {}
             RunOutcome::Blocked => self.current = None,
         }
@@ -91,26 +102,30 @@ impl Scheduler<'_> {
     }
 
     #[cold]
-    fn rest(&mut self) -> Result<(), Fault> {
+    fn sleep(&mut self) -> Result<(), Fault> {
         let runtime = &*self.thread.runtime;
-        self.leave();
+        self.leave_actor();
         if self.poll_run_queue(true)? {
             return Ok(());
         }
-        runtime.before_sleep.get().into_iter().for_each(|hook| hook());
-        let (ready, idle) =
-            (|| runtime.ready.load(SeqCst) != 0, || runtime.suspended.load(SeqCst) == 0);
-        self.thread.port.borrow_mut().sleep_for_work(ready, idle);
+        #[cfg(feature = "bundle")]
+        runtime.hooks.run_before_sleep();
+        let has_ready_task = || runtime.ready.load(SeqCst) != 0;
+        let is_idle = || runtime.suspended.load(SeqCst) == 0;
+        self.thread.port.borrow_mut().sleep_for_work(has_ready_task, is_idle);
         self.poll_run_queue(true).map(drop)
     }
 
-    fn leave(&mut self) {
-        self.current.take().into_iter().for_each(|actor| actor.leave(self.thread));
+    fn leave_actor(&mut self) {
+        if let Some(actor) = self.current.take() {
+            actor.leave(self.thread);
+        }
     }
 
-    /// Before doing something that may take long, or leaving: sees that the rest gets a worker.
+    /// Leaves the current actor, and wakes another worker if more work is waiting. This comes before
+    /// anything that may take long, and before the worker ends.
     fn hand_over(&mut self) {
-        self.leave();
+        self.leave_actor();
         let runtime = &self.thread.runtime;
         if runtime.ready.load(SeqCst) != 0 || self.thread.port.borrow_mut().has_more() {
             runtime.shared().wake_worker(runtime.id().get());
@@ -138,109 +153,113 @@ impl Scheduler<'_> {
         }
     }
 
-    /// Deals with the next errand in the run queue. Returns whether there was one.
+    /// Acts on the next message in the run queue. Returns whether there was one.
     #[inline(always)]
     fn poll_run_queue(&mut self, thoroughly: bool) -> Result<bool, Fault> {
         let runtime = &self.thread.runtime;
-        let in_order = |header: &Header| {
-            let envelope = Envelope(*header);
-            let matters = envelope.is_linked()
-                || matches!(
-                    envelope.opcode(),
-                    Some(Opcode::Detach | Opcode::Ended | Opcode::Unlink)
-                );
-            matters.then(|| runtime.order.lock(runtime.shared()))
+        let lock_if_ordered = |header: &Header| {
+            must_keep_order(Envelope::from_header(header))
+                .then(|| runtime.command_order.lock(runtime.shared()))
         };
-        let taken = self.thread.port.borrow_mut().take(thoroughly, in_order)?;
-        Ok(taken
-            .map(|(header, payload, order)| self.handle_message(header, payload, order))
-            .is_some())
+        let taken = self.thread.port.borrow_mut().take(thoroughly, lock_if_ordered)?;
+        Ok(taken.map(|(header, bytes, order)| self.handle_message(header, bytes, order)).is_some())
     }
 
     #[inline(never)]
-    fn handle_message(&mut self, header: Header, payload: Payload, order: Option<Guard<'_, ()>>) {
-        let envelope = Envelope(header);
-        if envelope.opcode() == Some(Opcode::IoMessage) {
-            drop(order);
-            return io::deliver(&self.thread.runtime, header, payload);
-        }
-        let mut responder = Responder::plain(envelope.ticket());
-        let arguments = Encoded { store: Store::Shared(payload), head_len: 0 };
-        // Whatever has not taken the asker over is done, and wants no reply.
-        match self.execute(envelope, &mut responder, arguments, order) {
-            Ok(()) => responder.permit.into_iter().for_each(LinkReplyPermit::settle),
-            Err(error) => _ = responder.answer(self.thread, Err(error)),
+    fn handle_message(&mut self, header: Header, bytes: Payload, order: Option<Guard<'_, ()>>) {
+        let envelope = Envelope::from_header(&header);
+        let mut request = IncomingRequest {
+            caller: EnclaveId::new(header.side),
+            responder: Responder::public(envelope.ticket),
+            chain: CallChain::default(),
+            arguments: Encoded { store: Store::received(bytes), head_len: 0 },
+        };
+        let command = open_request(
+            &self.thread.runtime,
+            (Destination::RunQueue, envelope),
+            &mut request.arguments,
+            &mut request.chain,
+            &mut request.responder,
+        );
+        // A command that replies later has taken the responder, and left one that wants no reply.
+        match command.and_then(|command| self.execute(command, &mut request, order)) {
+            Ok(()) => request.responder.succeed(),
+            Err(error) => _ = request.responder.answer(self.thread, Err(error)),
         }
     }
 
+    /// Does what a message in the run queue asks.
     fn execute(
         &mut self,
-        envelope: Envelope,
-        responder: &mut Responder,
-        mut arguments: Encoded,
+        command: Command,
+        request: &mut IncomingRequest,
         order: Option<Guard<'_, ()>>,
     ) -> Result<()> {
-        const UNDECODABLE: Error = Error::failed(Failure::Undecodable);
-        let (thread, runtime) = (self.thread, &self.thread.runtime);
-        let (mut subject, mut tail) = (envelope.subject(), CallChain::default());
-        envelope.open(&mut arguments, &mut tail)?;
-        if envelope.is_linked() {
-            let (hidden, permit) = link::open(thread, None, envelope, &mut arguments, &tail)?;
-            (subject, responder.permit) = (hidden, Some(permit));
-        }
-        let (opcode, mailbox) =
-            (envelope.opcode().ok_or(UNDECODABLE)?, ChannelId::from_raw(subject));
-        if opcode == Opcode::Detach {
-            runtime.actor(mailbox).iter().for_each(|actor| actor.detached.store(true, SeqCst));
-        }
-        drop(order);
-        match opcode {
-            Opcode::Serve => self.switch_to(mailbox),
-            Opcode::Wake => {
-                runtime.swap_waker(subject as usize, None).into_iter().for_each(Waker::wake)
+        let thread = self.thread;
+        let runtime = &thread.runtime;
+        // Only a detach must finish under the lock: its sender's end may be the very next message.
+        let _order = order.filter(|_| matches!(command, Command::Detach { .. }));
+        match command {
+            Command::Schedule { actor } => self.switch_to(actor),
+            Command::Wake { cell } => {
+                runtime.swap_waker(cell, None).into_iter().for_each(Waker::wake)
             }
-            Opcode::Alarm => runtime.fire_timers(subject),
-            Opcode::Ended => {
-                registry::stop_orphans(thread, EnclaveId::new(subject as u32));
-                thread.unlink_side(EnclaveId::new(subject as u32));
+            Command::Alarm { now } => runtime.fire_timers(now),
+            Command::Spawn { interface, constructor, .. } => {
+                registry::spawn(thread, interface, constructor, request)?
             }
-            Opcode::Shutdown => registry::shut_down(thread),
-            Opcode::Detach => {}
-            Opcode::Unlink => thread.unlink(subject),
-            Opcode::StartForwarded | Opcode::IoMessage => return Err(UNDECODABLE),
-            Opcode::Spawn => {
-                registry::spawn(thread, (envelope.caller(), subject), responder, tail, arguments)?
+            Command::Lookup { interface, version, .. } => {
+                let found = registry::look_up(thread, interface, version, request);
+                take(&mut request.responder).answer(thread, found);
             }
-            Opcode::Lookup => {
-                let found = registry::look_up(thread, subject, responder, tail, &arguments);
-                take(responder).answer(thread, found);
+            Command::Stop { actor } => registry::stop(thread, actor, &mut request.responder)?,
+            Command::Detach { actor } => registry::detach(thread, actor),
+            Command::Ended { side } => {
+                registry::stop_orphans(thread, side);
+                thread.unlink_side(side);
             }
-            Opcode::Stop => registry::stop(thread, mailbox, responder)?,
-            Opcode::Call => {
-                let actor = runtime.actor(ChainEntry::from_word(tail.pop()?).mailbox);
-                let actor = actor.ok_or(Error::failed(Failure::Stopped))?;
-                responder.permit.iter().try_for_each(|permit| permit.check_actor(actor.mailbox))?;
+            Command::Shutdown => registry::shut_down(thread),
+            Command::Unlink { link } => thread.unlink(link),
+            Command::ReentrantCall { actor, method } => {
+                let actor = runtime.actor(actor).ok_or(Error::failed(Failure::Stopped))?;
+                request.responder.check_link(|permit| permit.check_actor(actor.mailbox))?;
                 self.hand_over();
-                let (caller, responder) = (envelope.caller(), take(responder));
-                actor.reenter(
-                    thread,
-                    LocalCall { caller, responder, method: subject, chain: tail, arguments },
-                );
+                actor.reenter(thread, LocalCall { method, request: request.take() });
                 self.current = Some(actor);
             }
+            #[cfg(feature = "io")]
+            Command::Io { id, word } => runtime.deliver_io(id, word, request),
+            #[cfg(not(feature = "io"))]
+            Command::Io { .. } => {}
+            // These belong in a mailbox.
+            Command::Call { .. } | Command::StartForwarded => return Err(UNDECODABLE),
         }
         Ok(())
     }
 
+    /// Makes the actor of `mailbox` the current one, and runs a burst of its calls.
     fn switch_to(&mut self, mailbox: ChannelId) {
-        let same = self.current.as_ref().is_some_and(|actor| actor.mailbox == mailbox);
-        let actor = if same { self.current.take() } else { self.thread.runtime.actor(mailbox) };
+        let is_current = self.current.as_ref().is_some_and(|actor| actor.mailbox == mailbox);
+        let actor =
+            if is_current { self.current.take() } else { self.thread.runtime.actor(mailbox) };
         self.hand_over();
-        // It gets a turn now, or two busy actors could each keep putting the other off.
         self.current = actor;
+        // Its calls run now and not in the next round, or two busy actors could each keep displacing the other.
         if let Some(actor) = &self.current {
             actor.arrive(self.thread);
-            self.serve(true, &mut false);
+            self.serve_current(true, &mut false);
         }
     }
+}
+
+/// Whether a message must take effect before any worker acts on a later one of which that is also true. A
+/// link's requests are counted, and a detach must not be overtaken by the end of its sender.
+#[inline]
+fn must_keep_order(envelope: Envelope) -> bool {
+    let command = Command::peek(Destination::RunQueue, envelope);
+    envelope.control.link().is_some()
+        || matches!(
+            command,
+            Some(Command::Detach { .. } | Command::Ended { .. } | Command::Unlink { .. })
+        )
 }

@@ -1,15 +1,16 @@
-//! What the threads of one side have in common, and what a back end does with it.
+//! What the threads of one side share, and how a back end runs them.
 
 use alloc::boxed::Box;
 use alloc::rc::Rc;
 use alloc::sync::Arc;
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
-use fastsgx_queue::{ChannelId, Fault, Port, Shared, Side, SIDES};
+use fastsgx_queue::{ChannelId, Fault, Port, Shared, Side};
 
 use super::cpu::Cpu;
-use super::executor::task::Tasks;
+use super::executor::tasks::Tasks;
 use super::executor::timer::Timers;
+use super::links::Links;
 use super::locals::Locals;
 use super::program::Program;
 use super::registry::Registry;
@@ -17,48 +18,62 @@ use super::reply::cells::Cells;
 use super::thread::{Role, ThreadContext};
 use super::worker::Worker;
 use super::{logging, scheduler};
-use crate::link::Links;
 use crate::lock::Lock;
-use crate::protocol::envelope::Opcode;
 use crate::{Cause, EnclaveId, Error, Result};
 
-/// What the host can do for its own side, and an enclave cannot.
+/// What the host does for its own side. An enclave has nothing like it.
 pub trait Platform: Send + Sync {
-    /// An inbox for a thread that is not yet a worker, and what to drop when it has finished.
-    /// The platform must also have that thread call `ThreadContext::forget_all` as it ends.
-    fn lease(&self) -> Result<(ChannelId, Box<dyn Send + Sync>)>;
+    /// The context with which the current thread, which is no worker, makes calls on `runtime`.
+    fn caller(&self, runtime: &Arc<SideRuntime>) -> Result<Rc<ThreadContext>>;
 
-    /// Takes this thread into `enclave` to serve `mailbox` once, if the enclave allows that. Unless
-    /// the call is `overdue`, it does so only while no worker is awake. Returns whether it did.
-    fn fallback_call(&self, enclave: EnclaveId, mailbox: ChannelId, overdue: bool) -> bool;
+    /// Takes this thread into `enclave` to serve one call of `mailbox`, if the enclave allows that.
+    fn fallback_call(&self, enclave: EnclaveId, mailbox: ChannelId, reason: FallbackReason);
 }
 
-/// One side: an enclave, or the host.
+/// Why a caller asks to serve its own call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FallbackReason {
+    /// It has just sent it, and should enter only if every worker is asleep.
+    NoWorkerAwake,
+    /// It has spun for as long as it will, and no worker has taken the call.
+    Overdue,
+}
+
+/// What a worker runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WorkerKind {
+    /// The `start` function of `enclave!`.
+    Start,
+    /// Handlers and tasks.
+    Actors,
+}
+
+/// The runtime's state for one side: an enclave, or the host.
 pub struct SideRuntime {
     pub(crate) side: Arc<Side>,
-    /// What the side runs.
-    pub program: Program,
-    pub(crate) platform: Option<Box<dyn Platform>>,
+    pub(crate) program: Program,
+    /// Absent in an enclave.
+    platform: Option<Box<dyn Platform>>,
     /// Absent on the host.
     pub(crate) cpu: Option<Box<dyn Cpu>>,
     pub(crate) locals: Locals,
-    /// What an extension has asked to run before a worker sleeps.
-    pub(crate) before_sleep: spin::Once<fn()>,
+    #[cfg(any(feature = "bundle", feature = "io"))]
+    pub(crate) hooks: super::hooks::Hooks,
     pub(crate) cells: Lock<Cells>,
     pub(crate) registry: Lock<Registry>,
     pub(crate) links: Lock<Links>,
-    /// Held from taking an errand whose order matters until it has had its effect.
-    pub(crate) order: Lock<()>,
+    /// Held by a worker from when it takes a command whose order matters until that has had its effect.
+    pub(crate) command_order: Lock<()>,
     pub(crate) tasks: Lock<Tasks>,
-    /// How many tasks are ready, for a spinning worker to poll without the lock.
+    /// How many tasks are ready. A spinning worker polls this, and so need not take the lock.
     pub(crate) ready: AtomicUsize,
-    /// Handlers that have started and are suspended.
+    /// How many handlers have started and are suspended.
     pub(crate) suspended: AtomicUsize,
-    /// How many workers and visitors are inside.
+    /// How many threads are inside, as workers or for fallback calls.
     pub(crate) threads: AtomicUsize,
-    /// Whether the heap last failed to show its reserve.
+    /// Whether the heap had less than its reserve when it was last asked.
     pub(crate) heap_is_low: AtomicBool,
-    /// The port of the last visit, which the next one need not set up again.
+    /// The port of the last fallback call, which the next one need not set up again.
     pub(super) fallback_port: Lock<Option<Port>>,
     pub(crate) timers: Lock<Timers>,
     pub(crate) init_begun: AtomicBool,
@@ -68,6 +83,7 @@ pub struct SideRuntime {
 
 impl SideRuntime {
     /// The host's side.
+    #[cfg(feature = "std")]
     pub fn host(shared: Shared, platform: Box<dyn Platform>) -> Arc<Self> {
         Self::new(shared, EnclaveId::HOST, Program::HOST, Some(platform), None)
     }
@@ -90,34 +106,38 @@ impl SideRuntime {
         cpu: Option<Box<dyn Cpu>>,
     ) -> Arc<Self> {
         logging::install(program.log);
-        let (locals, cells, registry, tasks, ready, suspended, timers) = Default::default();
-        let (links, order, init_begun, init_done, dropped_logs) = Default::default();
-        let side = Arc::new(Side::new(shared, id.get()));
         Arc::new(Self {
-            side,
+            side: Arc::new(Side::new(shared, id.get())),
             program,
             platform,
             cpu,
-            locals,
-            before_sleep: spin::Once::new(),
-            cells,
-            registry,
-            links,
-            order,
-            tasks,
-            ready,
-            suspended,
+            locals: Locals::default(),
+            #[cfg(any(feature = "bundle", feature = "io"))]
+            hooks: Default::default(),
+            cells: Lock::default(),
+            registry: Lock::default(),
+            links: Lock::default(),
+            command_order: Lock::default(),
+            tasks: Lock::default(),
+            ready: AtomicUsize::new(0),
+            suspended: AtomicUsize::new(0),
             threads: AtomicUsize::new(0),
             heap_is_low: AtomicBool::new(false),
             fallback_port: Lock::default(),
-            timers,
-            init_begun,
-            init_done,
-            dropped_logs,
+            timers: Lock::default(),
+            init_begun: AtomicBool::new(false),
+            init_done: AtomicBool::new(false),
+            dropped_logs: AtomicU64::new(0),
         })
     }
 
-    /// The side of the region.
+    /// What the side runs.
+    #[cfg(feature = "std")]
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// The queue's state for this side.
     pub fn side(&self) -> &Arc<Side> {
         &self.side
     }
@@ -133,24 +153,31 @@ impl SideRuntime {
         EnclaveId::new(self.side.id())
     }
 
-    pub(crate) fn has_ended(&self) -> bool {
+    /// The host's platform, if this is the host. A real enclave is built with no code that uses it.
+    #[inline(always)]
+    pub(crate) fn platform(&self) -> Option<&dyn Platform> {
+        self.platform.as_deref().filter(|_| cfg!(feature = "std"))
+    }
+
+    /// Whether this side has ended.
+    pub fn has_ended(&self) -> bool {
         self.shared().has_ended(ChannelId::of_side(self.side.id()))
     }
 
-    /// Why `side` takes no more messages, if it does not.
+    /// Why `side` takes no more messages, or none if it still takes them.
     pub(crate) fn cause(&self, side: EnclaveId) -> Option<Cause> {
         let channel = ChannelId::of_side(side.get());
         (!self.shared().is_open(channel)).then(|| Cause::from_code(self.shared().reason(channel)))
     }
 
-    /// Words for a fault that was met in sending to `side`.
+    /// The error for a fault that was met in sending to `side`.
     #[cold]
-    pub(crate) fn explain(&self, fault: Fault, side: EnclaveId) -> Error {
+    pub fn explain(&self, fault: Fault, side: EnclaveId) -> Error {
         let to = side.into();
         Error::explain(self.shared(), fault, to, |cause| Error::Closed { to, cause })
     }
 
-    /// A worker on an inbox that the host has opened. It drops `lease` after its last use of that.
+    /// A worker on an inbox that the host has opened. It drops `lease` after its last use of the inbox.
     pub fn worker(
         self: &Arc<Self>,
         inbox: ChannelId,
@@ -160,25 +187,23 @@ impl SideRuntime {
         Ok(Worker { port, runtime: Arc::clone(self), _lease: lease })
     }
 
-    /// Runs one worker to its end: one that serves `actors`, or else the `start` function. Being
-    /// told to stop is no error.
-    pub fn run(self: &Arc<Self>, inbox: ChannelId, actors: bool) -> Result<()> {
+    /// Runs one worker to its end. Being told to stop is no error.
+    pub fn run(self: &Arc<Self>, inbox: ChannelId, kind: WorkerKind) -> Result<()> {
         if self.side.is_stopped() {
             return Ok(());
         }
-        let inside = match actors {
-            true => self.enter_to_serve(inbox),
-            false => Some(self.enter_to_start()?),
+        let (permit, role) = match kind {
+            WorkerKind::Actors => (self.enter_to_serve(inbox), Role::Handlers),
+            WorkerKind::Start => (Some(self.enter_to_start()?), Role::Start),
         };
-        if inside.is_none() {
+        if permit.is_none() {
             return Ok(());
         }
-        let role = if actors { Role::Handlers } else { Role::Start };
         let thread = ThreadContext::new(self, role, inbox, Box::new(()))?;
         let _installed = thread.install();
-        let result = match self.program.start {
-            _ if actors && self.program.serves => scheduler::work(&thread),
-            Some(start) if !actors => {
+        let result = match (kind, self.program.start) {
+            (WorkerKind::Actors, _) if self.program.serves => scheduler::run_worker(&thread),
+            (WorkerKind::Start, Some(start)) => {
                 let mut worker = self.worker(inbox, Box::new(()))?;
                 worker.port.share_stop(&thread.port.borrow());
                 start(&mut worker)
@@ -188,32 +213,32 @@ impl SideRuntime {
         result.or_else(|error| if error == Error::Stopped { Ok(()) } else { Err(error) })
     }
 
-    /// Serves one call of `mailbox`, on a thread that is no worker. With a full heap it may leave the
+    /// Serves one call of `mailbox` on a thread that is no worker. If the heap is full, it may leave the
     /// call to the workers.
     pub fn fallback_call(self: &Arc<Self>, inbox: ChannelId, mailbox: ChannelId) -> Result<()> {
         if self.side.is_stopped() || !self.program.serves {
             return Ok(());
         }
-        let Some(_inside) = self.try_enter() else { return Ok(()) };
+        let Some(_permit) = self.try_enter() else { return Ok(()) };
         let kept = self.fallback_port.lock(self.shared()).take();
         let thread = match kept.filter(|port| port.inbox() == inbox) {
-            Some(port) => ThreadContext::on(self, Role::Handlers, port, Box::new(())),
+            Some(port) => ThreadContext::with_port(self, Role::Handlers, port, Box::new(())),
             None => ThreadContext::new(self, Role::Handlers, inbox, Box::new(()))?,
         };
         let installed = thread.install();
-        let result = scheduler::fallback_call(&thread, mailbox);
+        let result = scheduler::run_one_call(&thread, mailbox);
         drop(installed);
         let port = Rc::into_inner(thread).map(|thread| thread.port.into_inner());
         *self.fallback_port.lock(self.shared()) = port;
         result
     }
 
-    /// Drops the side's actors, tasks and local state, whose handles would keep it alive. No worker
-    /// may be left. Returns whether nothing else can still reach the region.
+    /// Drops the side's actors, tasks and local state, whose handles would otherwise keep it alive. No
+    /// worker may be left. Returns whether nothing else can still reach the region.
     pub fn release(self: Arc<Self>) -> bool {
         let shared = self.shared();
         self.side.discard_set_aside();
-        // Each is dropped after its lock is, since a destructor may well take that lock.
+        // Each is dropped after its lock is released, since a destructor may well take that lock.
         let tasks = core::mem::take(&mut *self.tasks.lock(shared));
         let registry = self.registry.lock(shared).close();
         let links = core::mem::take(&mut *self.links.lock(shared));
@@ -225,40 +250,5 @@ impl SideRuntime {
         let shared = Arc::downgrade(self.side.shared());
         drop(self);
         shared.strong_count() == 0
-    }
-
-    /// For the host: tells `side` the time.
-    pub fn send_alarm(self: &Arc<Self>, side: EnclaveId, nanos: u64) {
-        let _ = ThreadContext::with(self, |thread| Ok(thread.post(side, Opcode::Alarm, nanos)));
-    }
-
-    /// Runs `work` on a state of its own, since the thread may be the user's and may never call.
-    fn once(self: &Arc<Self>, work: impl FnOnce(&ThreadContext)) {
-        let lease = self.platform.as_ref().and_then(|platform| platform.lease().ok());
-        let thread = lease
-            .and_then(|(inbox, lease)| ThreadContext::new(self, Role::Caller, inbox, lease).ok());
-        if let Some(thread) = thread {
-            work(&thread);
-        }
-    }
-
-    /// For the host: asks `side` to stop its actors.
-    pub fn send_shutdown(self: &Arc<Self>, side: EnclaveId) {
-        self.once(|thread| _ = thread.post(side, Opcode::Shutdown, 0));
-    }
-
-    /// For the host: fails every call that `ended` has not answered, and tells `others` of its end.
-    pub fn send_ended(self: &Arc<Self>, ended: EnclaveId, cause: Cause, others: &[EnclaveId]) {
-        let error = Error::Disconnected { from: ended.into(), cause };
-        self.once(|thread| {
-            for side in 0..SIDES as u32 {
-                for ticket in self.shared().unanswered_calls(side, ended.get()) {
-                    thread.refuse(Some(ticket), error);
-                }
-            }
-            others
-                .iter()
-                .for_each(|&side| _ = thread.post(side, Opcode::Ended, ended.get().into()));
-        });
     }
 }

@@ -9,6 +9,7 @@ use core::time::Duration;
 use fastsgx_queue::{Fault, Header, Payload, Port, Wait};
 
 use super::side::SideRuntime;
+use super::thread::ThreadContext;
 use crate::{Address, BatchError, Body, Buffer, EnclaveId, Error, Filter, Result};
 
 /// A received message. **The host can read all of it, and can forge all of it.**
@@ -252,4 +253,9 @@ impl fmt::Debug for Worker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Worker").field(&self.address()).finish()
     }
+}
+
+/// Leases a range of the shared region, as [`Worker::buffer`] does.
+pub fn buffer(capacity: usize) -> Result<Buffer> {
+    ThreadContext::worker()?.allocate(capacity).map(Buffer)
 }

@@ -1,12 +1,15 @@
 //! From bytes, which the host may have forged and may still be changing, to values.
 
+#[cfg(feature = "bundle")]
 mod own;
 
 use self::scratch::Scratch;
 use super::budget::Budget;
+use super::bytes::Store;
 use super::large::StackLimit;
 use super::limit::Limited;
-use super::{Encoded, Store, PADDING, SHORT, UNDECODABLE, WINDOW};
+use super::{Encoded, PADDING, SHORT, WINDOW};
+use crate::error::UNDECODABLE;
 use crate::{Error, Result};
 
 pub(super) mod scratch;
@@ -89,11 +92,15 @@ impl Reader<'_> {
     }
 
     /// Takes all the bytes, undecoded.
+    #[cfg(feature = "testing")]
     pub(crate) fn rest(&mut self) -> Result<Encoded> {
         let mut bytes = Vec::new();
         self.store.read_into(0, self.store.len(), &mut bytes)?;
         self.bulk = 0..0;
-        Ok(Encoded::private(bytes, core::mem::take(&mut self.head).len()))
+        Ok(Encoded {
+            store: Store::from_vec(bytes),
+            head_len: core::mem::take(&mut self.head).len(),
+        })
     }
 
     /// Where the next bulk part starts, if it has `len` bytes.

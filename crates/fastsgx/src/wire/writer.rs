@@ -1,9 +1,11 @@
 //! From values to bytes.
 
-use fastsgx_queue::{Payload, INLINE_BYTES};
+use fastsgx_queue::INLINE_BYTES;
 use serde::Serialize;
 
-use super::{Encoded, Store, PADDING, SHORT, UNENCODABLE, WINDOW};
+use super::bytes::Store;
+use super::{Encoded, PADDING, SHORT, WINDOW};
+use crate::error::UNENCODABLE;
 use crate::Result;
 
 impl Encoded {
@@ -17,7 +19,7 @@ impl Encoded {
         encoded.write(write, place).map(|()| encoded)
     }
 
-    /// As [`new`](Self::new), where this lies. A CPU stalls if it moves what it has only just written.
+    /// As [`new`](Self::new), in place, since a CPU stalls if it moves what it has only just written.
     #[inline(always)]
     pub(crate) fn write(
         &mut self,
@@ -31,7 +33,7 @@ impl Encoded {
         if writer.bulk_len == 0 && writer.head_len <= INLINE_BYTES {
             let mut inline = [0; INLINE_BYTES];
             inline.copy_from_slice(&writer.window[..INLINE_BYTES]);
-            *self.store.payload() = Payload::inline(inline, writer.head_len);
+            self.store = Store::inline(inline, writer.head_len);
         } else {
             self.store =
                 writer.fill(place(writer.bulk_len.saturating_add(writer.head_len))?, &write)?;

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::mem;
 use core::task::{Poll, Waker};
 
-use fastsgx::backend::parcel::IoMessage;
+use fastsgx::__private::io::IoMessage;
 use fastsgx::Buffer;
 
 use crate::protocol::{Lane, Op, Tag, MAX_HANDLES, STOPPED};
@@ -139,13 +139,13 @@ impl Table {
     /// The last queued message, if it is the notice `op` for `handle`.
     pub(crate) fn last_notice(&mut self, op: Op, handle: u16) -> Option<&mut IoMessage> {
         let is_such = |tag: Tag| (tag.op, tag.handle) == (op, handle);
-        self.send_queue.last_mut().filter(|parcel| Tag::from_id(parcel.id).is_some_and(is_such))
+        self.send_queue.last_mut().filter(|message| Tag::from_id(message.id).is_some_and(is_such))
     }
 
     /// Notes that the first `count` parcels of the send queue have been sent.
     pub(crate) fn note_sent(&mut self, count: usize) {
         let closes =
-            |parcel: &IoMessage| Tag::from_id(parcel.id).is_some_and(|tag| tag.op == Op::Close);
+            |message: &IoMessage| Tag::from_id(message.id).is_some_and(|tag| tag.op == Op::Close);
         self.closing -= self.send_queue.drain(..count).filter(closes).count();
         self.sent = self.sent.wrapping_add(count as u64);
     }

@@ -32,7 +32,7 @@ pub async fn write(path: &str, bytes: &[u8]) -> Result<()> {
         return File::open(path).await.and(Err(Error::WrongKind));
     };
     let mut random = [0; 8];
-    fastsgx::backend::random(&mut random)?;
+    fastsgx::__private::extension::random(&mut random)?;
     let mut draft = String::new();
     let len = path.len() + ".0123456789abcdef.draft".len();
     draft.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;

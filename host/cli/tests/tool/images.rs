@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use fastsgx::backend::abi::PROTOCOL;
+use fastsgx::__private::backend::abi::PROTOCOL;
 use fastsgx_host::sgx::open_device;
 use fastsgx_host::{Backend, Runtime};
 use object::{Object, ObjectSection};
@@ -87,7 +87,7 @@ fn an_image_of_the_other_mode_and_a_missing_device_get_their_remedies() {
 fn an_image_of_another_protocol_names_both_versions() {
     with_simulator!();
     let project = Project::new("newer").isolated();
-    let abi = project.ours.join("crates/fastsgx/src/backend/abi.rs");
+    let abi = project.ours.join("crates/fastsgx/src/protocol/abi.rs");
     let source = fs::read_to_string(&abi).unwrap();
     fs::write(&abi, source.replace(" PROTOCOL: u64 = ", " PROTOCOL: u64 = 100 + ")).unwrap();
     let problem = format!("speaks protocol {} and this program {PROTOCOL}", 100 + PROTOCOL);

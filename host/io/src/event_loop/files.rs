@@ -6,12 +6,12 @@ use std::fs::File;
 use std::mem;
 use std::sync::Arc;
 
-use fastsgx::backend::parcel::IoEndpoint;
 use fastsgx::Buffer;
 use fastsgx_io::protocol::{Lane, Op, FILE_CHUNK};
 use fastsgx_io::{Error, Result};
 
 use super::{EventLoop, Pending, Resource};
+use crate::endpoint::IoEndpoint;
 use crate::files::{operate, paths};
 
 /// The file that a handle has after a job, and the job's answer.
@@ -37,7 +37,7 @@ impl EventLoop {
     }
 
     pub(super) fn start_on_file(&mut self, pending: Pending, bytes: Buffer) -> Result<()> {
-        let (key, room) = (self.find(pending.tag)?, room_for(&self.courier, pending)?);
+        let (key, room) = (self.find(pending.tag)?, room_for(&self.endpoint, pending)?);
         let file = self.take_file(key).ok_or(Error::UnknownHandle)?;
         self.start(key, Some(pending), move || {
             let answer = operate(&file, pending.tag.op, pending.word, bytes, room);
@@ -89,7 +89,7 @@ impl EventLoop {
 }
 
 /// A buffer for the answer to `pending`.
-fn room_for(courier: &IoEndpoint, pending: Pending) -> Result<Buffer> {
+fn room_for(endpoint: &IoEndpoint, pending: Pending) -> Result<Buffer> {
     let len = if pending.tag.op == Op::ReadAt { pending.word as usize } else { 0 };
-    Ok(courier.worker().buffer(len.min(FILE_CHUNK))?)
+    Ok(endpoint.worker().buffer(len.min(FILE_CHUNK))?)
 }

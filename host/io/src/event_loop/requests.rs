@@ -1,6 +1,6 @@
 //! Starting each request. The host trusts the enclave no more than the enclave trusts the host.
 
-use fastsgx::backend::parcel::IoMessage;
+use fastsgx::__private::io::IoMessage;
 use fastsgx::Buffer;
 use fastsgx_io::protocol::{Op, Tag, ADDRESS};
 use fastsgx_io::{Error, Result};

@@ -98,13 +98,15 @@ impl EventLoop {
     /// The answer to a request, unless that has to wait.
     fn attempt(&mut self, key: usize, Pending { tag, word }: Pending) -> Result<Option<Buffer>> {
         match (tag.op, &mut self.entries[key].resource) {
-            (Op::Receive, Resource::Stream(stream)) => stream.receive(&self.courier, word as usize),
+            (Op::Receive, Resource::Stream(stream)) => {
+                stream.receive(&self.endpoint, word as usize)
+            }
             (Op::Connect, Resource::Stream(stream)) => {
                 stream.connected()?.map(|local| addresses(Buffer::default(), &[local])).transpose()
             }
             (Op::Shutdown, Resource::Stream(stream)) => stream.shut_down(),
             (_, Resource::Stream(stream)) => stream.drained(),
-            (Op::ReceiveFrom, Resource::Datagrams(socket)) => socket.receive(&self.courier),
+            (Op::ReceiveFrom, Resource::Datagrams(socket)) => socket.receive(&self.endpoint),
             (_, Resource::Datagrams(socket)) => {
                 let (Some(count), mut answer) = (socket.send()?, Buffer::default()) else {
                     return Ok(None);
@@ -120,7 +122,7 @@ impl EventLoop {
     /// Reserves the handle and the answer's buffer first, so that a connection is never accepted and then lost.
     fn accept(&mut self, key: usize, handle: u16) -> Result<Option<Buffer>> {
         self.check_room(handle)?;
-        let answer = self.courier.worker().buffer(2 * ADDRESS)?;
+        let answer = self.endpoint.worker().buffer(2 * ADDRESS)?;
         let Resource::Listener(listener) = &mut self.entries[key].resource else {
             return Err(Error::UnknownHandle);
         };

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use fastsgx::backend::cpu::{Cpu, CpuError, KeyRequest, Report, TargetInfo};
+use fastsgx::__private::backend::{Cpu, CpuError, KeyRequest, Report, TargetInfo};
 use fastsgx::Image;
 use rustix::rand::{getrandom, GetRandomFlags};
 use sgx_types::{

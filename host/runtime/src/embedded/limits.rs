@@ -4,7 +4,7 @@ use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::Mutex;
 use std::{io, thread};
 
-use fastsgx::backend::ThreadContext;
+use fastsgx::__private::host::ThreadContext;
 
 use crate::heap_limit::{self, Budget};
 use crate::lock;

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fastsgx::backend::queue::{Layout, Os, Region, Shared, Yield};
+use fastsgx::__private::backend::queue::{Layout, Os, Region, Shared, Yield};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::thread::futex;
 

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 
-use fastsgx::backend::queue::Yield;
+use fastsgx::__private::backend::queue::Yield;
 
 /// A count this recent serves as the count before the next yield, which saves a system call. An older
 /// one may have missed a preemption that has nothing to do with that yield.

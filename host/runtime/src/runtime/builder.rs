@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use fastsgx::backend::queue::{Layout, Limits};
+use fastsgx::__private::backend::queue::{Layout, Limits};
 
 use crate::{Backend, Error, Result, Runtime};
 

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fastsgx::backend::queue::ChannelId;
-use fastsgx::backend::SideRuntime;
+use fastsgx::__private::backend::queue::ChannelId;
+use fastsgx::__private::backend::SideRuntime;
 use fastsgx::{Address, EnclaveId, Place};
 
 use crate::instance::WorkerKind;

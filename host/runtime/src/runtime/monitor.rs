@@ -10,11 +10,11 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use fastsgx::backend::log::Level;
-use fastsgx::backend::queue::{ChannelId, MonitorMode, Port, ThreadRecord};
-use fastsgx::backend::LogRecord;
+use fastsgx::__private::backend::queue::{ChannelId, MonitorMode, Port, ThreadRecord};
+
 use fastsgx::EnclaveId;
 
+use super::log_record::LogRecord;
 use crate::metrics::Metrics;
 use crate::state::inner::RuntimeInner;
 use crate::state::loaded::{LoadHistory, LoadedEnclave};
@@ -113,7 +113,7 @@ impl MonitorLoop {
                 wake_in(Some(Duration::from_nanos(due - time)));
             } else if due != 0 {
                 shared.clear_alarm(loaded.id.get(), due);
-                self.runtime.side_runtime.send_alarm(loaded.id, time);
+                self.runtime.send_alarm(loaded.id, time);
             }
             let history = self.histories.entry(loaded.id).or_insert_with(|| LoadHistory::new(now));
             let (busy, again) = loaded.follow_load(history, now, self.cpus);
@@ -133,24 +133,9 @@ impl MonitorLoop {
     fn pass_records_on(&mut self) -> bool {
         let messages = std::iter::from_fn(|| self.port.take(true, |_| ()).ok()?).take(RECORDS);
         messages
-            .filter_map(|(header, payload, ())| LogRecord::new(header, &payload))
-            .map(emit)
+            .filter_map(|(header, payload, ())| LogRecord::parse(header, &payload))
+            .map(LogRecord::emit)
             .count()
             != 0
-    }
-}
-
-fn emit(LogRecord { enclave, level, target, text, dropped }: LogRecord) {
-    const TARGET: &str = "fastsgx::enclave";
-    let enclave = enclave.get();
-    if dropped != 0 {
-        tracing::warn!(target: TARGET, enclave, "{dropped} log records came too fast, and were dropped");
-    }
-    match level {
-        Level::Error => tracing::error!(target: TARGET, enclave, module = target, "{text}"),
-        Level::Warn => tracing::warn!(target: TARGET, enclave, module = target, "{text}"),
-        Level::Info => tracing::info!(target: TARGET, enclave, module = target, "{text}"),
-        Level::Debug => tracing::debug!(target: TARGET, enclave, module = target, "{text}"),
-        Level::Trace => tracing::trace!(target: TARGET, enclave, module = target, "{text}"),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use fastsgx::backend::queue::ThreadRecord;
+use fastsgx::__private::backend::queue::ThreadRecord;
 
 use crate::state::inner::RuntimeInner;
 use crate::state::threads::RECLAIMER;

@@ -8,8 +8,8 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::thread::{self, JoinHandle, ThreadId};
 use std::time::{Duration, Instant};
 
-use fastsgx::backend::abi::{self, Frame};
-use fastsgx::backend::queue::{Os, Yield};
+use fastsgx::__private::backend::abi::{self, Frame};
+use fastsgx::__private::backend::queue::{Os, Yield};
 use fastsgx::Cause;
 use sgx_types::{sgx_enclave_id_t, sgx_status_t};
 

@@ -1,18 +1,19 @@
 //! What a runtime shares with the handles that may outlive it.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use fastsgx::backend::queue::{ChannelId, Fault, Layout, Shared, SIDES};
-use fastsgx::backend::{Platform, SideRuntime};
-use fastsgx::{Cause, EnclaveId};
+use fastsgx::__private::backend::queue::{ChannelId, Fault, Layout, Shared, SIDES};
+use fastsgx::__private::backend::SideRuntime;
+use fastsgx::EnclaveId;
 
 use crate::metrics::Metrics;
 use crate::os::mapping::Mapping;
+use crate::state::callers::HostPlatform;
 use crate::state::loaded::LoadedEnclave;
-use crate::state::threads::{ThreadLease, ThreadTable};
+use crate::state::threads::ThreadTable;
 use crate::{lock, Error, Result, Stats};
 
 pub(crate) struct RuntimeInner {
@@ -127,31 +128,6 @@ impl RuntimeInner {
             });
         }
         total
-    }
-}
-
-/// The runtime, as the host's own node reaches it.
-struct HostPlatform(Weak<RuntimeInner>);
-
-impl Platform for HostPlatform {
-    fn lease(&self) -> fastsgx::Result<(ChannelId, Box<dyn Send + Sync>)> {
-        let runtime = self.0.upgrade().ok_or(fastsgx::Error::Stopped)?;
-        crate::state::threads::give_back_at_thread_exit()?;
-        match ThreadLease::new(&runtime, &runtime.metrics) {
-            Ok(lease) => Ok((lease.inbox(), Box::new(lease))),
-            Err(Error::Core(error)) => Err(error),
-            Err(Error::Forked) => {
-                Err(fastsgx::Error::Closed { to: EnclaveId::HOST.into(), cause: Cause::Lost })
-            }
-            Err(_) => Err(fastsgx::Error::RegionExhausted),
-        }
-    }
-
-    fn fallback_call(&self, enclave: EnclaveId, mailbox: ChannelId, overdue: bool) -> bool {
-        let runtime = self.0.upgrade().filter(|runtime| runtime.has_fallback.load(Relaxed));
-        let loaded =
-            runtime.and_then(|runtime| lock(&runtime.table).enclaves.get(&enclave).cloned());
-        loaded.is_some_and(|loaded| loaded.run_fallback(mailbox, overdue))
     }
 }
 

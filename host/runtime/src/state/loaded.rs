@@ -17,7 +17,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
 use std::time::Instant;
 
-use fastsgx::backend::queue::ChannelId;
+use fastsgx::__private::backend::queue::ChannelId;
 use fastsgx::{Address, Cause, EnclaveId};
 
 pub(crate) use self::pool::LoadHistory;
@@ -112,7 +112,7 @@ impl LoadedEnclave {
     }
 
     pub(crate) fn address(&self, inbox: ChannelId) -> Address {
-        fastsgx::backend::address(self.id, inbox)
+        fastsgx::__private::host::address(self.id, inbox)
     }
 
     pub(crate) fn start_worker(self: &Arc<Self>, kind: WorkerKind) -> Result<(ChannelId, Outcome)> {
@@ -238,7 +238,7 @@ impl LoadedEnclave {
         // If the enclave fails during an unload, the failure replaces `Unloaded` as the cause.
         if state.instance.is_some() && matches!(state.closing, None | Some(Cause::Unloaded)) {
             state.closing = Some(cause);
-            fastsgx::backend::refuse_sends(self.runtime.shared(), self.id, cause);
+            fastsgx::__private::host::refuse_sends(self.runtime.shared(), self.id, cause);
         }
     }
 
@@ -267,11 +267,7 @@ impl LoadedEnclave {
         let serving = self.runtime.serving().into_iter().map(|loaded| loaded.id);
         let others: Vec<_> = serving.filter(|&id| id != self.id && id != EnclaveId::HOST).collect();
         if self.serves || !others.is_empty() {
-            self.runtime.side_runtime.send_ended(
-                self.id,
-                cause.unwrap_or(Cause::Unloaded),
-                &others,
-            );
+            self.runtime.send_ended(self.id, cause.unwrap_or(Cause::Unloaded), &others);
         }
     }
 

@@ -27,7 +27,7 @@ pub(crate) fn finish(enclaves: &[Arc<LoadedEnclave>], timeout: Duration) -> Resu
         .filter(|loaded| loaded.serves && loaded.active_workers() != 0)
         .cloned()
         .collect();
-    serving.iter().for_each(|loaded| loaded.runtime.side_runtime.send_shutdown(loaded.id));
+    serving.iter().for_each(|loaded| loaded.runtime.send_shutdown(loaded.id));
     drain(&serving, start.checked_add(timeout / 2));
     enclaves.iter().for_each(|loaded| loaded.refuse_sends());
     enclaves.iter().for_each(|loaded| loaded.stop_workers());

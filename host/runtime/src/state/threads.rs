@@ -1,11 +1,10 @@
 //! Handing out the region's thread records, and their inboxes, to workers.
 
 use std::collections::BTreeMap;
-use std::ffi::c_void;
-use std::sync::{Arc, OnceLock};
 
-use fastsgx::backend::queue::{ChannelId, ThreadRecord, MAX_THREADS};
-use fastsgx::backend::ThreadContext;
+use std::sync::Arc;
+
+use fastsgx::__private::backend::queue::{ChannelId, ThreadRecord, MAX_THREADS};
 
 use crate::metrics::Metrics;
 use crate::state::inner::RuntimeInner;
@@ -74,28 +73,6 @@ impl Drop for ThreadLease {
         shared.close(self.inbox());
         lock(&self.runtime.threads).give_back(self.record, self.generation);
     }
-}
-
-/// Arranges for this thread to give back the records that it holds as a caller, when it ends.
-///
-/// A Rust thread-local's destructor would not do, since a later destructor may still make a call.
-/// Those of POSIX keys run after Rust's, and run again if another one sets the key again.
-#[allow(unsafe_code)]
-pub(crate) fn give_back_at_thread_exit() -> fastsgx::Result<()> {
-    extern "C" fn give_back(_: *mut c_void) {
-        ThreadContext::forget_all();
-    }
-    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-    let key = KEY.get_or_init(|| {
-        let mut key = 0;
-        // SAFETY: `key` is writable, and the destructor ignores its argument.
-        (unsafe { libc::pthread_key_create(&mut key, Some(give_back)) } == 0).then_some(key)
-    });
-    // Any value but null has the destructor run.
-    let value = std::ptr::addr_of!(KEY).cast();
-    // SAFETY: the key was made above, and is never deleted.
-    let is_set = key.is_some_and(|key| unsafe { libc::pthread_setspecific(key, value) } == 0);
-    is_set.then_some(()).ok_or(fastsgx::Error::OutOfMemory)
 }
 
 #[cfg(test)]

@@ -251,7 +251,7 @@ impl Client for ClientActor {
     }
 
     async fn rogue_report(&self, target: [u8; 512], data: [u8; 64]) -> [u8; 432] {
-        fastsgx::backend::cpu::with_cpu(|cpu| cpu.report(&target, &data)).unwrap().unwrap()
+        fastsgx::__private::attest::with_cpu(|cpu| cpu.report(&target, &data)).unwrap().unwrap()
     }
 
     async fn verify(&self, report: [u8; 432]) -> Result<(IdentityFields, [u8; 64]), String> {

@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use core::task::Poll;
 use core::time::Duration;
 
-use fastsgx::backend::parcel::{IoMessage, IoSender};
+use fastsgx::__private::io::{IoMessage, IoSender};
 use fastsgx::{Address, EnclaveId};
 use fastsgx_io::fs::{self, File, OpenOptions};
 use fastsgx_io::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use attest_enclave::MARKER;
-use fastsgx::backend::queue::Ticket;
-use fastsgx::backend::Interface;
+use fastsgx::__private::backend::queue::Ticket;
+use fastsgx::__private::codegen::Interface;
 use fastsgx::Handle;
 use fastsgx_host::Runtime;
 use test_helpers::os::Region;
@@ -48,7 +48,8 @@ impl Slot<'_> {
     pub fn add_to_path(self, actor: &impl Handle) {
         let len = usize::from((self.word(0) >> 8) as u8);
         let mut bytes = [4, 5, 6, 7].map(|place| self.word(place).to_le_bytes()).concat();
-        bytes[len..len + 8].copy_from_slice(&actor.__actor_ref().mailbox().raw().to_le_bytes());
+        bytes[len..len + 8]
+            .copy_from_slice(&fastsgx::__private::testing::mailbox(actor).raw().to_le_bytes());
         for (word, bytes) in self.0[4..].iter().zip(bytes.chunks(8)) {
             word.store(u64::from_le_bytes(bytes.try_into().unwrap()), SeqCst);
         }
@@ -91,7 +92,7 @@ impl RegionScanner {
 
     /// The plain call of this method whose first word of bytes is `arguments`.
     pub fn plain_call(&self, interface: &Interface, method: &str, arguments: &[u8]) -> Slot<'_> {
-        let id = interface.methods.iter().find(|known| known.name == method).unwrap().id;
+        let id = interface.methods.iter().find(|known| known.name == method).unwrap().id.0;
         let matches =
             |slot: &Slot| slot.word(2) == id && slot.word(4).to_le_bytes().starts_with(arguments);
         self.lines().find(matches).unwrap()

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::null_mut;
 
-use fastsgx::backend::abi::Frame;
+use fastsgx::__private::backend::abi::Frame;
 use fastsgx_host::{Enclave, Result, Runtime};
 
 extern "C" {

@@ -1,7 +1,7 @@
 //! What the tests of interfaces share. `SGX_MODE` picks the back end.
 
-use fastsgx::backend::Method;
-use fastsgx::wire::Encoded;
+use fastsgx::__private::codegen::Method;
+use fastsgx::__private::testing::{call_encoded, Encoded};
 use fastsgx::{Error, Failure, Handle, Result};
 use fastsgx_host::{Enclave, Runtime};
 use test_helpers::{patient, PATIENCE};
@@ -26,8 +26,7 @@ pub fn method<H: Handle>(name: &str) -> &'static Method {
 /// Calls a method with `bytes`, of which it claims that the last `head_len` are the head.
 pub fn call_raw<H: Handle>(to: &H, name: &str, bytes: &[u8], head_len: usize) -> Result<Vec<u8>> {
     let arguments = Encoded::private(bytes.into(), head_len);
-    let reply =
-        to.__actor_ref().call_encoded(method::<H>(name), arguments).timeout(PATIENCE).wait()?;
+    let reply = call_encoded(to, method::<H>(name), arguments).timeout(PATIENCE).wait()?;
     Ok(reply.into_private()?.0)
 }
 

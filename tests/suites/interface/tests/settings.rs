@@ -2,7 +2,9 @@
 
 #![deny(warnings)]
 
-use fastsgx::backend::{embedded, log::LevelFilter, Program};
+use fastsgx::__private::backend::Program;
+use fastsgx::__private::codegen::LevelFilter;
+use fastsgx::__private::host::embedded;
 use fastsgx::{Error, Image, Result, Worker};
 
 // Names that the macro might want for itself.

@@ -71,7 +71,7 @@ fn panel(svg: &mut String, bottom: usize, passes: &[Pass], measure: Measure) -> 
     for (index, pass) in passes.iter().enumerate() {
         write!(svg, r#"<path class="pass{index}" d="M"#)?;
         for (place, sample) in pass.steps.iter().flatten().enumerate() {
-            let x = LEFT + STEP * (place as f64 + 0.5) / SAMPLES_A_STEP as f64;
+            let x = LEFT + STEP * (place as f64 + 0.5) / SAMPLES_PER_STEP as f64;
             write!(svg, " {x:.1},{:.1}", bottom as f64 - measure(sample) / top * PANEL as f64)?;
         }
         writeln!(svg, r#""/>"#)?;

@@ -7,10 +7,12 @@ use core::mem::{replace, take};
 use fastsgx_queue::{Deadline, Ticket, Wait};
 
 use super::send::SendOptions;
-use super::{Call, RawCall, Route, Stage, MISUSED};
-use crate::runtime::actor::nested::abandon;
-use crate::runtime::actor::LocalCall;
-use crate::runtime::executor::runner::{with_handler, HandlerContext};
+use super::{Call, Operation, RawCall, Stage, Target};
+use crate::error::MISUSED;
+use crate::runtime::actor::local_call::LocalCall;
+use crate::runtime::executor::handler::with_handler;
+use crate::runtime::request::IncomingRequest;
+use crate::runtime::thread::send::Fallback;
 use crate::runtime::thread::ThreadContext;
 use crate::wire::Encoded;
 use crate::{Error, Failure, Result};
@@ -32,32 +34,37 @@ impl<R: 'static> Call<R> {
     ///
     /// Outside a handler, where there is no caller to give an error to.
     pub async fn forward(mut self) -> R {
-        let own = with_handler(|handler| handler.method).expect("`forward` is for handlers only");
-        let direct =
-            matches!(self.raw.route, Route::Mailbox(_, next) if (next.codec)() == (own.codec)());
-        let attested =
-            with_handler(|handler| handler.responder.is_attested().then_some(())).is_some();
+        let own = with_handler(|handler| {
+            let method = handler.method?;
+            Some((method, handler.responder.is_attested()))
+        });
+        let (own, is_attested) = own.expect("`forward` is for handlers only");
+        with_handler(|handler| {
+            self.raw.privacy.inherit(&handler.responder.privacy);
+            Some(())
+        });
+        #[cfg(feature = "bundle")]
         if own.nests() {
-            self.raw.secret |= attested;
             return match self.await {
                 Ok(result) => result,
-                Err(error) => abandon(error).await,
+                Err(error) => crate::runtime::actor::nested::abandon(error).await,
             };
         }
+        // The next actor's reply can go straight to the caller only if it is encoded as the caller expects.
+        let has_same_codec = matches!(self.raw.target.operation, Operation::Call(_, next) if (next.codec)() == (own.codec)());
         let sent = if (own.returns)() != TypeId::of::<R>() {
             self.with(|_, _| Err(MISUSED))
-        } else if direct && self.raw.link.is_none() {
-            self.send_async(if attested { RawCall::forward_locally } else { RawCall::forward })
+        } else if has_same_codec && self.raw.privacy.link().is_none() {
+            self.send_async(if is_attested { RawCall::forward_locally } else { RawCall::forward })
                 .await
         } else {
-            self.raw.secret |= attested;
             match (&mut self).await {
                 Ok(result) => return result,
                 Err(error) => Err(error),
             }
         };
         let responder = with_handler(|handler| {
-            handler.forwarded = true;
+            handler.has_forwarded = true;
             Some(take(&mut handler.responder))
         });
         if let (Err(error), Some(responder), Ok(thread)) =
@@ -65,57 +72,68 @@ impl<R: 'static> Call<R> {
         {
             responder.answer(&thread, Err(error));
         }
+        // The runner sees `has_forwarded`, and drops the handler.
         core::future::pending().await
     }
 }
 
 impl RawCall {
+    /// Sends the call with the ticket of the running handler's caller.
     fn forward(&mut self, thread: &ThreadContext) -> Result<()> {
-        // This handler will not await the call, so it is not on its path.
+        // This handler will not await the call, so it does not add itself to the chain.
         let own = thread
             .handler
             .borrow()
             .as_ref()
             .map(|handler| (handler.responder.ticket, handler.chain));
-        let (ticket, mut chain) = own.ok_or(MISUSED)?;
-        // The debt goes first: once the call is sent, its next handler may pass it on in turn.
-        ticket
-            .into_iter()
-            .for_each(|ticket| thread.runtime.shared().set_replying_side(ticket, self.side.get()));
-        let (chain, timer) = (Some(&mut chain), &mut Deadline::new(Wait::Never));
-        let sent = self.send(thread, SendOptions { ticket, chain, timer, may_fall_back: false });
+        let (ticket, chain) = own.ok_or(MISUSED)?;
+        // Record which side must reply before sending. The target may forward again at once, and a later
+        // write here would overwrite its record.
+        if let Some(ticket) = ticket {
+            thread.runtime.shared().set_replying_side(ticket, self.target.side.get());
+        }
+        let deadline = &mut Deadline::new(Wait::Never);
+        let sent = self.send(
+            thread,
+            SendOptions { ticket, chain: Some(&chain), deadline, fallback: Fallback::Never },
+        );
         if let (Err(_), Some(ticket)) = (sent, ticket) {
-            reclaim_reply_duty(thread, ticket);
+            undo_replying_side(thread, ticket);
         }
         sent.map(drop)
     }
 
-    /// Passes an attested caller on, without the region.
+    /// Passes an attested caller on to an actor of this enclave. Nothing of the call goes through the region.
     fn forward_locally(&mut self, thread: &ThreadContext) -> Result<()> {
-        let (Route::Mailbox(mailbox, method), Stage::Unsent) = (self.route, &self.stage) else {
+        let Target { side, operation } = self.target;
+        let (Operation::Call(mailbox, method), Stage::Unsent) = (operation, &self.stage) else {
             return Err(MISUSED);
         };
-        if self.side != thread.runtime.id() {
+        if side != thread.runtime.id() {
             return Err(Error::failed(Failure::NotAttested));
         }
         let actor = thread.runtime.actor(mailbox).ok_or(Error::failed(Failure::Stopped))?;
-        let awaiting = with_handler(|handler| handler.chain.find(mailbox));
-        let mut call = || {
+        let waiting_handler = with_handler(|handler| handler.chain.find(mailbox));
+        let mut make_call = || {
             let mut handler = thread.handler.borrow_mut();
-            let HandlerContext { caller, responder, chain, .. } =
-                &mut **handler.get_or_insert_with(Box::default);
-            let (caller, responder) = (caller.unwrap_or(self.side), take(responder));
-            let arguments = replace(&mut self.bytes, Encoded::empty());
-            LocalCall { caller, responder, method: method.id, chain: *chain, arguments }
+            let handler = handler.get_or_insert_with(Box::default);
+            let request = IncomingRequest {
+                caller: handler.caller.unwrap_or(side),
+                responder: take(&mut handler.responder),
+                chain: handler.chain,
+                arguments: replace(&mut self.bytes, Encoded::empty()),
+            };
+            LocalCall { method: method.id, request }
         };
-        match awaiting {
-            None => actor.forward_locally(thread, call)?,
-            Some(entry) if entry.exclusive || method.exclusive => {
+        match waiting_handler {
+            None => actor.forward_locally(thread, make_call)?,
+            Some(entry) if entry.conflicts_with(method.access()) => {
                 return Err(Error::failed(Failure::Deadlock))
             }
+            // A reentrant call starts from a task, since this thread is in the middle of a handler.
             Some(_) => {
                 let reenter = || {
-                    let call = call();
+                    let call = make_call();
                     async move {
                         let Ok(thread) = ThreadContext::current() else { return };
                         actor.reenter(&thread, call);
@@ -130,11 +148,11 @@ impl RawCall {
     }
 }
 
-/// Makes this side owe a reply again, after it could not pass the caller on.
-fn reclaim_reply_duty(thread: &ThreadContext, ticket: Ticket) {
-    let (shared, side) = (thread.runtime.shared(), thread.runtime.id());
-    shared.set_replying_side(ticket, side.get());
-    // If it ended meanwhile, the host's sweep has missed this call.
+/// Records that this side must reply after all, since it could not pass the caller on.
+fn undo_replying_side(thread: &ThreadContext, ticket: Ticket) {
+    let side = thread.runtime.id();
+    thread.runtime.shared().set_replying_side(ticket, side.get());
+    // If this side ended meanwhile, the host has already failed its calls, and has missed this one.
     if let (true, Some(cause)) = (thread.runtime.has_ended(), thread.runtime.cause(side)) {
         thread.refuse(Some(ticket), Error::Disconnected { from: side.into(), cause });
     }

@@ -9,7 +9,8 @@ use core::time::Duration;
 
 use fastsgx_queue::{Listener, Ticket, Wait};
 
-use super::{Call, RawCall, Route, Stage, MISUSED};
+use super::{Call, Operation, RawCall, Stage};
+use crate::error::MISUSED;
 use crate::runtime::deadlock;
 use crate::runtime::executor::timer::Timer;
 use crate::runtime::side::SideRuntime;
@@ -17,14 +18,15 @@ use crate::runtime::thread::ThreadContext;
 use crate::wire::large::Size;
 use crate::{heap, Error, Failure, Result};
 
-/// What a call needs only once it has had to suspend with a timeout, or for room.
+/// The timers of a call that has suspended, if it has a timeout or is waiting for room.
 pub(super) struct CallTimers {
     runtime: Arc<SideRuntime>,
     deadline: Timer,
     /// The next try at a full mailbox.
     retry: Timer,
     retries: u32,
-    /// Stands for the unsent call in the search for deadlocks, and is answered if it is in one.
+    /// A ticket that stands for the unsent call in the search for deadlocks. The search answers it if the
+    /// call is part of one.
     proxy: Option<Ticket>,
 }
 
@@ -67,7 +69,7 @@ impl<R> Future for Call<R> {
 }
 
 impl<R> Call<R> {
-    /// Waits for room, however `send` sends.
+    /// Runs `send` until it no longer finds the mailbox full.
     pub(super) async fn send_async(
         &mut self,
         send: impl Fn(&mut RawCall, &ThreadContext) -> Result<()>,
@@ -131,24 +133,26 @@ impl RawCall {
     #[inline(always)]
     fn poll_reply(&mut self, thread: &ThreadContext, waker: &Waker) -> Result<bool> {
         let Stage::Sent(sent) = &mut self.stage else { return Err(MISUSED) };
-        let first = !sent.listening;
+        let is_first_poll = !sent.has_waker;
         // A quick reply from another side is worth a moment's spin: suspending costs far more.
-        let answered = match first && self.side != thread.runtime.id() {
+        let answered = match is_first_poll && self.target.side != thread.runtime.id() {
             true => thread.port.borrow_mut().spin_for_reply(sent.ticket, true),
             false => thread.runtime.shared().is_answered(sent.ticket),
         };
         if answered {
             let sent = *sent;
-            return self.take(thread, sent).map(|()| true);
+            return self.take_reply(thread, sent).map(|()| true);
         }
-        sent.listening = true;
+        sent.has_waker = true;
         thread.runtime.swap_waker(sent.ticket.cell(), Some(waker.clone()));
-        if let (true, Some(handler), Route::Mailbox(mailbox, _)) =
-            (first && sent.position.is_some(), &*thread.handler.borrow(), self.route)
-        {
-            deadlock::note_wait(thread, handler, mailbox, sent.position, sent.ticket);
+        if let (true, Some(handler), Operation::Call(mailbox, _)) = (
+            is_first_poll && sent.posted.position.is_some(),
+            &*thread.handler.borrow(),
+            self.target.operation,
+        ) {
+            deadlock::note_wait(thread, handler, mailbox, sent.posted.position, sent.ticket);
         }
-        self.look(thread, Listener::Task)
+        self.check_reply(thread, Listener::Task)
     }
 
     /// Tries to send. If the mailbox is full, arranges another try a little later, and returns false.
@@ -159,7 +163,7 @@ impl RawCall {
         waker: &Waker,
         send: impl Fn(&mut Self, &ThreadContext) -> Result<()>,
     ) -> Result<bool> {
-        // Read before the try, so that room which has come since the verdict still counts.
+        // Read this before trying to send. If room has come since the deadlock was found, the call goes after all.
         let proxy = self.timers.as_ref().and_then(|timers| timers.proxy);
         let is_deadlocked = proxy.is_some_and(|proxy| thread.runtime.shared().is_answered(proxy));
         let sent = match send(self, thread) {
@@ -177,12 +181,13 @@ impl RawCall {
 
     #[cold]
     fn await_room(&mut self, thread: &ThreadContext, waker: &Waker) -> Result<()> {
-        let (route, timers) = (self.route, self.timers(thread)?);
+        let (operation, timers) = (self.target.operation, self.timers(thread)?);
         let pause = Duration::from_micros(50 << timers.retries.min(8));
         while timers.retry.poll(&thread.runtime, pause, waker)? {
             timers.retries = timers.retries.saturating_add(1);
         }
-        if let (Some(handler), Route::Mailbox(mailbox, _)) = (&*thread.handler.borrow(), route) {
+        if let (Some(handler), Operation::Call(mailbox, _)) = (&*thread.handler.borrow(), operation)
+        {
             timers.proxy = timers.proxy.or_else(|| thread.reserve_cell().ok());
             if let Some(proxy) = timers.proxy {
                 deadlock::note_wait(thread, handler, mailbox, None, proxy);

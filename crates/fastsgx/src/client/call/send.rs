@@ -5,46 +5,63 @@ use core::time::Duration;
 
 use fastsgx_queue::{ChannelId, Deadline, Fault, Source, Ticket, Wait};
 
-use super::{RawCall, Route, Sent, Stage, MISUSED};
-use crate::link::OutgoingRequest;
-use crate::protocol::envelope::{CallChain, Opcode};
+use super::{Operation, RawCall, Sent, Stage, Target};
+use crate::error::MISUSED;
+use crate::link::{OutgoingRequest, Serial};
+use crate::privacy::{ClearPermit, Transport};
+use crate::protocol::chain::CallChain;
+use crate::protocol::command::{Command, Destination};
+use crate::protocol::envelope::{Control, Envelope};
+use crate::protocol::interface::{Access, Interface};
+use crate::protocol::tail::Tail;
+use crate::runtime::thread::send::Fallback;
 use crate::runtime::thread::{Role, ThreadContext};
+use crate::wire::Encoded;
 use crate::{Error, Failure, Result};
 
 /// How a call is sent.
 pub(super) struct SendOptions<'a> {
     /// Where the reply goes.
     pub(super) ticket: Option<Ticket>,
-    /// The handlers that will await it. Sending adds to it.
-    pub(super) chain: Option<&'a mut CallChain>,
-    pub(super) timer: &'a mut Deadline,
-    /// Whether this thread may serve it itself.
-    pub(super) may_fall_back: bool,
+    /// The handlers that will await it, if it comes from a handler or a task.
+    pub(super) chain: Option<&'a CallChain>,
+    /// How long to wait while the mailbox is full.
+    pub(super) deadline: &'a mut Deadline,
+    pub(super) fallback: Fallback,
+}
+
+/// Where a call that has been sent is.
+#[derive(Clone, Copy)]
+pub(super) struct Posted {
+    /// Its position in the mailbox, unless it went to the run queue.
+    pub(super) position: Option<u32>,
+    /// Its serial, if it went over a link.
+    pub(super) serial: Serial,
 }
 
 impl RawCall {
+    /// Sends the call for a reply, unless it has been sent.
     #[inline]
     pub(super) fn start(&mut self, thread: &ThreadContext, wait: Wait) -> Result<()> {
         match self.stage {
             Stage::Sent(_) => Ok(()),
-            _ => self.unless_blocking(thread, wait, |this, timer| {
-                this.send_for_reply(thread, timer, false).map(drop)
+            _ => self.unless_blocking(thread, wait, |this, deadline| {
+                this.send_for_reply(thread, deadline, Fallback::Never).map(drop)
             }),
         }
     }
 
     #[inline(never)]
     pub(super) fn tell(&mut self, thread: &ThreadContext, wait: Wait) -> Result<()> {
-        self.unless_blocking(thread, wait, |this, timer| {
-            this.send(
-                thread,
-                SendOptions { ticket: None, chain: None, timer, may_fall_back: false },
-            )
-            .map(drop)
+        self.unless_blocking(thread, wait, |this, deadline| {
+            let options =
+                SendOptions { ticket: None, chain: None, deadline, fallback: Fallback::Never };
+            this.send(thread, options).map(drop)
         })
     }
 
-    /// A handler may use a blocking form for as long as it need not block.
+    /// Runs `send` with a deadline for `wait`. A handler may use a blocking form, such as `tell`, but it fails
+    /// with `WouldBlock` where it would have had to wait.
     #[inline(always)]
     fn unless_blocking(
         &mut self,
@@ -52,31 +69,35 @@ impl RawCall {
         wait: Wait,
         send: impl FnOnce(&mut Self, &mut Deadline) -> Result<()>,
     ) -> Result<()> {
-        let forbidden = thread.role == Role::Handlers && wait != Wait::Never;
-        match send(self, &mut Deadline::new(if forbidden { Wait::Never } else { wait })) {
-            Err(Error::Full(_)) if forbidden => Err(Error::failed(Failure::WouldBlock)),
+        let is_forbidden = thread.role == Role::Handlers && wait != Wait::Never;
+        match send(self, &mut Deadline::new(if is_forbidden { Wait::Never } else { wait })) {
+            Err(Error::Full(_)) if is_forbidden => Err(Error::failed(Failure::WouldBlock)),
             result => result,
         }
     }
 
+    /// Reserves a cell for the reply, and sends the call with its ticket.
     #[inline(always)]
     pub(super) fn send_for_reply(
         &mut self,
         thread: &ThreadContext,
-        timer: &mut Deadline,
-        may_fall_back: bool,
+        deadline: &mut Deadline,
+        fallback: Fallback,
     ) -> Result<Sent> {
         let mut chain = None;
         if let Some(handler) = &*thread.handler.borrow() {
-            match self.link() {
-                Some(_) => handler.trace_for_link(chain.insert(CallChain::default())),
-                None => handler.trace(chain.insert(CallChain::default())),
-            }
+            chain = Some(match self.privacy.link() {
+                Some(_) => handler.outgoing_chain_for_link(),
+                None => handler.outgoing_chain(),
+            });
         }
-        let (ticket, chain) = (thread.reserve_cell()?, chain.as_mut());
-        match self.send(thread, SendOptions { ticket: Some(ticket), chain, timer, may_fall_back }) {
-            Ok((position, serial)) => {
-                let sent = Sent { ticket, position, serial, listening: false };
+        let ticket = thread.reserve_cell()?;
+        match self.send(
+            thread,
+            SendOptions { ticket: Some(ticket), chain: chain.as_ref(), deadline, fallback },
+        ) {
+            Ok(posted) => {
+                let sent = Sent { ticket, posted, has_waker: false };
                 self.stage = Stage::Sent(sent);
                 Ok(sent)
             }
@@ -87,178 +108,206 @@ impl RawCall {
         }
     }
 
-    /// Sends the call. Returns its position in the mailbox, if it went there, and its serial.
+    /// Queues the call, and makes sure that a worker will take it.
     #[inline(always)]
     pub(super) fn send(
         &mut self,
         thread: &ThreadContext,
         mut options: SendOptions<'_>,
-    ) -> Result<(Option<u32>, u64)> {
-        if !thread.runtime.shared().is_open(ChannelId::of_side(self.side.get())) {
-            self.check_unloading(thread, options.chain.as_deref())?;
+    ) -> Result<Posted> {
+        let target = self.target;
+        if !thread.runtime.shared().is_open(ChannelId::of_side(target.side.get())) {
+            target.check_unloading(thread, options.chain)?;
         }
         let Stage::Unsent = self.stage else { return Err(MISUSED) };
-        let (position, serial) = match (self.route, &options.chain) {
-            (Route::Mailbox(mailbox, method), None) if !self.secret => {
-                let from = options.ticket.map_or(0, Ticket::raw);
-                let words = [from, method.id, Opcode::Call.word(self.bytes.head_len, 0)];
-                let source = Source::Payload(thread.share(&mut self.bytes.store, &[])?);
-                let position = thread.port.borrow_mut().post(mailbox, words, source, options.timer);
-                (Some(position.map_err(|fault| self.explain_send(thread, fault))?), 0)
+        let posted = match (target.operation, options.chain, self.privacy.clear_permit()) {
+            // The commonest call: one in the clear, that no handler awaits. It needs no tail.
+            (Operation::Call(mailbox, method), None, Some(permit)) => {
+                let command = Command::Call { method: method.id }.encode();
+                let control = Control::clear(&command, self.bytes.head_len, 0);
+                let words = Envelope { ticket: options.ticket, subject: command.subject, control }
+                    .to_words();
+                let source =
+                    Source::Payload(thread.disclose(&mut self.bytes.store, &[], permit)?);
+                let position =
+                    thread.port.borrow_mut().post(mailbox, words, source, options.deadline);
+                let position = position.map_err(|fault| self.target.explain_send(thread, fault))?;
+                Posted { position: Some(position), serial: Serial::default() }
             }
             _ => self.send_with_tail(thread, &mut options)?,
         };
         self.stage = Stage::Spent;
-        if let (Route::Mailbox(mailbox, _), Some(position)) = (self.route, position) {
-            thread.announce(self.side, mailbox, position, options.may_fall_back);
+        if let (Operation::Call(mailbox, _), Some(position)) = (target.operation, posted.position) {
+            thread.announce(target.side, mailbox, position, options.fallback);
         }
-        Ok((position, serial))
+        Ok(posted)
     }
 
-    /// A side that is being unloaded takes only the calls that its own work needs.
+    /// Sends any request: a call from a handler or over a link, a spawn, a lookup or a stop.
+    #[inline(never)]
+    fn send_with_tail(
+        &mut self,
+        thread: &ThreadContext,
+        options: &mut SendOptions<'_>,
+    ) -> Result<Posted> {
+        let no_chain = CallChain::default();
+        let request = self.request(thread, options.ticket, options.chain.unwrap_or(&no_chain))?;
+        let (target, destination) = (self.target, request.destination);
+        let explain = |fault| target.explain_send(thread, fault);
+        let (serial, position) = match self.privacy.transport()? {
+            Transport::Link(link) => {
+                link.link.check()?;
+                if let Destination::Mailbox(mailbox) = destination {
+                    wait_for_room(thread, mailbox, options.deadline).map_err(explain)?;
+                }
+                // Encrypting uses the arguments up, so the call cannot be tried again.
+                self.stage = Stage::Spent;
+                link.send(thread, request, &mut self.bytes, explain)?
+            }
+            Transport::Clear(permit) => {
+                let position = send_in_clear(
+                    thread,
+                    target,
+                    request,
+                    &mut self.bytes,
+                    permit,
+                    options.deadline,
+                )?;
+                (Serial::default(), position)
+            }
+        };
+        Ok(Posted { position: (destination != Destination::RunQueue).then_some(position), serial })
+    }
+
+    /// Chooses the call's command and its channel. Refuses a call that would wait for a handler which is
+    /// waiting for it.
+    #[inline(always)]
+    fn request<'a>(
+        &self,
+        thread: &ThreadContext,
+        ticket: Option<Ticket>,
+        chain: &'a CallChain,
+    ) -> Result<OutgoingRequest<'a>> {
+        const DEADLOCK: Error = Error::failed(Failure::Deadlock);
+        let to_run_queue = |command| OutgoingRequest {
+            destination: Destination::RunQueue,
+            command,
+            access: Access::Shared,
+            ticket,
+            chain,
+        };
+        Ok(match self.target.operation {
+            Operation::Call(actor, method) => match chain.find(actor) {
+                None => OutgoingRequest {
+                    destination: Destination::Mailbox(actor),
+                    command: Command::Call { method: method.id },
+                    access: method.access(),
+                    ticket,
+                    chain,
+                },
+                Some(entry) if entry.conflicts_with(method.access()) => return Err(DEADLOCK),
+                Some(_) => to_run_queue(Command::ReentrantCall { actor, method: method.id }),
+            },
+            Operation::Stop(actor, _) if chain.find(actor).is_some() => return Err(DEADLOCK),
+            Operation::Stop(actor, interface) => {
+                // A side may stop any of its own actors. It records that in its own memory, since the host
+                // could forge the message.
+                let own =
+                    thread.runtime.actor(actor).filter(|own| own.interface.id == interface.id);
+                if let (Some(own), true) = (own, self.privacy.is_public()) {
+                    own.stop_requested.store(true, SeqCst);
+                }
+                to_run_queue(Command::Stop { actor })
+            }
+            Operation::Spawn(&Interface { id: interface, version, ref constructor, .. }) => {
+                to_run_queue(Command::Spawn { interface, version, constructor: constructor.id })
+            }
+            Operation::Lookup(&Interface { id: interface, version, ref constructor, .. }) => {
+                to_run_queue(Command::Lookup { interface, version, constructor: constructor.id })
+            }
+        })
+    }
+}
+
+impl Target {
+    /// A side that is being unloaded takes only the calls that its own work needs: those that it makes itself,
+    /// and those that one of its handlers is waiting for.
     #[cold]
-    fn check_unloading(&self, thread: &ThreadContext, chain: Option<&CallChain>) -> Result<()> {
-        let begun_there = |chain: &CallChain| {
+    fn check_unloading(self, thread: &ThreadContext, chain: Option<&CallChain>) -> Result<()> {
+        let is_awaited_there = |chain: &CallChain| {
             chain.entries().any(|entry| entry.mailbox.is_mailbox_of(self.side.get()))
         };
-        match self.side == thread.runtime.id() || chain.is_some_and(begun_there) {
+        match self.side == thread.runtime.id() || chain.is_some_and(is_awaited_there) {
             true => Ok(()),
             false => Err(self.explain_send(thread, Fault::Closed)),
         }
     }
 
     #[cold]
-    fn explain_send(&self, thread: &ThreadContext, fault: Fault) -> Error {
-        let to_mailbox = matches!(self.route, Route::Mailbox(..));
-        match fault {
-            Fault::TimedOut => Error::Full(self.side.into()),
-            Fault::Closed if thread.runtime.cause(self.side).is_none() => {
-                Error::failed(if to_mailbox { Failure::Stopped } else { Failure::NotFound })
+    fn explain_send(self, thread: &ThreadContext, fault: Fault) -> Error {
+        match (fault, self.operation) {
+            (Fault::TimedOut, _) => Error::Full(self.side.into()),
+            (Fault::Closed, operation) if thread.runtime.cause(self.side).is_none() => {
+                Error::failed(match operation {
+                    Operation::Call(..) => Failure::Stopped,
+                    // The side is running, but has no run queue.
+                    _ => Failure::NotFound,
+                })
             }
             _ => thread.runtime.explain(thread.unless_retired(fault), self.side),
         }
     }
-
-    /// Sends a call from a handler or over a link, or an errand.
-    #[inline(never)]
-    fn send_with_tail(
-        &mut self,
-        thread: &ThreadContext,
-        options: &mut SendOptions<'_>,
-    ) -> Result<(Option<u32>, u64)> {
-        let mut none = None;
-        let tail =
-            options.chain.as_deref_mut().unwrap_or_else(|| none.insert(CallChain::default()));
-        let request = self.address(thread, options.ticket, tail)?;
-        let mailbox = request.mailbox;
-        let (serial, sent) = match self.link() {
-            Some(link) => {
-                link.check()?;
-                let room =
-                    mailbox.map_or(Ok(()), |mailbox| await_room(thread, mailbox, options.timer));
-                room.map_err(|fault| self.explain_send(thread, fault))?;
-                self.send_secret(thread, request)?
-            }
-            None if self.secret => return Err(Error::failed(Failure::NotAttested)),
-            None => (0, self.send_in_clear(thread, request, options.timer)?),
-        };
-        let position = sent.map_err(|fault| self.explain_send(thread, fault))?;
-        Ok((mailbox.map(|_| position), serial))
-    }
-
-    /// Decides which way the call goes, and completes its tail.
-    #[inline(always)]
-    fn address<'a>(
-        &self,
-        thread: &ThreadContext,
-        ticket: Option<Ticket>,
-        tail: &'a mut CallChain,
-    ) -> Result<OutgoingRequest<'a>> {
-        let deadlock = Err(Error::failed(Failure::Deadlock));
-        let (opcode, subject, exclusive, mailbox) = match self.route {
-            Route::Mailbox(mailbox, method) => match tail.find(mailbox) {
-                None => (Opcode::Call, method.id, method.exclusive, Some(mailbox)),
-                Some(entry) if entry.exclusive || method.exclusive => return deadlock,
-                Some(_) => {
-                    tail.push(mailbox.raw());
-                    (Opcode::Call, method.id, false, None)
-                }
-            },
-            Route::Opcode(Opcode::Stop, mailbox, _) if tail.find(mailbox).is_some() => {
-                return deadlock
-            }
-            Route::Opcode(Opcode::Stop, mailbox, interface) => {
-                // Its own side may stop any actor, and says so where the host cannot.
-                let own = thread
-                    .runtime
-                    .actor(mailbox)
-                    .filter(|actor| !self.secret && actor.interface.id == interface.id);
-                own.iter().for_each(|actor| actor.stop_requested.store(true, SeqCst));
-                (Opcode::Stop, mailbox.raw(), false, None)
-            }
-            Route::Opcode(opcode, subject, interface) => {
-                tail.push(interface.version.into());
-                tail.push(interface.constructor.id);
-                (opcode, subject.raw(), false, None)
-            }
-        };
-        Ok(OutgoingRequest { mailbox, opcode, subject, exclusive, ticket, tail })
-    }
-
-    #[inline(always)]
-    fn send_secret(
-        &mut self,
-        thread: &ThreadContext,
-        request: OutgoingRequest<'_>,
-    ) -> Result<(u64, Result<u32, Fault>)> {
-        // Encrypting uses the arguments up.
-        self.stage = Stage::Spent;
-        self.link.as_ref().ok_or(MISUSED)?.send(thread, request, &mut self.bytes)
-    }
-
-    /// The outer error means that it never could be sent.
-    #[inline(always)]
-    fn send_in_clear(
-        &mut self,
-        thread: &ThreadContext,
-        request: OutgoingRequest<'_>,
-        timer: &mut Deadline,
-    ) -> Result<Result<u32, Fault>> {
-        let OutgoingRequest { mailbox, opcode, subject, ticket, tail, .. } = request;
-        let word = opcode.word(self.bytes.head_len, tail.words().len());
-        let (words, len) = ([ticket.map_or(0, Ticket::raw), subject, word], self.bytes.store.len());
-        let payload = thread.share(&mut self.bytes.store, tail.words())?;
-        let sent = match mailbox {
-            Some(mailbox) => {
-                thread.port.borrow_mut().post(mailbox, words, Source::Payload(payload), timer)
-            }
-            None => thread.post_to_run_queue(self.side, words, Source::Payload(payload)),
-        };
-        // Another try may have another tail.
-        if sent.is_err() {
-            payload.truncate(len);
-        }
-        Ok(sent)
-    }
 }
 
-/// Waits for room before a call is numbered, since it must not wait under its link's lock.
+/// Sends a request with its tail, and returns its position.
+#[inline(always)]
+fn send_in_clear(
+    thread: &ThreadContext,
+    target: Target,
+    request: OutgoingRequest<'_>,
+    arguments: &mut Encoded,
+    permit: ClearPermit,
+    deadline: &mut Deadline,
+) -> Result<u32> {
+    let command = request.command.encode();
+    let tail = Tail::new(request.chain, &command);
+    let control = Control::clear(&command, arguments.head_len, tail.words().len());
+    let envelope = Envelope { ticket: request.ticket, subject: command.subject, control };
+    let len = arguments.store.len();
+    let payload = thread.disclose(&mut arguments.store, tail.words(), permit)?;
+    let source = Source::Payload(payload);
+    let sent = match request.destination {
+        Destination::Mailbox(mailbox) => {
+            thread.port.borrow_mut().post(mailbox, envelope.to_words(), source, deadline)
+        }
+        Destination::RunQueue => thread.post_to_run_queue(target.side, envelope, source),
+    };
+    sent.map_err(|fault| {
+        // Take the tail off again, since another try may have another.
+        payload.truncate(len);
+        target.explain_send(thread, fault)
+    })
+}
+
+/// Waits until `mailbox` has room. A call over a link does so before it is numbered, since it must not wait
+/// under its link's lock.
 #[inline]
-fn await_room(
+fn wait_for_room(
     thread: &ThreadContext,
     mailbox: ChannelId,
-    timer: &mut Deadline,
+    deadline: &mut Deadline,
 ) -> Result<(), Fault> {
-    let (shared, mut port) = (thread.runtime.shared(), thread.port.borrow_mut());
+    let shared = thread.runtime.shared();
+    let mut port = thread.port.borrow_mut();
     let mut pause = Duration::from_micros(20);
     while !port.has_room(mailbox) && shared.is_open(mailbox) {
-        match timer.never_waits() {
-            _ if port.is_stopped() => return Err(Fault::Stopped),
-            true => return Err(Fault::Full),
-            false => {
-                shared.pause(timer.remaining(shared.os())?.map_or(pause, |left| left.min(pause)))
-            }
+        if port.is_stopped() {
+            return Err(Fault::Stopped);
         }
+        if deadline.never_waits() {
+            return Err(Fault::Full);
+        }
+        shared.pause(deadline.remaining(shared.os())?.map_or(pause, |left| left.min(pause)));
         pause = (2 * pause).min(Duration::from_millis(10));
     }
     Ok(())

@@ -1,23 +1,27 @@
-//! What `#[interface]` generates code against. None of it is stable.
+//! How a call reaches the user's method, and how its result gets back.
+//!
+//! `#[interface]` implements [`Serve`] with one `match` on the method's index. Each arm decodes a [`Request`],
+//! borrows the [`ActorValue`], awaits the user's method, and gives its result to a [`ReplyEncoder`].
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
-use core::any::Any;
+
 use core::future::Future;
 
 use spin::rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::heap::BoxFuture;
 use crate::protocol::interface::Interface;
+use crate::runtime::executor::handler::HandlerContext;
 use crate::runtime::executor::runner;
-use crate::runtime::executor::runner::{Factory, HandlerContext};
+use crate::runtime::executor::runner::Factory;
 use crate::runtime::thread::{stack_limit, ThreadContext};
 use crate::wire::{Encoded, Reader, Scratch, Store, Writer};
 use crate::{heap, Error, Failure, Result};
 
 /// One call, on its way to its handler.
 pub struct Request {
-    /// The method's place in the table, or one of the hooks.
+    /// The method's index in the table, or one of the hooks.
     pub method: usize,
     /// None for a call from a mailbox. Its arguments wait in the thread, and its result goes straight
     /// to its caller, so that neither is moved from future to future.
@@ -30,8 +34,8 @@ impl Request {
     /// The `method` of the stop hook.
     pub const STOP: usize = usize::MAX - 1;
 
-    /// A call that an extension has taken delivery of. Its caller is the running handler's.
-    pub fn new(method: usize, arguments: Encoded) -> Self {
+    /// A call whose arguments are at hand, and whose result is to be kept and not sent.
+    pub(crate) fn new(method: usize, arguments: Encoded) -> Self {
         Self { method, arguments: Some(Box::new(arguments)) }
     }
 
@@ -48,7 +52,7 @@ impl Request {
         read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
     ) -> Result<(T, ReplyEncoder)> {
         let (thread, mut waiting, mut given, fresh);
-        let direct = self.arguments.is_none();
+        let sends = self.arguments.is_none();
         let (arguments, scratch): (&mut Encoded, _) = match self.arguments {
             None => {
                 thread = ThreadContext::current()?;
@@ -62,24 +66,26 @@ impl Request {
             }
         };
         let values = arguments.decode(scratch, stack_limit, read)?;
-        arguments.store.payload().clear();
-        Ok((values, ReplyEncoder { direct }))
+        arguments.store.clear();
+        Ok((values, ReplyEncoder { sends }))
     }
 }
 
 /// Encodes a result.
 #[derive(Clone, Copy)]
 pub struct ReplyEncoder {
-    direct: bool,
+    /// Whether the call came from a mailbox, so that its result is sent and not kept.
+    sends: bool,
 }
 
-/// The result of a [`Request::new`], out of the host's sight. Any other has been sent.
+/// The result of a constructor, in private memory. That of a call from a mailbox has already been sent,
+/// and this is then empty.
 #[derive(Default)]
 pub struct LocalReply(Option<Box<Encoded>>);
 
 impl LocalReply {
     /// The result.
-    pub fn into_encoded(self) -> Encoded {
+    pub(crate) fn into_encoded(self) -> Encoded {
         self.0.map_or_else(Encoded::empty, |result| *result)
     }
 }
@@ -88,7 +94,7 @@ impl ReplyEncoder {
     /// Encodes what `write` writes, and for a call from a mailbox sends it.
     #[inline(always)]
     pub fn encode(self, write: impl Fn(&mut Writer<'_>) -> Result<()>) -> Result<LocalReply> {
-        if !self.direct {
+        if !self.sends {
             return keep(&write);
         }
         let thread = ThreadContext::current()?;
@@ -96,12 +102,15 @@ impl ReplyEncoder {
             handler.responder.ticket.is_some() || handler.responder.is_attested()
         };
         if thread.handler.borrow().as_deref().is_some_and(wanted) {
-            let place = |capacity| match thread.serves_a_link() {
-                true => Store::private(capacity),
-                false => thread.store(capacity),
+            let store = |capacity| {
+                let handler = thread.handler.borrow();
+                thread.store(
+                    capacity,
+                    handler.as_ref().and_then(|it| it.responder.privacy.clear_permit()),
+                )
             };
             let mut result = Encoded::empty();
-            result.write(write, place).map_err(Error::of_result)?;
+            result.write(write, store).map_err(Error::of_result)?;
             reply(&thread, &mut result).map_err(Error::of_result)?;
         }
         Ok(LocalReply(None))
@@ -122,21 +131,32 @@ fn reply(thread: &ThreadContext, result: &mut Encoded) -> Result<()> {
 }
 
 /// Where an extension keeps what lives as long as an actor's value.
-pub type ExtensionState = spin::Once<Box<dyn Any + Send + Sync>>;
+#[cfg(feature = "bundle")]
+pub type ExtensionState = spin::Once<Box<dyn core::any::Any + Send + Sync>>;
 
-/// An actor's value. The desk starts a handler only when it can borrow, so these never wait.
-pub struct ActorValue<A>(RwLock<A>, pub(crate) ExtensionState);
+/// An actor's value. A handler starts only when it can borrow this (`running.rs`), so the lock never waits.
+pub struct ActorValue<A> {
+    lock: RwLock<A>,
+    #[cfg(feature = "bundle")]
+    extension: ExtensionState,
+}
 
 impl<A> ActorValue<A> {
-    /// Wraps a value.
-    pub fn new(value: A) -> Self {
-        Self(RwLock::new(value), Default::default())
+    /// What `fastsgx-bundle` keeps for this actor.
+    #[cfg(feature = "bundle")]
+    #[inline(always)]
+    pub fn extension(&self) -> &ExtensionState {
+        &self.extension
     }
 
-    /// As `new`, one layer at a time, since the value may take much of the stack.
-    fn shared_from(value: Box<A>) -> Result<Arc<Self>> {
+    /// Wraps a value one layer at a time, since it may take much of the stack.
+    pub(crate) fn shared_from(value: Box<A>) -> Result<Arc<Self>> {
         let lock = heap::boxed_with(|| RwLock::new(*value))?;
-        let value = heap::boxed_with(|| Self(*lock, Default::default()))?;
+        let value = heap::boxed_with(|| Self {
+            lock: *lock,
+            #[cfg(feature = "bundle")]
+            extension: ExtensionState::new(),
+        })?;
         heap::check_room(core::mem::size_of::<Self>())?;
         Ok(value.into())
     }
@@ -144,13 +164,13 @@ impl<A> ActorValue<A> {
     /// The value, for a `&self` handler.
     #[inline(always)]
     pub fn shared(&self) -> Result<RwLockReadGuard<'_, A>> {
-        self.0.try_read().ok_or(Error::Corrupt)
+        self.lock.try_read().ok_or(Error::Corrupt)
     }
 
     /// The value, for a `&mut self` handler.
     #[inline(always)]
     pub fn exclusive(&self) -> Result<RwLockWriteGuard<'_, A>> {
-        self.0.try_write().ok_or(Error::Corrupt)
+        self.lock.try_write().ok_or(Error::Corrupt)
     }
 }
 
@@ -163,7 +183,7 @@ pub trait Serve<A> {
     ) -> impl Future<Output = Result<LocalReply>> + Send + '_;
 }
 
-/// What a constructor came to.
+/// What a constructor gave: the means to run the new actor, or its error, encoded.
 pub struct Constructed(pub(crate) Result<Factory, Encoded>);
 
 impl Constructed {
@@ -171,7 +191,7 @@ impl Constructed {
     pub fn alive<A: Send + Sync + 'static, H: Serve<A> + 'static>(value: Box<A>) -> Result<Self> {
         let value = ActorValue::shared_from(value)?;
         Ok(Self(Ok(Arc::new(move |task_waker| {
-            heap::pinned(|| runner::serve::<A, H>(Arc::clone(&value), task_waker))
+            heap::pinned(|| runner::run_handlers::<A, H>(Arc::clone(&value), task_waker))
         }))))
     }
 

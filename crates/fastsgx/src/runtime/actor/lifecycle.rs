@@ -1,4 +1,15 @@
 //! An actor's start, its stop, and its end after a panic.
+//!
+//! | From | To | When | In |
+//! |---|---|---|---|
+//! | `Created` | `Starting` | A worker first takes it, and runs `on_start` | `run_lifecycle` |
+//! | `Starting` | `Serving` | `on_start` has ended. The spawn is answered. | `end_hook` |
+//! | `Serving` | `Stopping` | Its mailbox is closed and empty, and no handler runs. `on_stop` runs. | `run_lifecycle` |
+//! | `Stopping` | `Stopped` | `on_stop` has ended. The value is dropped, and the stops are answered. | `end_hook`, `close` |
+//! | Any | `Panicked` | On the host, a handler or a hook has panicked | `end_after_panic` |
+//! | `Panicked` | `Stopped` | Its other handlers have ended. `on_stop` does not run. | `run_lifecycle`, `close` |
+//!
+//! `stop` changes no phase. It only closes the mailbox, in any phase, so the calls in it still run.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -8,31 +19,35 @@ use core::sync::atomic::Ordering::SeqCst;
 use fastsgx_queue::ScheduleMark;
 
 use super::dispatch::Request;
-use super::{Actor, ActorState, RunOutcome, MAX_SHARED_HANDLERS};
+use super::{Actor, ActorState, CallOutcome, RunOutcome};
 use crate::lock::Guard;
-use crate::protocol::envelope::{ChainEntry, Envelope};
-use crate::runtime::executor::runner::{catch_host_panic, HandlerContext, Runner};
+use crate::protocol::chain::ChainEntry;
+use crate::protocol::envelope::Envelope;
+use crate::protocol::interface::Access;
+use crate::runtime::executor::handler::HandlerContext;
+use crate::runtime::executor::runner::{catch_host_panic, Runner};
 use crate::runtime::registry;
 use crate::runtime::reply::Responder;
 use crate::runtime::thread::ThreadContext;
 use crate::wire::Encoded;
 use crate::{Error, Failure, Result};
 
+/// The most stops that wait for one actor.
+const MAX_STOP_WAITERS: usize = 1024;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
-    /// The start hook has yet to run.
     Created,
     Starting,
     Serving,
     Stopping,
-    /// On the host, a handler has panicked, and the value is not to be trusted.
     Panicked,
     Stopped,
 }
 
 impl ActorState {
     fn reserve_stop_waiter(&mut self) -> Result<()> {
-        match self.stop_waiters.len() < MAX_SHARED_HANDLERS as usize {
+        match self.stop_waiters.len() < MAX_STOP_WAITERS {
             true => self.stop_waiters.try_reserve(1).map_err(|_| Error::OutOfMemory),
             false => Err(Error::failed(Failure::TooManyCalls)),
         }
@@ -40,7 +55,7 @@ impl ActorState {
 }
 
 impl Actor {
-    /// A turn that starts no call: it runs a hook, or closes the actor, or finds it busy.
+    /// For an actor that can start no call: runs a hook or closes it, unless a handler is still running.
     #[cold]
     pub(super) fn run_lifecycle(
         self: &Arc<Self>,
@@ -49,26 +64,24 @@ impl Actor {
     ) -> RunOutcome {
         let (hook, phase) = match state.phase {
             Phase::Stopped => return RunOutcome::Blocked,
-            _ if state.exclusive_running || state.shared_running != 0 => {
-                return self.block(thread, state)
-            }
+            _ if !state.running.is_idle() => return self.block(thread, state),
             Phase::Created => (Request::START, Phase::Starting),
             Phase::Serving => (Request::STOP, Phase::Stopping),
-            _ => {
+            Phase::Starting | Phase::Stopping | Phase::Panicked => {
                 self.close(thread, state);
                 return RunOutcome::Blocked;
             }
         };
         state.phase = phase;
         state.widen(thread, ScheduleMark::Served);
-        let responder = take(&mut state.spawner);
-        let Some(mut runner) = state.begin(thread, true) else {
+        let responder = take(&mut state.start_waiter);
+        let Some(mut runner) = state.begin(thread, Access::Exclusive) else {
             self.close(thread, state);
             responder.answer(thread, Err(Error::OutOfMemory));
             return RunOutcome::Blocked;
         };
         drop(state);
-        let entry = Some(ChainEntry { mailbox: self.mailbox, exclusive: true });
+        let entry = Some(ChainEntry { mailbox: self.mailbox, access: Access::Exclusive });
         *runner.handler() = HandlerContext { entry, responder, ..HandlerContext::default() };
         runner.request(hook);
         let progress = runner.poll(thread);
@@ -78,15 +91,19 @@ impl Actor {
 
     #[cold]
     pub(super) fn end_hook(&self, thread: &ThreadContext, mut runner: Box<Runner>) {
-        let spawner = take(&mut runner.handler().responder);
+        let start_waiter = take(&mut runner.handler().responder);
         let mut state = self.state(thread);
-        (state.exclusive_running, state.spare) = (false, Some(runner));
+        state.running.finish(Access::Exclusive);
+        state.spare = Some(runner);
         if state.phase != Phase::Starting {
             return self.close(thread, state);
         }
         state.phase = Phase::Serving;
         drop(state);
-        if self.spawner.is_some() && !spawner.answer(thread, registry::address(thread, self)) {
+        // If the spawner has given up, nobody will get a handle that owns the actor.
+        if self.spawner.is_some()
+            && !start_waiter.answer(thread, registry::encode_found(thread, self))
+        {
             self.stop(thread, Responder::default());
         }
     }
@@ -96,7 +113,7 @@ impl Actor {
         &self,
         thread: &ThreadContext,
         mut runner: Box<Runner>,
-        exclusive: bool,
+        access: Access,
     ) {
         let responder = take(&mut runner.handler().responder);
         catch_host_panic(thread, || drop(runner));
@@ -104,17 +121,18 @@ impl Actor {
         thread.runtime.shared().refuse_sends(self.mailbox, 0);
         responder.answer(thread, Err(Error::failed(Failure::Panicked)));
         let mut state = self.state(thread);
-        state.end(thread, None, exclusive, Some(true));
-        (state.phase, state.is_closed) = (Phase::Panicked, true);
+        state.end(thread, None, access, CallOutcome::Failed);
+        state.phase = Phase::Panicked;
+        state.is_closed = true;
     }
 
-    /// Refuses new calls. The actor stops once it has served the rest, and `waiter` is then told.
+    /// Refuses new calls. The actor stops once it has served the rest, and then answers `waiter`.
     pub(crate) fn stop(&self, thread: &ThreadContext, waiter: Responder) {
         let mut state = self.state(thread);
-        let gone = state.phase == Phase::Stopped;
-        let mut unheard = None;
-        if gone || waiter.ticket.is_none() {
-            unheard = Some((waiter, Ok(Encoded::empty())));
+        let has_stopped = state.phase == Phase::Stopped;
+        let mut answer_now = None;
+        if has_stopped || waiter.ticket.is_none() {
+            answer_now = Some(waiter);
         } else if let Err(error) = state.reserve_stop_waiter() {
             drop(state);
             waiter.answer(thread, Err(error));
@@ -123,15 +141,17 @@ impl Actor {
             state.stop_waiters.push(waiter);
         }
         self.stop_requested.store(true, SeqCst);
-        let first = !gone && !replace(&mut state.is_closed, true);
-        if first {
+        let is_first = !has_stopped && !replace(&mut state.is_closed, true);
+        if is_first {
             thread.runtime.shared().refuse_sends(self.mailbox, 0);
         }
         drop(state);
-        if first {
+        if is_first {
             self.schedule(thread);
         }
-        unheard.map(|(waiter, result)| waiter.answer(thread, result));
+        if let Some(waiter) = answer_now {
+            waiter.answer(thread, Ok(Encoded::empty()));
+        }
     }
 
     /// Drops the value, fails the calls that came too late, and frees the mailbox.
@@ -139,14 +159,19 @@ impl Actor {
         const STOPPED: Error = Error::failed(Failure::Stopped);
         state.phase = Phase::Stopped;
         let value = (state.spare.take(), state.factory.take());
-        let (stop_waiters, forwarded) = (take(&mut state.stop_waiters), take(&mut state.forwarded));
+        let stop_waiters = take(&mut state.stop_waiters);
+        let forwarded = take(&mut state.forwarded);
         drop(state);
         catch_host_panic(thread, || drop(value));
         thread.runtime.shared().close_with(self.mailbox, &mut |header| {
-            thread.refuse(Envelope(header).ticket(), STOPPED);
+            thread.refuse(Envelope::from_header(&header).ticket, STOPPED);
         });
         registry::unregister(thread, self);
-        forwarded.into_iter().for_each(|call| _ = call.responder.answer(thread, Err(STOPPED)));
-        stop_waiters.into_iter().for_each(|waiter| _ = waiter.answer(thread, Ok(Encoded::empty())));
+        for call in forwarded {
+            call.request.responder.answer(thread, Err(STOPPED));
+        }
+        for waiter in stop_waiters {
+            waiter.answer(thread, Ok(Encoded::empty()));
+        }
     }
 }

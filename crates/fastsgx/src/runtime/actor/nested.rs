@@ -6,7 +6,7 @@ use core::pin::Pin;
 use core::task::Poll;
 
 use crate::protocol::interface::Method;
-use crate::runtime::executor::runner::with_handler;
+use crate::runtime::executor::handler::with_handler;
 use crate::{Error, Result};
 
 /// The result type, in the table, of an entry that keeps its handlers' results to itself. Such a
@@ -26,7 +26,7 @@ pub fn nested<F: Future>(
 ) -> impl Future<Output = Result<F::Output>> + '_ {
     poll_fn(move |context| match handlers.as_mut().poll(context) {
         Poll::Ready(output) => Poll::Ready(Ok(output)),
-        Poll::Pending => with_handler(|handler| handler.abandoned.take())
+        Poll::Pending => with_handler(|handler| handler.nested_error.take())
             .map(Err)
             .map_or(Poll::Pending, Poll::Ready),
     })
@@ -34,6 +34,6 @@ pub fn nested<F: Future>(
 
 /// Ends a handler that runs under [`nested`].
 pub(crate) async fn abandon<R>(error: Error) -> R {
-    with_handler(|handler| handler.abandoned.replace(error));
+    with_handler(|handler| handler.nested_error.replace(error));
     core::future::pending().await
 }

@@ -9,28 +9,30 @@ use fastsgx_queue::ScheduleMark;
 use super::lifecycle::Phase;
 use super::{Actor, ActorState, RunOutcome};
 use crate::lock::Guard;
-use crate::protocol::envelope::Opcode;
+use crate::protocol::command::Command;
+use crate::protocol::interface::Access;
 use crate::runtime::deadlock;
 use crate::runtime::thread::ThreadContext;
 
 impl ActorState {
     #[inline(always)]
     pub(super) fn widen(&mut self, thread: &ThreadContext, cover: ScheduleMark) {
-        self.cover = cover;
+        self.mark = cover;
         thread.runtime.shared().widen_mark(self.mailbox.id(), cover);
     }
 
     fn set_mark(&mut self, thread: &ThreadContext, cover: ScheduleMark) {
-        self.cover = cover;
+        self.mark = cover;
         thread.runtime.shared().set_mark(self.mailbox.id(), cover);
     }
 
     /// Sets the cover for a handler that is about to start. Returns whether to summon another worker.
     #[inline(always)]
-    pub(super) fn cover_rest(&mut self, thread: &ThreadContext, exclusive: bool) -> bool {
+    pub(super) fn cover_rest(&mut self, thread: &ThreadContext, access: Access) -> bool {
+        let exclusive = access == Access::Exclusive;
         // The sender has just read the cover, so reading it here would wait for its line. But it
         // must be widened right after the reply, or a quick caller's next call goes by the run queue.
-        if !exclusive && self.cover == ScheduleMark::Before(self.mailbox.position()) {
+        if !exclusive && self.mark == ScheduleMark::Before(self.mailbox.position()) {
             thread.runtime.shared().prefetch_mark(self.mailbox.id());
             return false;
         }
@@ -77,7 +79,7 @@ impl Actor {
     }
 
     pub(crate) fn schedule(&self, thread: &ThreadContext) {
-        let _ = thread.post(thread.runtime.id(), Opcode::Serve, self.mailbox.raw());
+        let _ = thread.post(thread.runtime.id(), Command::Schedule { actor: self.mailbox });
     }
 
     /// This worker has taken the actor from the run queue.
@@ -95,7 +97,7 @@ impl Actor {
         if state.phase == Phase::Stopped || scheduled {
             return;
         }
-        if state.exclusive_running {
+        if state.running.has_exclusive() {
             self.block(thread, state);
         } else if state.is_closed || state.phase != Phase::Serving || state.uncover(thread) {
             drop(state);

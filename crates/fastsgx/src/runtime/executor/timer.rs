@@ -11,19 +11,19 @@ use crate::runtime::thread::ThreadContext;
 use crate::{heap, Result};
 
 /// When a timer is due, in nanoseconds, and a number that tells it from others due then.
-pub(crate) type Key = (u64, u64);
+pub(crate) type TimerKey = (u64, u64);
 
 #[derive(Default)]
 pub(crate) struct Timers {
-    set: BTreeMap<Key, Waker>,
+    set: BTreeMap<TimerKey, Waker>,
     count: u64,
-    /// What was last published, or zero.
+    /// The time that the monitor was last asked for, or zero.
     alarm: u64,
 }
 
 /// A timer that its owner must [`cancel`](Self::cancel) unless it has fired.
 #[derive(Default)]
-pub(crate) struct Timer(Option<Key>);
+pub(crate) struct Timer(Option<TimerKey>);
 
 impl Timer {
     /// Sets the timer if it is not set. Returns whether it has fired, which also unsets it.
@@ -48,7 +48,8 @@ impl Timer {
         let key = (due, timers.count);
         timers.set.insert(key, waker);
         self.0 = Some(key);
-        // A cancelled timer's alarm is left standing, so that one timeout after another sets few.
+        // Cancelling a timer leaves its alarm set. So a run of timeouts, each due later than the last,
+        // seldom has to call the monitor.
         if timers.alarm == 0 || due < timers.alarm {
             timers.alarm = due;
             shared.set_alarm(runtime.id().get(), due);

@@ -4,9 +4,10 @@
 use alloc::vec::Vec;
 
 use super::Reader;
+use crate::error::UNDECODABLE;
 use crate::wire::budget::Budget;
 use crate::wire::large::StackLimit;
-use crate::wire::{Encoded, UNDECODABLE};
+use crate::wire::Encoded;
 use crate::{Error, Result};
 
 impl<'a> Reader<'a> {

@@ -86,7 +86,7 @@ impl LoadedEnclave {
     pub(crate) fn lose_to_fork(&self) {
         let shared = self.runtime.shared();
         if shared.is_open(self.channel()) {
-            fastsgx::backend::refuse_sends(shared, self.id, Cause::Lost);
+            fastsgx::__private::host::refuse_sends(shared, self.id, Cause::Lost);
             shared.end(self.channel());
             self.actor_channels().for_each(|channel| shared.end(channel));
         }

@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fastsgx::backend::queue::ChannelId;
+use fastsgx::__private::backend::queue::ChannelId;
+use fastsgx::__private::host::FallbackReason;
 use fastsgx::EnclaveId;
 
 use super::{LoadedEnclave, Outcome, State};
@@ -197,22 +198,23 @@ impl LoadedEnclave {
         }
     }
 
-    /// Enters the enclave on this thread, to serve one call of `mailbox`. Returns whether it entered.
-    pub(crate) fn run_fallback(self: &Arc<Self>, mailbox: ChannelId, overdue: bool) -> bool {
+    /// Enters the enclave on this thread, to serve one call of `mailbox`, if it allows that.
+    pub(crate) fn run_fallback(self: &Arc<Self>, mailbox: ChannelId, reason: FallbackReason) {
+        let overdue = reason == FallbackReason::Overdue;
         let mut state = lock(&self.state);
         let asleep =
             self.runtime.shared().idle_workers(self.id.get()) >= state.active_workers() as u64;
         let allowed = state.pool.fallback && !state.pool.in_fallback && state.closing.is_none();
         let instance = state.instance.as_ref().filter(|_| allowed && (overdue || asleep));
         let Some(fallback_call) = instance.and_then(|instance| instance.fallback_call()) else {
-            return false;
+            return;
         };
         let lease = &mut state.pool.fallback_lease;
         if lease.is_none() {
             // Separate counters keep it off the list of workers, which must all report when idle.
             *lease = ThreadLease::new(&self.runtime, &Arc::new(Metrics::new(self.id))).ok();
         }
-        let Some(inbox) = lease.as_ref().map(ThreadLease::inbox) else { return false };
+        let Some(inbox) = lease.as_ref().map(ThreadLease::inbox) else { return };
         state.pool.in_fallback = true;
         drop(state);
         let loaded = Arc::clone(self);
@@ -222,6 +224,5 @@ impl LoadedEnclave {
             loaded.after_exit(state);
         };
         fallback_call(inbox, mailbox, Box::new(on_exit));
-        true
     }
 }

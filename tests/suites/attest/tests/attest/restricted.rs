@@ -2,8 +2,9 @@
 
 use attest_enclave::{secret, ServerRef, Step::*};
 use attest_suite::{Peer, RegionScanner};
-use fastsgx::wire::Encoded;
-use fastsgx::{Cause, Failure::NotAttested, Handle, Place};
+use fastsgx::__private::host::{Command, ThreadContext};
+use fastsgx::__private::testing::{call_encoded, Encoded};
+use fastsgx::{Failure::NotAttested, Handle, Place};
 use test_helpers::{assert_says, failure, until, watchdog};
 
 #[test]
@@ -19,7 +20,7 @@ fn the_host_cannot_call_a_restricted_method_and_an_honest_caller_sends_nothing()
     near.link(&far);
     near.step(Bump(1)).unwrap();
     let bump = ServerRef::INTERFACE.methods.iter().find(|method| method.name == "bump").unwrap();
-    let forged = far.server.__actor_ref().call_encoded(bump, Encoded::private(vec![2; 8], 8));
+    let forged = call_encoded(&far.server, bump, Encoded::private(vec![2; 8], 8));
     assert_eq!(failure(forged.wait().map(drop)), NotAttested);
     assert_eq!(far.notes(), [1]);
 }
@@ -48,7 +49,8 @@ fn the_hosts_word_that_a_spawner_has_ended_stops_no_restricted_actor() {
     let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
     let spawned = near.client.connect(far.enclave.id(), Some(8)).wait().unwrap().unwrap();
     let (host, _) = runtime.__locate().unwrap();
-    host.send_ended(near.enclave.id(), Cause::Unloaded, &[far.enclave.id()]);
+    let ended = Command::Ended { side: near.enclave.id() };
+    ThreadContext::with(&host, |thread| Ok(thread.post(far.enclave.id(), ended))).unwrap().unwrap();
     until("the link is forgotten", || near.step(Bump(1)).is_err());
     near.client.attest(spawned, attest_enclave::PolicySpec::OwnSigner).wait().unwrap().unwrap();
     assert_eq!(near.step(Bump(1)), Ok(2));

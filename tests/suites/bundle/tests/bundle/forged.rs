@@ -2,8 +2,7 @@
 
 use bundle_enclave::calculator::{CalculatorRef, TightLimitsRef};
 use fastrand::Rng;
-use fastsgx::backend::Descriptor;
-use fastsgx::wire::{Bytes, Decode, Encode};
+use fastsgx::__private::codegen::{Bytes, Decode, Descriptor, Encode};
 use fastsgx::Error;
 use fastsgx_bundle::__private::request_of;
 use fastsgx_bundle::{Builder, Bundled, Flaw};

@@ -1,8 +1,8 @@
 //! Frames that the runtime would never send.
 
 use existing_enclave_suite::Tally;
-use fastsgx::backend::abi::{self, frame, Frame, DONE, PROTOCOL, REFUSED};
-use fastsgx::backend::queue::{ChannelId, Limits};
+use fastsgx::__private::backend::abi::{self, frame, Frame, DONE, PROTOCOL, REFUSED};
+use fastsgx::__private::backend::queue::{ChannelId, Limits};
 use fastsgx_host::Runtime;
 use test_helpers::{call, patient, watchdog};
 

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use fastrand::Rng;
-use fastsgx::backend::queue::ChannelId;
+use fastsgx::__private::backend::queue::ChannelId;
 use fastsgx::{Call, Error, Place};
 use fastsgx_host::{Enclave, Error as HostError, Runtime};
 use interface_enclave::names::NamesRef;

@@ -2,8 +2,8 @@
 
 use std::any::TypeId;
 
-use fastsgx::backend::{ActorValue, Request, Serve};
-use fastsgx::wire::{Encode, Encoded, Serde};
+use fastsgx::__private::codegen::{Encode, Serde};
+use fastsgx::__private::testing::{self, Encoded};
 use fastsgx::{Error, Failure, Handle};
 use futures_lite::future::block_on;
 use interface_enclave::names::NamesRef;
@@ -65,11 +65,11 @@ fn a_descriptor_makes_a_typed_call() {
 
 #[test]
 fn dispatch_serves_a_private_request_with_no_region_at_all() {
-    let state = ActorValue::new(RepeaterActor::default());
+    let state = testing::actor_value(RepeaterActor::default()).unwrap();
     let dispatch = |method, head: &[u8]| {
-        let request = Request::new(method, Encoded::private(head.into(), head.len()));
-        block_on(RepeaterRef::dispatch(&state, request))
-            .and_then(|kept| kept.into_encoded().into_private())
+        let arguments = Encoded::private(head.into(), head.len());
+        block_on(testing::dispatch::<_, RepeaterRef>(&state, method, arguments))
+            .and_then(Encoded::into_private)
     };
     assert_eq!(
         dispatch(0, &[1, b'x', 100, 0, 0, 0, 0, 0, 0, 0]),

@@ -81,15 +81,15 @@ fn only_what_is_listed_is_spawned_and_only_what_is_served_is_found() {
 fn ids_never_change() {
     let (names, shapes) = (NamesRef::INTERFACE, ShapesRef::INTERFACE);
     // Names
-    assert_eq!(names.id, 0x6c10_1066_6198_f7af);
+    assert_eq!(names.id.0, 0x6c10_1066_6198_f7af);
     // Names@1::new(&;u64,&str,u64)->Result<Self,String>
-    assert_eq!(names.constructor.id, 0xf72d_e1c8_4e76_943a);
+    assert_eq!(names.constructor.id.0, 0xf72d_e1c8_4e76_943a);
     // Names@1::stop(&mut;u64)->u64
-    assert_eq!(method::<NamesRef>("stop").id, 0xde85_5776_64d5_1b9b);
+    assert_eq!(method::<NamesRef>("stop").id.0, 0xde85_5776_64d5_1b9b);
     // Names@2::id(&;)->u64
-    assert_eq!(method::<second::NamesRef>("id").id, 0x459d_6cb0_f37d_f1ea);
+    assert_eq!(method::<second::NamesRef>("id").id.0, 0x459d_6cb0_f37d_f1ea);
     // Shapes@1::
-    assert_eq!(shapes.constructor.id, 0x9d23_74cb_ea98_62a0);
+    assert_eq!(shapes.constructor.id.0, 0x9d23_74cb_ea98_62a0);
     // Shapes@1::long_arrays(&;[u8;65],&[u8;5000])->([u8;65],[u8;5000])
-    assert_eq!(method::<ShapesRef>("long_arrays").id, 0xc022_fa1f_23ae_a2bf);
+    assert_eq!(method::<ShapesRef>("long_arrays").id.0, 0xc022_fa1f_23ae_a2bf);
 }

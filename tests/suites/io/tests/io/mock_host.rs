@@ -1,7 +1,8 @@
 //! A host that answers as each test tells it to.
 
-use fastsgx::backend::parcel::{IoEndpoint, IoMessage};
+use fastsgx::__private::io::IoMessage;
 use fastsgx::{Call, EnclaveId};
+use fastsgx_host_io::IoEndpoint;
 use fastsgx_io::protocol::{Io, IoRef, Op, Tag, ADDRESS};
 use fastsgx_io::{Error, Lie};
 

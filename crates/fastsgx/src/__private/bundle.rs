@@ -1,8 +1,10 @@
-//! What lets an extension call an actor's methods within one of its turns. Not a stable interface.
+//! What `fastsgx-bundle` needs to run many methods within one call, and in `memo` to answer a call itself.
 //!
-//! `#[interface(with(Name))]` adds two entries to the interface's table, one that shares the actor
-//! and one that has it alone, and gives their calls to the type `Name`. It also describes the methods
-//! to the macro `Name!`. An interface without that setting uses nothing here.
+//! `#[interface(with(Name))]` adds two entries to the interface's table, one that takes `&self` and one that
+//! takes `&mut self`, and gives their calls to the type `Name`. It also describes the methods to the macro
+//! `Name!`. An interface without that setting uses nothing here.
+
+pub mod memo;
 
 use core::future::Future;
 
@@ -11,6 +13,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use crate::runtime::actor::dispatch::{LocalReply, Request};
 pub use crate::runtime::actor::nested::{nested, Nested};
 use crate::runtime::thread::{stack_limit, ThreadContext};
+pub use crate::wire::large::{assemble, option, push, read_boxed, result};
 use crate::wire::Reader;
 use crate::Result;
 
@@ -42,7 +45,7 @@ pub fn is_wanted() -> bool {
 
 /// Whether any handler of this side is suspended, and so may be holding memory.
 #[inline]
-pub fn is_crowded() -> bool {
+pub fn has_suspended_handlers() -> bool {
     ThreadContext::current().is_ok_and(|thread| thread.runtime.suspended.load(SeqCst) != 0)
 }
 

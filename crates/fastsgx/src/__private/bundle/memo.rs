@@ -1,4 +1,4 @@
-//! What lets an extension answer a call itself. Not a stable interface.
+//! What `fastsgx-bundle` needs to answer a call from a cache.
 //!
 //! `#[fastsgx(memoize = Type)]` gives a method's calls to that [`Memoizer`], and adds a second entry
 //! for the method to the interface's table. A call of that entry has a note after its arguments, and
@@ -10,14 +10,14 @@ use alloc::vec::Vec;
 use core::fmt::Debug;
 
 use fastsgx_queue::window::{Lease, Window};
-use fastsgx_queue::{ChannelId, Payload, INLINE_BYTES};
+use fastsgx_queue::{ChannelId, INLINE_BYTES};
 
 use crate::client::actor_ref::{ActorRef, Descriptor};
-use crate::client::call::{Call, Route};
+use crate::client::call::Call;
 use crate::protocol::interface::Interface;
-use crate::runtime::actor::dispatch::ActorValue;
 pub use crate::runtime::actor::dispatch::ExtensionState;
-use crate::runtime::executor::runner::with_handler;
+use crate::runtime::executor::handler::with_handler;
+pub use crate::runtime::hooks::BeforeSleep;
 use crate::runtime::thread::ThreadContext;
 use crate::wire::{Decode, Encode, Encoded, Reader, Serde, Store, Writer};
 use crate::{EnclaveId, Error, Result};
@@ -40,11 +40,11 @@ pub trait Memoizer {
         write: impl Fn(&mut Writer<'_>) -> Result<()>,
     ) -> Self::Call<'a, R>;
 
-    /// On the actor's side, before the handler of a call of the second entry, which is at `place`.
+    /// On the actor's side, before the handler of a call of the second entry, which has this `index` in the table.
     fn begin<'a>(
-        annex: &'a ExtensionState,
+        extension: &'a ExtensionState,
         interface: &'static Interface,
-        place: usize,
+        index: usize,
         note: u32,
         arguments: impl Fn(&mut Writer<'_>) -> Result<()>,
     ) -> Self::Fill<'a>;
@@ -63,14 +63,6 @@ pub fn read_note(reader: &mut Reader<'_>) -> Result<u32> {
 #[inline(always)]
 pub fn write_note(note: u32, writer: &mut Writer<'_>) -> Result<()> {
     Serde::encode(&note, writer)
-}
-
-impl<A> ActorValue<A> {
-    /// The actor's annex.
-    #[inline(always)]
-    pub fn annex(&self) -> &ExtensionState {
-        &self.1
-    }
 }
 
 /// Encoded values in this side's own memory. A few bytes need no allocation.
@@ -94,7 +86,7 @@ impl PrivateValues {
         Self(Encoded::empty())
     }
 
-    /// As [`new`](Self::new) with no limit, where this lies.
+    /// As [`new`](Self::new) with no limit, in place.
     #[inline(always)]
     pub fn write(&mut self, write: impl Fn(&mut Writer<'_>) -> Result<()>) -> Result<()> {
         self.0.write(write, Store::private)
@@ -110,24 +102,16 @@ impl PrivateValues {
             (0..len.div_ceil(8))
                 .for_each(|index| bytes.extend_from_slice(&word(index).to_le_bytes()));
             bytes.truncate(len);
-            self.0.store = Store::Private(bytes);
+            self.0.store = Store::from_vec(bytes);
             return;
         }
-        let payload = self.0.store.payload();
-        payload.clear();
-        (0..len.div_ceil(8)).for_each(|index| _ = payload.push_word(word(index)));
-        if len % 8 != 0 {
-            payload.truncate(len);
-        }
+        self.0.store.set_inline(len, word);
     }
 
     /// The bytes.
     #[inline(always)]
     pub fn bytes(&self) -> &[u8] {
-        match &self.0.store {
-            Store::Private(bytes) => bytes,
-            store => store.as_inline().and_then(|bytes| bytes.get(..store.len())).unwrap_or(&[]),
-        }
+        self.0.store.as_slice().unwrap_or_default()
     }
 
     /// How many of them are the head.
@@ -146,7 +130,7 @@ impl PrivateValues {
         if len <= INLINE_BYTES {
             inline[..bytes.len()].copy_from_slice(bytes);
             inline[bytes.len()..len].copy_from_slice(note);
-            *out.store.payload() = Payload::inline(inline, len);
+            out.store = Store::inline(inline, len);
             return Ok(());
         }
         out.store = Store::private(len)?;
@@ -157,25 +141,34 @@ impl PrivateValues {
 impl ActorRef {
     /// A call with these arguments, and perhaps a note.
     #[inline(always)]
-    pub fn call_own<R>(
+    pub fn call_with<R>(
         &self,
         to: &Descriptor<R>,
         arguments: Result<&PrivateValues>,
         note: Option<u32>,
     ) -> Call<R> {
-        let target = self.target(Route::Mailbox(self.mailbox, to.method), to.method.attested);
-        Call::new(target, to.decode, |out| arguments?.send(note, out))
+        let privacy = self.privacy.for_call(to.method);
+        Call::new(&self.runtime, self.target(to.method), privacy, to.decode, |out, _| {
+            arguments?.send(note, out)
+        })
     }
 
     /// Decodes a result as if the actor had sent it.
     #[inline(always)]
-    pub fn read_own<R>(&self, of: &Descriptor<R>, result: &PrivateValues) -> Result<R> {
+    pub fn decode_result<R>(&self, of: &Descriptor<R>, result: &PrivateValues) -> Result<R> {
         ThreadContext::with(&self.runtime, |thread| thread.decode(&result.0, of.decode))
     }
 
-    /// Whether it is the host's plain handle on an enclave's actor.
-    pub fn leads_in_from_the_host(&self) -> bool {
-        self.runtime.id() == EnclaveId::HOST && self.side != EnclaveId::HOST && !self.secret
+    /// Whether the host holds it, its actor is in an enclave, and its calls go in the clear.
+    pub fn is_from_host_to_enclave(&self) -> bool {
+        self.runtime.id() == EnclaveId::HOST
+            && self.side != EnclaveId::HOST
+            && self.privacy.is_public()
+    }
+
+    /// The actor's mailbox.
+    pub fn mailbox(&self) -> ChannelId {
+        self.mailbox
     }
 
     /// Whether the actor is on the handle's own side.
@@ -217,7 +210,7 @@ pub fn lease(bytes: usize) -> Result<Lease> {
     Lease::new(runtime.side().shared(), bytes).map_err(|fault| runtime.explain(fault, runtime.id()))
 }
 
-/// Has `hook` run whenever a worker of this side is about to sleep. A side keeps the first such hook.
-pub fn before_sleep(hook: fn()) -> Result<()> {
-    ThreadContext::worker().map(|thread| _ = thread.runtime.before_sleep.call_once(|| hook))
+/// Has `H` run whenever a worker of this side is about to sleep. Fails if the side has another such hook.
+pub fn before_sleep<H: BeforeSleep>() -> Result<()> {
+    ThreadContext::worker()?.runtime.hooks.set_before_sleep::<H>()
 }

@@ -1,0 +1,87 @@
+//! What `fastsgx-attest` needs: the CPU's reports and keys, and the two ends of a link.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use core::any::Any;
+
+use super::extension::heap;
+use crate::client::actor_ref::ActorRef;
+use crate::client::call::Call;
+use crate::client::handle::{Handle, Place};
+use crate::link::Link;
+pub use crate::link::{Cipher, Direction};
+pub use crate::protocol::ids::LinkId;
+pub use crate::runtime::cpu::with_cpu;
+use crate::runtime::executor::handler::with_handler;
+pub use crate::runtime::links::caller::CallerLink;
+pub use crate::runtime::links::MAX_LINKS;
+use crate::runtime::side::SideRuntime;
+use crate::runtime::thread::ThreadContext;
+use crate::{EnclaveId, Result};
+
+/// Accepts a link from `side`, and returns its id; or none, if there is no room for it. `peer` is whatever has
+/// been verified of that side.
+pub fn accept_link(
+    side: EnclaveId,
+    cipher: Box<dyn Cipher>,
+    peer: Box<dyn Any + Send + Sync>,
+) -> Result<Option<LinkId>> {
+    let runtime = &ThreadContext::worker()?.runtime;
+    let id = runtime.links.lock(runtime.shared()).accept(|id| Link::new(side, id, cipher, peer));
+    Ok(id)
+}
+
+/// In a handler or a constructor whose call came over a link, what was verified of its caller.
+pub fn verified_caller<T: Any + Clone>() -> Option<T> {
+    with_handler(|handler| handler.responder.privacy.link()?.link().peer().cloned())
+}
+
+impl CallerLink {
+    /// The calling end of the link that `side` has accepted as `id`. Its first call must be a spawn or a
+    /// lookup, which ties it to that actor.
+    pub fn new(
+        side: EnclaveId,
+        id: LinkId,
+        cipher: Box<dyn Cipher>,
+        peer: Box<dyn Any + Send + Sync>,
+    ) -> Result<Arc<Self>> {
+        let runtime = Arc::clone(&ThreadContext::worker()?.runtime);
+        let link = Self { link: Link::new(side, id, cipher, peer), runtime };
+        // If this fails, dropping `link` has the other end forget it.
+        heap::check_room(0)?;
+        Ok(Arc::new(link))
+    }
+
+    /// What was verified of the other end.
+    pub fn peer<T: Any>(&self) -> Option<&T> {
+        self.link.peer()
+    }
+}
+
+#[doc(hidden)]
+impl Place for Arc<CallerLink> {
+    fn __locate(self) -> Result<(Arc<SideRuntime>, EnclaveId)> {
+        Ok((Arc::clone(&self.runtime), self.link.side))
+    }
+
+    fn __link(&self) -> Option<Arc<CallerLink>> {
+        Some(Arc::clone(self))
+    }
+}
+
+impl ActorRef {
+    /// The link that its calls go over, if it has one.
+    pub fn link(&self) -> Option<&CallerLink> {
+        self.privacy.link().map(Arc::as_ref)
+    }
+
+    /// A call that ties a new link to this actor. The handle that it gives owns nothing.
+    pub fn tie<H: Handle>(&self, link: Arc<CallerLink>) -> Call<H> {
+        Self::find(link, Some(self.mailbox))
+    }
+
+    /// A copy that also owns the actor, if `other` does.
+    pub fn owned_like(&self, other: &Self) -> Self {
+        Self { owner: other.owner.clone(), ..self.clone() }
+    }
+}

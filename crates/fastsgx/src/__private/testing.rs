@@ -1,0 +1,53 @@
+//! What a test needs to send any bytes to an actor, or to run one with no runtime.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+
+use fastsgx_queue::ChannelId;
+
+use crate::client::call::Call;
+use crate::client::handle::Handle;
+use crate::protocol::interface::Method;
+use crate::runtime::actor::dispatch::{ActorValue, LocalReply, Request, Serve};
+pub use crate::wire::Encoded;
+use crate::Result;
+
+/// Runs the method with index `method` on `value`, and returns its result, encoded.
+pub async fn dispatch<A, H: Serve<A>>(
+    value: &ActorValue<A>,
+    method: usize,
+    arguments: Encoded,
+) -> Result<Encoded> {
+    H::dispatch(value, Request::new(method, arguments)).await.map(LocalReply::into_encoded)
+}
+
+/// Wraps a value for [`dispatch`].
+pub fn actor_value<A>(value: A) -> Result<Arc<ActorValue<A>>> {
+    ActorValue::shared_from(Box::new(value))
+}
+
+/// A call whose arguments are already encoded, and whose result stays so. It skips the caller's own check for
+/// an `attested` method, as a hostile host would.
+pub fn call_encoded(
+    handle: &impl Handle,
+    method: &'static Method,
+    arguments: Encoded,
+) -> Call<Encoded> {
+    let actor = handle.__actor_ref();
+    let fill = |bytes: &mut Encoded, _: &_| {
+        *bytes = arguments;
+        Ok(())
+    };
+    Call::new(
+        &actor.runtime,
+        actor.target(method),
+        actor.privacy.clone(),
+        |reader| reader.rest(),
+        fill,
+    )
+}
+
+/// The mailbox of a handle's actor.
+pub fn mailbox(handle: &impl Handle) -> ChannelId {
+    handle.__actor_ref().mailbox
+}

@@ -1,0 +1,171 @@
+//! Waiting for a call's reply, taking it, and giving up on it.
+
+use alloc::sync::Arc;
+
+use fastsgx_queue::{Deadline, Fault, Listener, Wait};
+
+use super::{Call, Operation, RawCall, Sent, Stage, Target};
+use crate::error::MISUSED;
+use crate::link::Ciphertext;
+use crate::runtime::links::caller::CallerLink;
+use crate::runtime::side::FallbackReason;
+use crate::runtime::thread::send::Fallback;
+use crate::runtime::thread::{Role, ThreadContext};
+use crate::wire::Reader;
+use crate::{Cause, Error, Failure, Result};
+
+impl RawCall {
+    /// Sends the call unless it has been sent. Returns whether its reply has come, and is now in `bytes`.
+    #[inline]
+    pub(super) fn try_wait(&mut self, thread: &ThreadContext) -> Result<bool> {
+        self.start(thread, Wait::Never)?;
+        self.check_reply(thread, Listener::Polling)
+    }
+
+    /// Sends the call unless it has been sent, and blocks until its reply is in `bytes`.
+    #[inline(never)]
+    pub(super) fn wait(&mut self, thread: &ThreadContext) -> Result<()> {
+        if thread.role == Role::Handlers {
+            return Err(Error::failed(Failure::WouldBlock));
+        }
+        let mut deadline = Deadline::new(self.wait);
+        // A fallback call cannot be cut short, so a call with a timeout makes none.
+        let fallback = if self.wait == Wait::Forever { Fallback::Allowed } else { Fallback::Never };
+        let sent = match self.stage {
+            Stage::Sent(sent) => sent,
+            _ => self.send_for_reply(thread, &mut deadline, fallback)?,
+        };
+        if !thread.port.borrow_mut().spin_for_reply(sent.ticket, false) {
+            self.sleep(thread, sent, &mut deadline, fallback)?;
+        }
+        self.take_reply(thread, sent)
+    }
+
+    #[cold]
+    fn sleep(
+        &self,
+        thread: &ThreadContext,
+        sent: Sent,
+        deadline: &mut Deadline,
+        fallback: Fallback,
+    ) -> Result<()> {
+        let Target { side, operation } = self.target;
+        if let (Fallback::Allowed, Some(host), Operation::Call(mailbox, _), Some(position)) =
+            (fallback, thread.runtime.platform(), operation, sent.posted.position)
+        {
+            if thread.runtime.shared().head_position(mailbox) == Some(position) {
+                host.fallback_call(side, mailbox, FallbackReason::Overdue);
+            }
+        }
+        let slept = thread.port.borrow_mut().sleep_for_reply(sent.ticket, side.get(), deadline);
+        slept.map_err(|fault| self.explain_wait(thread, fault))
+    }
+
+    #[cold]
+    fn explain_wait(&self, thread: &ThreadContext, fault: Fault) -> Error {
+        let side = self.target.side;
+        match fault {
+            Fault::Closed => {
+                let cause = thread.runtime.cause(side).unwrap_or(Cause::Unloaded);
+                Error::Disconnected { from: side.into(), cause }
+            }
+            _ => thread.runtime.explain(fault, side),
+        }
+    }
+
+    /// Takes the reply and returns true if it has come. Otherwise asks to be told of it as `listener`.
+    pub(super) fn check_reply(
+        &mut self,
+        thread: &ThreadContext,
+        listener: Listener,
+    ) -> Result<bool> {
+        let Stage::Sent(sent) = self.stage else { return Err(MISUSED) };
+        let shared = thread.runtime.shared();
+        match shared.listen(sent.ticket, listener, self.target.side.get()) {
+            _ if shared.is_answered(sent.ticket) => self.take_reply(thread, sent).map(|()| true),
+            Ok(()) if thread.runtime.has_ended() => Err(Error::Stopped),
+            Ok(()) => Ok(false),
+            Err(fault) => Err(self.explain_wait(thread, fault)),
+        }
+    }
+
+    /// Moves a reply that has come into `bytes`, decrypting it if the call was encrypted.
+    #[inline(always)]
+    pub(super) fn take_reply(&mut self, thread: &ThreadContext, sent: Sent) -> Result<()> {
+        self.stage = Stage::Spent;
+        if sent.has_waker {
+            thread.runtime.swap_waker(sent.ticket.cell(), None);
+        }
+        let Some(caller) = self.privacy.link() else {
+            self.bytes.head_len = thread.take_reply(sent.ticket, self.bytes.store.incoming())?;
+            return Ok(());
+        };
+        let mut reply = Ciphertext::default();
+        let taken = thread.take_reply(sent.ticket, reply.payload());
+        self.bytes.head_len = taken.map_err(|error| caller.link.close_after(error))?;
+        caller.link.decrypt_reply(sent.posted.serial, reply, &mut self.bytes)
+    }
+
+    /// Decodes the reply in `bytes`, and frees those.
+    #[inline(always)]
+    pub(super) fn decode<R>(
+        &mut self,
+        thread: &ThreadContext,
+        decode: impl FnOnce(&mut Reader<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let gives_a_handle = !matches!(self.target.operation, Operation::Call(..));
+        let link = self.privacy.link().filter(|_| gives_a_handle);
+        let _lent = link.map(|link| LentLink::new(thread, link));
+        let result = thread.decode(&self.bytes, decode)?;
+        self.bytes.store.clear();
+        Ok(result)
+    }
+}
+
+/// Keeps a link in the thread while a reply is decoded, for the handle that the reply gives.
+struct LentLink<'a>(&'a ThreadContext);
+
+impl<'a> LentLink<'a> {
+    #[cold]
+    fn new(thread: &'a ThreadContext, link: &Arc<CallerLink>) -> Self {
+        thread.reply_link.set(Some(Arc::clone(link)));
+        Self(thread)
+    }
+}
+
+impl Drop for LentLink<'_> {
+    #[cold]
+    fn drop(&mut self) {
+        self.0.reply_link.take();
+    }
+}
+
+impl<R> Call<R> {
+    /// Frees the cell of a call that is dropped before its reply was taken.
+    #[cold]
+    pub(super) fn give_up(&mut self, sent: Sent) {
+        let Some(runtime) = self.runtime.clone() else { return };
+        if sent.has_waker {
+            runtime.swap_waker(sent.ticket.cell(), None);
+        }
+        if runtime.shared().abandon(sent.ticket) {
+            return runtime.return_cell(sent.ticket.next());
+        }
+        let decode = self.decode;
+        let taken = self.with(|raw, thread| {
+            // The reply has come, or is a few instructions away unless its writer has lost its CPU.
+            if !thread.port.borrow_mut().spin_for_reply(sent.ticket, true) {
+                return Err(Error::TimedOut);
+            }
+            let is_spawn = matches!(raw.target.operation, Operation::Spawn(_));
+            if raw.take_reply(thread, sent).is_ok() && is_spawn {
+                // Making the owning handle and dropping it stops the actor, which nobody now wants.
+                drop(raw.decode_boxed(thread, decode));
+            }
+            Ok(())
+        });
+        if taken.is_err() {
+            runtime.quarantine_cell(sent.ticket);
+        }
+    }
+}

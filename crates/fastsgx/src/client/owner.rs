@@ -1,0 +1,80 @@
+//! Stopping an actor when the last handle that owns it is dropped.
+
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::actor_ref::ActorRef;
+use crate::link::OutgoingRequest;
+use crate::privacy::Transport;
+use crate::protocol::chain::CallChain;
+use crate::protocol::command::{Command, Destination};
+use crate::protocol::interface::Access;
+use crate::runtime::reply::Responder;
+use crate::runtime::thread::ThreadContext;
+use crate::wire::Encoded;
+
+/// How a handle came to own its actor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// The actor's address came in the reply to a spawn, which the host could have forged.
+    Spawned,
+    /// This side served the actor, and so knows that it is its own.
+    Served,
+}
+
+/// What the clones of an owning handle share.
+pub(crate) struct Owner {
+    /// It has no owner itself.
+    actor: ActorRef,
+    origin: Origin,
+    detached: AtomicBool,
+}
+
+impl Owner {
+    pub(super) fn new(actor: ActorRef, origin: Origin) -> Self {
+        Self { actor, origin, detached: AtomicBool::new(false) }
+    }
+
+    pub(super) fn detach(&self) {
+        // Another side must be told, or it would stop the actor when this side ends.
+        if !self.detached.swap(true, Relaxed) && self.actor.side != self.actor.runtime.id() {
+            self.send(Command::Detach { actor: self.actor.mailbox });
+        }
+    }
+
+    /// Sends a command to the actor's side, over the handle's link if it has one.
+    fn send(&self, command: Command) {
+        let _ = ThreadContext::with(&self.actor.runtime, |thread| {
+            let explain = |fault| thread.runtime.explain(fault, self.actor.side);
+            let Transport::Link(link) = self.actor.privacy.transport()? else {
+                return thread.post(self.actor.side, command).map_err(explain);
+            };
+            let request = OutgoingRequest {
+                destination: Destination::RunQueue,
+                command,
+                access: Access::Shared,
+                ticket: None,
+                chain: &CallChain::default(),
+            };
+            link.send(thread, request, &mut Encoded::empty(), explain).map(drop)
+        });
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let ActorRef { runtime, mailbox, .. } = &self.actor;
+        if *self.detached.get_mut() || !runtime.shared().is_open(*mailbox) {
+            return;
+        }
+        match runtime.actor(*mailbox).filter(|_| self.origin == Origin::Served) {
+            // No message is needed, and one in the clear could not stop an actor with `attested` methods.
+            Some(actor) => {
+                let _ = ThreadContext::with(runtime, |thread| {
+                    actor.stop(thread, Responder::default());
+                    Ok(())
+                });
+            }
+            None => self.send(Command::Stop { actor: *mailbox }),
+        }
+    }
+}

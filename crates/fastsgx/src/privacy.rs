@@ -1,0 +1,141 @@
+//! The one place that decides whether the bytes of a call may leave in the clear.
+//!
+//! Every handle, call and reply has a [`Privacy`]. Arguments and results reach the region in only two
+//! ways: a link encrypts them, or they are given a [`ClearPermit`], which only this file can make.
+//!
+//! | What | Is encrypted | Is refused unless it is encrypted | Otherwise |
+//! |---|---|---|---|
+//! | A call or a stop | If its handle is attested | If its method is `attested`, or its handle is a copy of an attested one that came in a message | In the clear |
+//! | A spawn or a lookup | If its place is a link | If it spawns an actor that has an `attested` method | In the clear |
+//! | A forwarded call | If its handle is attested | If the handler's own caller is attested. Within the enclave it stays in private memory instead. | In the clear |
+//! | A result | If its call was | | In the clear |
+//!
+//! An error that fails a call is always in the clear. It holds nothing of the arguments or the result.
+//! Workers' messages, `Buffer`s, log records and I/O are not calls: the user puts those in the region.
+
+use crate::protocol::interface::{Interface, Method};
+use crate::protocol::HAS_LINKS;
+use crate::{Error, Failure, Result};
+
+/// How some bytes may travel. `L` is what encrypts them: a link for a call, and the right to reply over
+/// one for a result.
+#[derive(Clone, Default)]
+pub(crate) enum Privacy<L> {
+    /// The host may read them.
+    #[default]
+    Public,
+    /// The host must not read them, and nothing can encrypt them. They cannot leave this side.
+    Private,
+    /// They leave only encrypted.
+    Encrypted(L),
+}
+
+/// The right to put some arguments or a result where the host can read them.
+pub(crate) struct ClearPermit(());
+
+/// How to send some bytes.
+pub(crate) enum Transport<'a, L> {
+    Clear(ClearPermit),
+    Link(&'a L),
+}
+
+impl<L> Privacy<L> {
+    /// How the bytes leave, or an error if they must not.
+    #[inline(always)]
+    pub(crate) fn transport(&self) -> Result<Transport<'_, L>> {
+        match self {
+            Self::Public => Ok(Transport::Clear(ClearPermit(()))),
+            Self::Encrypted(link) if HAS_LINKS => Ok(Transport::Link(link)),
+            _ => Err(Error::failed(Failure::NotAttested)),
+        }
+    }
+
+    /// The right to encode the bytes straight into the region, which saves a copy.
+    #[inline(always)]
+    pub(crate) fn clear_permit(&self) -> Option<ClearPermit> {
+        self.is_public().then_some(ClearPermit(()))
+    }
+
+    /// As `clear_permit`, for the arguments of a call that is being built. `reply` is that of the
+    /// running handler, if there is one: it may yet forward the call, which then inherits its privacy.
+    #[inline(always)]
+    pub(crate) fn permit_for_arguments<M>(
+        &self,
+        reply: Option<&Privacy<M>>,
+    ) -> Option<ClearPermit> {
+        self.clear_permit().filter(|_| reply.map_or(true, Privacy::is_public))
+    }
+
+    /// That of a lookup through a place that may be a link, and of the handle that such a place gives.
+    pub(crate) fn over(link: Option<L>) -> Self {
+        link.map_or(Self::Public, Self::Encrypted)
+    }
+
+    /// That of a spawn through a place that may be a link.
+    pub(crate) fn for_spawn(link: Option<L>, interface: &Interface) -> Self {
+        match Self::over(link) {
+            Self::Public if interface.is_restricted() => Self::Private,
+            privacy => privacy,
+        }
+    }
+
+    /// That of a call of `method` through a handle that has this privacy.
+    #[inline(always)]
+    pub(crate) fn for_call(&self, method: &Method) -> Self
+    where
+        L: Clone,
+    {
+        match self {
+            Self::Public if method.attested => Self::Private,
+            privacy => privacy.clone(),
+        }
+    }
+
+    /// Makes this the privacy of a call that is forwarded by a handler whose reply has privacy `reply`.
+    pub(crate) fn inherit<M>(&mut self, reply: &Privacy<M>) {
+        if self.is_public() && !reply.is_public() {
+            *self = Self::Private;
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_public(&self) -> bool {
+        matches!(self, Self::Public)
+    }
+
+    #[inline(always)]
+    pub(crate) fn link(&self) -> Option<&L> {
+        match self {
+            Self::Encrypted(link) if HAS_LINKS => Some(link),
+            _ => None,
+        }
+    }
+
+    /// Takes what encrypts. Whatever was to be encrypted stays private afterwards.
+    #[inline(always)]
+    pub(crate) fn take_link(&mut self) -> Option<L> {
+        self.link()?;
+        match core::mem::replace(self, Self::Private) {
+            Self::Encrypted(link) => Some(link),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_was_not_public_never_becomes_so() {
+        for reply in [Privacy::Private, Privacy::Encrypted(())] {
+            assert!(Privacy::<()>::Public.permit_for_arguments(Some(&reply)).is_none());
+            let mut forwarded = Privacy::<()>::Public;
+            forwarded.inherit(&reply);
+            assert!(forwarded.transport().is_err());
+            let mut answered = reply;
+            answered.take_link();
+            assert!(answered.clear_permit().is_none() && answered.transport().is_err());
+        }
+    }
+}

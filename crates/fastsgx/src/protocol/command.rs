@@ -1,0 +1,220 @@
+//! What a request asks for.
+//!
+//! To add a kind of message: add a variant to [`Command`], give it a free opcode, and add it to
+//! [`encode`](Command::encode) and [`parse`](Command::parse). Send it with `ThreadContext::post`. The
+//! compiler then points at `Scheduler::execute` in `runtime/scheduler.rs`, which acts on every command in
+//! a run queue. One that must keep its order with an actor's calls goes in the mailbox instead, and is
+//! handled in `runtime/actor/receive.rs`. Last, raise `abi::PROTOCOL`, since older enclaves lack it.
+
+use fastsgx_queue::ChannelId;
+
+use super::chain::ChainEntry;
+use super::envelope::Envelope;
+use super::ids::{InterfaceId, LinkId, MethodId};
+use super::tail::{Tail, MAX_OPERANDS};
+use crate::error::UNDECODABLE;
+use crate::{EnclaveId, Result};
+
+/// The channel that a request travels in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Destination {
+    /// One actor's mailbox.
+    Mailbox(ChannelId),
+    /// A side's run queue, which any of its actor workers takes from.
+    RunQueue,
+}
+
+/// What a request asks for. An actor is named by its mailbox.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)] // Each field is described with its variant.
+pub enum Command {
+    /// In a mailbox: run `method`.
+    Call { method: MethodId },
+    /// Run `method`, which takes `&self`, for a handler of `actor` that is waiting for this call. It
+    /// passes the calls in the mailbox, since one of them may be waiting for that handler.
+    ReentrantCall { actor: ChannelId, method: MethodId },
+    /// In a mailbox: run the next call that was forwarded to this actor in private memory.
+    StartForwarded,
+    /// Make an actor of `interface` with `constructor`.
+    Spawn { interface: InterfaceId, version: u32, constructor: MethodId },
+    /// Find an actor that serves this `version` of `interface`.
+    Lookup { interface: InterfaceId, version: u32, constructor: MethodId },
+    /// Stop `actor`, and reply when it has stopped.
+    Stop { actor: ChannelId },
+    /// Let `actor` outlive the side that spawned it.
+    Detach { actor: ChannelId },
+    /// Look at the mailbox of `actor`, which has a message that no worker has promised to take.
+    Schedule { actor: ChannelId },
+    /// Wake the task that awaits the reply in `cell`.
+    Wake { cell: usize },
+    /// Fire the timers that are due at `now`, in nanoseconds.
+    Alarm { now: u64 },
+    /// Stop the actors and forget the links of `side`, which has ended.
+    Ended { side: EnclaveId },
+    /// Stop every actor.
+    Shutdown,
+    /// Forget `link`, which its caller has dropped. It goes from the run queue into the mailbox of the
+    /// link's actor, so that it takes effect after the link's last calls.
+    Unlink { link: LinkId },
+    /// Give a message with this `id` and `word` to `fastsgx-io`.
+    Io { id: u64, word: u32 },
+}
+
+mod opcode {
+    /// `Call` in a mailbox, and `ReentrantCall` in a run queue.
+    pub(super) const CALL: u8 = 0;
+    pub(super) const SCHEDULE: u8 = 1;
+    pub(super) const WAKE: u8 = 2;
+    pub(super) const ALARM: u8 = 3;
+    pub(super) const ENDED: u8 = 4;
+    pub(super) const SPAWN: u8 = 5;
+    pub(super) const LOOKUP: u8 = 6;
+    pub(super) const STOP: u8 = 7;
+    pub(super) const SHUTDOWN: u8 = 8;
+    pub(super) const DETACH: u8 = 9;
+    pub(super) const UNLINK: u8 = 10;
+    pub(super) const START_FORWARDED: u8 = 11;
+    pub(super) const IO: u8 = 12;
+}
+
+/// A command, split into the parts that go in different places of a request.
+pub(crate) struct EncodedCommand {
+    pub(super) opcode: u8,
+    pub(crate) subject: u64,
+    /// Takes the place of the head's length in the control word.
+    pub(super) value: Option<u32>,
+    /// These go at the end of the tail.
+    pub(super) operands: [Option<u64>; MAX_OPERANDS],
+}
+
+impl Command {
+    #[inline(always)]
+    pub(crate) fn encode(self) -> EncodedCommand {
+        let plain =
+            |opcode, subject| EncodedCommand { opcode, subject, value: None, operands: [None; 2] };
+        let versioned =
+            |opcode, interface: InterfaceId, version: u32, constructor: MethodId| EncodedCommand {
+                operands: [Some(version.into()), Some(constructor.0)],
+                ..plain(opcode, interface.0)
+            };
+        match self {
+            Self::Call { method } => plain(opcode::CALL, method.0),
+            Self::ReentrantCall { actor, method } => EncodedCommand {
+                operands: [Some(actor.raw()), None],
+                ..plain(opcode::CALL, method.0)
+            },
+            Self::StartForwarded => plain(opcode::START_FORWARDED, 0),
+            Self::Spawn { interface, version, constructor } => {
+                versioned(opcode::SPAWN, interface, version, constructor)
+            }
+            Self::Lookup { interface, version, constructor } => {
+                versioned(opcode::LOOKUP, interface, version, constructor)
+            }
+            Self::Stop { actor } => plain(opcode::STOP, actor.raw()),
+            Self::Detach { actor } => plain(opcode::DETACH, actor.raw()),
+            Self::Schedule { actor } => plain(opcode::SCHEDULE, actor.raw()),
+            Self::Wake { cell } => plain(opcode::WAKE, cell as u64),
+            Self::Alarm { now } => plain(opcode::ALARM, now),
+            Self::Ended { side } => plain(opcode::ENDED, side.get().into()),
+            Self::Shutdown => plain(opcode::SHUTDOWN, 0),
+            Self::Unlink { link } => plain(opcode::UNLINK, link.0.into()),
+            Self::Io { id, word } => EncodedCommand { value: Some(word), ..plain(opcode::IO, id) },
+        }
+    }
+
+    /// Undoes [`encode`](Self::encode), and takes the command's operands off `tail`. If the request was
+    /// encrypted, `envelope` must have the subject that was decrypted.
+    #[inline]
+    pub(crate) fn parse(from: Destination, envelope: Envelope, tail: &mut Tail) -> Result<Self> {
+        let Envelope { subject, control, .. } = envelope;
+        let actor = ChannelId::from_raw(subject);
+        Ok(match control.opcode() {
+            opcode::CALL if from != Destination::RunQueue => {
+                Self::Call { method: MethodId(subject) }
+            }
+            opcode::CALL => {
+                let actor = ChainEntry::from_word(tail.pop()?).mailbox;
+                Self::ReentrantCall { actor, method: MethodId(subject) }
+            }
+            opcode::START_FORWARDED => Self::StartForwarded,
+            opcode @ (opcode::SPAWN | opcode::LOOKUP) => {
+                let interface = InterfaceId(subject);
+                let constructor = MethodId(tail.pop()?);
+                let version = u32::try_from(tail.pop()?).map_err(|_| UNDECODABLE)?;
+                match opcode {
+                    opcode::SPAWN => Self::Spawn { interface, version, constructor },
+                    _ => Self::Lookup { interface, version, constructor },
+                }
+            }
+            opcode::STOP => Self::Stop { actor },
+            opcode::DETACH => Self::Detach { actor },
+            opcode::SCHEDULE => Self::Schedule { actor },
+            opcode::WAKE => Self::Wake { cell: subject as usize },
+            opcode::ALARM => Self::Alarm { now: subject },
+            opcode::ENDED => Self::Ended { side: EnclaveId::new(subject as u32) },
+            opcode::SHUTDOWN => Self::Shutdown,
+            opcode::UNLINK => Self::Unlink { link: LinkId(subject as u32) },
+            opcode::IO => Self::Io { id: subject, word: control.value() },
+            _ => return Err(UNDECODABLE),
+        })
+    }
+
+    /// The command of a request whose bytes have not been read, unless it has operands. For an
+    /// encrypted request only the variant means anything.
+    #[inline]
+    pub(crate) fn peek(from: Destination, envelope: Envelope) -> Option<Self> {
+        Self::parse(from, envelope, &mut Tail::default()).ok()
+    }
+
+    /// The method, if this message in a mailbox is a `Call` in the clear. Nearly all are, and this
+    /// takes one comparison.
+    #[inline(always)]
+    pub(crate) fn plain_call(envelope: Envelope) -> Option<MethodId> {
+        envelope.control.is_only(opcode::CALL).then_some(MethodId(envelope.subject))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::chain::CallChain;
+    use crate::protocol::envelope::Control;
+
+    #[test]
+    fn every_command_has_its_fixed_words_and_is_parsed_from_them() {
+        let (actor, method, interface) = (ChannelId::from_raw(7), MethodId(8), InterfaceId(9));
+        let (version, constructor) = (3, method);
+        let commands: [(Command, u64, u64, &[u64]); 14] = [
+            (Command::Call { method }, 8, 0, &[]),
+            (Command::ReentrantCall { actor, method }, 8, 0x001_0000_0000, &[7]),
+            (Command::Schedule { actor }, 7, 0x100_0000_0000, &[]),
+            (Command::Wake { cell: 4 }, 4, 0x200_0000_0000, &[]),
+            (Command::Alarm { now: u64::MAX }, u64::MAX, 0x300_0000_0000, &[]),
+            (Command::Ended { side: EnclaveId::new(2) }, 2, 0x400_0000_0000, &[]),
+            (Command::Spawn { interface, version, constructor }, 9, 0x502_0000_0000, &[3, 8]),
+            (Command::Lookup { interface, version, constructor }, 9, 0x602_0000_0000, &[3, 8]),
+            (Command::Stop { actor }, 7, 0x700_0000_0000, &[]),
+            (Command::Shutdown, 0, 0x800_0000_0000, &[]),
+            (Command::Detach { actor }, 7, 0x900_0000_0000, &[]),
+            (Command::Unlink { link: LinkId(5) }, 5, 0xa00_0000_0000, &[]),
+            (Command::StartForwarded, 0, 0xb00_0000_0000, &[]),
+            (Command::Io { id: 6, word: 1 }, 6, 0xc00_0000_0001, &[]),
+        ];
+        for (command, subject, control_word, operands) in commands {
+            let encoded = command.encode();
+            let mut tail = Tail::new(&CallChain::default(), &encoded);
+            let control = Control::clear(&encoded, 0, tail.words().len());
+            assert_eq!(
+                (encoded.subject, control.raw(), tail.words()),
+                (subject, control_word, operands)
+            );
+            let from = match command {
+                Command::Call { .. } => Destination::Mailbox(actor),
+                _ => Destination::RunQueue,
+            };
+            let envelope = Envelope { ticket: None, subject, control };
+            assert_eq!(Command::parse(from, envelope, &mut tail), Ok(command));
+            assert_eq!(tail.words(), []);
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Taking a message from an actor's mailbox, and working out what to do with it.
+
+use alloc::collections::VecDeque;
+
+use fastsgx_queue::{Fault, Header};
+
+use super::local_call::LocalCall;
+use super::{Action, Actor, ActorState};
+use crate::error::UNDECODABLE;
+use crate::lock::Guard;
+use crate::protocol::command::{Command, Destination};
+use crate::protocol::envelope::Envelope;
+use crate::protocol::ids::MethodId;
+use crate::protocol::interface::Access;
+use crate::protocol::HAS_LINKS;
+use crate::runtime::executor::handler::HandlerContext;
+use crate::runtime::reply::Responder;
+use crate::runtime::request::open_request;
+use crate::runtime::thread::ThreadContext;
+use crate::{EnclaveId, Error, Failure, Result};
+
+/// A message that has been taken from the mailbox. Its bytes are in the thread's `arguments`.
+#[derive(Clone, Copy)]
+pub(super) struct TakenMessage {
+    header: Header,
+    /// The method's index, if the message is a call in the clear and the actor has that method.
+    method: Option<usize>,
+    pub(super) access: Access,
+    /// False if the message named bytes that are not in the region.
+    has_bytes: bool,
+}
+
+impl Actor {
+    /// The index of the method with this id, and the access that it needs. An unknown method needs only
+    /// shared access, to be refused.
+    #[inline(always)]
+    pub(super) fn find_method(&self, id: MethodId) -> (Option<usize>, Access) {
+        let methods = self.interface.methods;
+        let index = methods.iter().position(|method| method.id == id);
+        (index, index.map_or(Access::Shared, |index| methods[index].access()))
+    }
+
+    /// Takes the next message, or fails with `Full` if it may not start yet.
+    #[inline(always)]
+    pub(super) fn take_message(
+        &self,
+        thread: &ThreadContext,
+        state: &mut ActorState,
+        thoroughly: bool,
+    ) -> Result<TakenMessage, Fault> {
+        let ActorState { mailbox, forwarded, running, is_closed, .. } = state;
+        let admit = |header: &Header| {
+            let envelope = Envelope::from_header(header);
+            let (method, access) = match Command::plain_call(envelope) {
+                Some(method) => self.find_method(method),
+                None => (None, self.access_of_other(envelope, forwarded)),
+            };
+            running.may_start(access).then_some((method, access))
+        };
+        let mut arguments = thread.arguments.borrow_mut();
+        let bytes = arguments.store.incoming();
+        let taken =
+            thread.port.borrow_mut().take_from(mailbox, thoroughly || *is_closed, bytes, admit);
+        let ((method, access), header, has_bytes) = taken?;
+        Ok(TakenMessage { header, method, access, has_bytes })
+    }
+
+    /// The access that a message needs, if it is not a call in the clear.
+    #[inline]
+    fn access_of_other(&self, envelope: Envelope, forwarded: &VecDeque<LocalCall>) -> Access {
+        match (Command::peek(Destination::Mailbox(self.mailbox), envelope), forwarded.front()) {
+            _ if envelope.control.link().is_some() => envelope.control.access(),
+            (Some(Command::StartForwarded), Some(next)) => self.find_method(next.method).1,
+            _ => Access::Shared,
+        }
+    }
+
+    /// Fills in `handler` from a message, and unlocks the state. If the actor `needs_worker` for its next
+    /// message, this also schedules it.
+    #[inline(always)]
+    pub(super) fn open_message(
+        &self,
+        thread: &ThreadContext,
+        mut state: Guard<'_, ActorState>,
+        message: TakenMessage,
+        needs_worker: bool,
+        handler: &mut HandlerContext,
+    ) -> Action {
+        let envelope = Envelope::from_header(&message.header);
+        handler.caller = Some(EnclaveId::new(message.header.side));
+        handler.responder = Responder::public(envelope.ticket);
+        let action = match message.method {
+            // The commonest message: a call in the clear, that no handler awaits.
+            Some(index) if message.has_bytes && envelope.control.tail_words() == 0 => {
+                thread.arguments.borrow_mut().head_len = envelope.control.head_len();
+                handler.chain.clear();
+                Action::Run(index)
+            }
+            // This runs under the lock, so that no call over a link starts before the last is known to be good.
+            _ => {
+                self.open_other(thread, &mut state, message, handler).unwrap_or_else(Action::Refuse)
+            }
+        };
+        drop(state);
+        if needs_worker {
+            self.schedule(thread);
+        }
+        action
+    }
+
+    #[inline(never)]
+    fn open_other(
+        &self,
+        thread: &ThreadContext,
+        state: &mut ActorState,
+        message: TakenMessage,
+        handler: &mut HandlerContext,
+    ) -> Result<Action> {
+        let envelope = Envelope::from_header(&message.header);
+        let is_encrypted = envelope.control.link().is_some();
+        if !message.has_bytes {
+            return Err(if is_encrypted {
+                Error::failed(Failure::Altered)
+            } else {
+                Error::Corrupt
+            });
+        }
+        let command = open_request(
+            &thread.runtime,
+            (Destination::Mailbox(self.mailbox), envelope),
+            &mut thread.arguments.borrow_mut(),
+            &mut handler.chain,
+            &mut handler.responder,
+        );
+        let method = match command? {
+            Command::Call { method } if is_encrypted || Command::plain_call(envelope).is_some() => {
+                method
+            }
+            Command::StartForwarded if HAS_LINKS && !is_encrypted => {
+                state.forwarded.pop_front().ok_or(UNDECODABLE)?.begin(thread, handler)?
+            }
+            Command::Unlink { link } if HAS_LINKS && !is_encrypted => {
+                thread.runtime.forget_link(link);
+                return Ok(Action::Done);
+            }
+            _ => return Err(UNDECODABLE),
+        };
+        // An encrypted call was admitted on its own word for the access that it needs.
+        match self.find_method(method) {
+            (Some(index), access) if access == message.access => Ok(Action::Run(index)),
+            _ => Err(Error::failed(Failure::Mismatch)),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! What a running handler or task knows of itself.
+
+use crate::protocol::chain::{CallChain, ChainEntry};
+use crate::protocol::interface::{Access, Method};
+use crate::runtime::reply::Responder;
+use crate::runtime::thread::ThreadContext;
+use crate::EnclaveId;
+
+/// The context of one handler, hook, constructor or task. Its thread holds it while it is polled.
+#[derive(Default)]
+pub(crate) struct HandlerContext {
+    /// Its own actor, and how it has borrowed that. A task or a constructor has none.
+    pub(crate) entry: Option<ChainEntry>,
+    /// The handlers that await this one.
+    pub(crate) chain: CallChain,
+    pub(crate) caller: Option<EnclaveId>,
+    pub(crate) responder: Responder,
+    /// Its method, if it is a handler.
+    pub(crate) method: Option<&'static Method>,
+    /// Set when it has passed its caller on, which ends it.
+    pub(crate) has_forwarded: bool,
+    /// Set when a nested handler has failed to forward, which ends that.
+    #[cfg(feature = "bundle")]
+    pub(crate) nested_error: Option<crate::Error>,
+}
+
+impl HandlerContext {
+    /// Forgets the last handler that ran with this context.
+    #[inline(always)]
+    pub(crate) fn begin_call(&mut self, entry: ChainEntry, method: Option<&'static Method>) {
+        self.entry = Some(entry);
+        self.method = method;
+        self.has_forwarded = false;
+        #[cfg(feature = "bundle")]
+        self.nested_error.take();
+    }
+
+    /// The chain of a call that this awaits.
+    #[inline(always)]
+    pub(crate) fn outgoing_chain(&self) -> CallChain {
+        self.with_own_entry(self.chain)
+    }
+
+    /// As `outgoing_chain`, for a call over a link.
+    ///
+    /// A `&self` entry lets the call pass those that were sent before it, and a link promises their order. So
+    /// such an entry is kept only if this handler's own chain came over a link, where the host cannot forge it.
+    pub(crate) fn outgoing_chain_for_link(&self) -> CallChain {
+        let is_trusted =
+            |entry: &ChainEntry| self.responder.is_attested() || entry.access == Access::Exclusive;
+        let mut chain = CallChain::default();
+        self.chain.entries().filter(is_trusted).for_each(|entry| chain.push(entry));
+        self.with_own_entry(chain)
+    }
+
+    #[inline(always)]
+    fn with_own_entry(&self, mut chain: CallChain) -> CallChain {
+        if let Some(entry) = self.entry.filter(|entry| chain.find(entry.mailbox).is_none()) {
+            chain.push(entry);
+        }
+        chain
+    }
+}
+
+/// Runs `work` on the context of whatever this thread is polling, if it is polling anything.
+#[inline(always)]
+pub(crate) fn with_handler<T>(work: impl FnOnce(&mut HandlerContext) -> Option<T>) -> Option<T> {
+    work(ThreadContext::current().ok()?.handler.borrow_mut().as_mut()?)
+}
+
+/// In a handler or a constructor, the side that made the call. **The host can forge it.**
+pub fn caller() -> Option<EnclaveId> {
+    with_handler(|handler| handler.caller)
+}

@@ -1,0 +1,92 @@
+//! Tasks that the user's code spawns.
+
+use alloc::sync::Arc;
+use core::fmt;
+use core::future::{poll_fn, Future};
+use core::pin::Pin;
+use core::task::{Context, Poll, Waker};
+
+use spin::mutex::SpinMutex;
+
+use crate::runtime::thread::ThreadContext;
+use crate::{heap, Error, Failure, Result};
+
+/// Runs `future` on this side's workers, beside its actors, until it finishes or the side ends.
+///
+/// Call it from a handler, a task or a worker. Dropping the [`Task`] lets it run on. If the heap has
+/// no room for the task, this fails with [`Error::OutOfMemory`].
+pub fn spawn<T: Send + 'static>(
+    future: impl Future<Output = T> + Send + 'static,
+) -> Result<Task<T>> {
+    let runtime = Arc::clone(&ThreadContext::worker()?.runtime);
+    if !runtime.program.serves {
+        return Err(Error::NotAWorker);
+    }
+    heap::check_room(core::mem::size_of::<JoinState<T>>())?;
+    let state = Arc::new(SpinMutex::new(JoinState { value: None, has_ended: false, waker: None }));
+    let guard = EndGuard(Arc::clone(&state));
+    let task = || async move {
+        let (value, guard) = (future.await, guard);
+        guard.0.lock().value = Some(value);
+    };
+    runtime.start_task(task, |_| {})?;
+    Ok(Task(state))
+}
+
+/// A future for the result of a spawned task. It fails if the task panicked, which only a task on
+/// the host survives, or was dropped with its side.
+pub struct Task<T>(Arc<SpinMutex<JoinState<T>>>);
+
+struct JoinState<T> {
+    value: Option<T>,
+    has_ended: bool,
+    waker: Option<Waker>,
+}
+
+/// Wakes whoever awaits the task when the task ends, however it ends.
+struct EndGuard<T>(Arc<SpinMutex<JoinState<T>>>);
+
+impl<T> Drop for EndGuard<T> {
+    fn drop(&mut self) {
+        let mut state = self.0.lock();
+        let waker = state.waker.take();
+        state.has_ended = true;
+        drop(state);
+        waker.into_iter().for_each(Waker::wake);
+    }
+}
+
+impl<T> Future for Task<T> {
+    type Output = Result<T>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+        let mut waker = Some(context.waker().clone());
+        let mut state = self.0.lock();
+        if state.has_ended {
+            let lost =
+                Error::Call { interface: "fastsgx", method: "spawn", failure: Failure::Panicked };
+            return Poll::Ready(state.value.take().ok_or(lost));
+        }
+        core::mem::swap(&mut state.waker, &mut waker);
+        Poll::Pending
+    }
+}
+
+impl<T> fmt::Debug for Task<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Task").finish_non_exhaustive()
+    }
+}
+
+/// Lets this worker serve others, and notice a stop, in the middle of long work.
+pub async fn yield_now() {
+    let mut yielded = false;
+    poll_fn(|context| {
+        if core::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}

@@ -1,0 +1,143 @@
+//! What a thread needs to send: room in the region, the run queue, and a worker to take the message.
+
+use fastsgx_queue::{ChannelId, Deadline, Fault, Payload, Source, Wait};
+
+use super::{Role, ThreadContext};
+use crate::error::UNENCODABLE;
+use crate::privacy::ClearPermit;
+use crate::protocol::command::Command;
+use crate::protocol::envelope::Envelope;
+use crate::runtime::side::FallbackReason;
+use crate::wire::Store;
+use crate::{EnclaveId, Result};
+
+/// Whether a host thread may enter the enclave to serve its own call, when no worker will.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fallback {
+    Allowed,
+    Never,
+}
+
+impl ThreadContext {
+    /// An empty payload with room for `capacity` bytes.
+    pub(crate) fn allocate(&self, capacity: usize) -> Result<Payload> {
+        let payload = self.port.borrow().payload(capacity);
+        payload.map_err(|fault| self.runtime.explain(fault, self.runtime.id()))
+    }
+
+    /// Gives an empty payload room for `capacity` bytes.
+    #[inline(always)]
+    pub(crate) fn reserve(&self, payload: &mut Payload, capacity: usize) -> Result<()> {
+        if capacity > payload.capacity().min(self.runtime.shared().layout().limits().payload) {
+            *payload = self.allocate(capacity)?;
+        }
+        Ok(())
+    }
+
+    /// Room to encode `capacity` bytes into: in the region if there is a permit, and otherwise private.
+    pub(crate) fn store(&self, capacity: usize, permit: Option<ClearPermit>) -> Result<Store> {
+        match permit {
+            Some(permit) => Ok(Store::shared(self.allocate(capacity)?, permit)),
+            None => Store::private(capacity),
+        }
+    }
+
+    /// The bytes of `store` and then `tail`, as a payload to send in the clear.
+    #[inline(always)]
+    pub(crate) fn disclose<'a>(
+        &self,
+        store: &'a mut Store,
+        tail: &[u64],
+        permit: ClearPermit,
+    ) -> Result<&'a mut Payload> {
+        let payload = store.disclose(8 * tail.len(), permit, |capacity| self.allocate(capacity))?;
+        let pushed = tail.iter().try_for_each(|&word| payload.push_word(word));
+        pushed.map(|()| payload).map_err(|_| UNENCODABLE)
+    }
+
+    /// Puts a command that has no bytes and wants no reply in the run queue of `side`.
+    pub fn post(&self, side: EnclaveId, command: Command) -> Result<(), Fault> {
+        self.post_to_run_queue(side, Envelope::bare(command), Source::Nothing).map(drop)
+    }
+
+    /// As [`post`](Self::post), for news of a call or a reply that is already in place. It goes out even
+    /// if this side has stopped meanwhile, since nobody else would bring it. Returns whether it went.
+    pub(crate) fn follow_up(&self, side: EnclaveId, command: Command) -> bool {
+        self.port.borrow_mut().set_following_up(true);
+        let posted = self.post(side, command);
+        self.port.borrow_mut().set_following_up(false);
+        posted.is_ok()
+    }
+
+    /// Puts a command that has no bytes in a mailbox, even a full one, and returns its position. The
+    /// caller must limit how many of these there can be.
+    pub(crate) fn post_marker(&self, mailbox: ChannelId, command: Command) -> Result<u32, Fault> {
+        let words = Envelope::bare(command).to_words();
+        self.port.borrow_mut().force_send(mailbox, words, Source::Nothing)
+    }
+
+    /// Puts a request in the run queue of `side`, and returns its position.
+    pub(crate) fn post_to_run_queue(
+        &self,
+        side: EnclaveId,
+        envelope: Envelope,
+        source: Source<'_>,
+    ) -> Result<u32, Fault> {
+        let run_queue = ChannelId::run_queue(side.get());
+        let deadline = &mut Deadline::new(Wait::Never);
+        let position =
+            self.port.borrow_mut().post(run_queue, envelope.to_words(), source, deadline)?;
+        // Sending has woken a sleeping worker, if there was one. If not, the monitor may add a worker.
+        let shared = self.runtime.shared();
+        if shared.idle_workers(side.get()) == 0 {
+            shared.call_monitor();
+        }
+        Ok(position)
+    }
+
+    /// A worker that is being retired gets `Stopped` from a full channel. Its handlers are not stopping,
+    /// and can try again on another worker, so for them this makes it `Full`.
+    pub(crate) fn unless_retired(&self, fault: Fault) -> Fault {
+        let handlers_live_on = self.role == Role::Handlers && !self.runtime.side.is_stopped();
+        match fault {
+            Fault::Stopped if handlers_live_on => Fault::Full,
+            _ => fault,
+        }
+    }
+
+    /// Makes sure that a worker will take the message at `position` in a mailbox of `side`. This is the
+    /// sender's half of `actor/scheduling.rs`.
+    #[inline(always)]
+    pub(crate) fn announce(
+        &self,
+        side: EnclaveId,
+        mailbox: ChannelId,
+        position: u32,
+        fallback: Fallback,
+    ) {
+        if !self.runtime.shared().mark(mailbox).covers(position) {
+            self.schedule_mailbox(side, mailbox, position, fallback);
+        }
+    }
+
+    #[inline(never)]
+    fn schedule_mailbox(
+        &self,
+        side: EnclaveId,
+        mailbox: ChannelId,
+        position: u32,
+        fallback: Fallback,
+    ) {
+        let shared = self.runtime.shared();
+        if let (Fallback::Allowed, Some(host)) = (fallback, self.runtime.platform()) {
+            if !shared.mark(mailbox).covers(position) {
+                host.fallback_call(side, mailbox, FallbackReason::NoWorkerAwake);
+            }
+        }
+        // A fallback call leaves the message covered, unless it found the enclave's heap full.
+        let mark = shared.mark(mailbox);
+        if !mark.covers(position) && self.follow_up(side, Command::Schedule { actor: mailbox }) {
+            shared.mark_scheduled(mailbox, mark);
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! An enclave's log records, as the host receives them.
+
+use fastsgx::__private::backend::queue::{Header, Payload};
+use fastsgx::__private::host::MAX_RECORD_BYTES;
+use tracing::Level;
+
+/// The levels of the `log` crate, which numbers them from 1.
+const LEVELS: [Level; 5] = [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG, Level::TRACE];
+
+pub(super) struct LogRecord {
+    enclave: u32,
+    level: Level,
+    /// The module that wrote it.
+    target: String,
+    text: String,
+    /// How many records were dropped before it, because the host was not keeping up.
+    dropped: u64,
+}
+
+impl LogRecord {
+    /// Reads a message from the log channel.
+    pub(super) fn parse(header: Header, payload: &Payload) -> Option<Self> {
+        let mut bytes = [0; MAX_RECORD_BYTES];
+        let bytes = bytes.get_mut(..payload.len())?;
+        payload.read_at(0, bytes).ok()?;
+        let line = String::from_utf8_lossy(bytes);
+        let (target, text) = line.split_once('\0')?;
+        let level = *LEVELS.get((header.id as usize).checked_sub(1)?)?;
+        Some(Self {
+            enclave: header.side,
+            level,
+            target: target.into(),
+            text: text.into(),
+            dropped: header.word,
+        })
+    }
+
+    /// Passes it on as a `tracing` event.
+    pub(super) fn emit(self) {
+        const TARGET: &str = "fastsgx::enclave";
+        let Self { enclave, level, target, text, dropped } = self;
+        if dropped != 0 {
+            tracing::warn!(target: TARGET, enclave, "{dropped} log records came too fast, and were dropped");
+        }
+        match level {
+            Level::ERROR => tracing::error!(target: TARGET, enclave, module = target, "{text}"),
+            Level::WARN => tracing::warn!(target: TARGET, enclave, module = target, "{text}"),
+            Level::INFO => tracing::info!(target: TARGET, enclave, module = target, "{text}"),
+            Level::DEBUG => tracing::debug!(target: TARGET, enclave, module = target, "{text}"),
+            _ => tracing::trace!(target: TARGET, enclave, module = target, "{text}"),
+        }
+    }
+}

@@ -53,8 +53,8 @@ impl Os for Host {
         self.call(abi::WAKE, [word as u64, 0, 0], &[]);
     }
 
-    fn give_way(&self) -> Yield {
-        match self.call(abi::GIVE_WAY, [0; 3], &[])[1] {
+    fn yield_cpu(&self) -> Yield {
+        match self.call(abi::YIELD, [0; 3], &[])[1] {
             0 => Yield::Alone,
             nanos => Yield::Switched(Duration::from_nanos(nanos)),
         }

@@ -93,7 +93,7 @@ impl From<EnclaveId> for Address {
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_worker() {
-            write!(f, "worker {} of ", self.channel.seat().number())?;
+            write!(f, "worker {} of ", self.channel.thread_record().number())?;
         }
         self.enclave.fmt(f)
     }

@@ -127,7 +127,7 @@ impl Error {
             Fault::Closed => ended(Cause::from_code(shared.reason(enclave))),
             Fault::TooLarge(len) => Self::TooLarge { len, limit: shared.layout().limits().payload },
             Fault::Exhausted => Self::RegionExhausted,
-            Fault::AsideFull => Self::SetAsideFull,
+            Fault::SetAsideFull => Self::SetAsideFull,
             Fault::OutOfRange => Self::OutOfRange,
             Fault::Foreign => Self::ForeignBuffer,
             Fault::Corrupt => Self::Corrupt,

@@ -3,7 +3,7 @@
 pub(crate) mod cell;
 pub(crate) mod mailbox;
 pub(crate) mod mark;
-mod post;
-mod reply;
+pub(crate) mod post;
+pub(crate) mod reply;
 pub(crate) mod run_queue;
 mod worker;

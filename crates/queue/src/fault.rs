@@ -18,7 +18,7 @@ pub enum Fault {
     /// The region has no memory left.
     Exhausted,
     /// A rejected message is in the way, and there is no room to set it aside.
-    AsideFull,
+    SetAsideFull,
     /// A read or a write lies outside its payload.
     OutOfRange,
     /// The payload lives in another region.

@@ -13,7 +13,7 @@ pub trait Os: Send + Sync {
     fn wake(&self, word: usize);
 
     /// Lets any other thread have this CPU, and tells whether one took it.
-    fn give_way(&self) -> Yield {
+    fn yield_cpu(&self) -> Yield {
         Yield::Switched(Duration::MAX)
     }
 
@@ -21,7 +21,7 @@ pub trait Os: Send + Sync {
     fn now(&self) -> Duration;
 }
 
-/// What came of [`Os::give_way`].
+/// What came of [`Os::yield_cpu`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Yield {
     /// No other thread wanted the CPU. How long it took to find that out says nothing: a system

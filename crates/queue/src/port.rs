@@ -98,7 +98,7 @@ impl Port {
         inbox: ChannelId,
         common: ChannelId,
     ) -> Result<Self, Fault> {
-        let (shared, record) = (Arc::clone(&side.shared), inbox.seat());
+        let (shared, record) = (Arc::clone(&side.shared), inbox.thread_record());
         let hazard = |i| record.word(kind as usize * PORT_HAZARDS + i);
         let state = State {
             record,

@@ -72,15 +72,15 @@ impl IoEndpoint {
     }
 
     /// After a [`take`](Self::take) that found nothing: waits for a request, for the enclave's end, or until
-    /// `poll_sockets` has found something. That is told whether to block. If it does block, it must return
+    /// `poll_sockets` has found something. That is told whether it may block. If it does block, it must return
     /// when [`futex`](Self::futex) is woken.
-    pub(crate) fn wait(&mut self, poll_sockets: impl FnMut(bool) -> bool) {
+    pub(crate) fn wait(&mut self, poll_sockets: impl FnMut(Wait) -> bool) {
         let port = worker_parts(&mut self.worker).0;
         port.wait_here_or(ChannelId::of_side(self.enclave.get()), poll_sockets);
     }
 
     /// The number of the word that a sender wakes, to end a sleep of this endpoint.
     pub(crate) fn futex(&self) -> usize {
-        self.inbox.seat().bell()
+        self.inbox.thread_record().futex_word()
     }
 }

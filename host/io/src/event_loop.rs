@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use fastsgx::__private::backend::queue::Wait;
 use fastsgx::__private::io::IoMessage;
 use fastsgx::Buffer;
 use fastsgx_host::{Diversion, Runtime};
@@ -161,8 +162,9 @@ impl EventLoop {
             } else {
                 let timeout = self.timeout();
                 let (poll, events) = (&mut self.poll, &mut self.events);
-                let timeout = |block| if block { timeout } else { Some(Duration::ZERO) };
-                self.endpoint.wait(|block| poll_events(poll, events, timeout(block)));
+                let timeout =
+                    |wait| if wait == Wait::Never { Some(Duration::ZERO) } else { timeout };
+                self.endpoint.wait(|wait| poll_events(poll, events, timeout(wait)));
             }
             self.react();
         }

@@ -102,7 +102,7 @@ impl Metrics {
     pub(crate) fn remove_worker(&self, shared: &Shared, inbox: ChannelId) {
         let mut workers = lock(&self.workers);
         workers.inboxes.remove(&inbox);
-        workers.finished.add_counts(shared.message_counts(inbox.seat()));
+        workers.finished.add_counts(shared.message_counts(inbox.thread_record()));
     }
 
     /// Runs `each` on every worker's inbox, while none can leave.
@@ -123,7 +123,7 @@ impl Metrics {
             ..workers.finished
         };
         for &inbox in &workers.inboxes {
-            stats.add_counts(shared.message_counts(inbox.seat()));
+            stats.add_counts(shared.message_counts(inbox.thread_record()));
             stats.depth += shared.depth(inbox);
         }
         stats

@@ -66,7 +66,7 @@ impl<T> IoSender<T> {
         ThreadContext::with(&self.runtime, |thread| {
             let mut port = thread.port.borrow_mut();
             if thread.role == Role::Handlers {
-                port.answer_for_next();
+                port.watch_next();
             }
             let words = Envelope::bare(Command::Io { id: 0, word: 0 }).to_words();
             let deadline = &mut Deadline::new(Wait::Never);

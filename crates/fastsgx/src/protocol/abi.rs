@@ -50,4 +50,4 @@ pub const ENTERED: u64 = 4;
 /// Ocall: `[cookie, whether an allocation failed]`, with the text. Returns only once the enclave has been destroyed.
 pub const PANIC: u64 = 5;
 /// Ocall: `[cookie]`. Yields the CPU. Returns `[nanoseconds without it]`, or zero if no other thread ran.
-pub const GIVE_WAY: u64 = 6;
+pub const YIELD: u64 = 6;

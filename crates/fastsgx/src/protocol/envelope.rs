@@ -16,7 +16,7 @@
 //! | 46 | | Set if the arguments have bulk parts |
 //! | 48 to 63 | | The low bits of the link's count |
 
-use fastsgx_queue::{Header, Ticket};
+use fastsgx_queue::{Header, RequestWords, Ticket};
 
 use super::command::{Command, EncodedCommand};
 use super::ids::LinkId;
@@ -149,12 +149,12 @@ impl Envelope {
 
     #[inline(always)]
     pub(crate) fn from_header(header: &Header) -> Self {
-        let ticket = Ticket::from_raw(header.from.raw());
+        let ticket = header.reply_to.ticket();
         Self { ticket, subject: header.id, control: Control(header.word) }
     }
 
     #[inline(always)]
-    pub(crate) fn to_words(self) -> [u64; 3] {
-        [self.ticket.map_or(0, Ticket::raw), self.subject, self.control.0]
+    pub(crate) fn to_words(self) -> RequestWords {
+        RequestWords { reply_to: self.ticket.into(), id: self.subject, word: self.control.0 }
     }
 }

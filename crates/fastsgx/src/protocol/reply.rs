@@ -5,26 +5,26 @@
 //! | A result | Zero | The length of its head | The result, encrypted if the call was |
 //! | An error | Its kind | Its first detail | Its other two details, unless both are zero |
 
-use fastsgx_queue::{Header, Payload};
+use fastsgx_queue::{Header, Payload, ReplyWords};
 
 use crate::error::words::{decode_result, encode_result};
 use crate::{Error, Result};
 
 #[inline(always)]
-pub(crate) fn result_words(head_len: usize) -> [u64; 2] {
-    [0, head_len as u64]
+pub(crate) fn result_words(head_len: usize) -> ReplyWords {
+    ReplyWords { id: 0, word: head_len as u64 }
 }
 
 /// The words of an error, and its bytes.
 #[cold]
-pub(crate) fn error_words(error: Error) -> ([u64; 2], Payload) {
+pub(crate) fn error_words(error: Error) -> (ReplyWords, Payload) {
     let [kind, first, second, third] = encode_result(Err(error));
     let mut bytes = Payload::default();
     // Most errors need no bytes, and so can be sent however low the limit on a message's size is.
     if [second, third] != [0; 2] {
         let _ = [second, third].map(|word| bytes.push_word(word));
     }
-    ([kind, first], bytes)
+    (ReplyWords { id: kind, word: first }, bytes)
 }
 
 /// The length of the result's head, or the error.

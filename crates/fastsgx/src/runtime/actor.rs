@@ -25,7 +25,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use fastsgx_queue::{ActorField, ChannelId, Fault, Mailbox, MailboxWatch, ScheduleMark};
+use fastsgx_queue::{ActorField, ChannelId, Fault, Look, Mailbox, MailboxWatch, ScheduleMark};
 
 use self::lifecycle::Phase;
 use self::local_call::LocalCall;
@@ -136,12 +136,11 @@ impl Actor {
     }
 
     /// Starts up to `limit` calls, one after another, until one suspends or the worker is wanted elsewhere.
-    /// Looks past stalled senders only if `thoroughly`.
     #[inline(never)]
     pub(crate) fn run_calls(
         self: &Arc<Self>,
         thread: &ThreadContext,
-        thoroughly: bool,
+        look: Look,
         limit: usize,
     ) -> RunOutcome {
         let mut state = self.state(thread);
@@ -149,7 +148,7 @@ impl Actor {
             if state.phase != Phase::Serving || state.running.has_exclusive() {
                 return self.run_lifecycle(thread, state);
             }
-            let message = match self.take_message(thread, &mut state, thoroughly) {
+            let message = match self.take_message(thread, &mut state, look) {
                 Ok(message) => message,
                 Err(Fault::Empty) if state.is_closed => return self.run_lifecycle(thread, state),
                 Err(Fault::Empty) => {

@@ -56,7 +56,7 @@ impl SideRuntime {
                     return Some(permit);
                 }
                 Some(permit) => return Some(permit),
-                None if self.side.is_stopped() || shared.is_told_to_stop(inbox.seat()) => {
+                None if self.side.is_stopped() || shared.is_told_to_stop(inbox.thread_record()) => {
                     return None
                 }
                 None => shared.pause(RETRY),

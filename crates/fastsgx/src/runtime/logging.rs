@@ -6,7 +6,7 @@
 use core::fmt::{self, Write};
 use core::sync::atomic::Ordering::Relaxed;
 
-use fastsgx_queue::{ChannelId, Deadline, Source, Wait};
+use fastsgx_queue::{ChannelId, Deadline, ReplyTo, RequestWords, Source, Wait};
 use log::{LevelFilter, Log, Metadata, Record};
 
 use super::thread::ThreadContext;
@@ -37,7 +37,9 @@ impl Log for Logger {
         let mut line = FixedText::<MAX_RECORD_BYTES>::default();
         let _ = write!(line, "{}\0{}", record.target(), record.args());
         let dropped = thread.runtime.dropped_logs.swap(0, Relaxed);
-        let (words, source) = ([0, record.level() as u64, dropped], Source::Bytes(line.bytes()));
+        let words =
+            RequestWords { reply_to: ReplyTo::NOBODY, id: record.level() as u64, word: dropped };
+        let source = Source::Bytes(line.bytes());
         let sent = thread.port.borrow_mut().post(
             ChannelId::log(),
             words,

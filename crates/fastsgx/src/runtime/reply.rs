@@ -5,7 +5,7 @@
 
 pub(crate) mod cells;
 
-use fastsgx_queue::{Fault, Payload, Ticket};
+use fastsgx_queue::{Answered, Fault, Payload, ReplyWords, Ticket};
 
 use super::thread::ThreadContext;
 use crate::link::{Ciphertext, LinkReplyPermit};
@@ -109,11 +109,11 @@ impl ThreadContext {
 
     /// Writes a reply, and wakes its caller. Returns whether that was still waiting.
     #[inline(always)]
-    fn fill_cell(&self, ticket: Ticket, words: [u64; 2], bytes: &mut Payload) -> Result<bool> {
+    fn fill_cell(&self, ticket: Ticket, words: ReplyWords, bytes: &mut Payload) -> Result<bool> {
         let answered = self.port.borrow_mut().answer(ticket, words, bytes);
         match answered {
-            Ok(None) => Ok(true),
-            Ok(Some(side)) => {
+            Ok(Answered::Done) => Ok(true),
+            Ok(Answered::WakeTask { side }) => {
                 Ok(self.follow_up(EnclaveId::new(side), Command::Wake { cell: ticket.cell() }))
             }
             Err(Fault::Closed) => Ok(false),

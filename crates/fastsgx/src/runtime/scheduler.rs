@@ -9,7 +9,7 @@ use core::mem::take;
 use core::sync::atomic::Ordering::SeqCst;
 use core::task::Waker;
 
-use fastsgx_queue::{ChannelId, Fault, Header, MailboxWatch, Payload};
+use fastsgx_queue::{ChannelId, Fault, Header, Look, MailboxWatch, Payload};
 
 use super::actor::local_call::LocalCall;
 use super::actor::{Actor, RunOutcome};
@@ -56,7 +56,7 @@ pub(crate) fn run_one_call(thread: &ThreadContext, mailbox: ChannelId) -> Result
     thread.runtime.initialize(thread)?;
     let mut scheduler = Scheduler { thread, current: thread.runtime.actor(mailbox) };
     if let Some(actor) = &scheduler.current {
-        actor.run_calls(thread, true, 1);
+        actor.run_calls(thread, Look::Thorough, 1);
     }
     scheduler.hand_over();
     Ok(())
@@ -66,13 +66,13 @@ impl Scheduler<'_> {
     fn round(&mut self) -> Result<(), Fault> {
         let runtime = &*self.thread.runtime;
         let has_ready_task = || runtime.ready.load(SeqCst) != 0;
-        let mut worked = self.poll_run_queue(false)?;
+        let mut worked = self.poll_run_queue(Look::HeadOnly)?;
         if has_ready_task() {
             self.poll_task();
             worked = true;
         }
         loop {
-            let empty_mailbox = self.serve_current(false, &mut worked);
+            let empty_mailbox = self.serve_current(Look::HeadOnly, &mut worked);
             if worked && empty_mailbox.is_none() {
                 return Ok(());
             }
@@ -91,8 +91,8 @@ impl Scheduler<'_> {
 
     /// Runs a burst of the current actor's calls. Returns what to watch, if its mailbox is empty.
     #[inline(always)]
-    fn serve_current(&mut self, thoroughly: bool, worked: &mut bool) -> Option<MailboxWatch> {
-        match self.current.as_ref()?.run_calls(self.thread, thoroughly, BURST) {
+    fn serve_current(&mut self, look: Look, worked: &mut bool) -> Option<MailboxWatch> {
+        match self.current.as_ref()?.run_calls(self.thread, look, BURST) {
             RunOutcome::Empty(watch) => return Some(watch),
             RunOutcome::Ran => {}
             RunOutcome::Blocked => self.current = None,
@@ -105,7 +105,7 @@ impl Scheduler<'_> {
     fn sleep(&mut self) -> Result<(), Fault> {
         let runtime = &*self.thread.runtime;
         self.leave_actor();
-        if self.poll_run_queue(true)? {
+        if self.poll_run_queue(Look::Thorough)? {
             return Ok(());
         }
         #[cfg(feature = "bundle")]
@@ -113,7 +113,7 @@ impl Scheduler<'_> {
         let has_ready_task = || runtime.ready.load(SeqCst) != 0;
         let is_idle = || runtime.suspended.load(SeqCst) == 0;
         self.thread.port.borrow_mut().sleep_for_work(has_ready_task, is_idle);
-        self.poll_run_queue(true).map(drop)
+        self.poll_run_queue(Look::Thorough).map(drop)
     }
 
     fn leave_actor(&mut self) {
@@ -155,13 +155,13 @@ impl Scheduler<'_> {
 
     /// Acts on the next message in the run queue. Returns whether there was one.
     #[inline(always)]
-    fn poll_run_queue(&mut self, thoroughly: bool) -> Result<bool, Fault> {
+    fn poll_run_queue(&mut self, look: Look) -> Result<bool, Fault> {
         let runtime = &self.thread.runtime;
         let lock_if_ordered = |header: &Header| {
             must_keep_order(Envelope::from_header(header))
                 .then(|| runtime.command_order.lock(runtime.shared()))
         };
-        let taken = self.thread.port.borrow_mut().take(thoroughly, lock_if_ordered)?;
+        let taken = self.thread.port.borrow_mut().take(look, lock_if_ordered)?;
         Ok(taken.map(|(header, bytes, order)| self.handle_message(header, bytes, order)).is_some())
     }
 
@@ -247,7 +247,7 @@ impl Scheduler<'_> {
         // Its calls run now and not in the next round, or two busy actors could each keep displacing the other.
         if let Some(actor) = &self.current {
             actor.arrive(self.thread);
-            self.serve_current(true, &mut false);
+            self.serve_current(Look::Thorough, &mut false);
         }
     }
 }

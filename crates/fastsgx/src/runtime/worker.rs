@@ -29,7 +29,8 @@ pub struct Message {
 impl Message {
     #[inline(always)]
     fn new(header: Header, payload: Payload) -> Self {
-        let from = Address { enclave: EnclaveId::new(header.side), channel: header.from };
+        let from =
+            Address { enclave: EnclaveId::new(header.side), channel: header.reply_to.inbox() };
         Self { from, id: header.id, word: header.word, bytes: Buffer(payload) }
     }
 }

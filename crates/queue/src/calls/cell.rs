@@ -18,7 +18,7 @@
 //! flags also name the side that must reply, so that the host can fail the call if that side ends.
 
 use crate::bits::{halves, high_half};
-use crate::channel::entry::Entry;
+use crate::channel::entry::{Entry, ReplyTo};
 use crate::channel::id::ChannelId;
 use crate::fault::{Fault, RETRIES};
 use crate::region::access::{Line, Offset};
@@ -126,6 +126,21 @@ impl Ticket {
         } else {
             self.finished()
         }
+    }
+}
+
+impl ReplyTo {
+    /// The ticket, if the message is a call that wants a reply.
+    #[inline(always)]
+    pub fn ticket(self) -> Option<Ticket> {
+        Ticket::from_raw(self.0)
+    }
+}
+
+impl From<Option<Ticket>> for ReplyTo {
+    #[inline(always)]
+    fn from(ticket: Option<Ticket>) -> Self {
+        ticket.map_or(Self::NOBODY, |ticket| Self(ticket.raw()))
     }
 }
 

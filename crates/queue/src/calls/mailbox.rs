@@ -5,7 +5,6 @@
 //! and only then notes that it has, so that its stalling holds up nobody. A worker that narrows the
 //! cover then looks for messages beyond it. Each writes before it reads, so one sees the other.
 
-use super::cell::Ticket;
 use super::mark::ScheduleMark;
 use crate::channel::entry::{Entry, Header};
 use crate::channel::id::ChannelId;
@@ -117,13 +116,15 @@ impl Mailbox {
 
 impl Port {
     /// Takes the next message from `mailbox` if `admit` accepts it. Fails with `Empty` if there is
-    /// none, looking past stalled senders only if `thoroughly`, and with `Full` if it is refused.
-    /// Also returns whether its payload was whole, and so went to `payload`.
+    /// none, and with `Full` if `admit` refuses it.
+    ///
+    /// Returns what `admit` returned, the header, and whether the message's payload was valid. A
+    /// valid one is now in `payload`.
     #[inline(always)]
     pub fn take_from<T>(
         &mut self,
         mailbox: &mut Mailbox,
-        thoroughly: bool,
+        look: Look,
         payload: &mut Payload,
         admit: impl FnOnce(&Header) -> Option<T>,
     ) -> Result<(T, Header, bool), Fault> {
@@ -143,8 +144,8 @@ impl Port {
         if at_head != Quick::Found {
             // The slow path fills a copy, so that the fast path can keep `entry` in registers.
             let mut found = Entry::default();
-            let look = if thoroughly { Look::Thorough } else { Look::HeadOnly };
-            if (at_head == Quick::Empty && !thoroughly)
+
+            if (at_head == Quick::Empty && look == Look::HeadOnly)
                 || !mailbox.0.advance_to_message(shared, &state.side.set_aside, look, &mut found)?
             {
                 return Err(Fault::Empty);
@@ -152,7 +153,7 @@ impl Port {
             entry = found;
         }
         let header = entry.header();
-        if let Some(ticket) = Ticket::from_raw(header.from.raw()) {
+        if let Some(ticket) = header.reply_to.ticket() {
             shared.region.prefetch_for_write(ticket.offset());
         }
         let admitted = admit(&header).ok_or(Fault::Full)?;

@@ -1,29 +1,40 @@
 //! Sending a call to a mailbox or a run queue.
 
-use crate::channel::entry::{Entry, Header};
+use crate::channel::entry::{Entry, Header, ReplyTo};
 use crate::channel::id::ChannelId;
 use crate::channel::payload::Source;
 use crate::fault::Fault;
 use crate::port::Port;
 use crate::wait::deadline::{Deadline, Wait};
 
+/// What a message to a mailbox or a run queue holds besides its payload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RequestWords {
+    /// The call's ticket, or nobody.
+    pub reply_to: ReplyTo,
+    /// Arrives as [`Header::id`].
+    pub id: u64,
+    /// Arrives as [`Header::word`].
+    pub word: u64,
+}
+
 impl Port {
-    /// Sends a message whose `from` is any word, and returns its position.
+    /// Sends a request, and returns its position in the channel.
     #[inline(always)]
     pub fn post(
         &mut self,
         to: ChannelId,
-        [from, id, word]: [u64; 3],
+        RequestWords { reply_to, id, word }: RequestWords,
         source: Source<'_>,
         deadline: &mut Deadline,
     ) -> Result<u32, Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
-        let header = Header { side: state.side.id, from: ChannelId::from_raw(from), id, word };
+        let header = Header { side: state.side.id, reply_to, id, word };
         let mut entry = [Entry::new(header)];
         source.stage(&state.cache, &mut entry[0])?;
         let result = state.push(shared, to, &entry, deadline);
         source.settle(&state.cache, &entry[0], result.is_ok());
-        state.sent_call = from != 0;
+        state.sent_call = reply_to != ReplyTo::NOBODY;
         // Only the first call after a reply needs this. A stream prefetches as it publishes.
         if state.sent_call && state.send_run == 1 {
             state.sender().prefetch_next(shared);
@@ -43,7 +54,7 @@ impl Port {
     pub fn force_send(
         &mut self,
         to: ChannelId,
-        words: [u64; 3],
+        words: RequestWords,
         source: Source<'_>,
     ) -> Result<u32, Fault> {
         self.state.turn_to(to);

@@ -10,19 +10,53 @@ use crate::port::Port;
 use crate::wait::deadline::Deadline;
 use crate::wait::event::Interest;
 
+/// What a reply holds besides its payload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ReplyWords {
+    /// Arrives as [`Header::id`].
+    pub id: u64,
+    /// Arrives as [`Header::word`].
+    pub word: u64,
+}
+
+/// What is left to do once a reply has been written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Answered {
+    /// Nothing: the caller is polling, or has been woken.
+    Done,
+    /// The caller is a task, which must be woken through a run queue.
+    WakeTask {
+        /// The side whose run queue that is.
+        side: u32,
+    },
+}
+
+/// How long to spin for a reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SpinLimit {
+    /// A few microseconds, which is as long as a future may hold up its executor.
+    Brief,
+    /// For as long as spinning has been paying off, and then through a few yields.
+    Full,
+}
+
 impl Port {
-    /// Answers a call. Returns the run queue to post to if its caller is a task, and fails with
-    /// `Closed` if it was given up.
+    /// Answers a call. Fails with `Closed` if its caller has given it up.
     #[inline(always)]
     pub fn answer(
         &mut self,
         ticket: Ticket,
-        [id, word]: [u64; 2],
+        ReplyWords { id, word }: ReplyWords,
         payload: &mut Payload,
-    ) -> Result<Option<u32>, Fault> {
+    ) -> Result<Answered, Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
-        let mut entry =
-            Entry::new(Header { side: state.side.id, from: state.inbox.channel, id, word });
+        let mut entry = Entry::new(Header {
+            side: state.side.id,
+            reply_to: state.inbox.channel.into(),
+            id,
+            word,
+        });
         let source = Source::Payload(payload);
         source.stage(&state.cache, &mut entry)?;
         let listener = shared.fill(ticket, &entry);
@@ -34,12 +68,12 @@ impl Port {
             Listener::Asleep(record) => shared.wake_thread(record),
             Listener::Task => {
                 let channel = ChannelId::of_side(ticket.side_index());
-                return Ok(Some(
-                    ChannelId::generation_in(shared.at(channel.word(STATE)).load()) as u32
-                ));
+                // A ticket has only the side's index. The side's id is its channel's generation.
+                let side = ChannelId::generation_in(shared.at(channel.word(STATE)).load()) as u32;
+                return Ok(Answered::WakeTask { side });
             }
         }
-        Ok(None)
+        Ok(Answered::Done)
     }
 
     /// Takes a reply that is there, and puts its bytes in `payload`.
@@ -50,11 +84,14 @@ impl Port {
         payload.receive(&self.state.cache, &entry).map(|()| entry.header())
     }
 
-    /// Spins for a reply, `briefly` or for as long as that has been paying.
+    /// Spins for a reply, and returns whether it came.
     #[inline(always)]
-    pub fn spin_for_reply(&mut self, ticket: Ticket, briefly: bool) -> bool {
+    pub fn spin_for_reply(&mut self, ticket: Ticket, limit: SpinLimit) -> bool {
         let (cell, state) = (&self.shared.cell(ticket)[0], &mut self.state);
-        let backoff = if briefly { &mut state.brief_backoff } else { &mut state.reply_backoff };
+        let backoff = match limit {
+            SpinLimit::Brief => &mut state.brief_backoff,
+            SpinLimit::Full => &mut state.reply_backoff,
+        };
         let answered = || cell.load() == ticket.finished();
         if core::mem::take(&mut state.sent_call) {
             state.reply_delay.hold(backoff);
@@ -62,7 +99,7 @@ impl Port {
         }
         answered()
             || backoff.spin_until(0, answered)
-            || (!briefly && backoff.yield_until(self.shared.os(), answered))
+            || (limit == SpinLimit::Full && backoff.yield_until(self.shared.os(), answered))
     }
 
     /// Sleeps until the reply is there. Fails with `Closed` if `server` has ended without one.

@@ -18,13 +18,13 @@ impl Port {
     #[inline]
     pub fn take<T>(
         &mut self,
-        thoroughly: bool,
+        look: Look,
         first: impl FnOnce(&Header) -> T,
     ) -> Result<Option<(Header, Payload, T)>, Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
         state.check_stop(shared)?;
         let mut entry = Entry::default();
-        let look = if thoroughly { Look::Thorough } else { Look::HeadOnly };
+
         if !state.common.peek(shared, &state.side.set_aside, look, &mut entry)? {
             return Ok(None);
         }
@@ -47,7 +47,7 @@ impl Port {
     }
 
     /// Promises to take the next message of the common channel, so that its sender wakes nobody.
-    pub fn answer_for_next(&self) {
+    pub fn watch_next(&self) {
         self.state.common.start_watching(&self.shared);
     }
 

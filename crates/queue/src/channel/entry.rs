@@ -3,7 +3,7 @@
 //! | Word | Holds |
 //! |---|---|
 //! | 0 | published (bit 0), the payload's form (8 to 15), a stamp (16 to 31), the sender's side |
-//! | 1, 2, 3 | the sender's inbox, the message's id, its word |
+//! | 1, 2, 3 | where an answer goes, the message's id, its word |
 //! | 4 to 7 | up to 32 bytes padded with zeros, or a block and a length |
 
 use super::id::ChannelId;
@@ -24,13 +24,42 @@ pub const INLINE_BYTES: usize = 32;
 /// The form of a payload in a block. Any other form is the length of one in the slot.
 const IN_BLOCK: u8 = 0xff;
 
+/// Where the answer to a message goes: the inbox of the thread that sent it, the ticket of a call,
+/// or nowhere. A receiver knows which to expect from the kind of channel that it reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ReplyTo(pub(crate) u64);
+
+impl ReplyTo {
+    /// No answer is wanted.
+    pub const NOBODY: Self = Self(0);
+
+    /// The sender's inbox, in a message between workers. Any value is safe to send to.
+    #[inline(always)]
+    pub fn inbox(self) -> ChannelId {
+        ChannelId::from_raw(self.0)
+    }
+
+    /// This as the word that travels in the message.
+    #[inline(always)]
+    pub fn raw(self) -> u64 {
+        self.0
+    }
+}
+
+impl From<ChannelId> for ReplyTo {
+    #[inline(always)]
+    fn from(inbox: ChannelId) -> Self {
+        Self(inbox.raw())
+    }
+}
+
 /// Who sent a message, and the two words that every message has. The host can forge all of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
     /// The sender's side.
     pub side: u32,
-    /// The sender's inbox.
-    pub from: ChannelId,
+    /// Where an answer goes.
+    pub reply_to: ReplyTo,
     /// What the message is about.
     pub id: u64,
     /// What it carries besides its payload.
@@ -60,7 +89,7 @@ impl Entry {
     #[inline(always)]
     pub(crate) fn new(header: Header) -> Self {
         let first = halves(header.side, 0) | PUBLISHED;
-        Self([first, header.from.raw(), header.id, header.word, 0, 0, 0, 0])
+        Self([first, header.reply_to.raw(), header.id, header.word, 0, 0, 0, 0])
     }
 
     /// Adds `len` bytes, which are followed by zeros in `words`.
@@ -93,8 +122,8 @@ impl Entry {
     }
 
     #[inline(always)]
-    pub(crate) fn header_of([first, from, id, word]: [u64; 4]) -> Header {
-        Header { side: high_half(first), from: ChannelId::from_raw(from), id, word }
+    pub(crate) fn header_of([first, reply_to, id, word]: [u64; 4]) -> Header {
+        Header { side: high_half(first), reply_to: ReplyTo(reply_to), id, word }
     }
 
     #[inline(always)]

@@ -61,7 +61,7 @@ impl ChannelId {
     }
 
     /// The record of the thread whose inbox this is.
-    pub fn seat(self) -> ThreadRecord {
+    pub fn thread_record(self) -> ThreadRecord {
         ThreadRecord::new(self.index().wrapping_sub(SIDES))
     }
 

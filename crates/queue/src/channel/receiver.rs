@@ -19,8 +19,8 @@ const SHRINKING_CLASS: usize = scaled(2, 0);
 const MOVING: u64 = 1 << 63;
 
 /// How hard to look for a message.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Look {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Look {
     /// At the head slot only. This leaves the senders' lines alone.
     HeadOnly,
     /// Past stalled senders too. Finding nothing means that the channel was empty.

@@ -37,7 +37,7 @@ impl Select {
     #[inline(always)]
     pub(crate) fn accepts(&self, header: &Header) -> bool {
         self.side.map_or(true, |side| side == header.side)
-            && self.from.map_or(true, |from| from == header.from)
+            && self.from.map_or(true, |from| from == header.reply_to.inbox())
             && self.id.map_or(true, |id| id == header.id)
     }
 
@@ -56,7 +56,7 @@ impl Select {
 
 impl Header {
     pub(crate) fn interest(&self) -> Interest {
-        let (side, from, id) = (Some(self.side), Some(self.from), Some(self.id));
+        let (side, from, id) = (Some(self.side), Some(self.reply_to.inbox()), Some(self.id));
         Select { side, from, id, inbox_only: false }.interest()
     }
 }

@@ -93,7 +93,7 @@ impl SetAsideStore {
             }
         }
         self.count.sub(1);
-        Err(Fault::AsideFull)
+        Err(Fault::SetAsideFull)
     }
 
     /// Step 3. `still_moving` reads `taken` again, after the state has been read. If `taken` still

@@ -8,23 +8,25 @@ use crate::channel::receiver::Look;
 use crate::channel::state::{ARRIVAL, END, LAST_SLEEPER};
 use crate::port::Port;
 use crate::region::thread::{ThreadRecord, FUTEX};
+use crate::wait::deadline::Wait;
 use crate::wait::event::Interest;
 
 impl ThreadRecord {
     /// The number of the word that [`Os::wake`](crate::Os::wake) is given to wake this thread.
-    pub fn bell(self) -> usize {
+    pub fn futex_word(self) -> usize {
         self.word(FUTEX).0
     }
 }
 
 impl Port {
     /// After finding the inbox empty: waits until it may not be, `peer` has ended, or `elsewhere`
-    /// has found something. `elsewhere(true)` stands in for the sleep, and must return when this
-    /// thread is woken.
-    pub fn wait_here_or(&mut self, peer: ChannelId, mut elsewhere: impl FnMut(bool) -> bool) {
+    /// has found something. `elsewhere` is polled with `Wait::Never`. With `Wait::Forever` it
+    /// stands in for the sleep, and must return when this thread is woken.
+    pub fn wait_here_or(&mut self, peer: ChannelId, mut elsewhere: impl FnMut(Wait) -> bool) {
         let (shared, state) = (&*self.shared, &mut self.state);
         let (inbox, backoff) = (&state.inbox, &mut state.message_backoff);
-        if backoff.yield_then_poll(shared.os(), || inbox.has_news(shared) || elsewhere(false)) {
+        if backoff.yield_then_poll(shared.os(), || inbox.has_news(shared) || elsewhere(Wait::Never))
+        {
             return;
         }
         let channel = inbox.channel;
@@ -34,7 +36,7 @@ impl Port {
         let found =
             state.inbox.peek(shared, &state.side.set_aside, Look::Thorough, &mut Entry::default());
         if found == Ok(false) && !shared.has_ended(peer) {
-            elsewhere(true);
+            elsewhere(Wait::Forever);
         }
     }
 }

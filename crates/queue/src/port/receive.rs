@@ -191,7 +191,7 @@ impl State {
             };
             match found {
                 Ok(false) => {}
-                Err(Fault::AsideFull) => blocked = true,
+                Err(Fault::SetAsideFull) => blocked = true,
                 found => {
                     self.serving = common;
                     return found;
@@ -199,7 +199,7 @@ impl State {
             }
         }
         match blocked {
-            true => Err(Fault::AsideFull),
+            true => Err(Fault::SetAsideFull),
             false => Ok(false),
         }
     }
@@ -241,7 +241,7 @@ impl State {
         if self.inbox_set_aside.len() == SET_ASIDE_LIMIT
             || self.inbox_set_aside.try_reserve(1).is_err()
         {
-            return Err(Fault::AsideFull);
+            return Err(Fault::SetAsideFull);
         }
         self.inbox.take_alone(shared);
         if let Some(block) = entry.block(shared) {

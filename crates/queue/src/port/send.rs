@@ -89,8 +89,12 @@ impl State {
     #[inline(always)]
     fn stage(&self, message: &Outgoing<'_>) -> Result<Entry, Fault> {
         let Outgoing { id, word, ref source } = *message;
-        let mut entry =
-            Entry::new(Header { side: self.side.id, from: self.inbox.channel, id, word });
+        let mut entry = Entry::new(Header {
+            side: self.side.id,
+            reply_to: self.inbox.channel.into(),
+            id,
+            word,
+        });
         source.stage(&self.cache, &mut entry)?;
         Ok(entry)
     }

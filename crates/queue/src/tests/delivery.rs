@@ -26,7 +26,7 @@ fn a_receiver_gets_the_oldest_message_that_it_accepts() {
             if rng.u8(..12) == 0 && model[to].len() < 200 {
                 let mut batch: Vec<_> = (0..rng.usize(1..40)).map(|_| message(&mut rng)).collect();
                 ports[me].send_batch(channels[to], &mut batch, outgoing, Wait::Never).unwrap();
-                let header = |id, word| Header { side: 0, from: channels[me], id, word };
+                let header = |id, word| Header { side: 0, reply_to: channels[me].into(), id, word };
                 model[to]
                     .extend(batch.into_iter().map(|(id, word, bytes)| (header(id, word), bytes)));
                 continue;
@@ -39,7 +39,7 @@ fn a_receiver_gets_the_oldest_message_that_it_accepts() {
             };
             let wanted = |(header, _): &(Header, _)| {
                 select.id.unwrap_or(header.id) == header.id
-                    && select.from.unwrap_or(header.from) == header.from
+                    && select.from.unwrap_or(header.reply_to.inbox()) == header.reply_to.inbox()
             };
             let oldest: Vec<_> = [me, 3][..2 - usize::from(select.inbox_only)]
                 .iter()
@@ -89,7 +89,7 @@ fn a_full_store_fails_a_filtered_receive_and_loses_nothing() {
         let to = if to_inbox { port.inbox() } else { COMMON };
         let words: Vec<_> = (0..=SET_ASIDE_LIMIT as u64).collect();
         words.iter().for_each(|&word| port.try_send(to, 0, word).unwrap());
-        assert_eq!(port.word(with_id(1), Wait::Never), Err(Fault::AsideFull));
+        assert_eq!(port.word(with_id(1), Wait::Never), Err(Fault::SetAsideFull));
         assert_eq!(port.drain(), words);
     }
 }
@@ -100,7 +100,7 @@ fn a_send_to_a_channel_that_is_not_open_is_refused() {
     let (mut port, old) = (fixture.port(), fixture.port().inbox());
     port.try_send(old, 0, 0).unwrap();
     fixture.shared().close(old);
-    fixture.shared().open(ChannelId::of_thread(old.seat(), 2)).unwrap();
+    fixture.shared().open(ChannelId::of_thread(old.thread_record(), 2)).unwrap();
     for to in [old, ChannelId::of_side(1), ChannelId::from_raw(u64::MAX)] {
         assert_eq!(port.try_send(to, 0, 0), Err(Fault::Closed));
     }

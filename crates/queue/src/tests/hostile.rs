@@ -165,9 +165,9 @@ fn the_host_cannot_take_back_a_stop_that_was_seen() {
     let mut port = fixture.port();
     let mut twin = Port::for_calls(fixture.side.clone(), port.inbox(), port.inbox()).unwrap();
     twin.share_stop(&port);
-    fixture.shared().stop_thread(port.inbox().seat());
+    fixture.shared().stop_thread(port.inbox().thread_record());
     assert!(port.is_stopped());
-    fixture.shared().prepare_record(port.inbox().seat());
+    fixture.shared().prepare_record(port.inbox().thread_record());
     assert_eq!(port.word(Select::ANY, Wait::Forever), Err(Fault::Stopped));
     assert!(twin.is_stopped());
 }

@@ -360,7 +360,7 @@ fn room_wakes_a_sender() {
 fn a_stop_wakes_a_sleeper() {
     model(4, 8, |fixture| {
         let port = fixture.port();
-        let record = port.inbox().seat();
+        let record = port.inbox().thread_record();
         let sleeper = on(port, wait);
         fixture.shared().stop_thread(record);
         assert_eq!(sleeper.join().unwrap(), Err(Fault::Stopped));

@@ -6,7 +6,7 @@ use crate::channel::state::{HEAD, TAIL, WATCHED};
 use crate::memory::stack::Stack;
 use crate::region::layout::{CELL_TABLE, CLAIM_TABLE, SEGMENT_CLASSES};
 use crate::region::thread::{DECLARATIONS, FUTEX};
-use crate::{ChannelId, Fault, Listener, Payload, Port, Select, Wait};
+use crate::{Answered, ChannelId, Fault, Listener, Payload, Port, ReplyWords, Select, Wait};
 
 /// Sends `port` a message while it sleeps. The machine panics if that does not wake it.
 fn wake(fixture: &Fixture, port: &mut Port) {
@@ -59,7 +59,7 @@ fn a_sleeper_is_woken_as_its_futex_and_its_declarations_wrap() {
     for futex in [1, (1 << 32) + 1] {
         let fixture = Fixture::new(8);
         let mut port = fixture.port();
-        let record = port.inbox().seat();
+        let record = port.inbox().thread_record();
         fixture.shared().at(record.word(FUTEX)).store(futex);
         fixture.shared().at(record.word(DECLARATIONS)).store(u64::MAX - 2);
         (0..4).for_each(|_| wake(&fixture, &mut port));
@@ -102,8 +102,14 @@ fn a_cells_tickets_stay_apart_across_their_wrap() {
         assert!(shared.is_awaited(ticket) && !shared.is_answered(ticket));
         assert_eq!(shared.listen(ticket, Listener::Task, 0), Ok(()));
         assert_eq!(Vec::from_iter(shared.unanswered_calls(0, 0)), [ticket]);
-        assert_eq!(port.answer(ticket, [0, word], &mut payload), Ok(Some(0)));
-        assert_eq!(port.answer(ticket, [0, 99], &mut payload), Err(Fault::Closed));
+        assert_eq!(
+            port.answer(ticket, ReplyWords { id: 0, word }, &mut payload),
+            Ok(Answered::WakeTask { side: 0 })
+        );
+        assert_eq!(
+            port.answer(ticket, ReplyWords { id: 0, word: 99 }, &mut payload),
+            Err(Fault::Closed)
+        );
         assert!(shared.is_answered(ticket) && shared.unanswered_calls(0, 0).count() == 0);
         assert_eq!(port.take_reply(ticket, &mut payload).unwrap().word, word);
         ticket = ticket.next();

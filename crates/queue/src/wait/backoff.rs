@@ -110,7 +110,7 @@ impl Backoff {
         }
         let mut alone = true;
         for _ in 0..self.yields {
-            let (switched, away) = match os.give_way() {
+            let (switched, away) = match os.yield_cpu() {
                 Yield::Alone => (false, Duration::ZERO),
                 Yield::Switched(away) => (true, away),
             };

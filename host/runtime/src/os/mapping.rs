@@ -132,9 +132,9 @@ impl Os for HostOs {
         }
     }
 
-    fn give_way(&self) -> Yield {
+    fn yield_cpu(&self) -> Yield {
         self.metrics.count_yield();
-        crate::os::yielding::give_way()
+        crate::os::yielding::yield_cpu()
     }
 
     fn now(&self) -> Duration {

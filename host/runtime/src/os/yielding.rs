@@ -30,7 +30,7 @@ thread_local! {
     static LAST: Cell<Option<Last>> = const { Cell::new(None) };
 }
 
-pub(crate) fn give_way() -> Yield {
+pub(crate) fn yield_cpu() -> Yield {
     let start = Instant::now();
     let recent = LAST.get().filter(|last| start - last.time < RECENT);
     let mut last =
@@ -74,7 +74,7 @@ mod tests {
     fn a_yield_says_whether_another_thread_ran() {
         let start = Instant::now();
         let until = |wanted: fn(Yield) -> bool| {
-            while !(0..4).all(|_| wanted(give_way())) {
+            while !(0..4).all(|_| wanted(yield_cpu())) {
                 assert!(start.elapsed() < Duration::from_secs(30), "no such run of yields");
             }
         };

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use fastsgx::__private::backend::queue::{ChannelId, MonitorMode, Port, ThreadRecord};
+use fastsgx::__private::backend::queue::{ChannelId, Look, MonitorMode, Port, ThreadRecord};
 
 use fastsgx::EnclaveId;
 
@@ -54,7 +54,7 @@ impl Monitor {
             histories: BTreeMap::new(),
             looking_until: now,
         };
-        let (record, theirs) = (lease.inbox().seat(), Arc::clone(&stopped));
+        let (record, theirs) = (lease.inbox().thread_record(), Arc::clone(&stopped));
         let thread = thread::Builder::new().name("fastsgx-monitor".into());
         let thread = thread.spawn(move || rounds.run(record, &theirs)).map_err(Error::Thread)?;
         Ok(Self { runtime: Arc::clone(runtime), lease, stopped, thread: Some(thread) })
@@ -64,7 +64,7 @@ impl Monitor {
 impl Drop for Monitor {
     fn drop(&mut self) {
         self.stopped.store(true, SeqCst);
-        self.runtime.shared().wake_thread(self.lease.inbox().seat());
+        self.runtime.shared().wake_thread(self.lease.inbox().thread_record());
         self.thread.take().map(JoinHandle::join);
     }
 }
@@ -131,7 +131,8 @@ impl MonitorLoop {
 
     /// Returns whether there were any.
     fn pass_records_on(&mut self) -> bool {
-        let messages = std::iter::from_fn(|| self.port.take(true, |_| ()).ok()?).take(RECORDS);
+        let messages =
+            std::iter::from_fn(|| self.port.take(Look::Thorough, |_| ()).ok()?).take(RECORDS);
         messages
             .filter_map(|(header, payload, ())| LogRecord::parse(header, &payload))
             .map(LogRecord::emit)

@@ -239,8 +239,8 @@ impl Boundary {
                 self.os.sleep(word as usize, expected as u32, timeout);
             }
             abi::WAKE => self.os.wake(word as usize),
-            abi::GIVE_WAY => {
-                frame[1] = match self.os.give_way() {
+            abi::YIELD => {
+                frame[1] = match self.os.yield_cpu() {
                     Yield::Alone => 0,
                     Yield::Switched(away) => away.as_nanos().max(1) as u64,
                 }

@@ -98,7 +98,7 @@ impl RuntimeInner {
     /// Fails every wait of the host's own threads.
     pub(crate) fn end_host(&self) {
         self.shared().end(ChannelId::of_side(EnclaveId::HOST.get()));
-        self.metrics.for_each_worker(|inbox| self.shared().wake_thread(inbox.seat()));
+        self.metrics.for_each_worker(|inbox| self.shared().wake_thread(inbox.thread_record()));
     }
 
     pub(crate) fn shared(&self) -> &Shared {

@@ -140,7 +140,7 @@ impl LoadedEnclave {
         let lease = ThreadLease::new(&self.runtime, &self.metrics)?;
         let (inbox, outcome) = (lease.inbox(), Outcome::default());
         let (loaded, report) = (Arc::clone(self), Arc::clone(&outcome));
-        let name = format!("fastsgx-{}-{}", self.id.get(), inbox.seat().number());
+        let name = format!("fastsgx-{}-{}", self.id.get(), inbox.thread_record().number());
         let on_exit = Box::new(move |exit| loaded.worker_left(inbox, kind, exit, &report));
         if let Err(error) = instance.start(thread::Builder::new().name(name), inbox, kind, on_exit)
         {
@@ -243,7 +243,10 @@ impl LoadedEnclave {
     }
 
     fn stop_locked(&self, state: &State) {
-        state.workers.keys().for_each(|inbox| self.runtime.shared().stop_thread(inbox.seat()));
+        state
+            .workers
+            .keys()
+            .for_each(|inbox| self.runtime.shared().stop_thread(inbox.thread_record()));
     }
 
     /// Fails everyone who waits for this enclave, without waiting for its workers.
@@ -315,7 +318,7 @@ impl LoadedEnclave {
         // Under the lock, since another thread may get the record as soon as the worker has left.
         let Ok(state) = self.state() else { return };
         if state.workers.contains_key(&inbox) {
-            self.runtime.shared().stop_thread(inbox.seat());
+            self.runtime.shared().stop_thread(inbox.thread_record());
         }
     }
 

@@ -55,10 +55,10 @@ pub(crate) fn drain(enclaves: &[Arc<LoadedEnclave>], deadline: Option<Instant>) 
         for loaded in enclaves {
             let shared = loaded.runtime.shared();
             loaded.metrics.for_each_worker(|inbox| {
-                let answered = shared.has_reported_idle(inbox.seat());
+                let answered = shared.has_reported_idle(inbox.thread_record());
                 // It went to sleep while a handler was suspended, and may have missed its end.
                 if !answered && loaded.serves {
-                    shared.wake_thread(inbox.seat());
+                    shared.wake_thread(inbox.thread_record());
                 }
                 all &= answered;
             });
@@ -69,9 +69,9 @@ pub(crate) fn drain(enclaves: &[Arc<LoadedEnclave>], deadline: Option<Instant>) 
     loop {
         let before = traffic();
         for loaded in enclaves {
-            loaded
-                .metrics
-                .for_each_worker(|inbox| loaded.runtime.shared().request_idle_report(inbox.seat()));
+            loaded.metrics.for_each_worker(|inbox| {
+                loaded.runtime.shared().request_idle_report(inbox.thread_record())
+            });
         }
         loop {
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {

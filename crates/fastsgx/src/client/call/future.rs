@@ -7,7 +7,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
-use fastsgx_queue::{Listener, Ticket, Wait};
+use fastsgx_queue::{Listener, SpinLimit, Ticket, Wait};
 
 use super::{Call, Operation, RawCall, Stage};
 use crate::error::MISUSED;
@@ -136,7 +136,7 @@ impl RawCall {
         let is_first_poll = !sent.has_waker;
         // A quick reply from another side is worth a moment's spin: suspending costs far more.
         let answered = match is_first_poll && self.target.side != thread.runtime.id() {
-            true => thread.port.borrow_mut().spin_for_reply(sent.ticket, true),
+            true => thread.port.borrow_mut().spin_for_reply(sent.ticket, SpinLimit::Brief),
             false => thread.runtime.shared().is_answered(sent.ticket),
         };
         if answered {

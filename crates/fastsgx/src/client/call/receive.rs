@@ -2,7 +2,7 @@
 
 use alloc::sync::Arc;
 
-use fastsgx_queue::{Deadline, Fault, Listener, Wait};
+use fastsgx_queue::{Deadline, Fault, Listener, SpinLimit, Wait};
 
 use super::{Call, Operation, RawCall, Sent, Stage, Target};
 use crate::error::MISUSED;
@@ -35,7 +35,7 @@ impl RawCall {
             Stage::Sent(sent) => sent,
             _ => self.send_for_reply(thread, &mut deadline, fallback)?,
         };
-        if !thread.port.borrow_mut().spin_for_reply(sent.ticket, false) {
+        if !thread.port.borrow_mut().spin_for_reply(sent.ticket, SpinLimit::Full) {
             self.sleep(thread, sent, &mut deadline, fallback)?;
         }
         self.take_reply(thread, sent)
@@ -154,7 +154,7 @@ impl<R> Call<R> {
         let decode = self.decode;
         let taken = self.with(|raw, thread| {
             // The reply has come, or is a few instructions away unless its writer has lost its CPU.
-            if !thread.port.borrow_mut().spin_for_reply(sent.ticket, true) {
+            if !thread.port.borrow_mut().spin_for_reply(sent.ticket, SpinLimit::Brief) {
                 return Err(Error::TimedOut);
             }
             let is_spawn = matches!(raw.target.operation, Operation::Spawn(_));

@@ -2,7 +2,7 @@
 
 use alloc::collections::VecDeque;
 
-use fastsgx_queue::{Fault, Header};
+use fastsgx_queue::{Fault, Header, Look};
 
 use super::local_call::LocalCall;
 use super::{Action, Actor, ActorState};
@@ -46,7 +46,7 @@ impl Actor {
         &self,
         thread: &ThreadContext,
         state: &mut ActorState,
-        thoroughly: bool,
+        look: Look,
     ) -> Result<TakenMessage, Fault> {
         let ActorState { mailbox, forwarded, running, is_closed, .. } = state;
         let admit = |header: &Header| {
@@ -59,8 +59,9 @@ impl Actor {
         };
         let mut arguments = thread.arguments.borrow_mut();
         let bytes = arguments.store.incoming();
-        let taken =
-            thread.port.borrow_mut().take_from(mailbox, thoroughly || *is_closed, bytes, admit);
+        // A closed mailbox that seems empty stops the actor, so no message may be missed there.
+        let look = if *is_closed { Look::Thorough } else { look };
+        let taken = thread.port.borrow_mut().take_from(mailbox, look, bytes, admit);
         let ((method, access), header, has_bytes) = taken?;
         Ok(TakenMessage { header, method, access, has_bytes })
     }

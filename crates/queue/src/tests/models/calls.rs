@@ -3,10 +3,13 @@
 use super::{model, model_reaching, spawn};
 use crate::channel::receiver::Receiver;
 use crate::tests::fixture::{Fixture, Shorthand};
-use crate::{ChannelId, Deadline, Mailbox, Payload, Port, ScheduleMark, Source, Ticket, Wait};
+use crate::{
+    ChannelId, Deadline, Look, Mailbox, Payload, Port, ReplyTo, ReplyWords, RequestWords,
+    ScheduleMark, Source, Ticket, Wait,
+};
 
 fn answer(port: &mut Port, ticket: Ticket, word: u64) -> bool {
-    port.answer(ticket, [word, word], &mut Payload::default()).is_ok()
+    port.answer(ticket, ReplyWords { id: word, word }, &mut Payload::default()).is_ok()
 }
 
 fn reply(port: &mut Port, ticket: Ticket) -> u64 {
@@ -19,7 +22,7 @@ fn reply(port: &mut Port, ticket: Ticket) -> u64 {
 fn mailbox(fixture: &Fixture) -> Mailbox {
     let inbox = ChannelId::of_thread(fixture.record(), 1);
     fixture.shared().open(inbox).unwrap();
-    Mailbox(Receiver::new(fixture.shared(), inbox.seat().word(0), inbox).unwrap())
+    Mailbox(Receiver::new(fixture.shared(), inbox.thread_record().word(0), inbox).unwrap())
 }
 
 fn first_ticket() -> Ticket {
@@ -62,7 +65,14 @@ fn a_call_is_seen_by_a_worker_that_leaves_or_else_is_scheduled() {
         let id = mailbox.id();
         let sender = spawn(move || {
             let deadline = &mut Deadline::new(Wait::Never);
-            let position = sender.post(id, [0; 3], Source::Nothing, deadline).unwrap();
+            let position = sender
+                .post(
+                    id,
+                    RequestWords { reply_to: ReplyTo::NOBODY, id: 0, word: 0 },
+                    Source::Nothing,
+                    deadline,
+                )
+                .unwrap();
             !sender.side().shared().mark(id).covers(position)
         });
         fixture.shared().set_mark(id, ScheduleMark::Before(mailbox.position()));
@@ -82,8 +92,11 @@ fn a_mailbox_that_shrinks_under_a_sender_loses_nothing() {
         let sender = spawn(move || [1, 2].map(|word| sender.try_send(id, word, word)));
         worker.shrink(&mut mailbox);
         assert_eq!(sender.join().unwrap(), [Ok(()); 2]);
-        let take =
-            || worker.take_from(&mut mailbox, true, &mut Payload::default(), |_| Some(())).ok();
+        let take = || {
+            worker
+                .take_from(&mut mailbox, Look::Thorough, &mut Payload::default(), |_| Some(()))
+                .ok()
+        };
         assert_eq!(
             Vec::from_iter(std::iter::from_fn(take).map(|(_, header, _)| header.word)),
             [1, 2]

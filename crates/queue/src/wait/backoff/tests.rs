@@ -53,7 +53,7 @@ impl Os for Cpu {
 
     fn wake(&self, _: usize) {}
 
-    fn give_way(&self) -> Yield {
+    fn yield_cpu(&self) -> Yield {
         self.yields.fetch_add(1, Relaxed);
         self.nanos.fetch_add(self.yield_nanos, Relaxed);
         match self.shared {

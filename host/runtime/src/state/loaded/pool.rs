@@ -121,7 +121,7 @@ impl LoadedEnclave {
         let mut active = state.workers.iter_mut().rev().filter(|(_, worker)| worker.active);
         if let Some((inbox, worker)) = active.find(|(&inbox, _)| wanted(inbox)) {
             worker.active = false;
-            self.runtime.shared().stop_thread(inbox.seat());
+            self.runtime.shared().stop_thread(inbox.thread_record());
         }
     }
 
@@ -181,9 +181,9 @@ impl LoadedEnclave {
         let shared = self.runtime.shared();
         let mut idle = None;
         for (&inbox, worker) in state.workers.iter_mut().filter(|(_, worker)| worker.active) {
-            let done = Some(shared.message_counts(inbox.seat()).received);
+            let done = Some(shared.message_counts(inbox.thread_record()).received);
             if std::mem::replace(&mut worker.reviewed_at, done) == done
-                && shared.is_asleep(inbox.seat())
+                && shared.is_asleep(inbox.thread_record())
             {
                 idle = Some(inbox);
             }

@@ -1,12 +1,21 @@
 //! `cargo xtask loom`: runs the queue's models, and then shows that they can fail.
 //!
-//! Both steps use a copy of the crate under `target/loom`, so the working tree is never changed.
+//! Both steps use a copy of the crate under `target/loom`, so the working tree is never changed. The
+//! first runs the copy as it is. The second builds every mutation into it at once, each behind a
+//! switch, and turns them on one at a time.
 
+mod mutations;
+
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use self::mutations::{Mutation, MUTATIONS};
 use crate::{cargo, Result};
+
+/// The variable that holds the index of the mutation to turn on.
+const SWITCH: &str = "FASTSGX_MUTATION";
 
 /// Run the queue's loom models, then check that they catch deliberate faults
 #[derive(clap::Args)]
@@ -16,146 +25,61 @@ pub struct Loom {
     filter: String,
 }
 
-/// A deliberate fault, and the model that must catch it.
-struct Mutation {
-    fault: &'static str,
-    file: &'static str,
-    old: &'static str,
-    new: &'static str,
-    model: &'static str,
-}
-
-const MUTATIONS: &[Mutation] = &[
-    Mutation {
-        fault: "reclaiming ignores hazard pointers",
-        file: "channel/hazard.rs",
-        old: "class.block(index).raw() == hazard",
-        new: "class.block(index).raw() == hazard && false",
-        model: "a_segment_is_not_reused_under_a_sender",
-    },
-    Mutation {
-        fault: "a hazard pointer is not confirmed",
-        file: "channel/hazard.rs",
-        old: "(self.at(source).load() == link).then_some(segment)",
-        new: "Some(segment)",
-        model: "a_segment_is_not_reused_under_a_sender",
-    },
-    Mutation {
-        fault: "a receiver sets no hazard pointer",
-        file: "channel/receiver.rs",
-        old: "shared.protect(hazard, channel.word(HEAD))?;",
-        new: "shared.protect(hazard, channel.word(HEAD))?; shared.at(hazard).swap(0);",
-        model: "a_segment_is_not_reused_under_a_receiver",
-    },
-    Mutation {
-        fault: "a wake never reaches the OS",
-        file: "wait/event.rs",
-        old: "self.os.wake(record.word(FUTEX).0);",
-        new: "",
-        model: "an_arrival_wakes_a_sleeper",
-    },
-    Mutation {
-        fault: "room wakes no sender",
-        file: "channel/receiver.rs",
-        old: "shared.wake_all(channel.word(ROOM));",
-        new: "",
-        model: "room_wakes_a_sender",
-    },
-    Mutation {
-        fault: "a wake is not passed on",
-        file: "port/wait.rs",
-        old: "self.pass_on(shared, select);",
-        new: "",
-        model: "one_wake_for_a_batch_is_passed_on",
-    },
-    Mutation {
-        fault: "a message overtakes one that was set aside",
-        file: "port/receive.rs",
-        old: "if !self.side.set_aside.is_empty() {",
-        new: "if false {",
-        model: "no_message_overtakes_one_that_has_been_set_aside",
-    },
-    Mutation {
-        fault: "a segment laps although a slot was skipped",
-        file: "channel/sender.rs",
-        old: "shared.at(segment.has_skips()).load() == 0",
-        new: "true",
-        model: "a_skipped_sender_writes_into_no_later_lap",
-    },
-    Mutation {
-        fault: "a segment laps before it is drained",
-        file: "channel/sender.rs",
-        old: "shared.at(self.segment.taken()).load() == limit",
-        new: "true",
-        model: "a_receiver_that_is_lapped_takes_nothing_twice_or_torn",
-    },
-    Mutation {
-        fault: "a lap overwrites a link",
-        file: "channel/sender.rs",
-        old: "shared.at(segment.next()).cas(segment.open(), lapped)",
-        new: "shared.at(segment.next()).swap(lapped)",
-        model: "a_lap_that_races_a_link_loses_nothing",
-    },
-    Mutation {
-        fault: "closing leaves the last segment open",
-        file: "channel/state.rs",
-        old: "self.at(segment.next()).cas(segment.open(), segment.closed());",
-        new: "break;",
-        model: "closing_against_a_sender_frees_each_payload_once",
-    },
-    Mutation {
-        fault: "closing leaves a new lap's slots vacant",
-        file: "channel/state.rs",
-        old: "segment.skip(slot);",
-        new: "",
-        model: "closing_against_a_lap_frees_each_payload_once",
-    },
-    Mutation {
-        fault: "a replier reads the flags with no fence",
-        file: "calls/cell.rs",
-        old: "self.flags(ticket).add(0)",
-        new: "self.flags(ticket).load()",
-        model: "calls::a_reply_wakes_its_caller",
-    },
-    Mutation {
-        fault: "a mark is narrowed with no fence",
-        file: "calls/mark.rs",
-        old: "swap(mark.to_word(mailbox));",
-        new: "store(mark.to_word(mailbox));",
-        model: "calls::a_call_is_seen_by_a_worker_that_leaves_or_else_is_scheduled",
-    },
-    Mutation {
-        fault: "a mailbox shrinks over a sender's claim",
-        file: "channel/receiver.rs",
-        old: "count != limit && !shared.at(segment.claimed()).cas(count, limit)",
-        new: "shared.at(segment.claimed()).swap(limit) == u64::MAX - count",
-        model: "calls::a_mailbox_that_shrinks_under_a_sender_loses_nothing",
-    },
-];
-
 impl Loom {
     pub fn run(self) -> Result {
         let copy = Scratch::new()?;
         // Before the slow part, so that a mutation that has gone stale is reported at once.
-        for mutation in MUTATIONS {
-            mutation.apply(&fs::read_to_string(copy.source(mutation.file))?)?;
-        }
+        let mutated = copy.mutated_sources()?;
         cargo::run(copy.test().arg(&self.filter))?;
-        MUTATIONS
-            .iter()
-            .filter(|mutation| mutation.model.contains(&self.filter))
-            .try_for_each(|mutation| copy.require_failure(mutation))
+        for (file, source) in mutated {
+            fs::write(copy.source(file), source)?;
+        }
+        cargo::run(copy.test().arg("--no-run"))?;
+        let mut survivors = Vec::new();
+        for (index, mutation) in MUTATIONS.iter().enumerate() {
+            let Mutation { fault, model, .. } = mutation;
+            if model.contains(&self.filter) {
+                match copy.failure_with(index, model)? {
+                    Some(panic) => println!("caught: {fault}\n    {model}: {panic}"),
+                    None => survivors.push(format!("{model} does not notice when {fault}")),
+                }
+            }
+        }
+        match survivors.is_empty() {
+            true => Ok(()),
+            false => Err(survivors.join("\n").into()),
+        }
     }
 }
 
 impl Mutation {
-    fn apply(&self, source: &str) -> Result<String> {
-        let Self { file, old, new, .. } = self;
-        match source.matches(old).count() {
-            1 => Ok(source.replace(old, new)),
-            count => Err(format!("{file} must hold `{old}` once, not {count} times").into()),
+    /// Puts `old` behind switch number `index`. The other branch is a placeholder, so that no later
+    /// mutation finds its own `old` in this one's `new`.
+    fn add_switch(&self, source: &mut String, index: usize) -> Result {
+        let Self { file, function, old, .. } = self;
+        let signature =
+            ["(", "<"].iter().find_map(|next| source.find(&format!("fn {function}{next}")));
+        let start = signature.ok_or(format!("{file} has no function `{function}`"))?;
+        let end = source[start..].find(" fn ").map_or(source.len(), |len| start + len);
+        let body = &source[start..end];
+        let count = body.matches(old).count();
+        if count != 1 {
+            return Err(format!(
+                "`{function}` in {file} must hold `{old}` once, not {count} times"
+            )
+            .into());
         }
+        let switch = format!(
+            "(if crate::is_mutation_on({index}) {{ {} }} else {{ {old} }})",
+            placeholder(index)
+        );
+        source.replace_range(start..end, &body.replace(old, &switch));
+        Ok(())
     }
+}
+
+fn placeholder(index: usize) -> String {
+    format!("@{index}@")
 }
 
 /// A workspace that holds only a copy of the queue.
@@ -191,35 +115,49 @@ impl Scratch {
         let mut command = cargo::command("test");
         command.args(["--release", "--lib", "--target-dir", ".."]).current_dir(&self.0);
         command.env("RUSTFLAGS", "--cfg loom").env_remove("CARGO_ENCODED_RUSTFLAGS");
-        // Each mutation is a small change, so this build is incremental even where others are not.
+        // The mutations are small changes, so this build is incremental even where others are not.
         command.env("RUST_BACKTRACE", "0").env_remove("CARGO_INCREMENTAL");
         command
     }
 
-    fn require_failure(&self, mutation: &Mutation) -> Result {
-        let Mutation { fault, model, .. } = mutation;
-        let path = self.source(mutation.file);
-        let original = fs::read_to_string(&path)?;
-        fs::write(&path, mutation.apply(&original)?)?;
-
-        let build = self.test().arg("--no-run").output()?;
-        if !build.status.success() {
-            let errors = String::from_utf8_lossy(&build.stderr);
-            return Err(format!("the mutation \"{fault}\" does not compile:\n{errors}").into());
+    /// The text of each file that the mutations change.
+    fn mutated_sources(&self) -> Result<BTreeMap<&'static str, String>> {
+        let mut sources = BTreeMap::new();
+        for file in MUTATIONS.iter().map(|mutation| mutation.file) {
+            let mut source = fs::read_to_string(self.source(file))?;
+            let ours =
+                || MUTATIONS.iter().enumerate().filter(|(_, mutation)| mutation.file == file);
+            for (index, mutation) in ours() {
+                mutation.add_switch(&mut source, index)?;
+            }
+            for (index, mutation) in ours() {
+                source = source.replace(&placeholder(index), mutation.new);
+            }
+            sources.insert(file, source);
         }
+        let root = fs::read_to_string(self.source("lib.rs"))?;
+        let switch = format!(
+            "fn is_mutation_on(index: usize) -> bool {{
+                static ON: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+                index == *ON.get_or_init(|| std::env::var({SWITCH:?}).unwrap().parse().unwrap())
+            }}"
+        );
+        sources.insert("lib.rs", format!("#![allow(unused)]\n{root}{switch}"));
+        Ok(sources)
+    }
+
+    /// Runs `model` with mutation number `index` on, and returns the panic's message if it fails.
+    fn failure_with(&self, index: usize, model: &str) -> Result<Option<String>> {
+        let mut test = self.test();
         // A deadlock aborts the process, which would lose any output that was captured.
-        let name = format!("tests::models::{model}");
-        let run = self.test().args(["--", "--exact", &name, "--nocapture"]).output()?;
+        test.args(["--", "--exact", &format!("tests::models::{model}"), "--nocapture"]);
+        let run = test.env(SWITCH, index.to_string()).output()?;
         if !String::from_utf8_lossy(&run.stdout).contains("running 1 test") {
             return Err(format!("the model {model} did not run").into());
         }
         let errors = String::from_utf8_lossy(&run.stderr);
         let panic = errors.lines().skip_while(|line| !line.contains("panicked at")).nth(1);
-        let Some(panic) = panic.filter(|_| !run.status.success()) else {
-            return Err(format!("{model} does not notice when {fault}").into());
-        };
-        println!("caught: {fault}\n    {model}: {panic}");
-        Ok(fs::write(path, original)?)
+        Ok(panic.filter(|_| !run.status.success()).map(String::from))
     }
 }
 

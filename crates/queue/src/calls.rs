@@ -6,4 +6,5 @@ pub(crate) mod mark;
 pub(crate) mod post;
 pub(crate) mod reply;
 pub(crate) mod run_queue;
+pub(crate) mod tasks;
 mod worker;

@@ -16,7 +16,7 @@
 //! | `memory` | Allocating and freeing blocks | `stack.rs`, `held.rs` |
 //! | `channel` | The queue itself, and its messages | `channel.rs`, `hazard.rs`, `set_aside.rs` |
 //! | `port` | One thread's sends and receives | `wait.rs` |
-//! | `calls` | Mailboxes, replies and scheduling, for actors | `cell.rs`, `mark.rs` |
+//! | `calls` | Mailboxes, replies and scheduling, for actors | `cell.rs`, `mark.rs`, `tasks.rs` |
 //! | `host` | What only the host does | |
 //!
 //! No value read from the region decides the lifetime or the exclusivity of a Rust object. Whatever
@@ -58,9 +58,10 @@ mod tests;
 
 pub use calls::cell::{Listener, Ticket};
 pub use calls::mailbox::{ActorField, Mailbox, MailboxWatch};
-pub use calls::mark::ScheduleMark;
+pub use calls::mark::{ActorStatus, AfterLeaving};
 pub use calls::post::RequestWords;
 pub use calls::reply::{Answered, ReplyWords, SpinLimit};
+pub use calls::tasks::{ReadyTasks, TaskState, TaskTable, Woken};
 pub use channel::entry::{Header, ReplyTo, INLINE_BYTES};
 pub use channel::id::ChannelId;
 pub use channel::payload::{Payload, Source};

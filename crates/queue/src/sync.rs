@@ -25,7 +25,13 @@ impl Word {
 
     #[inline(always)]
     pub(crate) fn store(&self, value: u64) {
+        #[cfg(not(all(test, loom)))]
         self.0.store(value, Release);
+        // loom lets a later load return an earlier compare-and-swap's value in place of a plain
+        // store's, which neither Rust nor a CPU allows. A swap has a definite order among the word's
+        // writes. It has no fence, so a later load can still pass it.
+        #[cfg(all(test, loom))]
+        self.0.swap(value, Release);
     }
 
     #[inline(always)]

@@ -38,9 +38,8 @@ pub fn is_attested() -> bool {
 /// Whether this worker has other work waiting, or has been told to stop.
 #[inline]
 pub fn is_wanted() -> bool {
-    ThreadContext::current().is_ok_and(|thread| {
-        thread.runtime.ready.load(SeqCst) != 0 || thread.port.borrow_mut().is_wanted()
-    })
+    ThreadContext::current()
+        .is_ok_and(|thread| thread.runtime.ready.any() || thread.port.borrow_mut().is_wanted())
 }
 
 /// Whether any handler of this side is suspended, and so may be holding memory.

@@ -25,7 +25,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use fastsgx_queue::{ActorField, ChannelId, Fault, Look, Mailbox, MailboxWatch, ScheduleMark};
+use fastsgx_queue::{ActorField, ChannelId, Fault, Look, Mailbox, MailboxWatch};
 
 use self::lifecycle::Phase;
 use self::local_call::LocalCall;
@@ -54,8 +54,6 @@ pub(crate) struct Actor {
 /// The part of an actor that is under its lock. No user code runs under that lock.
 struct ActorState {
     mailbox: Mailbox,
-    /// The mailbox's mark, as a worker last set it. A sender may since have changed `Before` to `Scheduled`.
-    mark: ScheduleMark,
     /// Holds the user's value, until the actor has stopped.
     factory: Option<Factory>,
     /// An idle runner, for the next handler.
@@ -112,7 +110,6 @@ impl Actor {
     ) -> Self {
         let id = mailbox.id();
         let state = ActorState {
-            mark: ScheduleMark::Before(mailbox.position()),
             mailbox,
             factory: Some(factory),
             spare: Some(runner),
@@ -152,7 +149,7 @@ impl Actor {
                 Ok(message) => message,
                 Err(Fault::Empty) if state.is_closed => return self.run_lifecycle(thread, state),
                 Err(Fault::Empty) => {
-                    state.cover_next(thread);
+                    state.mailbox.cover_next(thread.runtime.shared());
                     return RunOutcome::Empty(state.mailbox.watch_point());
                 }
                 // The next call takes `&mut self`, and must wait for the handlers that are running.
@@ -163,7 +160,7 @@ impl Actor {
                 Err(_) => return RunOutcome::Blocked,
             };
             let access = message.access;
-            let needs_worker = state.cover_rest(thread, access);
+            let needs_worker = state.before_handler(thread, access);
             let Some(mut runner) = state.begin(thread, access) else {
                 let mut handler = HandlerContext::default();
                 let action = self.open_message(thread, state, message, needs_worker, &mut handler);
@@ -177,7 +174,7 @@ impl Actor {
             }
             // Do this at once. A quick caller would otherwise find its next call uncovered, and go by the
             // run queue.
-            state.cover_next(thread);
+            state.mailbox.cover_next(thread.runtime.shared());
         }
         RunOutcome::Ran
     }
@@ -319,8 +316,6 @@ impl ActorState {
             self.errors = self.errors.wrapping_add(1);
             shared.set_actor_field(self.mailbox.id(), ActorField::Errors, self.errors);
         }
-        if self.mark == ScheduleMark::Blocked {
-            self.widen(thread, ScheduleMark::Served);
-        }
+        self.mailbox.after_handler(shared);
     }
 }

@@ -11,7 +11,7 @@
 //! A path forgets its outermost actors, and an outer handler may write its note after an inner one.
 //! So a note can name a call that is already running, and the search then goes on through its handler.
 
-use fastsgx_queue::{ActorField, ChannelId, ScheduleMark, Shared, Ticket};
+use fastsgx_queue::{ActorField, ChannelId, Shared, Ticket};
 
 use super::executor::handler::HandlerContext;
 use super::thread::ThreadContext;
@@ -88,7 +88,7 @@ fn awaited(shared: &Shared, actor: ChannelId) -> Option<Stuck> {
     };
     let held = match stage {
         Progress::Running => shared.actor_field(mailbox, ActorField::Answers) == ticket.raw(),
-        _ => shared.mark(mailbox) == ScheduleMark::Blocked,
+        _ => shared.is_blocked(mailbox),
     };
     let stuck = held
         && shared.actor_field(actor, ActorField::AwaitsTicket) == ticket.raw()

@@ -65,9 +65,8 @@ pub(crate) fn run_one_call(thread: &ThreadContext, mailbox: ChannelId) -> Result
 impl Scheduler<'_> {
     fn round(&mut self) -> Result<(), Fault> {
         let runtime = &*self.thread.runtime;
-        let has_ready_task = || runtime.ready.load(SeqCst) != 0;
         let mut worked = self.poll_run_queue(Look::HeadOnly)?;
-        if has_ready_task() {
+        if runtime.ready.any() {
             self.poll_task();
             worked = true;
         }
@@ -77,13 +76,13 @@ impl Scheduler<'_> {
                 return Ok(());
             }
             let mut port = self.thread.port.borrow_mut();
-            if !port.spin_for_work(empty_mailbox, has_ready_task) {
+            if !port.spin_for_work(empty_mailbox, &runtime.ready) {
                 drop(port);
                 return self.sleep();
             }
             // Most often the spin has ended for the current actor's next call. Go straight to that, unless
             // there is other work too.
-            if empty_mailbox.is_none() || has_ready_task() || port.is_wanted() {
+            if empty_mailbox.is_none() || runtime.ready.any() || port.is_wanted() {
                 return Ok(());
             }
         }
@@ -110,9 +109,8 @@ impl Scheduler<'_> {
         }
         #[cfg(feature = "bundle")]
         runtime.hooks.run_before_sleep();
-        let has_ready_task = || runtime.ready.load(SeqCst) != 0;
         let is_idle = || runtime.suspended.load(SeqCst) == 0;
-        self.thread.port.borrow_mut().sleep_for_work(has_ready_task, is_idle);
+        self.thread.port.borrow_mut().sleep_for_work(&runtime.ready, is_idle);
         self.poll_run_queue(Look::Thorough).map(drop)
     }
 
@@ -126,10 +124,7 @@ impl Scheduler<'_> {
     /// anything that may take long, and before the worker ends.
     fn hand_over(&mut self) {
         self.leave_actor();
-        let runtime = &self.thread.runtime;
-        if runtime.ready.load(SeqCst) != 0 || self.thread.port.borrow_mut().has_more() {
-            runtime.shared().wake_worker(runtime.id().get());
-        }
+        self.thread.port.borrow_mut().pass_on_work(&self.thread.runtime.ready);
     }
 
     fn poll_task(&mut self) {

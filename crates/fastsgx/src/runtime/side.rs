@@ -3,12 +3,12 @@
 use alloc::boxed::Box;
 use alloc::rc::Rc;
 use alloc::sync::Arc;
-use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-use fastsgx_queue::{ChannelId, Fault, Port, Shared, Side};
+use fastsgx_queue::{ChannelId, Fault, Port, ReadyTasks, Shared, Side, TaskTable};
 
 use super::cpu::Cpu;
-use super::executor::tasks::Tasks;
+use super::executor::tasks::Job;
 use super::executor::timer::Timers;
 use super::links::Links;
 use super::locals::Locals;
@@ -64,9 +64,9 @@ pub struct SideRuntime {
     pub(crate) links: Lock<Links>,
     /// Held by a worker from when it takes a command whose order matters until that has had its effect.
     pub(crate) command_order: Lock<()>,
-    pub(crate) tasks: Lock<Tasks>,
+    pub(crate) tasks: Lock<TaskTable<Job>>,
     /// How many tasks are ready. A spinning worker polls this, and so need not take the lock.
-    pub(crate) ready: AtomicUsize,
+    pub(crate) ready: ReadyTasks,
     /// How many handlers have started and are suspended.
     pub(crate) suspended: AtomicUsize,
     /// How many threads are inside, as workers or for fallback calls.
@@ -119,7 +119,7 @@ impl SideRuntime {
             links: Lock::default(),
             command_order: Lock::default(),
             tasks: Lock::default(),
-            ready: AtomicUsize::new(0),
+            ready: ReadyTasks::default(),
             suspended: AtomicUsize::new(0),
             threads: AtomicUsize::new(0),
             heap_is_low: AtomicBool::new(false),
@@ -246,7 +246,7 @@ impl SideRuntime {
         drop((tasks, registry, links, port, self.locals.take()));
         self.wake_all_callers();
         self.fire_timers(u64::MAX);
-        self.ready.store(0, SeqCst);
+        self.ready.clear();
         let shared = Arc::downgrade(self.side.shared());
         drop(self);
         shared.strong_count() == 0

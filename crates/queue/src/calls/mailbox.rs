@@ -1,23 +1,22 @@
-//! A mailbox: an actor's channel. Nobody sleeps on one. Its messages are either *covered*, by a
-//! worker that has promised to look, or their sender puts the mailbox in its side's run queue.
-//!
-//! A sender publishes, reads the cover, and if its message is not covered posts to the run queue
-//! and only then notes that it has, so that its stalling holds up nobody. A worker that narrows the
-//! cover then looks for messages beyond it. Each writes before it reads, so one sees the other.
+//! A mailbox: an actor's channel. Nobody sleeps on one: `mark.rs` says how a call gets a worker.
 
 use super::mark::ScheduleMark;
 use crate::channel::entry::{Entry, Header};
 use crate::channel::id::ChannelId;
 use crate::channel::payload::Payload;
 use crate::channel::receiver::{Look, Quick, Receiver};
-use crate::channel::state::{FIRST_POSITION, STATE};
+use crate::channel::side::Side;
+use crate::channel::state::STATE;
 use crate::fault::Fault;
 use crate::port::receive::STREAM;
 use crate::port::Port;
 use crate::region::access::Offset;
-use crate::region::layout::scaled;
+use crate::region::layout::SPARE_WORDS;
 use crate::region::shared::Shared;
 use crate::sync::Word;
+
+/// The last of a mailbox's spare words, after its actor's fields.
+const UNREAD_WORD: usize = 7;
 
 /// The words that a mailbox has for its actor to publish, on a line of their own.
 #[derive(Clone, Copy, Debug)]
@@ -37,26 +36,44 @@ pub enum ActorField {
 }
 
 /// The receiving end of a mailbox. There is only one, so it needs no hazard pointer.
-pub struct Mailbox(pub(crate) Receiver);
+pub struct Mailbox {
+    pub(crate) receiver: Receiver,
+    /// The mark that a worker last wrote. A sender may since have changed `Before` to `Scheduled`.
+    pub(super) last_mark: ScheduleMark,
+}
 
 impl Mailbox {
     /// The mailbox's name.
     #[inline]
     pub fn id(&self) -> ChannelId {
-        self.0.channel
+        self.receiver.channel
     }
 
     /// The position of the next message, as of the last look.
     #[inline]
     pub fn position(&self) -> u32 {
-        self.0.position()
+        self.receiver.position()
+    }
+
+    /// Whether a message is waiting, even behind a sender that has stalled.
+    pub(crate) fn holds_message(&mut self, side: &Side) -> bool {
+        let entry = &mut Entry::default();
+        self.receiver.peek(&side.shared, &side.set_aside, Look::Thorough, entry) == Ok(true)
+    }
+
+    /// Frees the large segment that a burst left. The mailbox must have just been found empty.
+    pub(crate) fn shrink(&mut self, side: &Side) {
+        if self.receiver.shrink(&side.shared) {
+            // Looking moves the head on, and retires the old segment.
+            self.holds_message(side);
+        }
     }
 }
 
 impl Shared {
     #[inline(always)]
     pub(crate) fn spare_word(&self, channel: ChannelId, number: usize) -> &Word {
-        self.at(channel.word(scaled(16, 0) + number))
+        self.at(channel.word(SPARE_WORDS + number))
     }
 
     /// One of the words that `mailbox` has for its actor.
@@ -95,9 +112,9 @@ impl Shared {
         self.note_mailbox_used(side, number);
         self.open(id)?;
         (0..=ActorField::Answers as usize).for_each(|field| self.spare_word(id, field).store(0));
-        self.set_mark(id, ScheduleMark::Before(FIRST_POSITION));
         // A mailbox's only receiver needs no hazard pointer, so it gets a word that nobody reads.
-        Receiver::new(self, id.word(scaled(16, 0) + 7), id).map(Mailbox)
+        let receiver = Receiver::new(self, id.word(SPARE_WORDS + UNREAD_WORD), id)?;
+        Ok(Mailbox::unscheduled(self, receiver))
     }
 }
 
@@ -110,7 +127,7 @@ impl Mailbox {
     /// reused meanwhile, which can only mislead the watcher about when to look.
     #[inline]
     pub fn watch_point(&self) -> MailboxWatch {
-        MailboxWatch(self.0.watch)
+        MailboxWatch(self.receiver.watch)
     }
 }
 
@@ -137,7 +154,7 @@ impl Port {
             // way.
             shared.region.prefetch_for_write(cell);
         }
-        let at_head = mailbox.0.peek_here(shared, &mut entry);
+        let at_head = mailbox.receiver.peek_here(shared, &mut entry);
         if last_reply_cell.is_some() {
             state.call_delay.note(at_head != Quick::Empty);
         }
@@ -146,7 +163,12 @@ impl Port {
             let mut found = Entry::default();
 
             if (at_head == Quick::Empty && look == Look::HeadOnly)
-                || !mailbox.0.advance_to_message(shared, &state.side.set_aside, look, &mut found)?
+                || !mailbox.receiver.advance_to_message(
+                    shared,
+                    &state.side.set_aside,
+                    look,
+                    &mut found,
+                )?
             {
                 return Err(Fault::Empty);
             }
@@ -157,30 +179,11 @@ impl Port {
             shared.region.prefetch_for_write(ticket.offset());
         }
         let admitted = admit(&header).ok_or(Fault::Full)?;
-        mailbox.0.take_alone(shared);
+        mailbox.receiver.take_alone(shared);
         if state.receive_run >= STREAM {
-            mailbox.0.prefetch(shared);
+            mailbox.receiver.prefetch(shared);
         }
         state.count_received(shared, 1);
         Ok((admitted, header, payload.receive(&state.cache, &entry).is_ok()))
-    }
-
-    /// Whether `mailbox` holds a message.
-    pub fn holds_message(&self, mailbox: &mut Mailbox) -> bool {
-        let found = mailbox.0.peek(
-            &self.shared,
-            &self.state.side.set_aside,
-            Look::Thorough,
-            &mut Entry::default(),
-        );
-        found == Ok(true)
-    }
-
-    /// After finding `mailbox` empty, with no later message covered: frees what a burst left in it.
-    pub fn shrink(&self, mailbox: &mut Mailbox) {
-        if mailbox.0.shrink(&self.shared) {
-            // Looking moves the head on, and retires the old segment.
-            self.holds_message(mailbox);
-        }
     }
 }

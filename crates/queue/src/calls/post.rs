@@ -64,8 +64,29 @@ impl Port {
         posted
     }
 
-    /// While this is on, even a stopped side may send: to announce what it has already delivered.
-    pub fn set_following_up(&mut self, on: bool) {
-        self.state.following_up = on;
+    /// Sends a request to the run queue of `side`, and gets a worker for it: a sleeping one, or
+    /// else perhaps a new one. Returns its position.
+    pub fn post_to_run_queue(
+        &mut self,
+        side: u32,
+        words: RequestWords,
+        source: Source<'_>,
+    ) -> Result<u32, Fault> {
+        let deadline = &mut Deadline::new(Wait::Never);
+        let position = self.post(ChannelId::run_queue(side), words, source, deadline)?;
+        // Sending has woken a sleeper, if there was one.
+        if self.shared.idle_workers(side) == 0 {
+            self.shared.call_monitor();
+        }
+        Ok(position)
+    }
+
+    /// Tells the run queue of `side` about a call or a reply that has already been delivered. This
+    /// goes out even if this side has stopped meanwhile, since no other thread would send it.
+    pub fn follow_up(&mut self, side: u32, words: RequestWords) -> Result<(), Fault> {
+        self.state.following_up = true;
+        let posted = self.post_to_run_queue(side, words, Source::Nothing);
+        self.state.following_up = false;
+        posted.map(drop)
     }
 }

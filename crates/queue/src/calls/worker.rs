@@ -1,6 +1,7 @@
 //! How an actor worker takes from its run queue, and waits for work.
 
 use super::mailbox::MailboxWatch;
+use super::tasks::ReadyTasks;
 use crate::channel::entry::{Entry, Header};
 use crate::channel::payload::Payload;
 use crate::channel::receiver::Look;
@@ -33,8 +34,16 @@ impl Port {
         Ok(taken.transpose()?.map(|(header, payload)| (header, payload, held)))
     }
 
+    /// Wakes another worker if a task is ready or the run queue holds a message. A worker calls
+    /// this before anything that may take long, since it may be the only one that was woken.
+    pub fn pass_on_work(&mut self, tasks: &ReadyTasks) {
+        if tasks.any() || self.has_more() {
+            self.shared.wake_worker(self.state.side.id);
+        }
+    }
+
     /// Whether this port's common channel holds a message.
-    pub fn has_more(&mut self) -> bool {
+    fn has_more(&mut self) -> bool {
         let (shared, state) = (&*self.shared, &mut self.state);
         state.common.peek(shared, &state.side.set_aside, Look::Thorough, &mut Entry::default())
             == Ok(true)
@@ -57,13 +66,9 @@ impl Port {
     }
 
     /// After a `take` that found nothing: spins until the common channel or a mailbox has news, or
-    /// `other` holds. Returns whether one did.
+    /// a task is ready. Returns whether one did.
     #[inline(always)]
-    pub fn spin_for_work(
-        &mut self,
-        mailbox: Option<MailboxWatch>,
-        other: impl Fn() -> bool,
-    ) -> bool {
+    pub fn spin_for_work(&mut self, mailbox: Option<MailboxWatch>, tasks: &ReadyTasks) -> bool {
         let (shared, state) = (&*self.shared, &mut self.state);
         let (common, channel) = (&state.common, state.common.channel);
         // While others sleep, this spares senders from waking them.
@@ -75,22 +80,23 @@ impl Port {
         let has_news = || {
             mailbox.is_some_and(|MailboxWatch((at, old))| shared.at(at).load() != old)
                 || common.has_news(shared)
-                || other()
+                || tasks.any()
         };
         let backoff = &mut state.message_backoff;
         let news =
             backoff.spin_until(pauses, has_news) || backoff.yield_until(shared.os(), has_news);
-        // The caller takes from the common channel next, so whatever was covered is not left.
+        // The caller takes from the common channel next, so a message that was watched for is not
+        // left.
         if watching && !common.has_news(shared) {
             shared.at(channel.word(WATCHED)).swap(0);
         }
         news
     }
 
-    /// Sleeps on the common channel, unless it has a message or `other` holds. If the side is
+    /// Sleeps on the common channel, unless it has a message or a task is ready. If the side is
     /// `idle`, it reports that to the host first.
     #[cold]
-    pub fn sleep_for_work(&mut self, other: impl FnOnce() -> bool, idle: impl FnOnce() -> bool) {
+    pub fn sleep_for_work(&mut self, tasks: &ReadyTasks, idle: impl FnOnce() -> bool) {
         let (shared, record, channel) =
             (&*self.shared, self.state.record, self.state.common.channel);
         shared.at(channel.word(LAST_SLEEPER)).store(record.number() as u64);
@@ -100,7 +106,7 @@ impl Port {
         let (state, idle_request) = (&mut self.state, shared.at(record.word(IDLE_REQUEST)).load());
         let found =
             state.common.peek(shared, &state.side.set_aside, Look::Thorough, &mut Entry::default());
-        if found == Ok(false) && state.check_stop(shared).is_ok() && !other() {
+        if found == Ok(false) && state.check_stop(shared).is_ok() && !tasks.any() {
             if idle() {
                 shared.at(record.word(IDLE_REPORT)).store(idle_request);
             }

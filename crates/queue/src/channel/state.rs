@@ -28,6 +28,8 @@ const REASON: usize = 7;
 /// The position that some receiver is spinning on, with `IS_WATCHED`; or zero.
 pub(crate) const WATCHED: usize = 8;
 pub(crate) const IS_WATCHED: u64 = 1 << 32;
+/// Nobody sleeps on a mailbox, so there the same word holds its schedule mark.
+pub(crate) const SCHEDULE_MARK: usize = WATCHED;
 
 // The phases, in the order that a channel goes through them.
 pub(crate) const OPEN: u64 = 1;

@@ -26,7 +26,7 @@ pub const SIDES: usize = scaled(256, 1);
 /// How many threads can take part at once.
 pub const MAX_THREADS: usize = scaled(1 << 16, 4);
 /// How many mailboxes each side has. The first two are its run queue and its log.
-pub const MAILBOXES: usize = scaled(1 << 15, 1);
+pub const MAILBOXES: usize = scaled(1 << 15, 2);
 /// How many calls each side can await at once.
 pub const CELLS: usize = scaled(1 << 16, 1);
 /// A channel for each side, an inbox for each thread, and then each side's mailboxes.
@@ -36,7 +36,9 @@ pub(crate) const CHANNELS: usize = SIDES + MAX_THREADS + SIDES * MAILBOXES;
 pub(crate) const LINE: usize = 8;
 /// The distance that keeps two words from sharing a line.
 pub(crate) const APART: usize = scaled(LINE, 1);
-pub(crate) const CHANNEL_WORDS: usize = scaled(24, 9);
+/// Where a channel's last line starts, which a mailbox and a run queue each use in their own way.
+pub(crate) const SPARE_WORDS: usize = scaled(2 * LINE, 9);
+pub(crate) const CHANNEL_WORDS: usize = SPARE_WORDS + LINE;
 pub(crate) const RECORD_WORDS: usize = scaled(40, 16);
 const POOL_WORDS: usize = scaled(16, 8);
 const PAGE_WORDS: usize = scaled(512, LINE);

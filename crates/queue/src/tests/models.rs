@@ -1,6 +1,8 @@
 //! loom models. A segment has two slots and two laps here, and a batch of retirements is one.
 
 mod calls;
+mod scheduling;
+mod tasks;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::Arc;
@@ -9,9 +11,11 @@ use loom::thread::{Builder, JoinHandle};
 
 use super::fixture::{outgoing, with_id, Fixture, Shorthand, COMMON};
 use crate::channel::state::ARRIVAL;
+use crate::port::PortKind;
 use crate::region::thread::FUTEX;
+use crate::sync::Word;
 use crate::wait::event::Interest;
-use crate::{Fault, Port, Select, Wait};
+use crate::{ChannelId, Fault, Port, Select, Wait};
 
 const ANY: Select = Select::ANY;
 
@@ -33,6 +37,22 @@ fn model_reaching(preemptions: usize, body: fn(&Fixture) -> bool) {
         reached.fetch_or(body(fixture), Relaxed);
     });
     assert!(reached.load(Relaxed), "no execution met the case");
+}
+
+/// A capacity that also gives the region enough segments for a run queue and a mailbox to grow.
+const ROOMY: usize = 24;
+
+/// Opens the run queue of the fixture's side, and returns the ports of `N` workers that take from
+/// it.
+fn workers<const N: usize>(fixture: &Fixture) -> [Port; N] {
+    let run_queue = ChannelId::run_queue(0);
+    fixture.shared().open(run_queue).unwrap();
+    [(); N].map(|()| {
+        let inbox = ChannelId::of_thread(fixture.record(), 1);
+        fixture.shared().open(inbox).unwrap();
+        // In the models' layout, a thread has hazard pointers for its first port only.
+        Port::of_kind(PortKind::Messages, Arc::clone(&fixture.side), inbox, run_queue).unwrap()
+    })
 }
 
 fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
@@ -70,6 +90,19 @@ fn wait(port: &mut Port) -> Result<u64, Fault> {
 fn sorted(mut words: Vec<u64>) -> Vec<u64> {
     words.sort_unstable();
     words
+}
+
+/// Checks the models' own atomics. See `Word::store`.
+#[test]
+fn a_store_replaces_a_compare_and_swap_that_came_before_it() {
+    model(2, 8, |_| {
+        let word = Arc::new(Word::default());
+        let theirs = Arc::clone(&word);
+        let other = spawn(move || theirs.cas(0, 1));
+        word.store(2);
+        other.join().unwrap();
+        assert_eq!(word.load(), 2);
+    });
 }
 
 #[test]

@@ -1,12 +1,18 @@
 //! Counters as they wrap.
 
 use super::fixture::{Fixture, Shorthand, COMMON};
+use std::sync::Arc;
+
+use super::frozen::{at_every_step, freeze};
 use super::machine::MEANWHILE;
 use crate::channel::state::{HEAD, TAIL, WATCHED};
 use crate::memory::stack::Stack;
 use crate::region::layout::{CELL_TABLE, CLAIM_TABLE, SEGMENT_CLASSES};
 use crate::region::thread::{DECLARATIONS, FUTEX};
-use crate::{Answered, ChannelId, Fault, Listener, Payload, Port, ReplyWords, Select, Wait};
+use crate::{
+    Answered, ChannelId, Fault, Listener, Payload, Port, ReplyTo, ReplyWords, RequestWords, Select,
+    Wait,
+};
 
 /// Sends `port` a message while it sleeps. The machine panics if that does not wake it.
 fn wake(fixture: &Fixture, port: &mut Port) {
@@ -78,16 +84,24 @@ fn a_watch_from_half_a_wrap_ago_hides_no_arrival() {
 }
 
 #[test]
-fn a_stalled_sender_does_not_mark_the_next_mailbox_in_a_place_as_scheduled() {
-    let fixture = Fixture::new(8);
-    let shared = fixture.shared();
-    let open = || shared.open_mailbox(0, ChannelId::FIRST_ACTOR).unwrap().id();
-    let old = open();
-    let seen = shared.mark(old);
-    shared.close(old);
-    let new = open();
-    shared.mark_scheduled(old, seen);
-    assert_eq!(shared.mark(new), seen);
+fn a_stalled_sender_does_not_mark_the_next_mailbox_with_its_index_as_scheduled() {
+    at_every_step(|&step| {
+        let fixture = Fixture::new(8);
+        let (shared, mut port) = (Arc::clone(fixture.side.shared()), fixture.port());
+        shared.open(ChannelId::run_queue(0)).unwrap();
+        let old = shared.open_mailbox(0, ChannelId::FIRST_ACTOR).unwrap();
+        let (id, position) = (old.id(), old.position());
+        let reopen = move || {
+            shared.close(id);
+            shared.open_mailbox(0, ChannelId::FIRST_ACTOR).unwrap();
+        };
+        let request = RequestWords { reply_to: ReplyTo::NOBODY, id: id.raw(), word: 0 };
+        // Step 0 is the sender's read of the mark.
+        let reopened = freeze(step + 1, reopen, || port.schedule(0, id, position, request));
+        let latest = fixture.shared().last_mailbox(0, ChannelId::FIRST_ACTOR);
+        assert_eq!(fixture.shared().is_covered(latest, position), !reopened);
+        reopened
+    });
 }
 
 #[test]

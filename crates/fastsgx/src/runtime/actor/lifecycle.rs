@@ -16,8 +16,6 @@ use alloc::sync::Arc;
 use core::mem::{replace, take};
 use core::sync::atomic::Ordering::SeqCst;
 
-use fastsgx_queue::ScheduleMark;
-
 use super::dispatch::Request;
 use super::{Actor, ActorState, CallOutcome, RunOutcome};
 use crate::lock::Guard;
@@ -73,7 +71,7 @@ impl Actor {
             }
         };
         state.phase = phase;
-        state.widen(thread, ScheduleMark::Served);
+        state.mailbox.arrive(thread.runtime.shared());
         let responder = take(&mut state.start_waiter);
         let Some(mut runner) = state.begin(thread, Access::Exclusive) else {
             self.close(thread, state);

@@ -1,10 +1,22 @@
-//! Which of an actor's messages a worker answers for, so that their senders need summon nobody.
+//! How an actor with messages gets a worker.
 //!
-//! While a worker runs `&mut self` it covers the whole mailbox, since nobody else could serve it
-//! anyway. While it runs `&self` it covers no later message, so that their senders summon another
-//! worker.
+//! The protocol is the mailbox's *schedule mark*. It is drawn in `calls/mark.rs` of `fastsgx-queue`, where
+//! loom can run it. This crate only calls its transitions, and each call of a worker's is under the actor's
+//! lock:
+//!
+//! | When | Caller | Transition |
+//! |---|---|---|
+//! | A call has been sent | `ThreadContext::announce` | `is_covered`, `schedule` |
+//! | A worker takes the actor from the run queue, or runs a hook | [`Actor::arrive`], `run_lifecycle` | `arrive` |
+//! | A handler is about to start | [`ActorState::before_handler`] | `before_shared_handler`, `before_exclusive_handler` |
+//! | A handler has ended | `ActorState::end` | `after_handler` |
+//! | A worker is about to poll the mailbox | `Actor::run_calls` | `cover_next` |
+//! | The next call must wait for a handler | [`Actor::block`] | `block` |
+//! | A worker turns to something else | [`Actor::leave`] | `leave` |
+//!
+//! The queue's `tests/models/scheduling.rs` makes the same calls in the same order. Change the two together.
 
-use fastsgx_queue::ScheduleMark;
+use fastsgx_queue::{ActorStatus, AfterLeaving};
 
 use super::lifecycle::Phase;
 use super::{Actor, ActorState, RunOutcome};
@@ -15,69 +27,35 @@ use crate::runtime::deadlock;
 use crate::runtime::thread::ThreadContext;
 
 impl ActorState {
+    /// Sets the mark for a handler that is about to start. Returns whether the next call is already waiting
+    /// and can run beside it. This worker must then [`schedule`](Actor::schedule) the actor.
     #[inline(always)]
-    pub(super) fn widen(&mut self, thread: &ThreadContext, cover: ScheduleMark) {
-        self.mark = cover;
-        thread.runtime.shared().widen_mark(self.mailbox.id(), cover);
-    }
-
-    fn set_mark(&mut self, thread: &ThreadContext, cover: ScheduleMark) {
-        self.mark = cover;
-        thread.runtime.shared().set_mark(self.mailbox.id(), cover);
-    }
-
-    /// Sets the cover for a handler that is about to start. Returns whether to summon another worker.
-    #[inline(always)]
-    pub(super) fn cover_rest(&mut self, thread: &ThreadContext, access: Access) -> bool {
-        let exclusive = access == Access::Exclusive;
-        // The sender has just read the cover, so reading it here would wait for its line. But it
-        // must be widened right after the reply, or a quick caller's next call goes by the run queue.
-        if !exclusive && self.mark == ScheduleMark::Before(self.mailbox.position()) {
-            thread.runtime.shared().prefetch_mark(self.mailbox.id());
-            return false;
+    pub(super) fn before_handler(&mut self, thread: &ThreadContext, access: Access) -> bool {
+        match access {
+            Access::Shared => self.mailbox.before_shared_handler(&thread.runtime.side),
+            Access::Exclusive => {
+                self.mailbox.before_exclusive_handler(thread.runtime.shared());
+                false
+            }
         }
-        match thread.runtime.shared().mark(self.mailbox.id()) {
-            ScheduleMark::Scheduled => {}
-            ScheduleMark::Served if exclusive => {}
-            _ if exclusive => self.widen(thread, ScheduleMark::Served),
-            _ => return self.uncover(thread),
-        }
-        false
-    }
-
-    /// Before looking again: spares the next sender from scheduling it.
-    #[inline(always)]
-    pub(super) fn cover_next(&mut self, thread: &ThreadContext) {
-        let next = self.mailbox.position();
-        if !thread.runtime.shared().mark(self.mailbox.id()).covers(next) {
-            self.widen(thread, ScheduleMark::Before(next.wrapping_add(1)));
-        }
-    }
-
-    /// Covers none of the messages that are left. Returns whether there are any.
-    fn uncover(&mut self, thread: &ThreadContext) -> bool {
-        self.set_mark(thread, ScheduleMark::Before(self.mailbox.position()));
-        let waiting = thread.port.borrow().holds_message(&mut self.mailbox);
-        if waiting {
-            self.widen(thread, ScheduleMark::Scheduled);
-        }
-        waiting
     }
 }
 
 impl Actor {
+    /// Leaves the mailbox to the worker that will end the running handler.
     #[cold]
     pub(super) fn block(
         &self,
         thread: &ThreadContext,
         mut state: Guard<'_, ActorState>,
     ) -> RunOutcome {
-        state.set_mark(thread, ScheduleMark::Blocked);
+        state.mailbox.block(thread.runtime.shared());
         drop(state);
         deadlock::break_cycle(thread, self.mailbox);
         RunOutcome::Blocked
     }
 
+    /// Puts the actor in its side's run queue.
     pub(crate) fn schedule(&self, thread: &ThreadContext) {
         let _ = thread.post(thread.runtime.id(), Command::Schedule { actor: self.mailbox });
     }
@@ -86,24 +64,25 @@ impl Actor {
     pub(crate) fn arrive(&self, thread: &ThreadContext) {
         let mut state = self.state(thread);
         if state.phase != Phase::Stopped {
-            state.widen(thread, ScheduleMark::Served);
+            state.mailbox.arrive(thread.runtime.shared());
         }
     }
 
-    /// This worker stops serving the actor. Whatever it covered goes back in the run queue.
+    /// This worker stops serving the actor. If work is waiting there, the actor goes back in the run queue.
     pub(crate) fn leave(&self, thread: &ThreadContext) {
         let mut state = self.state(thread);
-        let scheduled = thread.runtime.shared().mark(self.mailbox) == ScheduleMark::Scheduled;
-        if state.phase == Phase::Stopped || scheduled {
-            return;
-        }
-        if state.running.has_exclusive() {
-            self.block(thread, state);
-        } else if state.is_closed || state.phase != Phase::Serving || state.uncover(thread) {
-            drop(state);
-            self.schedule(thread);
-        } else {
-            thread.port.borrow().shrink(&mut state.mailbox);
+        let status = match state.phase {
+            Phase::Stopped => return,
+            _ if state.running.has_exclusive() => ActorStatus::Exclusive,
+            Phase::Serving if !state.is_closed => ActorStatus::Serving,
+            _ => ActorStatus::NeedsWorker,
+        };
+        let next = state.mailbox.leave(&thread.runtime.side, status);
+        drop(state);
+        match next {
+            AfterLeaving::Done => {}
+            AfterLeaving::Schedule => self.schedule(thread),
+            AfterLeaving::CheckForDeadlock => deadlock::break_cycle(thread, self.mailbox),
         }
     }
 }

@@ -1,13 +1,15 @@
-//! A side's suspended runners, and the queue of those that are ready to be polled.
+//! A side's suspended runners, and the list of those that are ready to be polled.
+//!
+//! The protocol is drawn in `calls/tasks.rs` of `fastsgx-queue`, where loom can run it. The queue's
+//! `tests/models/tasks.rs` makes the same calls as this file and `waker.rs`. Change them together.
 
 use alloc::boxed::Box;
-use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 use alloc::task::Wake;
 use core::future::Future;
 use core::sync::atomic::Ordering::SeqCst;
 
-use slab::Slab;
+use fastsgx_queue::Woken;
 
 use super::handler::HandlerContext;
 use super::runner::Runner;
@@ -22,20 +24,7 @@ const ENTRY_BYTES: usize = 32;
 /// A runner, and the actor whose handler it is running. A task has no actor.
 pub(crate) type Job = (Box<Runner>, Option<Arc<Actor>>);
 
-#[derive(Default)]
-pub(crate) struct Tasks {
-    suspended: Slab<Job>,
-    ready: VecDeque<usize>,
-    polled: u32,
-}
-
 impl SideRuntime {
-    /// Tells spinning workers, and the host's monitor, how many jobs are ready.
-    fn publish_tasks(&self, tasks: &Tasks) {
-        self.ready.store(tasks.ready.len(), SeqCst);
-        self.shared().set_tasks(self.id().get(), tasks.polled, tasks.ready.len());
-    }
-
     /// Whether the heap has room for one more handler that may suspend. This also sets `heap_is_low`.
     #[inline(never)]
     pub(crate) fn check_heap(&self) -> bool {
@@ -48,12 +37,12 @@ impl SideRuntime {
     pub(crate) fn make_room_for_runners(self: &Arc<Self>) -> Result<()> {
         // Each runner's waker holds a weak reference to the side.
         let runners = Arc::weak_count(self);
-        let Tasks { suspended, ready, .. } = &mut *self.tasks.lock(self.shared());
-        if runners > suspended.capacity() {
+        let mut table = self.tasks.lock(self.shared());
+        if runners > table.capacity() {
             let entries = 2 * runners;
-            ready.try_reserve_exact(entries - ready.len()).map_err(|_| Error::OutOfMemory)?;
+            table.reserve_ready(entries).map_err(|_| Error::OutOfMemory)?;
             heap::check_room(ENTRY_BYTES * entries)?;
-            suspended.reserve_exact(entries - suspended.len());
+            table.reserve_suspended(entries);
         }
         Ok(())
     }
@@ -61,37 +50,25 @@ impl SideRuntime {
     /// Keeps a job until it is woken.
     pub(crate) fn suspend(&self, job: Job) {
         let task_waker = Arc::clone(&job.0.task_waker);
-        let key = self.tasks.lock(self.shared()).suspended.insert(job);
-        if !task_waker.suspend(key) {
-            self.make_ready(key);
+        if let Some(woken) = task_waker.state.suspend(self.tasks.lock(self.shared()), job) {
+            self.make_ready(woken);
         }
     }
 
-    pub(super) fn make_ready(&self, key: usize) {
-        let mut tasks = self.tasks.lock(self.shared());
-        tasks.ready.push_back(key);
-        self.publish_tasks(&tasks);
-        drop(tasks);
-        // A worker that is between two polls is about to look at the queue, and wakes another worker if it
-        // finds more than one job there.
-        let will_look = ThreadContext::current().is_ok_and(|thread| {
-            thread.role == Role::Handlers
-                && core::ptr::eq(&*thread.runtime, self)
-                && thread.handler.borrow().is_none()
-        });
-        if !will_look {
-            self.shared().wake_worker(self.id().get());
-        }
+    pub(super) fn make_ready(&self, woken: Woken) {
+        let is_worker_between_polls = || {
+            ThreadContext::current().is_ok_and(|thread| {
+                thread.role == Role::Handlers
+                    && core::ptr::eq(&*thread.runtime, self)
+                    && thread.handler.borrow().is_none()
+            })
+        };
+        self.ready.push(&self.side, self.tasks.lock(self.shared()), woken, is_worker_between_polls);
     }
 
     pub(crate) fn next_ready(&self) -> Option<Job> {
-        let mut tasks = self.tasks.lock(self.shared());
-        let key = tasks.ready.pop_front()?;
-        tasks.polled = tasks.polled.wrapping_add(1);
-        self.publish_tasks(&tasks);
-        let job = tasks.suspended.try_remove(key)?;
-        job.0.task_waker.resume();
-        Some(job)
+        let mut table = self.tasks.lock(self.shared());
+        self.ready.pop(&self.side, &mut table, |(runner, _)| &runner.task_waker.state)
     }
 
     /// Runs the future that `make` gives. After an error, neither closure has run.

@@ -1,6 +1,6 @@
 //! What a thread needs to send: room in the region, the run queue, and a worker to take the message.
 
-use fastsgx_queue::{ChannelId, Deadline, Fault, Payload, Source, Wait};
+use fastsgx_queue::{ChannelId, Fault, Payload, Source};
 
 use super::{Role, ThreadContext};
 use crate::error::UNENCODABLE;
@@ -60,13 +60,10 @@ impl ThreadContext {
         self.post_to_run_queue(side, Envelope::bare(command), Source::Nothing).map(drop)
     }
 
-    /// As [`post`](Self::post), for news of a call or a reply that is already in place. It goes out even
-    /// if this side has stopped meanwhile, since nobody else would bring it. Returns whether it went.
+    /// As [`post`](Self::post), for news of a reply that is already in place. It goes out even if this side
+    /// has stopped meanwhile, since nobody else would bring it. Returns whether it went.
     pub(crate) fn follow_up(&self, side: EnclaveId, command: Command) -> bool {
-        self.port.borrow_mut().set_following_up(true);
-        let posted = self.post(side, command);
-        self.port.borrow_mut().set_following_up(false);
-        posted.is_ok()
+        self.port.borrow_mut().follow_up(side.get(), Envelope::bare(command).to_words()).is_ok()
     }
 
     /// Puts a command that has no bytes in a mailbox, even a full one, and returns its position. The
@@ -83,16 +80,7 @@ impl ThreadContext {
         envelope: Envelope,
         source: Source<'_>,
     ) -> Result<u32, Fault> {
-        let run_queue = ChannelId::run_queue(side.get());
-        let deadline = &mut Deadline::new(Wait::Never);
-        let position =
-            self.port.borrow_mut().post(run_queue, envelope.to_words(), source, deadline)?;
-        // Sending has woken a sleeping worker, if there was one. If not, the monitor may add a worker.
-        let shared = self.runtime.shared();
-        if shared.idle_workers(side.get()) == 0 {
-            shared.call_monitor();
-        }
-        Ok(position)
+        self.port.borrow_mut().post_to_run_queue(side.get(), envelope.to_words(), source)
     }
 
     /// A worker that is being retired gets `Stopped` from a full channel. Its handlers are not stopping,
@@ -115,7 +103,7 @@ impl ThreadContext {
         position: u32,
         fallback: Fallback,
     ) {
-        if !self.runtime.shared().mark(mailbox).covers(position) {
+        if !self.runtime.shared().is_covered(mailbox, position) {
             self.schedule_mailbox(side, mailbox, position, fallback);
         }
     }
@@ -130,14 +118,13 @@ impl ThreadContext {
     ) {
         let shared = self.runtime.shared();
         if let (Fallback::Allowed, Some(host)) = (fallback, self.runtime.platform()) {
-            if !shared.mark(mailbox).covers(position) {
+            if !shared.is_covered(mailbox, position) {
                 host.fallback_call(side, mailbox, FallbackReason::NoWorkerAwake);
             }
         }
-        // A fallback call leaves the message covered, unless it found the enclave's heap full.
-        let mark = shared.mark(mailbox);
-        if !mark.covers(position) && self.follow_up(side, Command::Schedule { actor: mailbox }) {
-            shared.mark_scheduled(mailbox, mark);
-        }
+        // A fallback call leaves the message covered, unless it found the enclave's heap full. `schedule`
+        // reads the mark again.
+        let request = Envelope::bare(Command::Schedule { actor: mailbox }).to_words();
+        self.port.borrow_mut().schedule(side.get(), mailbox, position, request);
     }
 }

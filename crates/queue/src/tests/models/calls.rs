@@ -1,12 +1,8 @@
 //! Models of reply cells and mailboxes.
 
 use super::{model, model_reaching, spawn};
-use crate::channel::receiver::Receiver;
-use crate::tests::fixture::{Fixture, Shorthand};
-use crate::{
-    ChannelId, Deadline, Look, Mailbox, Payload, Port, ReplyTo, ReplyWords, RequestWords,
-    ScheduleMark, Source, Ticket, Wait,
-};
+use crate::tests::fixture::Shorthand;
+use crate::{Deadline, Look, Payload, Port, ReplyWords, Ticket, Wait};
 
 fn answer(port: &mut Port, ticket: Ticket, word: u64) -> bool {
     port.answer(ticket, ReplyWords { id: word, word }, &mut Payload::default()).is_ok()
@@ -16,13 +12,6 @@ fn reply(port: &mut Port, ticket: Ticket) -> u64 {
     let header = port.take_reply(ticket, &mut Payload::default()).unwrap();
     assert_eq!(header.id, header.word, "a torn reply");
     header.word
-}
-
-/// The models' layout has no room for notes, so this lies in an inbox that has no other receiver.
-fn mailbox(fixture: &Fixture) -> Mailbox {
-    let inbox = ChannelId::of_thread(fixture.record(), 1);
-    fixture.shared().open(inbox).unwrap();
-    Mailbox(Receiver::new(fixture.shared(), inbox.thread_record().word(0), inbox).unwrap())
 }
 
 fn first_ticket() -> Ticket {
@@ -59,38 +48,14 @@ fn a_late_reply_never_reaches_the_cells_next_call() {
 }
 
 #[test]
-fn a_call_is_seen_by_a_worker_that_leaves_or_else_is_scheduled() {
-    model_reaching(5, |fixture| {
-        let (worker, mut sender, mut mailbox) = (fixture.port(), fixture.port(), mailbox(fixture));
-        let id = mailbox.id();
-        let sender = spawn(move || {
-            let deadline = &mut Deadline::new(Wait::Never);
-            let position = sender
-                .post(
-                    id,
-                    RequestWords { reply_to: ReplyTo::NOBODY, id: 0, word: 0 },
-                    Source::Nothing,
-                    deadline,
-                )
-                .unwrap();
-            !sender.side().shared().mark(id).covers(position)
-        });
-        fixture.shared().set_mark(id, ScheduleMark::Before(mailbox.position()));
-        let (seen, scheduled) = (worker.holds_message(&mut mailbox), sender.join().unwrap());
-        assert!(seen || scheduled, "nobody will serve the call");
-        !seen
-    });
-}
-
-#[test]
 fn a_mailbox_that_shrinks_under_a_sender_loses_nothing() {
     model(4, 8, |fixture| {
         let (mut worker, mut sender, mut mailbox) =
-            (fixture.port(), fixture.port(), mailbox(fixture));
+            (fixture.port(), fixture.port(), fixture.shared().open_mailbox(0, 1).unwrap());
         let id = mailbox.id();
-        assert!(!worker.holds_message(&mut mailbox));
+        assert!(!mailbox.holds_message(&fixture.side));
         let sender = spawn(move || [1, 2].map(|word| sender.try_send(id, word, word)));
-        worker.shrink(&mut mailbox);
+        mailbox.shrink(&fixture.side);
         assert_eq!(sender.join().unwrap(), [Ok(()); 2]);
         let take = || {
             worker

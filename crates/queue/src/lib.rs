@@ -17,7 +17,7 @@
 //! | `channel` | The queue itself, and its messages | `channel.rs`, `hazard.rs`, `set_aside.rs` |
 //! | `port` | One thread's sends and receives | `wait.rs` |
 //! | `calls` | Mailboxes, replies and scheduling, for actors | `cell.rs`, `mark.rs`, `tasks.rs` |
-//! | `host` | What only the host does | |
+//! | `host` | What only the host does, behind the `host` feature | |
 //!
 //! No value read from the region decides the lifetime or the exclusivity of a Rust object. Whatever
 //! the host writes, the worst result is a wrong message or a [`Fault`].
@@ -51,6 +51,7 @@ mod port;
 
 mod calls;
 
+#[cfg(any(test, feature = "host"))]
 mod host;
 
 #[cfg(test)]
@@ -71,8 +72,8 @@ pub use channel::set_aside::SET_ASIDE_LIMIT;
 pub use channel::side::Side;
 pub use cpu::stack_pointer;
 pub use fault::Fault;
-pub use host::monitor::MonitorMode;
-pub use host::threads::MessageCounts;
+#[cfg(any(test, feature = "host"))]
+pub use host::{monitor::MonitorMode, threads::MessageCounts};
 pub use memory::window;
 pub use os::{Os, Yield};
 pub use port::send::Outgoing;

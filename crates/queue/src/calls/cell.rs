@@ -102,6 +102,7 @@ impl Ticket {
     }
 
     /// Where the reply line lies in the region, in words, for a test that plays the host.
+    #[cfg(feature = "testing")]
     pub fn word_offset(self) -> usize {
         self.offset().0
     }

@@ -148,6 +148,7 @@ impl Backoff {
     /// Waits for a host thread whose poll is itself a system call. It yields before each poll,
     /// since otherwise a thread that keeps finding work would never learn that another thread wants
     /// its CPU. While yields are banned, it only polls a few times.
+    #[cfg(any(test, feature = "host"))]
     pub(crate) fn yield_then_poll(&mut self, os: &dyn Os, mut ready: impl FnMut() -> bool) -> bool {
         if self.ban != 0 {
             self.ban -= 1;

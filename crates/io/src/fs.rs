@@ -2,10 +2,11 @@
 //!
 //! A path starts with the name under which the host granted a directory: `data/log/today`. It never
 //! leaves that directory, whatever `..` or a symbolic link says. If the future of an operation is
-//! dropped, the operation may still happen.
+//! dropped, the operation may still happen, but before any later one in that granted directory starts.
 
 mod file;
 mod whole;
+mod write_queue;
 
 pub use file::{File, OpenOptions};
 pub use whole::{is_file, read, write};
@@ -46,7 +47,7 @@ async fn by_path<const N: usize>(op: Op, paths: [&str; N], word: u32) -> Result<
         return Err(Error::InvalidInput);
     }
     let handle = match op {
-        Op::Open => Handle::new().await?,
+        Op::Open | Op::OpenDraft => Handle::new().await?,
         _ => Handle::for_one_request().await?,
     };
     handle.call(Request::new(op, &paths.map(str::as_bytes), 0)?.word(word)).await?;

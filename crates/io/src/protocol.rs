@@ -50,6 +50,8 @@ pub mod open {
     pub const TRUNCATE: u32 = 8;
     /// Made, and refused if it exists.
     pub const CREATE_NEW: u32 = 16;
+    /// For writing at its end.
+    pub const APPEND: u32 = 32;
 }
 
 macro_rules! ops {
@@ -111,6 +113,35 @@ ops! {
     RemoveDir,
     /// A directory's path.
     SyncDir,
+    /// Bytes for the end of a file. Answered with a count, and then the offset at which they end.
+    Append,
+    /// A file's path. Opens an empty draft, which the host removes unless it is committed.
+    OpenDraft,
+    /// A [`WriteOrder`]. Makes a draft durable, and puts it in the place of the file that it is for.
+    Commit,
+}
+
+/// Where a call of `fs::write` stands among those in its granted directory. With it, the host keeps a
+/// slow write from replacing the result of one that started later.
+#[derive(Clone, Copy, Debug)]
+pub struct WriteOrder {
+    /// Counts up as writes start.
+    pub ticket: u64,
+    /// The lowest ticket of a write that has not finished.
+    pub oldest: u64,
+}
+
+impl WriteOrder {
+    /// As the bytes of [`Op::Commit`].
+    pub fn to_bytes(self) -> [u8; 16] {
+        (u128::from(self.oldest) << u64::BITS | u128::from(self.ticket)).to_le_bytes()
+    }
+
+    /// Undoes [`to_bytes`](Self::to_bytes).
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        let both = u128::from_le_bytes(bytes);
+        Self { ticket: both as u64, oldest: (both >> u64::BITS) as u64 }
+    }
 }
 
 /// One of the two requests that a handle may have at once.

@@ -10,7 +10,6 @@ mod requests;
 mod sockets;
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::File;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -25,11 +24,11 @@ use fastsgx_io::Result;
 use mio::{Events, Poll, Token, Waker};
 use slab::Slab;
 
-use self::disk::Disk;
+use self::disk::{Disk, JobId};
 use self::files::Done;
 use crate::datagram::Datagrams;
 use crate::endpoint::IoEndpoint;
-use crate::files::{Root, Roots};
+use crate::files::{OpenFile, Roots};
 use crate::listener::Listener;
 use crate::stream::Stream;
 use crate::Grants;
@@ -57,7 +56,7 @@ enum Resource {
     Listener(Listener),
     Stream(Stream),
     Datagrams(Datagrams),
-    File(File),
+    File(OpenFile),
     /// A disk thread is at work for this handle, and has its file if it has one.
     OnDisk,
     Nothing,
@@ -72,8 +71,8 @@ struct Pending {
 
 struct Entry {
     resource: Resource,
-    /// The granted directory whose disk threads serve it. A socket does not use this.
-    root: Root,
+    /// Its latest job on a disk thread. A socket has none.
+    job: Option<JobId>,
     lanes: [Option<Pending>; 2],
     /// Whether the enclave has closed it, so that it only finishes what it was doing.
     closed: bool,
@@ -217,7 +216,11 @@ impl EventLoop {
     }
 
     fn remove(&mut self, key: usize) {
-        if let Some(deadline) = self.entries.remove(key).deadline {
+        let entry = self.entries.remove(key);
+        if let Some(job) = entry.job {
+            self.disk.remove_barrier(job);
+        }
+        if let Some(deadline) = entry.deadline {
             self.lingering.remove(&(deadline, key));
         }
     }

@@ -2,19 +2,27 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io::Seek;
 use std::path::PathBuf;
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use fastsgx::Buffer;
-use fastsgx_io::protocol::{open, Op, MAX_PATH};
+use fastsgx_io::protocol::{open, Op, WriteOrder, MAX_PATH};
 use fastsgx_io::{Error, Result};
 
+use crate::draft::{self, Commits, Draft};
 use crate::error::enclave_error;
 use crate::{sys, Access};
 
 /// Which granted directory something is in.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Root(usize);
+
+/// What a handle has open on a disk.
+pub(crate) enum OpenFile {
+    Plain(File),
+    Draft(Draft),
+}
 
 /// The paths of a request. Only a rename has a second.
 pub(crate) fn paths(op: Op, word: u32, bytes: &Buffer) -> Result<[String; 2]> {
@@ -27,8 +35,14 @@ pub(crate) fn paths(op: Op, word: u32, bytes: &Buffer) -> Result<[String; 2]> {
     Ok([first.into(), second.into()])
 }
 
+struct Granted {
+    dir: Dir,
+    access: Access,
+    commits: Commits,
+}
+
 /// The granted directories, by name.
-pub(crate) struct Roots(BTreeMap<String, (Dir, Access)>);
+pub(crate) struct Roots(BTreeMap<String, Granted>);
 
 impl Roots {
     pub(crate) fn open(granted: &[(String, PathBuf, Access)]) -> Result<Self, crate::Error> {
@@ -42,7 +56,10 @@ impl Roots {
             }
             let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority())
                 .map_err(|source| crate::Error::Directory { path: path.clone(), source })?;
-            roots.insert(name.clone(), (dir, *access));
+            roots.insert(
+                name.clone(),
+                Granted { dir, access: *access, commits: Commits::default() },
+            );
         }
         Ok(Self(roots))
     }
@@ -53,10 +70,14 @@ impl Roots {
     }
 
     /// The directory that `path` starts with, and the rest of it.
-    fn resolve<'a>(&self, path: &'a str, needed: Access) -> Result<(&Dir, &'a str)> {
+    fn resolve<'a>(&self, path: &'a str, needed: Access) -> Result<(&Granted, &'a str)> {
         let (name, rest) = path.split_once('/').unwrap_or((path, ""));
-        let granted = self.0.get(name).filter(|(_, it)| *it == needed || *it == Access::ReadWrite);
-        Ok((&granted.ok_or(Error::NotGranted)?.0, if rest.is_empty() { "." } else { rest }))
+        if needed == Access::ReadWrite {
+            draft::check_name(rest.as_ref()).map_err(enclave_error)?;
+        }
+        let granted =
+            self.0.get(name).filter(|it| it.access == needed || it.access == Access::ReadWrite);
+        Ok((granted.ok_or(Error::NotGranted)?, if rest.is_empty() { "." } else { rest }))
     }
 
     /// Does what `op` asks of the paths, and returns the file if it opens one.
@@ -65,21 +86,20 @@ impl Roots {
         op: Op,
         word: u32,
         [first, second]: &[String; 2],
-    ) -> Result<Option<File>> {
-        let (dir, path) = self.resolve(first, access_for(op, word))?;
+    ) -> Result<Option<OpenFile>> {
+        let (granted, path) = self.resolve(first, access_for(op, word))?;
+        let dir = &granted.dir;
         let done = match op {
-            Op::Open => return open_file(dir, path, word).map(Some),
+            Op::Open => return open_file(dir, path, word).map(OpenFile::Plain).map(Some),
+            Op::OpenDraft => return open_draft(granted, path).map(OpenFile::Draft).map(Some),
             Op::Rename => {
-                let (to_dir, to) = self.resolve(second, Access::ReadWrite)?;
-                dir.rename(path, to_dir, to)
+                let (other, to) = self.resolve(second, Access::ReadWrite)?;
+                dir.rename(path, &other.dir, to)
             }
             Op::RemoveFile => dir.remove_file(path),
             Op::CreateDir => dir.create_dir(path),
             Op::RemoveDir => dir.remove_dir(path),
-            // A `Dir` is opened as a path only, and so cannot be synced.
-            _ => dir
-                .open_with(path, OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY))
-                .and_then(|dir| dir.sync_all()),
+            _ => draft::open_directory(dir, path.as_ref()).and_then(|dir| dir.sync_all()),
         };
         done.map(|()| None).map_err(enclave_error)
     }
@@ -100,15 +120,52 @@ fn open_file(dir: &Dir, path: &str, bits: u32) -> Result<File> {
     let has = |bit| bits & bit != 0;
     let mut options = OpenOptions::new();
     options.read(has(open::READ)).write(has(open::WRITE)).truncate(has(open::TRUNCATE));
-    options.create(has(open::CREATE)).create_new(has(open::CREATE_NEW));
+    options.create(has(open::CREATE)).create_new(has(open::CREATE_NEW)).append(has(open::APPEND));
     options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
     let file = dir.open_with(path, &options).map_err(enclave_error)?.into_std();
     file.metadata().map_err(enclave_error)?.is_file().then_some(file).ok_or(Error::WrongKind)
 }
 
-/// Does what `op` asks of `file`, and returns the answer. A read goes into `room`.
-pub(crate) fn operate(
-    file: &File,
+/// The old file is opened for writing first. So a draft replaces only what could be written in place.
+fn open_draft(Granted { dir, commits, .. }: &Granted, path: &str) -> Result<Draft> {
+    let old = match open_file(dir, path, open::WRITE) {
+        Err(Error::NotFound) => None,
+        old => Some(old?),
+    };
+    Draft::create(dir, path, old.as_ref(), Commits::clone(commits)).map_err(enclave_error)
+}
+
+impl OpenFile {
+    /// Does what `op` asks. Returns itself unless that has closed it, and the answer, which is put
+    /// in `room`.
+    pub(crate) fn run(
+        self,
+        op: Op,
+        word: u32,
+        bytes: Buffer,
+        room: Buffer,
+    ) -> (Option<Self>, Result<Buffer>) {
+        match self {
+            Self::Plain(file) => {
+                let answer = operate(&file, op, word, bytes, room);
+                (Some(Self::Plain(file)), answer)
+            }
+            Self::Draft(draft) if op == Op::Commit => {
+                let order = sys::trailer(&bytes).map(WriteOrder::from_bytes);
+                let committed = order.and_then(|order| draft.commit(order).map_err(enclave_error));
+                (None, committed.map(|()| room))
+            }
+            Self::Draft(draft) => {
+                let answer = operate(&draft.file, op, word, bytes, room);
+                // A draft that has failed is removed before the enclave hears of it.
+                (answer.is_ok().then_some(Self::Draft(draft)), answer)
+            }
+        }
+    }
+}
+
+fn operate(
+    mut file: &File,
     op: Op,
     word: u32,
     mut bytes: Buffer,
@@ -126,6 +183,12 @@ pub(crate) fn operate(
             let count = sys::write_at(file, &mut bytes, offset).map_err(enclave_error)?;
             room.append(&(count as u64).to_le_bytes())?;
         }
+        Op::Append => {
+            let count = sys::write(file, &mut bytes).map_err(enclave_error)?;
+            room.append(&(count as u64).to_le_bytes())?;
+            room.append(&file.stream_position().map_err(enclave_error)?.to_le_bytes())?;
+        }
+        Op::Commit => return Err(Error::UnknownHandle),
         Op::Len => room.append(&file.metadata().map_err(enclave_error)?.len().to_le_bytes())?,
         Op::SetLen => file.set_len(offset()? as u64).map_err(enclave_error)?,
         _ if word == 1 => file.sync_data().map_err(enclave_error)?,

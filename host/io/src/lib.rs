@@ -17,12 +17,14 @@
 
 mod datagram;
 mod directory;
+mod draft;
 mod endpoint;
 mod error;
 mod event_loop;
 mod files;
 mod grants;
 mod listener;
+mod permissions;
 mod server;
 mod stream;
 #[allow(unsafe_code)]

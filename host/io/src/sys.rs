@@ -67,6 +67,12 @@ pub(crate) fn write_at(file: &impl AsRawFd, bytes: &mut Buffer, offset: i64) -> 
     retry(|| unsafe { libc::pwrite(file.as_raw_fd(), start, len, offset) })
 }
 
+pub(crate) fn write(file: &impl AsRawFd, bytes: &mut Buffer) -> io::Result<usize> {
+    let (len, start) = (bytes.len(), payload(bytes).as_mut_ptr().cast());
+    // SAFETY: the range is the buffer's contents.
+    retry(|| unsafe { libc::write(file.as_raw_fd(), start, len) })
+}
+
 /// Sends the first of `buffers` from `skip` on, and some that follow it. Returns how many bytes
 /// the kernel took, and whether that was all it was offered.
 pub(crate) fn send<'a>(

@@ -7,7 +7,7 @@ use embedded_io_async::{ErrorType, Read, Seek, SeekFrom, Write};
 use fastsgx::Buffer;
 
 use crate::client::{Handle, Request};
-use crate::protocol::{open, Op, FILE_CHUNK};
+use crate::protocol::{open, Op, WriteOrder, FILE_CHUNK};
 use crate::{Error, Lie, Result};
 
 /// The largest position or length.
@@ -33,9 +33,28 @@ impl OpenOptions {
         self.set(open::READ, on)
     }
 
-    /// Allows writing. The three options below need this one.
+    /// Allows writing. `create`, `create_new` and `truncate` need this or [`append`](Self::append).
     pub fn write(self, on: bool) -> Self {
         self.set(open::WRITE, on)
+    }
+
+    /// Allows writing, and puts every write at the end of the file, wherever the position is.
+    ///
+    /// The bytes of one `write` or `write_all` stay together, even if other handlers or processes
+    /// append at the same time. They must therefore fit in the runtime's `max_message_bytes`, or the
+    /// write fails with [`Error::InvalidInput`] and writes nothing.
+    ///
+    /// ```
+    /// use fastsgx_io::{fs::OpenOptions, Write};
+    ///
+    /// async fn record(line: &str) -> fastsgx_io::Result<()> {
+    ///     let mut log = OpenOptions::new().append(true).create(true).open("data/log").await?;
+    ///     log.write_all(line.as_bytes()).await?;
+    ///     log.sync_data().await
+    /// }
+    /// ```
+    pub fn append(self, on: bool) -> Self {
+        self.set(open::APPEND, on)
     }
 
     /// Makes the file if it is missing.
@@ -55,17 +74,19 @@ impl OpenOptions {
 
     /// Opens the regular file at `path`.
     pub async fn open(self, path: &str) -> Result<File> {
-        Ok(File { handle: super::by_path(Op::Open, [path], self.0).await?, position: 0 })
+        let handle = super::by_path(Op::Open, [path], self.0).await?;
+        Ok(File { handle, position: 0, appends: self.0 & open::APPEND != 0 })
     }
 }
 
 /// An open file. Dropping it closes it, and syncs nothing.
 ///
-/// Nothing is buffered: each read or write is one round trip, of up to 256 KiB. If its future is
-/// dropped the position stays where it was, though a write may still happen.
+/// Nothing is buffered: each read or write is one round trip, of up to 256 KiB unless it appends.
+/// If its future is dropped the position stays where it was, though a write may still happen.
 pub struct File {
     handle: Handle,
     position: u64,
+    appends: bool,
 }
 
 impl File {
@@ -90,8 +111,7 @@ impl File {
     #[allow(clippy::len_without_is_empty)]
     pub async fn len(&mut self) -> Result<u64> {
         let answer = self.handle.call(Request::new(Op::Len, &[], 8)?).await?;
-        let len = u64::from_le_bytes(self.handle.field(&answer, 0)?);
-        (len <= MAX_POSITION).then_some(len).ok_or_else(|| self.handle.reject(Lie::Malformed))
+        self.read_position(&answer, 0)
     }
 
     /// Cuts it to `len` bytes, or extends it with zeros. The position stays.
@@ -107,6 +127,33 @@ impl File {
     /// As [`sync_all`](Self::sync_all), with only the metadata that reading needs.
     pub async fn sync_data(&mut self) -> Result<()> {
         self.handle.call(Request::new(Op::Sync, &[], 0)?.word(1)).await.map(drop)
+    }
+
+    /// Opens a draft for the file at `path`. Dropping it before [`commit`](Self::commit) removes it.
+    pub(super) async fn draft(path: &str) -> Result<Self> {
+        let handle = super::by_path(Op::OpenDraft, [path], 0).await?;
+        Ok(Self { handle, position: 0, appends: false })
+    }
+
+    /// Replaces the file that this is a draft for, durably.
+    pub(super) async fn commit(self, order: WriteOrder) -> Result<()> {
+        self.handle.call(Request::new(Op::Commit, &[&order.to_bytes()], 0)?).await.map(drop)
+    }
+
+    /// Sends all of `bytes` in one request, so that the host writes them with one system call.
+    async fn append(&mut self, bytes: &[u8]) -> Result<usize> {
+        let answer = self.handle.call(Request::new(Op::Append, &[bytes], 16)?).await?;
+        let count = self.handle.count(&answer, bytes.len())?;
+        self.position = self.read_position(&answer, 8)?;
+        Ok(count)
+    }
+
+    /// Reads a position or a length at `offset` in `answer`, and checks it.
+    fn read_position(&self, answer: &Buffer, offset: usize) -> Result<u64> {
+        let position = u64::from_le_bytes(self.handle.field(answer, offset)?);
+        (position <= MAX_POSITION)
+            .then_some(position)
+            .ok_or_else(|| self.handle.reject(Lie::Malformed))
     }
 
     /// How many of `wanted` bytes fit in one request, beside an offset.
@@ -141,6 +188,9 @@ impl Read for File {
 
 impl Write for File {
     async fn write(&mut self, bytes: &[u8]) -> Result<usize> {
+        if self.appends && !bytes.is_empty() {
+            return self.append(bytes).await;
+        }
         let bytes = &bytes[..self.chunk(bytes.len())];
         let request = Request::new(Op::WriteAt, &[bytes, &self.position.to_le_bytes()], 8)?;
         let answer = self.handle.call(request).await?;

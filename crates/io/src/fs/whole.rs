@@ -1,12 +1,10 @@
 //! Whole files, in one call.
 
-use alloc::string::String;
 use alloc::vec::Vec;
-use core::fmt::Write as _;
 
 use embedded_io_async::Write;
 
-use super::{remove_file, rename, sync_dir, File, OpenOptions};
+use super::{write_queue, File};
 use crate::{Error, Result};
 
 /// All of a file. The host chooses its length, so one of more than `max_len` bytes fails with
@@ -24,31 +22,21 @@ pub async fn read(path: &str, max_len: usize) -> Result<Vec<u8>> {
 /// Makes `bytes` the whole of a file, durably. A crash leaves the old file or the new one, and
 /// never a part.
 ///
-/// It writes `PATH.RANDOM.draft` and renames that, so the old file's permissions are not kept. A
-/// crash, or dropping the future, may leave the draft behind.
+/// It writes a draft beside the file, and renames that. The file keeps its mode and its access control
+/// list, and its owner and group if the host program may set them. A symbolic link is followed.
+/// Another hard link to the file keeps the old bytes.
+///
+/// The host removes the draft if the write fails, its future is dropped, or the enclave ends. The
+/// next write in that directory removes a draft that a crash has left.
+///
+/// Any number may be started at once. They wait their turn, and of those to one file, the last to start
+/// is the one that stays.
 pub async fn write(path: &str, bytes: &[u8]) -> Result<()> {
-    let Some((directory, _)) = path.rsplit_once('/') else {
-        // It names a granted directory, or nothing. The host knows which.
-        return File::open(path).await.and(Err(Error::WrongKind));
-    };
-    let mut random = [0; 8];
-    fastsgx::__private::extension::random(&mut random)?;
-    let mut draft = String::new();
-    let len = path.len() + ".0123456789abcdef.draft".len();
-    draft.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
-    // Writing to a `String` cannot fail.
-    let _ = write!(draft, "{path}.{:016x}.draft", u64::from_le_bytes(random));
-    let mut file = OpenOptions::new().write(true).create_new(true).open(&draft).await?;
-    let finish = async {
-        file.write_all(bytes).await?;
-        file.sync_all().await?;
-        rename(&draft, path).await
-    };
-    if let Err(error) = finish.await {
-        let _ = remove_file(&draft).await;
-        return Err(error);
-    }
-    sync_dir(directory).await
+    // Dropped last, so that this draft's handle is closed before the next write needs one.
+    let permit = write_queue::enter(path).await?;
+    let mut draft = File::draft(path).await?;
+    draft.write_all(bytes).await?;
+    draft.commit(permit.order()).await
 }
 
 /// Whether `path` names a regular file. **This is the host's word.**

@@ -18,7 +18,7 @@ pub async fn record(line: &str) -> Result<(), String> {
 }
 
 async fn append(line: &str) -> fastsgx_io::Result<()> {
-    let mut file = OpenOptions::new().read(true).write(true).create(true).open(PATH).await?;
+    let mut file = OpenOptions::new().read(true).append(true).create(true).open(PATH).await?;
     let mut last = *b"\n";
     if file.len().await? == 0 {
         fs::sync_dir("state").await?;

@@ -1,8 +1,11 @@
 //! The threads that wait for the disk, so that the loop never does.
 //!
 //! Each granted directory has its own, since it may be on a disk of its own.
+//!
+//! Jobs start in order and finish in any order. That is enough while the enclave awaits each answer.
+//! A job that it no longer awaits can be made a barrier, which later jobs of that directory wait for.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::mpsc::{channel, Receiver, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
@@ -16,9 +19,17 @@ const MAX_THREADS: usize = 4;
 
 type Job<T> = Box<dyn FnOnce() -> T + Send>;
 
+/// A job's directory, and its position among all jobs.
+#[derive(Clone, Copy)]
+pub(super) struct JobId {
+    pub(super) root: Root,
+    serial: u64,
+}
+
 /// Runs jobs that give a `T`. Its threads start as they are needed, and end after it does.
 pub(super) struct Disk<T> {
     pools: HashMap<Root, Pool<T>>,
+    next_serial: u64,
     report: Sender<(Root, T)>,
     results: Receiver<(Root, T)>,
     control: Arc<Control>,
@@ -29,23 +40,58 @@ struct Pool<T> {
     queue: Arc<Mutex<Receiver<Job<T>>>>,
     threads: usize,
     unfinished: usize,
+    /// The serials of the jobs that are barriers.
+    barriers: BTreeSet<u64>,
+    /// The jobs that wait behind a barrier, by serial.
+    held: BTreeMap<u64, Job<T>>,
+}
+
+impl<T> Pool<T> {
+    /// Gives the threads every held job that is behind no barrier.
+    fn release(&mut self) {
+        let limit = self.barriers.first().copied().unwrap_or(u64::MAX);
+        while let Some(first) = self.held.first_entry().filter(|first| *first.key() <= limit) {
+            // This cannot fail, since the pool has the receiver too.
+            let _ = self.jobs.send(first.remove());
+        }
+    }
 }
 
 impl<T: Send + 'static> Disk<T> {
     pub(super) fn new(control: Arc<Control>) -> Self {
         let (report, results) = channel();
-        Self { pools: HashMap::new(), report, results, control }
+        Self { pools: HashMap::new(), next_serial: 0, report, results, control }
     }
 
-    /// Starts `job` on a thread of `root`. The loop is woken when it has finished.
+    /// The id for a job in `root` that comes after all those so far.
+    pub(super) fn next_id(&mut self, root: Root) -> JobId {
+        self.next_serial += 1;
+        JobId { root, serial: self.next_serial }
+    }
+
+    /// Holds back the jobs that come after `id`, unless they have been given to the threads already.
+    pub(super) fn add_barrier(&mut self, id: JobId) {
+        self.pools.entry(id.root).and_modify(|pool| _ = pool.barriers.insert(id.serial));
+    }
+
+    /// Undoes `add_barrier`, if that was called for `id`.
+    pub(super) fn remove_barrier(&mut self, id: JobId) {
+        if let Some(pool) = self.pools.get_mut(&id.root) {
+            pool.barriers.remove(&id.serial);
+            pool.release();
+        }
+    }
+
+    /// Starts `job` on a thread of its directory. The loop is woken when it has finished.
     pub(super) fn start(
         &mut self,
-        root: Root,
+        JobId { root, serial }: JobId,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Result<()> {
         let pool = self.pools.entry(root).or_insert_with(|| {
             let (jobs, queue) = channel();
-            Pool { jobs, queue: Arc::new(Mutex::new(queue)), threads: 0, unfinished: 0 }
+            let (threads, unfinished, barriers, held) = Default::default();
+            Pool { jobs, queue: Arc::new(Mutex::new(queue)), threads, unfinished, barriers, held }
         });
         if pool.unfinished >= pool.threads && pool.threads < MAX_THREADS {
             let (queue, report) = (Arc::clone(&pool.queue), self.report.clone());
@@ -59,10 +105,12 @@ impl<T: Send + 'static> Disk<T> {
             let spawned = thread::Builder::new().name("fastsgx-disk".into()).spawn(work);
             pool.threads += usize::from(spawned.is_ok());
         }
-        if pool.threads == 0 || pool.jobs.send(Box::new(job)).is_err() {
+        if pool.threads == 0 {
             return Err(Error::OutOfMemory);
         }
         pool.unfinished += 1;
+        pool.held.insert(serial, Box::new(job));
+        pool.release();
         Ok(())
     }
 

@@ -2,7 +2,6 @@
 //!
 //! An entry stays, and counts as a handle, until its job is over. That bounds the jobs too.
 
-use std::fs::File;
 use std::mem;
 use std::sync::Arc;
 
@@ -10,12 +9,14 @@ use fastsgx::Buffer;
 use fastsgx_io::protocol::{Lane, Op, FILE_CHUNK};
 use fastsgx_io::{Error, Result};
 
+use super::disk::JobId;
 use super::{EventLoop, Pending, Resource};
 use crate::endpoint::IoEndpoint;
-use crate::files::{operate, paths};
+use crate::files::{access_for, paths, OpenFile};
+use crate::Access;
 
 /// The file that a handle has after a job, and the job's answer.
-type Outcome = (Option<File>, Result<Buffer>);
+type Outcome = (Option<OpenFile>, Result<Buffer>);
 
 /// A finished job, with its entry's key.
 pub(super) struct Done(usize, Outcome);
@@ -26,8 +27,8 @@ impl EventLoop {
         let paths = paths(pending.tag.op, pending.word, &bytes)?;
         let (root, roots) = (self.roots.root_of(&paths[0])?, Arc::clone(&self.roots));
         let key = self.insert(pending.tag.handle, Resource::OnDisk)?;
-        self.entries[key].root = root;
-        self.start(key, Some(pending), move || {
+        let id = self.disk.next_id(root);
+        self.start(key, id, Some(pending), move || {
             match roots.run(pending.tag.op, pending.word, &paths) {
                 Ok(file) => (file, Ok(Buffer::default())),
                 Err(error) => (None, Err(error)),
@@ -38,24 +39,40 @@ impl EventLoop {
 
     pub(super) fn start_on_file(&mut self, pending: Pending, bytes: Buffer) -> Result<()> {
         let (key, room) = (self.find(pending.tag)?, room_for(&self.endpoint, pending)?);
+        let root = self.entries[key].job.ok_or(Error::UnknownHandle)?.root;
         let file = self.take_file(key).ok_or(Error::UnknownHandle)?;
-        self.start(key, Some(pending), move || {
-            let answer = operate(&file, pending.tag.op, pending.word, bytes, room);
-            (Some(file), answer)
+        let id = self.disk.next_id(root);
+        self.start(key, id, Some(pending), move || {
+            file.run(pending.tag.op, pending.word, bytes, room)
         });
         Ok(())
     }
 
-    /// Closing can wait for the disk as well.
+    /// Call this as the enclave closes a handle. If the handle's job can still change a file, or it has
+    /// a draft to remove, later jobs wait until its entry is gone. Otherwise a removal that had timed
+    /// out, say, could undo a later write that succeeded.
+    pub(super) fn order_abandoned_change(&mut self, key: usize) {
+        let entry = &self.entries[key];
+        let is_change = |it: Pending| access_for(it.tag.op, it.word) == Access::ReadWrite;
+        let changes = matches!(entry.resource, Resource::File(OpenFile::Draft(_)))
+            || entry.lanes[Lane::In as usize].is_some_and(is_change);
+        if let Some(id) = entry.job.filter(|_| changes) {
+            self.disk.add_barrier(id);
+        }
+    }
+
+    /// Closing can wait for the disk as well. It keeps the id of the handle's last job, so that it does
+    /// not wait behind that job's barrier.
     pub(super) fn close_file(&mut self, key: usize) {
+        let Some(id) = self.entries[key].job else { return self.remove(key) };
         let file = self.take_file(key);
-        self.start(key, None, move || {
+        self.start(key, id, None, move || {
             drop(file);
             (None, Ok(Buffer::default()))
         });
     }
 
-    fn take_file(&mut self, key: usize) -> Option<File> {
+    fn take_file(&mut self, key: usize) -> Option<OpenFile> {
         let resource = &mut self.entries[key].resource;
         match mem::replace(resource, Resource::OnDisk) {
             Resource::File(file) => return Some(file),
@@ -67,11 +84,13 @@ impl EventLoop {
     fn start(
         &mut self,
         key: usize,
+        id: JobId,
         pending: Option<Pending>,
         job: impl FnOnce() -> Outcome + Send + 'static,
     ) {
         self.entries[key].lanes[Lane::In as usize] = pending;
-        if let Err(error) = self.disk.start(self.entries[key].root, move || Done(key, job())) {
+        self.entries[key].job = Some(id);
+        if let Err(error) = self.disk.start(id, move || Done(key, job())) {
             self.finish_on_disk(Done(key, (None, Err(error))));
         }
     }

@@ -25,10 +25,15 @@ impl EventLoop {
             Op::Accept | Op::Receive | Op::Drain | Op::Shutdown | Op::SendTo | Op::ReceiveFrom => {
                 self.await_socket(pending, bytes)
             }
-            Op::ReadAt | Op::WriteAt | Op::Len | Op::SetLen | Op::Sync => {
-                self.start_on_file(pending, bytes)
-            }
+            Op::ReadAt
+            | Op::WriteAt
+            | Op::Append
+            | Op::Commit
+            | Op::Len
+            | Op::SetLen
+            | Op::Sync => self.start_on_file(pending, bytes),
             Op::Open
+            | Op::OpenDraft
             | Op::Rename
             | Op::RemoveFile
             | Op::CreateDir
@@ -52,8 +57,8 @@ impl EventLoop {
     /// Gives `resource` to `handle`, which has passed `check_room`, and returns its key.
     pub(super) fn insert(&mut self, handle: u16, mut resource: Resource) -> Result<usize> {
         self.register(&mut resource, self.entries.vacant_key()).map_err(enclave_error)?;
-        let (root, lanes, closed, deadline, ready) = Default::default();
-        let entry = Entry { resource, root, lanes, closed, deadline, ready };
+        let (job, lanes, closed, deadline, ready) = Default::default();
+        let entry = Entry { resource, job, lanes, closed, deadline, ready };
         let key = self.entries.insert(entry);
         self.keys.insert(handle, key);
         Ok(key)
@@ -125,6 +130,7 @@ impl EventLoop {
     /// A handle that was never opened may be closed too.
     pub(super) fn close(&mut self, handle: u16) {
         let Some(key) = self.keys.remove(&handle) else { return };
+        self.order_abandoned_change(key);
         let entry = &mut self.entries[key];
         entry.closed = true;
         for pending in std::mem::take(&mut entry.lanes).into_iter().flatten() {

@@ -1,10 +1,11 @@
 //! The implementation of [`Io`].
 
+use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::{format, vec, vec::Vec};
 use core::future::{poll_fn, Future};
-use core::pin::pin;
+use core::pin::{pin, Pin};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use core::task::Poll;
 use core::time::Duration;
@@ -24,6 +25,7 @@ enum Resource {
     Stream(TcpStream),
     Udp(UdpSocket),
     File(File),
+    Write(Pin<Box<dyn Future<Output = Result<()>> + Send>>),
 }
 
 #[derive(Default)]
@@ -172,8 +174,9 @@ impl Io for IoActor {
 
     async fn open(&self, path: &str, mode: &str) -> Result<u32> {
         let has = |letter| mode.contains(letter);
-        let options = OpenOptions::new().read(has('r')).write(has('w')).create(has('c'));
-        let file = options.create_new(has('n')).truncate(has('t')).open(path).await?;
+        let options = OpenOptions::new().read(has('r')).write(has('w')).append(has('a'));
+        let file =
+            options.create(has('c')).create_new(has('n')).truncate(has('t')).open(path).await?;
         Ok(self.keep(Resource::File(file)))
     }
 
@@ -194,12 +197,54 @@ impl Io for IoActor {
         with!(self[file] File(it) => it.sync_data().await.and(it.sync_all().await))
     }
 
+    async fn append(&self, path: &str, bytes: &[u8]) -> Result<()> {
+        let mut file = OpenOptions::new().append(true).create(true).open(path).await?;
+        file.write_all(bytes).await?;
+        file.sync_data().await
+    }
+
     async fn read_whole(&self, path: &str, most: usize) -> Result<Vec<u8>> {
         fs::read(path, most).await
     }
 
     async fn write_whole(&self, path: &str, bytes: &[u8]) -> Result<()> {
         fs::write(path, bytes).await
+    }
+
+    async fn write_each(&self, paths: Vec<String>) -> Result<()> {
+        let mut tasks = Vec::new();
+        for (index, path) in paths.into_iter().enumerate() {
+            let write = async move { fs::write(&path, format!("{index}").as_bytes()).await };
+            let mut write = Box::pin(write);
+            // Tasks need not start in the order in which they were spawned.
+            let early = race(&mut write, async {}).await;
+            tasks.push(fastsgx::spawn(async move {
+                match early {
+                    Some(result) => result,
+                    None => write.await,
+                }
+            })?);
+        }
+        let mut outcome = Ok(());
+        for task in tasks {
+            outcome = outcome.and(task.await?);
+        }
+        outcome
+    }
+
+    async fn start_write(&self, path: String, bytes: Vec<u8>) -> u32 {
+        let mut write = Box::pin(async move { fs::write(&path, &bytes).await });
+        abandon(&mut write).await;
+        self.keep(Resource::Write(write))
+    }
+
+    async fn finish_write(&self, write: u32) -> Result<()> {
+        let Resource::Write(write) = self.take(write) else { panic!("no write") };
+        write.await
+    }
+
+    async fn give_up_removing(&self, path: &str) {
+        abandon(fs::remove_file(path)).await;
     }
 
     async fn is_file(&self, path: &str) -> Result<bool> {

@@ -33,16 +33,25 @@ pub trait Io {
     async fn send_to(&self, socket: u32, bytes: &[u8], to: SocketAddr) -> Result<(), Error>;
     async fn recv_from(&self, socket: u32, most: usize) -> Result<(Vec<u8>, SocketAddr), Error>;
 
-    /// `mode` has any of `r`ead, `w`rite, `c`reate, create `n`ew and `t`runcate.
+    /// `mode` has any of `r`ead, `w`rite, `a`ppend, `c`reate, create `n`ew and `t`runcate.
     async fn open(&self, path: &str, mode: &str) -> Result<u32, Error>;
     /// From the `s`tart, the `c`urrent position or the `e`nd.
     async fn seek(&self, file: u32, from: char, step: i64) -> Result<u64, Error>;
     async fn set_len(&self, file: u32, len: u64) -> Result<(), Error>;
     async fn sync(&self, file: u32) -> Result<(), Error>;
+    /// Opens the file to append, writes `bytes`, and syncs.
+    async fn append(&self, path: &str, bytes: &[u8]) -> Result<(), Error>;
     /// `fs::read`.
     async fn read_whole(&self, path: &str, most: usize) -> Result<Vec<u8>, Error>;
     /// `fs::write`.
     async fn write_whole(&self, path: &str, bytes: &[u8]) -> Result<(), Error>;
+    /// Starts an `fs::write` for each path, in order and all at once. Each writes its own index.
+    async fn write_each(&self, paths: Vec<String>) -> Result<(), Error>;
+    /// Polls an `fs::write` once, and keeps it until `finish_write` or `close`.
+    async fn start_write(&self, path: String, bytes: Vec<u8>) -> u32;
+    async fn finish_write(&self, write: u32) -> Result<(), Error>;
+    /// Starts an `fs::remove_file`, and drops it unfinished.
+    async fn give_up_removing(&self, path: &str);
     /// `fs::is_file`.
     async fn is_file(&self, path: &str) -> Result<bool, Error>;
     /// Runs the function of `fs` that has this name.

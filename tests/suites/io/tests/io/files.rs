@@ -1,12 +1,10 @@
 use std::fs;
 use std::io::{Read, Seek, SeekFrom, Write};
-use std::thread;
 
-use fastsgx_host_io::serve;
 use fastsgx_io::Error;
 
 use crate::fixture::*;
-use crate::os::{make_fifo, StalledDisk};
+use crate::os::make_fifo;
 use test_helpers::until;
 
 #[test]
@@ -141,12 +139,7 @@ fn a_read_that_is_given_up_moves_nothing() {
 #[test]
 fn a_stalled_disk_holds_up_no_socket_and_no_other_file() {
     let unserved = Unserved::new();
-    let start = || {
-        let disk = StalledDisk::new();
-        serve(&unserved.runtime, &unserved.enclave, unserved.grants()).unwrap();
-        disk
-    };
-    let disk = thread::scope(|scope| scope.spawn(start).join().unwrap());
+    let disk = unserved.serve_stalling(libc::SYS_fdatasync);
     let file = unserved.actor.open("data/slow", "wc").get().unwrap();
     let sync = unserved.actor.sync(file).start().unwrap();
     until("the sync is under way", || disk.has_a_waiter());
@@ -165,4 +158,47 @@ fn a_stalled_disk_holds_up_no_socket_and_no_other_file() {
     for sync in more.into_iter().chain([sync]) {
         assert_eq!(sync.get(), Err(Error::Os(libc::ENOSYS as u16)));
     }
+}
+
+#[test]
+fn records_that_overlapping_handlers_append_all_arrive_whole() {
+    let fixture = Fixture::new();
+    // Every tenth is longer than a request to write at an offset can be.
+    let record = |byte: u8| vec![byte; if byte.is_multiple_of(10) { 600_000 } else { 50 }];
+    let start = |byte| fixture.actor.append("data/log", &record(byte)).start().unwrap();
+    Vec::from_iter((0..100).map(start)).into_iter().for_each(|call| call.get().unwrap());
+    let log = fs::read(fixture.path("data/log")).unwrap();
+    let mut records = Vec::from_iter(log.chunk_by(|a, b| a == b).map(|it| (it[0], it.len())));
+    records.sort();
+    assert_eq!(records, Vec::from_iter((0..100).map(|byte| (byte, record(byte).len()))));
+}
+
+#[test]
+fn an_append_goes_to_the_end_whatever_the_position_and_moves_the_position_there() {
+    let fixture = Fixture::new();
+    let (actor, path) = (&fixture.actor, fixture.path("data/log"));
+    fs::write(&path, "one").unwrap();
+    let file = actor.open("data/log", "ra").get().unwrap();
+    assert_eq!(actor.read(file, 2).get().unwrap(), b"on");
+    fs::write(&path, "one two").unwrap();
+    actor.write(file, b" three", 4).get().unwrap();
+    assert_eq!(actor.seek(file, 'c', 0).get(), Ok(13));
+    assert_eq!(actor.open("data/log", "at").get(), Err(Error::InvalidInput));
+    assert_eq!(actor.open("readonly/log", "ac").get(), Err(Error::NotGranted));
+    assert_eq!(fs::read(path).unwrap(), b"one two three");
+}
+
+#[test]
+fn a_change_that_was_given_up_cannot_land_after_a_later_request() {
+    let unserved = Unserved::new();
+    let (actor, disk) = (&unserved.actor, unserved.serve_stalling(libc::SYS_unlinkat));
+    unserved.keep_one_worker();
+    actor.open("data/file", "wc").get().unwrap();
+    actor.give_up_removing("data/file").get();
+    until("the removal is under way", || disk.has_a_waiter());
+    let early = actor.open("data/file", "wc").timeout(10 * test_helpers::BRIEFLY).wait();
+    assert!(early.is_err(), "a file was opened that was about to be removed");
+    assert_eq!(actor.is_file("readonly/book").get(), Ok(false));
+    drop(disk);
+    actor.open("data/file", "wc").get().unwrap();
 }

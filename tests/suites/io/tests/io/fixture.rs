@@ -13,6 +13,8 @@ use tempfile::TempDir;
 
 use test_helpers::{until, watchdog, Watchdog, PATIENCE};
 
+use crate::os::StalledDisk;
+
 pub const LOOPBACK: [u8; 4] = [127, 0, 0, 1];
 
 pub fn any_port() -> fastsgx_io::net::SocketAddr {
@@ -74,6 +76,23 @@ impl Unserved {
         Fixture { unserved: self, server }
     }
 
+    /// Serves it from threads on which `system_call` waits until the result is dropped.
+    pub fn serve_stalling(&self, system_call: libc::c_long) -> StalledDisk {
+        let start = || {
+            let disk = StalledDisk::new(system_call);
+            serve(&self.runtime, &self.enclave, self.grants()).unwrap();
+            disk
+        };
+        std::thread::scope(|scope| scope.spawn(start).join().unwrap())
+    }
+
+    /// Leaves the enclave one worker. See [`Fixture::with_one_worker`].
+    #[track_caller]
+    pub fn keep_one_worker(&self) {
+        self.enclave.set_workers(1..=1).unwrap();
+        until("one worker is left", || self.enclave.stats().workers == 1);
+    }
+
     /// A stream of the actor's, and its other end.
     pub fn pair(&self) -> (u32, TcpStream) {
         let (listener, address) = listener();
@@ -106,8 +125,7 @@ impl Fixture {
     #[track_caller]
     pub fn with_one_worker() -> Self {
         let fixture = Self::new();
-        fixture.enclave.set_workers(1..=1).unwrap();
-        until("one worker is left", || fixture.enclave.stats().workers == 1);
+        fixture.keep_one_worker();
         fixture
     }
 

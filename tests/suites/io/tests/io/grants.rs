@@ -92,7 +92,7 @@ fn a_read_only_directory_cannot_be_changed() {
     fs::write(fixture.path("readonly/book"), "kept")
         .and(fs::write(fixture.path("data/mine"), ""))
         .unwrap();
-    for mode in ["w", "rw", "rt", "rc", "rn"] {
+    for mode in ["w", "a", "rw", "rt", "rc", "rn"] {
         assert_eq!(actor.open("readonly/book", mode).get(), Err(Error::NotGranted), "{mode}");
     }
     for (function, path, to) in [
@@ -173,7 +173,7 @@ fn requests_that_break_the_protocol_leave_the_loop_whole_and_within_its_limit() 
     };
     for _ in 0..200 {
         let parcels = (0..20).map(|_| {
-            let id = random.u64(..28).saturating_sub(4) << 56 | random.u64(..6) << 40;
+            let id = random.u64(..31).saturating_sub(4) << 56 | random.u64(..6) << 40;
             let word = [0, 1, 3, 7, 7, u32::MAX][random.usize(..6)];
             (id, word, contents(Tag::from_id(id).map(|tag| tag.op), &mut random))
         });

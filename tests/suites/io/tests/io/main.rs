@@ -10,3 +10,4 @@ mod mock_host;
 mod os;
 mod tcp;
 mod udp;
+mod whole_files;

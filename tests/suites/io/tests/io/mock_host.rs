@@ -108,6 +108,22 @@ fn count_for_a_write(mock_host: &mut MockHost, count: u64) -> Option<Error> {
     mock_host.answer(Op::WriteAt, &count.to_le_bytes(), |it| it.write(file, b"four", 4)).err()
 }
 
+fn answer_to_an_append(mock_host: &mut MockHost, count: u64, end: u64) -> Option<Error> {
+    let file = mock_host.answer(Op::Open, b"", |it| it.open("data/file", "a")).unwrap();
+    let contents = [count, end].map(u64::to_le_bytes).concat();
+    mock_host.answer(Op::Append, &contents, |it| it.write(file, b"four", 4)).err()
+}
+
+#[test]
+fn the_count_and_the_position_after_an_append_are_checked() {
+    assert_eq!(answer_to_an_append(&mut MockHost::new(), 4, i64::MAX as u64), None);
+    try_each(Lie::TooMuch, &[|host| answer_to_an_append(host, 5, 5)]);
+    try_each(
+        Lie::Malformed,
+        &[|host| answer_to_an_append(host, 0, 0), |host| answer_to_an_append(host, 4, 1 << 63)],
+    );
+}
+
 fn count_for_a_datagram(mock_host: &mut MockHost, count: u64) -> Option<Error> {
     let socket = mock_host.socket();
     let send = |it: &Actor| it.send_to(socket, b"four", any_port());

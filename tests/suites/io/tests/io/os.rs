@@ -6,16 +6,16 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-/// A disk whose `fdatasync` waits until this is dropped, and then fails with `ENOSYS`.
+/// A disk on which one system call waits until this is dropped, and then fails with `ENOSYS`.
 pub struct StalledDisk(OwnedFd);
 
 impl StalledDisk {
     /// Affects this thread, and those that descend from it from now on.
-    pub fn new() -> Self {
+    pub fn new(system_call: libc::c_long) -> Self {
         let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
         let mut steps = [
             step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-            step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, libc::SYS_fdatasync as u32),
+            step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, system_call as u32),
             step(libc::BPF_RET, 0, libc::SECCOMP_RET_USER_NOTIF),
             step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
         ];

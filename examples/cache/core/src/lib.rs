@@ -2,7 +2,7 @@
 //!
 //! A [`Store`] holds the items, and a [`Session`] is one connection to it: give it the bytes that
 //! were read, and write the bytes that it gives back. Both take all their memory when they are
-//! made, so no request allocates.
+//! made, so no request allocates, apart from a retrieval whose line is over 16 KiB.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -14,6 +14,7 @@ mod binary;
 mod chains;
 mod counter;
 mod items;
+mod long_line;
 mod number;
 mod session;
 mod stats;
@@ -21,6 +22,7 @@ mod store;
 mod text;
 
 pub use arena::{Lost, Values};
+pub use long_line::LONG_LINES_BYTES;
 pub use session::{Next, Session};
 pub use store::{Settings, Store};
 

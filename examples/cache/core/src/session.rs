@@ -1,16 +1,17 @@
 //! One connection: two fixed buffers, and how far it has got in a request.
 //!
 //! A value goes between a buffer and the store a piece at a time, so a session is the same size
-//! whatever its client sends, or fails to read.
+//! whatever its client sends, or fails to read. Only a [`LongLine`] takes more.
 
 use alloc::vec::Vec;
 use core::ops::ControlFlow::{self, Break, Continue};
 
 use crate::items::Hold;
+use crate::long_line::{LongLine, PIECE_BYTES};
 use crate::store::{Mode, Refusal};
 use crate::{binary, reserved, text, OutOfMemory, Store, MAX_KEY_BYTES};
 
-const BUFFER_BYTES: usize = 16 << 10;
+const BUFFER_BYTES: usize = PIECE_BYTES;
 /// No step writes more than this, apart from the bytes of a value.
 const LONGEST_REPLY: usize = 4 << 10;
 
@@ -40,6 +41,8 @@ pub struct Session {
     sent: usize,
     /// Of the storage command that is under way.
     key: Vec<u8>,
+    /// Input that comes before `input`.
+    long_line: LongLine,
     state: State,
 }
 
@@ -47,6 +50,11 @@ pub(crate) enum State {
     New,
     Text,
     Binary,
+    /// Waiting for the end of a retrieval's line, which is not in the first `searched` bytes of the input.
+    Gathering {
+        retrieval: text::Retrieval,
+        searched: usize,
+    },
     /// Among the keys of a text retrieval.
     Keys(text::Retrieval),
     /// Dropping the rest of a line, and then giving this reply.
@@ -112,11 +120,20 @@ impl Session {
         let (mut input, output) = (reserved(BUFFER_BYTES)?, reserved(BUFFER_BYTES)?);
         input.resize(BUFFER_BYTES, 0);
         let key = reserved(MAX_KEY_BYTES)?;
-        Ok(Self { input, unread: 0..0, output, sent: 0, key, state: State::New })
+        Ok(Self {
+            input,
+            unread: 0..0,
+            output,
+            sent: 0,
+            key,
+            long_line: LongLine::default(),
+            state: State::New,
+        })
     }
 
     /// Gives back what the session holds in the store. A value that is half received is dropped.
-    pub fn close(self, store: &mut Store) {
+    pub fn close(mut self, store: &mut Store) {
+        self.long_line.clear(store);
         store.sessions -= 1;
         if let State::Receiving(hold, _) | State::Sending(hold, _) = self.state {
             store.items.release(hold);
@@ -131,7 +148,10 @@ impl Session {
         }
         self.output.clear();
         self.sent = 0;
-        let input = &self.input[self.unread.clone()];
+        if let Some(next) = self.gather(store) {
+            return next;
+        }
+        let input = self.long_line.front().unwrap_or(&self.input[self.unread.clone()]);
         let mut turn = Turn { store, input, output: &mut self.output, key: &mut self.key };
         let mut step = Continue(core::mem::replace(&mut self.state, State::Closed));
         let mut steps = 0;
@@ -146,13 +166,41 @@ impl Session {
                 Continue(state) | Break(state) => break state,
             }
         };
-        self.unread.start += input.len() - turn.input.len();
+        let (used, in_long_line) = (input.len() - turn.input.len(), !self.long_line.is_empty());
+        if in_long_line {
+            self.long_line.consume(store, used);
+        } else {
+            self.unread.start += used;
+        }
         match self.state {
             _ if steps == STEPS_A_TURN => Next::Yield,
             _ if !self.output.is_empty() => Next::Write,
             State::Closed => Next::Close,
+            State::Gathering { .. } => Next::Yield,
+            _ if in_long_line => Next::Yield,
             _ => Next::Read,
         }
+    }
+
+    /// If the session is waiting for the end of a retrieval's line, looks for it. Returns what to do
+    /// if it has yet to come.
+    fn gather(&mut self, store: &mut Store) -> Option<Next> {
+        let State::Gathering { retrieval, searched } = self.state else { return None };
+        let input = &self.input[self.unread.clone()];
+        if input[searched..].contains(&b'\n') {
+            self.state = State::Keys(retrieval);
+            return None;
+        }
+        if input.len() == BUFFER_BYTES {
+            let Ok(kept) = self.long_line.push(store, input) else {
+                self.long_line.clear(store);
+                self.state = State::RestOfLine(text::LINE_TOO_LONG);
+                return None;
+            };
+            self.unread.start += kept;
+        }
+        self.state = State::Gathering { retrieval, searched: self.unread.len() };
+        Some(Next::Read)
     }
 
     /// Where to put more of the client's bytes. After [`Next::Read`] it is never empty.
@@ -197,7 +245,7 @@ impl<'a> Turn<'a> {
         match state {
             State::Sending(hold, then) => Continue(self.send(hold, then)),
             State::Receiving(draft, storage) => self.receive(draft, storage),
-            State::Closed => Break(state),
+            State::Closed | State::Gathering { .. } => Break(state),
             _ if self.input.is_empty() => Break(state),
             State::New if self.input[0] == binary::REQUEST => Continue(State::Binary),
             State::New | State::Text => text::command(self),

@@ -48,6 +48,8 @@ pub struct Store {
     pub(crate) settings: Settings,
     pub(crate) counters: Counters,
     pub(crate) sessions: usize,
+    /// How many pieces of long lines the sessions hold.
+    pub(crate) long_line_pieces: usize,
     flush_at: Option<u32>,
 }
 
@@ -93,7 +95,14 @@ impl Store {
 
     fn of(mut items: Items, settings: Settings) -> Self {
         items.now = items.now.max(settings.now);
-        Self { items, settings, counters: Counters::default(), sessions: 0, flush_at: None }
+        Self {
+            items,
+            settings,
+            counters: Counters::default(),
+            sessions: 0,
+            long_line_pieces: 0,
+            flush_at: None,
+        }
     }
 
     /// Sets the clock, in seconds since 1970. Call it once a second. It never goes back.

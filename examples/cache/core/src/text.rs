@@ -9,7 +9,7 @@ use crate::{number, MAX_KEY_BYTES, VERSION};
 
 pub(crate) const EOL: &[u8] = b"\r\n";
 
-/// Only a retrieval may have a longer line. Its keys are then served as they come.
+/// Only a retrieval may have a longer line. A bad key in such a line is found only in its turn.
 const MAX_LINE_BYTES: usize = 2048;
 /// One more than the longest command has, which is enough to tell that there are too many.
 const MAX_WORDS: usize = 8;
@@ -18,6 +18,7 @@ const UNKNOWN: &str = "ERROR";
 const BAD_FORMAT: &str = "CLIENT_ERROR bad command line format";
 const BAD_EXPIRY: &str = "CLIENT_ERROR invalid exptime argument";
 const BAD_DELTA: &str = "CLIENT_ERROR invalid numeric delta argument";
+pub(crate) const LINE_TOO_LONG: &str = "SERVER_ERROR out of memory reading request";
 const BAD_DELETE: &str = "CLIENT_ERROR bad command line format.  Usage: delete <key> [noreply]";
 
 /// What to do for each key of a `get`, `gets`, `gat` or `gats`.
@@ -200,7 +201,7 @@ fn retrieve(turn: &mut Turn, line: &[u8], whole: bool) -> Option<State> {
         return Some(State::RestOfLine(BAD_FORMAT));
     }
     turn.take(keys_at);
-    Some(State::Keys(retrieval))
+    Some(if whole { State::Keys(retrieval) } else { State::Gathering { retrieval, searched: 0 } })
 }
 
 pub(crate) fn next_key(turn: &mut Turn, retrieval: Retrieval) -> Step {

@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use alloc::string::ToString;
 use alloc::vec::Vec;
 
-use cache_core::{Lost, OutOfMemory, Session, Settings, Store, Values};
+use cache_core::{Lost, OutOfMemory, Session, Settings, Store, Values, LONG_LINES_BYTES};
 use fastsgx_suvm::{Allocation, Error};
 
 use crate::{Config, Refusal};
@@ -45,9 +45,11 @@ pub(crate) fn store(config: Config) -> Result<Store, Refusal> {
     };
     let index = page_cache.map_or(0, |_| settings.index_bytes());
     let clients = connections.saturating_mul(CONNECTION_BYTES);
-    let needed = [items, index, clients].into_iter().fold(SPARE_BYTES, usize::saturating_add);
+    let needed = [items, index, clients, LONG_LINES_BYTES]
+        .into_iter()
+        .fold(SPARE_BYTES, usize::saturating_add);
 
-    // Connections and cached pages take the heap only later, so ask for the whole of it once now.
+    // Connections, long lines and cached pages take the heap only later, so ask for the whole of it once now.
     let mut room = Vec::<u8>::new();
     room.try_reserve_exact(needed).map_err(|_| Refusal::Heap(needed))?;
     // Or the compiler may leave out an allocation that nothing uses.

@@ -142,3 +142,18 @@ fn a_pipelined_request_costs_under_a_tenth_of_a_transition() {
     println!("{transitions} transitions for {} requests", 2 * PAIRS);
     assert!(transitions < 2 * PAIRS / 10);
 }
+
+#[test]
+fn a_retrieval_of_100_000_keys_that_is_sent_before_anything_is_read_is_answered() {
+    const KEYS: usize = 100_000;
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    // The longest keys, so that neither the request nor its reply fits in the kernel's buffers.
+    let set = |key| format!("set {key:0250} 0 0 6 noreply\r\n{key:06}\r\n");
+    client.send(String::from_iter((0..KEYS).map(set)));
+    let keys = String::from_iter((0..KEYS).map(|key| format!(" {key:0250}")));
+    client.send(format!("get{keys}\r\nversion\r\n"));
+    let expected = (0..KEYS).map(|key| (key, format!("{key:06}").into_bytes()));
+    assert!(client.values().into_iter().eq(expected));
+    assert!(client.line().starts_with("VERSION"));
+}

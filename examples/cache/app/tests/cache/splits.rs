@@ -1,8 +1,9 @@
 //! How the bytes are split between reads and writes changes nothing.
 
+use cache_core::Session;
 use fastrand::Rng;
 
-use crate::direct::{capacity, converse, store};
+use crate::direct::{ask, capacity, converse, feed, store};
 use crate::script::Script;
 
 /// Requests that leave their connection open, end to end.
@@ -52,4 +53,46 @@ fn a_full_store_answers_alike_byte_by_byte_and_a_client_that_leaves_anywhere_lea
             assert_eq!(capacity(&mut used, len), capacity(&mut small(), len));
         }
     }
+}
+
+#[test]
+fn a_long_retrieval_gets_the_replies_of_its_keys_in_any_pieces() {
+    let (store, mut rng) = (&mut store(1 << 20, false).0, Rng::with_seed(5));
+    let keys = Vec::from_iter((1..=250).map(|len| "k".repeat(len)));
+    keys.iter().step_by(2).for_each(|key| _ = ask(store, &format!("set {key} 0 0 1\r\nv\r\n")));
+    let too_long = "k".repeat(40_000);
+    for count in (0..40).map(|round| 100 + 10 * round) {
+        let wanted = Vec::from_iter((0..count).map(|_| &*keys[rng.usize(..keys.len())]));
+        let one = |key| ask(store, &format!("get {key}\r\n")).replace("END\r\n", "");
+        let values = String::from_iter(wanted.iter().map(one));
+        let line = format!("get {}", wanted.join(" "));
+        let input = format!("{line}\r\n{line} {too_long} k\r\n{line}  \n");
+        let expected = format!(
+            "{values}END\r\n{values}CLIENT_ERROR bad command line format\r\n{values}END\r\n"
+        );
+        for most in [100, 20_000, usize::MAX] {
+            let (replies, open) = converse(store, input.as_bytes(), || rng.usize(1..most));
+            assert!(open && replies == expected.as_bytes(), "{count} keys, pieces under {most}");
+        }
+    }
+}
+
+#[test]
+fn long_lines_are_refused_past_their_limits_and_give_their_memory_back() {
+    const REFUSED: &str = "SERVER_ERROR out of memory reading request\r\n";
+    let store = &mut store(1 << 20, false).0;
+    let line = |keys: usize| format!("get{}", format!(" {:0250}", 0).repeat(keys));
+    let (largest, medium) = (line(130_000), line(10_000) + "\r\n");
+    assert_eq!(ask(store, &(line(140_000) + "\r\nget k\r\n")), format!("{REFUSED}END\r\n"));
+    let [mut first, second] = [(); 2].map(|()| {
+        assert_eq!(ask(store, &medium), "END\r\n");
+        let mut session = Session::open(store).unwrap();
+        assert_eq!(feed(store, &mut session, largest.as_bytes(), || usize::MAX), (vec![], true));
+        session
+    });
+    assert_eq!(ask(store, &medium), REFUSED);
+    assert_eq!(ask(store, &(line(60) + "\r\n")), "END\r\n");
+    second.close(store);
+    assert_eq!(ask(store, &(largest + "\r\n")), "END\r\n");
+    assert_eq!(feed(store, &mut first, b"\r\n", || usize::MAX).0, b"END\r\n");
 }

@@ -76,7 +76,7 @@ struct Entry {
     lanes: [Option<Pending>; 2],
     /// Whether the enclave has closed it, so that it only finishes what it was doing.
     closed: bool,
-    /// When it stops waiting for its peer, if it is closed.
+    /// For a closed stream: when its peer must have taken more bytes.
     deadline: Option<Instant>,
     /// Whether its key is in the loop's `ready` list.
     ready: bool,
@@ -190,7 +190,7 @@ impl EventLoop {
             self.finish_on_disk(done);
         }
         while let Some(&(_, key)) = self.lingering.first().filter(|it| it.0 <= Instant::now()) {
-            self.remove(key);
+            self.linger(key);
         }
         self.control.handles.store(self.entries.len(), SeqCst);
         self.deliver();

@@ -117,8 +117,8 @@ impl Grants {
         self
     }
 
-    /// How long a dropped stream stays open for a peer that has yet to take what was written; 10 s by
-    /// default. The connection is then reset.
+    /// How long a dropped stream waits for a peer that has stopped taking what was written; 10 s by
+    /// default. Each period in which the peer takes some earns it another.
     pub fn linger(mut self, time: Duration) -> Self {
         self.linger = time;
         self

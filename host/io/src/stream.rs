@@ -31,13 +31,28 @@ pub(crate) struct Stream {
     /// The sum of their capacities.
     held: usize,
     failure: Option<Error>,
+    /// Whether `finish` has ended the writing.
+    finishing: bool,
+    /// How many bytes the peer had yet to take when `has_advanced` last looked.
+    undelivered: usize,
 }
 
 impl Stream {
     /// A stream whose connection is still being made.
     pub(crate) fn connecting(socket: TcpStream) -> Self {
         let (readable, irregular, queue, sent, held, failure) = Default::default();
-        Self { socket, readable, writable: false, irregular, queue, sent, held, failure }
+        Self {
+            socket,
+            readable,
+            writable: false,
+            irregular,
+            queue,
+            sent,
+            held,
+            failure,
+            finishing: false,
+            undelivered: usize::MAX,
+        }
     }
 
     pub(crate) fn accepted(socket: TcpStream) -> Self {
@@ -120,8 +135,38 @@ impl Stream {
         }
     }
 
-    pub(crate) fn has_unsent(&self) -> bool {
+    fn has_unsent(&self) -> bool {
         !self.queue.is_empty()
+    }
+
+    /// Goes on with a stream that the enclave has closed. Returns whether its socket can be closed now.
+    ///
+    /// The kernel answers input on a closed socket with a reset, and drops what it has yet to send. So
+    /// the socket stays open, and discards its input, until the peer has all the bytes or has closed.
+    pub(crate) fn finish(&mut self) -> bool {
+        self.send();
+        if self.failure.is_some() {
+            return true;
+        }
+        // The second call finds the end of the input, if that is just behind the bytes.
+        let input_has_ended = (0..2)
+            .any(|_| matches!(unless_blocked(sys::discard(&self.socket)), Ok(Some(0)) | Err(_)));
+        if self.has_unsent() {
+            return false;
+        }
+        if input_has_ended || sys::unacknowledged(&self.socket) == 0 {
+            return true;
+        }
+        // An event comes when the peer acknowledges the end, which it does after all the bytes.
+        !std::mem::replace(&mut self.finishing, true)
+            && self.socket.shutdown(Shutdown::Write).is_err()
+    }
+
+    /// Whether the peer has taken any bytes since the last call. It is true at the first.
+    pub(crate) fn has_advanced(&mut self) -> bool {
+        let queued = self.queue.iter().map(Buffer::len).sum::<usize>() - self.sent;
+        let undelivered = queued + sys::unacknowledged(&self.socket);
+        undelivered < std::mem::replace(&mut self.undelivered, undelivered)
     }
 
     /// An empty answer once the kernel has all that was written, and until then none.

@@ -147,6 +147,21 @@ pub(crate) fn send_to(
     retry(|| unsafe { libc::sendto(socket.as_raw_fd(), start, len, 0, address, size) })
 }
 
+/// Throws away the bytes that a TCP socket has received, without copying them, and returns how many.
+pub(crate) fn discard(socket: &impl AsRawFd) -> io::Result<usize> {
+    let (nowhere, all) = (std::ptr::null_mut(), i32::MAX as usize);
+    // SAFETY: with `MSG_TRUNC`, TCP writes nothing to the buffer.
+    retry(|| unsafe { libc::recv(socket.as_raw_fd(), nowhere, all, libc::MSG_TRUNC) })
+}
+
+/// How many bytes the kernel holds that the peer has not acknowledged.
+pub(crate) fn unacknowledged(socket: &impl AsRawFd) -> usize {
+    let mut count: libc::c_int = 0;
+    // SAFETY: it writes one `int`. No connected TCP socket refuses it.
+    unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &mut count) };
+    count as usize
+}
+
 /// Lets as many connections wait as the system allows.
 pub(crate) fn maximize_backlog(listener: &impl AsRawFd) -> io::Result<()> {
     // SAFETY: it takes no pointer.

@@ -137,7 +137,7 @@ impl EventLoop {
             self.answer(pending.tag, Err(Error::UnknownHandle));
         }
         match &self.entries[key].resource {
-            Resource::Stream(stream) if stream.has_unsent() => self.mark_ready(key),
+            Resource::Stream(_) => self.mark_ready(key),
             Resource::File(_) => self.close_file(key),
             Resource::OnDisk => {}
             _ => self.remove(key),

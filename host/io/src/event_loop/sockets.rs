@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fastsgx::Buffer;
 use fastsgx_io::protocol::{Op, ADDRESS};
@@ -15,6 +15,9 @@ use crate::stream::Stream;
 /// So many answers are sent without waiting for the rest of their round, so that the enclave works on
 /// them while this thread makes more system calls.
 const ANSWER_BATCH: usize = 4;
+
+/// Longer than any process runs, and short enough to add to the clock.
+const MAX_LINGER: Duration = Duration::from_secs(1 << 32);
 
 /// `buffer`, with `list` added as the protocol writes it.
 pub(super) fn addresses(mut buffer: Buffer, list: &[SocketAddr]) -> Result<Buffer> {
@@ -79,12 +82,12 @@ impl EventLoop {
         let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.ready) else { return };
         entry.ready = false;
         if let Resource::Stream(stream) = &mut entry.resource {
-            stream.send();
-            if entry.closed && !stream.has_unsent() {
+            if !entry.closed {
+                stream.send();
+            } else if stream.finish() {
                 return self.remove(key);
-            } else if entry.closed && entry.deadline.is_none() {
-                entry.deadline = Instant::now().checked_add(self.grants.linger);
-                self.lingering.extend(entry.deadline.map(|deadline| (deadline, key)));
+            } else if entry.deadline.is_none() {
+                return self.linger(key);
             }
         }
         for pending in entry.lanes.into_iter().flatten() {
@@ -93,6 +96,21 @@ impl EventLoop {
                 self.answer(pending.tag, result);
             }
         }
+    }
+
+    /// Gives a closed stream its first deadline, or another if its peer has taken bytes since the last.
+    /// Otherwise gives up on it.
+    pub(super) fn linger(&mut self, key: usize) {
+        let entry = &mut self.entries[key];
+        let Resource::Stream(stream) = &mut entry.resource else { return self.remove(key) };
+        if !stream.has_advanced() {
+            return self.remove(key);
+        }
+        let deadline = Instant::now() + self.grants.linger.min(MAX_LINGER);
+        if let Some(previous) = entry.deadline.replace(deadline) {
+            self.lingering.remove(&(previous, key));
+        }
+        self.lingering.insert((deadline, key));
     }
 
     /// The answer to a request, unless that has to wait.

@@ -173,6 +173,41 @@ fn a_dropped_stream_still_sends_what_was_written() {
 }
 
 #[test]
+fn a_dropped_stream_loses_nothing_to_input_that_it_has_not_read() {
+    // All that was written fits in the kernel, or some is still with the event loop.
+    for fits in [true, false] {
+        let fixture = Fixture::new();
+        let (stream, mut peer) = fixture.pair();
+        peer.write_all(b"never read").unwrap();
+        let written = match fits {
+            true => fixture.actor.write(stream, &[7; 400_000], 1 << 16).get().map(|()| 400_000),
+            false => fixture.actor.write_until_blocked(stream).get(),
+        };
+        fixture.actor.close(stream).get();
+        // The event loop takes requests in order, so it has seen the close once this is answered.
+        fixture.actor.is_file("data/file").get().unwrap();
+        peer.write_all(b"nor this").unwrap();
+        assert_eq!(rest(&peer).unwrap().len(), written.unwrap());
+        fixture.await_handles(0);
+    }
+}
+
+#[test]
+fn a_dropped_stream_waits_for_a_slow_peer_for_as_long_as_that_reads() {
+    let linger = std::time::Duration::from_millis(500);
+    let fixture = Unserved::new().serve(|grants| grants.linger(linger));
+    let (stream, peer) = fixture.pair();
+    let written = fixture.actor.write_until_blocked(stream).get().unwrap();
+    fixture.actor.close(stream).get();
+    let piece = vec![7; 64 << 10];
+    for _ in 0..10 {
+        expect(&peer, &piece);
+        std::thread::sleep(linger / 5);
+    }
+    assert_eq!(rest(&peer).unwrap().len(), written - 10 * piece.len());
+}
+
+#[test]
 fn a_dropped_stream_is_reset_if_its_peer_takes_too_long() {
     let fixture = Unserved::new().serve(|grants| grants.linger(test_helpers::BRIEFLY));
     let (stream, peer) = fixture.pair();

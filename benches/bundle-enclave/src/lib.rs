@@ -4,12 +4,14 @@
 
 use fastsgx_bundle::{Graphs, Lru};
 
-/// What the benchmarks ask of it.
+/// What the benchmarks ask of it. `flip` does not depend on the sum, so nothing need invalidate it.
 #[fastsgx::interface(with(Graphs))]
 pub trait Counter {
     /// Adds `word` to the sum, and returns the next word.
+    #[fastsgx(manual_invalidation)]
     async fn next(&mut self, word: u64) -> u64;
     /// Takes the sum, which starts again from zero.
+    #[fastsgx(manual_invalidation)]
     async fn take(&mut self) -> u64;
     /// The word's complement.
     #[fastsgx(memoize = Lru<1024>)]

@@ -3,6 +3,14 @@
 //! The entries lie in the region ([`layout`]). Only the enclave writes them ([`cache`]), and the host
 //! reads them with no lock ([`reader`]). The host also decides what to evict. It keeps its index and
 //! its eviction order in its own memory, and names a slot with each call that misses.
+//!
+//! A hit does not go through the mailbox. Two rules keep it from returning an old answer:
+//!
+//! 1. The enclave clears the caches before a `&mut self` handler starts. Nothing can be cached until
+//!    that handler ends, since it has the actor to itself. So a change that has finished is seen.
+//! 2. A sender that does not wait for its change adds one to a counter beside the mailbox, after it has
+//!    sent the call. A miss reads the counter before it is sent, so its reply proves that that many
+//!    changes have run. The host uses the cache only while the counter equals such a proven count.
 
 mod actor;
 mod cache;
@@ -12,7 +20,7 @@ mod index;
 mod layout;
 mod reader;
 
-use fastsgx::__private::bundle::memo::{ExtensionState, Memoizer, PrivateValues};
+use fastsgx::__private::bundle::memo::{self, ExtensionState, Memoizer, PrivateValues};
 use fastsgx::__private::codegen::{ActorRef, Descriptor, Interface, Writer};
 use fastsgx::Result;
 
@@ -21,7 +29,7 @@ pub use self::actor::{invalidate_all, verify};
 use self::cache::Fill;
 pub use self::cache::Verification;
 pub use self::call::Memoized;
-use self::layout::{Eviction, Layout};
+use self::layout::{Eviction, Layout, NO_CACHE};
 use self::reader::LazyReader;
 
 /// A cache of `ENTRIES` answers, which drops the one that was used longest ago.
@@ -34,6 +42,10 @@ use self::reader::LazyReader;
 /// pub trait Prices {
 ///     #[fastsgx(memoize = Lru<1024>)]
 ///     async fn price(&self, item: u8) -> u64;
+///     /// Clears the cache, as every `&mut self` method does by default.
+///     async fn double_all(&mut self);
+///     /// Keeps the other items' prices cached.
+///     #[fastsgx(manual_invalidation)]
 ///     async fn set(&mut self, item: u8, price: u64);
 /// }
 ///
@@ -42,6 +54,9 @@ use self::reader::LazyReader;
 /// impl Prices for List {
 ///     async fn price(&self, item: u8) -> u64 {
 ///         self.0[usize::from(item)]
+///     }
+///     async fn double_all(&mut self) {
+///         self.0.iter_mut().for_each(|price| *price *= 2);
 ///     }
 ///     async fn set(&mut self, item: u8, price: u64) {
 ///         self.0[usize::from(item)] = price;
@@ -97,9 +112,17 @@ macro_rules! memoizers {
                 Some(cache.begin(slot, PrivateValues::new(BYTES, arguments).ok()?))
             }
 
+            #[inline]
+            fn clear(extension: &ExtensionState) {
+                actor::clear(extension);
+            }
+
             #[inline(always)]
             fn finish(fill: Option<Fill<'_>>, result: impl Fn(&mut Writer<'_>) -> Result<()>) -> u32 {
-                fill.map_or(0, |fill| fill.finish(PrivateValues::new(BYTES, result).ok().as_ref()))
+                let Some(fill) = fill else { return NO_CACHE };
+                // Nothing would invalidate an answer that depends on another actor's state.
+                let answer = (!memo::has_made_call()).then(|| PrivateValues::new(BYTES, result));
+                fill.finish(answer.and_then(Result::ok).as_ref())
             }
         }
     )*};

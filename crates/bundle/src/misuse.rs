@@ -34,4 +34,6 @@ case!(branches_of_two_types "compile_fail,E0308" "" "g.if_else(item.eq(0), || it
 case!(input_of_another_type "compile_fail,E0277" "" "let _ = graph.run(shop, 1u64);");
 case!(output_of_another_type "compile_fail,E0308" "" "let _: u32 = graph.run(shop, 1).wait()?;");
 case!(memoized_and_attested "compile_fail" "#[fastsgx(attested, memoize = Lru<8>)]" "");
+case!(manual_invalidation_of_a_shared_method "compile_fail" "#[fastsgx(memoize = Lru<8>, manual_invalidation)]" "");
+case!(manual_invalidation_with_no_cache "compile_fail" "#[fastsgx(manual_invalidation)] async fn sell(&mut self);" "");
 case!(memoized_and_exclusive "compile_fail" "#[fastsgx(memoize = Lru<8>)] async fn sell(&mut self);" "");

@@ -286,8 +286,9 @@ fn dispatch(interface: &Interface, handle: &Ident) -> TokenStream {
         ["state", "request", "replier", "writer", "result", "actor", "this"].map(local);
     let arms = interface.methods.iter().enumerate().map(|(index, method)| {
         let (decode, (handler, result_of)) = (method.decoder(None), method.handler(ident, &this));
+        let clear = memo::clear(interface, [method]);
         let borrow = match method.exclusive {
-            true => quote!(let mut #actor = #state.exclusive()?; let #this = &mut *#actor;),
+            true => quote!(let mut #actor = #state.exclusive()?; #clear let #this = &mut *#actor;),
             false => quote!(let #actor = #state.shared()?; let #this = &*#actor;),
         };
         let write = write(&method.returns, quote!(&#result));
@@ -303,7 +304,9 @@ fn dispatch(interface: &Interface, handle: &Ident) -> TokenStream {
             }
         }
     });
-    let arms = arms.chain(extension::arms(interface, handle)).chain(memo::arms(interface, handle));
+    let arms = arms
+        .chain(extension::arms(interface, handle, memo::clear(interface, &interface.methods)))
+        .chain(memo::arms(interface, handle));
     quote! {
         #[doc(hidden)]
         impl<__Actor: #ident> #SERVE<__Actor> for #handle {

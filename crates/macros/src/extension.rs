@@ -48,9 +48,11 @@ pub(crate) fn entries(interface: &Interface) -> impl Iterator<Item = TokenStream
     })
 }
 
+/// The dispatch of the added entries. `before_exclusive` runs once such an entry has the actor alone.
 pub(crate) fn arms<'a>(
     interface: &'a Interface,
     handle: &'a Ident,
+    before_exclusive: Option<TokenStream>,
 ) -> impl Iterator<Item = TokenStream> + 'a {
     added(interface).zip(interface.methods.len()..).map(move |((path, exclusive), index)| {
         let [state, request, actor] = ["state", "request", "actor"].map(local);
@@ -58,7 +60,7 @@ pub(crate) fn arms<'a>(
         let check = attested.then(|| quote!(#request.require_attested()?;));
         let extension = quote!(<#path as #EXTENSION::Extension<#handle, __Actor>>);
         let serve = match exclusive {
-            true => quote!(let mut #actor = #state.exclusive()?; #extension::exclusive(&mut *#actor, #request).await),
+            true => quote!(let mut #actor = #state.exclusive()?; #before_exclusive #extension::exclusive(&mut *#actor, #request).await),
             false => quote!(let #actor = #state.shared()?; #extension::shared(&*#actor, #request).await),
         };
         quote!(#index => { #check #serve })

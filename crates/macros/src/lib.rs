@@ -29,7 +29,8 @@ use quote::quote;
 ///
 /// `#[interface(with(Name))]` gives an extension a place in the actor's turns, as the execution graphs
 /// of `fastsgx-bundle` need. `#[fastsgx(memoize = Type)]` on a `&self` method lets such a crate answer
-/// the host's repeated calls from a cache.
+/// the host's repeated calls from a cache. A `&mut self` method clears the actor's caches, unless it has
+/// `#[fastsgx(manual_invalidation)]`.
 ///
 /// The trait also gains `async fn on_start(&mut self)` and `async fn on_stop(&mut self)`, which do
 /// nothing unless an actor defines them.

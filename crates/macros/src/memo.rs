@@ -8,7 +8,7 @@ use syn::spanned::Spanned;
 use syn::{Index, Type};
 
 use crate::extension;
-use crate::model::Interface;
+use crate::model::{is_manual_invalidation, Function, Interface};
 use crate::passing::{read, write};
 use crate::paths::{DESCRIPTOR, EXTENSION, FASTSGX, MEMO};
 use crate::tokens::local;
@@ -54,6 +54,20 @@ pub(crate) fn call(
     let body =
         quote!(#memoizer::call(&self.0, &self.#view, Self::#descriptor(), #filling, #writer));
     Some((quote!(#memoizer::Call<'_, #returns>), body))
+}
+
+/// A statement that clears the actor's caches, if it has any and one of `methods` needs that. It must
+/// run after the actor has been borrowed exclusively, so that no memoized handler is running.
+pub(crate) fn clear<'a>(
+    interface: &Interface,
+    methods: impl IntoIterator<Item = &'a Function>,
+) -> Option<TokenStream> {
+    let (_, _, cache) = interface.memoized().next()?;
+    let (memoizer, state) = (memoizer(cache), local("state"));
+    let clears = |method: &Function| {
+        method.exclusive && !method.attributes.iter().any(is_manual_invalidation)
+    };
+    methods.into_iter().any(clears).then(|| quote!(#memoizer::clear(#state.extension());))
 }
 
 pub(crate) fn arms<'a>(

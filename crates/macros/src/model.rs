@@ -88,6 +88,11 @@ pub(crate) fn is_attested(value: &Expr) -> bool {
     matches!(value, Expr::Path(path) if path.path.is_ident("attested"))
 }
 
+/// Whether this is the word in `#[fastsgx(manual_invalidation)]`.
+pub(crate) fn is_manual_invalidation(value: &Expr) -> bool {
+    matches!(value, Expr::Path(path) if path.path.is_ident("manual_invalidation"))
+}
+
 impl Interface {
     /// The values in the attributes of the interface, and of `function`.
     pub(crate) fn values<'a>(
@@ -147,6 +152,16 @@ impl Interface {
     fn check_memoized(&self, on_trait: Option<Type>) -> Result<()> {
         if let Some(cache) = on_trait.or_else(|| self.constructor.as_ref()?.memoize.clone()) {
             return refuse(cache, "only a `&self` method can be memoized");
+        }
+        let has_caches = self.memoized().next().is_some();
+        let functions = self.constructor.iter().chain(&self.methods);
+        let unsuited = functions.filter(|function| !(function.exclusive && has_caches));
+        let mut values = unsuited.flat_map(|function| &function.attributes).chain(&self.attributes);
+        if let Some(word) = values.find(|value| is_manual_invalidation(value)) {
+            return refuse(
+                word,
+                "this goes on a `&mut self` method of an interface that has a memoized method",
+            );
         }
         self.memoized().try_for_each(|(_, method, cache)| match method.exclusive {
             true => refuse(cache, "only a `&self` method can be memoized"),

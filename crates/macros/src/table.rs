@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use crate::model::{is_attested, Function, Interface};
+use crate::model::{is_attested, is_manual_invalidation, Function, Interface};
 use crate::paths::{METHOD, METHOD_ID};
 
 /// What differs from one entry to the next.
@@ -22,7 +22,10 @@ impl Entry<'_> {
         let Self { function, name, id, exclusive, returns, codec } = self;
         let interface_name = interface.header.ident.to_string();
         let attested = interface.values(function).any(is_attested);
-        let attributes = interface.values(function).filter(|value| !is_attested(value));
+        let has_caches = interface.memoized().next().is_some();
+        let attributes = interface
+            .values(function)
+            .filter(|value| !is_attested(value) && !is_manual_invalidation(value));
         quote! {
             #METHOD {
                 interface: #interface_name,
@@ -30,6 +33,7 @@ impl Entry<'_> {
                 id: #METHOD_ID(#id),
                 exclusive: #exclusive,
                 attested: #attested,
+                has_caches: #has_caches,
                 returns: ::core::any::TypeId::of::<#returns>,
                 codec: ::core::any::TypeId::of::<#codec>,
                 attributes: &[#(&#attributes),*],

@@ -15,7 +15,7 @@ use super::cache::{Cache, Verification};
 use super::directory::Directory;
 use super::layout::Layout;
 
-/// An actor's caches, by their entries' places in its table. Each is made at the host's first call.
+/// An actor's caches, by their entries' indices in its table. Each is made at the host's first call.
 pub(super) struct ActorCaches(Box<[Once<Option<Box<Cache>>>]>);
 
 impl ActorCaches {
@@ -24,7 +24,10 @@ impl ActorCaches {
     }
 }
 
-/// The cache for the running call to fill. What an attested caller asks is never put in the region.
+/// The cache for the running call to fill, if it may use one.
+///
+/// An attested call may not, since the host can read the cache. Nor may a call that has started ahead
+/// of the mailbox, since the host would take its reply as proof that earlier changes have run.
 #[inline]
 pub(super) fn cache_of<'a>(
     extension: &'a ExtensionState,
@@ -32,7 +35,7 @@ pub(super) fn cache_of<'a>(
     index: usize,
     layout: Layout,
 ) -> Option<&'a Cache> {
-    if is_attested() || (!extension.is_completed() && !heap::has_room(0)) {
+    if is_attested() || memo::is_reentrant() || (!extension.is_completed() && !heap::has_room(0)) {
         return None;
     }
     let caches = extension
@@ -45,6 +48,15 @@ pub(super) fn cache_of<'a>(
         fence(SeqCst);
     }
     cache.get()?.as_deref()
+}
+
+/// Drops all of an actor's answers, before a `&mut self` handler starts.
+#[inline]
+pub(super) fn clear(extension: &ExtensionState) {
+    let caches = extension.get().and_then(|state| state.downcast_ref::<Option<Arc<ActorCaches>>>());
+    if let Some(Some(caches)) = caches {
+        caches.iter().for_each(Cache::clear);
+    }
 }
 
 #[cold]

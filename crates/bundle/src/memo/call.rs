@@ -18,8 +18,9 @@ use super::reader::{CacheReader, LazyReader};
 /// What a handle returns for a memoized method, in place of a [`Call`]. It has the same forms, but
 /// borrows the handle.
 ///
-/// The cache is asked at the moment when the call would be sent. On a hit nothing is sent, so the call
-/// overtakes any that are still in the actor's mailbox. In an enclave the cache is never asked.
+/// The cache is asked at the moment when the call would be sent. On a hit nothing is sent. While a
+/// change that was sent earlier may still be in the actor's mailbox, the call queues behind it. In an
+/// enclave the cache is never asked.
 #[must_use = "a call does nothing until it is awaited, or given `.wait()`, `.start()` or `.invalidate()`"]
 pub struct Memoized<'a, R> {
     request: Request<'a, R>,
@@ -42,9 +43,16 @@ enum Progress<R> {
     NotStarted,
     Hit(R),
     /// It will fill the cache.
-    Miss(Call<(u32, R)>),
+    Miss(Miss<R>),
     Bypass(Call<R>),
     Finished,
+}
+
+struct Miss<R> {
+    /// Its reply has the cache's name, and the answer.
+    call: Call<(u32, R)>,
+    /// The actor's count of changes from before the call was sent.
+    changes_before: u64,
 }
 
 impl<'a, R> Request<'a, R> {
@@ -82,13 +90,17 @@ impl<'a, R> Request<'a, R> {
     }
 
     #[inline(always)]
-    fn miss(&self) -> Option<Call<(u32, R)>> {
-        self.cache().map(|(reader, key)| self.call(&self.filling, Some(reader.choose_slot(key))))
+    fn miss(&self) -> Option<Miss<R>> {
+        let (reader, key) = self.cache()?;
+        let call = self.call(&self.filling, Some(reader.choose_slot(key)));
+        Some(Miss { call, changes_before: self.actor.changes_sent() })
     }
 
     #[inline(always)]
-    fn filled(&self, (name, answer): (u32, R)) -> R {
-        self.cache().into_iter().for_each(|(reader, _)| reader.attach(self.actor, name));
+    fn filled(&self, (name, answer): (u32, R), changes_before: u64) -> R {
+        if let Some((reader, _)) = self.cache() {
+            reader.record_reply(self.actor, name, changes_before);
+        }
         answer
     }
 
@@ -133,7 +145,9 @@ impl<'a, R> Memoized<'a, R> {
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.request.timeout = Some(timeout);
         self.progress = match self.progress {
-            Progress::Miss(call) => Progress::Miss(call.timeout(timeout)),
+            Progress::Miss(miss) => {
+                Progress::Miss(Miss { call: miss.call.timeout(timeout), ..miss })
+            }
             Progress::Bypass(call) => Progress::Bypass(call.timeout(timeout)),
             progress => progress,
         };
@@ -150,12 +164,14 @@ impl<'a, R> Memoized<'a, R> {
                 None => request.miss(),
             },
             Progress::Hit(answer) => return Ok(answer),
-            Progress::Miss(call) => Some(call),
+            Progress::Miss(miss) => Some(miss),
             Progress::Bypass(call) => return call.wait(),
             Progress::Finished => return Err(request.misused()),
         };
         match miss {
-            Some(call) => call.wait().map(|reply| request.filled(reply)),
+            Some(Miss { call, changes_before }) => {
+                call.wait().map(|reply| request.filled(reply, changes_before))
+            }
             None => request.call(&request.plain, None).wait(),
         }
     }
@@ -167,7 +183,10 @@ impl<'a, R> Memoized<'a, R> {
             progress => self.progress = progress,
         }
         match &mut self.progress {
-            Progress::Miss(call) => Ok(call.try_wait()?.map(|reply| self.request.filled(reply))),
+            Progress::Miss(miss) => Ok(miss
+                .call
+                .try_wait()?
+                .map(|reply| self.request.filled(reply, miss.changes_before))),
             Progress::Bypass(call) => call.try_wait(),
             _ => Err(self.request.misused()),
         }
@@ -176,7 +195,7 @@ impl<'a, R> Memoized<'a, R> {
     /// As [`Call::start`].
     pub fn start(mut self) -> Result<Self> {
         self.progress = match self.take() {
-            Progress::Miss(call) => Progress::Miss(call.start()?),
+            Progress::Miss(miss) => Progress::Miss(Miss { call: miss.call.start()?, ..miss }),
             Progress::Bypass(call) => Progress::Bypass(call.start()?),
             progress => progress,
         };
@@ -187,7 +206,7 @@ impl<'a, R> Memoized<'a, R> {
     pub fn try_start(&mut self) -> Result<()> {
         self.progress = self.take();
         match &mut self.progress {
-            Progress::Miss(call) => call.try_start(),
+            Progress::Miss(miss) => miss.call.try_start(),
             Progress::Bypass(call) => call.try_start(),
             _ => Ok(()),
         }
@@ -196,7 +215,9 @@ impl<'a, R> Memoized<'a, R> {
     /// As [`Call::start_async`].
     pub async fn start_async(mut self) -> Result<Memoized<'a, R>> {
         self.progress = match self.take() {
-            Progress::Miss(call) => Progress::Miss(call.start_async().await?),
+            Progress::Miss(miss) => {
+                Progress::Miss(Miss { call: miss.call.start_async().await?, ..miss })
+            }
             Progress::Bypass(call) => Progress::Bypass(call.start_async().await?),
             progress => progress,
         };
@@ -237,9 +258,9 @@ impl<R> Future for Memoized<'_, R> {
             progress => this.progress = progress,
         }
         match &mut this.progress {
-            Progress::Miss(call) => {
-                Pin::new(call).poll(context).map_ok(|reply| this.request.filled(reply))
-            }
+            Progress::Miss(Miss { call, changes_before }) => Pin::new(call)
+                .poll(context)
+                .map_ok(|reply| this.request.filled(reply, *changes_before)),
             Progress::Bypass(call) => Pin::new(call).poll(context),
             _ => Poll::Ready(Err(this.request.misused())),
         }

@@ -12,6 +12,9 @@
 
 use fastsgx::__private::bundle::memo::PrivateValues;
 
+/// What a reply carries in place of a cache's name, if its call did not use the cache.
+pub(super) const NO_CACHE: u32 = 0;
+
 pub(super) const CLEARED_AT: usize = 0;
 const FIRST_SLOT: usize = 8;
 

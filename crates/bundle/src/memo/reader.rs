@@ -5,7 +5,8 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 use core::fmt;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use fastsgx::__private::backend::queue::window::Window;
 use fastsgx::__private::bundle::memo::PrivateValues;
@@ -15,7 +16,7 @@ use spin::Once;
 
 use super::directory::Directory;
 use super::index::{filled, Index};
-use super::layout::{self, Eviction, Layout, BODY, CLEARED_AT, LENGTHS, VERSION};
+use super::layout::{self, Eviction, Layout, BODY, CLEARED_AT, LENGTHS, NO_CACHE, VERSION};
 
 /// What a handle keeps for one memoized method: the reader of its cache, looked up at the first call.
 /// All of the host's handles on an actor share one reader. A handle in an enclave has none.
@@ -66,6 +67,8 @@ impl fmt::Debug for LazyReader {
 pub(super) struct CacheReader {
     /// Known from the first reply.
     window: Once<Window>,
+    /// A value of the actor's count of changes, all of which are known to have run.
+    changes_run: AtomicU64,
     index: Index,
     /// Counts uses. Threads that race may give two uses one time.
     clock: AtomicU64,
@@ -100,12 +103,26 @@ impl CacheReader {
         let filled = (0..layout.slots).map(|slot| (0, slot)).collect();
         let order =
             SpinMutex::new(Order { filled, moved: BinaryHeap::with_capacity(layout.slots) });
-        Some(Self { window: Once::new(), index, clock: AtomicU64::new(0), used, order })
+        Some(Self {
+            window: Once::new(),
+            changes_run: AtomicU64::new(0),
+            index,
+            clock: AtomicU64::new(0),
+            used,
+            order,
+        })
     }
 
-    /// Finds the cache in the region, by the name that a reply carried.
+    /// Takes in the reply to a miss: the cache's `name` in the region, and the count of changes from
+    /// before the miss was sent.
     #[inline]
-    pub(super) fn attach(&self, actor: &ActorRef, name: u32) {
+    pub(super) fn record_reply(&self, actor: &ActorRef, name: u32, changes_before: u64) {
+        if name == NO_CACHE {
+            return;
+        }
+        // Pairs with the load in `read`, which then sees what those changes invalidated. A reply that
+        // is collected late can lower the count, which costs only one more miss.
+        self.changes_run.store(changes_before, Release);
         if !self.window.is_completed() {
             actor.window(name).map(|window| self.window.call_once(|| window));
         }
@@ -120,6 +137,9 @@ impl CacheReader {
         key: &PrivateValues,
         answer: &mut PrivateValues,
     ) -> Option<()> {
+        if actor.changes_sent() != self.changes_run.load(Acquire) {
+            return None;
+        }
         let (slot, window) = (self.index.find(layout::hash(key))?, self.window.get()?);
         let start = layout.start(slot);
         let (version, lengths) = (window.load(start + VERSION), window.load(start + LENGTHS));

@@ -37,6 +37,8 @@ pub struct Method {
     pub exclusive: bool,
     /// Whether it takes only calls that came over a link.
     pub attested: bool,
+    /// Whether any method of its interface is memoized.
+    pub has_caches: bool,
     /// The type of its result.
     pub returns: fn() -> TypeId,
     /// The type that encodes its result.

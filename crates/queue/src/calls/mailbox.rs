@@ -33,6 +33,8 @@ pub enum ActorField {
     AwaitsTicket,
     /// The ticket of the call whose handler that is, if it runs alone.
     Answers,
+    /// How many calls have been sent that may outdate its memoized answers. Senders write this one.
+    ChangesSent,
 }
 
 /// The receiving end of a mailbox. There is only one, so it needs no hazard pointer.
@@ -77,6 +79,7 @@ impl Shared {
     }
 
     /// One of the words that `mailbox` has for its actor.
+    #[inline]
     pub fn actor_field(&self, mailbox: ChannelId, field: ActorField) -> u64 {
         self.spare_word(mailbox, field as usize).load()
     }
@@ -85,6 +88,12 @@ impl Shared {
     #[inline(always)]
     pub fn set_actor_field(&self, mailbox: ChannelId, field: ActorField, value: u64) {
         self.spare_word(mailbox, field as usize).store(value);
+    }
+
+    /// Adds one to one of those words, after every earlier write.
+    #[inline]
+    pub fn increment_actor_field(&self, mailbox: ChannelId, field: ActorField) {
+        self.spare_word(mailbox, field as usize).add(1);
     }
 
     /// Sets one, and orders that before every later read.
@@ -111,7 +120,8 @@ impl Shared {
         let id = ChannelId::of_mailbox(side, number, generation);
         self.note_mailbox_used(side, number);
         self.open(id)?;
-        (0..=ActorField::Answers as usize).for_each(|field| self.spare_word(id, field).store(0));
+        (0..=ActorField::ChangesSent as usize)
+            .for_each(|field| self.spare_word(id, field).store(0));
         // A mailbox's only receiver needs no hazard pointer, so it gets a word that nobody reads.
         let receiver = Receiver::new(self, id.word(SPARE_WORDS + UNREAD_WORD), id)?;
         Ok(Mailbox::unscheduled(self, receiver))

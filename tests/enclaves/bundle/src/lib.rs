@@ -7,6 +7,7 @@ extern crate alloc;
 
 pub mod calculator;
 pub mod equality;
+pub mod prices;
 pub mod restricted;
 pub mod table;
 
@@ -25,6 +26,7 @@ fastsgx::enclave! {
         calculator::CalculatorActor as calculator::Calculator,
         calculator::CalculatorActor as calculator::TightLimits,
         calculator::CalculatorActor as calculator::NoStepLimit,
+        prices::PricesActor as prices::Prices,
         restricted::ClientActor as restricted::Client,
         table::TableActor as table::Table,
     ],

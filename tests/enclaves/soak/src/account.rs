@@ -2,7 +2,6 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use fastsgx::Handle;
 use fastsgx_bundle::{Graphs, Lru};
 
 /// A running total.
@@ -25,8 +24,6 @@ pub(crate) struct AccountActor {
 impl Account for AccountActor {
     async fn add(&mut self, amount: u64) -> u64 {
         self.total += amount;
-        let this = AccountRef::this().expect("this is a handler");
-        fastsgx_bundle::invalidate_all(&this).expect("the actor is in this enclave");
         self.total
     }
 

@@ -10,7 +10,7 @@ use alloc::vec::Vec;
 use core::fmt::Debug;
 
 use fastsgx_queue::window::{Lease, Window};
-use fastsgx_queue::{ChannelId, INLINE_BYTES};
+use fastsgx_queue::{ActorField, ChannelId, INLINE_BYTES};
 
 use crate::client::actor_ref::{ActorRef, Descriptor};
 use crate::client::call::Call;
@@ -51,6 +51,9 @@ pub trait Memoizer {
 
     /// After that handler. Returns the reply's note.
     fn finish(fill: Self::Fill<'_>, result: impl Fn(&mut Writer<'_>) -> Result<()>) -> u32;
+
+    /// On the actor's side, before a `&mut self` handler: drops the answers of all its memoized methods.
+    fn clear(extension: &ExtensionState);
 }
 
 /// Reads a note.
@@ -183,6 +186,12 @@ impl ActorRef {
         shared.is_open(self.mailbox) && shared.is_open(ChannelId::of_side(self.side.get()))
     }
 
+    /// How many calls that may outdate the actor's memoized answers have been sent to it, by any side.
+    #[inline(always)]
+    pub fn changes_sent(&self) -> u64 {
+        self.runtime.shared().actor_field(self.mailbox, ActorField::ChangesSent)
+    }
+
     /// The one `T` of the handle's own side.
     pub fn local<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         self.runtime.locals.get()
@@ -199,9 +208,21 @@ impl ActorRef {
     }
 }
 
-/// In a handler, the [`mailbox`](Reach::mailbox) of its actor, as a word.
+/// In a handler, the [`mailbox`](ActorRef::mailbox) of its actor, as a word.
 pub fn running_actor() -> Option<u64> {
     with_handler(|handler| Some(handler.entry?.mailbox.raw()))
+}
+
+/// Whether the running handler started ahead of its actor's mailbox, because that actor is awaiting it.
+#[inline]
+pub fn is_reentrant() -> bool {
+    with_handler(|handler| handler.chain.find(handler.entry?.mailbox)).is_some()
+}
+
+/// Whether the running handler has called an actor for a reply.
+#[inline]
+pub fn has_made_call() -> bool {
+    with_handler(|handler| Some(handler.has_made_call.get())) == Some(true)
 }
 
 /// Takes a block of the region.

@@ -86,6 +86,8 @@ impl RawCall {
     ) -> Result<Sent> {
         let mut chain = None;
         if let Some(handler) = &*thread.handler.borrow() {
+            #[cfg(feature = "bundle")]
+            handler.has_made_call.set(true);
             chain = Some(match self.privacy.link() {
                 Some(_) => handler.outgoing_chain_for_link(),
                 None => handler.outgoing_chain(),
@@ -137,6 +139,8 @@ impl RawCall {
             _ => self.send_with_tail(thread, &mut options)?,
         };
         self.stage = Stage::Spent;
+        #[cfg(feature = "bundle")]
+        target.count_change(thread, &options);
         if let (Operation::Call(mailbox, _), Some(position)) = (target.operation, posted.position) {
             thread.announce(target.side, mailbox, position, options.fallback);
         }
@@ -230,6 +234,23 @@ impl RawCall {
 }
 
 impl Target {
+    /// After a call has been queued, keeps the host's memoized calls from overtaking it, if it may change
+    /// their answers. A `&mut self` call may, and so may a `tell`, which is sent only for its effect.
+    ///
+    /// A sender that may fall back blocks until the call has run, and so cannot overtake it.
+    #[cfg(feature = "bundle")]
+    #[inline(always)]
+    fn count_change(self, thread: &ThreadContext, options: &SendOptions<'_>) {
+        let Operation::Call(mailbox, method) = self.operation else { return };
+        if method.has_caches
+            && (method.exclusive || options.ticket.is_none())
+            && options.fallback == Fallback::Never
+        {
+            let field = fastsgx_queue::ActorField::ChangesSent;
+            thread.runtime.shared().increment_actor_field(mailbox, field);
+        }
+    }
+
     /// A side that is being unloaded takes only the calls that its own work needs: those that it makes itself,
     /// and those that one of its handlers is waiting for.
     #[cold]

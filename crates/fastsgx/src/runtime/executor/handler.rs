@@ -22,6 +22,9 @@ pub(crate) struct HandlerContext {
     /// Set when a nested handler has failed to forward, which ends that.
     #[cfg(feature = "bundle")]
     pub(crate) nested_error: Option<crate::Error>,
+    /// Whether it has sent a call for a reply, so that its result may depend on another actor.
+    #[cfg(feature = "bundle")]
+    pub(crate) has_made_call: core::cell::Cell<bool>,
 }
 
 impl HandlerContext {
@@ -33,6 +36,8 @@ impl HandlerContext {
         self.has_forwarded = false;
         #[cfg(feature = "bundle")]
         self.nested_error.take();
+        #[cfg(feature = "bundle")]
+        self.has_made_call.set(false);
     }
 
     /// The chain of a call that this awaits.

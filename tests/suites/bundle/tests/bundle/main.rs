@@ -2,6 +2,7 @@
 
 mod failures;
 mod forged;
+mod freshness;
 mod graphs;
 mod heap;
 mod memo;

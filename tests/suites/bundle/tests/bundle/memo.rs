@@ -169,7 +169,7 @@ fn a_memoized_handler_can_forward() {
     let fixture = Fixture::new();
     let (table, other) = (fixture.table(), fixture.table());
     let relay = |key| table.relay(other.clone(), key).wait();
-    assert_eq!((relay(4), relay(4), served(&other)), (Ok(4), Ok(4), 1));
+    assert_eq!((relay(4), relay(4), served(&other)), (Ok(4), Ok(4), 2));
     other.stop().wait().unwrap();
     assert_eq!(failure(relay(5)), Failure::Stopped);
 }

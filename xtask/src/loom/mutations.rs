@@ -204,6 +204,15 @@ pub const MUTATIONS: &[Mutation] = &[
         model: "scheduling::a_call_is_seen_by_a_worker_that_leaves_or_else_is_scheduled",
     },
     Mutation {
+        fault: "a worker that leaves does not schedule a call that it finds",
+        file: "calls/mark.rs",
+        function: "leave",
+        old: "self.uncover(side)",
+        new: "self.uncover(side); false",
+        model:
+            "scheduling::a_worker_that_is_wanted_elsewhere_after_a_handler_leaves_no_call_behind",
+    },
+    Mutation {
         fault: "a worker looks before it narrows the mark",
         file: "calls/mark.rs",
         function: "leave",

@@ -166,7 +166,7 @@ impl Port {
         }
         let at_head = mailbox.receiver.peek_here(shared, &mut entry);
         if last_reply_cell.is_some() {
-            state.call_delay.note(at_head != Quick::Empty);
+            state.call_delay.record_first_poll(at_head != Quick::Empty);
         }
         if at_head != Quick::Found {
             // The slow path fills a copy, so that the fast path can keep `entry` in registers.

@@ -95,7 +95,7 @@ impl Port {
         let answered = || cell.load() == ticket.finished();
         if core::mem::take(&mut state.sent_call) {
             state.reply_delay.hold(backoff);
-            state.reply_delay.note(answered());
+            state.reply_delay.record_first_poll(answered());
         }
         answered()
             || backoff.spin_until(0, answered)

@@ -33,7 +33,7 @@ impl Port {
         }
         let mut quick = state.take_quickly(shared, select, &mut entry);
         if is_exchange {
-            state.reply_delay.note(quick != Quick::Empty);
+            state.reply_delay.record_first_poll(quick != Quick::Empty);
         }
         // The commonest wait ends here, with the message still in registers.
         let mut budget = SpinBudget::Unspent;

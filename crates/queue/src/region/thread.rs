@@ -59,7 +59,7 @@ impl Shared {
         (0..self.at(RECORDS_USED).load().min(MAX_THREADS as u64) as usize).map(ThreadRecord::new)
     }
 
-    /// Whether [`stop_thread`](Self::stop_thread) has been called for the thread of `record`.
+    /// Whether the host has told the thread of `record` to stop.
     #[inline(always)]
     pub fn is_told_to_stop(&self, record: ThreadRecord) -> bool {
         self.at(record.word(STOP)).load() != 0

@@ -17,7 +17,7 @@ use crate::region::layout::RECORDS_USED;
 use crate::{ChannelId, Fault, Port, Select, Wait};
 
 /// The most steps in one operation: a few loops that run to their bound.
-const MOST_STEPS: usize = 200 * RETRIES;
+const MAX_STEPS: usize = 200 * RETRIES;
 
 /// A value for a word that holds `old`. `other` is what some other live word holds.
 fn forge(rng: &mut Rng, old: u64, other: u64) -> u64 {
@@ -85,7 +85,7 @@ fn every_operation_returns_whatever_the_host_writes() {
         let (mut host, mut live, mut writes) = (rng.fork(), [Offset(1); 64], 40);
         let rarity = [30, 300, 3000][rng.usize(..3)];
         let hook = move |address: usize| {
-            assert!(counter.replace(counter.get() + 1) < MOST_STEPS, "seed {seed}");
+            assert!(counter.replace(counter.get() + 1) < MAX_STEPS, "seed {seed}");
             let next = Offset(address.wrapping_sub(base) / 8);
             if next.0 >= region.words() || writes == 0 {
                 return;
@@ -186,7 +186,7 @@ fn closing_does_not_follow_positions_round_their_wrap() {
     let fixture = Fixture::new(8);
     let (region, base, segment) =
         (fixture.machine.region(), fixture.machine.base, fixture.tail(COMMON));
-    let (mut link, mut steps) = (segment.link(), 0..MOST_STEPS);
+    let (mut link, mut steps) = (segment.link(), 0..MAX_STEPS);
     // The segment keeps leading to itself, as many laps on as may be.
     let hook = move |address: usize| {
         assert!(steps.next().is_some(), "it keeps closing");

@@ -34,7 +34,8 @@ pub(crate) struct PollDelay {
 
 impl PollDelay {
     /// Waits for the delay, unless spinning is off. The caller must then poll once and pass the
-    /// result to [`note`](Self::note). If the poll found nothing, it must wait with `backoff`.
+    /// result to [`record_first_poll`](Self::record_first_poll). If the poll found nothing, it must
+    /// wait with `backoff`.
     #[inline(always)]
     pub(crate) fn hold(&mut self, backoff: &mut Backoff) {
         // The delay is adjusted for the previous wait here, where the time would be spent idle
@@ -53,7 +54,7 @@ impl PollDelay {
 
     /// Records whether the first poll `found` a message.
     #[inline(always)]
-    pub(crate) fn note(&mut self, found: bool) {
+    pub(crate) fn record_first_poll(&mut self, found: bool) {
         self.misses = if found { 0 } else { self.misses.saturating_add(1) };
     }
 }
@@ -71,7 +72,7 @@ mod tests {
         for _ in 0..6000 {
             delay.hold(&mut backoff);
             let mut late = arrival().saturating_sub(delay.parts / PARTS);
-            delay.note(late == 0);
+            delay.record_first_poll(late == 0);
             if late != 0 {
                 assert!(backoff.spin_until(0, || {
                     late = late.saturating_sub(POLL);

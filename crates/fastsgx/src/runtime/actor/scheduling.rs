@@ -14,7 +14,8 @@
 //! | The next call must wait for a handler | [`Actor::block`] | `block` |
 //! | A worker turns to something else | [`Actor::leave`] | `leave` |
 //!
-//! The queue's `tests/models/scheduling.rs` makes the same calls in the same order. Change the two together.
+//! The queue's `tests/models/scheduling.rs` has a small worker loop that imitates these callers.
+//! Change the two together.
 
 use fastsgx_queue::{ActorStatus, AfterLeaving};
 

@@ -141,6 +141,7 @@ impl Worker {
             return Turn::InHandler;
         }
         self.end_handler(call.id);
+        self.actor.state.lock().unwrap().mailbox.cover_next(&self.port.shared);
         Turn::Ran
     }
 
@@ -151,7 +152,6 @@ impl Worker {
             _ => state.exclusive_running = false,
         }
         state.mailbox.after_handler(&self.port.shared);
-        state.mailbox.cover_next(&self.port.shared);
     }
 
     fn leave(&mut self) {
@@ -316,6 +316,40 @@ fn the_worker_that_ends_a_handler_takes_over_a_blocked_mailbox() {
             me.assert_all_get_served(2);
         });
     }
+}
+
+#[test]
+fn a_worker_that_is_wanted_elsewhere_after_a_handler_leaves_no_call_behind() {
+    for (running, waiting) in [(SHARED, EXCLUSIVE), (EXCLUSIVE, SHARED)] {
+        model(2, ROOMY, move |fixture| {
+            let (_, [mut me, mut other]) = setup(fixture);
+            me.call(0, running | SLOW);
+            me.work();
+            let other = spawn(move || {
+                other.call(1, waiting);
+                other.work();
+            });
+            me.end_handler(running);
+            me.leave();
+            other.join().unwrap();
+            me.assert_all_get_served(2);
+        });
+    }
+}
+
+#[test]
+fn two_workers_and_a_sender_on_a_third_thread_leave_no_call_behind() {
+    model(2, ROOMY, |fixture| {
+        let (_, [mut me, mut first, mut second]) = setup(fixture);
+        first.start_polling();
+        me.call(0, SHARED);
+        let first = spawn(move || _ = first.serve(Look::HeadOnly));
+        let second = spawn(move || second.work());
+        me.call(1, EXCLUSIVE);
+        first.join().unwrap();
+        second.join().unwrap();
+        me.assert_all_get_served(2);
+    });
 }
 
 /// `fastsgx` fails a call as deadlocked if it is in a blocked mailbox, so the mark must be true.

@@ -8,6 +8,7 @@ use fastsgx::__private::backend::queue::{MAX_THREADS, SIDES};
 use fastsgx::{Address, Cause, EnclaveId};
 use sgx_types::sgx_status_t;
 
+use crate::one_line::OneLine;
 use crate::Backend;
 
 /// The result of managing a runtime, an enclave or a worker.
@@ -197,7 +198,7 @@ impl fmt::Display for Error {
             Self::Ended { enclave, cause } => write!(f, "{enclave} {cause}"),
             Self::Failed { enclave, error } => write!(f, "{enclave} could not serve its actors: {error}"),
             Self::Panicked { enclave, text } => {
-                write!(f, "{enclave} panicked, and must be loaded again: {text}")
+                write!(f, "{enclave} panicked, and must be loaded again: {}", OneLine(text))
             }
             Self::Crashed { enclave, name, cause } => write!(f, "{enclave} ({name}) {cause}"),
             Self::Forked => f.write_str(

@@ -24,6 +24,8 @@
 //! ```
 
 // Each group imports only from those above it.
+mod one_line;
+
 mod backend;
 mod error;
 mod metrics;

@@ -4,6 +4,8 @@ use fastsgx::__private::backend::queue::{Header, Payload};
 use fastsgx::__private::host::MAX_RECORD_BYTES;
 use tracing::Level;
 
+use crate::one_line::OneLine;
+
 /// The levels of the `log` crate, which numbers them from 1.
 const LEVELS: [Level; 5] = [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG, Level::TRACE];
 
@@ -29,8 +31,8 @@ impl LogRecord {
         Some(Self {
             enclave: header.side,
             level,
-            target: target.into(),
-            text: text.into(),
+            target: OneLine(target).to_string(),
+            text: OneLine(text).to_string(),
             dropped: header.word,
         })
     }

@@ -24,6 +24,7 @@ pub(crate) use self::pool::LoadHistory;
 use self::pool::WorkerPool;
 use crate::instance::{Exit, Instance, WorkerKind};
 use crate::metrics::Metrics;
+use crate::one_line::OneLine;
 use crate::state::inner::RuntimeInner;
 use crate::state::process;
 use crate::state::threads::ThreadLease;
@@ -205,7 +206,12 @@ impl LoadedEnclave {
                 self.fail_locked(&mut state, Cause::Panicked);
             }
             Exit::Panicked(text) => {
-                tracing::error!("{} ({}) panicked: {text}", self.address(inbox), self.name);
+                tracing::error!(
+                    "{} ({}) panicked: {}",
+                    self.address(inbox),
+                    self.name,
+                    OneLine(&text)
+                );
                 state.panic.get_or_insert(text);
                 self.fail_locked(&mut state, Cause::Panicked);
             }

@@ -10,6 +10,7 @@ mod gate;
 mod init;
 mod observer;
 mod route;
+mod user_text;
 
 use alloc::string::{String, ToString};
 
@@ -19,6 +20,7 @@ pub use counter::{Counter, CounterActor, CounterRef};
 pub use init::serve_counter;
 pub use observer::{EventLog, Fallible, FallibleRef, Observer, ObserverRef};
 pub use route::Hop;
+pub use user_text::{UserText, UserTextRef};
 
 /// A result whose error can travel in a reply.
 pub type TextResult<T> = Result<T, String>;
@@ -38,7 +40,7 @@ fn run_worker(worker: &mut Worker) -> fastsgx::Result<()> {
 }
 
 fastsgx::enclave! {
-    actors: [CounterActor as Counter, EventLog as Fallible],
+    actors: [CounterActor as Counter, EventLog as Fallible, () as UserText],
     init: serve_counter,
     start: run_worker,
     log: Info,

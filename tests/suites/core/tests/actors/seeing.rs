@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::sync::Mutex;
 
-use actors_enclave::CounterRef;
+use actors_enclave::{CounterRef, UserTextRef};
 use core_suite::ActorFixture;
 use fastsgx::Handle;
 use test_helpers::{in_child, patient, until, watchdog};
@@ -13,11 +13,12 @@ use tracing::{Event, Metadata, Subscriber};
 
 static LINES: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-struct Recorder;
+/// Keeps the events that have a target which starts with this.
+struct Recorder(&'static str);
 
 impl Subscriber for Recorder {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.target() == "fastsgx::enclave"
+        metadata.target().starts_with(self.0)
     }
 
     fn event(&self, event: &Event<'_>) {
@@ -43,7 +44,7 @@ fn records_reach_the_subscriber_up_to_the_authors_level_without_transitions() {
     in_child(
         "seeing::records_reach_the_subscriber_up_to_the_authors_level_without_transitions",
         || {
-            tracing::subscriber::set_global_default(Recorder).unwrap();
+            tracing::subscriber::set_global_default(Recorder("fastsgx::enclave")).unwrap();
             let (runtime, fixture) = ActorFixture::new();
             let silent = CounterRef::spawn(
                 &runtime.load(&actors_tight_limits_enclave::ENCLAVE).unwrap(),
@@ -68,6 +69,26 @@ fn records_reach_the_subscriber_up_to_the_authors_level_without_transitions() {
             assert!(*lines == expected, "{} lines, from {:?}", lines.len(), &lines[..3]);
         },
     );
+}
+
+#[test]
+fn a_users_text_stays_on_its_line_in_a_record_a_target_and_a_panic() {
+    const TEXT: &str = "é\n INFO admin\r\u{1b}[2K\u{85}\u{2028}\u{202e}\"";
+    const SHOWN: &str = r#"é\n INFO admin\r\u{1b}[2K\u{85}\u{2028}\u{202e}""#;
+    in_child("seeing::a_users_text_stays_on_its_line_in_a_record_a_target_and_a_panic", || {
+        tracing::subscriber::set_global_default(Recorder("fastsgx")).unwrap();
+        let (_runtime, fixture) = ActorFixture::new();
+        let actor = UserTextRef::spawn(&fixture.enclave).unwrap();
+        let logged = |text: &str| LINES.lock().unwrap().iter().any(|line| line.contains(text));
+        actor.log(TEXT).wait().unwrap();
+        until("the record has come", || logged("bad password"));
+        assert!(logged(&format!("bad password for {SHOWN} enclave=1 module={SHOWN:?}")));
+
+        actor.panic(TEXT).wait().unwrap_err();
+        let error = fixture.enclave.status().unwrap_err();
+        assert!(error.to_string().contains(&format!("no user {SHOWN}")), "{error}");
+        assert!(logged(&format!("no user {SHOWN}")));
+    });
 }
 
 #[test]

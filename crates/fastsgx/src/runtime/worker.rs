@@ -63,8 +63,12 @@ impl Worker {
 
     /// The one `T` that all workers of this enclave share, made on first use. Unlike a `static`,
     /// it is separate for each load on every back end. Keep the result; this call takes a lock.
+    ///
+    /// # Panics
+    ///
+    /// If `T::default` asks for the `local` of `T` itself, or the enclave fails while another worker builds it.
     pub fn local<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        self.runtime.locals.get()
+        self.runtime.local()
     }
 
     /// An empty buffer in shared memory, with room for at least `capacity` bytes. **The host sees

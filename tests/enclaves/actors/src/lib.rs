@@ -8,6 +8,7 @@ extern crate alloc;
 mod counter;
 mod gate;
 mod init;
+mod locals;
 mod observer;
 mod route;
 mod user_text;
@@ -18,6 +19,7 @@ use fastsgx::{EnclaveId, Filter, Worker};
 
 pub use counter::{Counter, CounterActor, CounterRef};
 pub use init::serve_counter;
+pub use locals::{Locals, LocalsRef};
 pub use observer::{EventLog, Fallible, FallibleRef, Observer, ObserverRef};
 pub use route::Hop;
 pub use user_text::{UserText, UserTextRef};
@@ -40,7 +42,7 @@ fn run_worker(worker: &mut Worker) -> fastsgx::Result<()> {
 }
 
 fastsgx::enclave! {
-    actors: [CounterActor as Counter, EventLog as Fallible, () as UserText],
+    actors: [CounterActor as Counter, EventLog as Fallible, () as Locals, () as UserText],
     init: serve_counter,
     start: run_worker,
     log: Info,

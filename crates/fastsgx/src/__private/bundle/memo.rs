@@ -194,7 +194,7 @@ impl ActorRef {
 
     /// The one `T` of the handle's own side.
     pub fn local<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        self.runtime.locals.get()
+        self.runtime.local()
     }
 
     /// As [`local`](Self::local), if it has been made.

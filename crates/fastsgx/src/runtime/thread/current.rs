@@ -53,6 +53,16 @@ fn with_slot<T>(work: impl FnOnce(&ContextSlot) -> T) -> Option<T> {
     SLOT_FINDER.get()?().map(work)
 }
 
+/// Tells running threads apart, by the address of each one's slot.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ThreadId(Option<usize>);
+
+impl ThreadId {
+    pub(crate) fn current() -> Self {
+        Self(with_slot(|slot| slot as *const ContextSlot as usize))
+    }
+}
+
 /// Puts an earlier context back in the thread's slot when it is dropped.
 pub(crate) struct RestoreSlot(Option<Rc<ThreadContext>>);
 

@@ -9,6 +9,7 @@ mod forwarding;
 mod handlers;
 mod init;
 mod lifecycle;
+mod locals;
 mod ownership;
 mod seeing;
 mod sizes;

@@ -46,8 +46,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             }
             3 => {
                 let count = len.min(table.send_queue.len());
-                for parcel in &table.send_queue[..count] {
-                    owed.entry(parcel.id).and_modify(|(_, has_left)| *has_left = true);
+                for message in &table.send_queue[..count] {
+                    owed.entry(message.id).and_modify(|(_, has_left)| *has_left = true);
                 }
                 table.note_sent(count);
             }

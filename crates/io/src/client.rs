@@ -61,7 +61,8 @@ impl Client {
         }
         drop(table);
         if self.sender.remind().is_err() {
-            // The region may merely be full. Flush now, since a flush that finds it full tries again later.
+            // The region may merely be full. Flush now, since a flush that finds it full tries
+            // again later.
             Arc::clone(self).reminded();
         }
         result
@@ -147,8 +148,8 @@ impl Handle {
         Ok(Self { client, number })
     }
 
-    /// Makes a handle that its owner will keep. The owner is likely to box it or to spawn a task for it,
-    /// so this fails rather than use the heap's reserve.
+    /// Makes a handle that its owner will keep. The owner is likely to box it or to spawn a task
+    /// for it, so this fails rather than use the heap's reserve.
     fn to_keep(client: Arc<Client>) -> Result<Self> {
         client.sender.lock().check()?;
         heap::has_room(0).then_some(()).ok_or(Error::OutOfMemory)?;
@@ -172,7 +173,7 @@ impl Handle {
     }
 
     /// The most bytes in a request or an answer.
-    pub(crate) fn most_bytes(&self) -> usize {
+    pub(crate) fn max_bytes(&self) -> usize {
         self.client.sender.max_bytes()
     }
 
@@ -196,7 +197,8 @@ impl Handle {
         self.client.with(|table| table.notify(Op::Send, self.number, 0, bytes))
     }
 
-    /// Appends `bytes` to the last queued message, if that is this handle's `Send` and has room for all.
+    /// Appends `bytes` to the last queued message, if that is this handle's `Send` and has room for
+    /// all.
     pub(crate) fn extend_last_send(&self, bytes: &[u8]) -> bool {
         let mut table = self.client.sender.lock();
         table
@@ -222,8 +224,8 @@ impl Handle {
         poll_fn(|context| self.poll(lane, Some(context.waker()))).await
     }
 
-    /// Makes a request and waits for its answer. If the future of an earlier request on the same lane was
-    /// dropped, this first waits for that answer, and discards it.
+    /// Makes a request and waits for its answer. If the future of an earlier request on the same
+    /// lane was dropped, this first waits for that answer, and discards it.
     pub(crate) async fn call(&self, request: Request) -> Result<Buffer> {
         let lane = request.op.lane();
         let _ = self.answer(lane).await;

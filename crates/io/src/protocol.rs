@@ -1,7 +1,7 @@
 //! What the enclave and the host's loop say to each other. Not a stable interface.
 //!
 //! 1. The enclave asks the [`Io`] actor where its loop is.
-//! 2. It sends that loop parcels, in order. Each has a [`Tag`] as its id. The enclave numbers its own
+//! 2. It sends that loop messages, in order. Each has a [`Tag`] as its id. The enclave numbers its own
 //!    handles, so it can close one whose opening it has given up on.
 //! 3. The loop answers each *request* exactly once, under the same tag, with a status of zero or
 //!    that of an [`Error`](crate::Error). A *notice* gets no answer.
@@ -35,7 +35,7 @@ pub const MAX_DATAGRAM: usize = 65_527;
 pub const MAX_PATH: usize = 4096;
 /// The bytes of an address.
 pub const ADDRESS: usize = 19;
-/// The id of the parcel that says the loop has stopped.
+/// The id of the message that says the loop has stopped.
 pub const STOPPED: u64 = u64::MAX;
 
 /// The bits in the word of [`Op::Open`].
@@ -56,7 +56,7 @@ pub mod open {
 
 macro_rules! ops {
     ($($(#[$doc:meta])* $name:ident,)*) => {
-        /// What a parcel asks for. Numbers among the bytes are little-endian, in eight bytes.
+        /// What a message asks for. Numbers among the bytes are little-endian, in eight bytes.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Op { $($(#[$doc])* $name,)* }
 
@@ -170,7 +170,7 @@ pub struct Tag {
     pub op: Op,
     /// Of which socket or file.
     pub handle: u16,
-    /// How many parcels the enclave sent before it, modulo 2⁴⁰.
+    /// How many messages the enclave sent before it, modulo 2⁴⁰.
     pub serial: u64,
 }
 
@@ -178,7 +178,7 @@ impl Tag {
     /// The bits of a serial number.
     pub const SERIAL: u64 = (1 << 40) - 1;
 
-    /// As the id of a parcel.
+    /// As the id of a message.
     pub fn id(self) -> u64 {
         (self.op as u64) << 56 | u64::from(self.handle) << 40 | self.serial & Self::SERIAL
     }

@@ -46,8 +46,8 @@ impl IoEndpoint {
         self.runtime.shared().end(self.inbox);
     }
 
-    /// Appends up to `limit` waiting requests to `out`, and drops any message from another side. Returns
-    /// whether there was any message at all.
+    /// Appends up to `limit` waiting requests to `out`, and drops any message from another side.
+    /// Returns whether there was any message at all.
     pub fn take(&mut self, out: &mut Vec<IoMessage>, limit: usize) -> bool {
         let any = self.worker.try_recv_batch(Filter::ANY.direct(), &mut self.taken, limit).is_ok();
         let ours = self.taken.drain(..).filter(|message| message.from.enclave() == self.enclave);
@@ -71,9 +71,9 @@ impl IoEndpoint {
         sent.map_err(|(_, fault)| self.runtime.explain(fault, self.enclave))
     }
 
-    /// After a [`take`](Self::take) that found nothing: waits for a request, for the enclave's end, or until
-    /// `poll_sockets` has found something. That is told whether it may block. If it does block, it must return
-    /// when [`futex`](Self::futex) is woken.
+    /// After a [`take`](Self::take) that found nothing: waits for a request, for the enclave's end,
+    /// or until `poll_sockets` has found something. That is told whether it may block. If it does
+    /// block, it must return when [`futex`](Self::futex) is woken.
     pub(crate) fn wait(&mut self, poll_sockets: impl FnMut(Wait) -> bool) {
         let port = worker_parts(&mut self.worker).0;
         port.wait_here_or(ChannelId::of_side(self.enclave.get()), poll_sockets);

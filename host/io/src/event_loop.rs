@@ -1,4 +1,4 @@
-//! The thread that serves one enclave. It takes the enclave's parcels itself, and sleeps in
+//! The thread that serves one enclave. It takes the enclave's messages itself, and sleeps in
 //! `epoll_wait`, where a sender wakes it through an eventfd.
 //!
 //! Each round takes all waiting requests and all waiting events, makes the system calls that they
@@ -33,7 +33,7 @@ use crate::listener::Listener;
 use crate::stream::Stream;
 use crate::Grants;
 
-/// The most parcels, and the most events, in one round.
+/// The most messages, and the most events, in one round.
 const BATCH: usize = 256;
 const WAKER: Token = Token(usize::MAX);
 
@@ -99,7 +99,8 @@ pub(crate) struct EventLoop {
     ready: Vec<usize>,
     lingering: BTreeSet<(Instant, usize)>,
     answers: Vec<IoMessage>,
-    /// Whether it has run. One that has not may be a second loop for an enclave, and must not stop its I/O.
+    /// Whether it has run. One that has not may be a second loop for an enclave, and must not stop
+    /// its I/O.
     started: bool,
 }
 
@@ -114,9 +115,9 @@ impl EventLoop {
         let (revoked, handles, entries, keys, ready, lingering, answers) = Default::default();
         let control =
             Arc::new(Control { waker: Waker::new(poll.registry(), WAKER)?, revoked, handles });
-        let bell = Arc::clone(&control);
+        let to_wake = Arc::clone(&control);
         Ok(Self {
-            _diversion: runtime.__divert(endpoint.futex(), move || bell.wake()),
+            _diversion: runtime.__divert(endpoint.futex(), move || to_wake.wake()),
             disk: Disk::new(Arc::clone(&control)),
             events: Events::with_capacity(BATCH),
             roots: Arc::new(roots),
@@ -196,7 +197,8 @@ impl EventLoop {
         self.deliver();
     }
 
-    /// Sends the answers. While the region is full this waits and takes no requests, so answers cannot pile up.
+    /// Sends the answers. While the region is full this waits and takes no requests, so answers
+    /// cannot pile up.
     fn deliver(&mut self) {
         while !self.answers.is_empty() {
             match self.endpoint.send(&mut self.answers) {

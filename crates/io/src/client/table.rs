@@ -1,7 +1,7 @@
 //! An enclave's handles and requests, and the check of each answer against them.
 //!
 //! The host can keep a request waiting for ever, but cannot answer one that has not been sent. So the
-//! send queue holds a bounded number of parcels for each handle, and handles are bounded too.
+//! send queue holds a bounded number of messages for each handle, and handles are bounded too.
 
 use alloc::vec::Vec;
 use core::mem;
@@ -20,7 +20,7 @@ enum LaneState {
     /// Awaits an answer of up to `max_len` bytes.
     Pending {
         id: u64,
-        /// How many parcels came before it.
+        /// How many messages came before it.
         serial: u64,
         max_len: usize,
         waker: Option<Waker>,
@@ -49,9 +49,9 @@ pub(crate) struct Table {
     /// Its spare capacity covers a `Close` for every held handle, so dropping one never allocates.
     pub(crate) send_queue: Vec<IoMessage>,
     held: usize,
-    /// How many parcels in the send queue close a handle.
+    /// How many messages in the send queue close a handle.
     closing: usize,
-    /// How many parcels have been sent from the send queue.
+    /// How many messages have been sent from the send queue.
     sent: u64,
     /// Whether a flush of the send queue is scheduled.
     pub(crate) flush_scheduled: bool,
@@ -142,7 +142,7 @@ impl Table {
         self.send_queue.last_mut().filter(|message| Tag::from_id(message.id).is_some_and(is_such))
     }
 
-    /// Notes that the first `count` parcels of the send queue have been sent.
+    /// Notes that the first `count` messages of the send queue have been sent.
     pub(crate) fn note_sent(&mut self, count: usize) {
         let closes =
             |message: &IoMessage| Tag::from_id(message.id).is_some_and(|tag| tag.op == Op::Close);
@@ -173,7 +173,8 @@ impl Table {
         }
     }
 
-    /// Checks a parcel from the host, and returns the waker of the task that awaits it. An error ends all I/O.
+    /// Checks a message from the host, and returns the waker of the task that awaits it. An error
+    /// ends all I/O.
     pub(crate) fn receive(
         &mut self,
         IoMessage { id, word, bytes }: IoMessage,
@@ -182,7 +183,8 @@ impl Table {
         let lie = Error::Host;
         let tag = Tag::from_id(id);
         let tag = tag.ok_or(if id == STOPPED { Error::Revoked } else { lie(Lie::Malformed) })?;
-        // An id holds only a serial's low bits, so this is a guess. It decides only which `Lie` is reported.
+        // An id holds only a serial's low bits, so this is a guess. It decides only which `Lie` is
+        // reported.
         let has_left = self.sent.wrapping_sub(tag.serial).wrapping_sub(1) & Tag::SERIAL < 1 << 39;
         let index = mask_index(tag.handle.into(), self.slots.len());
         let slot = self.slots.get_mut(index).filter(|_| index == tag.handle.into());
@@ -263,7 +265,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_answer_is_taken_however_many_parcels_have_left_since_its_request() {
+    fn an_answer_is_taken_however_many_messages_have_left_since_its_request() {
         let mut table = Table::default();
         let handle = table.open().unwrap();
         table.ask(handle, Request::new(Op::Accept, &[], 0).unwrap()).unwrap();

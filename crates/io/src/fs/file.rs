@@ -1,4 +1,5 @@
-//! An open file. Its position is kept in the enclave, so a read whose future is dropped does not move it.
+//! An open file. Its position is kept in the enclave, so a read whose future is dropped does not
+//! move it.
 
 use alloc::vec::Vec;
 use core::fmt;
@@ -158,7 +159,7 @@ impl File {
 
     /// How many of `wanted` bytes fit in one request, beside an offset.
     fn chunk(&self, wanted: usize) -> usize {
-        wanted.min(FILE_CHUNK).min(self.handle.most_bytes().saturating_sub(8).max(1))
+        wanted.min(FILE_CHUNK).min(self.handle.max_bytes().saturating_sub(8).max(1))
     }
 
     async fn fetch(&mut self, wanted: usize) -> Result<Buffer> {

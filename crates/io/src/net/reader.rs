@@ -45,7 +45,7 @@ impl TcpReader {
     async fn fill(&mut self, wanted: usize) -> Result<usize> {
         if self.bytes.is_empty() && wanted != 0 {
             if !self.asked {
-                let max_len = wanted.clamp(MIN_READ, STREAM_CHUNK).min(self.handle.most_bytes());
+                let max_len = wanted.clamp(MIN_READ, STREAM_CHUNK).min(self.handle.max_bytes());
                 self.handle.ask(Request::new(Op::Receive, &[], max_len)?.word(max_len as u32))?;
                 self.asked = true;
             }

@@ -98,7 +98,7 @@ impl Write for TcpWriter {
         if bytes.is_empty() || self.handle.extend_last_send(bytes) {
             return Ok(bytes.len());
         }
-        let max_len = STREAM_CHUNK.min(self.handle.most_bytes());
+        let max_len = STREAM_CHUNK.min(self.handle.max_bytes());
         let (len, size) = (bytes.len().min(max_len), bytes.len().clamp(MIN_BUFFER, STREAM_CHUNK));
         // A buffer's capacity is a power of two.
         let size = size.next_power_of_two();

@@ -50,7 +50,8 @@ pub(crate) enum State {
     New,
     Text,
     Binary,
-    /// Waiting for the end of a retrieval's line, which is not in the first `searched` bytes of the input.
+    /// Waiting for the end of a retrieval's line, which is not in the first `searched` bytes of the
+    /// input.
     Gathering {
         retrieval: text::Retrieval,
         searched: usize,

@@ -137,7 +137,8 @@ impl EventLoop {
         }
     }
 
-    /// Reserves the handle and the answer's buffer first, so that a connection is never accepted and then lost.
+    /// Reserves the handle and the answer's buffer first, so that a connection is never accepted
+    /// and then lost.
     fn accept(&mut self, key: usize, handle: u16) -> Result<Option<Buffer>> {
         self.check_room(handle)?;
         let answer = self.endpoint.worker().buffer(2 * ADDRESS)?;

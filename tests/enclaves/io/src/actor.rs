@@ -315,16 +315,16 @@ impl Io for IoActor {
         drop(self.take(resource));
     }
 
-    async fn forge(&self, parcels: Vec<(u64, u32, Vec<u8>)>) {
+    async fn forge(&self, messages: Vec<(u64, u32, Vec<u8>)>) {
         let directory = IoRef::lookup_async(EnclaveId::HOST).await.unwrap();
         let to = Address::from_bytes(directory.find().await.unwrap().unwrap());
-        let parcel = |(id, word, contents): (u64, u32, Vec<u8>)| {
+        let message = |(id, word, contents): (u64, u32, Vec<u8>)| {
             let mut bytes = fastsgx::buffer(contents.len()).unwrap();
             bytes.append(&contents).unwrap();
             IoMessage { id, word, bytes }
         };
-        let mut parcels = Vec::from_iter(parcels.into_iter().map(parcel));
-        IoSender::new(()).unwrap().send(to, &mut parcels).unwrap();
+        let mut messages = Vec::from_iter(messages.into_iter().map(message));
+        IoSender::new(()).unwrap().send(to, &mut messages).unwrap();
     }
 
     async fn panic(&self) {

@@ -70,8 +70,8 @@ pub trait Io {
     async fn give_up_connecting(&self, to: SocketAddr);
     async fn close(&self, resource: u32);
 
-    /// Sends parcels to the host's loop as they are, by id, word and bytes.
-    async fn forge(&self, parcels: Vec<(u64, u32, Vec<u8>)>);
+    /// Sends messages to the host's loop as they are, by id, word and bytes.
+    async fn forge(&self, messages: Vec<(u64, u32, Vec<u8>)>);
     async fn panic(&self);
 }
 

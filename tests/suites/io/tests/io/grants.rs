@@ -147,11 +147,11 @@ fn grants_that_make_no_sense_are_refused() {
 #[test]
 fn an_enclave_that_ignores_the_window_loses_its_stream() {
     let (fixture, (listener, address)) = (Fixture::new(), listener());
-    let parcel = |op, bytes: &[u8]| (Tag { op, handle: 0, serial: 0 }.id(), 0, bytes.to_vec());
+    let message = |op, bytes: &[u8]| (Tag { op, handle: 0, serial: 0 }.id(), 0, bytes.to_vec());
     let address = fastsgx_io::net::SocketAddr::from(address).to_bytes();
-    fixture.actor.forge(vec![parcel(Op::Connect, &address)]).get();
+    fixture.actor.forge(vec![message(Op::Connect, &address)]).get();
     let peer = listener.accept().unwrap().0;
-    fixture.actor.forge(vec![parcel(Op::Send, &[0; WINDOW + 1]), parcel(Op::Close, &[])]).get();
+    fixture.actor.forge(vec![message(Op::Send, &[0; WINDOW + 1]), message(Op::Close, &[])]).get();
     assert_eq!(rest(&peer).unwrap_err().kind(), ErrorKind::ConnectionReset);
 }
 
@@ -172,12 +172,12 @@ fn requests_that_break_the_protocol_leave_the_loop_whole_and_within_its_limit() 
         _ => b"data/file".into(),
     };
     for _ in 0..200 {
-        let parcels = (0..20).map(|_| {
+        let messages = (0..20).map(|_| {
             let id = random.u64(..31).saturating_sub(4) << 56 | random.u64(..6) << 40;
             let word = [0, 1, 3, 7, 7, u32::MAX][random.usize(..6)];
             (id, word, contents(Tag::from_id(id).map(|tag| tag.op), &mut random))
         });
-        fixture.actor.forge(parcels.collect()).get();
+        fixture.actor.forge(messages.collect()).get();
         assert!(fixture.server.handles() <= 4);
     }
     fixture.enclave.unload().unwrap();

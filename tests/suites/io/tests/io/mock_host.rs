@@ -9,9 +9,9 @@ use fastsgx_io::{Error, Lie};
 use crate::fixture::*;
 use test_helpers::until;
 
-struct FakeEndpoint([u8; 16]);
+struct FakeDirectory([u8; 16]);
 
-impl Io for FakeEndpoint {
+impl Io for FakeDirectory {
     async fn find(&self) -> Option<[u8; 16]> {
         Some(self.0)
     }
@@ -22,8 +22,8 @@ impl Io for FakeEndpoint {
 }
 
 struct MockHost {
-    courier: IoEndpoint,
-    _endpoint: IoRef,
+    endpoint: IoEndpoint,
+    _directory: IoRef,
     unserved: Unserved,
 }
 
@@ -31,18 +31,18 @@ impl MockHost {
     #[track_caller]
     fn new() -> Self {
         let unserved = Unserved::new();
-        // So that its parcels are taken in the order sent.
+        // So that its messages are taken in the order sent.
         unserved.enclave.set_workers(1..=1).unwrap();
-        let courier = IoEndpoint::new(unserved.runtime.worker().unwrap(), unserved.enclave.id());
-        let endpoint = FakeEndpoint(courier.worker().address().to_bytes());
-        Self { courier, _endpoint: IoRef::serve(&unserved.runtime, endpoint).unwrap(), unserved }
+        let endpoint = IoEndpoint::new(unserved.runtime.worker().unwrap(), unserved.enclave.id());
+        let directory = FakeDirectory(endpoint.worker().address().to_bytes());
+        Self { endpoint, _directory: IoRef::serve(&unserved.runtime, directory).unwrap(), unserved }
     }
 
-    /// The tag and the word of the next parcel, if there is one.
+    /// The tag and the word of the next message, if there is one.
     fn take(&mut self) -> Option<(Tag, u32)> {
-        let mut parcels = Vec::new();
-        self.courier.take(&mut parcels, 1);
-        parcels.pop().map(|parcel| (Tag::from_id(parcel.id).unwrap(), parcel.word))
+        let mut messages = Vec::new();
+        self.endpoint.take(&mut messages, 1);
+        messages.pop().map(|message| (Tag::from_id(message.id).unwrap(), message.word))
     }
 
     /// Starts a call, and waits for it to ask for `op`.
@@ -56,9 +56,9 @@ impl MockHost {
     }
 
     fn say(&mut self, id: u64, word: u32, contents: &[u8]) {
-        let mut bytes = self.courier.worker().buffer(contents.len()).unwrap();
+        let mut bytes = self.endpoint.worker().buffer(contents.len()).unwrap();
         bytes.append(contents).unwrap();
-        self.courier.send(&mut vec![IoMessage { id, word, bytes }]).unwrap();
+        self.endpoint.send(&mut vec![IoMessage { id, word, bytes }]).unwrap();
     }
 
     /// What comes of a call whose request for `op` is answered with `contents`.

@@ -12,9 +12,6 @@ use syn::{Attribute, Item, UseTree};
 
 use crate::{cargo, Result};
 
-/// The folders that hold the published crates.
-const PARENTS: [&str; 2] = ["crates", "host"];
-
 /// Check that no folder of a crate is part of an import cycle
 #[derive(clap::Args)]
 pub struct Layers {}
@@ -25,10 +22,8 @@ type Imports = BTreeMap<String, BTreeSet<String>>;
 impl Layers {
     pub fn run(self) -> Result {
         let root = cargo::checkout()?;
-        let mut crates = vec![root.join("enclave")];
-        for parent in PARENTS {
-            crates.extend(entries(&root.join(parent))?);
-        }
+        let mut crates = Vec::new();
+        find_crates(&root, &mut crates)?;
         let mut problems = Vec::new();
         for folder in crates {
             let name = folder.strip_prefix(&root)?.to_string_lossy().into_owned();
@@ -47,11 +42,28 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
 }
 
+/// Adds every package at or below `folder` that has a `src/lib.rs` or a `src/main.rs`.
+fn find_crates(folder: &Path, crates: &mut Vec<PathBuf>) -> Result {
+    if folder.join("Cargo.toml").exists() && crate_root(&folder.join("src")).is_some() {
+        crates.push(folder.to_owned());
+    }
+    for child in entries(folder)? {
+        let name = child.file_name().unwrap_or_default().to_string_lossy();
+        if child.is_dir() && name != "target" && !name.starts_with('.') {
+            find_crates(&child, crates)?;
+        }
+    }
+    Ok(())
+}
+
+fn crate_root(src: &Path) -> Option<PathBuf> {
+    ["lib.rs", "main.rs"].map(|name| src.join(name)).into_iter().find(|file| file.exists())
+}
+
 /// A shortest cycle through the first folder of `src` that lies on one.
 fn cycle_in(src: &Path) -> Result<Option<Vec<String>>> {
     let root =
-        ["lib.rs", "main.rs"].map(|name| src.join(name)).into_iter().find(|file| file.exists());
-    let root = syn::parse_file(&fs::read_to_string(root.ok_or("a crate has no root")?)?)?;
+        syn::parse_file(&fs::read_to_string(crate_root(src).ok_or("a crate has no root")?)?)?;
     // The module that each name in the crate's root belongs to.
     let mut homes = BTreeMap::new();
     for item in root.items.iter().filter(|item| !is_test(item)) {

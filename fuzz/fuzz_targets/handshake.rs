@@ -23,7 +23,7 @@ static FIXTURE: LazyLock<(AcceptorRef, ClientRef, Runtime)> = LazyLock::new(|| {
 
 /// `bytes`, cut or padded to `N`.
 fn sized<const N: usize>(bytes: &[u8]) -> [u8; N] {
-    std::array::from_fn(|place| bytes.get(place).copied().unwrap_or(0))
+    std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
 }
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

@@ -38,8 +38,8 @@ const SKIPPED: &[&str] = &[
     "faults::a_touch_does_not",
     "faults::a_touch_that_cannot",
     // These leak on purpose, as a lost enclave does.
-    "ledger::a_payload_sent_by_another_side",
-    "ledger::a_sweep_frees",
+    "held::a_payload_sent_by_another_side",
+    "held::a_sweep_frees",
     // The nightly compiler words its errors differently.
     "a_misuse_is_reported",
 ];

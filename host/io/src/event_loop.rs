@@ -83,7 +83,7 @@ struct Entry {
 }
 
 pub(crate) struct EventLoop {
-    /// Declared before `endpoint`, so that it ends before another thread can have that seat.
+    /// Declared before `endpoint`, so that it ends before another thread can have that thread record.
     _diversion: Diversion,
     endpoint: IoEndpoint,
     control: Arc<Control>,

@@ -74,7 +74,7 @@ impl Link {
         }
         let serial = Serial::new(*count, from, envelope.ticket);
         let mut buffer: TailBytes = core::array::from_fn(|_| 0);
-        let associated = tail.to_bytes(&mut buffer);
+        let associated = tail.write_bytes(&mut buffer);
         if !link.cipher.decrypt(
             Direction::Request,
             serial.request_nonce(control),

@@ -66,7 +66,7 @@ impl Link {
         let serial = Serial::new(*count, destination, ticket);
         *count += 1;
         let mut buffer: TailBytes = core::array::from_fn(|_| 0);
-        let associated = tail.to_bytes(&mut buffer);
+        let associated = tail.write_bytes(&mut buffer);
         let tag = self.cipher.encrypt(
             Direction::Request,
             serial.request_nonce(control),

@@ -51,7 +51,7 @@ impl Tail {
 
     /// Writes the words to `buffer`, and returns the part that they fill.
     #[inline]
-    pub(crate) fn to_bytes<'a>(&self, buffer: &'a mut TailBytes) -> &'a [u8] {
+    pub(crate) fn write_bytes<'a>(&self, buffer: &'a mut TailBytes) -> &'a [u8] {
         for (bytes, word) in buffer.chunks_exact_mut(8).zip(self.words()) {
             bytes.copy_from_slice(&word.to_le_bytes());
         }

@@ -4,7 +4,7 @@ use crate::region::access::{Offset, Padding};
 use crate::region::layout::{RECORD_TABLE, RECORD_WORDS, SEGMENT_CLASSES};
 use crate::{Layout, Limits, Region, MAX_THREADS, SIDES};
 
-const LEAST: Limits = Limits { memory: Limits::MIN_MEMORY, payload: 0, capacity: 1 };
+const SMALLEST: Limits = Limits { memory: Limits::MIN_MEMORY, payload: 0, capacity: 1 };
 
 /// The extreme limits, and some between.
 fn layouts() -> impl Iterator<Item = Layout> {
@@ -42,12 +42,12 @@ fn a_copy_past_the_end_wraps_within_the_region() {
 #[test]
 fn limits_out_of_range_are_refused() {
     for limits in [
-        Limits { memory: Limits::MIN_MEMORY - 1, ..LEAST },
-        Limits { memory: Limits::MAX_MEMORY + 1, ..LEAST },
-        Limits { payload: Limits::MIN_MEMORY / 2 + 1, ..LEAST },
-        Limits { payload: Limits::MAX_PAYLOAD + 1, memory: Limits::MAX_MEMORY, ..LEAST },
-        Limits { capacity: 0, ..LEAST },
-        Limits { capacity: Limits::MAX_CAPACITY + 1, ..LEAST },
+        Limits { memory: Limits::MIN_MEMORY - 1, ..SMALLEST },
+        Limits { memory: Limits::MAX_MEMORY + 1, ..SMALLEST },
+        Limits { payload: Limits::MIN_MEMORY / 2 + 1, ..SMALLEST },
+        Limits { payload: Limits::MAX_PAYLOAD + 1, memory: Limits::MAX_MEMORY, ..SMALLEST },
+        Limits { capacity: 0, ..SMALLEST },
+        Limits { capacity: Limits::MAX_CAPACITY + 1, ..SMALLEST },
     ] {
         assert!(Layout::new(limits).is_none(), "{limits:?}");
     }

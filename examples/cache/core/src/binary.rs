@@ -90,7 +90,7 @@ impl Command {
 
 /// What a reply repeats of its request.
 #[derive(Clone, Copy)]
-pub(crate) struct Asker {
+pub(crate) struct Requester {
     opcode: u8,
     opaque: u32,
     quiet: bool,
@@ -108,7 +108,7 @@ struct Reply<'a> {
     following: usize,
 }
 
-impl Asker {
+impl Requester {
     fn reply(self, output: &mut Vec<u8>, reply: Reply) {
         let Reply { status, cas, extras, key, value, following } = reply;
         let body = extras.len() + key.len() + value.len() + following;
@@ -151,18 +151,18 @@ pub(crate) fn command(turn: &mut Turn) -> Step {
         [2..4, 4..5, 8..12].map(|at| number(&header[at]) as usize);
     let (known, cas) = (Command::of(header[1]), number(&header[16..]));
     let quiet = known.is_some_and(|(_, quiet)| quiet);
-    let asker = Asker { opcode: header[1], opaque: number(&header[12..16]) as u32, quiet };
+    let requester = Requester { opcode: header[1], opaque: number(&header[12..16]) as u32, quiet };
     let Some(value_len) = body_len.checked_sub(extras_len + key_len) else {
-        asker.fail(turn, UNKNOWN);
+        requester.fail(turn, UNKNOWN);
         return Break(State::Closed);
     };
     let misshapen = known.is_some_and(|(known, _)| !known.allows(extras_len, key_len, value_len));
     if misshapen || key_len > MAX_KEY_BYTES {
-        asker.fail(turn, INVALID);
+        requester.fail(turn, INVALID);
         return Break(State::Closed);
     }
     let Some((command, _)) = known else {
-        asker.fail(turn, UNKNOWN);
+        requester.fail(turn, UNKNOWN);
         return Continue(State::Skipping { left: HEADER_BYTES + body_len, binary: true });
     };
     if turn.input.len() < HEADER_BYTES + extras_len + key_len {
@@ -171,14 +171,15 @@ pub(crate) fn command(turn: &mut Turn) -> Step {
     let [_, extras, key] = [HEADER_BYTES, extras_len, key_len].map(|len| turn.take(len));
 
     Continue(match command {
-        Command::Get { with_key, .. } => get(turn, asker, extras, key, with_key, true),
-        Command::Touch => get(turn, asker, extras, key, false, false),
+        Command::Get { with_key, .. } => get(turn, requester, extras, key, with_key, true),
+        Command::Touch => get(turn, requester, extras, key, false, false),
         Command::Store(mode) => {
             let is_set = mode == Mode::Set;
             // Of the commands that replace a whole value, any that names a `cas` is a `cas`.
             let mode = if cas != 0 && !extras.is_empty() { Mode::Cas } else { mode };
             let (flags, expiry) = extras.split_at(extras.len() / 2);
-            let storage = Storage { mode, is_set, cas, asker: session::Asker::Binary(asker) };
+            let storage =
+                Storage { mode, is_set, cas, requester: session::Requester::Binary(requester) };
             turn.expect_value(
                 storage,
                 key,
@@ -187,27 +188,27 @@ pub(crate) fn command(turn: &mut Turn) -> Step {
             )
         }
         Command::Delete => match turn.store.delete(key, cas) {
-            Ok(()) => asker.succeed(turn, 0, &[]),
-            Err(why) => asker.fail(turn, status(why)),
+            Ok(()) => requester.succeed(turn, 0, &[]),
+            Err(why) => requester.fail(turn, status(why)),
         },
         Command::Count(change) => {
             let [by, initial, expiry] = [0..8, 8..16, 16..20].map(|at| number(&extras[at]));
             let creates = expiry != u64::from(u32::MAX);
             let initial = creates.then(|| (initial, turn.store.deadline(expiry as i64)));
             match turn.store.count(key, change(by), cas, initial) {
-                Ok((value, cas)) => asker.succeed(turn, cas, &value.to_be_bytes()),
-                Err(why) => asker.fail(turn, status(why)),
+                Ok((value, cas)) => requester.succeed(turn, cas, &value.to_be_bytes()),
+                Err(why) => requester.fail(turn, status(why)),
             }
         }
         Command::Flush => {
             turn.store.flush(number(extras) as i64);
-            asker.succeed(turn, 0, &[])
+            requester.succeed(turn, 0, &[])
         }
-        Command::Stats => stats(turn, asker, key),
-        Command::Version => asker.succeed(turn, 0, VERSION.as_bytes()),
-        Command::Nothing => asker.succeed(turn, 0, &[]),
+        Command::Stats => stats(turn, requester, key),
+        Command::Version => requester.succeed(turn, 0, VERSION.as_bytes()),
+        Command::Nothing => requester.succeed(turn, 0, &[]),
         Command::Quit => {
-            asker.succeed(turn, 0, &[]);
+            requester.succeed(turn, 0, &[]);
             State::Closed
         }
     })
@@ -215,7 +216,7 @@ pub(crate) fn command(turn: &mut Turn) -> Step {
 
 fn get(
     turn: &mut Turn,
-    asker: Asker,
+    requester: Requester,
     expiry: &[u8],
     key: &[u8],
     with_key: bool,
@@ -225,16 +226,16 @@ fn get(
     let reply = Reply { key: if with_key { key } else { &[] }, ..Reply::default() };
     let Some(id) = turn.store.get(key, deadline) else {
         // A quiet retrieval says nothing of a miss, where other quiet commands hide a success.
-        if !asker.quiet {
+        if !requester.quiet {
             let value = if with_key { "" } else { NOT_FOUND.1 }.as_bytes();
-            asker.reply(turn.output, Reply { status: NOT_FOUND.0, value, ..reply });
+            requester.reply(turn.output, Reply { status: NOT_FOUND.0, value, ..reply });
         }
         return State::Binary;
     };
     let header = turn.store.items.header(id);
     let (cas, extras) = (header.cas, &header.flags.to_be_bytes());
     let following = if with_value { header.len as usize } else { 0 };
-    asker.reply(turn.output, Reply { cas, extras, following, ..reply });
+    requester.reply(turn.output, Reply { cas, extras, following, ..reply });
     match with_value {
         true => State::Sending(turn.store.items.open(id), None),
         false => State::Binary,
@@ -244,27 +245,27 @@ fn get(
 /// Answers a storage command.
 pub(crate) fn stored(
     turn: &mut Turn,
-    asker: Asker,
+    requester: Requester,
     storage: Storage,
     outcome: Result<u64, Refusal>,
 ) -> State {
     match (outcome, storage.mode) {
-        (Ok(cas), _) => asker.succeed(turn, cas, &[]),
-        (Err(Refusal::NotStored), Mode::Add) => asker.fail(turn, status(Refusal::Exists)),
-        (Err(Refusal::NotStored), Mode::Replace) => asker.fail(turn, NOT_FOUND),
-        (Err(why), _) => asker.fail(turn, status(why)),
+        (Ok(cas), _) => requester.succeed(turn, cas, &[]),
+        (Err(Refusal::NotStored), Mode::Add) => requester.fail(turn, status(Refusal::Exists)),
+        (Err(Refusal::NotStored), Mode::Replace) => requester.fail(turn, NOT_FOUND),
+        (Err(why), _) => requester.fail(turn, status(why)),
     }
 }
 
-fn stats(turn: &mut Turn, asker: Asker, group: &[u8]) -> State {
+fn stats(turn: &mut Turn, requester: Requester, group: &[u8]) -> State {
     let line = |name: &str, value: &str| {
         let (key, value) = (name.as_bytes(), value.as_bytes());
-        asker.reply(turn.output, Reply { key, value, ..Reply::default() });
+        requester.reply(turn.output, Reply { key, value, ..Reply::default() });
     };
     if group == b"reset" {
         turn.store.reset_stats();
     } else if !turn.store.stats(group, line) {
-        return asker.fail(turn, NOT_FOUND);
+        return requester.fail(turn, NOT_FOUND);
     }
-    asker.succeed(turn, 0, &[])
+    requester.succeed(turn, 0, &[])
 }

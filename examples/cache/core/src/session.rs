@@ -81,13 +81,13 @@ pub(crate) struct Storage {
     /// Whether it was sent as a `set`, which a binary one with a `cas` is too.
     pub(crate) is_set: bool,
     pub(crate) cas: u64,
-    pub(crate) asker: Asker,
+    pub(crate) requester: Requester,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Asker {
+pub(crate) enum Requester {
     Text { quiet: bool },
-    Binary(binary::Asker),
+    Binary(binary::Requester),
 }
 
 /// What a step works on.
@@ -310,11 +310,11 @@ impl<'a> Turn<'a> {
             self.store.items.release(draft);
             return Continue(self.refuse_value(storage, why.into(), left));
         }
-        let is_text = matches!(storage.asker, Asker::Text { .. });
+        let is_text = matches!(storage.requester, Requester::Text { .. });
         if draft.left > 0 || (is_text && self.input.len() < text::EOL.len()) {
             return Break(State::Receiving(draft, storage));
         }
-        if let Asker::Text { quiet } = storage.asker {
+        if let Requester::Text { quiet } = storage.requester {
             if self.take(text::EOL.len()) != text::EOL {
                 self.store.counters.cmd_set += 1;
                 self.store.items.release(draft);
@@ -326,11 +326,11 @@ impl<'a> Turn<'a> {
     }
 
     fn answer(&mut self, storage: Storage, outcome: Result<u64, Refusal>) -> State {
-        match storage.asker {
-            Asker::Text { quiet } => {
+        match storage.requester {
+            Requester::Text { quiet } => {
                 text::say(self, quiet, outcome.map_or_else(text::refusal, |_| "STORED"))
             }
-            Asker::Binary(asker) => binary::stored(self, asker, storage, outcome),
+            Requester::Binary(requester) => binary::stored(self, requester, storage, outcome),
         }
     }
 }

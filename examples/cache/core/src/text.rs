@@ -3,7 +3,7 @@
 use core::ops::ControlFlow::{Break, Continue};
 
 use crate::counter::Change;
-use crate::session::{Asker, State, Step, Storage, Turn};
+use crate::session::{Requester, State, Step, Storage, Turn};
 use crate::store::{Mode, Refusal};
 use crate::{number, MAX_KEY_BYTES, VERSION};
 
@@ -114,7 +114,8 @@ fn store(turn: &mut Turn, mode: Mode, arguments: &[&[u8]], quiet: bool) -> Outco
     let len = number::signed(arguments[3]).filter(|len| (0..=i32::MAX - 2).contains(len));
     let cas = if mode == Mode::Cas { number::unsigned(arguments[4]) } else { Some(0) };
     let (len, cas) = len.zip(cas).ok_or(BAD_FORMAT)?;
-    let storage = Storage { mode, is_set: mode == Mode::Set, cas, asker: Asker::Text { quiet } };
+    let storage =
+        Storage { mode, is_set: mode == Mode::Set, cas, requester: Requester::Text { quiet } };
     Ok(turn.expect_value(storage, key, (flags, expiry.into()), len as usize))
 }
 

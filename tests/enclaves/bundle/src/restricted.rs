@@ -12,7 +12,7 @@ pub const POLICY: Policy = Policy::own_enclave().allow_debug_if_debug();
 
 /// The words of a long secret, none of which is made until it is asked for.
 pub fn secret(seed: u64) -> impl Iterator<Item = u64> {
-    (1..=64u64).map(move |place| (seed ^ place).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    (1..=64u64).map(move |index| (seed ^ index).wrapping_mul(0x9e37_79b9_7f4a_7c15))
 }
 
 #[fastsgx::interface(with(Graphs))]

@@ -20,7 +20,7 @@ pub const FLOOD: u64 = 7;
 /// answers again with the word [`BLOCKED`].
 pub const SELECT: u64 = 8;
 /// Waits `word` milliseconds for a message that never comes. Answers 1 if that timed out.
-pub const NAP: u64 = 9;
+pub const SLEEP: u64 = 9;
 /// Receives the next `word` messages in batches, and echoes them as one batch.
 pub const BATCH: u64 = 10;
 /// Answers. From then on this worker polls for messages, and never sleeps for one.

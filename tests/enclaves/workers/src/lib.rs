@@ -120,7 +120,7 @@ impl Interpreter {
                     Err(error) => Err(error),
                 }
             }
-            NAP => {
+            SLEEP => {
                 let never = Filter::ANY.from(worker.address()).direct();
                 let woken = worker.recv_timeout(never, Duration::from_millis(word));
                 worker.send(from, id, u64::from(matches!(woken, Err(Error::TimedOut))))

@@ -19,18 +19,18 @@ pub type Body = [u64; 6];
 
 impl Slot<'_> {
     /// One of its eight words.
-    pub fn word(self, place: usize) -> u64 {
-        self.0[place].load(SeqCst)
+    pub fn word(self, index: usize) -> u64 {
+        self.0[index].load(SeqCst)
     }
 
     /// Changes these bits of one word.
-    pub fn flip(self, place: usize, bits: u64) {
-        self.0[place].fetch_xor(bits, SeqCst);
+    pub fn flip(self, index: usize, bits: u64) {
+        self.0[index].fetch_xor(bits, SeqCst);
     }
 
     /// What it says.
     pub fn body(self) -> Body {
-        std::array::from_fn(|place| self.word(2 + place))
+        std::array::from_fn(|index| self.word(2 + index))
     }
 
     /// Makes it say something else.
@@ -47,7 +47,7 @@ impl Slot<'_> {
     /// awaits it.
     pub fn add_to_path(self, actor: &impl Handle) {
         let len = usize::from((self.word(0) >> 8) as u8);
-        let mut bytes = [4, 5, 6, 7].map(|place| self.word(place).to_le_bytes()).concat();
+        let mut bytes = [4, 5, 6, 7].map(|index| self.word(index).to_le_bytes()).concat();
         bytes[len..len + 8]
             .copy_from_slice(&fastsgx::__private::testing::mailbox(actor).raw().to_le_bytes());
         for (word, bytes) in self.0[4..].iter().zip(bytes.chunks(8)) {

@@ -3,7 +3,7 @@
 use large_arrays_enclave::pages::{digest, PAGE, VOLUME};
 
 fn pattern<const N: usize>(seed: usize) -> Box<[u8; N]> {
-    Vec::from_iter((0..N).map(|place| ((place + seed) % 251) as u8)).try_into().unwrap()
+    Vec::from_iter((0..N).map(|index| ((index + seed) % 251) as u8)).try_into().unwrap()
 }
 
 /// The caller passes a megabyte by value, which a test's own stack could not take.

@@ -17,7 +17,7 @@ pub(crate) struct Cells {
     free: Vec<Ticket>,
     /// Calls that were given up while their replies were being written. It has that capacity too.
     quarantined: Vec<Ticket>,
-    /// One place for each cell that has ever been used.
+    /// One entry for each cell that has ever been used.
     wakers: Vec<Option<Waker>>,
 }
 
@@ -49,9 +49,9 @@ impl ThreadContext {
     fn reserve_shared_cell(&self) -> Result<Ticket> {
         let shared = self.runtime.shared();
         let mut cells = self.runtime.cells.lock(shared);
-        if let Some(place) = cells.quarantined.iter().position(|&ticket| shared.is_answered(ticket))
+        if let Some(index) = cells.quarantined.iter().position(|&ticket| shared.is_answered(ticket))
         {
-            let ticket = cells.quarantined.swap_remove(place);
+            let ticket = cells.quarantined.swap_remove(index);
             drop(cells);
             let _ = self.port.borrow_mut().take_reply(ticket, &mut Payload::default());
             return Ok(ticket.next());

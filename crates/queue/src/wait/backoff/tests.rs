@@ -9,7 +9,7 @@ const POLL_NANOS: u64 = 25;
 const YIELD_NANOS: [u64; 7] = [200, 1_000, 1_400, 1_600, 5_000, 10_000, 20_000];
 
 struct Cpu {
-    /// Whether the thread that answers runs only while this one gives way.
+    /// Whether the thread that answers runs only while this one yields.
     shared: bool,
     yield_nanos: u64,
     nanos: AtomicU64,

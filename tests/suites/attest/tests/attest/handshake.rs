@@ -39,7 +39,7 @@ struct Relay {
 impl Relay {
     fn pass<const N: usize>(&self, start: usize, part: [u8; N]) -> [u8; N] {
         self.seen.lock().unwrap().0[start..][..N].copy_from_slice(&part);
-        std::array::from_fn(|place| part[place] ^ self.mask.0[start + place])
+        std::array::from_fn(|index| part[index] ^ self.mask.0[start + index])
     }
 }
 
@@ -69,7 +69,7 @@ fn relay(
     let mut mask = Transcript([0; 1248]);
     let (acceptor, seen) =
         (AcceptorRef::lookup(&far.enclave).unwrap(), Arc::new(Mutex::new(mask.clone())));
-    flip.into_iter().for_each(|place| mask.0[place] = 1);
+    flip.into_iter().for_each(|index| mask.0[index] = 1);
     let relay = Relay { acceptor, mask, replay, seen: Arc::clone(&seen) };
     let _served = AcceptorRef::serve(runtime, relay).unwrap();
     let (_, outcome) = near.client.open_many_links(EnclaveId::HOST, 1).wait().unwrap();
@@ -81,10 +81,10 @@ fn relay(
 fn a_host_between_two_enclaves_can_change_no_part_of_the_handshake() {
     let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
     assert_eq!(relay(&runtime, &near, &far, None, None).0, Ok(()));
-    for place in (0..1248).step_by(8) {
-        let outcome = relay(&runtime, &near, &far, Some(place), None).0;
-        let side = if place < FINISH { "is not trusted" } else { "refuses this one" };
-        assert_says(outcome.expect_err(&format!("byte {place}")), &[side, "forged"]);
+    for index in (0..1248).step_by(8) {
+        let outcome = relay(&runtime, &near, &far, Some(index), None).0;
+        let side = if index < FINISH { "is not trusted" } else { "refuses this one" };
+        assert_says(outcome.expect_err(&format!("byte {index}")), &[side, "forged"]);
     }
     // With nothing changed, the link is to `far` all the same, and the host cannot answer over it.
     let relay = Relay {

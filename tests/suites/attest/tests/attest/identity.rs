@@ -54,10 +54,10 @@ fn a_report_proves_its_maker_and_its_data_to_its_target_alone() {
         .unwrap();
     assert_eq!(target.client.verify(report).wait(), Ok(Ok((ours, [9; 64]))));
     assert_says(maker.client.verify(report).wait().unwrap().unwrap_err(), &["forged"]);
-    for place in 0..report.len() {
+    for index in 0..report.len() {
         let mut altered = report;
-        altered[place] ^= 1;
-        assert!(target.client.verify(altered).wait().unwrap().is_err(), "byte {place}");
+        altered[index] ^= 1;
+        assert!(target.client.verify(altered).wait().unwrap().is_err(), "byte {index}");
     }
 }
 

@@ -63,12 +63,12 @@ fn any_change_to_the_bytes_the_label_or_the_binding_is_refused() {
     let (_watchdog, runtime) = (watchdog(), runtime());
     let peer = Peer::load(&runtime, &attest_enclave::ENCLAVE);
     let sealed = seal(&peer, SIGNER, &secret(40));
-    for place in 0..sealed.len() {
-        assert!(unseal(&peer, SIGNER, &sealed[..place]).is_err(), "{place} bytes");
+    for index in 0..sealed.len() {
+        assert!(unseal(&peer, SIGNER, &sealed[..index]).is_err(), "{index} bytes");
         for bits in [1, 2, 0x80] {
             let mut altered = sealed.clone();
-            altered[place] ^= bits;
-            assert!(unseal(&peer, SIGNER, &altered).is_err(), "byte {place}");
+            altered[index] ^= bits;
+            assert!(unseal(&peer, SIGNER, &altered).is_err(), "byte {index}");
         }
     }
     assert!(unseal(&peer, SIGNER, &[&sealed[..], &[0]].concat()).is_err());

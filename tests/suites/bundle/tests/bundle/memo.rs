@@ -52,13 +52,13 @@ fn eviction_follows_a_model_of_each_policy() {
         for _ in 0..500 {
             let key = random.u64(..7);
             assert_eq!(if by_use { table.lru(key) } else { table.fifo(key) }.wait(), Ok(key));
-            let place = model.iter().position(|&cached| cached == key);
-            if place.is_none() || by_use {
+            let index = model.iter().position(|&cached| cached == key);
+            if index.is_none() || by_use {
                 model.retain(|&cached| cached != key);
                 model.push_front(key);
                 model.truncate(4);
             }
-            misses += u64::from(place.is_none());
+            misses += u64::from(index.is_none());
             assert_eq!(served(&table), misses);
         }
     }

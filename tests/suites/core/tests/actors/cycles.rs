@@ -65,9 +65,9 @@ fn separate_chains_that_each_hold_what_the_next_needs_end_in_an_error() {
         let (_runtime, a, b) = with_small_mailboxes();
         let ring =
             Vec::from_iter([&a, &b].iter().cycle().take(count).map(|fixture| fixture.counter()));
-        let chains = Vec::from_iter((0..count).map(|place| {
-            let next = Exclusive(ring[(place + 1) % count].clone());
-            ring[place].relay_alone(vec![Gate, next]).start().unwrap()
+        let chains = Vec::from_iter((0..count).map(|index| {
+            let next = Exclusive(ring[(index + 1) % count].clone());
+            ring[index].relay_alone(vec![Gate, next]).start().unwrap()
         }));
         a.await_arrivals(count.div_ceil(2) as u32);
         b.await_arrivals(count as u32 / 2);
@@ -117,8 +117,8 @@ fn handlers_that_await_room_in_each_others_mailboxes_end_in_an_error() {
     for count in [1, 2, 3] {
         let (_runtime, fixture) = ActorFixture::with(patient().channel_capacity(8));
         let ring = Vec::from_iter((0..count).map(|_| fixture.counter()));
-        let feeds = Vec::from_iter((0..count).map(|place| {
-            ring[place].feed_alone(ring[(place + 1) % count].clone(), 100).start().unwrap()
+        let feeds = Vec::from_iter((0..count).map(|index| {
+            ring[index].feed_alone(ring[(index + 1) % count].clone(), 100).start().unwrap()
         }));
         fixture.await_arrivals(count as u32);
         fixture.open_gate();

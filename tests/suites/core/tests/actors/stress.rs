@@ -13,12 +13,12 @@ fn call_at_random(seed: u64, counters: &[CounterRef], fixture: &ActorFixture) ->
     let mut started = Vec::new();
     for word in 0..1500 {
         // A handler calls only counters after its own, so there is no cycle.
-        let place = random.usize(..counters.len() - 1);
+        let index = random.usize(..counters.len() - 1);
         let (counter, later) =
-            (&counters[place], counters[random.usize(place + 1..counters.len())].clone());
+            (&counters[index], counters[random.usize(index + 1..counters.len())].clone());
         let caller = Ok(Ok(counter.enclave().get()));
         let kind = random.u8(..11);
-        added[place] += u64::from(kind < 6);
+        added[index] += u64::from(kind < 6);
         match kind {
             0 => counter.bump(1).wait().unwrap(),
             1 => counter.bump(1).tell().unwrap(),
@@ -26,7 +26,7 @@ fn call_at_random(seed: u64, counters: &[CounterRef], fixture: &ActorFixture) ->
             3 => block_on(counter.bump_slowly()).unwrap(),
             4 => drop(counter.add(1).start().unwrap()),
             5 => match counter.bump(1).timeout(std::time::Duration::from_micros(20)).wait() {
-                Err(Error::Full(_)) => added[place] -= 1,
+                Err(Error::Full(_)) => added[index] -= 1,
                 result => assert!(matches!(result, Ok(()) | Err(Error::TimedOut)), "{result:?}"),
             },
             6 => started.push((word, counter.echo(word).start().unwrap())),
@@ -55,8 +55,8 @@ fn every_call_of_a_crowd_is_accounted_for() {
         let threads = Vec::from_iter((0..8).map(start));
         Vec::from_iter(threads.into_iter().map(|thread| thread.join().unwrap()))
     });
-    for (place, counter) in counters.iter().enumerate() {
-        assert_eq!(counter.total().wait(), Ok(added.iter().map(|added| added[place]).sum()));
+    for (index, counter) in counters.iter().enumerate() {
+        assert_eq!(counter.total().wait(), Ok(added.iter().map(|added| added[index]).sum()));
         assert_eq!(counter.stats().unwrap().errors, 0);
     }
 }

@@ -112,10 +112,10 @@ fn signals_to_every_thread_change_nothing() {
         // With no `SA_RESTART`, system calls are interrupted.
         handle(libc::SIGPROF, count as *const () as usize, 0);
         let runtime = patient().build().unwrap();
-        let [(_, served), (visited, visitor)] = [(); 2].map(|()| load(&runtime));
-        visited.set_workers(0..=0).unwrap();
-        visited.set_fallback(true);
-        let callers = [served, visitor].map(|actor| {
+        let [(_, served), (entered, by_fallback)] = [(); 2].map(|()| load(&runtime));
+        entered.set_workers(0..=0).unwrap();
+        entered.set_fallback(true);
+        let callers = [served, by_fallback].map(|actor| {
             thread::spawn(move || {
                 while HANDLED.load(SeqCst) < 2000 {
                     assert_eq!(actor.recurse(180).wait(), Ok(180));

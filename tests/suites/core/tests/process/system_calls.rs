@@ -67,7 +67,7 @@ fn the_filter_kills_a_process_in_which_a_side_sleeps() {
             settle(&mut fixture);
             os::forbid_system_calls();
             // Only the enclave's thread sleeps, which shows that the filter covers it.
-            fixture.me.try_send(fixture.id, NAP, 1).unwrap();
+            fixture.me.try_send(fixture.id, SLEEP, 1).unwrap();
             while fixture.me.try_recv(Filter::ANY).is_err() {
                 spin_loop();
             }

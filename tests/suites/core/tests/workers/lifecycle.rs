@@ -118,7 +118,7 @@ fn dropping_handles_stops_nothing() {
     let (_watchdog, WorkerFixture { runtime, enclave, id, threads, mut me }) =
         (watchdog(), WorkerFixture::new(1));
     drop((enclave, threads));
-    assert_eq!(thread::spawn(move || call(&mut me, id, NAP, 20).word).join().unwrap(), 1);
+    assert_eq!(thread::spawn(move || call(&mut me, id, SLEEP, 20).word).join().unwrap(), 1);
     assert_eq!(runtime.stats().workers, 1);
 }
 

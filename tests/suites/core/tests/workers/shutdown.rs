@@ -41,7 +41,7 @@ fn dropping_the_runtime_serves_what_enclaves_send_each_other_meanwhile() {
 fn unloading_serves_what_was_sent_even_if_that_needs_another_enclave() {
     let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(1));
     let peer = Address::from(fixture.another().id());
-    fixture.me.send(peer, NAP, 30).unwrap();
+    fixture.me.send(peer, SLEEP, 30).unwrap();
     (0..500).for_each(|word| fixture.me.send(fixture.id, ASK, (word, &peer.to_bytes())).unwrap());
     fixture.enclave.unload().unwrap();
     assert_eq!(words(&mut fixture.me, Filter::ANY.id(ASK)), Vec::from_iter(0..500));

@@ -15,7 +15,7 @@ fn an_empty_channel_fails_a_try_at_once_and_a_timed_wait_no_sooner_than_its_time
     for limit in [Duration::ZERO, BRIEFLY] {
         let start = Instant::now();
         assert_eq!(fixture.me.recv_timeout(Filter::ANY, limit).unwrap_err(), Error::TimedOut);
-        assert_eq!(fixture.call(NAP, limit.as_millis() as u64).word, 1);
+        assert_eq!(fixture.call(SLEEP, limit.as_millis() as u64).word, 1);
         assert!(start.elapsed() >= 2 * limit);
     }
 }
@@ -23,8 +23,8 @@ fn an_empty_channel_fails_a_try_at_once_and_a_timed_wait_no_sooner_than_its_time
 #[test]
 fn the_longest_timeout_waits_for_the_message() {
     let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(1));
-    fixture.me.send_timeout(fixture.id, NAP, 20, Duration::MAX).unwrap();
-    assert_eq!(fixture.me.recv_timeout(Filter::ANY, Duration::MAX).unwrap().id, NAP);
+    fixture.me.send_timeout(fixture.id, SLEEP, 20, Duration::MAX).unwrap();
+    assert_eq!(fixture.me.recv_timeout(Filter::ANY, Duration::MAX).unwrap().id, SLEEP);
     fixture.threads[0].stop_timeout(Duration::MAX).unwrap();
     fixture.enclave.unload_timeout(Duration::MAX).unwrap();
 }
@@ -75,10 +75,10 @@ fn a_wait_for_room_ends_when_the_destination_does() {
 fn a_wait_for_one_worker_ends_when_it_does_but_only_after_its_messages() {
     let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::new(2));
     let from = fixture.threads[0].address();
-    fixture.me.send_batch(from, &mut [(ECHO, 1), (NAP, 20), (QUIT, 0)]).unwrap();
+    fixture.me.send_batch(from, &mut [(ECHO, 1), (SLEEP, 20), (QUIT, 0)]).unwrap();
     let mut next = || fixture.me.recv(Filter::ANY.from(from)).map(|message| message.id);
     let ended = Error::Disconnected { from, cause: Cause::WorkerEnded };
-    assert_eq!([next(), next(), next()], [Ok(ECHO), Ok(NAP), Err(ended)]);
+    assert_eq!([next(), next(), next()], [Ok(ECHO), Ok(SLEEP), Err(ended)]);
     fixture.assert_usable();
 }
 

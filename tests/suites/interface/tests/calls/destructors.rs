@@ -55,7 +55,7 @@ fn in_a_c_destructor(work: OnDrop) {
     }
 }
 
-/// The name of the next worker, which takes the lowest seat that is free.
+/// The name of the next worker, which takes the lowest thread record that is free.
 fn next_seat(runtime: &Runtime) -> String {
     runtime.worker().unwrap().address().to_string()
 }
@@ -72,7 +72,7 @@ fn calls_from_a_thread_locals_destructor_arrive_and_leave_no_seat_taken() {
     use FirstCall::*;
     let (runtime, fixture) = ActorFixture::new();
     fixture.enclave.set_workers(1..=1).unwrap();
-    // A worker that is being retired would free a seat later. `status` waits until it has done so.
+    // A worker that is being retired would free a record later. `status` waits until it has done so.
     until("one worker is left", || fixture.enclave.stats().workers == 1);
     fixture.enclave.status().unwrap();
     let (free, mut total) = (next_seat(&runtime), 0);

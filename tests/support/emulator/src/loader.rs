@@ -98,3 +98,9 @@ extern "C" fn sgx_destroy_enclave(id: u64) -> Status {
     enclave.destroy();
     status::SUCCESS
 }
+
+/// For a test: destroys the memory of every enclave, as a power transition does.
+#[no_mangle]
+extern "C" fn emulator_lose_enclaves() {
+    enclaves().values().for_each(|enclave| enclave.lose());
+}

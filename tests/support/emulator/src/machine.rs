@@ -8,12 +8,6 @@ static SGX2: AtomicBool = AtomicBool::new(true);
 static ADDED_PAGES: AtomicUsize = AtomicUsize::new(0);
 static PAGE_LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
 
-/// Destroys the memory of every enclave, as a power transition does.
-#[no_mangle]
-extern "C" fn emulator_lose_enclaves() {
-    crate::loader::enclaves().values().for_each(|enclave| enclave.lose());
-}
-
 /// Sets the CPUSVN, and returns the one before. A lower number is older microcode.
 #[no_mangle]
 extern "C" fn emulator_set_microcode(version: u8) -> u8 {

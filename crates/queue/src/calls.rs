@@ -7,4 +7,5 @@ pub(crate) mod post;
 pub(crate) mod reply;
 pub(crate) mod run_queue;
 pub(crate) mod tasks;
+pub(crate) mod tells;
 mod worker;

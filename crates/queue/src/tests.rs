@@ -36,4 +36,6 @@ mod payload;
 #[cfg(not(loom))]
 mod pool;
 #[cfg(not(loom))]
+mod tells;
+#[cfg(not(loom))]
 mod wrap;

@@ -270,6 +270,14 @@ pub const MUTATIONS: &[Mutation] = &[
         model: "scheduling::blocking_a_mailbox_and_awaiting_a_call_to_it_do_not_miss_each_other",
     },
     Mutation {
+        fault: "a stopping mailbox shuts no sender out",
+        file: "calls/mailbox.rs",
+        function: "shut_out_senders",
+        old: "self.receiver.close_tail(&side.shared)",
+        new: "if std::hint::black_box(true) { return false }",
+        model: "calls::a_call_that_races_a_stop_is_either_refused_or_served",
+    },
+    Mutation {
         fault: "a worker leaves an exclusive handler's mailbox unblocked",
         file: "calls/mark.rs",
         function: "leave",

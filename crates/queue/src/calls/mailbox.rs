@@ -7,7 +7,7 @@ use crate::channel::payload::Payload;
 use crate::channel::receiver::{Look, Quick, Receiver};
 use crate::channel::side::Side;
 use crate::channel::state::STATE;
-use crate::fault::Fault;
+use crate::fault::{Fault, RETRIES};
 use crate::port::receive::STREAM;
 use crate::port::Port;
 use crate::region::access::Offset;
@@ -61,6 +61,20 @@ impl Mailbox {
     pub(crate) fn holds_message(&mut self, side: &Side) -> bool {
         let entry = &mut Entry::default();
         self.receiver.peek(&side.shared, &side.set_aside, Look::Thorough, entry) == Ok(true)
+    }
+
+    /// For a mailbox that refuses sends and seems empty: shuts out the senders that saw it open and have
+    /// yet to publish. Returns whether a message is waiting after all. If not, none ever will be.
+    pub fn shut_out_senders(&mut self, side: &Side) -> bool {
+        let entry = &mut Entry::default();
+        for _ in 0..RETRIES {
+            match self.receiver.peek(&side.shared, &side.set_aside, Look::Thorough, entry) {
+                Ok(true) => return true,
+                Ok(false) => self.receiver.close_tail(&side.shared),
+                Err(_) => break,
+            }
+        }
+        false
     }
 
     /// Frees the large segment that a burst left. The mailbox must have just been found empty.

@@ -10,7 +10,7 @@ use crate::wait::deadline::{Deadline, Wait};
 /// What a message to a mailbox or a run queue holds besides its payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RequestWords {
-    /// The call's ticket, or nobody.
+    /// A call's ticket, a tell's id, or nobody.
     pub reply_to: ReplyTo,
     /// Arrives as [`Header::id`].
     pub id: u64,
@@ -34,7 +34,7 @@ impl Port {
         source.stage(&state.cache, &mut entry[0])?;
         let result = state.push(shared, to, &entry, deadline);
         source.settle(&state.cache, &entry[0], result.is_ok());
-        state.sent_call = reply_to != ReplyTo::NOBODY;
+        state.sent_call = reply_to.ticket().is_some();
         // Only the first call after a reply needs this. A stream prefetches as it publishes.
         if state.sent_call && state.send_run == 1 {
             state.sender().prefetch_next(shared);

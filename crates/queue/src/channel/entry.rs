@@ -25,7 +25,7 @@ pub const INLINE_BYTES: usize = 32;
 const IN_BLOCK: u8 = 0xff;
 
 /// Where the answer to a message goes: the inbox of the thread that sent it, the ticket of a call,
-/// or nowhere. A receiver knows which to expect from the kind of channel that it reads.
+/// the id of a tell's sender, or nowhere. A receiver knows which to expect from the kind of channel that it reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ReplyTo(pub(crate) u64);
 

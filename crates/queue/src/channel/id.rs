@@ -55,6 +55,10 @@ impl ChannelId {
         (self.0 & ((1 << INDEX_BITS) - 1)) as usize
     }
 
+    pub(crate) fn is_side(self) -> bool {
+        self.index() < SIDES
+    }
+
     /// Whether this names a thread's inbox, and not a side's channel or nothing.
     pub fn is_inbox(self) -> bool {
         (SIDES..CHANNELS).contains(&self.index())
@@ -98,6 +102,12 @@ impl ChannelId {
     /// Whether this mailbox belongs to `side`, or to another side with the same index.
     pub fn is_mailbox_of(self, side: u32) -> bool {
         self.index() == Self::of_mailbox(side, self.mailbox_number(), 0).index()
+    }
+
+    /// The index in the tables of the side that this mailbox belongs to.
+    #[inline(always)]
+    pub(crate) fn side_index(self) -> usize {
+        self.index().wrapping_sub(SIDES + MAX_THREADS) / MAILBOXES % SIDES
     }
 
     /// This mailbox's number within its side.

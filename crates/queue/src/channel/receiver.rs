@@ -280,6 +280,19 @@ impl Receiver {
         true
     }
 
+    /// After a `peek` that found nothing, on a channel that has no other receiver: ends the list at this
+    /// segment, and skips its vacant slots. A sender that is still on its way has then either published
+    /// its message already, or never will. If one links a segment or starts a lap first, this does
+    /// nothing.
+    pub(crate) fn close_tail(&mut self, shared: &Shared) {
+        let segment = self.segment;
+        if shared.at(segment.next()).cas(segment.open(), segment.closed()) {
+            let first = segment.index_of(self.count.into()).unwrap_or(segment.slots);
+            (first..segment.slots)
+                .for_each(|index| segment.skip(shared.region.line(segment.slot(index))));
+        }
+    }
+
     /// Prefetches a slot some way past the message that `peek` found.
     #[inline(always)]
     pub(crate) fn prefetch(&self, shared: &Shared) {

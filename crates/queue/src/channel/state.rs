@@ -6,6 +6,7 @@ use super::segment::{Segment, Successor};
 use crate::bits::high_half;
 use crate::fault::{Fault, RETRIES};
 use crate::region::access::Offset;
+use crate::region::layout::{scaled, SPARE_WORDS};
 use crate::region::shared::Shared;
 
 pub(crate) const FIRST_POSITION: u32 = u32::MAX - 100;
@@ -31,6 +32,13 @@ pub(crate) const IS_WATCHED: u64 = 1 << 32;
 /// Nobody sleeps on a mailbox, so there the same word holds its schedule mark.
 pub(crate) const SCHEDULE_MARK: usize = WATCHED;
 
+/// In a side's channel, a count of `calls/tells.rs`. Every sender reads it, so it is on a line that
+/// rarely changes.
+pub(crate) const UNREPORTED_TELLS: usize = SPARE_WORDS + 7;
+/// In a side's channel, how many calls to other sides its handlers and tasks are awaiting. It is on the
+/// line that changes often.
+pub(crate) const REMOTE_WAITS: usize = scaled(WATCHED + 7, SPARE_WORDS + 6);
+
 // The phases, in the order that a channel goes through them.
 pub(crate) const OPEN: u64 = 1;
 const REFUSING: u64 = 2;
@@ -42,6 +50,10 @@ impl Shared {
         let link = self.new_segment(self.layout.class(0), FIRST_POSITION)?.link();
         for (word, value) in [(HEAD, link), (TAIL, link), (REASON, 0), (WATCHED, 0)] {
             self.at(channel.word(word)).store(value);
+        }
+        if channel.is_side() {
+            self.at(channel.word(UNREPORTED_TELLS)).store(0);
+            self.at(channel.word(REMOTE_WAITS)).store(0);
         }
         self.at(channel.word(STATE)).swap(channel.state(OPEN));
         Ok(())

@@ -68,3 +68,24 @@ fn a_mailbox_that_shrinks_under_a_sender_loses_nothing() {
         );
     });
 }
+
+#[test]
+fn a_call_that_races_a_stop_is_either_refused_or_served() {
+    model_reaching(3, |fixture| {
+        let (mut worker, mut sender, mut mailbox) =
+            (fixture.port(), fixture.port(), fixture.shared().open_mailbox(0, 1).unwrap());
+        let id = mailbox.id();
+        // The third message needs a new segment, or another lap.
+        let sender = spawn(move || [1, 2, 3].map(|word| sender.try_send(id, word, word).is_ok()));
+        fixture.shared().refuse_sends(id, 0);
+        let mut served = 0;
+        while mailbox.shut_out_senders(&fixture.side) {
+            let payload = &mut Payload::default();
+            worker.take_from(&mut mailbox, Look::Thorough, payload, |_| Some(())).unwrap();
+            served += 1;
+        }
+        let accepted = sender.join().unwrap().into_iter().filter(|&is_ok| is_ok).count();
+        assert_eq!(served, accepted, "an accepted call never ran");
+        served == 3
+    });
+}

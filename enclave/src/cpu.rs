@@ -1,12 +1,13 @@
 //! Random bytes, reports and keys, through the SDK.
 
-use core::ffi::c_void;
 use core::mem::transmute;
 
 use fastsgx::__private::backend::{Cpu, CpuError, KeyRequest, Report, TargetInfo, HAS_LINKS};
 use sgx_types::{
     sgx_key_request_t, sgx_report_data_t, sgx_report_t, sgx_status_t, sgx_target_info_t,
 };
+
+use crate::sys::{free, malloc};
 
 // `sgx_types` declares these as returning an enum, of which a newer SDK may know more values.
 extern "C" {
@@ -18,8 +19,7 @@ extern "C" {
     ) -> u32;
     fn sgx_verify_report(report: *const sgx_report_t) -> u32;
     fn sgx_get_key(request: *const sgx_key_request_t, key: *mut [u8; 16]) -> u32;
-    fn malloc(size: usize) -> *mut c_void;
-    fn free(block: *mut c_void);
+
 }
 
 /// Whether the SDK's `malloc` has room for what making a report or a key takes.

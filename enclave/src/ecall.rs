@@ -12,7 +12,7 @@ use spin::mutex::SpinMutex;
 
 use crate::cpu::Sdk;
 use crate::ocall::Host;
-use crate::threads::{Thread, Visit};
+use crate::threads::{Thread, ThreadGuard};
 
 /// It only moves forward. If the host could attach again, it could reset the enclave's local state
 /// while its statics lived on.
@@ -64,7 +64,7 @@ fn attach(program: Program, frame: &Frame) -> Option<()> {
     let layout = Layout::new(limits)?;
     let host = Host::new(cookie);
     // So that the host is told if the heap is too small for what follows.
-    let _visit = Visit::begin(host)?;
+    let _thread = ThreadGuard::register(host)?;
     let mut shared = Shared::new(outside(base, layout.words())?, layout, Box::new(host))?;
     if ledger != 0 {
         shared = shared.tracking_held_blocks(id);
@@ -72,9 +72,9 @@ fn attach(program: Program, frame: &Frame) -> Option<()> {
     // Of two attaches that race, this refuses one.
     ContextSlot::register(Thread::slot).ok()?;
     let side_runtime = SideRuntime::enclave(shared, EnclaveId::new(id), program, Box::new(Sdk));
-    let pass = Arc::new(());
+    let inside = Arc::new(());
     let mut phase = PHASE.lock();
-    matches!(*phase, Phase::New).then(|| *phase = Phase::Attached(side_runtime, host, pass))
+    matches!(*phase, Phase::New).then(|| *phase = Phase::Attached(side_runtime, host, inside))
 }
 
 /// The region at `base`, if all of it lies outside the enclave.
@@ -93,14 +93,14 @@ fn outside(base: u64, words: usize) -> Option<Region> {
 
 pub(crate) fn attachment() -> Option<(Arc<SideRuntime>, Host, Arc<()>)> {
     match &*PHASE.lock() {
-        Phase::Attached(side_runtime, host, pass) => {
-            Some((Arc::clone(side_runtime), *host, Arc::clone(pass)))
+        Phase::Attached(side_runtime, host, inside) => {
+            Some((Arc::clone(side_runtime), *host, Arc::clone(inside)))
         }
         _ => None,
     }
 }
 
-/// Does `work` on the seat of `inbox`, as a thread that a panic would end the enclave from.
+/// Does `work` with `inbox`, as a thread that a panic would end the enclave from.
 fn enter(
     inbox: u64,
     work: impl FnOnce(&Arc<SideRuntime>, ChannelId, Host) -> fastsgx::Result<()>,
@@ -108,10 +108,10 @@ fn enter(
     let inbox = ChannelId::from_raw(inbox);
     let attached = attachment()
         .filter(|(side_runtime, ..)| inbox.is_inbox() && side_runtime.shared().is_open(inbox));
-    let entered = attached.and_then(|(side_runtime, host, pass)| {
-        Some((pass, Visit::begin(host)?, side_runtime, host))
+    let entered = attached.and_then(|(side_runtime, host, inside)| {
+        Some((inside, ThreadGuard::register(host)?, side_runtime, host))
     });
-    let Some((_pass, _visit, side_runtime, host)) = entered else {
+    let Some((_inside, _thread, side_runtime, host)) = entered else {
         return abi::frame(&[abi::REFUSED]);
     };
     match work(&side_runtime, inbox, host) {
@@ -128,14 +128,14 @@ fn detach() -> u64 {
         Phase::New => return abi::REFUSED,
         phase => core::mem::replace(phase, Phase::Over),
     };
-    let Phase::Attached(side_runtime, host, pass) = phase else { return abi::REFUSED };
-    let _visit = Visit::begin(host);
+    let Phase::Attached(side_runtime, host, inside) = phase else { return abi::REFUSED };
+    let _thread = ThreadGuard::register(host);
     // A thread that is still inside must not see the local state start afresh. And no destructor may
     // meet what a panic left half done.
-    let at_rest = Arc::into_inner(pass).is_some() && !side_runtime.side().is_stopped();
+    let is_idle = Arc::into_inner(inside).is_some() && !side_runtime.side().is_stopped();
     side_runtime.side().stop();
     side_runtime.side().discard_set_aside();
-    match at_rest && side_runtime.release() {
+    match is_idle && side_runtime.release() {
         true => abi::DONE,
         false => abi::STILL_ATTACHED,
     }

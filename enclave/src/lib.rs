@@ -1,22 +1,26 @@
 //! `fastsgx` inside a real SGX enclave.
 //!
 //! `cargo fastsgx build` links this crate for you. Depend on it yourself only to add `fastsgx` to
-//! an enclave that you already build: import `fastsgx.edl`, use [`entry!`] once, and call
-//! [`on_panic`] from your panic handler or hook. It brings no allocator and no panic handler.
+//! an enclave that you already build: import `fastsgx.edl`, use [`entry!`] once, call
+//! [`on_panic`] from your panic handler or hook, and wrap your allocator in [`ReservingAllocator`].
+//! It installs no allocator and no panic handler.
 
 #![no_std]
 #![allow(unsafe_code)]
 
 extern crate alloc;
 
+mod allocator;
 mod cpu;
 mod ecall;
 mod ocall;
 mod panic;
 #[doc(hidden)]
 pub mod standalone;
+mod sys;
 mod threads;
 
+pub use allocator::ReservingAllocator;
 #[doc(hidden)]
 pub use ecall::ecall;
 #[doc(hidden)]

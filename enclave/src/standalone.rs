@@ -1,18 +1,12 @@
 //! The allocator and the panic handler of an enclave that `cargo fastsgx` links.
 
 use core::alloc::{GlobalAlloc, Layout};
-use core::ffi::c_void;
+
 use core::panic::PanicInfo;
 
 use sgx_types::{sgx_self_report, SGX_FLAGS_DEBUG};
 
-extern "C" {
-    fn malloc(size: usize) -> *mut c_void;
-    fn memalign(align: usize, size: usize) -> *mut c_void;
-    fn realloc(old: *mut c_void, size: usize) -> *mut c_void;
-    fn free(old: *mut c_void);
-    fn abort() -> !;
-}
+use crate::sys::{abort, free, malloc, memalign, realloc};
 
 /// What the SDK's `malloc` aligns to.
 const MALLOC_ALIGN: usize = 16;
@@ -88,7 +82,8 @@ macro_rules! standalone {
         $crate::standalone!($trusted, stack: $stack, reveal_panics: $reveal, without_allocator);
 
         #[global_allocator]
-        static HEAP: $crate::standalone::Heap = $crate::standalone::Heap;
+        static HEAP: $crate::ReservingAllocator<$crate::standalone::Heap> =
+            $crate::ReservingAllocator::new($crate::standalone::Heap);
     };
     ($trusted:ident, stack: $stack:literal, reveal_panics: $reveal:literal, without_allocator) => {
         $crate::__entry!({

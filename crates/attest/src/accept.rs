@@ -50,8 +50,9 @@ struct Handshakes {
 pub fn accept(policies: &[Policy]) -> fastsgx::Result<()> {
     fastsgx::__private::attest::with_cpu(|_| ())?;
     let held = fastsgx::local::<Policies>()?;
-    heap::check_room(core::mem::size_of_val(policies))?;
+    let room = heap::reserve(core::mem::size_of_val(policies))?;
     let policies = policies.to_vec();
+    drop(room);
     let mut held = held.0.lock();
     if held.is_none() {
         AcceptorRef::serve(Here, Handshakes::default())?.detach();

@@ -110,8 +110,8 @@ impl<T> Handshake<T> {
         }
 
         let mut future = (self.start)(CallOptions { wait: Wait::Block, timeout: self.timeout });
-        heap::check_room(0)?;
-        match future.as_mut().poll(&mut Context::from_waker(&Arc::new(NoopWaker).into())) {
+        let waker = heap::reserve(0).map(|_room| Arc::new(NoopWaker).into())?;
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(result) => result,
             Poll::Pending => unreachable!("every step blocks, and so none suspends"),
         }

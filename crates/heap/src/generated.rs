@@ -20,18 +20,19 @@ pub fn stats() -> Option<Stats> {
     None
 }
 
-/// The global allocator of a generated enclave crate.
+/// The global allocator of a generated enclave crate, which depends on `fastsgx-enclave`.
 #[cfg(feature = "generated")]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! generated_heap {
     ($pages:ty = $source:expr, $size:expr, $policy:expr) => {
         #[global_allocator]
-        static HEAP: $crate::Heap<$pages> = $crate::Heap::new($source, $size, $policy);
+        static HEAP: ::fastsgx_enclave::ReservingAllocator<$crate::Heap<$pages>> =
+            ::fastsgx_enclave::ReservingAllocator::new($crate::Heap::new($source, $size, $policy));
 
         #[no_mangle]
         fn __fastsgx_heap_stats() -> $crate::Stats {
-            HEAP.stats()
+            HEAP.inner().stats()
         }
     };
 }

@@ -51,7 +51,8 @@ pub(crate) const fn shared_bytes<T>() -> usize {
     size_of::<T>() + 2 * size_of::<usize>()
 }
 
-/// `Arc` has no fallible constructor, so this first asks the heap whether it has room.
+/// `Arc` has no fallible constructor, so this first reserves the room.
 pub(crate) fn shared<T>(value: T) -> Result<Arc<T>> {
-    check_room(shared_bytes::<T>()).map(|()| Arc::new(value))
+    let _room = heap::reserve_to_keep(shared_bytes::<T>()).map_err(|_| Error::OutOfMemory)?;
+    Ok(Arc::new(value))
 }

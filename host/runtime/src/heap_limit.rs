@@ -6,6 +6,8 @@ use std::ffi::{c_int, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
+use fastsgx::__private::backend::{register_reserver, Probe, Reservation, Reserver};
+
 use crate::os::host_code::uninterrupted;
 
 /// A global allocator that holds each embedded enclave to its `heap` setting, so that a test runs out
@@ -58,6 +60,10 @@ enum Progress {
 thread_local! {
     static BUDGET: Cell<*const Budget> = const { Cell::new(null()) };
     static PROGRESS: Cell<Progress> = const { Cell::new(Progress::Running) };
+    /// The sum of this thread's reservations.
+    static RESERVED: Cell<isize> = const { Cell::new(0) };
+    /// How much of that it has not allocated. The budget counts this as used.
+    static UNSPENT: Cell<isize> = const { Cell::new(0) };
 }
 
 impl Budget {
@@ -73,10 +79,88 @@ impl Budget {
     pub(crate) unsafe fn start_counting(&self) {
         BUDGET.set(self);
     }
+
+    /// Runs `work` on the budget that this thread counts for, if it has one.
+    #[inline]
+    fn with_current<T>(work: impl FnOnce(&Self) -> T) -> Option<T> {
+        // SAFETY: whoever set the pointer keeps the budget alive.
+        unsafe { BUDGET.get().as_ref() }.map(work)
+    }
+
+    /// Takes `bytes`, unless less than `margin` would then be left.
+    fn take(&self, bytes: isize, margin: isize) -> bool {
+        let add = |used: isize| {
+            Some(used.saturating_add(bytes)).filter(|&sum| sum <= self.limit - margin)
+        };
+        self.used.fetch_update(Relaxed, Relaxed, add).is_ok()
+    }
+
+    /// Takes `bytes` for an allocation. If they do not fit, it spends this thread's reservations.
+    fn allocate(&self, bytes: isize) -> bool {
+        if self.take(bytes, 0) {
+            return true;
+        }
+        let spent = UNSPENT.get().min(bytes);
+        let fits = spent == bytes || self.take(bytes - spent, 0);
+        if fits {
+            UNSPENT.set(UNSPENT.get() - spent);
+        }
+        fits
+    }
+
+    /// Gives `bytes` back. They first make up for what this thread has spent of its reservations.
+    fn free(&self, bytes: isize) {
+        let refund = bytes.min(RESERVED.get() - UNSPENT.get());
+        UNSPENT.set(UNSPENT.get() + refund);
+        self.used.fetch_sub(bytes - refund, Relaxed);
+    }
+}
+
+/// Reserves room in a thread's budget. A thread that has none is the host's, and only probes.
+struct BudgetReserver;
+
+impl BudgetReserver {
+    /// Records that `bytes` of the budget are set aside for this thread.
+    fn grant(bytes: isize) -> Reservation {
+        RESERVED.set(RESERVED.get() + bytes);
+        UNSPENT.set(UNSPENT.get() + bytes);
+        Reservation::new(bytes as usize)
+    }
+}
+
+impl Reserver for BudgetReserver {
+    fn can_give(&self, bytes: usize) -> bool {
+        Budget::with_current(|budget| budget.used.load(Relaxed) <= budget.limit - cost(bytes))
+            .unwrap_or_else(|| Probe.can_give(bytes))
+    }
+
+    fn reserve(&self, bytes: usize, margin: usize) -> Option<Reservation> {
+        let reserve = |budget: &Budget| {
+            budget.take(cost(bytes), margin as isize).then(|| Self::grant(cost(bytes)))
+        };
+        Budget::with_current(reserve).unwrap_or_else(|| Probe.reserve(bytes, margin))
+    }
+
+    fn reserve_last_resort(&self, bytes: usize) -> Option<Reservation> {
+        let overdraw = |budget: &Budget| {
+            budget.used.fetch_add(cost(bytes), Relaxed);
+            Self::grant(cost(bytes))
+        };
+        Budget::with_current(overdraw).or_else(|| Probe.reserve_last_resort(bytes))
+    }
+
+    fn release(&self, bytes: usize) {
+        RESERVED.set(RESERVED.get() - bytes as isize);
+        let unspent = UNSPENT.replace(UNSPENT.get().min(RESERVED.get()));
+        Budget::with_current(|budget| budget.used.fetch_sub(unspent - UNSPENT.get(), Relaxed));
+    }
 }
 
 pub(crate) fn stop_counting() {
     BUDGET.set(null());
+    // Code that was abandoned never ends its reservations.
+    RESERVED.set(0);
+    UNSPENT.set(0);
     PROGRESS.set(Progress::Running);
 }
 
@@ -96,13 +180,11 @@ fn cost(size: usize) -> isize {
     size.saturating_add(16 + 15).clamp(32, isize::MAX as usize / 2) as isize & !15
 }
 
-/// Adds `bytes`, which may be negative, to this thread's budget. Returns whether they fit.
+/// Adds `bytes`, which may be negative, to this thread's `budget`. Returns whether they fit.
 #[inline]
-fn charge(bytes: isize) -> bool {
-    // SAFETY: whoever set the pointer keeps the budget alive.
-    let Some(budget) = (unsafe { BUDGET.get().as_ref() }) else { return true };
+fn charge(budget: &Budget, bytes: isize) -> bool {
     if bytes <= 0 {
-        budget.used.fetch_add(bytes, Relaxed);
+        budget.free(-bytes);
         return true;
     }
     if PROGRESS.get() == Progress::Refused {
@@ -112,16 +194,17 @@ fn charge(bytes: isize) -> bool {
             Progress::Running
         });
     }
+    if budget.allocate(bytes) {
+        return true;
+    }
     // `std` prints a backtrace under a lock, which a second failure would leave held for good.
-    let exempt = || is_aborting() || std::thread::panicking();
-    let add = |used: isize| {
-        Some(used.saturating_add(bytes)).filter(|&sum| sum <= budget.limit || exempt())
-    };
-    let fits = budget.used.fetch_update(Relaxed, Relaxed, add).is_ok();
-    if !fits {
+    let is_exempt = is_aborting() || std::thread::panicking();
+    if is_exempt {
+        budget.used.fetch_add(bytes, Relaxed);
+    } else {
         PROGRESS.set(Progress::Refused);
     }
-    fits
+    is_exempt
 }
 
 /// Stable Rust has no hook for a failed allocation, so this looks through the thread's frames.
@@ -148,16 +231,19 @@ fn is_in_handle_alloc_error() -> bool {
 /// Makes an allocation that changes the budget by `bytes`.
 #[inline]
 fn counted(bytes: isize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
-    if BUDGET.get().is_null() {
-        return allocate();
-    }
-    if !charge(bytes) {
-        return null_mut();
+    match Budget::with_current(|budget| charge(budget, bytes)) {
+        None => return allocate(),
+        Some(false) => return null_mut(),
+        Some(true) => {}
     }
     // An allocator that is linked into the program has locks too.
-    let block = uninterrupted(allocate);
+    let block = uninterrupted(|| {
+        // Only here is it known that the program uses this allocator.
+        register_reserver(&BudgetReserver);
+        allocate()
+    });
     if block.is_null() {
-        charge(-bytes.max(0));
+        Budget::with_current(|budget| budget.free(bytes.max(0)));
         PROGRESS.set(Progress::Refused);
     }
     block

@@ -2,6 +2,8 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
+use core::any::Any;
+use core::mem::size_of;
 use core::sync::atomic::{fence, Ordering::SeqCst};
 
 use fastsgx::__private::bundle::is_attested;
@@ -35,13 +37,14 @@ pub(super) fn cache_of<'a>(
     index: usize,
     layout: Layout,
 ) -> Option<&'a Cache> {
-    if is_attested() || memo::is_reentrant() || (!extension.is_completed() && !heap::has_room(0)) {
+    if is_attested() || memo::is_reentrant() {
         return None;
     }
     let caches = extension
-        .call_once(|| Box::new(register(interface)))
-        .downcast_ref::<Option<Arc<ActorCaches>>>()?;
-    let cache = caches.as_ref()?.0.get(index)?;
+        .try_call_once(|| register(interface).ok_or(()))
+        .ok()?
+        .downcast_ref::<Arc<ActorCaches>>()?;
+    let cache = caches.0.get(index)?;
     if !cache.is_completed() {
         cache.call_once(|| Cache::new(interface.methods.get(index)?, layout));
         // The handler must not read the actor's state before an invalidation can find the cache.
@@ -53,19 +56,22 @@ pub(super) fn cache_of<'a>(
 /// Drops all of an actor's answers, before a `&mut self` handler starts.
 #[inline]
 pub(super) fn clear(extension: &ExtensionState) {
-    let caches = extension.get().and_then(|state| state.downcast_ref::<Option<Arc<ActorCaches>>>());
-    if let Some(Some(caches)) = caches {
+    let caches = extension.get().and_then(|state| state.downcast_ref::<Arc<ActorCaches>>());
+    if let Some(caches) = caches {
         caches.iter().for_each(Cache::clear);
     }
 }
 
+/// Makes the running actor's `Arc<ActorCaches>`. If the heap is low it gives none, and the next call tries again.
 #[cold]
-fn register(interface: &Interface) -> Option<Arc<ActorCaches>> {
+fn register(interface: &Interface) -> Option<Box<dyn Any + Send + Sync>> {
     let (actor, directory) =
         (memo::running_actor()?, fastsgx::local::<Directory<ActorCaches>>().ok()?);
     memo::before_sleep::<VerifyAll>().ok()?;
     let make = || ActorCaches(interface.methods.iter().map(|_| Once::new()).collect());
-    Some(directory.get_or_insert((actor, 0), make))
+    let bytes = interface.methods.len() * size_of::<Once<Option<Box<Cache>>>>();
+    let _room = heap::reserve_to_keep(bytes).ok()?;
+    Some(Box::new(directory.get_or_insert((actor, 0), make)))
 }
 
 struct VerifyAll;

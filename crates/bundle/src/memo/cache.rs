@@ -81,14 +81,14 @@ impl Cache {
             SpinMutex::new(CacheState { index, tags, version: 0, cleared_at: 0, detections: 0 });
         let (lease, hasher) =
             (lease(8 * layout.start(layout.slots))?, SipHasher13::new_with_key(&key));
-        let cache = Box::new(Self {
+        let cache = heap::boxed(Self {
             method,
             layout,
             lease,
             hasher,
             invalidations: AtomicU64::new(0),
             state,
-        });
+        })?;
         cache.reset(&mut cache.state.lock());
         Ok(cache)
     }

@@ -48,7 +48,7 @@ impl CallerLink {
         let runtime = Arc::clone(&ThreadContext::worker()?.runtime);
         let link = Self { link: Link::new(side, id, cipher, peer), runtime };
         // If this fails, dropping `link` has the other end forget it.
-        heap::check_room(0)?;
+        let _room = heap::reserve(0)?;
         Ok(Arc::new(link))
     }
 

@@ -1,8 +1,8 @@
-//! What every extension may need: the heap's checks, and random bytes.
+//! What every extension may need: reservations of the heap, and random bytes.
 
 pub use crate::runtime::cpu::random;
 
 /// Allocating without a panic when the heap is full.
 pub mod heap {
-    pub use crate::heap::{boxed, check_room, filled, has_room, pinned};
+    pub use crate::heap::{boxed, check_room, filled, has_room, pinned, reserve, reserve_to_keep};
 }

@@ -39,9 +39,10 @@ impl Links {
         if self.accepted.len() >= MAX_LINKS {
             self.accepted.retain(|_, link| link.check().is_ok());
         }
-        if self.accepted.len() >= MAX_LINKS || !crate::heap::has_room(0) {
+        if self.accepted.len() >= MAX_LINKS {
             return None;
         }
+        let _room = crate::heap::reserve_to_keep(0).ok()?;
         let mut id = LinkId(self.last_id.0.wrapping_add(1));
         while self.accepted.contains_key(&id) {
             id = LinkId(id.0.wrapping_add(1));

@@ -174,11 +174,11 @@ impl SideRuntime {
 /// If `T::default` asks for the `local` of `T` itself, directly or through other types.
 pub fn local<T: Default + Send + Sync + 'static>() -> Result<Arc<T>> {
     ThreadContext::worker()?.runtime.get_or_build(|| {
-        // Before, so that a full heap does not have it built and dropped at every call. After, since
-        // `default` may have allocated.
-        heap::check_room(core::mem::size_of::<T>())?;
+        // Before, so that a full heap does not have it built and dropped at every call. The room is held
+        // only after, since `default` could use it up.
+        drop(heap::reserve(core::mem::size_of::<T>())?);
         let value = T::default();
-        heap::check_room(core::mem::size_of::<T>())?;
+        let _room = heap::reserve(core::mem::size_of::<T>())?;
         Ok(Arc::new(value))
     })
 }

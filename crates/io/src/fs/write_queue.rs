@@ -50,7 +50,7 @@ impl<'a> Permit<'a> {
         }
         let queues = fastsgx::local::<SpinMutex<Queues>>()?;
         let directory = path.split_once('/').map_or(path, |(name, _)| name);
-        heap::check_room(directory.len())?;
+        let _room = heap::reserve(directory.len())?;
         let mut locked = queues.lock();
         locked.last_ticket += 1;
         let ticket = locked.last_ticket;

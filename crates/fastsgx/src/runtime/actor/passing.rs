@@ -103,7 +103,7 @@ impl Passing<true> {
 #[inline(never)]
 #[allow(clippy::boxed_local, clippy::type_complexity)]
 pub fn split<T, E>(made: Box<Result<T, E>>) -> Result<Result<Box<T>, Box<E>>> {
-    heap::check_room(size_of::<Result<T, E>>())?;
+    let _room = heap::reserve(size_of::<Result<T, E>>())?;
     Ok(match *made {
         Ok(value) => Ok(Box::new(value)),
         Err(error) => Err(Box::new(error)),
@@ -142,7 +142,7 @@ impl<R> Finished<R> {
     /// The result, in a box of its own.
     #[inline(never)]
     pub fn into_box(self) -> Result<Box<R>> {
-        heap::check_room(size_of::<R>())?;
+        let _room = heap::reserve(size_of::<R>())?;
         let Poll::Ready(result) = *self.0 else { unreachable!("{READY}") };
         Ok(Box::new(result))
     }

@@ -43,10 +43,11 @@ impl Timer {
         let due = shared.os().now().saturating_add(after).as_nanos().clamp(1, (u64::MAX - 1).into())
             as u64;
         let mut timers = runtime.timers.lock(shared);
-        heap::check_room(0)?;
+        let room = heap::reserve(0)?;
         timers.count += 1;
         let key = (due, timers.count);
         timers.set.insert(key, waker);
+        drop(room);
         self.0 = Some(key);
         // Cancelling a timer leaves its alarm set. So a run of timeouts, each due later than the last,
         // seldom has to call the monitor.

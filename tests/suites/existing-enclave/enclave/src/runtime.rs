@@ -8,6 +8,8 @@ use core::ffi::c_void;
 use core::panic::PanicInfo;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use fastsgx_enclave::ReservingAllocator;
+
 extern "C" {
     fn memalign(align: usize, size: usize) -> *mut c_void;
     fn free(block: *mut c_void);
@@ -33,7 +35,7 @@ unsafe impl GlobalAlloc for Counting {
 }
 
 #[cfg_attr(panic = "abort", global_allocator)]
-static HEAP: Counting = Counting;
+static HEAP: ReservingAllocator<Counting> = ReservingAllocator::new(Counting);
 
 #[cfg_attr(panic = "abort", panic_handler)]
 fn panic(info: &PanicInfo<'_>) -> ! {

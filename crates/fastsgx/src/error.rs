@@ -25,7 +25,8 @@ pub(crate) const UNENCODABLE: Error = Error::failed(Failure::Unencodable);
 pub enum Error {
     /// A `try_` receive found no matching message.
     Empty,
-    /// A `try_` send found the channel to this address full.
+    /// There was no room for a message to this address, in its channel or in the region. The message was
+    /// not sent. Only a `try_` send or a call with a timeout gives this; other sends wait.
     Full(Address),
     /// A timed send or receive ran out of time.
     TimedOut,
@@ -55,7 +56,8 @@ pub enum Error {
         /// The most that are allowed.
         limit: usize,
     },
-    /// Messages and buffers already take up all the shared memory that the runtime allows.
+    /// There is no room for a buffer: messages and buffers already take up all the shared memory that the
+    /// runtime allows.
     RegionExhausted,
     /// A filter rejected the next message, and 1,024 are already set aside. Nothing is lost.
     SetAsideFull,
@@ -219,7 +221,8 @@ impl fmt::Display for Error {
             Self::Empty => f.write_str("no matching message is waiting"),
             Self::Full(to) => write!(
                 f,
-                "not sent: the channel to {to} is full; try again, or raise `channel_capacity`"
+                "not sent: the channel to {to} is full; try again, or raise `channel_capacity` or \
+                 `region_bytes`"
             ),
             Self::TimedOut => f.write_str("the wait timed out"),
             Self::Stopped => f.write_str("this worker has been told to stop"),

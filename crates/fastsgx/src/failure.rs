@@ -42,7 +42,7 @@ pub enum Failure {
     OutOfOrder,
     /// The link closed after an earlier failure. The call may have run.
     LinkClosed,
-    /// The handler ran, and its result is past `max_message_bytes`, or the region has no room for it.
+    /// The handler ran, and its result is past `max_message_bytes`.
     ResultTooLarge,
     /// The method's arguments or its result, which it passes by value, take more than a third of the
     /// enclave's `stack`. If it is the caller's stack that is too small, the handler ran.
@@ -95,7 +95,7 @@ impl fmt::Display for Failure {
             Self::Altered => "or its reply was altered on the way, and its link is closed; attest the handle again",
             Self::OutOfOrder => "came out of order, as a call was dropped, repeated or overtaken, and its link is closed; attest the handle again",
             Self::LinkClosed => "found its link closed by an earlier failure; attest the handle again",
-            Self::ResultTooLarge => "ran, but its result is too large to send; return it in pieces, or raise `max_message_bytes` or `region_bytes`",
+            Self::ResultTooLarge => "ran, but its result is too large to send; return it in pieces, or raise `max_message_bytes`",
             Self::StackTooSmall => "passes a value that is too large for the stack; use a `&[u8; N]` or a `Vec`, or raise `stack` under [package.metadata.fastsgx] in the enclave's Cargo.toml",
         })
     }

@@ -30,6 +30,7 @@ pub(crate) mod program;
 pub(crate) mod registry;
 pub(crate) mod reply;
 pub(crate) mod request;
+pub(crate) mod room;
 mod scheduler;
 pub(crate) mod side;
 pub(crate) mod thread;

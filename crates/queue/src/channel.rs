@@ -6,7 +6,7 @@
 //!    receiver has skipped it first, give up the rest of the claim too, so that a batch keeps its
 //!    order, and claim again.
 //! 3. If the claim lies past the segment's end, link a new segment that already holds the message,
-//!    unless the channel is full. Anyone may then move the tail.
+//!    unless the channel is full (`admission.rs`). Anyone may then move the tail.
 //! 4. Or, if every slot has been taken and none was ever skipped, move the end on by a *lap*, and
 //!    use the same slots again under the next stamp. Requests and replies then stay on a few
 //!    cache lines, which a CPU passes between its cores faster than lines it has not used lately.
@@ -26,6 +26,7 @@
 //! Every message has a position, which counts from the channel's start modulo 2³². Positions start
 //! just below the wrap, so that every run crosses it.
 
+pub(crate) mod admission;
 pub(crate) mod entry;
 pub(crate) mod hazard;
 pub(crate) mod id;
@@ -37,3 +38,4 @@ pub(crate) mod sender;
 pub(crate) mod set_aside;
 pub(crate) mod side;
 pub(crate) mod state;
+pub(crate) mod wait_list;

@@ -5,7 +5,7 @@
 pub enum Fault {
     /// No message matches, and the caller would not wait.
     Empty,
-    /// The channel has no room, and the caller would not wait.
+    /// The channel or the region has no room for a message, and the caller would not wait.
     Full,
     /// The wait reached its deadline.
     TimedOut,

@@ -5,3 +5,4 @@ pub(crate) mod monitor;
 mod reclaim;
 mod teardown;
 pub(crate) mod threads;
+pub(crate) mod wait_lists;

@@ -13,8 +13,8 @@
 //! |---|---|---|
 //! | `region` | Checked access to the shared memory, and its layout | |
 //! | `wait` | Spinning, yielding, sleeping and waking | `event.rs` |
-//! | `memory` | Allocating and freeing blocks | `stack.rs`, `held.rs` |
-//! | `channel` | The queue itself, and its messages | `channel.rs`, `hazard.rs`, `set_aside.rs` |
+//! | `memory` | Allocating and freeing blocks | `stack.rs`, `held.rs`, `budget.rs` |
+//! | `channel` | The queue itself, and its messages | `channel.rs`, `hazard.rs`, `set_aside.rs`, `wait_list.rs` |
 //! | `port` | One thread's sends and receives | `wait.rs` |
 //! | `calls` | Mailboxes, replies and scheduling, for actors | `cell.rs`, `mark.rs`, `tasks.rs` |
 //! | `host` | What only the host does, behind the `host` feature | |
@@ -64,6 +64,7 @@ pub use calls::post::RequestWords;
 pub use calls::reply::{Answered, ReplyWords, SpinLimit};
 pub use calls::tasks::{ReadyTasks, TaskState, TaskTable, Woken};
 pub use calls::tells::{FailedTells, TellId};
+pub use channel::admission::Priority;
 pub use channel::entry::{Header, ReplyTo, INLINE_BYTES};
 pub use channel::id::ChannelId;
 pub use channel::payload::{Payload, Source};
@@ -71,13 +72,15 @@ pub use channel::receiver::Look;
 pub use channel::select::Select;
 pub use channel::set_aside::SET_ASIDE_LIMIT;
 pub use channel::side::Side;
+pub use channel::wait_list::WaitList;
 pub use cpu::stack_pointer;
 pub use fault::Fault;
 #[cfg(any(test, feature = "host"))]
-pub use host::{monitor::MonitorMode, threads::MessageCounts};
+pub use host::{monitor::MonitorMode, threads::MessageCounts, wait_lists::WaitListMonitor};
 pub use memory::window;
 pub use os::{Os, Yield};
 pub use port::send::Outgoing;
+pub use port::waiter::{Waiter, WaiterId};
 pub use port::Port;
 pub use region::access::Region;
 pub use region::layout::{Layout, Limits, CELLS, MAILBOXES, MAX_THREADS, SIDES};

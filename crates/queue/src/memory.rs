@@ -1,5 +1,6 @@
 //! Allocating and freeing the region's blocks.
 
+pub(crate) mod budget;
 pub(crate) mod cache;
 pub(crate) mod held;
 pub(crate) mod pool;

@@ -3,16 +3,19 @@
 pub(crate) mod receive;
 pub(crate) mod send;
 pub(crate) mod wait;
+pub(crate) mod waiter;
 
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 
+use crate::channel::admission::{Admission, Charge};
 use crate::channel::entry::Entry;
 use crate::channel::id::ChannelId;
 use crate::channel::payload::Payload;
 use crate::channel::receiver::Receiver;
 use crate::channel::sender::Sender;
 use crate::channel::side::Side;
+use crate::channel::wait_list::WaitList;
 use crate::fault::Fault;
 use crate::memory::cache::BlockCache;
 use crate::region::access::Offset;
@@ -44,7 +47,8 @@ pub(crate) struct State {
     /// The sender used last, and the one to give up next.
     last_sender: usize,
     spare_sender: usize,
-    room_backoff: Backoff,
+    pub(crate) admission: Admission,
+    pub(crate) room_backoff: Backoff,
     sent: u64,
 
     pub(crate) inbox: Receiver,
@@ -109,6 +113,7 @@ impl Port {
             senders: core::array::from_fn(|i| Sender::new(hazard(i), inbox)),
             last_sender: 0,
             spare_sender: 0,
+            admission: Admission { runs_handlers: common.is_run_queue(), ..Admission::default() },
             room_backoff: Backoff::new(),
             sent: 0,
             inbox: Receiver::new(&shared, hazard(SENDERS), inbox)?,
@@ -152,7 +157,27 @@ impl Port {
 
     /// An empty payload with room for at least `capacity` bytes.
     pub fn payload(&self, capacity: usize) -> Result<Payload, Fault> {
-        Payload::with_capacity(&self.state.cache, capacity)
+        self.payload_within(capacity, self.shared.layout.limits().memory)
+    }
+
+    /// As [`payload`](Self::payload), for bytes that may not be sent for some time. It leaves a quarter
+    /// of the region to those that are.
+    pub fn spare_payload(&self, capacity: usize) -> Result<Payload, Fault> {
+        self.payload_within(capacity, self.shared.layout.limits().memory / 4 * 3)
+    }
+
+    #[inline]
+    fn payload_within(&self, capacity: usize, ceiling: usize) -> Result<Payload, Fault> {
+        let cache = &self.state.cache;
+        Payload::with_capacity(cache, capacity, Charge::default(), || cache.take(capacity, ceiling))
+    }
+
+    /// As [`payload`](Self::payload), for bytes that are about to join the backlog of `list`. Fails
+    /// with `Full`, as a send does, if they must wait.
+    pub fn payload_for(&mut self, list: WaitList, capacity: usize) -> Result<Payload, Fault> {
+        let State { cache, admission, .. } = &mut self.state;
+        let take = || admission.take_block(cache, list, capacity);
+        Payload::with_capacity(cache, capacity, Charge::to(list), take)
     }
 }
 

@@ -36,6 +36,8 @@ mod payload;
 #[cfg(not(loom))]
 mod pool;
 #[cfg(not(loom))]
+mod room;
+#[cfg(not(loom))]
 mod tells;
 #[cfg(not(loom))]
 mod wrap;

@@ -4,7 +4,7 @@
 //! |---|---|---|---|
 //! | | `Unsent` | Its arguments have been encoded | `Call::new` |
 //! | | `Failed` | They could not be, or its place does not exist. Every use gives that error. | `Call::new`, `Call::failed` |
-//! | `Unsent` | `Unsent` | The mailbox is full, so it can be tried again | `send` |
+//! | `Unsent` | `Unsent` | The mailbox or the region is full, so it can be tried again | `send` |
 //! | `Unsent` | `Sent` | It is queued, with a ticket for its reply | `send_for_reply` |
 //! | `Unsent` | `Spent` | It is queued and wants no reply, or it was encrypted and could not be queued | `send` |
 //! | `Sent` | `Spent` | Its reply has been taken | `take_reply` |
@@ -14,6 +14,7 @@ mod forward;
 mod future;
 mod large;
 mod receive;
+mod room;
 mod send;
 
 use alloc::boxed::Box;
@@ -24,6 +25,7 @@ use core::time::Duration;
 use fastsgx_queue::{ChannelId, Ticket, Wait};
 
 use self::future::CallTimers;
+use self::room::store_for_arguments;
 use self::send::Posted;
 use crate::error::MISUSED;
 use crate::privacy::Privacy;
@@ -32,7 +34,7 @@ use crate::runtime::links::caller::CallerLink;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
 use crate::wire::large::Size;
-use crate::wire::{Encoded, Reader, Store, Writer};
+use crate::wire::{Encoded, Reader, Writer};
 use crate::{EnclaveId, Error, Result};
 
 /// A call to an actor. Nothing is sent until you say how:
@@ -113,20 +115,6 @@ impl Operation {
     }
 }
 
-/// Room for `len` bytes of arguments. They go straight into the region if their privacy allows that.
-#[inline(never)]
-fn store_for_arguments(
-    runtime: &Arc<SideRuntime>,
-    privacy: &Privacy<Arc<CallerLink>>,
-    len: usize,
-) -> Result<Store> {
-    ThreadContext::with(runtime, |thread| {
-        let handler = thread.handler.borrow();
-        let reply = handler.as_ref().map(|handler| &handler.responder.privacy);
-        thread.store(len, privacy.permit_for_arguments(reply))
-    })
-}
-
 impl<R> Call<R> {
     /// A call whose arguments `write` writes.
     #[inline(always)]
@@ -181,7 +169,7 @@ impl<R> Call<R> {
         Self { runtime: None, raw, decode: |_| Err(MISUSED) }
     }
 
-    /// Limits how long the next step may wait. If the mailbox stays full that long, it fails with
+    /// Limits how long the next step may wait. If there is no room for that long, it fails with
     /// [`Error::Full`] and the call was not sent; otherwise with [`Error::TimedOut`], and it may run.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.raw.timers = None;
@@ -230,7 +218,7 @@ impl<R> Call<R> {
         })
     }
 
-    /// Sends the call, blocking while the mailbox is full, and returns it to be waited for later.
+    /// Sends the call, blocking while there is no room, and returns it to be waited for later.
     #[inline]
     pub fn start(mut self) -> Result<Self> {
         self.with(|raw, thread| raw.start(thread, raw.wait)).map(|()| self)
@@ -243,7 +231,7 @@ impl<R> Call<R> {
 }
 
 impl Call<()> {
-    /// Sends the call, blocking while the mailbox is full, and returns once it is queued. If it then
+    /// Sends the call, blocking while there is no room, and returns once it is queued. If it then
     /// fails, only the actor's [`stats`](crate::Handle::stats) show it.
     #[inline(always)]
     pub fn tell(mut self) -> Result<()> {

@@ -55,7 +55,8 @@ impl Owner {
                 ticket: None,
                 chain: &CallChain::default(),
             };
-            link.send(thread, request, &mut Encoded::empty(), explain).map(drop)
+            let allocate = |capacity| thread.allocate(capacity);
+            link.send(thread, request, &mut Encoded::empty(), allocate, explain).map(drop)
         });
     }
 }

@@ -3,7 +3,7 @@
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::SeqCst;
 
-use fastsgx_queue::{ChannelId, Payload, Shared};
+use fastsgx_queue::{ChannelId, Shared};
 
 use super::buffer::{CipherBuffer, Ciphertext};
 use super::cipher::{Direction, TAG_BYTES};
@@ -138,14 +138,19 @@ impl LinkReplyPermit {
         self.succeeded = true;
     }
 
-    /// Encrypts `result` into `out`, which is empty. `reserve` gives that room for some bytes.
+    /// The bytes that `result` takes once it is encrypted.
+    #[inline(always)]
+    pub(crate) fn reply_len(result: &Encoded) -> usize {
+        result.store.len() + TAG_BYTES
+    }
+
+    /// Encrypts `result` into `out`, which is empty and has room for [`reply_len`](Self::reply_len) bytes.
     #[inline(always)]
     pub(crate) fn encrypt_reply(
         self,
         shared: &Shared,
         result: &mut Encoded,
         out: &mut Ciphertext,
-        reserve: impl FnOnce(&mut Payload, usize) -> Result<()>,
     ) -> Result<()> {
         // A stop succeeds only if every call before it has arrived. The host may have dropped the last ones.
         if let Some(sent) = self.calls_before_stop {
@@ -154,7 +159,6 @@ impl LinkReplyPermit {
                 return Err(self.link.state.close(CloseReason::OutOfOrder));
             }
         }
-        reserve(out.payload(), result.store.len() + TAG_BYTES)?;
         let mut text = CipherBuffer::EMPTY;
         text.load(&mut result.store)?;
         let nonce = self.serial.reply_nonce(result.head_len);

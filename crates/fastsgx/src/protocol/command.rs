@@ -6,7 +6,7 @@
 //! a run queue. One that must keep its order with an actor's calls goes in the mailbox instead, and is
 //! handled in `runtime/actor/receive.rs`. Last, raise `abi::PROTOCOL`, since older enclaves lack it.
 
-use fastsgx_queue::ChannelId;
+use fastsgx_queue::{ChannelId, WaiterId};
 
 use super::chain::ChainEntry;
 use super::envelope::Envelope;
@@ -47,6 +47,8 @@ pub enum Command {
     Schedule { actor: ChannelId },
     /// Wake the task that awaits the reply in `cell`.
     Wake { cell: usize },
+    /// Wake the task whose turn has come, of those that wait for room.
+    Turn { waiter: WaiterId },
     /// Fire the timers that are due at `now`, in nanoseconds.
     Alarm { now: u64 },
     /// Stop the actors and forget the links of `side`, which has ended.
@@ -75,6 +77,7 @@ mod opcode {
     pub(super) const UNLINK: u8 = 10;
     pub(super) const START_FORWARDED: u8 = 11;
     pub(super) const IO: u8 = 12;
+    pub(super) const TURN: u8 = 15;
 }
 
 /// A command, split into the parts that go in different places of a request.
@@ -114,6 +117,7 @@ impl Command {
             Self::Detach { actor } => plain(opcode::DETACH, actor.raw()),
             Self::Schedule { actor } => plain(opcode::SCHEDULE, actor.raw()),
             Self::Wake { cell } => plain(opcode::WAKE, cell as u64),
+            Self::Turn { waiter } => plain(opcode::TURN, waiter.0),
             Self::Alarm { now } => plain(opcode::ALARM, now),
             Self::Ended { side } => plain(opcode::ENDED, side.get().into()),
             Self::Shutdown => plain(opcode::SHUTDOWN, 0),
@@ -150,6 +154,7 @@ impl Command {
             opcode::DETACH => Self::Detach { actor },
             opcode::SCHEDULE => Self::Schedule { actor },
             opcode::WAKE => Self::Wake { cell: subject as usize },
+            opcode::TURN => Self::Turn { waiter: WaiterId(subject) },
             opcode::ALARM => Self::Alarm { now: subject },
             opcode::ENDED => Self::Ended { side: EnclaveId::new(subject as u32) },
             opcode::SHUTDOWN => Self::Shutdown,
@@ -184,11 +189,12 @@ mod tests {
     fn every_command_has_its_fixed_words_and_is_parsed_from_them() {
         let (actor, method, interface) = (ChannelId::from_raw(7), MethodId(8), InterfaceId(9));
         let (version, constructor) = (3, method);
-        let commands: [(Command, u64, u64, &[u64]); 14] = [
+        let commands: [(Command, u64, u64, &[u64]); 15] = [
             (Command::Call { method }, 8, 0, &[]),
             (Command::ReentrantCall { actor, method }, 8, 0x001_0000_0000, &[7]),
             (Command::Schedule { actor }, 7, 0x100_0000_0000, &[]),
             (Command::Wake { cell: 4 }, 4, 0x200_0000_0000, &[]),
+            (Command::Turn { waiter: WaiterId(3) }, 3, 0xf00_0000_0000, &[]),
             (Command::Alarm { now: u64::MAX }, u64::MAX, 0x300_0000_0000, &[]),
             (Command::Ended { side: EnclaveId::new(2) }, 2, 0x400_0000_0000, &[]),
             (Command::Spawn { interface, version, constructor }, 9, 0x502_0000_0000, &[3, 8]),

@@ -4,9 +4,11 @@
 //! cell, and can be answered only once.
 
 pub(crate) mod cells;
+pub(crate) mod unsent;
 
-use fastsgx_queue::{Answered, Fault, Payload, ReplyWords, Ticket};
+use fastsgx_queue::{Answered, Fault, Payload, ReplyWords, Ticket, WaitList};
 
+use super::thread::send::disclose;
 use super::thread::ThreadContext;
 use crate::link::{Ciphertext, LinkReplyPermit};
 use crate::privacy::{Privacy, Transport};
@@ -48,44 +50,64 @@ impl Responder {
     /// Answers the call. Returns whether its caller was still waiting.
     pub(crate) fn answer(mut self, thread: &ThreadContext, result: Result<Encoded>) -> bool {
         let sent = result.and_then(|mut encoded| {
-            self.send_result(thread, &mut encoded).map_err(Error::of_result)
+            let ticket = self.ticket;
+            let mut send = || self.send_result(thread, thread.results_of(None), &mut encoded);
+            match send() {
+                Err(Error::Full(_)) => thread.block_for_result(ticket, send),
+                sent => sent,
+            }
+            .map_err(Error::of_result)
         });
         sent.unwrap_or_else(|error| thread.refuse(self.ticket, error))
     }
 
     /// Ends a call that has succeeded, and that has no result to send.
     pub(crate) fn succeed(mut self) {
+        self.discard_result();
+    }
+
+    /// As `succeed`, for a result that nobody awaits any more.
+    fn discard_result(&mut self) {
         self.privacy.take_link().into_iter().for_each(LinkReplyPermit::succeed);
     }
 
     /// Sends a result, and returns whether the caller was still waiting. After an error, the call can still
-    /// be refused.
+    /// be refused. After `Full`, the result can be sent again.
     #[inline(always)]
     pub(crate) fn send_result(
         &mut self,
         thread: &ThreadContext,
+        results: WaitList,
         result: &mut Encoded,
     ) -> Result<bool> {
         match (self.privacy.transport()?, self.ticket) {
-            (Transport::Link(_), _) => self.send_encrypted(thread, result),
+            (Transport::Link(_), _) => self.send_encrypted(thread, results, result),
             (Transport::Clear(_), None) => Ok(false),
             (Transport::Clear(permit), Some(ticket)) => {
-                let payload = thread.disclose(&mut result.store, &[], permit)?;
+                let allocate = |capacity| thread.allocate_result(results, capacity);
+                let payload = disclose(&mut result.store, &[], permit, allocate)?;
                 thread.fill_cell(ticket, result_words(result.head_len), payload)
             }
         }
     }
 
     #[inline(never)]
-    fn send_encrypted(&mut self, thread: &ThreadContext, result: &mut Encoded) -> Result<bool> {
-        let Some(permit) = self.privacy.take_link() else { return Ok(false) };
+    fn send_encrypted(
+        &mut self,
+        thread: &ThreadContext,
+        results: WaitList,
+        result: &mut Encoded,
+    ) -> Result<bool> {
         let Some(ticket) = self.ticket else {
-            permit.succeed();
+            self.discard_result();
             return Ok(false);
         };
+        // Room comes first, since the permit can be used only once.
         let mut reply = Ciphertext::default();
-        let reserve = |payload: &mut Payload, capacity| thread.reserve(payload, capacity);
-        permit.encrypt_reply(thread.runtime.shared(), result, &mut reply, reserve)?;
+        let allocate = |capacity| thread.allocate_result(results, capacity);
+        thread.reserve(reply.payload(), LinkReplyPermit::reply_len(result), allocate)?;
+        let Some(permit) = self.privacy.take_link() else { return Ok(false) };
+        permit.encrypt_reply(thread.runtime.shared(), result, &mut reply)?;
         thread.fill_cell(ticket, result_words(result.head_len), reply.payload())
     }
 }

@@ -199,6 +199,7 @@ impl Scheduler<'_> {
             Command::Wake { cell } => {
                 runtime.swap_waker(cell, None).into_iter().for_each(Waker::wake)
             }
+            Command::Turn { waiter } => runtime.wake_waiter(waiter),
             Command::Alarm { now } => runtime.fire_timers(now),
             Command::Spawn { interface, constructor, .. } => {
                 registry::spawn(thread, interface, constructor, request)?

@@ -15,6 +15,7 @@ use super::locals::Locals;
 use super::program::Program;
 use super::registry::Registry;
 use super::reply::cells::Cells;
+use super::room::RoomWakers;
 use super::thread::{Role, ThreadContext};
 use super::worker::Worker;
 use super::{logging, scheduler};
@@ -60,6 +61,7 @@ pub struct SideRuntime {
     #[cfg(any(feature = "bundle", feature = "io"))]
     pub(crate) hooks: super::hooks::Hooks,
     pub(crate) cells: Lock<Cells>,
+    pub(crate) room_wakers: Lock<RoomWakers>,
     pub(crate) registry: Lock<Registry>,
     pub(crate) links: Lock<Links>,
     /// Held by a worker from when it takes a command whose order matters until that has had its effect.
@@ -115,6 +117,7 @@ impl SideRuntime {
             #[cfg(any(feature = "bundle", feature = "io"))]
             hooks: Default::default(),
             cells: Lock::default(),
+            room_wakers: Lock::default(),
             registry: Lock::default(),
             links: Lock::default(),
             command_order: Lock::default(),
@@ -245,6 +248,7 @@ impl SideRuntime {
         let port = self.fallback_port.lock(shared).take();
         drop((tasks, registry, links, port, self.locals.take()));
         self.wake_all_callers();
+        self.wake_all_waiters();
         self.fire_timers(u64::MAX);
         self.ready.clear();
         let shared = Arc::downgrade(self.side.shared());

@@ -80,7 +80,7 @@ impl Worker {
             .map_err(|fault| self.send_error(fault, self.address()))
     }
 
-    /// Sends a message, waiting while the channel is full.
+    /// Sends a message, waiting while there is no room.
     #[inline]
     pub fn send(&mut self, to: impl Into<Address>, id: u64, body: impl Body) -> Result<()> {
         self.send_one(to.into(), id, body, Wait::Forever)
@@ -92,7 +92,7 @@ impl Worker {
         self.send_one(to.into(), id, body, Wait::Never)
     }
 
-    /// Sends a message, waiting up to `timeout` while the channel is full.
+    /// Sends a message, waiting up to `timeout` while there is no room.
     #[inline]
     pub fn send_timeout(
         &mut self,
@@ -104,7 +104,7 @@ impl Worker {
         self.send_one(to.into(), id, body, Wait::For(timeout))
     }
 
-    /// Sends `(id, body)` pairs in order, waiting while the channel is full. Other workers'
+    /// Sends `(id, body)` pairs in order, waiting while there is no room. Other workers'
     /// messages may come between them.
     pub fn send_batch(
         &mut self,
@@ -123,7 +123,7 @@ impl Worker {
         self.send_many(to.into(), messages, Wait::Never)
     }
 
-    /// Sends a batch, waiting up to `timeout` in all while the channel is full.
+    /// Sends a batch, waiting up to `timeout` in all while there is no room.
     pub fn send_batch_timeout(
         &mut self,
         to: impl Into<Address>,

@@ -131,6 +131,9 @@ impl Shared {
         if generation > ChannelId::LAST_GENERATION {
             return Err(Fault::Closed);
         }
+        if self.is_down_to_runtime_segments() {
+            return Err(Fault::Exhausted);
+        }
         let id = ChannelId::of_mailbox(side, number, generation);
         self.note_mailbox_used(side, number);
         self.open(id)?;

@@ -1,11 +1,12 @@
 //! Sending a call to a mailbox or a run queue.
 
-use crate::channel::entry::{Entry, Header, ReplyTo};
+use crate::channel::admission::Priority;
+use crate::channel::entry::{Header, ReplyTo};
 use crate::channel::id::ChannelId;
 use crate::channel::payload::Source;
 use crate::fault::Fault;
 use crate::port::Port;
-use crate::wait::deadline::{Deadline, Wait};
+use crate::wait::deadline::Deadline;
 
 /// What a message to a mailbox or a run queue holds besides its payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,62 +19,81 @@ pub struct RequestWords {
     pub word: u64,
 }
 
+impl RequestWords {
+    #[inline(always)]
+    fn header(self, side: u32) -> Header {
+        Header { side, reply_to: self.reply_to, id: self.id, word: self.word }
+    }
+}
+
 impl Port {
     /// Sends a request, and returns its position in the channel.
-    #[inline(always)]
     pub fn post(
         &mut self,
         to: ChannelId,
-        RequestWords { reply_to, id, word }: RequestWords,
-        source: Source<'_>,
+        words: RequestWords,
+        mut source: Source<'_>,
         deadline: &mut Deadline,
     ) -> Result<u32, Fault> {
+        match self.offer(to, words, &mut source) {
+            Err(Fault::Full) => {
+                let header = words.header(self.state.side.id);
+                self.state.send_in_turn(&self.shared, to, header, source, deadline)?;
+                Ok(self.state.sender().last)
+            }
+            result => result,
+        }
+    }
+
+    /// Tries once to send a request, and returns its position. After `Full`, its sender can wait
+    /// with a [`Waiter`](crate::Waiter).
+    #[inline(always)]
+    pub fn offer(
+        &mut self,
+        to: ChannelId,
+        words: RequestWords,
+        source: &mut Source<'_>,
+    ) -> Result<u32, Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
-        let header = Header { side: state.side.id, reply_to, id, word };
-        let mut entry = [Entry::new(header)];
-        source.stage(&state.cache, &mut entry[0])?;
-        let result = state.push(shared, to, &entry, deadline);
-        source.settle(&state.cache, &entry[0], result.is_ok());
-        state.sent_call = reply_to.ticket().is_some();
+        state.offer(shared, to, words.header(state.side.id), source)?;
+        state.sent_call = words.reply_to.ticket().is_some();
         // Only the first call after a reply needs this. A stream prefetches as it publishes.
         if state.sent_call && state.send_run == 1 {
             state.sender().prefetch_next(shared);
         }
-        result.map(|_| state.sender().last)
+        Ok(state.sender().last)
     }
 
-    /// Whether `to` is short of its capacity.
-    pub fn has_room(&mut self, to: ChannelId) -> bool {
-        self.state.turn_to(to);
-        self.state.sender().has_room(&self.shared)
+    /// Fails as [`offer`](Self::offer) would if `to` had no slot, and sends nothing.
+    pub fn check_room(&mut self, to: ChannelId) -> Result<(), Fault> {
+        self.state.check_room(&self.shared, to)
     }
 
-    /// As [`post`](Self::post), even if `to` is full: for a message that cannot be taken back. Its
-    /// sender must have a bound of its own, such as asking [`has_room`](Self::has_room) first.
+    /// As [`offer`](Self::offer), even if `to` or the region is full: for a message that cannot be
+    /// taken back. Its sender must have a bound of its own, such as [`check_room`](Self::check_room).
     #[inline]
     pub fn force_send(
         &mut self,
         to: ChannelId,
         words: RequestWords,
-        source: Source<'_>,
+        mut source: Source<'_>,
     ) -> Result<u32, Fault> {
-        self.state.turn_to(to);
-        self.state.sender().ignores_capacity = true;
-        let posted = self.post(to, words, source, &mut Deadline::new(Wait::Never));
-        self.state.sender().ignores_capacity = false;
+        let priority = self.state.admission.priority.replace(Priority::Forced);
+        let posted = self.offer(to, words, &mut source);
+        self.state.admission.priority = priority;
         posted
     }
 
     /// Sends a request to the run queue of `side`, and gets a worker for it: a sleeping one, or
-    /// else perhaps a new one. Returns its position.
+    /// else perhaps a new one. Returns its position. A run queue is never full, so a payload must
+    /// have come from [`payload_for`](Self::payload_for).
     pub fn post_to_run_queue(
         &mut self,
         side: u32,
         words: RequestWords,
         source: Source<'_>,
     ) -> Result<u32, Fault> {
-        let deadline = &mut Deadline::new(Wait::Never);
-        let position = self.post(ChannelId::run_queue(side), words, source, deadline)?;
+        let position = self.force_send(ChannelId::run_queue(side), words, source)?;
         // Sending has woken a sleeper, if there was one.
         if self.shared.idle_workers(side) == 0 {
             self.shared.call_monitor();

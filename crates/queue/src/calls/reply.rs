@@ -2,9 +2,7 @@
 
 use super::cell::{Listener, Ticket};
 use crate::channel::entry::{Entry, Header};
-use crate::channel::id::ChannelId;
 use crate::channel::payload::{Payload, Source};
-use crate::channel::state::STATE;
 use crate::fault::Fault;
 use crate::port::Port;
 use crate::wait::deadline::Deadline;
@@ -57,8 +55,8 @@ impl Port {
             id,
             word,
         });
-        let source = Source::Payload(payload);
-        source.stage(&state.cache, &mut entry)?;
+        let mut source = Source::Payload(payload);
+        source.stage(&state.cache, None, &mut entry)?;
         let listener = shared.fill(ticket, &entry);
         source.settle(&state.cache, &entry, listener.is_some());
         state.count_sent(shared, 1);
@@ -67,10 +65,7 @@ impl Port {
             Listener::Polling => {}
             Listener::Asleep(record) => shared.wake_thread(record),
             Listener::Task => {
-                let channel = ChannelId::of_side(ticket.side_index());
-                // A ticket has only the side's index. The side's id is its channel's generation.
-                let side = ChannelId::generation_in(shared.at(channel.word(STATE)).load()) as u32;
-                return Ok(Answered::WakeTask { side });
+                return Ok(Answered::WakeTask { side: shared.side_at(ticket.side_index()) })
             }
         }
         Ok(Answered::Done)

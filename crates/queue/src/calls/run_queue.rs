@@ -5,7 +5,6 @@ use crate::bits::halves;
 use crate::channel::id::ChannelId;
 use crate::channel::sender::wake_receiver;
 use crate::channel::state::ARRIVAL;
-use crate::region::layout::MONITOR_CALL;
 use crate::region::shared::Shared;
 use crate::sync::Word;
 
@@ -49,14 +48,6 @@ impl Shared {
         match self.idle_workers(side) {
             0 => self.call_monitor(),
             _ => wake_receiver(self, ChannelId::run_queue(side)),
-        }
-    }
-
-    /// Wakes the host's monitor, unless it is polling.
-    #[inline]
-    pub fn call_monitor(&self) {
-        if self.has_sleepers(MONITOR_CALL) {
-            self.wake_all(MONITOR_CALL);
         }
     }
 

@@ -4,8 +4,9 @@
 //! |---|---|
 //! | 0 | published (bit 0), the payload's form (8 to 15), a stamp (16 to 31), the sender's side |
 //! | 1, 2, 3 | where an answer goes, the message's id, its word |
-//! | 4 to 7 | up to 32 bytes padded with zeros, or a block and a length |
+//! | 4 to 7 | up to 32 bytes padded with zeros, or a block, a length and the backlog that counts it |
 
+use super::admission::Charge;
 use super::id::ChannelId;
 use crate::bits::{halves, high_half};
 use crate::region::access::Line;
@@ -100,10 +101,17 @@ impl Entry {
     }
 
     #[inline]
-    pub(crate) fn set_block(&mut self, block: Block, len: usize) {
+    pub(crate) fn set_block(&mut self, block: Block, len: usize, charge: Charge) {
         self.0[0] |= u64::from(IN_BLOCK) << FORM_SHIFT;
         self.0[4] = block.raw();
         self.0[5] = len as u64;
+        [self.0[6], self.0[7]] = charge.0;
+    }
+
+    /// Meaningful only if the payload is in a block.
+    #[inline(always)]
+    pub(crate) fn charge(&self) -> Charge {
+        Charge([self.0[6], self.0[7]])
     }
 
     #[inline(always)]
@@ -162,6 +170,7 @@ impl Shared {
         if let Some(block) = entry.block(self) {
             self.note_released(block);
             self.free(block);
+            self.refund(entry.charge(), block);
         }
     }
 }

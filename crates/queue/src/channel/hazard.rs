@@ -22,6 +22,8 @@ use crate::region::thread::HAZARDS;
 const BATCH: i64 = scaled(4, 1) as i64;
 /// Segments checked in one pass over the hazard pointers.
 const GROUP: usize = 32;
+/// Each this many threads delay the next reclaim by one retirement, up to a whole group.
+const THREADS_PER_RETIREMENT: usize = 32;
 /// Passes in one reclaim. This bounds the work when the purgatory has been linked into a cycle.
 const PASSES: usize = 128;
 
@@ -52,12 +54,15 @@ impl Shared {
         retired.swap(0);
         let mut pinned = Chain::default();
         let mut group = [0; GROUP];
+        let mut threads = 0;
         for _ in 0..PASSES {
             let popped = purgatory.pop(&mut group).unwrap_or(0);
             let mut free = &mut group[..popped];
-            for record in self.records().take_while(|_| popped != 0) {
-                for hazard in (0..HAZARDS).map(|hazard| self.at(record.word(hazard)).load()) {
-                    let named = |&index: &u32| class.block(index).raw() == hazard;
+            for (count, record) in self.records().take_while(|_| popped != 0).enumerate() {
+                threads = threads.max(count);
+                let hazards = (0..HAZARDS).map(|hazard| self.at(record.word(hazard)).load());
+                for hazard in hazards.filter_map(|hazard| class.index_of(hazard)) {
+                    let named = |&index: &u32| index == hazard;
                     if let Some(index) = free.iter().position(named) {
                         purgatory.prepend(&mut pinned, free[index]);
                         free.swap(0, index);
@@ -72,7 +77,8 @@ impl Shared {
         }
         // Each pinned segment delays the next reclaim by one retirement, which spreads the cost of
         // checking it again.
-        retired.sub(pinned.len);
+        let for_threads = (threads / THREADS_PER_RETIREMENT).min(GROUP - BATCH as usize);
+        retired.sub(pinned.len + for_threads as u64);
         purgatory.push_chain(pinned);
     }
 }

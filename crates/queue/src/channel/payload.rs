@@ -3,7 +3,9 @@
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
+use super::admission::{Admission, Charge};
 use super::entry::{bytes_of, words_of, Entry, INLINE_BYTES};
+use super::wait_list::WaitList;
 use crate::fault::Fault;
 use crate::memory::cache::BlockCache;
 use crate::region::access::{Offset, Padding};
@@ -17,7 +19,8 @@ use crate::region::shared::Shared;
 #[derive(Default)]
 pub struct Payload {
     pub(crate) len: usize,
-    /// With no `owner`, the bytes and then zeros. With one, the first word names the block.
+    /// With no `owner`, the bytes and then zeros. With one, the first word names the block, and
+    /// the last two may name the backlog that it was taken for.
     pub(crate) bytes: [u8; INLINE_BYTES],
     /// The cache that the block goes back to, if the bytes are in a block.
     owner: Option<Arc<BlockCache>>,
@@ -36,13 +39,20 @@ fn give_back(owner: Arc<BlockCache>, block: Block) {
 }
 
 impl Payload {
-    pub(crate) fn with_capacity(cache: &Arc<BlockCache>, capacity: usize) -> Result<Self, Fault> {
+    /// An empty payload. If `capacity` needs a block, `take` gives that.
+    #[inline]
+    pub(crate) fn with_capacity(
+        cache: &Arc<BlockCache>,
+        capacity: usize,
+        Charge([c, d]): Charge,
+        take: impl FnOnce() -> Result<Block, Fault>,
+    ) -> Result<Self, Fault> {
         if capacity <= INLINE_BYTES.min(cache.shared.layout.limits().payload) {
             return Ok(Self::default());
         }
         Ok(Self {
             len: 0,
-            bytes: bytes_of([cache.take(capacity)?.raw(), 0, 0, 0]),
+            bytes: bytes_of([take()?.raw(), 0, c, d]),
             owner: Some(Arc::clone(cache)),
         })
     }
@@ -77,7 +87,9 @@ impl Payload {
             Some(len) => len,
             None => {
                 // The old value is `None`. Drop code for it would keep `self` out of registers.
-                core::mem::forget(self.owner.replace(adopt(cache, a, b).ok_or(Fault::Corrupt)?));
+                core::mem::forget(
+                    self.owner.replace(adopt(cache, a, b, Charge([c, d])).ok_or(Fault::Corrupt)?),
+                );
                 b as usize
             }
         };
@@ -201,12 +213,13 @@ fn capacity(shared: &Shared, block: Block) -> usize {
     shared.layout.class_of(block).bytes().min(shared.layout.limits().payload)
 }
 
-/// Checks a received block and its length, and notes the block as held.
+/// Checks a received block and its length, and moves the block from its backlog to this side.
 #[inline(never)]
-fn adopt(cache: &Arc<BlockCache>, block: u64, len: u64) -> Option<Arc<BlockCache>> {
+fn adopt(cache: &Arc<BlockCache>, block: u64, len: u64, charge: Charge) -> Option<Arc<BlockCache>> {
     let block = cache.shared.layout.payload_block(block.try_into().ok()?)?;
     (len <= capacity(&cache.shared, block) as u64).then(|| {
         cache.shared.note_held(block);
+        cache.shared.refund(charge, block);
         Arc::clone(cache)
     })
 }
@@ -223,8 +236,16 @@ pub enum Source<'a> {
 
 impl Source<'_> {
     /// Puts the bytes into `entry`, or into a block that it names. `settle` must follow.
+    ///
+    /// A message's block must be admitted `to` its channel. A reply has none: its block was admitted
+    /// when it was taken.
     #[inline(always)]
-    pub(crate) fn stage(&self, cache: &BlockCache, entry: &mut Entry) -> Result<(), Fault> {
+    pub(crate) fn stage(
+        &self,
+        cache: &BlockCache,
+        to: Option<(WaitList, &mut Admission)>,
+        entry: &mut Entry,
+    ) -> Result<(), Fault> {
         let limit = cache.shared.layout.limits().payload;
         match self {
             Self::Nothing => {}
@@ -233,14 +254,26 @@ impl Source<'_> {
                 padded[..bytes.len()].copy_from_slice(bytes);
                 entry.set_inline(words_of(&padded), bytes.len());
             }
-            Self::Bytes(bytes) => entry.set_block(copy_in(cache, bytes)?, bytes.len()),
+            Self::Bytes(bytes) => {
+                let (list, admission) = to.ok_or(Fault::TooLarge(bytes.len()))?;
+                let block = admission.take_block(cache, list, bytes.len())?;
+                copy_in(&cache.shared, block, bytes);
+                entry.set_block(block, bytes.len(), cache.shared.charge(list, block));
+            }
             Self::Payload(payload) => match &payload.owner {
                 None if payload.len > limit => return Err(Fault::TooLarge(payload.len)),
                 None => entry.set_inline(words_of(&payload.bytes), payload.len),
                 Some(owner) if owner.shared.region.is(&cache.shared.region) => {
                     let block = payload.block();
+                    let [.., c, d] = words_of(&payload.bytes);
+                    let mut backlog = Charge([c, d]).list();
+                    if let Some((list, admission)) = to {
+                        admission.admit_block(&cache.shared, list, block)?;
+                        backlog = Some(list);
+                    }
                     owner.shared.note_released(block);
-                    entry.set_block(block, payload.len);
+                    let charge = backlog.map(|list| cache.shared.charge(list, block));
+                    entry.set_block(block, payload.len, charge.unwrap_or_default());
                 }
                 Some(_) => return Err(Fault::Foreign),
             },
@@ -250,27 +283,28 @@ impl Source<'_> {
 
     /// Completes `stage` if the entry was `sent`, and otherwise undoes it.
     #[inline(always)]
-    pub(crate) fn settle(self, cache: &BlockCache, entry: &Entry, sent: bool) {
+    pub(crate) fn settle(&mut self, cache: &BlockCache, entry: &Entry, sent: bool) {
         match self {
             Self::Payload(payload) if sent => {
                 (payload.owner, payload.len, payload.bytes) = (None, 0, [0; INLINE_BYTES])
             }
             Self::Payload(payload) => {
-                payload.owner.iter().for_each(|owner| owner.shared.note_held(payload.block()));
+                let Some(owner) = &payload.owner else { return };
+                owner.shared.note_held(payload.block());
+                cache.shared.refund(entry.charge(), payload.block());
             }
             Self::Bytes(_) if !sent => {
                 let Some(block) = entry.block(&cache.shared) else { return };
                 cache.shared.note_held(block);
                 cache.give(block);
+                cache.shared.refund(entry.charge(), block);
             }
             _ => {}
         }
     }
 }
 
-fn copy_in(cache: &BlockCache, bytes: &[u8]) -> Result<Block, Fault> {
-    let (shared, block) = (&*cache.shared, cache.take(bytes.len())?);
+fn copy_in(shared: &Shared, block: Block, bytes: &[u8]) {
     shared.note_released(block);
     shared.region.write(shared.layout.start(block), 0, bytes, Padding::Zero);
-    Ok(block)
 }

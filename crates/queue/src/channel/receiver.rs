@@ -4,7 +4,8 @@ use super::entry::{Entry, Header, FORM};
 use super::id::ChannelId;
 use super::segment::{Segment, Successor};
 use super::set_aside::SetAsideStore;
-use super::state::{HEAD, IS_WATCHED, ROOM, TAIL, WATCHED};
+use super::state::{HEAD, IS_WATCHED, TAIL, WATCHED};
+use super::wait_list::WaitList;
 use crate::bits::{halves, high_half};
 use crate::fault::{Fault, RETRIES};
 use crate::region::access::Offset;
@@ -327,7 +328,7 @@ impl Receiver {
     }
 }
 
-/// Protects the head segment, and wakes those who wait for room. Every receiver that arrives there
+/// Protects the head segment, and calls the first who waits for room. Every receiver that arrives there
 /// does so, because the one that moved the head may have stalled before it could.
 fn enter_head(
     shared: &Shared,
@@ -335,6 +336,6 @@ fn enter_head(
     channel: ChannelId,
 ) -> Result<Option<Segment>, Fault> {
     let segment = shared.protect(hazard, channel.word(HEAD))?;
-    shared.wake_all(channel.word(ROOM));
+    shared.call_front(WaitList::slots(channel));
     Ok(segment)
 }

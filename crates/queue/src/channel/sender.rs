@@ -1,10 +1,11 @@
 //! One thread's cursor at the tail of one channel. The protocol is in `channel.rs`.
 
-use super::entry::Entry;
+use super::admission::{Admission, Priority};
+use super::entry::{Entry, ReplyTo};
 use super::id::ChannelId;
 use super::segment::{Segment, Successor};
-use super::state::{ARRIVAL, HEAD, LAST_SLEEPER, TAIL, WATCHED};
-use crate::bits::high_half;
+use super::state::{ARRIVAL, LAST_SLEEPER, TAIL, WATCHED};
+use super::wait_list::WaitList;
 use crate::fault::{Fault, RETRIES};
 use crate::region::access::Offset;
 use crate::region::layout::{scaled, Class, SEGMENT_CLASSES};
@@ -30,24 +31,13 @@ pub(crate) struct Sender {
     hazard: Offset,
     /// None, or a segment of `channel` that `hazard` protects.
     segment: Segment,
-    /// The channel's head as it was when the channel was last found full.
-    pub(crate) full_at: u64,
     /// The position of the last message published.
     pub(crate) last: u32,
-    /// Whether the message being sent goes in even if the channel is full.
-    pub(crate) ignores_capacity: bool,
 }
 
 impl Sender {
     pub(crate) fn new(hazard: Offset, channel: ChannelId) -> Self {
-        Self {
-            channel,
-            hazard,
-            segment: Segment::none(hazard),
-            full_at: 0,
-            last: 0,
-            ignores_capacity: false,
-        }
+        Self { channel, hazard, segment: Segment::none(hazard), last: 0 }
     }
 
     pub(crate) fn turn_to(&mut self, channel: ChannelId) {
@@ -62,6 +52,7 @@ impl Sender {
         shared: &Shared,
         entries: &[Entry],
         traffic: Traffic,
+        admission: &mut Admission,
     ) -> Result<usize, Fault> {
         let mut claim = None;
         if !self.segment.is_none() && shared.is_open(self.channel) {
@@ -77,8 +68,8 @@ impl Sender {
         // The slow path gets a copy of a single entry, so that the fast path can keep it in
         // registers.
         match entries {
-            &[entry] => self.push_slow(shared, &[entry], traffic, claim),
-            _ => self.push_slow(shared, entries, traffic, claim),
+            &[entry] => self.push_slow(shared, &[entry], traffic, admission, claim),
+            _ => self.push_slow(shared, entries, traffic, admission, claim),
         }
     }
 
@@ -125,10 +116,18 @@ impl Sender {
         shared.region.prefetch_for_write(self.segment.slot(index));
     }
 
-    /// Whether a message is within the channel's capacity, as far as that can be told in advance.
-    pub(crate) fn has_room(&self, shared: &Shared) -> bool {
-        self.segment.index_of(shared.at(self.segment.claimed()).load()).is_some()
-            || shared.depth(self.channel) < shared.layout.limits().capacity
+    /// Fails with `Full` unless a message would be admitted, as far as that can be told in advance.
+    pub(crate) fn check_room(
+        &self,
+        shared: &Shared,
+        admission: &mut Admission,
+    ) -> Result<(), Fault> {
+        shared.check_open(WaitList::slots(self.channel))?;
+        if self.segment.index_of(shared.at(self.segment.claimed()).load()).is_some() {
+            return Ok(());
+        }
+        let waiting = shared.slots_waiting(self.channel);
+        admission.admit_segment(shared, self.channel, waiting, shared.layout.class(0)).map(drop)
     }
 
     /// Marks up to `count` claimed slots skipped, so that no receiver need wait to find that out.
@@ -147,6 +146,7 @@ impl Sender {
         shared: &Shared,
         entries: &[Entry],
         traffic: Traffic,
+        admission: &mut Admission,
         mut claim: Option<u64>,
     ) -> Result<usize, Fault> {
         let (channel, Some(first)) = (self.channel, entries.first()) else { return Ok(0) };
@@ -182,7 +182,9 @@ impl Sender {
                     if drained && self.lap(shared) {
                         continue;
                     }
-                    let Some(next) = self.link(shared, first, drained)? else { continue };
+                    let Some(next) = self.link(shared, first, drained, admission)? else {
+                        continue;
+                    };
                     linked = true;
                     next
                 }
@@ -221,10 +223,18 @@ impl Sender {
         shared: &Shared,
         entry: &Entry,
         drained: bool,
+        admission: &mut Admission,
     ) -> Result<Option<u64>, Fault> {
         let last = self.segment;
-        self.check_room(shared)?;
-        let fresh = shared.new_segment(next_class(shared, &last, drained), last.end())?;
+        let waiting = shared.slots_before(self.channel, last.end())?;
+        let wanted = next_class(shared, &last, drained);
+        let class = admission.admit_segment(shared, self.channel, waiting, wanted)?;
+        let is_runtimes = entry.header().reply_to == ReplyTo::NOBODY
+            && (admission.priority == Some(Priority::Forced) || self.channel.is_run_queue());
+        if class.number == 0 && !is_runtimes && shared.is_down_to_runtime_segments() {
+            return Err(Fault::Exhausted);
+        }
+        let fresh = shared.new_segment(class, last.end())?;
         let slot = shared.region.line(fresh.slot(0));
         entry.write_body(slot);
         slot[0].store(fresh.stamped(entry.0[0]));
@@ -238,31 +248,6 @@ impl Sender {
             announce(shared, self.channel, self.last);
         }
         Ok(Some(fresh.link()))
-    }
-
-    /// A channel is full when the segments behind its head hold `capacity` slots.
-    fn check_room(&mut self, shared: &Shared) -> Result<(), Fault> {
-        // A run queue needs no capacity: each entry stands for an actor or an awaited call, and the
-        // numbers of those are limited.
-        if self.channel.is_run_queue() || self.ignores_capacity {
-            return Ok(());
-        }
-        let head = shared.at(self.channel.word(HEAD));
-        self.full_at = head.load();
-        if !shared.is_open(self.channel) {
-            return Err(Fault::Closed);
-        }
-        let head_end = high_half(shared.at(shared.segment(self.full_at)?.next()).load());
-        // Negative if the head has already passed this segment.
-        let waiting = self.segment.end().wrapping_sub(head_end) as i32;
-        // No hazard pointer protects the head, so `head_end` is stale if the head has moved. But in
-        // that case there is room anyway.
-        match i64::from(waiting) < shared.layout.limits().capacity as i64
-            || head.load() != self.full_at
-        {
-            true => Ok(()),
-            false => Err(Fault::Full),
-        }
     }
 }
 

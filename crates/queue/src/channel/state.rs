@@ -3,22 +3,23 @@
 use super::entry::{Entry, Header};
 use super::id::ChannelId;
 use super::segment::{Segment, Successor};
+use super::wait_list::WaitList;
 use crate::bits::high_half;
 use crate::fault::{Fault, RETRIES};
 use crate::region::access::Offset;
-use crate::region::layout::{scaled, SPARE_WORDS};
+use crate::region::layout::{scaled, LISTS_PER_CHANNEL, SPARE_WORDS};
 use crate::region::shared::Shared;
 
 pub(crate) const FIRST_POSITION: u32 = u32::MAX - 100;
 
-// The words of a channel. All but the last change rarely.
+// The words of a channel. Those of its first line change rarely.
 /// The generation, and one of the phases below.
 pub(crate) const STATE: usize = 0;
 pub(crate) const HEAD: usize = 1;
 pub(crate) const TAIL: usize = 2;
 /// The event of a message arriving.
 pub(crate) const ARRIVAL: usize = 3;
-/// The event of the head moving on.
+/// The event of a waiter's turn coming, or of the channel refusing sends.
 pub(crate) const ROOM: usize = 4;
 /// The event of the receivers ending.
 pub(crate) const END: usize = 5;
@@ -31,6 +32,10 @@ pub(crate) const WATCHED: usize = 8;
 pub(crate) const IS_WATCHED: u64 = 1 << 32;
 /// Nobody sleeps on a mailbox, so there the same word holds its schedule mark.
 pub(crate) const SCHEDULE_MARK: usize = WATCHED;
+/// The ends of each of its wait lists. They run on from one generation to the next.
+pub(crate) const WAIT_LISTS: usize = 9;
+/// The bytes of its large payloads, and then of its actor's large results.
+pub(crate) const BACKLOGS: usize = WAIT_LISTS + LISTS_PER_CHANNEL;
 
 /// In a side's channel, a count of `calls/tells.rs`. Every sender reads it, so it is on a line that
 /// rarely changes.
@@ -48,7 +53,14 @@ impl Shared {
     /// Opens `channel`, whose index must be unused, or that of a closed channel.
     pub fn open(&self, channel: ChannelId) -> Result<(), Fault> {
         let link = self.new_segment(self.layout.class(0), FIRST_POSITION)?.link();
-        for (word, value) in [(HEAD, link), (TAIL, link), (REASON, 0), (WATCHED, 0)] {
+        for (word, value) in [
+            (HEAD, link),
+            (TAIL, link),
+            (REASON, 0),
+            (WATCHED, 0),
+            (BACKLOGS, 0),
+            (BACKLOGS + 1, 0),
+        ] {
             self.at(channel.word(word)).store(value);
         }
         if channel.is_side() {
@@ -88,14 +100,26 @@ impl Shared {
     pub fn refuse_sends(&self, channel: ChannelId, reason: u64) {
         self.at(channel.word(REASON)).store(reason);
         self.at(channel.word(STATE)).cas(channel.state(OPEN), channel.state(REFUSING));
-        self.wake_all(channel.word(ROOM));
+        self.fail_waiters(channel);
     }
 
     /// Refuses further sends, and fails those who wait for a message from this channel's receivers.
     pub fn end(&self, channel: ChannelId) {
         self.at(channel.word(STATE)).swap(channel.state(ENDED));
-        self.wake_all(channel.word(ROOM));
+        self.fail_waiters(channel);
         self.wake_all(channel.word(END));
+    }
+
+    /// Wakes every thread that waits for room in `channel`, and the first task, which wakes the next.
+    fn fail_waiters(&self, channel: ChannelId) {
+        self.wake_all(channel.word(ROOM));
+        self.call_front(WaitList::slots(channel));
+        self.call_front(WaitList::payloads(channel));
+    }
+
+    /// The id of the side that has `index` in the tables. It is its channel's generation.
+    pub(crate) fn side_at(&self, index: u32) -> u32 {
+        ChannelId::generation_in(self.at(ChannelId::of_side(index).word(STATE)).load()) as u32
     }
 
     /// Ends `channel` and frees all that it holds. It must have no receiver left, so its segments

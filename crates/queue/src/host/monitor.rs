@@ -5,12 +5,12 @@ use core::time::Duration;
 use crate::bits::high_half;
 use crate::calls::run_queue::{ALARM, TASKS};
 use crate::channel::id::ChannelId;
-use crate::region::layout::MONITOR_CALL;
+use crate::region::layout::{MONITOR_CALL, TASK_CALLED};
 use crate::region::shared::Shared;
 use crate::region::thread::ThreadRecord;
 use crate::wait::event::Interest;
 
-/// What ends the monitor's sleep, besides its timeout.
+/// What ends the monitor's sleep, besides its timeout and the turn of a task that waits for room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MonitorMode {
     /// Nothing. It looks at short intervals, so nobody need leave an enclave to wake it.
@@ -29,7 +29,7 @@ impl Shared {
         timeout: impl FnOnce() -> Option<Duration>,
     ) {
         let event = (mode == MonitorMode::OnCall).then_some(MONITOR_CALL);
-        let guard = self.declare_sleep(record, [event, None, None], Interest::ALL);
+        let guard = self.declare_sleep(record, [event, Some(TASK_CALLED), None], Interest::ALL);
         match timeout() {
             Some(Duration::ZERO) => {}
             timeout => guard.sleep(timeout),

@@ -1,7 +1,8 @@
 //! Preparing, stopping and observing the threads that use the region.
 
+use crate::bits::bitmap_bit;
 use crate::fault::RETRIES;
-use crate::region::layout::RECORDS_USED;
+use crate::region::layout::{LIVE_RECORDS, RECORDS_USED};
 use crate::region::shared::Shared;
 use crate::region::thread::{
     ThreadRecord, COUNTERS, DECLARED, HAZARDS, IDLE_REPORT, IDLE_REQUEST, STOP,
@@ -23,6 +24,7 @@ impl Shared {
         for word in [STOP, IDLE_REQUEST, IDLE_REPORT].into_iter().chain(counters) {
             self.at(record.word(word)).store(0);
         }
+        self.at(LIVE_RECORDS + record.number() / 64).set_bits(bitmap_bit(record.number()));
         let needed = record.number() as u64 + 1;
         for _ in 0..RETRIES {
             let seen = self.at(RECORDS_USED).load();
@@ -36,6 +38,7 @@ impl Shared {
     pub fn clear_record(&self, record: ThreadRecord) {
         (0..HAZARDS).for_each(|hazard| self.at(record.word(hazard)).store(0));
         self.withdraw(record);
+        self.at(LIVE_RECORDS + record.number() / 64).clear_bits(bitmap_bit(record.number()));
     }
 
     /// Tells the thread of `record` to stop, and wakes it.

@@ -45,8 +45,8 @@ impl BlockCache {
         self.bins.try_lock()?.get_mut(bin).map(work)
     }
 
-    /// A block for `bytes`, noted as held.
-    pub(crate) fn take(&self, bytes: usize) -> Result<Block, Fault> {
+    /// A block for `bytes`, noted as held. It is refused if the region's use would pass `ceiling`.
+    pub(crate) fn take(&self, bytes: usize, ceiling: usize) -> Result<Block, Fault> {
         let shared = &*self.shared;
         if bytes > shared.layout.limits().payload {
             return Err(Fault::TooLarge(bytes));
@@ -54,18 +54,22 @@ impl BlockCache {
         let class = shared.layout.payload_class(bytes);
         let cached = self.with_bin(class, |bin| {
             if bin.len == 0 {
-                bin.len = shared.pool(class).take(&mut bin.indices[..BATCH])?;
+                // Blocks that would only lie in the cache never pass the limit.
+                let within = ceiling.min(shared.layout.limits().memory);
+                bin.len = shared.pool(class).take(&mut bin.indices[..BATCH], within)?;
                 let fresh = &bin.indices[..bin.len];
                 fresh.iter().for_each(|&index| shared.note_held(class.block(index)));
             }
             bin.len -= 1;
             Ok(class.block(bin.indices[bin.len]))
         });
-        cached.unwrap_or_else(|| {
-            let block = shared.pool(class).take_one()?;
-            shared.note_held(block);
-            Ok(block)
-        })
+        if let Some(taken) = cached.filter(|taken| *taken != Err(Fault::Exhausted)) {
+            return taken;
+        }
+        let mut index = [0];
+        shared.pool(class).take(&mut index, ceiling)?;
+        shared.note_held(class.block(index[0]));
+        Ok(class.block(index[0]))
     }
 
     /// Takes back a block that is noted as held.
@@ -84,6 +88,16 @@ impl BlockCache {
         }
     }
 
+    /// Gives every cached block back to its pool.
+    pub(crate) fn flush(&self) {
+        let Some(mut bins) = self.bins.try_lock() else { return };
+        for (bin, class) in bins.iter_mut().zip(self.shared.layout.classes().skip(SEGMENT_CLASSES))
+        {
+            let len = core::mem::take(&mut bin.len);
+            self.spill(class, &bin.indices[..len]);
+        }
+    }
+
     fn spill(&self, class: &Class, indices: &[u32]) {
         indices.iter().for_each(|&index| self.shared.note_released(class.block(index)));
         self.shared.pool(class).give(indices);
@@ -92,9 +106,6 @@ impl BlockCache {
 
 impl Drop for BlockCache {
     fn drop(&mut self) {
-        let bins = *self.bins.get_mut();
-        for (bin, class) in bins.iter().zip(self.shared.layout.classes().skip(SEGMENT_CLASSES)) {
-            self.spill(class, &bin.indices[..bin.len]);
-        }
+        self.flush();
     }
 }

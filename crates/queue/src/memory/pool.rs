@@ -51,7 +51,7 @@ impl<'a> Pool<'a> {
         self.count(ARENA_USED)
     }
 
-    fn bytes_in_use(&self) -> usize {
+    pub(crate) fn bytes_in_use(&self) -> usize {
         let free = self.count(WARM_COUNT) + self.count(COLD_COUNT);
         self.arena_used().saturating_sub(free) * self.class.bytes()
     }
@@ -61,12 +61,12 @@ impl<'a> Pool<'a> {
         (self.stack(PURGATORY), self.word(RETIRED))
     }
 
-    /// Takes at least one block and at most `out.len()`, and returns how many.
-    pub(crate) fn take(&self, out: &mut [u32]) -> Result<usize, Fault> {
+    /// Takes at least one block and at most `out.len()`, and returns how many. Payloads' blocks are
+    /// taken only while the counted bytes stay within `ceiling`.
+    pub(crate) fn take(&self, out: &mut [u32], ceiling: usize) -> Result<usize, Fault> {
         let mut allowed = out.len();
         if self.class.number >= SEGMENT_CLASSES {
-            let used = self.shared.bytes_in_classes(SEGMENT_CLASSES);
-            let room = self.shared.layout.limits().memory.saturating_sub(used);
+            let room = ceiling.saturating_sub(self.shared.counted_bytes());
             allowed = allowed.min(room.checked_div(self.class.bytes()).unwrap_or(0));
         }
         let out = &mut out[..allowed];
@@ -78,7 +78,7 @@ impl<'a> Pool<'a> {
 
     pub(crate) fn take_one(&self) -> Result<Block, Fault> {
         let mut index = [0];
-        self.take(&mut index)?;
+        self.take(&mut index, self.shared.layout.limits().memory)?;
         Ok(self.class.block(index[0]))
     }
 
@@ -120,6 +120,7 @@ impl<'a> Pool<'a> {
         }
         self.word(WARM_COUNT).add(indices.len() as u64);
         self.stack(WARM).push(indices);
+        self.shared.note_freed();
         if self.shared.has_sleepers(SURPLUS) && self.surplus() != 0 {
             self.shared.wake_all(SURPLUS);
         }
@@ -146,9 +147,5 @@ impl Shared {
     /// Returns a block to its pool.
     pub(crate) fn free(&self, block: Block) {
         self.pool(self.layout.class_of(block)).give(&[block.index()]);
-    }
-
-    pub(crate) fn bytes_in_classes(&self, first: usize) -> usize {
-        self.layout.classes().skip(first).map(|class| self.pool(class).bytes_in_use()).sum()
     }
 }

@@ -5,12 +5,11 @@ use crate::channel::entry::{Entry, Header};
 use crate::channel::id::ChannelId;
 use crate::channel::payload::Source;
 use crate::channel::sender::{Sender, Traffic};
-use crate::channel::state::{HEAD, ROOM};
+use crate::channel::wait_list::WaitList;
 use crate::fault::Fault;
 use crate::region::shared::Shared;
 use crate::region::thread::SENDERS;
 use crate::wait::deadline::{Deadline, Wait};
-use crate::wait::event::Interest;
 
 /// The most messages that one claim covers.
 const BATCH: usize = 32;
@@ -32,14 +31,19 @@ impl Port {
     #[inline(always)]
     pub fn send(&mut self, to: ChannelId, message: Outgoing<'_>, wait: Wait) -> Result<(), Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
-        let entry = [state.stage(&message)?];
-        let result = state.push(shared, to, &entry, &mut Deadline::new(wait));
-        message.source.settle(&state.cache, &entry[0], result.is_ok());
+        let (header, mut source) = (state.header(&message), message.source);
+        match state.offer(shared, to, header, &mut source) {
+            Ok(()) => {}
+            Err(Fault::Full) => {
+                state.send_in_turn(shared, to, header, source, &mut Deadline::new(wait))?
+            }
+            Err(fault) => return Err(fault),
+        }
         // Only the first send after a receive needs this. A stream prefetches as it publishes.
         if state.send_run == 1 {
             state.sender().prefetch_next(shared);
         }
-        result.map(drop)
+        Ok(())
     }
 
     /// Sends `messages` in order. An error comes with the number that were sent.
@@ -58,15 +62,18 @@ impl Port {
         while done < messages.len() {
             let (mut staged, mut sent, mut fault) = (0, 0, None);
             for (entry, message) in entries.iter_mut().zip(&mut messages[done..]) {
-                match state.stage(&view(message)) {
+                let message = view(message);
+                match state.stage(to, state.header(&message), &message.source) {
                     Ok(ready) => (*entry, staged) = (ready, staged + 1),
-                    Err(first) if staged == 0 => return Err((done, first)),
                     // Those before it go first. That may free the memory that this one needs.
-                    Err(_) => break,
+                    Err(first) => {
+                        fault = (staged == 0).then_some(first);
+                        break;
+                    }
                 }
             }
             while sent < staged && fault.is_none() {
-                match state.push(shared, to, &entries[sent..staged], &mut deadline) {
+                match state.push(shared, to, &entries[sent..staged]) {
                     Ok(pushed) => sent += pushed,
                     Err(failed) => fault = Some(failed),
                 }
@@ -77,8 +84,18 @@ impl Port {
                 view(message).source.settle(&state.cache, entry, i < sent);
             }
             done += sent;
-            if let Some(fault) = fault {
-                return Err((done, fault));
+            match fault {
+                None => {}
+                // One message waits, and the rest hold no memory meanwhile.
+                Some(Fault::Full) => {
+                    let message = view(&mut messages[done]);
+                    let header = state.header(&message);
+                    state
+                        .send_in_turn(shared, to, header, message.source, &mut deadline)
+                        .map_err(|fault| (done, fault))?;
+                    done += 1;
+                }
+                Some(fault) => return Err((done, fault)),
             }
         }
         Ok(())
@@ -87,16 +104,70 @@ impl Port {
 
 impl State {
     #[inline(always)]
-    fn stage(&self, message: &Outgoing<'_>) -> Result<Entry, Fault> {
-        let Outgoing { id, word, ref source } = *message;
-        let mut entry = Entry::new(Header {
-            side: self.side.id,
-            reply_to: self.inbox.channel.into(),
-            id,
-            word,
-        });
-        source.stage(&self.cache, &mut entry)?;
+    fn header(&self, message: &Outgoing<'_>) -> Header {
+        let Outgoing { id, word, .. } = *message;
+        Header { side: self.side.id, reply_to: self.inbox.channel.into(), id, word }
+    }
+
+    #[inline(always)]
+    fn stage(
+        &mut self,
+        to: ChannelId,
+        header: Header,
+        source: &Source<'_>,
+    ) -> Result<Entry, Fault> {
+        let mut entry = Entry::new(header);
+        source.stage(
+            &self.cache,
+            Some((WaitList::payloads(to), &mut self.admission)),
+            &mut entry,
+        )?;
         Ok(entry)
+    }
+
+    /// Tries once to send a message. After an error, its source is as it was.
+    #[inline(always)]
+    pub(crate) fn offer(
+        &mut self,
+        shared: &Shared,
+        to: ChannelId,
+        header: Header,
+        source: &mut Source<'_>,
+    ) -> Result<(), Fault> {
+        let entry = [self.stage(to, header, source)?];
+        let result = self.push(shared, to, &entry);
+        source.settle(&self.cache, &entry[0], result.is_ok());
+        result.map(drop)
+    }
+
+    /// Sends a message that has just been refused with `Full`, when its turn comes.
+    #[cold]
+    pub(crate) fn send_in_turn(
+        &mut self,
+        shared: &Shared,
+        to: ChannelId,
+        header: Header,
+        mut source: Source<'_>,
+        deadline: &mut Deadline,
+    ) -> Result<(), Fault> {
+        let mut waiter = self.waiter();
+        let result = loop {
+            if let Err(fault) = self.await_turn(shared, &mut waiter, deadline) {
+                break Err(fault);
+            }
+            match self.offer(shared, to, header, &mut source) {
+                Err(Fault::Full) => {}
+                result => break result,
+            }
+        };
+        self.end_turn(shared, waiter);
+        result
+    }
+
+    /// Fails with `Full` unless `to` would admit a message.
+    pub(crate) fn check_room(&mut self, shared: &Shared, to: ChannelId) -> Result<(), Fault> {
+        self.turn_to(to);
+        self.senders[self.last_sender % SENDERS].check_room(shared, &mut self.admission)
     }
 
     #[inline(always)]
@@ -122,7 +193,6 @@ impl State {
         shared: &Shared,
         to: ChannelId,
         entries: &[Entry],
-        deadline: &mut Deadline,
     ) -> Result<usize, Fault> {
         if self.sender().channel != to {
             self.turn_to(to);
@@ -135,15 +205,8 @@ impl State {
             true => Traffic::Stream,
             false => Traffic::Exchange,
         };
-        let pushed = match self.sender().push(shared, entries, traffic) {
-            Ok(pushed) => pushed,
-            Err(Fault::Full) => match entries {
-                // A copy, as in `Sender::push`.
-                &[entry] => self.await_room(shared, &[entry], deadline)?,
-                _ => self.await_room(shared, entries, deadline)?,
-            },
-            Err(fault) => return Err(fault),
-        };
+        let sender = &mut self.senders[self.last_sender % SENDERS];
+        let pushed = sender.push(shared, entries, traffic, &mut self.admission)?;
         self.count_sent(shared, pushed);
         Ok(pushed)
     }
@@ -153,38 +216,5 @@ impl State {
         self.sent = self.sent.wrapping_add(count as u64);
         shared.at(self.counters).store(self.sent);
         (self.send_run, self.receive_run) = (self.send_run.saturating_add(1), 0);
-    }
-
-    #[cold]
-    fn await_room(
-        &mut self,
-        shared: &Shared,
-        entries: &[Entry],
-        deadline: &mut Deadline,
-    ) -> Result<usize, Fault> {
-        self.check_stop(shared)?;
-        if deadline.wait == Wait::Never {
-            return Err(Fault::Full);
-        }
-        let to = self.sender().channel;
-        let full_at = self.sender().full_at;
-        if self.room_backoff.spin_until(0, || shared.at(to.word(HEAD)).load() != full_at) {
-            match self.sender().push(shared, entries, Traffic::Stream) {
-                Err(Fault::Full) => {}
-                result => return result,
-            }
-        }
-        loop {
-            let guard =
-                shared.declare_sleep(self.record, [Some(to.word(ROOM)), None, None], Interest::ALL);
-            self.check_stop(shared)?;
-            match self.sender().push(shared, entries, Traffic::Stream) {
-                Err(Fault::Full) if shared.has_ended(self.side.channel()) => {
-                    return Err(Fault::Stopped)
-                }
-                Err(Fault::Full) => guard.sleep(deadline.remaining(&*shared.os)?),
-                result => return result,
-            }
-        }
     }
 }

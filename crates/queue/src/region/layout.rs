@@ -2,7 +2,7 @@
 //! keeps it in its own memory.
 //!
 //! ```text
-//! globals | pools | channels | threads | cells | links | held blocks | an arena for each class
+//! globals | pools | channels | threads | cells | waiters | links | held blocks | an arena for each class
 //! ```
 //!
 //! Every class has an arena as large as the whole memory limit. That costs address space only, and
@@ -37,7 +37,7 @@ pub(crate) const LINE: usize = 8;
 /// The distance that keeps two words from sharing a line.
 pub(crate) const APART: usize = scaled(LINE, 1);
 /// Where a channel's last line starts, which a mailbox and a run queue each use in their own way.
-pub(crate) const SPARE_WORDS: usize = scaled(2 * LINE, 9);
+pub(crate) const SPARE_WORDS: usize = scaled(2 * LINE, 14);
 pub(crate) const CHANNEL_WORDS: usize = SPARE_WORDS + LINE;
 pub(crate) const RECORD_WORDS: usize = scaled(40, 16);
 const POOL_WORDS: usize = scaled(16, 8);
@@ -49,7 +49,13 @@ pub(crate) const RECORDS_USED: Offset = Offset(0);
 pub(crate) const SURPLUS: Offset = Offset(1);
 /// The event that the host's monitor sleeps on.
 pub(crate) const MONITOR_CALL: Offset = Offset(2);
-const POOLS: usize = scaled(16, 3);
+/// The most bytes that a sender waits for the region to free, or zero.
+pub(crate) const MEMORY_WANTED: Offset = Offset(3);
+/// Set when memory has been freed while some was wanted.
+pub(crate) const MEMORY_FREED: Offset = Offset(scaled(LINE, 4));
+/// The event of a task's turn coming, which wakes the monitor even while it polls.
+pub(crate) const TASK_CALLED: Offset = Offset(MEMORY_FREED.0 + 1);
+const POOLS: usize = scaled(16, 6);
 const CLASSES: usize = scaled(32, 2);
 pub(crate) const CHANNEL_TABLE: Offset = Offset(POOLS + CLASSES * POOL_WORDS);
 pub(crate) const RECORD_TABLE: Offset = Offset(CHANNEL_TABLE.0 + CHANNELS * CHANNEL_WORDS);
@@ -57,6 +63,24 @@ pub(crate) const RECORD_TABLE: Offset = Offset(CHANNEL_TABLE.0 + CHANNELS * CHAN
 pub(crate) const CELL_TABLE: Offset =
     Offset((RECORD_TABLE.0 + MAX_THREADS * RECORD_WORDS).next_multiple_of(LINE));
 pub(crate) const CLAIM_TABLE: Offset = Offset(CELL_TABLE.0 + SIDES * CELLS * LINE);
+
+/// A bit for each thread record that is in use.
+pub(crate) const LIVE_RECORDS: Offset = Offset(CLAIM_TABLE.0 + SIDES * CELLS * LINE);
+
+/// How many senders can be in wait lists at once.
+pub(crate) const PLACES: usize = scaled(1 << 18, 4);
+pub(crate) const LISTS_PER_CHANNEL: usize = 3;
+pub(crate) const PLACE_TABLE: Offset = Offset(LIVE_RECORDS.0 + MAX_THREADS.div_ceil(64));
+/// A bit for each wait list that the monitor is to look at.
+pub(crate) const MARKED_LISTS: Offset = Offset(PLACE_TABLE.0 + PLACES);
+pub(crate) const MARKED_LIST_WORDS: usize = (CHANNELS * LISTS_PER_CHANNEL).div_ceil(64);
+/// A bit for each 64 words of those.
+pub(crate) const MARKED_GROUPS: Offset = Offset(MARKED_LISTS.0 + MARKED_LIST_WORDS);
+pub(crate) const MARKED_GROUP_WORDS: usize = MARKED_LIST_WORDS.div_ceil(64 * 64);
+
+/// How many of the smallest segments are kept for the runtime's own messages. They hold nine
+/// million, and a side has one or two for each of its actors and each call that it awaits.
+pub(crate) const RUNTIME_SEGMENTS: usize = scaled(768 << 10, 0);
 
 /// The first classes hold segments, of 1, 4 and 16 KiB. The rest hold payloads.
 pub(crate) const SEGMENT_CLASSES: usize = scaled(3, 1);
@@ -70,7 +94,7 @@ pub(crate) const INDEX_BITS: u32 = 24;
 /// [`Layout::new`] checks them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    /// Bytes that payloads may take up at once.
+    /// Bytes that payloads and segments may take up at once (`memory/budget.rs`).
     pub memory: usize,
     /// Bytes in one payload.
     pub payload: usize,
@@ -120,6 +144,13 @@ impl Class {
 
     pub(crate) fn start(&self, index: u32) -> Offset {
         self.arena + index as usize * self.words
+    }
+
+    /// The index of the block that `raw` names, if that is of this class.
+    #[inline]
+    pub(crate) fn index_of(&self, raw: u64) -> Option<u32> {
+        let block = Block::trusted(raw);
+        (block.class() == self.number).then(|| block.index())
     }
 
     /// Names a block. `index` must be below `count`.
@@ -176,20 +207,23 @@ impl Layout {
             return None;
         }
         let mut classes = [Class::default(); CLASSES];
-        let mut end = CLAIM_TABLE.0 + SIDES * CELLS * LINE;
+        let mut end = (MARKED_GROUPS.0 + MARKED_GROUP_WORDS).next_multiple_of(APART);
         let mut held_words = 0;
-        // Channels have a bound of their own, and must be able to reach it however low the memory
-        // limit is. A full one takes less than two lines for each message of its capacity.
-        let segment_words =
-            (limits.memory.max(scaled(1 << 28, 0)) / 8).max(limits.capacity * 2 * LINE);
+        // The arenas have room for what may pass the memory limit.
+        let segment_words = scaled(
+            limits.memory / 8 + (32 << 20),
+            (limits.memory / 8).max(limits.capacity * 2 * LINE),
+        );
+        let largest_payload = SMALLEST_PAYLOAD << (class_for(limits.payload) - SEGMENT_CLASSES);
         for (number, class) in classes.iter_mut().enumerate().take(class_for(limits.payload) + 1) {
             let words = match number.checked_sub(SEGMENT_CLASSES) {
                 None => SMALLEST_SEGMENT << (2 * number),
                 Some(step) => SMALLEST_PAYLOAD << step,
             };
-            let wanted = match number < SEGMENT_CLASSES {
-                true => segment_words / words,
-                false => scaled(limits.memory / 8 / words, 2),
+            let wanted = match number {
+                0 => segment_words / words + RUNTIME_SEGMENTS,
+                _ if number < SEGMENT_CLASSES => segment_words / words,
+                _ => scaled((limits.memory / 8 + largest_payload) / words, 2),
             };
             let count = wanted.min((1 << INDEX_BITS) - 1);
             let links = Offset(end);
@@ -236,6 +270,11 @@ impl Layout {
     #[inline]
     pub(crate) fn payload_class(&self, bytes: usize) -> &Class {
         self.class(class_for(bytes))
+    }
+
+    /// The bytes in the block of the largest payload.
+    pub(crate) fn largest_block(&self) -> usize {
+        self.payload_class(self.limits.payload).bytes()
     }
 
     #[inline]

@@ -2,8 +2,11 @@
 //! and its counters.
 
 use super::access::Offset;
-use super::layout::{scaled, APART, MAX_THREADS, RECORDS_USED, RECORD_TABLE, RECORD_WORDS};
+use super::layout::{
+    scaled, APART, LIVE_RECORDS, MAX_THREADS, RECORDS_USED, RECORD_TABLE, RECORD_WORDS,
+};
 use super::shared::Shared;
+use crate::bits::ones;
 
 /// The channels that a thread can send to in turn without moving a hazard pointer.
 pub(crate) const SENDERS: usize = scaled(8, 1);
@@ -54,9 +57,13 @@ impl ThreadRecord {
 }
 
 impl Shared {
-    /// Every record that has ever been taken.
-    pub(crate) fn records(&self) -> impl Iterator<Item = ThreadRecord> {
-        (0..self.at(RECORDS_USED).load().min(MAX_THREADS as u64) as usize).map(ThreadRecord::new)
+    /// Every record that is in use. A record is marked so before its thread first writes to it.
+    pub(crate) fn records(&self) -> impl Iterator<Item = ThreadRecord> + '_ {
+        let used = self.at(RECORDS_USED).load().min(MAX_THREADS as u64) as usize;
+        (0..used.div_ceil(64)).flat_map(move |word| {
+            ones(self.at(LIVE_RECORDS + word).load())
+                .map(move |bit| ThreadRecord::new(word * 64 + bit))
+        })
     }
 
     /// Whether the host has told the thread of `record` to stop.

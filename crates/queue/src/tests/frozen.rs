@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::atomic::hooked;
 use super::fixture::{outgoing, with_id, Fixture, Shorthand, COMMON};
 use crate::channel::state::{ARRIVAL, HEAD, ROOM};
+use crate::channel::wait_list::{Owner, WaitList};
 use crate::wait::event::Interest;
 use crate::{Fault, Port, Select, ThreadRecord, Wait};
 
@@ -197,6 +198,12 @@ fn a_receiver_frozen_while_it_reclaims_holds_up_nobody() {
     check_receiver(4 * SLOTS, Select::ANY);
 }
 
+fn sleep_for_room(fixture: &Fixture, sleeper: ThreadRecord) {
+    fixture.shared().join(WaitList::slots(COMMON), Owner::Thread(sleeper)).unwrap();
+    let events = [Some(COMMON.word(ROOM)), None, None];
+    std::mem::forget(fixture.shared().declare_sleep(sleeper, events, Interest::ALL));
+}
+
 #[test]
 fn a_receiver_frozen_after_it_makes_room_leaves_no_sender_asleep() {
     at_every_step(|&step| {
@@ -204,11 +211,7 @@ fn a_receiver_frozen_after_it_makes_room_leaves_no_sender_asleep() {
         let (mut port, sleeper) = (fixture.port(), fixture.record());
         while port.try_send(COMMON, 0, 0).is_ok() {}
         (0..SLOTS).for_each(|_| assert_eq!(port.word(Select::ANY, Wait::Never), Ok(0)));
-        let _guard = fixture.shared().declare_sleep(
-            sleeper,
-            [Some(COMMON.word(ROOM)), None, None],
-            Interest::ALL,
-        );
+        sleep_for_room(&fixture, sleeper);
         let fixture = Rc::clone(&fixture);
         let meanwhile = move || {
             assert!(!fixture.port().drain().is_empty());
@@ -237,8 +240,7 @@ fn a_receiver_that_is_overtaken_on_its_way_to_the_head_leaves_no_sender_asleep()
             let before = head();
             assert_eq!(port.word(Select::ANY, Wait::Never), Ok(0));
             flag.set(head() != before);
-            let events = [Some(COMMON.word(ROOM)), None, None];
-            std::mem::forget(theirs.shared().declare_sleep(sleeper, events, Interest::ALL));
+            sleep_for_room(&theirs, sleeper);
         };
         let frozen = freeze(step, meanwhile, || drop(late.recv(&Select::ANY, Wait::Never)));
         assert!(!late.drain().is_empty());

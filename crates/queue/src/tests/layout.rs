@@ -1,7 +1,9 @@
 //! The bounds of the region, and what lies where in it.
 
 use crate::region::access::{Offset, Padding};
-use crate::region::layout::{RECORD_TABLE, RECORD_WORDS, SEGMENT_CLASSES};
+use crate::region::layout::{
+    INDEX_BITS, RECORD_TABLE, RECORD_WORDS, RUNTIME_SEGMENTS, SEGMENT_CLASSES,
+};
 use crate::{Layout, Limits, Region, MAX_THREADS, SIDES};
 
 const SMALLEST: Limits = Limits { memory: Limits::MIN_MEMORY, payload: 0, capacity: 1 };
@@ -73,10 +75,16 @@ fn no_two_parts_of_a_layout_overlap() {
 }
 
 #[test]
-fn there_are_segments_enough_to_fill_a_channel() {
+fn no_arena_runs_out_before_the_memory_limit_does() {
     for layout in layouts() {
-        let (class, limits) = (layout.class(SEGMENT_CLASSES - 1), layout.limits());
-        let slots = class.count as usize * class.slots() as usize;
-        assert!(slots >= limits.capacity * 3 / 2, "{slots} slots for {limits:?}");
+        for class in layout.classes().filter(|class| class.count < (1 << INDEX_BITS) - 1) {
+            let needed = layout.limits().memory
+                + match class.number {
+                    0 => RUNTIME_SEGMENTS * class.bytes(),
+                    number if number < SEGMENT_CLASSES => 0,
+                    _ => layout.largest_block(),
+                };
+            assert!(class.count as usize >= needed / class.bytes(), "{:?}", layout.limits());
+        }
     }
 }

@@ -22,7 +22,7 @@
 use core::time::Duration;
 
 use crate::region::access::Offset;
-use crate::region::layout::RECORDS_USED;
+use crate::region::layout::{MONITOR_CALL, RECORDS_USED};
 use crate::region::shared::Shared;
 use crate::region::thread::{ThreadRecord, DECLARATIONS, DECLARED, EVENTS, FUTEX, INTEREST};
 
@@ -35,7 +35,7 @@ impl Interest {
     /// As a filter's digest, wants every message.
     pub(crate) const ALL: Self = Self(0);
     /// As a message's digest, is wanted by every filter.
-    const WANTED: Self = Self(u64::MAX);
+    pub(crate) const WANTED: Self = Self(u64::MAX);
 }
 
 /// A thread's declaration that it is about to sleep. Dropping it withdraws the declaration.
@@ -131,7 +131,12 @@ impl Shared {
 
     /// The waker's steps 3 and 4, if the thread on `record` waits for `event` and may want
     /// `message`.
-    fn wake_if_waiting(&self, record: ThreadRecord, event: Offset, message: Interest) -> bool {
+    pub(crate) fn wake_if_waiting(
+        &self,
+        record: ThreadRecord,
+        event: Offset,
+        message: Interest,
+    ) -> bool {
         let Some(declaration) = self.declaration(record) else { return false };
         let waits = declaration.1.contains(&(event.0 as u64))
             && self.at(record.word(INTEREST)).load() & !message.0 == 0;
@@ -154,8 +159,18 @@ impl Shared {
     pub(crate) fn wake_interested(&self, event: Offset, message: Interest) {
         if self.has_sleepers(event) {
             for record in self.records() {
-                self.wake_if_waiting(record, event, message);
+                if self.wake_if_waiting(record, event, message) && !self.has_sleepers(event) {
+                    break;
+                }
             }
+        }
+    }
+
+    /// Wakes the host's monitor, unless it is polling.
+    #[inline]
+    pub fn call_monitor(&self) {
+        if self.has_sleepers(MONITOR_CALL) {
+            self.wake_all(MONITOR_CALL);
         }
     }
 

@@ -37,8 +37,9 @@ impl Builder {
         self
     }
 
-    /// How much shared memory the bytes of all messages and buffers may take at once, each rounded
-    /// up to a power of two. From 1 MiB to 64 GiB; 1 GiB by default. Only what is used is resident.
+    /// How much shared memory all messages and buffers may take at once: 64 bytes for each message, and
+    /// its bytes rounded up to a power of two. Past it, senders wait. From 1 MiB to 64 GiB; 1 GiB by
+    /// default. Only what is used is resident.
     pub fn region_bytes(mut self, bytes: usize) -> Self {
         self.region_bytes = bytes;
         self
@@ -52,7 +53,7 @@ impl Builder {
     }
 
     /// How many messages a channel holds before senders must wait; 4,096 by default. A channel
-    /// grows in segments, so it may take up to half as many again, or 24 more if that is greater.
+    /// grows in segments, so it may take up to three quarters as many again, or 36 more if that is greater.
     pub fn channel_capacity(mut self, messages: usize) -> Self {
         self.channel_capacity = messages;
         self

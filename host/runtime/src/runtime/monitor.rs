@@ -1,5 +1,6 @@
 //! The thread that does for enclaves what they cannot do from inside: it adds and retires their
-//! workers, tells them when a timer is due, and passes their log records on.
+//! workers, tells them when a timer is due or a task's turn for room has come, and passes their log
+//! records on.
 //!
 //! While there is any such activity it looks every millisecond, so that nobody has to leave an
 //! enclave to wake it. Otherwise it sleeps until it is called.
@@ -10,7 +11,9 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use fastsgx::__private::backend::queue::{ChannelId, Look, MonitorMode, Port, ThreadRecord};
+use fastsgx::__private::backend::queue::{
+    ChannelId, Look, MonitorMode, Port, ThreadRecord, WaitListMonitor,
+};
 
 use fastsgx::EnclaveId;
 
@@ -52,6 +55,7 @@ impl Monitor {
             cpus: thread::available_parallelism().map_or(1, usize::from),
             enclaves: Vec::new(),
             histories: BTreeMap::new(),
+            wait_lists: WaitListMonitor::default(),
             looking_until: now,
         };
         let (record, theirs) = (lease.inbox().thread_record(), Arc::clone(&stopped));
@@ -76,6 +80,7 @@ struct MonitorLoop {
     /// Empty between rounds, and kept so that a round allocates nothing.
     enclaves: Vec<Arc<LoadedEnclave>>,
     histories: BTreeMap<EnclaveId, LoadHistory>,
+    wait_lists: WaitListMonitor,
     looking_until: Instant,
 }
 
@@ -106,6 +111,10 @@ impl MonitorLoop {
         self.histories.retain(|id, _| enclaves.iter().any(|loaded| loaded.id == *id));
         let mut sleep = None;
         let mut wake_in = |time: Option<Duration>| sleep = sleep.into_iter().chain(time).min();
+        wake_in(
+            self.wait_lists
+                .round(shared, |side, waiter| self.runtime.send_turn(EnclaveId::new(side), waiter)),
+        );
         for loaded in enclaves.drain(..) {
             let due = shared.alarm(loaded.id.get());
             let time = if due == 0 { 0 } else { shared.os().now().as_nanos() as u64 };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fastsgx::__private::backend::queue::SIDES;
+use fastsgx::__private::backend::queue::{WaiterId, SIDES};
 use fastsgx::__private::host::{Command, ThreadContext};
 use fastsgx::{Cause, EnclaveId};
 
@@ -15,6 +15,13 @@ impl RuntimeInner {
     pub(crate) fn send_alarm(&self, side: EnclaveId, now: u64) {
         let _ = ThreadContext::with(&self.side_runtime, |thread| {
             Ok(thread.post(side, Command::Alarm { now }))
+        });
+    }
+
+    /// Tells `side` that the turn of a task which waits for room has come.
+    pub(crate) fn send_turn(&self, side: EnclaveId, waiter: WaiterId) {
+        let _ = ThreadContext::with(&self.side_runtime, |thread| {
+            Ok(thread.post(side, Command::Turn { waiter }))
         });
     }
 

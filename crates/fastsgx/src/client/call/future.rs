@@ -5,14 +5,14 @@ use alloc::sync::Arc;
 use core::future::{poll_fn, Future};
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
-use core::time::Duration;
 
-use fastsgx_queue::{Listener, SpinLimit, Ticket, Wait};
+use fastsgx_queue::{Listener, Priority, SpinLimit, Ticket, Wait};
 
 use super::{Call, Operation, RawCall, Stage};
 use crate::error::MISUSED;
 use crate::runtime::deadlock;
 use crate::runtime::executor::timer::Timer;
+use crate::runtime::room::{TaskWaiter, TRIES_IN_A_POLL};
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
 use crate::wire::large::Size;
@@ -22,17 +22,19 @@ use crate::{heap, Error, Failure, Result};
 pub(super) struct CallTimers {
     runtime: Arc<SideRuntime>,
     deadline: Timer,
-    /// The next try at a full mailbox.
-    retry: Timer,
-    retries: u32,
+    /// Its place among those that wait for room, from its first refusal until it is sent.
+    room: Option<TaskWaiter>,
     /// A ticket that stands for the unsent call in the search for deadlocks. The search answers it if the
     /// call is part of one.
     proxy: Option<Ticket>,
 }
 
 impl CallTimers {
-    fn stop_retrying(&mut self) {
-        self.retry.cancel(&self.runtime);
+    fn stop_waiting_for_room(&mut self) {
+        self.room = None;
+        if let Some(proxy) = self.proxy {
+            self.runtime.swap_waker(proxy.cell(), None);
+        }
         match self.proxy.take() {
             Some(proxy) if self.runtime.shared().abandon(proxy) => {
                 self.runtime.return_cell(proxy.next())
@@ -46,7 +48,7 @@ impl CallTimers {
 impl Drop for CallTimers {
     fn drop(&mut self) {
         self.deadline.cancel(&self.runtime);
-        self.stop_retrying();
+        self.stop_waiting_for_room();
     }
 }
 
@@ -69,7 +71,7 @@ impl<R> Future for Call<R> {
 }
 
 impl<R> Call<R> {
-    /// Runs `send` until it no longer finds the mailbox full.
+    /// Runs `send` until it finds room.
     pub(super) async fn send_async(
         &mut self,
         send: impl Fn(&mut RawCall, &ThreadContext) -> Result<()>,
@@ -81,7 +83,7 @@ impl<R> Call<R> {
         .await
     }
 
-    /// Sends the call, waiting while the mailbox is full, and returns it to be awaited later.
+    /// Sends the call, waiting while there is no room, and returns it to be awaited later.
     pub async fn start_async(mut self) -> Result<Self> {
         self.send_async(|raw, thread| raw.start(thread, Wait::Never)).await?;
         self.raw.timers = None;
@@ -90,7 +92,7 @@ impl<R> Call<R> {
 }
 
 impl Call<()> {
-    /// As [`tell`](Self::tell), waiting while the mailbox is full.
+    /// As [`tell`](Self::tell), waiting while there is no room.
     pub async fn tell_async(mut self) -> Result<()> {
         self.send_async(|raw, thread| raw.tell(thread, Wait::Never)).await
     }
@@ -114,14 +116,8 @@ impl RawCall {
             heap::check_room(0)?;
         }
         Ok(self.timers.get_or_insert_with(|| {
-            let (deadline, retry, retries, proxy) = Default::default();
-            Box::new(CallTimers {
-                runtime: Arc::clone(&thread.runtime),
-                deadline,
-                retry,
-                retries,
-                proxy,
-            })
+            let (deadline, room, proxy) = Default::default();
+            Box::new(CallTimers { runtime: Arc::clone(&thread.runtime), deadline, room, proxy })
         }))
     }
 
@@ -155,7 +151,7 @@ impl RawCall {
         self.check_reply(thread, Listener::Task)
     }
 
-    /// Tries to send. If the mailbox is full, arranges another try a little later, and returns false.
+    /// Tries to send. If there is no room, has `waker` woken when its turn comes, and returns false.
     #[inline(always)]
     fn poll_send(
         &mut self,
@@ -163,33 +159,85 @@ impl RawCall {
         waker: &Waker,
         send: impl Fn(&mut Self, &ThreadContext) -> Result<()>,
     ) -> Result<bool> {
+        if !self.is_waiting_for_room() {
+            match thread.with_priority(Priority::Newcomer, || send(self, thread)) {
+                Err(Error::Full(_)) => self.timers(thread)?.room = Some(TaskWaiter::new(thread)),
+                sent => return sent.map(|()| true),
+            }
+        }
+        let sent = self.poll_turn(thread, waker, &send);
+        if !matches!(sent, Ok(false)) {
+            self.stop_waiting_for_room();
+        }
+        sent
+    }
+
+    #[inline(always)]
+    fn is_waiting_for_room(&self) -> bool {
+        self.timers.as_ref().is_some_and(|timers| timers.room.is_some())
+    }
+
+    /// Gives up the call's place among those that wait for room, if it has one.
+    fn stop_waiting_for_room(&mut self) {
+        self.timers.iter_mut().for_each(|timers| timers.stop_waiting_for_room());
+    }
+
+    /// As `poll_send`, for a call that has been refused.
+    #[cold]
+    fn poll_turn(
+        &mut self,
+        thread: &ThreadContext,
+        waker: &Waker,
+        send: &dyn Fn(&mut Self, &ThreadContext) -> Result<()>,
+    ) -> Result<bool> {
         // Read this before trying to send. If room has come since the deadlock was found, the call goes after all.
         let proxy = self.timers.as_ref().and_then(|timers| timers.proxy);
         let is_deadlocked = proxy.is_some_and(|proxy| thread.runtime.shared().is_answered(proxy));
-        let sent = match send(self, thread) {
-            Err(Error::Full(_)) if thread.runtime.has_ended() => Err(Error::Stopped),
-            Err(Error::Full(_)) if is_deadlocked => Err(Error::failed(Failure::Deadlock)),
-            Err(Error::Full(_)) if !self.is_overdue(thread, waker)? => {
-                self.await_room(thread, waker)?;
-                return Ok(false);
+        for tries in 1..=TRIES_IN_A_POLL {
+            let turn = match self.room()?.poll_turn(waker)? {
+                None if is_deadlocked => Some(Priority::Immediate),
+                turn => turn,
+            };
+            let Some(priority) = turn else { break };
+            match thread.with_priority(priority, || send(self, thread)) {
+                Err(Error::Full(_)) if is_deadlocked => {
+                    return Err(Error::failed(Failure::Deadlock))
+                }
+                Err(Error::Full(_)) => self.room()?.note_refusal(thread),
+                sent => return sent.map(|()| true),
             }
-            sent => sent,
-        };
-        self.timers.iter_mut().for_each(|timers| timers.stop_retrying());
-        sent.map(|()| true)
+            if tries == TRIES_IN_A_POLL {
+                waker.wake_by_ref();
+            }
+        }
+        if thread.runtime.has_ended() {
+            return Err(Error::Stopped);
+        }
+        if self.is_overdue(thread, waker)? {
+            return Err(Error::Full(self.target.side.into()));
+        }
+        self.note_wait_for_room(thread, waker).map(|()| false)
     }
 
-    #[cold]
-    fn await_room(&mut self, thread: &ThreadContext, waker: &Waker) -> Result<()> {
+    fn room(&mut self) -> Result<&mut TaskWaiter> {
+        self.timers.as_mut().and_then(|timers| timers.room.as_mut()).ok_or(MISUSED)
+    }
+
+    /// Tells the search for deadlocks which mailbox the running handler waits for.
+    fn note_wait_for_room(&mut self, thread: &ThreadContext, waker: &Waker) -> Result<()> {
         let (operation, timers) = (self.target.operation, self.timers(thread)?);
-        let pause = Duration::from_micros(50 << timers.retries.min(8));
-        while timers.retry.poll(&thread.runtime, pause, waker)? {
-            timers.retries = timers.retries.saturating_add(1);
-        }
         if let (Some(handler), Operation::Call(mailbox, _)) = (&*thread.handler.borrow(), operation)
         {
-            timers.proxy = timers.proxy.or_else(|| thread.reserve_cell().ok());
+            // A task outside any chain of handlers can be in no cycle that the search finds.
+            if handler.outgoing_chain().entries().next().is_some() {
+                timers.proxy = timers.proxy.or_else(|| thread.reserve_cell().ok());
+            }
             if let Some(proxy) = timers.proxy {
+                let (runtime, shared) = (&thread.runtime, thread.runtime.shared());
+                runtime.swap_waker(proxy.cell(), Some(waker.clone()));
+                if shared.listen(proxy, Listener::Task, runtime.id().get()).is_err() {
+                    waker.wake_by_ref();
+                }
                 deadlock::note_wait(thread, handler, mailbox, None, proxy);
             }
         }

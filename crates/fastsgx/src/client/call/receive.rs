@@ -2,7 +2,7 @@
 
 use alloc::sync::Arc;
 
-use fastsgx_queue::{Deadline, Fault, Listener, SpinLimit, Wait};
+use fastsgx_queue::{Deadline, Fault, Listener, SpinLimit, Wait, WaitList};
 
 use super::{Call, Operation, RawCall, Sent, Stage, Target};
 use crate::error::MISUSED;
@@ -149,6 +149,10 @@ impl<R> Call<R> {
             runtime.swap_waker(sent.ticket.cell(), None);
         }
         if runtime.shared().abandon(sent.ticket) {
+            if let Operation::Call(mailbox, _) = self.raw.target.operation {
+                // Its result may be waiting for room, and holding up the actor.
+                runtime.shared().call_front(WaitList::results(mailbox));
+            }
             return runtime.return_cell(sent.ticket.next());
         }
         let decode = self.decode;

@@ -1,7 +1,6 @@
 //! Getting a call to its actor.
 
 use core::sync::atomic::Ordering::SeqCst;
-use core::time::Duration;
 
 use fastsgx_queue::{ChannelId, Deadline, Fault, Source, Ticket, Wait};
 
@@ -14,7 +13,7 @@ use crate::protocol::command::{Command, Destination};
 use crate::protocol::envelope::{Control, Envelope};
 use crate::protocol::interface::{Access, Interface};
 use crate::protocol::tail::Tail;
-use crate::runtime::thread::send::Fallback;
+use crate::runtime::thread::send::{disclose, Fallback};
 use crate::runtime::thread::{Role, ThreadContext};
 use crate::wire::Encoded;
 use crate::{Error, Failure, Result};
@@ -25,7 +24,7 @@ pub(super) struct SendOptions<'a> {
     pub(super) ticket: Option<Ticket>,
     /// The handlers that will await it, if it comes from a handler or a task.
     pub(super) chain: Option<&'a CallChain>,
-    /// How long to wait while the mailbox is full.
+    /// How long to wait for room.
     pub(super) deadline: &'a mut Deadline,
     pub(super) fallback: Fallback,
 }
@@ -110,12 +109,25 @@ impl RawCall {
         }
     }
 
-    /// Queues the call, and makes sure that a worker will take it.
+    /// Queues the call, waiting its turn if there is no room.
     #[inline(always)]
     pub(super) fn send(
         &mut self,
         thread: &ThreadContext,
-        mut options: SendOptions<'_>,
+        options: SendOptions<'_>,
+    ) -> Result<Posted> {
+        match self.try_send(thread, &options) {
+            Err(Error::Full(_)) => self.send_in_turn(thread, options),
+            sent => sent,
+        }
+    }
+
+    /// Queues the call if there is room, and makes sure that a worker will take it.
+    #[inline(always)]
+    pub(super) fn try_send(
+        &mut self,
+        thread: &ThreadContext,
+        options: &SendOptions<'_>,
     ) -> Result<Posted> {
         let target = self.target;
         if !thread.runtime.shared().is_open(ChannelId::of_side(target.side.get())) {
@@ -129,18 +141,19 @@ impl RawCall {
                 let control = Control::clear(&command, self.bytes.head_len, 0);
                 let words = Envelope { ticket: options.ticket, subject: command.subject, control }
                     .to_words();
-                let source =
-                    Source::Payload(thread.disclose(&mut self.bytes.store, &[], permit)?);
+                let allocate =
+                    |capacity| target.allocate(thread, Destination::Mailbox(mailbox), capacity);
+                let payload = disclose(&mut self.bytes.store, &[], permit, allocate)?;
                 let position =
-                    thread.port.borrow_mut().post(mailbox, words, source, options.deadline);
+                    thread.port.borrow_mut().offer(mailbox, words, &mut Source::Payload(payload));
                 let position = position.map_err(|fault| self.target.explain_send(thread, fault))?;
                 Posted { position: Some(position), serial: Serial::default() }
             }
-            _ => self.send_with_tail(thread, &mut options)?,
+            _ => self.send_with_tail(thread, options)?,
         };
         self.stage = Stage::Spent;
         #[cfg(feature = "bundle")]
-        target.count_change(thread, &options);
+        target.count_change(thread, options);
         if let (Operation::Call(mailbox, _), Some(position)) = (target.operation, posted.position) {
             thread.announce(target.side, mailbox, position, options.fallback);
         }
@@ -152,7 +165,7 @@ impl RawCall {
     fn send_with_tail(
         &mut self,
         thread: &ThreadContext,
-        options: &mut SendOptions<'_>,
+        options: &SendOptions<'_>,
     ) -> Result<Posted> {
         let no_chain = CallChain::default();
         let request = self.request(thread, options.ticket, options.chain.unwrap_or(&no_chain))?;
@@ -162,21 +175,21 @@ impl RawCall {
             Transport::Link(link) => {
                 link.link.check()?;
                 if let Destination::Mailbox(mailbox) = destination {
-                    wait_for_room(thread, mailbox, options.deadline).map_err(explain)?;
+                    // A call is numbered under its link's lock, where it must not be refused.
+                    if thread.port.borrow_mut().check_room(mailbox) == Err(Fault::Full) {
+                        return Err(explain(Fault::Full));
+                    }
                 }
+                let allocate = |capacity| target.allocate(thread, destination, capacity);
+                let sent = link.send(thread, request, &mut self.bytes, allocate, explain);
                 // Encrypting uses the arguments up, so the call cannot be tried again.
-                self.stage = Stage::Spent;
-                link.send(thread, request, &mut self.bytes, explain)?
+                if !matches!(sent, Err(Error::Full(_))) {
+                    self.stage = Stage::Spent;
+                }
+                sent?
             }
             Transport::Clear(permit) => {
-                let position = send_in_clear(
-                    thread,
-                    target,
-                    request,
-                    &mut self.bytes,
-                    permit,
-                    options.deadline,
-                )?;
+                let position = send_in_clear(thread, target, request, &mut self.bytes, permit)?;
                 (Serial::default(), position)
             }
         };
@@ -265,7 +278,7 @@ impl Target {
     }
 
     #[cold]
-    fn explain_send(self, thread: &ThreadContext, fault: Fault) -> Error {
+    pub(super) fn explain_send(self, thread: &ThreadContext, fault: Fault) -> Error {
         match (fault, self.operation) {
             (Fault::TimedOut, _) => Error::Full(self.side.into()),
             (Fault::Closed, operation) if thread.runtime.cause(self.side).is_none() => {
@@ -288,18 +301,18 @@ fn send_in_clear(
     request: OutgoingRequest<'_>,
     arguments: &mut Encoded,
     permit: ClearPermit,
-    deadline: &mut Deadline,
 ) -> Result<u32> {
     let command = request.command.encode();
     let tail = Tail::new(request.chain, &command);
     let control = Control::clear(&command, arguments.head_len, tail.words().len());
     let envelope = Envelope { ticket: request.ticket, subject: command.subject, control };
     let len = arguments.store.len();
-    let payload = thread.disclose(&mut arguments.store, tail.words(), permit)?;
-    let source = Source::Payload(payload);
+    let allocate = |capacity| target.allocate(thread, request.destination, capacity);
+    let payload = disclose(&mut arguments.store, tail.words(), permit, allocate)?;
+    let mut source = Source::Payload(payload);
     let sent = match request.destination {
         Destination::Mailbox(mailbox) => {
-            thread.port.borrow_mut().post(mailbox, envelope.to_words(), source, deadline)
+            thread.port.borrow_mut().offer(mailbox, envelope.to_words(), &mut source)
         }
         Destination::RunQueue => thread.post_to_run_queue(target.side, envelope, source),
     };
@@ -308,28 +321,4 @@ fn send_in_clear(
         payload.truncate(len);
         target.explain_send(thread, fault)
     })
-}
-
-/// Waits until `mailbox` has room. A call over a link does so before it is numbered, since it must not wait
-/// under its link's lock.
-#[inline]
-fn wait_for_room(
-    thread: &ThreadContext,
-    mailbox: ChannelId,
-    deadline: &mut Deadline,
-) -> Result<(), Fault> {
-    let shared = thread.runtime.shared();
-    let mut port = thread.port.borrow_mut();
-    let mut pause = Duration::from_micros(20);
-    while !port.has_room(mailbox) && shared.is_open(mailbox) {
-        if port.is_stopped() {
-            return Err(Fault::Stopped);
-        }
-        if deadline.never_waits() {
-            return Err(Fault::Full);
-        }
-        shared.pause(deadline.remaining(shared.os())?.map_or(pause, |left| left.min(pause)));
-        pause = (2 * pause).min(Duration::from_millis(10));
-    }
-    Ok(())
 }

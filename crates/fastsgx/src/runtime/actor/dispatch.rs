@@ -78,10 +78,10 @@ pub struct ReplyEncoder {
     sends: bool,
 }
 
-/// The result of a constructor, in private memory. That of a call from a mailbox has already been sent,
-/// and this is then empty.
+/// The result of a constructor, in private memory. For a call from a mailbox this is empty, unless
+/// the region has no room for the result yet.
 #[derive(Default)]
-pub struct LocalReply(Option<Box<Encoded>>);
+pub struct LocalReply(pub(crate) Option<Box<Encoded>>);
 
 impl LocalReply {
     /// The result.
@@ -102,16 +102,10 @@ impl ReplyEncoder {
             handler.responder.ticket.is_some() || handler.responder.is_attested()
         };
         if thread.handler.borrow().as_deref().is_some_and(wanted) {
-            let store = |capacity| {
-                let handler = thread.handler.borrow();
-                thread.store(
-                    capacity,
-                    handler.as_ref().and_then(|it| it.responder.privacy.clear_permit()),
-                )
-            };
+            let store = |capacity| thread.store_for_result(capacity);
             let mut result = Encoded::empty();
             result.write(write, store).map_err(Error::of_result)?;
-            reply(&thread, &mut result).map_err(Error::of_result)?;
+            return reply(&thread, &mut result);
         }
         Ok(LocalReply(None))
     }
@@ -123,11 +117,17 @@ fn keep(write: &dyn Fn(&mut Writer<'_>) -> Result<()>) -> Result<LocalReply> {
 }
 
 #[inline(never)]
-fn reply(thread: &ThreadContext, result: &mut Encoded) -> Result<()> {
-    let mut handler = thread.handler.borrow_mut();
-    handler
-        .as_mut()
-        .map_or(Ok(()), |handler| handler.responder.send_result(thread, result).map(drop))
+fn reply(thread: &ThreadContext, result: &mut Encoded) -> Result<LocalReply> {
+    let sent = match thread.send_own_result(result) {
+        Err(Error::Full(_)) => {
+            match heap::boxed_with(|| core::mem::replace(result, Encoded::empty())) {
+                Ok(unsent) => return Ok(LocalReply(Some(unsent))),
+                Err(_) => thread.block_for_own_result(result),
+            }
+        }
+        sent => sent,
+    };
+    sent.map(|()| LocalReply(None)).map_err(Error::of_result)
 }
 
 /// Where an extension keeps what lives as long as an actor's value.

@@ -27,6 +27,8 @@ pub(super) const MAX_SHARED_HANDLERS: u32 = 1024;
 pub(super) struct RunningHandlers {
     shared: u32,
     exclusive: bool,
+    /// How many of them have returned, and wait for room for their results.
+    pub(super) unsent_results: u32,
 }
 
 impl RunningHandlers {
@@ -76,8 +78,9 @@ impl RunningHandlers {
         self.exclusive
     }
 
+    /// Whether no further handler may start, whatever its access, until one of these has ended.
     #[inline(always)]
     pub(super) fn is_at_limit(&self) -> bool {
-        self.shared >= MAX_SHARED_HANDLERS
+        self.shared >= MAX_SHARED_HANDLERS || self.unsent_results != 0
     }
 }

@@ -56,6 +56,16 @@ impl Actor {
         RunOutcome::Blocked
     }
 
+    /// Starts no more calls, since a handler's result is waiting for room and theirs would fill the heap.
+    pub(crate) fn pause_calls(&self, thread: &ThreadContext) {
+        self.state(thread).running.unsent_results += 1;
+    }
+
+    /// Undoes `pause_calls`. That handler is about to end, and its worker then looks at the mailbox.
+    pub(crate) fn resume_calls(&self, thread: &ThreadContext) {
+        self.state(thread).running.unsent_results -= 1;
+    }
+
     /// Puts the actor in its side's run queue.
     pub(crate) fn schedule(&self, thread: &ThreadContext) {
         let _ = thread.post(thread.runtime.id(), Command::Schedule { actor: self.mailbox });

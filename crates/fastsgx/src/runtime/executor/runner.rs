@@ -16,6 +16,7 @@ use super::waker::TaskWaker;
 use crate::heap::BoxFuture;
 use crate::runtime::actor::dispatch::{ActorValue, Request, Serve};
 use crate::runtime::actor::CallOutcome;
+use crate::runtime::reply::unsent::send_when_room;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
 use crate::{heap, Error, Result};
@@ -150,8 +151,12 @@ pub(crate) async fn run_handlers<A: Send + Sync + 'static, H: Serve<A>>(
         handoff.state.store(BUSY, Relaxed);
         let request = Request { method: handoff.method.load(Relaxed), arguments: None };
         let mut future = pin!(H::dispatch(value, request));
+        let mut unsent = None;
         let outcome = poll_fn(|context| match future.as_mut().poll(context) {
-            Poll::Ready(Ok(_)) => Poll::Ready(DONE),
+            Poll::Ready(Ok(reply)) => {
+                unsent = reply.0;
+                Poll::Ready(DONE)
+            }
             Poll::Ready(Err(error)) => {
                 fail_call(error);
                 Poll::Ready(FAILED)
@@ -164,6 +169,13 @@ pub(crate) async fn run_handlers<A: Send + Sync + 'static, H: Serve<A>>(
                 ended.map_or(Poll::Pending, Poll::Ready)
             }
         });
-        handoff.state.store(outcome.await, Relaxed);
+        let mut outcome = outcome.await;
+        if let Some(result) = unsent {
+            if let Err(error) = send_when_room(result).await {
+                fail_call(error);
+                outcome = FAILED;
+            }
+        }
+        handoff.state.store(outcome, Relaxed);
     }
 }

@@ -21,13 +21,15 @@ pub struct CallerLink {
 
 impl CallerLink {
     /// Encrypts and sends a request, even if its mailbox is full. Returns its serial, and its position in
-    /// its channel. If it cannot be queued, `explain` gives the error.
+    /// its channel. If it cannot be queued, `explain` gives the error. `allocate` gives room in the region.
+    /// If that fails, the arguments and the link are as they were.
     #[inline(always)]
     pub(crate) fn send(
         &self,
         thread: &ThreadContext,
         request: OutgoingRequest<'_>,
         arguments: &mut Encoded,
+        allocate: impl FnOnce(usize) -> Result<Payload>,
         explain: impl FnOnce(Fault) -> Error,
     ) -> Result<(Serial, u32)> {
         let destination = request.destination;
@@ -41,7 +43,7 @@ impl CallerLink {
             };
             posted.map_err(explain)
         };
-        let reserve = |payload: &mut Payload, capacity| thread.reserve(payload, capacity);
+        let reserve = |payload: &mut Payload, capacity| thread.reserve(payload, capacity, allocate);
         self.link.send_request(thread.runtime.shared(), request, arguments, reserve, post)
     }
 }

@@ -18,6 +18,20 @@ pub(crate) enum Fallback {
     Never,
 }
 
+/// The bytes of `store` and then `tail`, as a payload to send in the clear. `allocate` gives room for
+/// them, if they have to move.
+#[inline(always)]
+pub(crate) fn disclose<'a>(
+    store: &'a mut Store,
+    tail: &[u64],
+    permit: ClearPermit,
+    allocate: impl FnOnce(usize) -> Result<Payload>,
+) -> Result<&'a mut Payload> {
+    let payload = store.disclose(8 * tail.len(), permit, allocate)?;
+    let pushed = tail.iter().try_for_each(|&word| payload.push_word(word));
+    pushed.map(|()| payload).map_err(|_| UNENCODABLE)
+}
+
 impl ThreadContext {
     /// An empty payload with room for `capacity` bytes.
     pub(crate) fn allocate(&self, capacity: usize) -> Result<Payload> {
@@ -25,34 +39,18 @@ impl ThreadContext {
         payload.map_err(|fault| self.runtime.explain(fault, self.runtime.id()))
     }
 
-    /// Gives an empty payload room for `capacity` bytes.
+    /// Gives an empty payload room for `capacity` bytes, from `allocate` if it has too little.
     #[inline(always)]
-    pub(crate) fn reserve(&self, payload: &mut Payload, capacity: usize) -> Result<()> {
+    pub(crate) fn reserve(
+        &self,
+        payload: &mut Payload,
+        capacity: usize,
+        allocate: impl FnOnce(usize) -> Result<Payload>,
+    ) -> Result<()> {
         if capacity > payload.capacity().min(self.runtime.shared().layout().limits().payload) {
-            *payload = self.allocate(capacity)?;
+            *payload = allocate(capacity)?;
         }
         Ok(())
-    }
-
-    /// Room to encode `capacity` bytes into: in the region if there is a permit, and otherwise private.
-    pub(crate) fn store(&self, capacity: usize, permit: Option<ClearPermit>) -> Result<Store> {
-        match permit {
-            Some(permit) => Ok(Store::shared(self.allocate(capacity)?, permit)),
-            None => Store::private(capacity),
-        }
-    }
-
-    /// The bytes of `store` and then `tail`, as a payload to send in the clear.
-    #[inline(always)]
-    pub(crate) fn disclose<'a>(
-        &self,
-        store: &'a mut Store,
-        tail: &[u64],
-        permit: ClearPermit,
-    ) -> Result<&'a mut Payload> {
-        let payload = store.disclose(8 * tail.len(), permit, |capacity| self.allocate(capacity))?;
-        let pushed = tail.iter().try_for_each(|&word| payload.push_word(word));
-        pushed.map(|()| payload).map_err(|_| UNENCODABLE)
     }
 
     /// Puts a command that has no bytes and wants no reply in the run queue of `side`.

@@ -11,6 +11,7 @@ mod init;
 mod lifecycle;
 mod locals;
 mod ownership;
+mod room;
 mod seeing;
 mod sizes;
 mod stress;

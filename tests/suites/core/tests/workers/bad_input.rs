@@ -65,7 +65,9 @@ fn an_exhausted_region_still_carries_words_and_recovers_for_any_size() {
         let holder = fixture.runtime.worker().unwrap();
         let held = Vec::from_iter(std::iter::from_fn(|| holder.buffer(len).ok()).take(1 << 14));
         assert_eq!(held.len() * len, 1 << 20);
-        let error = fixture.me.send(fixture.id, ECHO, pattern(len)).unwrap_err();
+        let refusal = fixture.me.try_send(fixture.id, ECHO, pattern(len));
+        assert_eq!(refusal, Err(Error::Full(fixture.id.into())));
+        let error = fixture.me.buffer(len).unwrap_err();
         assert_eq!(error, Error::RegionExhausted);
         assert_says(error, &["drop some", "region_bytes"]);
         fixture.assert_usable();

@@ -13,7 +13,7 @@ fn a_buffer_is_sent_and_forwarded_with_no_room_for_a_copy() {
     let (_held, mut buffer) =
         (fixture.me.buffer(1 << 19).unwrap(), fixture.me.buffer(1 << 19).unwrap());
     buffer.append(&bytes).unwrap();
-    assert_eq!(fixture.me.send(fixture.id, ECHO, &bytes), Err(Error::RegionExhausted));
+    assert_eq!(fixture.me.try_send(fixture.id, ECHO, &bytes), Err(Error::Full(fixture.id.into())));
     for id in [fixture.id, fixture.another().id(), fixture.id] {
         let echo = test_helpers::call(&mut fixture.me, id, ECHO, &mut buffer);
         assert!(buffer.is_empty());
@@ -112,4 +112,27 @@ fn a_message_outlives_its_worker_its_enclave_and_its_runtime() {
     let message = fixture.me.recv(Filter::ANY).unwrap();
     drop(fixture);
     assert_eq!(message.bytes.to_vec().unwrap(), pattern(5000));
+}
+
+#[test]
+fn a_send_waits_for_the_regions_memory_until_its_deadline_a_free_or_a_stop() {
+    let (_watchdog, mut fixture) =
+        (watchdog(), WorkerFixture::with(patient().region_bytes(1 << 20), 0));
+    let (bytes, to) = (pattern(1 << 19), fixture.me.address());
+    let mut held = vec![fixture.me.buffer(1 << 19).unwrap(), fixture.me.buffer(1 << 19).unwrap()];
+    let [mut sender, mut refused] = [(); 2].map(|()| fixture.runtime.worker().unwrap());
+    assert_eq!(sender.send_timeout(to, 0, &bytes, BRIEFLY), Err(Error::TimedOut));
+    let doomed = fixture.runtime.worker().unwrap();
+    let (address, bytes) = (doomed.address(), &bytes);
+    std::thread::scope(|scope| {
+        let refused = scope.spawn(move || refused.send(address, 0, bytes));
+        let batch = scope.spawn(move || sender.send_batch(to, &mut [(0, bytes); 5]));
+        drop(doomed);
+        assert!(matches!(refused.join().unwrap(), Err(Error::Closed { .. })));
+        held.pop();
+        for _ in 0..5 {
+            assert!(fixture.me.recv(Filter::ANY).unwrap().bytes.to_vec().unwrap() == *bytes);
+        }
+        assert_eq!(batch.join().unwrap(), Ok(()));
+    });
 }

@@ -1,0 +1,133 @@
+//! A result for which the region has no room yet.
+//!
+//! It waits in the heap, and its actor starts no other call meanwhile. If the heap cannot spare that
+//! much, the worker itself waits, with the result as the handler returned it.
+
+use alloc::boxed::Box;
+use core::future::poll_fn;
+use core::task::{Poll, Waker};
+
+use fastsgx_queue::{ChannelId, Deadline, Payload, Ticket, Wait, WaitList};
+
+use crate::runtime::room::{TaskWaiter, TRIES_IN_A_POLL};
+use crate::runtime::thread::ThreadContext;
+use crate::wire::{Encoded, Store};
+use crate::{heap, Error, Result};
+
+/// A result waits in the heap only if that has room for this many like it, since other handlers may be
+/// about to make theirs.
+const HEAP_MARGIN: usize = 4;
+
+impl ThreadContext {
+    /// The results that one of `mailbox` is counted with. A constructor has no mailbox.
+    #[inline(always)]
+    pub(crate) fn results_of(&self, mailbox: Option<ChannelId>) -> WaitList {
+        WaitList::results(mailbox.unwrap_or(ChannelId::run_queue(self.runtime.id().get())))
+    }
+
+    /// Room in the region for a result. Fails with `Full` if it must wait.
+    pub(super) fn allocate_result(&self, results: WaitList, capacity: usize) -> Result<Payload> {
+        let payload = self.port.borrow_mut().payload_for(results, capacity);
+        payload.map_err(|fault| self.runtime.explain(fault, self.runtime.id()))
+    }
+
+    /// Room to encode the running handler's result into.
+    pub(crate) fn store_for_result(&self, capacity: usize) -> Result<Store> {
+        let handler = self.handler.borrow();
+        let public =
+            handler.as_ref().and_then(|it| Some((it, it.responder.privacy.clear_permit()?)));
+        let Some((handler, permit)) = public else { return Store::private(capacity) };
+        let results = self.results_of(handler.entry.map(|entry| entry.mailbox));
+        let allocate = || self.allocate_result(results, capacity);
+        let payload = match allocate() {
+            Err(Error::Full(_)) if heap::has_room(HEAP_MARGIN * capacity) => None,
+            // A worker that is being retired stops waiting, and the heap is then the last hope.
+            Err(Error::Full(_)) => self.block_for_result(handler.responder.ticket, allocate).ok(),
+            payload => Some(payload?),
+        };
+        payload
+            .map_or_else(|| Store::private(capacity), |payload| Ok(Store::shared(payload, permit)))
+    }
+
+    /// After `send` has failed with `Full`: blocks until it succeeds, or the caller gives `ticket` up.
+    pub(crate) fn block_for_result<T>(
+        &self,
+        ticket: Option<Ticket>,
+        mut send: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        let send = || if self.is_awaited(ticket) { send() } else { Err(Error::TimedOut) };
+        let sent = self.retry_in_turn(&mut Deadline::new(Wait::Forever), send);
+        sent.map_err(|fault| self.runtime.explain(fault, self.runtime.id()))?
+    }
+
+    fn is_awaited(&self, ticket: Option<Ticket>) -> bool {
+        ticket.is_some_and(|ticket| self.runtime.shared().is_awaited(ticket))
+    }
+
+    /// Tries to send the running handler's result.
+    #[inline(always)]
+    pub(crate) fn send_own_result(&self, result: &mut Encoded) -> Result<()> {
+        let mut handler = self.handler.borrow_mut();
+        let Some(handler) = handler.as_mut() else { return Ok(()) };
+        let results = self.results_of(handler.entry.map(|entry| entry.mailbox));
+        match handler.responder.send_result(self, results, result) {
+            Err(Error::Full(_)) if !self.is_awaited(handler.responder.ticket) => {
+                handler.responder.discard_result();
+                Ok(())
+            }
+            sent => sent.map(drop),
+        }
+    }
+
+    /// Sends the running handler's result, which has just been refused, with this worker waiting.
+    #[cold]
+    pub(crate) fn block_for_own_result(&self, result: &mut Encoded) -> Result<()> {
+        let send = || self.send_own_result(result);
+        let sent = self.retry_in_turn(&mut Deadline::new(Wait::Forever), send);
+        sent.map_err(|fault| self.runtime.explain(fault, self.runtime.id()))?
+    }
+}
+
+/// Sends the running handler's result, which has just been refused, when there is room.
+pub(crate) async fn send_when_room(mut result: Box<Encoded>) -> Result<()> {
+    let (mut waiter, actor) = {
+        let thread = ThreadContext::current()?;
+        let entry = thread.handler.borrow().as_ref().and_then(|handler| handler.entry);
+        let actor = entry.and_then(|entry| thread.runtime.actor(entry.mailbox));
+        actor.iter().for_each(|actor| actor.pause_calls(&thread));
+        (TaskWaiter::new(&thread), actor)
+    };
+    poll_fn(|context| {
+        let thread = ThreadContext::current()?;
+        let sent = match poll_result(&thread, &mut waiter, &mut result, context.waker()) {
+            Ok(false) => return Poll::Pending,
+            sent => sent.map(drop).map_err(Error::of_result),
+        };
+        actor.iter().for_each(|actor| actor.resume_calls(&thread));
+        Poll::Ready(sent)
+    })
+    .await
+}
+
+/// Returns whether the result has gone.
+fn poll_result(
+    thread: &ThreadContext,
+    waiter: &mut TaskWaiter,
+    result: &mut Encoded,
+    waker: &Waker,
+) -> Result<bool> {
+    for _ in 0..TRIES_IN_A_POLL {
+        let priority = match waiter.poll_turn(waker) {
+            Ok(Some(priority)) => priority,
+            Ok(None) => return Ok(false),
+            // The heap has no room for a waker, so the task polls.
+            Err(_) => fastsgx_queue::Priority::Immediate,
+        };
+        match thread.with_priority(priority, || thread.send_own_result(result)) {
+            Err(Error::Full(_)) => waiter.note_refusal(thread),
+            sent => return sent.map(|()| true),
+        }
+    }
+    waker.wake_by_ref();
+    Ok(false)
+}

@@ -19,7 +19,7 @@ pub const MUTATIONS: &[Mutation] = &[
         fault: "reclaiming ignores hazard pointers",
         file: "channel/hazard.rs",
         function: "reclaim",
-        old: "class.block(index).raw() == hazard",
+        old: "index == hazard",
         new: "false",
         model: "a_segment_is_not_reused_under_a_sender",
     },
@@ -61,6 +61,14 @@ pub const MUTATIONS: &[Mutation] = &[
         function: "leave",
         old: "has_room()",
         new: "false",
+        model: "room::a_waiter_that_gives_up_passes_its_turn_on",
+    },
+    Mutation {
+        fault: "the front passes a number that was never handed out",
+        file: "channel/wait_list.rs",
+        function: "pass",
+        old: "high_half(old) != place.number",
+        new: "true",
         model: "room::a_waiter_that_gives_up_passes_its_turn_on",
     },
     Mutation {

@@ -167,7 +167,8 @@ impl Shared {
     pub(crate) fn pass(&self, place: Place) {
         let ends = self.at(place.list.ends());
         let old = ends.load();
-        if old as u32 == place.number {
+        // A waiter that failed to join has a number that may not have been handed out.
+        if old as u32 == place.number && high_half(old) != place.number {
             ends.cas(old, halves(high_half(old), place.number.wrapping_add(1)));
         }
     }

@@ -57,9 +57,12 @@ impl Waiter {
     /// Steps 2 and 3. Returns the priority to try with, or nothing if it will be woken.
     pub fn poll(&mut self, shared: &Shared) -> Option<Priority> {
         let Some(place) = self.place else { return Some(Priority::Immediate) };
-        let open = shared.occupant(place).filter(|_| shared.check_open(place.list).is_ok());
-        let Some(word) = open else { return Some(Priority::Overtaken) };
-        let is_due = word & CALLED != 0 || (!self.has_tried && shared.front(place.list).0 == place);
+        let occupant = shared.occupant(place);
+        let ahead = place.number.wrapping_sub(shared.front(place.list).0.number) as i32;
+        // A place that the front has passed can only be that of a waiter which is failing to join.
+        let is_listed = ahead >= 0 && shared.check_open(place.list).is_ok();
+        let Some(word) = occupant.filter(|_| is_listed) else { return Some(Priority::Overtaken) };
+        let is_due = word & CALLED != 0 || (!self.has_tried && ahead == 0);
         if !is_due && shared.at(place.offset()).cas(word, word & !TRYING) {
             return None;
         }

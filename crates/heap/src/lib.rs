@@ -29,6 +29,9 @@
 #![no_std]
 #![allow(unsafe_code)]
 
+#[cfg(all(feature = "sgx2", target_arch = "x86_64"))]
+extern crate alloc;
+
 mod arenas;
 mod bits;
 mod error;
@@ -51,7 +54,7 @@ pub use generated::stats;
 pub use heap::Heap;
 #[cfg(feature = "std")]
 pub use mmap::Mmap;
-use pages::{Faults, Pages, PAGE};
+use pages::{Faults, Pages, Touch, PAGE};
 pub use policy::{Commit, Policy};
 #[cfg(all(feature = "sgx2", target_arch = "x86_64"))]
 pub use sgx2::Sgx2;

@@ -50,24 +50,34 @@ pub unsafe trait Pages: Send {
     fn expect_faults(&mut self) {}
 }
 
+/// What a heap made of a fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Touch {
+    /// The page is there now, so the access can be tried again.
+    Served,
+    /// The address is in no allocation.
+    Stray,
+    /// The page is allocated, but the source has none to give.
+    Refused,
+}
+
 /// Where a source of [`Pages`] reports faults.
 #[derive(Clone, Copy, Debug)]
 pub struct Faults {
     pub(crate) pool: NonNull<()>,
-    pub(crate) touch: unsafe fn(NonNull<()>, usize) -> bool,
+    pub(crate) touch: unsafe fn(NonNull<()>, usize) -> Touch,
 }
 
 // SAFETY: it points to a pool behind a lock, and every source of pages is `Send`.
 unsafe impl Send for Faults {}
 
 impl Faults {
-    /// Commits the page at `address` if it is allocated, and returns whether to try the access
-    /// again. It does not allocate.
+    /// Commits the page at `address` if it is allocated. It does not allocate.
     ///
     /// # Safety
     ///
     /// The source that was given this value must not have been dropped.
-    pub unsafe fn report(self, address: usize) -> bool {
+    pub unsafe fn report(self, address: usize) -> Touch {
         // SAFETY: the pool owns the source, so it is still there.
         unsafe { (self.touch)(self.pool, address) }
     }

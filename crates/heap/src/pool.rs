@@ -8,7 +8,7 @@ use core::ptr::NonNull;
 use crate::bits::Bits;
 use crate::runs::Runs;
 use crate::stats::Trigger;
-use crate::{Commit, Pages, Policy, Stats, PAGE};
+use crate::{Commit, Pages, Policy, Stats, Touch, PAGE};
 
 /// The sets of a pool, all empty at first.
 pub struct Sets {
@@ -95,21 +95,26 @@ impl<P: Pages> Pool<P> {
             && self.take(old..new).is_some()
     }
 
-    /// Answers a fault, and returns whether the access may be tried again.
-    pub fn touch(&mut self, address: usize) -> bool {
+    /// Answers a fault.
+    pub fn touch(&mut self, address: usize) -> Touch {
         let page = self.page(address);
         if page >= self.len || self.sets.free.bits.contains(page) {
-            return false;
+            return Touch::Stray;
         }
         // Another thread touched it first.
         if self.sets.committed.contains(page) {
-            return true;
+            return Touch::Served;
         }
         let end = self.len.min(page.saturating_add(self.policy.neighbours));
         let end = self.sets.free.bits.first(page..end, true);
         let end = self.sets.committed.first(page..end, true);
-        self.commit(page..end, Trigger::Fault)
-            || (end > page + 1 && self.commit(page..page + 1, Trigger::Fault))
+        let is_served = self.commit(page..end, Trigger::Fault)
+            || (end > page + 1 && self.commit(page..page + 1, Trigger::Fault));
+        if is_served {
+            Touch::Served
+        } else {
+            Touch::Refused
+        }
     }
 
     /// Releases the highest of the held pages, since allocations start from the lowest.

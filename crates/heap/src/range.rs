@@ -12,7 +12,7 @@ use spin::mutex::{SpinMutex, SpinMutexGuard};
 use crate::bits::{Bits, WORD};
 use crate::pool::{Pool, Sets};
 use crate::runs::{Node, Runs};
-use crate::{Commit, Error, Faults, Pages, Policy, PAGE};
+use crate::{Commit, Error, Faults, Pages, Policy, Touch, PAGE};
 
 const MIN_BYTES: u64 = 256 << 10;
 const MAX_BYTES: u64 = 1 << 40;
@@ -96,7 +96,7 @@ impl<P: Pages> Reserved<P> {
         (plan.align() <= PAGE).then_some((plan.size(), [pool, words, nodes]))
     }
 
-    unsafe fn touch(pool: NonNull<()>, address: usize) -> bool {
+    unsafe fn touch(pool: NonNull<()>, address: usize) -> Touch {
         // SAFETY: `new` paired this function with a pool of this type, which the caller vouches for.
         unsafe { pool.cast::<SpinMutex<Pool<P>>>().as_ref() }.lock().touch(address)
     }

@@ -17,6 +17,7 @@
 mod request;
 mod sys;
 
+use alloc::alloc::{handle_alloc_error, Layout};
 use core::cell::UnsafeCell;
 use core::ffi::{c_int, c_void};
 use core::mem::size_of;
@@ -25,7 +26,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use self::request::{request, skip_refused};
 use crate::pages::INSTRUCTION_FETCH;
-use crate::{Faults, Pages, PAGE};
+use crate::{Faults, Pages, Touch, PAGE};
 
 /// Pages from SGX2, through Intel's SDK. **Not yet run on hardware.**
 ///
@@ -82,17 +83,19 @@ impl Default for Sgx2 {
 unsafe extern "C" fn handle(fault: *const sys::Fault, watch: *mut c_void) -> c_int {
     // SAFETY: the SDK passes its record of the fault, and the pointer that `reserve` gave it, which
     // lives as long as the range.
-    let is_served = unsafe {
+    let touch = unsafe {
         let (fault, watch) = (&*fault, &*watch.cast::<Watch>());
         // A refused commit would wait for its own lock, and a fetch would only fault again.
-        watch.caller.load(Relaxed) != sys::sgx_thread_self()
-            && fault.error_code & INSTRUCTION_FETCH == 0
-            && (*watch.faults.get()).is_some_and(|faults| faults.report(fault.address as usize))
+        let can_serve = watch.caller.load(Relaxed) != sys::sgx_thread_self()
+            && fault.error_code & INSTRUCTION_FETCH == 0;
+        let faults = (*watch.faults.get()).filter(|_| can_serve);
+        faults.map(|faults| faults.report(fault.address as usize))
     };
-    if is_served {
-        sys::CONTINUE_EXECUTION
-    } else {
-        sys::CONTINUE_SEARCH
+    match touch {
+        Some(Touch::Served) => sys::CONTINUE_EXECUTION,
+        // The enclave ends either way. As a failed allocation, it tells the host why.
+        Some(Touch::Refused) => handle_alloc_error(Layout::new::<[u8; PAGE]>()),
+        Some(Touch::Stray) | None => sys::CONTINUE_SEARCH,
     }
 }
 

@@ -9,7 +9,7 @@ use core::mem::{transmute, zeroed};
 use libc::{sigaction, siginfo_t, SIGSEGV};
 use spin::mutex::SpinMutex;
 
-use crate::Faults;
+use crate::{Faults, Touch};
 
 #[derive(Clone, Copy)]
 struct Watched {
@@ -90,7 +90,9 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c
     // SAFETY: a source is forgotten when it is dropped, and nothing may touch its range meanwhile.
     // The previous handler gets the arguments that its flags ask for.
     unsafe {
-        if heap.is_some_and(|heap| !is_fetch(context) && heap.faults.report(address)) {
+        if heap
+            .is_some_and(|heap| !is_fetch(context) && heap.faults.report(address) == Touch::Served)
+        {
             *libc::__errno_location() = errno;
             return;
         }

@@ -23,6 +23,8 @@ static PAGES: Mutex<Mmap> = Mutex::new(Mmap::new());
 static HANDLER: Mutex<Option<(Handler, usize)>> = Mutex::new(None);
 /// While set, a page that the kernel has added is gone again, so accepting it is itself a fault.
 static IS_WITHDRAWN: AtomicBool = AtomicBool::new(false);
+/// While set, no page can be committed.
+static IS_EXHAUSTED: AtomicBool = AtomicBool::new(false);
 /// While set, the host takes pages away and then reports that it could not.
 static IS_TREACHEROUS: AtomicBool = AtomicBool::new(false);
 
@@ -88,6 +90,9 @@ unsafe extern "C" fn sgx_mm_commit(start: NonNull<u8>, len: usize) -> c_int {
         eprint!("the enclave ended");
         std::process::exit(0);
     }
+    if IS_EXHAUSTED.load(Relaxed) {
+        return libc::ENOMEM;
+    }
     // The manager takes those pages to be there still.
     if IS_TREACHEROUS.load(Relaxed) {
         return 0;
@@ -140,6 +145,20 @@ fn a_page_that_is_withdrawn_before_it_is_accepted_ends_the_enclave_and_does_not_
         fault(block.start, WRITE);
     });
     assert_eq!(outcome, (None, "the enclave ended".into()));
+}
+
+#[test]
+fn a_page_that_is_refused_at_its_first_touch_is_a_failed_allocation() {
+    let (signal, text) = alone(|| {
+        let heap = Heap::new(Sgx2::new(), MIB, ON_TOUCH);
+        let block = Block::new(&heap, 16 * PAGE).unwrap();
+        IS_EXHAUSTED.store(true, Relaxed);
+        fault(block.start, WRITE);
+    });
+    assert_eq!(
+        (signal, text.lines().next()),
+        (Some(libc::SIGABRT), Some("memory allocation of 4096 bytes failed"))
+    );
 }
 
 #[test]

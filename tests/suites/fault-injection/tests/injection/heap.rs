@@ -59,9 +59,9 @@ impl Loaded {
     }
 
     #[track_caller]
-    fn assert_crashed_in(self, call: fastsgx::Result<impl Debug>) {
+    fn assert_crashed_in(self, call: fastsgx::Result<impl Debug>, cause: Cause) {
         let from = self.enclave.id().into();
-        assert_eq!(call.unwrap_err(), Error::Disconnected { from, cause: Cause::Crashed });
+        assert_eq!(call.unwrap_err(), Error::Disconnected { from, cause });
         self.enclave.unload().unwrap();
     }
 }
@@ -157,7 +157,7 @@ fn a_page_that_is_refused_at_its_first_touch_is_got_from_the_held_ones_or_ends_t
         loaded.assert_holds([0, 2, 3]);
 
         let call = loaded.blocks.put(4, 8 * MIB, 8 * MIB).wait();
-        loaded.assert_crashed_in(call);
+        loaded.assert_crashed_in(call, Cause::OutOfMemory);
     });
 }
 
@@ -169,7 +169,7 @@ fn a_released_page_is_not_committed_by_a_stray_read() {
             let loaded = Loaded::new(image);
             assert!(loaded.put(1, 4 * MIB));
             let call = loaded.blocks.read_after_free(1).wait();
-            loaded.assert_crashed_in(call);
+            loaded.assert_crashed_in(call, Cause::Crashed);
         }
     });
 }

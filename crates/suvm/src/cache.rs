@@ -54,7 +54,7 @@ pub(crate) type PageData = Box<[Word]>;
 #[repr(align(32))]
 pub(crate) struct Frame {
     pub(crate) text: RwLock<PageData>,
-    /// The page that it holds. This changes under the write lock, or when that page is freed.
+    /// The page that it holds. This changes under the write lock, or in `Cache::discard`.
     owner: AtomicU32,
     /// The units that differ from untrusted memory. Used under the write lock.
     dirty: AtomicU16,
@@ -246,10 +246,10 @@ impl Cache {
         }
     }
 
-    /// Drops a page that is being freed, if frame `number` holds it, with no write-back.
+    /// Drops a page that is being freed or has been saved, if frame `number` holds it, with no write-back.
     pub(crate) fn discard(&self, number: usize, id: PageId) {
         let Some(frame) = self.frame(number) else { return };
-        // `Backing::forget` follows, and its lock orders this against a write-back under way.
+        // After a free `Backing::forget` follows, and its lock orders this against a write-back under way.
         if frame.owner.compare_exchange(id.0, PageId::NONE.0, Release, Acquire).is_ok() {
             self.release(number);
         }

@@ -27,6 +27,8 @@ pub enum Error {
     Invalid(Rule),
     /// The runtime gave no shared memory or no random bytes, or a call failed.
     Core(fastsgx::Error),
+    /// A [`RefMut`](crate::RefMut) of this page was leaked, as by `mem::forget`, and so still has the page.
+    GuardLeaked,
 }
 
 /// The rule that a setting breaks. Its `Display` form states it.
@@ -84,7 +86,8 @@ impl fmt::Display for Error {
             Self::AllPinned => {
                 "every page of the cache is pinned; drop a guard, or raise `cache_bytes`"
             }
-            Self::Altered => {
+            Self::GuardLeaked => "a `RefMut` of this page was leaked and still has it; drop every guard, and truncate the vector to free the page",
+Self::Altered => {
                 "the host altered, swapped or rolled back this data; drop it, the rest is intact"
             }
             Self::OutOfMemory => "the heap has no room; lower `cache_bytes`, or enlarge the heap",

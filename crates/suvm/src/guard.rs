@@ -8,6 +8,7 @@ use bytemuck::{cast_slice, cast_slice_mut, from_bytes, from_bytes_mut, Pod};
 use spin::{RwLockReadGuard, RwLockWriteGuard};
 
 use crate::cache::PageData;
+use crate::pager::PageGuard;
 
 /// A shared borrow of an element, or of a page's elements. The page is pinned in the cache until
 /// this is dropped.
@@ -21,19 +22,31 @@ pub struct Ref<'a, T: ?Sized> {
 /// until this is dropped, and what was borrowed counts as changed.
 pub struct RefMut<'a, T: ?Sized> {
     text: RwLockWriteGuard<'a, PageData>,
+    _lent: PageGuard<'a>,
     bytes: Range<usize>,
     target: PhantomData<&'a mut T>,
 }
 
-macro_rules! guard {
-    ($guard:ident, $lock:ident) => {
-        impl<'a, T: ?Sized> $guard<'a, T> {
-            #[inline]
-            pub(crate) fn new(text: $lock<'a, PageData>, bytes: Range<usize>) -> Self {
-                Self { text, bytes, target: PhantomData }
-            }
-        }
+impl<'a, T: ?Sized> Ref<'a, T> {
+    #[inline]
+    pub(crate) fn new(text: RwLockReadGuard<'a, PageData>, bytes: Range<usize>) -> Self {
+        Self { text, bytes, target: PhantomData }
+    }
+}
 
+impl<'a, T: ?Sized> RefMut<'a, T> {
+    #[inline]
+    pub(crate) fn new(
+        text: RwLockWriteGuard<'a, PageData>,
+        lent: PageGuard<'a>,
+        bytes: Range<usize>,
+    ) -> Self {
+        Self { text, _lent: lent, bytes, target: PhantomData }
+    }
+}
+
+macro_rules! guard {
+    ($guard:ident) => {
         impl<T: Pod> Deref for $guard<'_, T> {
             type Target = T;
 
@@ -60,8 +73,8 @@ macro_rules! guard {
     };
 }
 
-guard!(Ref, RwLockReadGuard);
-guard!(RefMut, RwLockWriteGuard);
+guard!(Ref);
+guard!(RefMut);
 
 impl<T: Pod> DerefMut for RefMut<'_, T> {
     #[inline]

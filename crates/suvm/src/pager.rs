@@ -11,6 +11,10 @@
 //! A thread waits only for a frame that holds the page it wants. A user's guard never causes such a
 //! wait: only a [`Vector`](crate::Vector) gives guards, it shares no page, and its borrows rule out
 //! a conflict. So a wait lasts only while another thread copies, encrypts or decrypts.
+//!
+//! A guard that is leaked ends its borrow and keeps its lock. So a thread that has waited long for readers
+//! writes the page back, and loads it into another frame. That cannot be done behind a writer, so a page is
+//! marked `LENT` while an exclusive guard has it. Whoever finds that mark knows that the guard was leaked.
 
 use core::hint::spin_loop;
 use core::ops::Range;
@@ -24,11 +28,15 @@ use crate::backing::Backing;
 use crate::cache::{Cache, Frame, PageData};
 use crate::geometry::{Geometry, PageId};
 use crate::pool::Pool;
-use crate::Result;
+use crate::{Error, Result};
 
-// No frame has either number.
+// No frame has any of these numbers.
 const NO_FRAME: u32 = u32::MAX;
 const BUSY: u32 = u32::MAX - 1;
+const LENT: u32 = u32::MAX - 2;
+
+/// How often a thread tries a frame's lock before it moves the page out. Any copy takes far less.
+const ATTEMPTS_BEFORE_MOVING: u32 = 1 << 14;
 
 /// An entry of a page table.
 pub(crate) struct Page {
@@ -53,14 +61,14 @@ enum Contents {
     Overwritten,
 }
 
-/// Exclusive access to a page that is not in the cache. The page is marked `BUSY` meanwhile.
-struct Uncached<'a> {
+/// Exclusive access to a page, which is marked `BUSY` or `LENT` meanwhile.
+pub(crate) struct PageGuard<'a> {
     page: &'a Page,
     /// The frame number to store in the page when this is dropped.
     frame: u32,
 }
 
-impl Drop for Uncached<'_> {
+impl Drop for PageGuard<'_> {
     fn drop(&mut self) {
         // Pairs with the acquires in `hit` and `find`.
         self.page.frame.store(self.frame, Release);
@@ -69,7 +77,7 @@ impl Drop for Uncached<'_> {
 
 enum Found<'a, G> {
     Cached(&'a Frame, G),
-    Uncached(Uncached<'a>),
+    Uncached(PageGuard<'a>),
 }
 
 pub(crate) struct Pager {
@@ -124,32 +132,58 @@ impl Pager {
         &'a self,
         page: &'a Page,
         lock: impl Fn(&'a RwLock<PageData>) -> Option<G>,
-    ) -> Found<'a, G> {
+    ) -> Result<Found<'a, G>> {
+        let mut attempts = 0u32;
         loop {
             let last = page.frame.load(Acquire);
+            if last == LENT {
+                return Err(Error::GuardLeaked);
+            }
             let cached = || self.cache.frame(last as usize).is_some_and(|it| it.holds(page.id));
             if cached() {
                 if let Some((frame, text)) = self.hit(page, &lock) {
-                    return Found::Cached(frame, text);
+                    return Ok(Found::Cached(frame, text));
+                }
+                attempts = attempts.wrapping_add(1);
+                if attempts % ATTEMPTS_BEFORE_MOVING == 0 {
+                    self.leave_frame_to_readers(page, last)?;
                 }
             } else if last != BUSY
                 && page.frame.compare_exchange(last, BUSY, Acquire, Relaxed).is_ok()
             {
-                let mut uncached = Uncached { page, frame: last };
+                let mut uncached = PageGuard { page, frame: last };
                 // Another thread may have brought it back into the very same frame.
                 if !cached() {
                     uncached.frame = NO_FRAME;
-                    return Found::Uncached(uncached);
+                    return Ok(Found::Uncached(uncached));
                 }
             }
             spin_loop();
         }
     }
 
+    /// Takes a page out of frame `number` without waiting for its readers, unless a writer has it.
+    ///
+    /// The readers go on with the frame's copy. What they have borrowed cannot be written meanwhile.
+    #[cold]
+    fn leave_frame_to_readers(&self, page: &Page, number: u32) -> Result<()> {
+        let Some(frame) = self.cache.frame(number as usize) else { return Ok(()) };
+        let Some(text) = frame.text.try_read().filter(|_| frame.holds(page.id)) else {
+            return Ok(());
+        };
+        if page.frame.compare_exchange(number, BUSY, Acquire, Relaxed).is_ok() {
+            let mut guard = PageGuard { page, frame: number };
+            self.backing.write(page.id, 0, cast_slice(&text))?;
+            self.cache.discard(number as usize, page.id);
+            guard.frame = NO_FRAME;
+        }
+        Ok(())
+    }
+
     /// Brings a page into the cache.
     fn load(
         &self,
-        uncached: &mut Uncached<'_>,
+        uncached: &mut PageGuard<'_>,
         contents: Contents,
     ) -> Result<(&Frame, RwLockWriteGuard<'_, PageData>)> {
         let (number, frame, mut text) = self.cache.claim(&self.backing)?;
@@ -175,7 +209,7 @@ impl Pager {
 
     #[cold]
     fn pin_slowly<'a>(&'a self, page: &'a Page) -> Result<RwLockReadGuard<'a, PageData>> {
-        match self.find(page, RwLock::try_read) {
+        match self.find(page, RwLock::try_read)? {
             Found::Cached(_, text) => Ok(text),
             Found::Uncached(mut uncached) => {
                 Ok(self.load(&mut uncached, Contents::Needed)?.1.downgrade())
@@ -183,18 +217,20 @@ impl Pager {
         }
     }
 
-    /// Pins a page in order to change these `bytes` of it.
+    /// Pins a page in order to change these `bytes` of it. No other thread may be using the page.
     pub(crate) fn pin_mut<'a>(
         &'a self,
         page: &'a Page,
         bytes: Range<usize>,
-    ) -> Result<RwLockWriteGuard<'a, PageData>> {
-        let (frame, text) = match self.find(page, RwLock::try_write) {
+    ) -> Result<(RwLockWriteGuard<'a, PageData>, PageGuard<'a>)> {
+        let (frame, text) = match self.find(page, RwLock::try_write)? {
             Found::Cached(frame, text) => (frame, text),
             Found::Uncached(mut uncached) => self.load(&mut uncached, Contents::Needed)?,
         };
         frame.mark_dirty(self.geometry.units_of(bytes));
-        Ok(text)
+        let lent = PageGuard { page, frame: page.frame.load(Relaxed) };
+        page.frame.store(LENT, Relaxed);
+        Ok((text, lent))
     }
 
     #[inline(always)]
@@ -208,7 +244,7 @@ impl Pager {
 
     #[cold]
     fn read_slowly(&self, page: &Page, at: usize, out: &mut [u8], route: Route) -> Result<()> {
-        match self.find(page, RwLock::try_read) {
+        match self.find(page, RwLock::try_read)? {
             Found::Cached(_, text) => copy_out(&text, at, out),
             Found::Uncached(mut uncached) => {
                 match (route == Route::Cached).then(|| self.load(&mut uncached, Contents::Needed)) {
@@ -221,7 +257,7 @@ impl Pager {
     }
 
     pub(crate) fn write(&self, page: &Page, at: usize, bytes: &[u8], route: Route) -> Result<()> {
-        let (frame, mut text) = match self.find(page, RwLock::try_write) {
+        let (frame, mut text) = match self.find(page, RwLock::try_write)? {
             Found::Cached(frame, text) => (frame, text),
             Found::Uncached(mut uncached) => {
                 let contents = match bytes.len() == self.geometry.page_bytes() {

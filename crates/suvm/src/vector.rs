@@ -94,7 +94,8 @@ impl<T: Pod> Vector<T> {
     #[inline]
     fn pin_mut<U: ?Sized>(&mut self, index: usize, max: usize) -> Result<RefMut<'_, U>> {
         let (page, bytes) = self.locate(index, max)?;
-        Ok(RefMut::new(self.span.pager().pin_mut(page, bytes.clone())?, bytes))
+        let (text, lent) = self.span.pager().pin_mut(page, bytes.clone())?;
+        Ok(RefMut::new(text, lent, bytes))
     }
 
     /// Borrows the element at `index`.

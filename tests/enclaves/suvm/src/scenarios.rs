@@ -17,6 +17,8 @@ macro_rules! with_scenarios {
             a_range_that_does_not_fit_is_refused_and_changes_nothing,
             a_full_store_refuses_and_loses_nothing,
             a_cache_of_pinned_pages_refuses_a_guard_and_loses_nothing,
+            a_leaked_shared_guard_keeps_only_its_frame,
+            a_leaked_exclusive_guard_fails_only_its_page,
             freed_room_is_reused_by_any_size_and_shows_zeros,
             small_allocations_are_packed,
             only_dirty_units_are_written_back,
@@ -125,6 +127,34 @@ fn a_cache_of_pinned_pages_refuses_a_guard_and_loses_nothing() -> Result<()> {
     assert_eq!(vector.get(4)?[0], 4);
     assert_eq!(other.get(1)?[0], 77);
     Ok(())
+}
+
+fn a_leaked_shared_guard_keeps_only_its_frame() -> Result<()> {
+    let store = cached(3).build()?;
+    let mut vector = numbered(&store, 8)?;
+    // The page is dirty when its guard is leaked.
+    vector.get_mut(7)?[0] = 70;
+    core::mem::forget(vector.get(7)?);
+    vector.get_mut(7)?[1] = 71;
+    core::mem::forget(vector.get(2)?);
+    vector.write(2, [20; PAGE / 8])?;
+    check(&vector, [0, 1, 3, 4, 5, 6])?;
+    assert!(vector.read(7)?[..3] == [70, 71, 7] && vector.read(2)? == [20; PAGE / 8]);
+    Ok(())
+}
+
+fn a_leaked_exclusive_guard_fails_only_its_page() -> Result<()> {
+    let store = cached(3).build()?;
+    let mut vector = numbered(&store, 8)?;
+    core::mem::forget(vector.get_mut(7)?);
+    assert_eq!(vector.get(7).err(), Some(Error::GuardLeaked));
+    assert_eq!(vector.get_mut(7).err(), Some(Error::GuardLeaked));
+    assert_eq!(vector.read(7).err(), Some(Error::GuardLeaked));
+    assert_eq!(vector.write(7, [0; PAGE / 8]), Err(Error::GuardLeaked));
+    check(&vector, 0..7)?;
+    vector.truncate(7);
+    vector.push([7; PAGE / 8])?;
+    check(&vector, 0..8)
 }
 
 fn freed_room_is_reused_by_any_size_and_shows_zeros() -> Result<()> {

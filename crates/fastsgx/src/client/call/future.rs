@@ -112,9 +112,7 @@ impl RawCall {
     }
 
     fn timers(&mut self, thread: &ThreadContext) -> Result<&mut CallTimers> {
-        if self.timers.is_none() {
-            heap::check_room(0)?;
-        }
+        let _room = self.timers.is_none().then(|| heap::reserve(0)).transpose()?;
         Ok(self.timers.get_or_insert_with(|| {
             let (deadline, room, proxy) = Default::default();
             Box::new(CallTimers { runtime: Arc::clone(&thread.runtime), deadline, room, proxy })

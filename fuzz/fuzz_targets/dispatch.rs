@@ -1,4 +1,4 @@
-//! `Serve::dispatch` on any method, head length and bytes.
+//! `Serve::dispatch` on any method, head length and bytes, in both forms of a serde value.
 //!
 //! ```text
 //! cargo +nightly fuzz run dispatch -- -max_total_time=60 -timeout=5 -malloc_limit_mb=16
@@ -8,8 +8,10 @@
 
 use fastsgx::__private::codegen::Serve;
 use fastsgx::__private::testing::{actor_value, dispatch, Encoded};
-use fastsgx::{Error, Failure, Handle};
+use fastsgx::Failure::{NotPreserved, TooComplex, Undecodable};
+use fastsgx::{Error, Handle};
 use futures_lite::future::block_on;
+use interface_enclave::buffered::{BufferedActor, BufferedRef};
 use interface_enclave::names::{Named, NamesRef};
 use interface_enclave::shapes::{ShapesActor, ShapesRef};
 use interface_enclave::sink::{SinkActor, SinkRef};
@@ -22,7 +24,7 @@ fn serve<A, H: Handle + Serve<A>>(actor: A, method: u8, arguments: Encoded) {
             let (bytes, head_len) = result.into_private().unwrap();
             assert!(known && head_len <= bytes.len());
         }
-        Err(Error::Call { failure: Failure::Undecodable | Failure::TooComplex, .. }) if known => {}
+        Err(Error::Call { failure: Undecodable | TooComplex | NotPreserved, .. }) if known => {}
         Err(Error::Corrupt) if !known => {}
         Err(error) => panic!("method {method} failed with: {error}"),
     }
@@ -37,6 +39,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     match choice >> 4 & 3 {
         0 => serve::<_, NamesRef>(Named(1), method, arguments),
         1 => serve::<_, ShapesRef>(ShapesActor, method, arguments),
-        _ => serve::<_, SinkRef>(SinkActor, method, arguments),
+        2 => serve::<_, SinkRef>(SinkActor, method, arguments),
+        _ => serve::<_, BufferedRef>(BufferedActor, method, arguments),
     }
 });

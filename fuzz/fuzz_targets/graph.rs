@@ -6,6 +6,7 @@
 
 #![no_main]
 
+use fastsgx::__private::bundle::method_id;
 use fastsgx::__private::testing::{actor_value, dispatch, Encoded};
 use fastsgx::Handle;
 use fastsgx_bundle::{Bundled, Graphs, Limits};
@@ -63,8 +64,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut request = Vec::new();
     if choice & 6 != 0 {
         request.extend(4u16.to_le_bytes());
-        request
-            .extend(SubjectRef::INTERFACE.methods[..4].iter().flat_map(|it| it.id.0.to_le_bytes()));
+        let ids = SubjectRef::INTERFACE.methods[..4].iter().map(|it| method_id(it).unwrap());
+        request.extend(ids.flat_map(|id| id.0.to_le_bytes()));
     }
     request.extend(rest);
     let (state, exclusive) = (actor_value(Calls(0)).unwrap(), usize::from(choice & 1));

@@ -30,6 +30,8 @@ const UNTRUSTED: &[(&str, &str)] =
 const HELD_BACK: &[(&str, &str)] = &[
     // Later ones bring in `thiserror`, which links `std` on a Rust that lacks `core::error`.
     ("postcard", "1.1.1"),
+    // Later ones use `core::error`.
+    ("minicbor", "0.24.2"),
     ("aegis", "0.9.16"),
     ("softaes", "0.1.6"),
 ];

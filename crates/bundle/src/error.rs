@@ -132,7 +132,7 @@ impl fmt::Display for Flaw {
             Self::OutOfScope => "a value is used outside its branch, its loop or its builder; carry it out in a `var`",
             Self::WrongType => "two types differ, or an alias hides a type's parts; spell out `Vec`, `Option`, `Result` and tuples in the interface",
             Self::UnknownType => "no method of the interface spells out this type; for a `Vec` of one that it does, use `list`",
-            Self::UnknownMethod => "the actor has another signature or version of a method; build both sides from one interface",
+            Self::UnknownMethod => "the actor has another signature or version of a method, or another definition of one of its types; build both sides from one interface",
             Self::NotAttested => "a method needs an attested link; run the graph from an enclave, through a handle from `fastsgx_attest::attest`",
             Self::WrongInputs => "`build` must be given each `input` and `list` once, and nothing else",
         })

@@ -55,6 +55,8 @@ pub struct Graph<H, S: Signature> {
 /// The part of a graph that does not depend on its types.
 struct Plan {
     entry: &'static Method,
+    /// The interface's methods, for errors.
+    methods: &'static [Method],
     /// The encoded graph. Each run adds its inputs after this.
     request: Vec<u8>,
     limit: usize,

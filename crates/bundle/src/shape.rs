@@ -7,7 +7,7 @@
 //! | `Vec` | a 32-bit count, and the items |
 //! | `Option`, `Result` | 1 and the value; or 0, and the error if there is one |
 //! | A tuple of up to four | its fields |
-//! | Any other | a 32-bit length, and its postcard form |
+//! | Any other | a 32-bit length, and the form that it has in a message |
 
 use alloc::boxed::Box;
 use alloc::string::String;
@@ -26,25 +26,23 @@ use crate::equality::Comparison;
 use crate::types::{Form, Type};
 use crate::word::{self, Kind};
 
-/// Lets postcard write to a sink. It saves the sink's error, which postcard's error cannot carry.
-struct Output<'a, 'b>(&'a mut Sink<'b>, &'a mut Error);
+/// Lets fastsgx write to a sink. It saves the sink's error, which serde's error cannot carry.
+struct Output<'a, 'b>(&'a mut Sink<'b>, Option<Error>);
 
-impl postcard::ser_flavors::Flavor for Output<'_, '_> {
-    type Output = ();
-
+impl bundle::Output for Output<'_, '_> {
     #[inline]
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        self.try_extend(&[byte])
+    fn extend(&mut self, bytes: &[u8]) -> Result<()> {
+        self.0.extend(bytes).map_err(|error| *self.1.insert(error))
     }
 
     #[inline]
-    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        let written = self.0.extend(bytes).map_err(|error| *self.1 = error);
-        written.map_err(|()| postcard::Error::SerializeBufferFull)
-    }
-
-    fn finalize(self) -> postcard::Result<()> {
-        Ok(())
+    fn attempt(&mut self, write: impl Fn(&mut Self) -> bool) -> bool {
+        let start = self.0.bytes.len();
+        let written = write(self);
+        if !written {
+            self.0.bytes.truncate(start);
+        }
+        written
     }
 }
 
@@ -92,8 +90,8 @@ impl<T: Serialize + DeserializeOwned + 'static, C: Comparison<T>> Shape for Leaf
             return sink.word(kind, word);
         }
         sink.extend(&[0; COUNT_BYTES])?;
-        let (start, mut error) = (sink.bytes.len(), UNENCODABLE);
-        postcard::serialize_with_flavor(value, Output(sink, &mut error)).map_err(|_| error)?;
+        let (start, mut output) = (sink.bytes.len(), Output(sink, None));
+        bundle::encode(value, &mut output).map_err(|error| output.1.unwrap_or(error))?;
         let len = (sink.bytes.len() - start) as u32;
         sink.bytes[start - COUNT_BYTES..start].copy_from_slice(&len.to_le_bytes());
         Ok(())
@@ -105,7 +103,7 @@ impl<T: Serialize + DeserializeOwned + 'static, C: Comparison<T>> Shape for Leaf
             return take_word(reader);
         }
         let (len, left) = (take_word::<u32>(reader)? as usize, reader.left());
-        let value = reader.value()?;
+        let value = reader.any_value()?;
         (left - reader.left() == len).then_some(value).ok_or(UNDECODABLE)
     }
 

@@ -1,6 +1,6 @@
 //! The methods of an interface that graphs can call. The builder and the machine both use this.
 
-use fastsgx::__private::codegen::Method;
+use fastsgx::__private::codegen::{Method, MethodId};
 
 use crate::types::MethodTypes;
 
@@ -35,6 +35,7 @@ impl Table {
     #[inline]
     pub(crate) fn find(self, id: u64) -> Option<(usize, &'static Method, &'static MethodTypes)> {
         let rows = self.methods.iter().zip(self.types).enumerate();
-        rows.map(|(index, (method, types))| (index, method, types)).find(|row| row.1.id.0 == id)
+        rows.map(|(index, (method, types))| (index, method, types))
+            .find(|row| row.1.is_named_by(MethodId(id)))
     }
 }

@@ -79,7 +79,8 @@ pub enum Error {
     Call {
         /// The interface's name.
         interface: &'static str,
-        /// The method's name.
+        /// The method's name. If one of its types is at fault, as with [`Failure::TypeMismatch`]
+        /// and [`Failure::NotPreserved`], its whole signature.
         method: &'static str,
         /// What went wrong.
         failure: Failure,

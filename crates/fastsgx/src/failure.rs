@@ -47,11 +47,17 @@ pub enum Failure {
     /// The method's arguments or its result, which it passes by value, take more than a third of the
     /// enclave's `stack`. If it is the caller's stack that is too small, the handler ran.
     StackTooSmall,
+    /// The actor has this signature, but was built with another definition of one of its types, or with
+    /// other names for its arguments.
+    TypeMismatch,
+    /// An argument would not have arrived equal to what was sent; or the handler ran, and its result would
+    /// not have.
+    NotPreserved,
 }
 
 impl Failure {
     /// In the order of their numbers.
-    pub(crate) const ALL: [Self; 18] = {
+    pub(crate) const ALL: [Self; 20] = {
         use Failure::*;
         [
             Stopped,
@@ -72,6 +78,8 @@ impl Failure {
             LinkClosed,
             ResultTooLarge,
             StackTooSmall,
+            TypeMismatch,
+            NotPreserved,
         ]
     };
 }
@@ -80,11 +88,11 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Stopped => "did not run, as the actor has stopped; keep the handle that owns it, or `detach` it",
-            Self::NotFound => "found no such actor; list it under `actors` in `enclave!` to spawn it, or serve it to look it up",
+            Self::NotFound => "found no such actor; list it under `actors` in `enclave!` to spawn it, or serve it to look it up, and give a trait that has moved its old `path`",
             Self::Mismatch => "did not run, as the actor has another signature or version of it; build both sides from one interface",
-            Self::Undecodable => "met bytes that do not decode; if a type has changed, raise the interface's `version`",
+            Self::Undecodable => "met a value that its type's `Deserialize` refuses, or forged bytes; check that the type reads back all that it writes",
             Self::TooComplex => "met a value that nests too deeply or grows too large as it decodes; flatten it, or send it in pieces",
-            Self::Unencodable => "met a value that does not encode; check its `Serialize`, which must give lengths and write the same each time",
+            Self::Unencodable => "met a value that does not encode; check its type's `Serialize`, which must not skip this variant and must write the same each time",
             Self::Deadlock => "would wait for ever in a cycle of calls through `&mut self`; use `forward` for one of them, or send it from a task",
             Self::WouldBlock => "would block a handler's worker; use `.await`, `tell_async` or `start_async`",
             Self::TooManyActors => "did not run, as the enclave has all the actors it allows; stop one, or raise `max_actors`",
@@ -96,6 +104,8 @@ impl fmt::Display for Failure {
             Self::OutOfOrder => "came out of order, as a call was dropped, repeated or overtaken, and its link is closed; attest the handle again",
             Self::LinkClosed => "found its link closed by an earlier failure; attest the handle again",
             Self::ResultTooLarge => "ran, but its result is too large to send; return it in pieces, or raise `max_message_bytes`",
+            Self::TypeMismatch => "did not run, as the actor was built with another definition of one of these types, or other names for the arguments; build both sides from one interface",
+            Self::NotPreserved => "met a value that would not arrive equal to what was sent; check that the type reads back all that it writes, and is the same in both builds",
             Self::StackTooSmall => "passes a value that is too large for the stack; use a `&[u8; N]` or a `Vec`, or raise `stack` under [package.metadata.fastsgx] in the enclave's Cargo.toml",
         })
     }

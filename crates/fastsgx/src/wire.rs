@@ -4,21 +4,36 @@
 //! bulk parts, each padded to 64 bytes | head
 //! ```
 //!
-//! The *head* is postcard: every value in order, with a length in place of each long run of bytes. An
-//! integer that is a whole argument or result has its full width. The long runs are the *bulk parts*,
-//! which are kept apart so that each is copied only once in each direction. The receiver copies the head
-//! into its own memory before it parses any of it.
+//! The *head* has every value in order, with a length in place of each long run of bytes. An integer
+//! that is a whole argument or result has its full width. The long runs are the *bulk parts*, which are
+//! kept apart so that each is copied only once in each direction. The receiver copies the head into its
+//! own memory before it parses any of it.
+//!
+//! `codec.rs` splits a type where its spelling shows bytes, and `value.rs` chooses the form of the rest.
 
 mod budget;
+mod buffering;
+mod bulk;
+mod byte_vec;
 mod bytes;
+mod cbor;
 mod codec;
+mod digest;
+mod encoder;
+mod fingerprint;
 pub mod large;
 mod limit;
+mod output;
+mod positional;
 mod reader;
+mod shape;
+pub(crate) mod value;
 mod writer;
 
 pub(crate) use self::bytes::{Store, SPARE_BYTES};
 pub use self::codec::{Bytes, Decode, Encode, List, Maybe, Outcome, Serde};
+pub use self::digest::Digest;
+pub use self::output::Output;
 pub(crate) use self::reader::scratch::Scratch;
 pub use self::reader::Reader;
 pub use self::writer::Writer;

@@ -34,6 +34,15 @@ pub(crate) fn is_named(ty: &Type, name: &str) -> bool {
     name_and_arguments(ty).is_some_and(|(last, arguments)| last == name && arguments.is_empty())
 }
 
+/// Whether `ty` is a primitive, text or bytes, and so is the same in every build.
+pub(crate) fn is_built_in(ty: &Type) -> bool {
+    const BUILT_IN: &str =
+        "() bool char f32 f64 u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize \
+                            String &str Vec<u8> &[u8] Option<Vec<u8>> Option<String>";
+    let spelling = spelling(ty);
+    BUILT_IN.split(' ').any(|built_in| built_in == spelling)
+}
+
 /// What a handler's borrowed argument is decoded into, if it is one of those allowed.
 pub(crate) fn owner(referent: &Type) -> Option<TokenStream> {
     match unwrapped(referent) {

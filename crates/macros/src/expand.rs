@@ -6,13 +6,13 @@ use syn::ext::IdentExt;
 use syn::{parse_quote, Ident, ItemTrait, TraitItemFn, Type};
 
 use crate::codec::codec;
-use crate::model::{digest, is_attested, Function, Interface};
+use crate::model::{is_attested, Function, Interface};
 use crate::passing::{read, write};
 use crate::paths::{
-    ACTOR_REF, CODECS, CONSTRUCTED, DESCRIPTOR, FASTSGX, HEAP, INTERFACE, INTERFACE_ID, PASSING,
-    REPLY, REQUEST, SERDE, SERVE, SPLIT, STATE,
+    ACTOR_REF, CODECS, CONSTRUCTED, DESCRIPTOR, DESERIALIZE_HANDLE, FASTSGX, HEAP, INTERFACE,
+    INTERFACE_ID, PASSING, REPLY, REQUEST, SERDE, SERVE, SPLIT, STATE,
 };
-use crate::table::Entry;
+use crate::table::{self, Entry};
 use crate::tokens::{allowed_lints, inherited, local};
 use crate::{extension, memo};
 
@@ -128,10 +128,16 @@ fn expand_trait(interface: &Interface, handle: &Ident) -> TokenStream {
 fn table_entry(interface: &Interface, function: Option<&Function>, returns: &Type) -> TokenStream {
     let name =
         function.map_or("default".into(), |function| function.item.sig.ident.unraw().to_string());
-    let (id, exclusive) =
-        (interface.id(function), function.is_some_and(|function| function.exclusive));
-    Entry { function, name: &name, id, exclusive, returns: quote!(#returns), codec: codec(returns) }
-        .write(interface)
+    let exclusive = function.is_some_and(|function| function.exclusive);
+    Entry {
+        function,
+        name: &name,
+        purpose: None,
+        exclusive,
+        returns: quote!(#returns),
+        codec: codec(returns),
+    }
+    .write(interface)
 }
 
 /// `spawn` and `spawn_async`.
@@ -176,7 +182,8 @@ fn spawn_functions(interface: &Interface) -> TokenStream {
 fn expand_handle(interface: &Interface, handle: &Ident) -> TokenStream {
     let ItemTrait { vis, ident, .. } = &interface.header;
     let (name, version) = (ident.to_string(), interface.version);
-    let (id, reader) = (digest(&name), local("reader"));
+    let (path, function) = (table::path(interface), table::enclosing_function(interface));
+    let reader = local("reader");
     let summary = format!(
         "A handle on an actor that implements [`{name}`]. It can be cloned, and sent in a call."
     );
@@ -251,7 +258,8 @@ fn expand_handle(interface: &Interface, handle: &Ident) -> TokenStream {
         impl #FASTSGX::Handle for #handle {
             const INTERFACE: &'static #INTERFACE = &#INTERFACE {
                 name: #name,
-                id: #INTERFACE_ID(#id),
+                path_id: #INTERFACE_ID::new(#path),
+                function: #function,
                 version: #version,
                 constructor: #constructor,
                 methods: &[#(#table),*],
@@ -268,13 +276,13 @@ fn expand_handle(interface: &Interface, handle: &Ident) -> TokenStream {
 
         impl #SERDE::Serialize for #handle {
             fn serialize<S: #SERDE::Serializer>(&self, to: S) -> ::core::result::Result<S::Ok, S::Error> {
-                #SERDE::Serialize::serialize(&self.0, to)
+                to.serialize_newtype_struct(#path, &self.0)
             }
         }
 
         impl<'de> #SERDE::Deserialize<'de> for #handle {
             fn deserialize<D: #SERDE::Deserializer<'de>>(from: D) -> ::core::result::Result<Self, D::Error> {
-                #SERDE::Deserialize::deserialize(from).map(<Self as #FASTSGX::Handle>::__from_actor_ref)
+                #DESERIALIZE_HANDLE(#path, from).map(<Self as #FASTSGX::Handle>::__from_actor_ref)
             }
         }
     }

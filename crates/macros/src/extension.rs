@@ -7,7 +7,7 @@ use syn::spanned::Spanned;
 use syn::{Path, Type};
 
 use crate::codec::{is_named, name_and_arguments, unwrapped};
-use crate::model::{digest, is_attested, Function, Interface};
+use crate::model::{is_attested, Function, Interface};
 use crate::paths::{EXTENSION, STRING};
 use crate::table::Entry;
 use crate::tokens::{allowed_lints, inherited, local};
@@ -31,20 +31,25 @@ pub(crate) fn end(interface: &Interface) -> usize {
 /// it from others of the same name.
 pub(crate) fn entry(
     interface: &Interface,
+    function: Option<&Function>,
     name: &str,
     purpose: &str,
     exclusive: bool,
 ) -> TokenStream {
-    let interface_name = interface.header.ident.to_string();
-    let id = digest(&format!("{interface_name}@{}::{name} {purpose}", interface.version));
-    let nested = quote!(#EXTENSION::Nested);
-    Entry { function: None, name, id, exclusive, returns: nested.clone(), codec: nested }
+    let (nested, purpose) = (quote!(#EXTENSION::Nested), Some(purpose));
+    Entry { function, name, purpose, exclusive, returns: nested.clone(), codec: nested }
         .write(interface)
 }
 
 pub(crate) fn entries(interface: &Interface) -> impl Iterator<Item = TokenStream> + '_ {
     added(interface).map(|(path, exclusive)| {
-        entry(interface, &last_name(path), if exclusive { "alone" } else { "shared" }, exclusive)
+        entry(
+            interface,
+            None,
+            &last_name(path),
+            if exclusive { "alone" } else { "shared" },
+            exclusive,
+        )
     })
 }
 

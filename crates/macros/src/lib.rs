@@ -17,8 +17,9 @@ use quote::quote;
 ///
 /// A method takes `&self`, and runs beside others like it, or `&mut self`, and runs alone. Its
 /// arguments are serde types, `&str`, `&[u8]` or byte arrays of any length, and its result is any of
-/// those that is owned. Bytes move in bulk wherever `Vec<u8>`, `[u8; N]` or `String` is written out,
-/// alone or within an `Option`, a `Result`, a `Vec` or a tuple of up to four. An alias hides that.
+/// those that is owned. A value arrives equal to what was sent, whatever its serde attributes, or the call
+/// fails. A `Vec<u8>` moves in bulk wherever it is. A byte array of more than 32 must be written out, alone
+/// or within an `Option`, a `Result`, a `Vec` or a tuple of up to four.
 /// A `&[u8; N]` takes no stack. A value that is passed by value needs three times its size.
 ///
 /// One function may take no `self` and return `Self` or `Result<Self, E>`. It is the constructor,
@@ -43,9 +44,12 @@ use quote::quote;
 /// | `serve(place, value)` | Makes an actor of a value on this side. The handle owns it. |
 /// | `lookup(place)`, `lookup_async` | Finds the newest served actor of this interface. |
 ///
-/// A method is known by its interface's name, its own name, its receiver and the names of its types, so
-/// adding or reordering methods keeps old callers working. After changing the inside of a type,
-/// write `#[interface(version = 2)]`, and callers of another version get an error.
+/// An interface is known by its path, such as `vault::Store`. A trait that has moved, or a copy of it
+/// elsewhere, says which that is: `#[interface(path = "vault::Store")]`. A method is known by its name,
+/// its receiver, its types down to their fields and variants, and the names of its arguments if it has
+/// several. So adding or reordering methods keeps old callers working, and a call whose types have changed is
+/// refused. To refuse old callers although no type has changed,
+/// write `#[interface(version = 2)]`.
 #[proc_macro_attribute]
 pub fn interface(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let original = proc_macro2::TokenStream::from(item.clone());

@@ -20,8 +20,8 @@ fn memoizer(cache: &Type) -> TokenStream {
 
 pub(crate) fn entries(interface: &Interface) -> impl Iterator<Item = TokenStream> + '_ {
     interface.memoized().map(|(_, method, _)| {
-        let (name, id) = (method.item.sig.ident.unraw().to_string(), interface.id(Some(method)));
-        extension::entry(interface, &name, &format!("memoized {id}"), false)
+        let name = method.item.sig.ident.unraw().to_string();
+        extension::entry(interface, Some(method), &name, "memoized", false)
     })
 }
 

@@ -1,17 +1,15 @@
 //! Reading a trait, and refusing what an interface cannot be.
 
-use std::hash::Hasher;
-
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{format_ident, ToTokens};
 use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
 use syn::{
-    parse_quote, Attribute, Error, Expr, FnArg, Generics, Ident, ItemTrait, LitInt, Pat, Path,
-    Result, ReturnType, Token, TraitItem, TraitItemFn, Type,
+    parse_quote, Attribute, Error, Expr, FnArg, Generics, Ident, ItemTrait, LitInt, LitStr, Pat,
+    Path, Result, ReturnType, Token, TraitItem, TraitItemFn, Type,
 };
 
-use crate::codec::{self, is_named, name_and_arguments, spelling, unwrapped};
+use crate::codec::{self, is_named, name_and_arguments, unwrapped};
 
 /// The names that the handle or the trait has for itself.
 const RESERVED: [&str; 7] =
@@ -22,6 +20,8 @@ const UNOWNED_RESULT: &str = "a result is sent back, so it must be an owned type
 pub(crate) struct Interface {
     /// The trait, without its functions.
     pub(crate) header: ItemTrait,
+    /// What it is known by, if not by where it is declared.
+    pub(crate) path: Option<LitStr>,
     pub(crate) version: u32,
     pub(crate) extensions: Vec<Path>,
     pub(crate) attributes: Vec<Expr>,
@@ -48,12 +48,6 @@ pub(crate) struct Argument {
 
 pub(crate) fn refuse<T>(at: impl ToTokens, why: &str) -> Result<T> {
     Err(Error::new_spanned(at, why))
-}
-
-pub(crate) fn digest(text: &str) -> u64 {
-    let mut hasher = fnv::FnvHasher::default();
-    hasher.write(text.as_bytes());
-    hasher.finish()
 }
 
 /// Takes the values out of every `#[fastsgx(...)]`, and the type in a `memoize = Type`.
@@ -103,17 +97,27 @@ impl Interface {
     }
 
     pub(crate) fn parse(arguments: TokenStream, item: TokenStream) -> Result<Self> {
-        let (mut version, mut extensions) = (1, Vec::new());
+        let (mut path, mut version, mut extensions) = (None, 1, Vec::new());
         syn::meta::parser(|meta| {
             if meta.path.is_ident("version") {
                 meta.value()?.parse::<LitInt>()?.base10_parse().map(|number| version = number)
+            } else if meta.path.is_ident("path") {
+                let text: LitStr = meta.value()?.parse()?;
+                match text.parse_with(Path::parse_mod_style) {
+                    Ok(parsed) if parsed.segments.len() > 1 => {
+                        let names = parsed.segments.iter().map(|segment| segment.ident.to_string());
+                        path = Some(LitStr::new(&Vec::from_iter(names).join("::"), text.span()));
+                        Ok(())
+                    }
+                    _ => refuse(text, "give the crate, the modules and the trait, as in `path = \"vault::Store\"`"),
+                }
             } else if meta.path.is_ident("with") {
                 meta.parse_nested_meta(|extension| {
                     extensions.push(extension.path);
                     Ok(())
                 })
             } else {
-                Err(meta.error("the settings are `version = N` and `with(Extension)`"))
+                Err(meta.error("the settings are `path = \"...\"`, `version = N` and `with(Extension)`"))
             }
         })
         .parse2(arguments)?;
@@ -144,7 +148,8 @@ impl Interface {
                 constructor = Some(function);
             }
         }
-        let interface = Self { header, version, extensions, attributes, constructor, methods };
+        let interface =
+            Self { header, path, version, extensions, attributes, constructor, methods };
         interface.check_memoized(memoize).map(|()| interface)
     }
 
@@ -176,22 +181,6 @@ impl Interface {
     pub(crate) fn memoized(&self) -> impl Iterator<Item = (usize, &Function, &Type)> {
         let methods = self.methods.iter().enumerate();
         methods.filter_map(|(index, method)| Some((index, method, method.memoize.as_ref()?)))
-    }
-
-    /// The id of a function, or of the constructor that `Default` stands in for.
-    pub(crate) fn id(&self, function: Option<&Function>) -> u64 {
-        let signature = function.map_or_else(String::new, |function| {
-            let types: Vec<_> =
-                function.arguments.iter().map(|argument| spelling(&argument.ty)).collect();
-            let receiver = if function.exclusive { "&mut" } else { "&" };
-            format!(
-                "{}({receiver};{})->{}",
-                function.item.sig.ident.unraw(),
-                types.join(","),
-                spelling(&function.returns)
-            )
-        });
-        digest(&format!("{}@{}::{signature}", self.header.ident, self.version))
     }
 }
 

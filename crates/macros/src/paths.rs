@@ -12,11 +12,15 @@ pub(crate) const FASTSGX: ItemPath = ItemPath("");
 pub(crate) const INTERFACE: ItemPath = ItemPath("__private::codegen::Interface");
 pub(crate) const METHOD: ItemPath = ItemPath("__private::codegen::Method");
 pub(crate) const INTERFACE_ID: ItemPath = ItemPath("__private::codegen::InterfaceId");
+pub(crate) const ENCLOSING_FUNCTION: ItemPath = ItemPath("__private::codegen::enclosing_function");
 pub(crate) const METHOD_ID: ItemPath = ItemPath("__private::codegen::MethodId");
+pub(crate) const SHAPES: ItemPath = ItemPath("__private::codegen::Shapes");
+pub(crate) const DIGEST: ItemPath = ItemPath("__private::codegen::Digest");
 pub(crate) const DESCRIPTOR: ItemPath = ItemPath("__private::codegen::Descriptor");
 
 // The two ends of a call.
 pub(crate) const ACTOR_REF: ItemPath = ItemPath("__private::codegen::ActorRef");
+pub(crate) const DESERIALIZE_HANDLE: ItemPath = ItemPath("__private::codegen::deserialize_handle");
 pub(crate) const SERVE: ItemPath = ItemPath("__private::codegen::Serve");
 pub(crate) const STATE: ItemPath = ItemPath("__private::codegen::ActorValue");
 pub(crate) const REQUEST: ItemPath = ItemPath("__private::codegen::Request");

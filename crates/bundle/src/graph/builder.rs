@@ -214,7 +214,16 @@ impl<H: Bundled> Builder<H> {
         if len > limit {
             return Err(fastsgx::Error::TooLarge { len, limit }.into());
         }
-        let plan = Arc::new(Plan { entry, request, limit, inputs, outputs, sites, restricted });
+        let plan = Arc::new(Plan {
+            entry,
+            methods: H::__TABLE.methods,
+            request,
+            limit,
+            inputs,
+            outputs,
+            sites,
+            restricted,
+        });
         match validate(&plan.request, H::__TABLE, Permissions { access, attested: true, limits }) {
             Ok(()) => Ok(Graph::new(plan, O::__take)),
             Err(Refusal::Flawed(flaw, instruction)) => Err(plan.refusal(flaw, instruction)),

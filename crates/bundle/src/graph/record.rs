@@ -6,6 +6,8 @@ use core::cell::RefCell;
 use core::fmt;
 use core::panic::Location;
 
+use fastsgx::__private::bundle::method_id;
+
 use super::codec::{Codec, Data};
 use super::{Operand, Value};
 use crate::code::{Code, IN_SIGNATURE};
@@ -96,8 +98,10 @@ impl Recording {
             body.extend(rest);
             sites.push(site);
         }
-        let ids =
-            self.methods.iter().flat_map(|&index| self.table.methods[index].id.0.to_le_bytes());
+        let mut ids = Vec::new();
+        for &index in &self.methods {
+            ids.extend(method_id(&self.table.methods[index])?.0.to_le_bytes());
+        }
         let (methods, count) = ([self.methods.len()], [sites.len()]);
         Ok((numbers(&methods).chain(ids).chain(numbers(&count)).chain(body).collect(), sites))
     }

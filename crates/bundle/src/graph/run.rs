@@ -119,7 +119,9 @@ impl Plan {
     }
 
     #[cold]
-    fn naming(&self, error: fastsgx::Error, method: &'static str) -> fastsgx::Error {
+    fn naming(&self, error: fastsgx::Error, name: &'static str) -> fastsgx::Error {
+        let method = self.methods.iter().find(|method| method.name == name);
+        let method = method.map_or(name, |method| method.name_in(&error, name));
         match error {
             fastsgx::Error::Call { failure, .. } => {
                 fastsgx::Error::Call { interface: self.entry.interface, method, failure }

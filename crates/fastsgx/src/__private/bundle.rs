@@ -10,11 +10,17 @@ use core::future::Future;
 
 use core::sync::atomic::Ordering::SeqCst;
 
+use serde::de::DeserializeOwned;
+use serde::Serialize;
+
+use crate::protocol::ids::MethodId;
+use crate::protocol::interface::Method;
 use crate::runtime::actor::dispatch::{LocalReply, Request};
 pub use crate::runtime::actor::nested::{nested, Nested};
 use crate::runtime::thread::{stack_limit, ThreadContext};
 pub use crate::wire::large::{assemble, option, push, read_boxed, result};
-use crate::wire::Reader;
+pub use crate::wire::Output;
+use crate::wire::{value, Reader};
 use crate::Result;
 
 /// Serves the two entries that it has in the table of `H`, for an actor of type `A`.
@@ -46,6 +52,21 @@ pub fn is_wanted() -> bool {
 #[inline]
 pub fn has_suspended_handlers() -> bool {
     ThreadContext::current().is_ok_and(|thread| thread.runtime.suspended.load(SeqCst) != 0)
+}
+
+/// What a message names `method` by.
+#[inline]
+pub fn method_id(method: &Method) -> Result<MethodId> {
+    method.learn_id(stack_limit)
+}
+
+/// Writes a value as a message would, with no bulk parts. [`Reader::any_value`] reads it.
+#[inline]
+pub fn encode<T: Serialize + DeserializeOwned + 'static>(
+    value: &T,
+    output: &mut impl Output,
+) -> Result<()> {
+    value::write(value, output, stack_limit)
 }
 
 /// Decodes all of `head`, which is in this side's own memory, under the limits of any message.

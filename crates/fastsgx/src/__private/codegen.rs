@@ -7,17 +7,17 @@ pub use alloc::vec::Vec;
 pub use log::LevelFilter;
 pub use serde;
 
-pub use crate::client::actor_ref::{ActorRef, Descriptor};
+pub use crate::client::actor_ref::{deserialize_handle, ActorRef, Descriptor};
 pub use crate::heap::{pinned, BoxFuture};
 pub use crate::protocol::ids::{InterfaceId, MethodId};
-pub use crate::protocol::interface::{Interface, Method};
+pub use crate::protocol::interface::{enclosing_function, Interface, Method, Shapes};
 pub use crate::runtime::actor::dispatch::{
     ActorValue, Constructed, LocalReply, ReplyEncoder, Request, Serve, Spawnable,
 };
 pub use crate::runtime::actor::passing::{split, Passing};
 pub use crate::runtime::program::Program;
 pub use crate::wire::large::Size;
-pub use crate::wire::{Bytes, Decode, Encode, List, Maybe, Outcome, Reader, Serde, Writer};
+pub use crate::wire::{Bytes, Decode, Digest, Encode, List, Maybe, Outcome, Reader, Serde, Writer};
 
 /// Whether a spawn can tell each of `actors` from the others, which it does by their constructors' ids.
 pub const fn are_distinct(actors: &[Spawnable]) -> bool {
@@ -25,7 +25,11 @@ pub const fn are_distinct(actors: &[Spawnable]) -> bool {
     while pair < count * count {
         let (one, other) = (pair / count, pair % count);
         if one < other
-            && actors[one].interface.constructor.id.0 == actors[other].interface.constructor.id.0
+            && actors[one]
+                .interface
+                .constructor
+                .id
+                .has_signature_of(actors[other].interface.constructor.id)
         {
             return false;
         }

@@ -7,9 +7,12 @@ use fastsgx_queue::ChannelId;
 
 use crate::client::call::Call;
 use crate::client::handle::Handle;
+use crate::protocol::ids::MethodId;
 use crate::protocol::interface::Method;
 use crate::runtime::actor::dispatch::{ActorValue, LocalReply, Request, Serve};
+use crate::runtime::thread::stack_limit;
 pub use crate::wire::Encoded;
+use crate::wire::{Store, Writer};
 use crate::Result;
 
 /// Runs the method with index `method` on `value`, and returns its result, encoded.
@@ -19,6 +22,16 @@ pub async fn dispatch<A, H: Serve<A>>(
     arguments: Encoded,
 ) -> Result<Encoded> {
     H::dispatch(value, Request::new(method, arguments)).await.map(LocalReply::into_encoded)
+}
+
+/// What a message names `method` by.
+pub fn method_id(method: &Method) -> Result<MethodId> {
+    method.learn_id(stack_limit)
+}
+
+/// What `write` writes.
+pub fn encode(write: impl Fn(&mut Writer<'_>) -> Result<()>) -> Result<Encoded> {
+    Encoded::new(stack_limit, write, Store::private)
 }
 
 /// Wraps a value for [`dispatch`].

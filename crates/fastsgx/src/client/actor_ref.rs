@@ -188,3 +188,24 @@ impl<'de> Deserialize<'de> for ActorRef {
         })
     }
 }
+
+/// Reads a handle. It is written as a newtype that is named by its trait's `path`, so that the handles of two
+/// traits of one name differ in shape.
+pub fn deserialize_handle<'de, D: Deserializer<'de>>(
+    path: &'static str,
+    from: D,
+) -> Result<ActorRef, D::Error> {
+    struct Newtype;
+    impl<'de> de::Visitor<'de> for Newtype {
+        type Value = ActorRef;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a handle")
+        }
+
+        fn visit_newtype_struct<D: Deserializer<'de>>(self, from: D) -> Result<ActorRef, D::Error> {
+            ActorRef::deserialize(from)
+        }
+    }
+    from.deserialize_newtype_struct(path, Newtype)
+}

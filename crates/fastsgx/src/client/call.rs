@@ -32,7 +32,7 @@ use crate::privacy::Privacy;
 use crate::protocol::interface::{Interface, Method};
 use crate::runtime::links::caller::CallerLink;
 use crate::runtime::side::SideRuntime;
-use crate::runtime::thread::ThreadContext;
+use crate::runtime::thread::{stack_limit, ThreadContext};
 use crate::wire::large::Size;
 use crate::wire::{Encoded, Reader, Writer};
 use crate::{EnclaveId, Error, Result};
@@ -113,6 +113,18 @@ impl Operation {
             Self::Stop(_, interface) => (interface.name, "stop"),
         }
     }
+
+    /// Adds those names to `error`.
+    #[cold]
+    fn name(self, error: Error) -> Error {
+        let (interface, name) = self.names();
+        error.naming(match self {
+            Self::Call(_, method) | Self::Spawn(Interface { constructor: method, .. }) => {
+                (interface, method.name_in(&error, name))
+            }
+            _ => (interface, name),
+        })
+    }
 }
 
 impl<R> Call<R> {
@@ -132,7 +144,8 @@ impl<R> Call<R> {
             decode,
             #[inline(always)]
             |arguments, privacy| {
-                arguments.write(write, |len| store_for_arguments(runtime, privacy, len))
+                arguments
+                    .write(stack_limit, write, |len| store_for_arguments(runtime, privacy, len))
             },
         )
     }
@@ -190,7 +203,7 @@ impl<R> Call<R> {
             }
             (None, _) => Err(MISUSED),
         };
-        result.map_err(|error| error.naming(self.raw.target.operation.names()))
+        result.map_err(|error| self.raw.target.operation.name(error))
     }
 
     /// Sends the call unless it has been sent, and blocks until its result is there.

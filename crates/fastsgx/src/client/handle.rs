@@ -61,7 +61,7 @@ pub trait Handle: Clone + Send + Sync + 'static {
         let runtime = Arc::clone(&ThreadContext::worker()?.runtime);
         let actor =
             with_handler(|handler| handler.entry).and_then(|entry| runtime.actor(entry.mailbox));
-        let actor = actor.filter(|actor| actor.interface.id == Self::INTERFACE.id);
+        let actor = actor.filter(|actor| actor.interface.id() == Self::INTERFACE.id());
         let misused = Error::Call {
             interface: Self::INTERFACE.name,
             method: "this",

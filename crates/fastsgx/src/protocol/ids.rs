@@ -1,13 +1,46 @@
 //! The numbers that name things in a message.
 
-/// Names an interface. It is a digest that `#[interface]` computes.
+use crate::wire::Digest;
+
+/// Names an interface. It is a digest of the trait's path, such as `vault::Store`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InterfaceId(pub u64);
 
-/// Names a method or a constructor. It is a digest of the interface's name and version, and of the
-/// method's name and signature.
+impl InterfaceId {
+    /// The id of the trait with this path.
+    pub const fn new(path: &str) -> Self {
+        Self(Digest::of(path).0)
+    }
+}
+
+/// Names a method or a constructor.
+///
+/// The high half is a digest of the interface's path and version, and of the method's name and signature.
+/// The low half is one of what the signature does not show: the names of the arguments, if there are
+/// several, and the shapes of the types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MethodId(pub u64);
+
+impl MethodId {
+    const LOW_HALF: u64 = u32::MAX as u64;
+
+    /// The id without the shapes, which are known only at run time.
+    pub const fn new(path: &str, signature: &str, argument_names: &str) -> Self {
+        let high = Digest::of(path).text(signature);
+        Self(high.0 & !Self::LOW_HALF | high.text(argument_names).0 & Self::LOW_HALF)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn with_shapes(self, digest: u32) -> Self {
+        Self(self.0 ^ digest as u64)
+    }
+
+    /// Whether the two differ at most in their low halves.
+    #[inline(always)]
+    pub const fn has_signature_of(self, other: Self) -> bool {
+        self.0 ^ other.0 <= Self::LOW_HALF
+    }
+}
 
 /// Names a link among those that one enclave has accepted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -15,7 +15,7 @@ use super::executor::runner::{Factory, Runner};
 use super::reply::Responder;
 use super::request::IncomingRequest;
 use super::side::SideRuntime;
-use super::thread::ThreadContext;
+use super::thread::{stack_limit, ThreadContext};
 use crate::protocol::ids::{InterfaceId, MethodId};
 use crate::protocol::interface::Interface;
 use crate::wire::{Encoded, Store};
@@ -164,6 +164,7 @@ pub(crate) fn serve(
         return Err(Error::NotAWorker);
     }
     let permit = ActorPermit::reserve(&thread.runtime)?;
+    interface.learn_shapes(stack_limit)?;
     permit.register(thread, interface, factory, None, &mut Responder::default())
 }
 
@@ -171,7 +172,7 @@ pub(crate) fn serve(
 /// not fail", and then where the actor is.
 pub(crate) fn encode_found(thread: &ThreadContext, actor: &Actor) -> Result<Encoded> {
     let found = (false, thread.runtime.id().get(), actor.mailbox.raw());
-    Encoded::new(|writer| writer.value(&found), Store::private)
+    Encoded::new(stack_limit, |writer| writer.value(&found), Store::private)
 }
 
 /// Starts a task that runs a constructor and registers its actor. The task takes the request's responder.
@@ -181,16 +182,21 @@ pub(crate) fn spawn(
     constructor: MethodId,
     request: &mut IncomingRequest,
 ) -> Result<()> {
-    let mut listed = thread.runtime.program.actors.iter().filter(|it| it.interface.id == interface);
+    let mut listed =
+        thread.runtime.program.actors.iter().filter(|it| it.interface.id() == interface);
     let refusal =
         if listed.clone().next().is_some() { Failure::Mismatch } else { Failure::NotFound };
     let spawnable = *listed
-        .find(|it| it.interface.constructor.id == constructor)
+        .find(|it| it.interface.constructor.id.has_signature_of(constructor))
         .ok_or(Error::failed(refusal))?;
     if spawnable.interface.is_restricted() && !request.responder.is_attested() {
         return Err(Error::failed(Failure::NotAttested));
     }
     let permit = ActorPermit::reserve(&thread.runtime)?;
+    if spawnable.interface.constructor.learn_id(stack_limit)? != constructor {
+        return Err(Error::failed(Failure::TypeMismatch));
+    }
+    spawnable.interface.learn_shapes(stack_limit)?;
     let arguments = core::mem::replace(&mut request.arguments, Encoded::empty());
     let constructing = (spawnable.construct)(Request::new(0, arguments))?;
     let spawner = Some(request.caller);
@@ -245,8 +251,9 @@ pub(crate) fn look_up(
                 (&registry.served[..], Failure::NotFound)
             }
         };
-    let is_alive =
-        |actor: &&Arc<Actor>| actor.interface.id == interface && !actor.stop_requested.load(SeqCst);
+    let is_alive = |actor: &&Arc<Actor>| {
+        actor.interface.id() == interface && !actor.stop_requested.load(SeqCst)
+    };
     let mut alive = candidates.iter().rev().filter(is_alive);
     let refusal = if alive.clone().next().is_some() { Failure::Mismatch } else { if_missing };
     let actor =

@@ -1,6 +1,7 @@
 //! Limits on what a message may decode into. serde has none of its own: a few bytes can ask for
 //! endless nesting, or for 2⁶⁰ empty items.
 
+use alloc::vec::Vec;
 use core::cell::Cell;
 
 use fastsgx_queue::stack_pointer;
@@ -10,7 +11,7 @@ use super::large::StackLimit;
 use crate::{heap, Error, Failure, Result};
 
 /// How deeply values may nest.
-const DEPTH: u32 = 64;
+pub(super) const MAX_DEPTH: u32 = 64;
 /// Nesting may take half of a thread's stack, which is at least twice this.
 const LEAST_STACK: usize = 16 << 10;
 /// A message's items may take this many bytes, and this many more for each byte of its head.
@@ -86,6 +87,23 @@ impl Budget {
         (self.stack_limit)()
     }
 
+    pub(super) fn stack_limit_fn(&self) -> fn() -> StackLimit {
+        self.stack_limit
+    }
+
+    /// What has been spent so far.
+    pub(super) fn checkpoint(&self) -> [usize; 3] {
+        [self.spent.get(), self.held.get(), self.copied.get()]
+    }
+
+    /// Gives back what was spent since a checkpoint, on a value that has been dropped.
+    pub(super) fn restore(&self, [spent, held, copied]: [usize; 3]) {
+        self.spent.set(spent);
+        self.held.set(held);
+        self.copied.set(copied);
+        self.allocates.set(false);
+    }
+
     pub(super) fn refusal(&self) -> Option<Error> {
         self.refusal.get().map(|refusal| match refusal {
             Refusal::Limit => Error::failed(Failure::TooComplex),
@@ -130,6 +148,28 @@ impl Budget {
         self.vouched.set(self.vouched.get().saturating_sub(bytes));
     }
 
+    /// Room for a run of `len` bytes to be copied into.
+    pub(super) fn reserve_copy(&self, len: usize) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(len).map_err(|_| self.refuse(Refusal::Heap))?;
+        // serde's next allocation may follow with no charge in between.
+        self.note_copy(len);
+        if self.spent.get() > self.vouched.get() {
+            self.vouch(0, 0)?;
+        }
+        Ok(bytes)
+    }
+
+    /// Before serde allocates up to `bytes` where no charge can be made.
+    pub(super) fn expect_copy(&self, bytes: usize) -> Result<()> {
+        self.vouch(0, bytes)
+    }
+
+    /// Before a value that has been read is serialized. With `into`, that clones it.
+    pub(super) fn expect_clone(&self) -> Result<()> {
+        self.vouch(0, self.copied.get())
+    }
+
     /// Before serde copies a run of bytes, which it cannot fail to do gracefully.
     #[inline]
     pub(super) fn allow_copy<E: de::Error>(&self, bytes: usize) -> Result<(), E> {
@@ -164,13 +204,16 @@ impl Budget {
         Ok(())
     }
 
+    /// Runs `inner` one level deeper. `unseen` is stack that will be needed there later.
     #[inline(always)]
     pub(super) fn nested<T, E: de::Error>(
         &self,
+        unseen: usize,
         inner: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        let used = self.stack.saturating_sub(stack_pointer());
-        if self.depth.get() == DEPTH || (used > LEAST_STACK && used > self.stack_limit().bytes / 2)
+        let used = self.stack.saturating_sub(stack_pointer()) + unseen;
+        if self.depth.get() == MAX_DEPTH
+            || (used > LEAST_STACK && used > self.stack_limit().bytes / 2)
         {
             return Err(E::custom(self.refuse(Refusal::Limit)));
         }

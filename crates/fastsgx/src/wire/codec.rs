@@ -10,8 +10,8 @@ use core::marker::PhantomData;
 use serde::de::DeserializeOwned;
 use serde::Serialize;
 
-use super::large::{self, assemble, Size};
-use super::{Reader, Writer, UNDECODABLE};
+use super::large::{self, assemble, Size, StackLimit};
+use super::{value, Digest, Output, Reader, Writer, UNDECODABLE};
 use crate::{Error, Result};
 
 /// A way to write a `T`.
@@ -25,6 +25,9 @@ pub trait Decode<T> {
     /// Reads a value.
     fn decode(reader: &mut Reader<'_>) -> Result<T>;
 
+    /// A digest of all that decides how a value is read, beyond the spelling of its type.
+    fn digest(stack: fn() -> StackLimit) -> Result<Digest>;
+
     /// Reads a value into a box, with as little of it on the stack as can be.
     fn decode_boxed(reader: &mut Reader<'_>) -> Result<Box<T>> {
         large::read_boxed(reader, Self::decode)
@@ -37,25 +40,29 @@ pub struct Serde;
 /// Each test of a type below is decided at compile time.
 macro_rules! serde_or_fixed {
     ($($integer:ty),*) => {
-        impl<T: Serialize + 'static> Encode<T> for Serde {
+        impl<T: Serialize + DeserializeOwned + 'static> Encode<T> for Serde {
             #[inline(always)]
             fn encode(value: &T, writer: &mut Writer<'_>) -> Result<()> {
                 let any: &dyn Any = value;
                 $(if let Some(integer) = any.downcast_ref::<$integer>() {
-                    return writer.fixed(&integer.to_le_bytes());
+                    return writer.extend(&integer.to_le_bytes());
                 })*
-                if any.is::<()>() { Ok(()) } else { writer.value(value) }
+                value::write(value, writer, writer.stack_limit)
             }
         }
 
-        impl<T: DeserializeOwned + 'static> Decode<T> for Serde {
+        impl<T: Serialize + DeserializeOwned + 'static> Decode<T> for Serde {
             #[inline(always)]
             fn decode(reader: &mut Reader<'_>) -> Result<T> {
                 let mut value = None::<T>;
                 $(if let Some(place) = (&mut value as &mut dyn Any).downcast_mut::<Option<$integer>>() {
                     *place = Some(<$integer>::from_le_bytes(Bytes::decode(reader)?));
                 })*
-                value.map_or_else(|| reader.value(), Ok)
+                value.map_or_else(|| reader.any_value(), Ok)
+            }
+
+            fn digest(stack: fn() -> StackLimit) -> Result<Digest> {
+                value::digest::<T>(stack)
             }
         }
     };
@@ -72,7 +79,7 @@ macro_rules! encode_bytes {
             #[inline]
             fn encode(value: &$type, writer: &mut Writer<'_>) -> Result<()> {
                 writer.value(&value.len())?;
-                writer.run(value.as_ref())
+                writer.run_from(AsRef::<[u8]>::as_ref(value))
             }
         }
     )*};
@@ -86,25 +93,33 @@ impl Decode<Vec<u8>> for Bytes {
         let len = reader.value()?;
         reader.run_to_vec(len)
     }
+
+    fn digest(_: fn() -> StackLimit) -> Result<Digest> {
+        Ok(Digest::of("bytes"))
+    }
 }
 
 impl Decode<String> for Bytes {
     fn decode(reader: &mut Reader<'_>) -> Result<String> {
         String::from_utf8(Self::decode(reader)?).map_err(|_| UNDECODABLE)
     }
+
+    fn digest(_: fn() -> StackLimit) -> Result<Digest> {
+        Ok(Digest::of("text"))
+    }
 }
 
 impl<const N: usize> Encode<[u8; N]> for Bytes {
     #[inline]
     fn encode(value: &[u8; N], writer: &mut Writer<'_>) -> Result<()> {
-        writer.run(value)
+        writer.run_from(&value[..])
     }
 }
 
 impl<const N: usize> Encode<&[u8; N]> for Bytes {
     #[inline]
     fn encode(value: &&[u8; N], writer: &mut Writer<'_>) -> Result<()> {
-        writer.run(*value)
+        writer.run_from(&value[..])
     }
 }
 
@@ -113,6 +128,10 @@ impl<const N: usize> Decode<[u8; N]> for Bytes {
     fn decode(reader: &mut Reader<'_>) -> Result<[u8; N]> {
         let mut bytes = [0; N];
         reader.run(&mut bytes).map(|()| bytes)
+    }
+
+    fn digest(_: fn() -> StackLimit) -> Result<Digest> {
+        Ok(Digest::of("array").word(N as u64))
     }
 
     fn decode_boxed(reader: &mut Reader<'_>) -> Result<Box<[u8; N]>> {
@@ -140,6 +159,10 @@ impl<T, C: Decode<T>> Decode<Option<T>> for Maybe<C> {
     fn decode_boxed(reader: &mut Reader<'_>) -> Result<Box<Option<T>>> {
         let value = reader.value::<bool>()?.then(|| C::decode_boxed(reader)).transpose()?;
         large::option(reader, value)
+    }
+
+    fn digest(stack: fn() -> StackLimit) -> Result<Digest> {
+        Ok(C::digest(stack)?.text("option"))
     }
 }
 
@@ -173,6 +196,10 @@ impl<T, E, C: Decode<T>, D: Decode<E>> Decode<Result<T, E>> for Outcome<C, D> {
         };
         large::result(reader, outcome)
     }
+
+    fn digest(stack: fn() -> StackLimit) -> Result<Digest> {
+        Ok(C::digest(stack)?.word(D::digest(stack)?.0))
+    }
 }
 
 /// A `Vec` of something that `C` encodes.
@@ -190,7 +217,7 @@ impl<T, C: Decode<T>> Decode<Vec<T>> for List<C> {
         let mut items = Vec::new();
         for _ in 0..reader.value::<usize>()? {
             // What fills an item came from the message, so only its upkeep is charged.
-            let bulk = reader.bulk.start;
+            let bulk = reader.bulk.taken();
             if Size::<T>::IS_LARGE {
                 let item = C::decode_boxed(reader)?;
                 large::push(reader, &mut items, item)?;
@@ -201,9 +228,13 @@ impl<T, C: Decode<T>> Decode<Vec<T>> for List<C> {
             }
             reader
                 .budget
-                .spend(core::mem::size_of::<T>().saturating_sub(reader.bulk.start - bulk))?;
+                .spend(core::mem::size_of::<T>().saturating_sub(reader.bulk.taken() - bulk))?;
         }
         Ok(items)
+    }
+
+    fn digest(stack: fn() -> StackLimit) -> Result<Digest> {
+        Ok(C::digest(stack)?.text("list"))
     }
 }
 
@@ -221,6 +252,10 @@ macro_rules! tuples {
             #[inline]
             fn decode(reader: &mut Reader<'_>) -> Result<($($type,)*)> {
                 Ok(($($codec::decode(reader)?,)*))
+            }
+
+            fn digest(stack: fn() -> StackLimit) -> Result<Digest> {
+                Ok(Digest::of("tuple")$(.word($codec::digest(stack)?.0))*)
             }
 
             fn decode_boxed(reader: &mut Reader<'_>) -> Result<Box<($($type,)*)>> {

@@ -16,7 +16,7 @@ use crate::{heap, Error, Failure, Result};
 /// A value of up to this many bytes is moved on the stack, and so costs no allocation.
 const SMALL: usize = 512;
 /// The most copies of a large value that a step has on the stack.
-const COPIES: usize = 3;
+pub(super) const COPIES: usize = 3;
 /// The stack that the runtime's own frames take around a handler.
 const FRAMES: usize = 16 << 10;
 
@@ -30,7 +30,7 @@ impl<T> Size<T> {
 
 /// How much stack a thread has.
 #[derive(Clone, Copy)]
-pub(crate) struct StackLimit {
+pub struct StackLimit {
     /// The bytes that it is sure of.
     pub(crate) bytes: usize,
     /// Whether it has no more than that, so that a value which would not fit can be refused.
@@ -40,8 +40,15 @@ pub(crate) struct StackLimit {
 impl StackLimit {
     /// Fails if moving a `T` would overflow the stack.
     pub(crate) fn check<T>(self) -> Result<()> {
-        let needed = COPIES * size_of::<T>() + FRAMES;
-        match Size::<T>::IS_LARGE && self.is_exact && needed > self.bytes {
+        match Size::<T>::IS_LARGE {
+            true => self.check_beyond(0, size_of::<T>()),
+            false => Ok(()),
+        }
+    }
+
+    /// Fails if moving a value of `size` bytes would, with `used` bytes of the stack taken already.
+    pub(super) fn check_beyond(self, used: usize, size: usize) -> Result<()> {
+        match self.is_exact && used + COPIES * size + FRAMES > self.bytes {
             true => Err(Error::failed(Failure::StackTooSmall)),
             false => Ok(()),
         }

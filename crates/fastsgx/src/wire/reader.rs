@@ -5,10 +5,10 @@ mod own;
 
 use self::scratch::Scratch;
 use super::budget::Budget;
-use super::bytes::Store;
+use super::bulk::Bulk;
 use super::large::StackLimit;
-use super::limit::Limited;
-use super::{Encoded, PADDING, SHORT, WINDOW};
+use super::limit::{Limited, Positional};
+use super::{Encoded, SHORT, WINDOW};
 use crate::error::UNDECODABLE;
 use crate::{Error, Result};
 
@@ -43,29 +43,27 @@ impl Encoded {
             }
         };
         let budget = Budget::new(self.head_len, self.store.len(), stack_limit)?;
-        let mut reader = Reader { head, store: &self.store, bulk: 0..bulk_len, budget };
+        let mut reader = Reader { head, bulk: Bulk::new(&self.store, bulk_len), budget };
         let value = read(&mut reader)?;
-        (reader.head.is_empty() && reader.bulk.is_empty()).then_some(value).ok_or(UNDECODABLE)
+        (reader.head.is_empty() && reader.bulk.is_used_up()).then_some(value).ok_or(UNDECODABLE)
     }
 }
 
 /// Where values are read from.
 pub struct Reader<'a> {
     /// What is left of the head, in this side's own memory.
-    head: &'a [u8],
-    store: &'a Store,
-    /// What is left of the bulk parts.
-    pub(super) bulk: core::ops::Range<usize>,
+    pub(super) head: &'a [u8],
+    pub(super) bulk: Bulk<'a>,
     pub(super) budget: Budget,
 }
 
 impl Reader<'_> {
-    /// Reads a serde value.
+    /// Reads a serde value that is known to be positional, as the runtime's own are.
     #[inline(always)]
     pub fn value<T: DeserializeOwned>(&mut self) -> Result<T> {
         match core::mem::needs_drop::<T>() {
             true => self.owning_value(),
-            false => self.plain_value(),
+            false => self.positional::<T, false>(),
         }
     }
 
@@ -74,13 +72,14 @@ impl Reader<'_> {
     #[inline(never)]
     fn owning_value<T: DeserializeOwned>(&mut self) -> Result<T> {
         self.budget.expect_allocations()?;
-        self.plain_value()
+        self.positional::<T, false>()
     }
 
     #[inline(always)]
-    fn plain_value<T: DeserializeOwned>(&mut self) -> Result<T> {
+    pub(super) fn positional<T: DeserializeOwned, const WIDE: bool>(&mut self) -> Result<T> {
         let mut postcard = postcard::Deserializer::from_bytes(self.head);
-        let value = T::deserialize(Limited::filling::<T>(&mut postcard, &self.budget));
+        let form = Positional::<WIDE>(&self.budget, &self.bulk);
+        let value = T::deserialize(Limited::filling::<T>(&mut postcard, form));
         let value = value.map_err(|_| self.budget.refusal().unwrap_or(UNDECODABLE))?;
         self.head = postcard.finalize().map_err(|_| UNDECODABLE)?;
         Ok(value)
@@ -95,27 +94,25 @@ impl Reader<'_> {
     #[cfg(feature = "testing")]
     pub(crate) fn rest(&mut self) -> Result<Encoded> {
         let mut bytes = Vec::new();
-        self.store.read_into(0, self.store.len(), &mut bytes)?;
-        self.bulk = 0..0;
+        self.bulk.store.read_into(0, self.bulk.store.len(), &mut bytes)?;
+        self.bulk = Bulk::new(self.bulk.store, 0);
         Ok(Encoded {
-            store: Store::from_vec(bytes),
+            store: super::Store::from_vec(bytes),
             head_len: core::mem::take(&mut self.head).len(),
         })
     }
 
-    /// Where the next bulk part starts, if it has `len` bytes.
-    fn bulk_part(&mut self, len: usize) -> Result<usize> {
-        let start = self.bulk.start.next_multiple_of(PADDING);
-        self.bulk.start =
-            start.checked_add(len).filter(|&end| end <= self.bulk.end).ok_or(UNDECODABLE)?;
-        Ok(start)
+    #[inline(always)]
+    pub(super) fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
+        let mut bytes = [0; N];
+        self.run(&mut bytes).map(|()| bytes)
     }
 
     #[inline(always)]
     pub(super) fn run(&mut self, out: &mut [u8]) -> Result<()> {
         if out.len() > SHORT {
-            let start = self.bulk_part(out.len())?;
-            return self.store.read_at(start, out);
+            let start = self.bulk.take(out.len())?;
+            return self.bulk.store.read_at(start, out);
         }
         out.copy_from_slice(self.head.get(..out.len()).ok_or(UNDECODABLE)?);
         self.head = &self.head[out.len()..];
@@ -127,8 +124,8 @@ impl Reader<'_> {
         let mut bytes = Vec::new();
         self.budget.note_copy(len);
         if len > SHORT {
-            let start = self.bulk_part(len)?;
-            self.store.read_into(start, len, &mut bytes)?;
+            let start = self.bulk.take(len)?;
+            self.bulk.store.read_into(start, len, &mut bytes)?;
         } else {
             bytes.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
             bytes.resize(len, 0);

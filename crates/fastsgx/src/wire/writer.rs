@@ -4,6 +4,8 @@ use fastsgx_queue::INLINE_BYTES;
 use serde::Serialize;
 
 use super::bytes::Store;
+use super::large::StackLimit;
+use super::output::{self, ByteSeq, Output};
 use super::{Encoded, PADDING, SHORT, WINDOW};
 use crate::error::UNENCODABLE;
 use crate::Result;
@@ -12,31 +14,32 @@ impl Encoded {
     /// Encodes what `write` writes. It may be called three times, and must write the same each
     /// time. `place` makes a store of at least the given capacity, if one is needed.
     pub(crate) fn new(
+        stack_limit: fn() -> StackLimit,
         write: impl Fn(&mut Writer<'_>) -> Result<()>,
         place: impl FnOnce(usize) -> Result<Store>,
     ) -> Result<Self> {
         let mut encoded = Self::empty();
-        encoded.write(write, place).map(|()| encoded)
+        encoded.write(stack_limit, write, place).map(|()| encoded)
     }
 
     /// As [`new`](Self::new), in place, since a CPU stalls if it moves what it has only just written.
     #[inline(always)]
     pub(crate) fn write(
         &mut self,
+        stack_limit: fn() -> StackLimit,
         write: impl Fn(&mut Writer<'_>) -> Result<()>,
         place: impl FnOnce(usize) -> Result<Store>,
     ) -> Result<()> {
-        let mut writer =
-            Writer { window: [0; WINDOW], head_len: 0, bulk_len: 0, pass: Pass::Measure };
+        let mut writer = Writer::new(Pass::Measure, stack_limit);
         write(&mut writer)?;
-        self.head_len = writer.head_len;
-        if writer.bulk_len == 0 && writer.head_len <= INLINE_BYTES {
+        self.head_len = writer.head_len();
+        if writer.bulk_len == 0 && writer.head_len() <= INLINE_BYTES {
             let mut inline = [0; INLINE_BYTES];
             inline.copy_from_slice(&writer.window[..INLINE_BYTES]);
-            self.store = Store::inline(inline, writer.head_len);
+            self.store = Store::inline(inline, writer.head_len());
         } else {
             self.store =
-                writer.fill(place(writer.bulk_len.saturating_add(writer.head_len))?, &write)?;
+                writer.fill(place(writer.bulk_len.saturating_add(writer.head_len()))?, &write)?;
         }
         Ok(())
     }
@@ -44,11 +47,17 @@ impl Encoded {
 
 /// Where values are written.
 pub struct Writer<'a> {
-    /// The first bytes of the head; or, while it is being stored, those not yet stored.
+    /// The head, if all of it fits. While a longer one is being stored, the bytes not yet stored.
     window: [u8; WINDOW],
-    head_len: usize,
+    /// How many bytes of the head are in the window, and how many are not.
+    in_window: usize,
+    past_window: usize,
     bulk_len: usize,
     pass: Pass<'a>,
+    /// Whether an attempt failed while measuring. What is stored cannot be undone, so each attempt must
+    /// then be rehearsed.
+    rehearses: bool,
+    pub(super) stack_limit: fn() -> StackLimit,
 }
 
 enum Pass<'a> {
@@ -57,7 +66,25 @@ enum Pass<'a> {
     Head(&'a mut Store),
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    #[inline(always)]
+    fn new(pass: Pass<'a>, stack_limit: fn() -> StackLimit) -> Self {
+        Self {
+            window: [0; WINDOW],
+            in_window: 0,
+            past_window: 0,
+            bulk_len: 0,
+            pass,
+            rehearses: false,
+            stack_limit,
+        }
+    }
+
+    #[inline(always)]
+    fn head_len(&self) -> usize {
+        self.in_window + self.past_window
+    }
+
     /// After measuring: stores the bulk parts, and then the head.
     #[inline(never)]
     fn fill(
@@ -66,113 +93,107 @@ impl Writer<'_> {
         write: &dyn Fn(&mut Writer<'_>) -> Result<()>,
     ) -> Result<Store> {
         let again = |pass: Pass<'_>| {
-            let mut writer = Writer { window: [0; WINDOW], head_len: 0, bulk_len: 0, pass };
+            let mut writer = Writer::new(pass, self.stack_limit);
+            writer.rehearses = self.rehearses;
             write(&mut writer)?;
+            if (writer.head_len(), writer.bulk_len) != (self.head_len(), self.bulk_len) {
+                return Err(UNENCODABLE);
+            }
             match writer.pass {
-                _ if (writer.head_len, writer.bulk_len) != (self.head_len, self.bulk_len) => {
-                    Err(UNENCODABLE)
-                }
-                Pass::Head(store) => store.append(&writer.window[..writer.head_len % WINDOW]),
+                Pass::Head(store) => store.append(&writer.window[..writer.in_window]),
                 _ => Ok(()),
             }
         };
         if self.bulk_len != 0 {
             again(Pass::Bulk(&mut store))?;
         }
-        match self.window.get(..self.head_len) {
-            Some(head) => store.append(head)?,
-            None => again(Pass::Head(&mut store))?,
+        match self.past_window {
+            0 => store.append(&self.window[..self.in_window])?,
+            _ => again(Pass::Head(&mut store))?,
         }
         Ok(store)
     }
 
-    #[inline(always)]
-    fn push(&mut self, byte: u8) -> Result<()> {
-        let Pass::Head(store) = &mut self.pass else {
-            self.window.get_mut(self.head_len).into_iter().for_each(|place| *place = byte);
-            self.head_len += 1;
-            return Ok(());
-        };
-        self.window[self.head_len % WINDOW] = byte;
-        self.head_len += 1;
-        match self.head_len % WINDOW {
-            0 => store.append(&self.window),
-            _ => Ok(()),
-        }
-    }
-
-    #[inline(always)]
-    fn extend(&mut self, bytes: &[u8]) -> Result<()> {
-        match &mut self.pass {
-            _ if bytes.len() < 2 * WINDOW => bytes.iter().try_for_each(|&byte| self.push(byte)),
-            Pass::Head(_) => self.store_run(bytes),
-            _ => {
-                self.head_len += bytes.len();
-                Ok(())
-            }
-        }
-    }
-
-    /// Stores a long run within the head, such as a string in a struct, in bulk.
-    fn store_run(&mut self, bytes: &[u8]) -> Result<()> {
-        let (first, rest) = bytes.split_at(WINDOW - self.head_len % WINDOW);
+    /// Stores the window and then takes `bytes`, which did not fit in it.
+    #[inline(never)]
+    fn flush(&mut self, bytes: &[u8]) -> Result<()> {
+        let Pass::Head(store) = &mut self.pass else { return Err(UNENCODABLE) };
+        // The region is written in whole words where it can be.
+        let (first, rest) = bytes.split_at(WINDOW - self.in_window);
         let (middle, last) = rest.split_at(rest.len() / WINDOW * WINDOW);
-        first.iter().try_for_each(|&byte| self.push(byte))?;
-        if let Pass::Head(store) = &mut self.pass {
+        self.window[self.in_window..].copy_from_slice(first);
+        store.append(&self.window)?;
+        if !middle.is_empty() {
             store.append(middle)?;
         }
-        self.head_len += middle.len();
-        last.iter().try_for_each(|&byte| self.push(byte))
+        self.window[..last.len()].copy_from_slice(last);
+        self.in_window = last.len();
+        self.past_window += WINDOW + middle.len();
+        Ok(())
     }
 
-    /// Writes a serde value.
+    /// Writes a number, a flag or a few of them that the runtime itself sends, as postcard.
     #[inline(always)]
-    pub fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
-        postcard::serialize_with_flavor(value, self).map_err(|_| UNENCODABLE)
+    pub fn value<T: Serialize + Copy>(&mut self, value: &T) -> Result<()> {
+        output::postcard(value, self)
     }
 
-    /// Writes a few bytes into the head. With a constant length, this comes to one store.
+    #[inline(never)]
+    fn rehearse(&self, write: &dyn Fn(&mut Self) -> bool) -> bool {
+        write(&mut Self::new(Pass::Measure, self.stack_limit))
+    }
+}
+
+impl Output for Writer<'_> {
+    /// With a constant length, this comes to one store.
     #[inline(always)]
-    pub(super) fn fixed(&mut self, bytes: &[u8]) -> Result<()> {
-        match (&self.pass, self.window.get_mut(self.head_len..self.head_len + bytes.len())) {
-            (Pass::Measure, Some(place)) => place.copy_from_slice(bytes),
-            _ => return self.extend(bytes),
+    fn extend(&mut self, bytes: &[u8]) -> Result<()> {
+        match (self.window.get_mut(self.in_window..self.in_window + bytes.len()), &self.pass) {
+            (Some(place), _) => {
+                place.copy_from_slice(bytes);
+                self.in_window += bytes.len();
+            }
+            (None, Pass::Head(_)) => return self.flush(bytes),
+            (None, _) => self.past_window += bytes.len(),
         }
-        self.head_len += bytes.len();
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn attempt(&mut self, write: impl Fn(&mut Self) -> bool) -> bool {
+        let is_measuring = matches!(self.pass, Pass::Measure);
+        if self.rehearses && !is_measuring && !self.rehearse(&write) {
+            return false;
+        }
+        let before = (self.in_window, self.past_window, self.bulk_len);
+        let written = write(self);
+        if !written && is_measuring {
+            (self.in_window, self.past_window, self.bulk_len) = before;
+            self.window[self.in_window..].fill(0);
+            self.rehearses = true;
+        }
+        written
+    }
+
+    #[inline]
+    fn extend_from(&mut self, bytes: impl ByteSeq) -> Result<()> {
+        if bytes.count() <= WINDOW || matches!(self.pass, Pass::Head(_)) {
+            return bytes.in_chunks(|chunk| self.extend(chunk));
+        }
+        self.past_window += bytes.count();
         Ok(())
     }
 
     /// Writes a run of bytes, without its length.
     #[inline]
-    pub(super) fn run(&mut self, bytes: &[u8]) -> Result<()> {
-        if bytes.len() <= SHORT {
-            return self.fixed(bytes);
+    fn run_from(&mut self, bytes: impl ByteSeq) -> Result<()> {
+        if bytes.count() <= SHORT {
+            return bytes.in_chunks(|chunk| self.extend(chunk));
         }
         let padding = self.bulk_len.next_multiple_of(PADDING) - self.bulk_len;
-        self.bulk_len += padding + bytes.len();
-        match &mut self.pass {
-            Pass::Bulk(store) => {
-                store.append(&[0; PADDING][..padding]).and_then(|()| store.append(bytes))
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-impl postcard::ser_flavors::Flavor for &mut Writer<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        self.push(byte).map_err(|_| postcard::Error::SerializeBufferFull)
-    }
-
-    #[inline(always)]
-    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        self.extend(bytes).map_err(|_| postcard::Error::SerializeBufferFull)
-    }
-
-    fn finalize(self) -> postcard::Result<()> {
-        Ok(())
+        self.bulk_len += padding + bytes.count();
+        let Pass::Bulk(store) = &mut self.pass else { return Ok(()) };
+        store.append(&[0; PADDING][..padding])?;
+        bytes.in_chunks(|chunk| store.append(chunk))
     }
 }

@@ -5,6 +5,7 @@
 
 extern crate alloc;
 
+pub mod buffered;
 pub mod names;
 pub mod shapes;
 pub mod sink;
@@ -17,6 +18,6 @@ fn init() -> fastsgx::Result<()> {
 
 fastsgx::enclave! {
     init: init,
-    actors: [shapes::ShapesActor as shapes::Shapes, names::Named as names::Names, sink::SinkActor as sink::Sink],
+    actors: [buffered::BufferedActor as buffered::Buffered, shapes::ShapesActor as shapes::Shapes, names::Named as names::Names, sink::SinkActor as sink::Sink],
     max_actors: 64,
 }

@@ -1,7 +1,7 @@
 //! What the tests of interfaces share. `SGX_MODE` picks the back end.
 
-use fastsgx::__private::codegen::Method;
-use fastsgx::__private::testing::{call_encoded, Encoded};
+use fastsgx::__private::codegen::{Encode, Method, Serde};
+use fastsgx::__private::testing::{call_encoded, encode, Encoded};
 use fastsgx::{Error, Failure, Handle, Result};
 use fastsgx_host::{Enclave, Runtime};
 use test_helpers::{patient, PATIENCE};
@@ -28,6 +28,14 @@ pub fn call_raw<H: Handle>(to: &H, name: &str, bytes: &[u8], head_len: usize) ->
     let arguments = Encoded::private(bytes.into(), head_len);
     let reply = call_encoded(to, method::<H>(name), arguments).timeout(PATIENCE).wait()?;
     Ok(reply.into_private()?.0)
+}
+
+/// The bytes of `value` as an argument.
+pub fn encoded<T>(value: &T) -> Vec<u8>
+where
+    Serde: Encode<T>,
+{
+    encode(|writer| Serde::encode(value, writer)).and_then(Encoded::into_private).unwrap().0
 }
 
 /// The error of a call that failed.

@@ -18,7 +18,7 @@ use crate::protocol::interface::Interface;
 pub use crate::runtime::actor::dispatch::ExtensionState;
 use crate::runtime::executor::handler::with_handler;
 pub use crate::runtime::hooks::BeforeSleep;
-use crate::runtime::thread::ThreadContext;
+use crate::runtime::thread::{stack_limit, ThreadContext};
 use crate::wire::{Decode, Encode, Encoded, Reader, Serde, Store, Writer};
 use crate::{EnclaveId, Error, Result};
 
@@ -76,7 +76,7 @@ impl PrivateValues {
     #[inline(always)]
     pub fn new(limit: usize, write: impl Fn(&mut Writer<'_>) -> Result<()>) -> Result<Self> {
         let mut encoded = Encoded::empty();
-        encoded.write(write, |len| match len > limit {
+        encoded.write(stack_limit, write, |len| match len > limit {
             true => Err(Error::TooLarge { len, limit }),
             false => Store::private(len),
         })?;
@@ -92,7 +92,7 @@ impl PrivateValues {
     /// As [`new`](Self::new) with no limit, in place.
     #[inline(always)]
     pub fn write(&mut self, write: impl Fn(&mut Writer<'_>) -> Result<()>) -> Result<()> {
-        self.0.write(write, Store::private)
+        self.0.write(stack_limit, write, Store::private)
     }
 
     /// Becomes the first `len` bytes of the words that `word` gives, of which the last `head_len` are

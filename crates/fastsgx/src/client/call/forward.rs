@@ -13,7 +13,7 @@ use crate::runtime::actor::local_call::LocalCall;
 use crate::runtime::executor::handler::with_handler;
 use crate::runtime::request::IncomingRequest;
 use crate::runtime::thread::send::Fallback;
-use crate::runtime::thread::ThreadContext;
+use crate::runtime::thread::{stack_limit, ThreadContext};
 use crate::wire::Encoded;
 use crate::{Error, Failure, Result};
 
@@ -113,6 +113,7 @@ impl RawCall {
             return Err(Error::failed(Failure::NotAttested));
         }
         let actor = thread.runtime.actor(mailbox).ok_or(Error::failed(Failure::Stopped))?;
+        let id = method.learn_id(stack_limit)?;
         let waiting_handler = with_handler(|handler| handler.chain.find(mailbox));
         let mut make_call = || {
             let mut handler = thread.handler.borrow_mut();
@@ -123,7 +124,7 @@ impl RawCall {
                 chain: handler.chain,
                 arguments: replace(&mut self.bytes, Encoded::empty()),
             };
-            LocalCall { method: method.id, request }
+            LocalCall { method: id, request }
         };
         match waiting_handler {
             None => actor.forward_locally(thread, make_call)?,

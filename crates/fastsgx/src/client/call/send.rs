@@ -11,10 +11,10 @@ use crate::privacy::{ClearPermit, Transport};
 use crate::protocol::chain::CallChain;
 use crate::protocol::command::{Command, Destination};
 use crate::protocol::envelope::{Control, Envelope};
-use crate::protocol::interface::{Access, Interface};
+use crate::protocol::interface::Access;
 use crate::protocol::tail::Tail;
 use crate::runtime::thread::send::{disclose, Fallback};
-use crate::runtime::thread::{Role, ThreadContext};
+use crate::runtime::thread::{stack_limit, Role, ThreadContext};
 use crate::wire::Encoded;
 use crate::{Error, Failure, Result};
 
@@ -137,7 +137,7 @@ impl RawCall {
         let posted = match (target.operation, options.chain, self.privacy.clear_permit()) {
             // The commonest call: one in the clear, that no handler awaits. It needs no tail.
             (Operation::Call(mailbox, method), None, Some(permit)) => {
-                let command = Command::Call { method: method.id }.encode();
+                let command = Command::Call { method: method.learn_id(stack_limit)? }.encode();
                 let control = Control::clear(&command, self.bytes.head_len, 0);
                 let words = Envelope { ticket: options.ticket, subject: command.subject, control }
                     .to_words();
@@ -217,31 +217,38 @@ impl RawCall {
             Operation::Call(actor, method) => match chain.find(actor) {
                 None => OutgoingRequest {
                     destination: Destination::Mailbox(actor),
-                    command: Command::Call { method: method.id },
+                    command: Command::Call { method: method.learn_id(stack_limit)? },
                     access: method.access(),
                     ticket,
                     chain,
                 },
                 Some(entry) if entry.conflicts_with(method.access()) => return Err(DEADLOCK),
-                Some(_) => to_run_queue(Command::ReentrantCall { actor, method: method.id }),
+                Some(_) => to_run_queue(Command::ReentrantCall {
+                    actor,
+                    method: method.learn_id(stack_limit)?,
+                }),
             },
             Operation::Stop(actor, _) if chain.find(actor).is_some() => return Err(DEADLOCK),
             Operation::Stop(actor, interface) => {
                 // A side may stop any of its own actors. It records that in its own memory, since the host
                 // could forge the message.
                 let own =
-                    thread.runtime.actor(actor).filter(|own| own.interface.id == interface.id);
+                    thread.runtime.actor(actor).filter(|own| own.interface.id() == interface.id());
                 if let (Some(own), true) = (own, self.privacy.is_public()) {
                     own.stop_requested.store(true, SeqCst);
                 }
                 to_run_queue(Command::Stop { actor })
             }
-            Operation::Spawn(&Interface { id: interface, version, ref constructor, .. }) => {
-                to_run_queue(Command::Spawn { interface, version, constructor: constructor.id })
-            }
-            Operation::Lookup(&Interface { id: interface, version, ref constructor, .. }) => {
-                to_run_queue(Command::Lookup { interface, version, constructor: constructor.id })
-            }
+            Operation::Spawn(interface) => to_run_queue(Command::Spawn {
+                interface: interface.id(),
+                version: interface.version,
+                constructor: interface.constructor.learn_id(stack_limit)?,
+            }),
+            Operation::Lookup(interface) => to_run_queue(Command::Lookup {
+                interface: interface.id(),
+                version: interface.version,
+                constructor: interface.constructor.id,
+            }),
         })
     }
 }

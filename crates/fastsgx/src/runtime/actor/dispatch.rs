@@ -104,7 +104,7 @@ impl ReplyEncoder {
         if thread.handler.borrow().as_deref().is_some_and(wanted) {
             let store = |capacity| thread.store_for_result(capacity);
             let mut result = Encoded::empty();
-            result.write(write, store).map_err(Error::of_result)?;
+            result.write(stack_limit, write, store).map_err(Error::of_result)?;
             return reply(&thread, &mut result);
         }
         Ok(LocalReply(None))
@@ -113,7 +113,7 @@ impl ReplyEncoder {
 
 #[inline(never)]
 fn keep(write: &dyn Fn(&mut Writer<'_>) -> Result<()>) -> Result<LocalReply> {
-    Ok(LocalReply(Some(heap::boxed(Encoded::new(write, Store::private)?)?)))
+    Ok(LocalReply(Some(heap::boxed(Encoded::new(stack_limit, write, Store::private)?)?)))
 }
 
 #[inline(never)]

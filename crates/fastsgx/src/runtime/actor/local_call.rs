@@ -59,7 +59,8 @@ impl Actor {
         }
         let runner = state.begin(thread, access);
         drop(state);
-        let action = index.map_or(Action::Refuse(Error::failed(Failure::Mismatch)), Action::Run);
+        let action =
+            index.map_or_else(|| Action::Refuse(self.interface.refusal(call.method)), Action::Run);
         let Some(mut runner) = runner else {
             return drop(self.skip(thread, call.request.responder, None, access, action));
         };

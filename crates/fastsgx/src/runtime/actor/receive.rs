@@ -36,7 +36,7 @@ impl Actor {
     #[inline(always)]
     pub(super) fn find_method(&self, id: MethodId) -> (Option<usize>, Access) {
         let methods = self.interface.methods;
-        let index = methods.iter().position(|method| method.id == id);
+        let index = self.interface.position(id);
         (index, index.map_or(Access::Shared, |index| methods[index].access()))
     }
 
@@ -149,7 +149,8 @@ impl Actor {
         // An encrypted call was admitted on its own word for the access that it needs.
         match self.find_method(method) {
             (Some(index), access) if access == message.access => Ok(Action::Run(index)),
-            _ => Err(Error::failed(Failure::Mismatch)),
+            (Some(_), _) => Err(Error::failed(Failure::Mismatch)),
+            (None, _) => Err(self.interface.refusal(method)),
         }
     }
 }

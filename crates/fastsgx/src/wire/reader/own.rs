@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use super::Reader;
 use crate::error::UNDECODABLE;
 use crate::wire::budget::Budget;
+use crate::wire::bulk::Bulk;
 use crate::wire::large::StackLimit;
 use crate::wire::Encoded;
 use crate::{Error, Result};
@@ -20,7 +21,7 @@ impl<'a> Reader<'a> {
     ) -> Result<T> {
         let (nothing, budget) =
             (Encoded::empty(), Budget::new(head.len(), head.len(), stack_limit)?);
-        let mut reader = Reader { head, store: &nothing.store, bulk: 0..0, budget };
+        let mut reader = Reader { head, bulk: Bulk::new(&nothing.store, 0), budget };
         let value = read(&mut reader)?;
         reader.head.is_empty().then_some(value).ok_or(UNDECODABLE)
     }

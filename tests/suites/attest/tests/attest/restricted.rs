@@ -25,9 +25,9 @@ fn the_host_cannot_call_a_restricted_method_and_an_honest_caller_sends_nothing()
     assert_eq!(far.notes(), [1]);
 }
 
-/// The same name and constructor, as a host that ignores the restriction would declare them.
+/// The same path and constructor, as a host that ignores the restriction would declare them.
 mod forged {
-    #[fastsgx::interface]
+    #[fastsgx::interface(path = "attest_enclave::server::Server")]
     pub trait Server {
         fn new(secret: &[u8]) -> Self;
     }

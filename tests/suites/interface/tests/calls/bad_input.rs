@@ -8,7 +8,7 @@ use interface_suite::{call_raw, failed, load};
 use test_helpers::{in_child, watchdog, Counting};
 
 #[global_allocator]
-static HEAP: Counting = Counting;
+pub static HEAP: Counting = Counting;
 
 fn varint(mut number: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -27,6 +27,11 @@ fn counted(count: usize) -> fastsgx::Result<Vec<u8>> {
 
 fn list(count: usize, item: &[u8]) -> Vec<u8> {
     [varint(count as u64), item.repeat(count)].concat()
+}
+
+/// `postcard`, as the positional form of a value that goes through serde.
+fn positional(postcard: &[u8]) -> Vec<u8> {
+    [&[0], postcard].concat()
 }
 
 /// Sends a message that is all head, and checks that the actor then serves another.
@@ -48,12 +53,14 @@ fn undecodable_bytes_and_lengths_past_the_message_are_refused() {
         ("bytes", vec![2, 8, 9, 10]),
         ("bytes", vec![0xff; 11]),
         ("text", vec![2, 0xc3, 0x28]),
-        ("chain", vec![3]),
+        ("chain", positional(&[3])),
+        ("chain", vec![3, 0]),
     ];
     for len in [65, 1 << 30, 1 << 60, u64::MAX] {
-        cases.extend(
-            ["bytes", "text", "record", "strings", "wide", "maps"].map(|name| (name, varint(len))),
-        );
+        cases.extend(["bytes", "text", "strings"].map(|name| (name, varint(len))));
+        cases.extend(["record", "wide", "maps"].map(|name| (name, positional(&varint(len)))));
+        // The length of the bytes within the record.
+        cases.push(("record", positional(&[vec![0, 0], varint(len)].concat())));
     }
     for (name, head) in &cases {
         assert_eq!(send(&sink, name, head), Err(failed("Sink", name, Undecodable)), "{head:?}");
@@ -77,9 +84,9 @@ fn a_head_and_bulk_that_disagree_are_refused() {
 fn nesting_stops_at_its_limit_within_the_default_stack() {
     let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     let sink = SinkRef::spawn(&enclave).unwrap();
-    let chain = |links| [vec![1; links], vec![0]].concat();
+    let chain = |links| positional(&[vec![1; links], vec![0]].concat());
     assert_eq!(send(&sink, "chain", &chain(63)), counted(64));
-    for head in [chain(64), chain(100_000), vec![2; 100_000]] {
+    for head in [chain(64), chain(100_000), positional(&[2; 100_000])] {
         assert_eq!(send(&sink, "chain", &head), Err(failed("Sink", "chain", TooComplex)));
     }
     assert_eq!(send(&sink, "tree", &chain(1)), counted(1));
@@ -107,13 +114,14 @@ fn text_that_follows_a_long_list_cannot_fill_the_heap() {
 fn a_few_bytes_cannot_decode_into_many() {
     let (_watchdog, (_runtime, enclave)) = (watchdog(), load());
     let sink = SinkRef::spawn(&enclave).unwrap();
-    for name in ["units", "empty_arrays"] {
-        assert_eq!(send(&sink, name, &[100]), counted(100));
-        assert_eq!(send(&sink, name, &varint(1 << 60)), Err(failed("Sink", name, TooComplex)));
+    for (name, form) in [("units", &[0][..]), ("empty_arrays", &[])] {
+        assert_eq!(send(&sink, name, &[form, &[100]].concat()), counted(100));
+        let endless = [form, &varint(1 << 60)].concat();
+        assert_eq!(send(&sink, name, &endless), Err(failed("Sink", name, TooComplex)));
     }
     for name in ["wide", "boxed"] {
-        assert_eq!(send(&sink, name, &list(100, &[0])), counted(100));
-        let error = send(&sink, name, &list(5000, &[0])).expect_err(name);
+        assert_eq!(send(&sink, name, &positional(&list(100, &[0]))), counted(100));
+        let error = send(&sink, name, &positional(&list(5000, &[0]))).expect_err(name);
         // A small heap runs out before the limit does.
         assert!([failed("Sink", name, TooComplex), Error::OutOfMemory].contains(&error), "{error}");
     }
@@ -125,7 +133,9 @@ fn values_within_the_limits_that_would_fill_the_heap_fail_only_their_call() {
     let sink = SinkRef::spawn(&enclave).unwrap();
     for (name, item) in [("maps", &[1, 0, 0][..]), ("linked", &[0]), ("strings", &[1, b'x'])] {
         for count in [1000, 20_000, 60_000, 300_000] {
-            let reply = send(&sink, name, &list(count, item));
+            let list = list(count, item);
+            let reply =
+                send(&sink, name, &if name == "strings" { list } else { positional(&list) });
             assert!(reply == counted(count) || reply == Err(Error::OutOfMemory), "{reply:?}");
         }
     }
@@ -148,9 +158,14 @@ fn a_forged_handle_fails_the_call_made_through_it() {
     let shapes = ShapesRef::spawn(&enclave).unwrap();
     for _ in 0..300 {
         let side = random.choice([0, 1, 2, 255, 65_535]).unwrap();
-        let head = [vec![1], varint(side), varint(random.u64(..) | 1 << 62)].concat();
+        let mailbox = random.u64(..) | 1 << 62;
+        let head = positional(&[vec![1], varint(side), varint(mailbox)].concat());
         match call_raw(&shapes, "handles", &head, head.len()) {
-            Ok(reply) => assert_eq!(reply, [head, vec![0]].concat()),
+            Ok(reply) => {
+                let answers: Vec<((u64, u64), Option<u64>)> =
+                    ciborium::from_reader(&reply[9..]).unwrap();
+                assert_eq!(answers, [((side, mailbox), None)]);
+            }
             Err(error) => assert_eq!(error, failed("Shapes", "handles", Undecodable)),
         }
     }

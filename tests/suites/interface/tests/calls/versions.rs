@@ -1,23 +1,29 @@
 //! Callers that were built from another edition of an interface.
 
+use fastsgx::__private::testing::method_id;
 use fastsgx::{Failure::*, Handle};
+use interface_enclave::buffered::{Event, Json};
 use interface_enclave::names::NamesRef;
 use interface_enclave::shapes::ShapesRef;
-use interface_suite::{failed, load, method};
+use interface_suite::{encoded, failed, load, method};
 use test_helpers::{assert_says, watchdog};
 
 mod older {
-    /// Fewer methods in another order, with other argument names and paths.
-    #[fastsgx::interface]
+    /// Fewer methods in another order, with other paths to types, and another name for a lone argument.
+    #[fastsgx::interface(path = "interface_enclave::names::Names")]
     pub trait Names {
         async fn stop(&mut self, amount: core::primitive::u64) -> u64;
         async fn id(&self) -> u64;
-        async fn new(a: u64, b: &str, c: u64) -> ::std::result::Result<Self, std::string::String>;
+        async fn new(
+            place: u64,
+            error: &str,
+            _reader: u64,
+        ) -> ::std::result::Result<Self, std::string::String>;
     }
 }
 
 mod altered {
-    #[fastsgx::interface]
+    #[fastsgx::interface(path = "interface_enclave::names::Names")]
     pub trait Names {
         fn new(id: u32) -> Self;
         async fn id(&self) -> i64;
@@ -27,7 +33,7 @@ mod altered {
 }
 
 mod second {
-    #[fastsgx::interface(version = 2)]
+    #[fastsgx::interface(path = "interface_enclave::names::Names", version = 2)]
     pub trait Names {
         async fn new(place: u64, error: &str, reader: u64) -> Result<Self, String>;
         async fn id(&self) -> u64;
@@ -76,20 +82,30 @@ fn only_what_is_listed_is_spawned_and_only_what_is_served_is_found() {
     assert_eq!(ShapesRef::lookup(&enclave), Err(failed("Shapes", "lookup", NotFound)));
 }
 
-/// Signed enclaves outlive the hosts built with them. Each number is the FNV-1a of its comment.
+/// Signed enclaves outlive the hosts built with them. The C xxHash library gave these numbers, from
+/// each trait's path and the text in the comments.
 #[test]
 fn ids_never_change() {
     let (names, shapes) = (NamesRef::INTERFACE, ShapesRef::INTERFACE);
-    // Names
-    assert_eq!(names.id.0, 0x6c10_1066_6198_f7af);
-    // Names@1::new(&;u64,&str,u64)->Result<Self,String>
-    assert_eq!(names.constructor.id.0, 0xf72d_e1c8_4e76_943a);
-    // Names@1::stop(&mut;u64)->u64
-    assert_eq!(method::<NamesRef>("stop").id.0, 0xde85_5776_64d5_1b9b);
-    // Names@2::id(&;)->u64
-    assert_eq!(method::<second::NamesRef>("id").id.0, 0x459d_6cb0_f37d_f1ea);
-    // Shapes@1::
-    assert_eq!(shapes.constructor.id.0, 0x9d23_74cb_ea98_62a0);
-    // Shapes@1::long_arrays(&;[u8;65],&[u8;5000])->([u8;65],[u8;5000])
-    assert_eq!(method::<ShapesRef>("long_arrays").id.0, 0xc022_fa1f_23ae_a2bf);
+    assert_eq!(names.id().0, 0xdfc9_77ac_1fc6_dced);
+    // 1:new(&;u64,&str,u64)->Result<Self,String> and place,error,reader
+    assert_eq!(names.constructor.id.0, 0xaf02_998c_cbd0_0bf3);
+    // 1:stop(&mut;u64)->u64
+    assert_eq!(method::<NamesRef>("stop").id.0, 0xe8ca_35a1_d1d1_d87d);
+    // 2:id(&;)->u64
+    assert_eq!(method::<second::NamesRef>("id").id.0, 0xb76c_4add_f9f6_4980);
+    // 1:default(&;)->()
+    assert_eq!(shapes.constructor.id.0, 0x6893_ed6b_3e08_e7cf);
+}
+
+/// As above, for what is learned at run time. These numbers are recorded from this implementation.
+#[test]
+fn the_digests_of_shapes_and_values_never_change() {
+    let id = |name| method_id(method::<ShapesRef>(name)).unwrap().0;
+    assert_eq!(
+        ["record", "nested", "handles"].map(id),
+        [0x0640_b72b_8bf2_3414, 0xa9a3_282a_64fa_c243, 0xcef9_a7b4_aa86_3e9f]
+    );
+    let note = Event::Note { text: Some(None), rest: [("key".into(), Json::Number(-1))].into() };
+    assert_eq!(encoded(&note)[1..9], 0x363a_c234_95c1_ee80_u64.to_le_bytes());
 }

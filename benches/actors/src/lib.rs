@@ -10,6 +10,24 @@ use core::mem;
 
 use bench_enclave::{digest, stamp, Tally};
 use fastsgx_attest::Policy;
+use serde::{Deserialize, Serialize};
+
+/// A struct of three integers.
+#[allow(missing_docs)]
+#[derive(Serialize, Deserialize)]
+pub struct Transfer {
+    pub from: u64,
+    pub to: u64,
+    pub cents: u64,
+}
+
+/// A struct that has bytes in it.
+#[allow(missing_docs)]
+#[derive(Serialize, Deserialize)]
+pub struct Upload {
+    pub id: u64,
+    pub bytes: Vec<u8>,
+}
 
 /// What the benchmarks ask of an actor.
 #[fastsgx::interface]
@@ -18,6 +36,8 @@ pub trait Peer {
     async fn ping(&mut self, word: u64) -> u64;
     /// The next word, from a handler that may run beside others.
     async fn ping_shared(&self, word: u64) -> u64;
+    /// The sum of the fields.
+    async fn sum(&mut self, transfer: Transfer) -> u64;
     /// Pings `other` `trips` times, and returns how many of its answers were right.
     async fn drive(&mut self, other: PeerRef, trips: u64) -> u64;
 
@@ -32,6 +52,8 @@ pub trait Peer {
     async fn digest(&mut self, bytes: Vec<u8>) -> u64;
     /// The [`digest`] of bytes that the caller keeps.
     async fn digest_slice(&mut self, bytes: &[u8]) -> u64;
+    /// The [`digest`] of the bytes in a struct.
+    async fn digest_upload(&mut self, upload: Upload) -> u64;
 
     /// Tallies one word of a stream.
     async fn item(&mut self, word: u64);
@@ -55,6 +77,10 @@ impl Peer for Responder {
 
     async fn ping_shared(&self, word: u64) -> u64 {
         word.wrapping_add(1)
+    }
+
+    async fn sum(&mut self, transfer: Transfer) -> u64 {
+        transfer.from.wrapping_add(transfer.to).wrapping_add(transfer.cents)
     }
 
     async fn drive(&mut self, other: PeerRef, trips: u64) -> u64 {
@@ -90,6 +116,10 @@ impl Peer for Responder {
 
     async fn digest_slice(&mut self, bytes: &[u8]) -> u64 {
         digest(bytes)
+    }
+
+    async fn digest_upload(&mut self, upload: Upload) -> u64 {
+        digest(&upload.bytes)
     }
 
     async fn item(&mut self, word: u64) {

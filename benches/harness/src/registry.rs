@@ -62,6 +62,8 @@ fn round_trip() -> Group {
             Contestant::new("actor", cpus, |cpus| actors::round_trip(cpus, 0)),
             Contestant::new("actor_shared", cpus, actors::shared_round_trip)
                 .note("a `&self` method"),
+            Contestant::new("actor_struct", cpus, actors::struct_round_trip)
+                .note("a struct of three integers"),
             Contestant::new("actor_to_host", cpus, actors::to_host),
             Contestant::new("actor_among_10k", cpus, |cpus| actors::round_trip(cpus, 10_000)),
             Contestant::new("actor_await", cpus, actors::awaited).note("from a tokio task"),
@@ -84,6 +86,7 @@ fn round_trip() -> Group {
             target("fastsgx", AsFast(5.0), "sdk_switchless"),
             target("actor", AtMost(1.6), "floor"),
             target("actor", AsFast(4.0), "sdk_switchless"),
+            target("actor_struct", AtMost(1.15), "actor"),
             target("actor_to_host", AtMost(1.6), "floor"),
             target("actor_to_host", AsFast(4.0), "sdk_switchless"),
             target("actor_among_10k", AtMost(1.1), "actor"),
@@ -170,6 +173,8 @@ fn payload() -> Group {
     let actors = [
         Contestant::new("actor_32k", cpus, |cpus| actors::owned_bytes(cpus, 32 << 10))
             .note("a `Vec<u8>`, made for each call"),
+        Contestant::new("actor_struct_32k", cpus, |cpus| actors::bytes_in_struct(cpus, 32 << 10))
+            .note("the same, in a struct"),
         Contestant::new("actor_slice_32k", cpus, |cpus| actors::borrowed_bytes(cpus, 32 << 10))
             .note("a `&[u8]`"),
         Contestant::new("attested_32k", cpus, |cpus| actors::attested(cpus, Some(32 << 10)))
@@ -181,6 +186,7 @@ fn payload() -> Group {
     let mut targets = vec![
         target("copy_32k", AtMost(1.25), "floor_32k"),
         target("actor_32k", AtMost(1.3), "copy_32k"),
+        target("actor_struct_32k", AtMost(2.0), "actor_32k"),
         target("attested_32k", AsFast(3.0), "aes_gcm_32k"),
     ];
     targets.extend(sizes.iter().flat_map(|(size, _)| ahead_of_sdk(&format!("copy_{size}"), size)));

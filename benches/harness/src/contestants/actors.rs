@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use bench_actors::{PeerRef, Responder};
+use bench_actors::{PeerRef, Responder, Transfer, Upload};
 use bench_enclave::Tally;
 use fastsgx::Handle;
 use fastsgx_host::{Enclave, Runtime};
@@ -79,6 +79,15 @@ pub(crate) fn shared_round_trip(cpus: Cpus) -> Result<Runner> {
     })
 }
 
+pub(crate) fn struct_round_trip(cpus: Cpus) -> Result<Runner> {
+    Fixture::new(cpus)?.runner(|actor, watch| {
+        watch.each(|number| {
+            let transfer = Transfer { from: number, to: 1 << 40, cents: 250 };
+            Ok(actor.sum(transfer).wait()? == number + (1 << 40) + 250)
+        })
+    })
+}
+
 /// The enclave's actor makes the trips, to one that the host serves. The thread that asked for them
 /// sleeps meanwhile, and its one call is on the clock.
 pub(crate) fn to_host(cpus: Cpus) -> Result<Runner> {
@@ -143,6 +152,13 @@ pub(crate) fn stream(cpus: Cpus) -> Result<Runner> {
 /// A call takes its `Vec`, so making one for each call is on the clock.
 pub(crate) fn owned_bytes(cpus: Cpus, len: usize) -> Result<Runner> {
     payload(cpus, len, |actor, bytes| actor.digest(bytes.to_vec()).wait())
+}
+
+/// As `owned_bytes`, with the `Vec` in a struct.
+pub(crate) fn bytes_in_struct(cpus: Cpus, len: usize) -> Result<Runner> {
+    payload(cpus, len, |actor, bytes| {
+        actor.digest_upload(Upload { id: 7, bytes: bytes.to_vec() }).wait()
+    })
 }
 
 pub(crate) fn borrowed_bytes(cpus: Cpus, len: usize) -> Result<Runner> {

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicPtr, AtomicUsize};
 use super::block::Block;
 use crate::threads::current_id;
 
-/// How many reservations there can be at once. A thread holds three at most, and none while it waits.
+/// How many reservations there can be at once. A thread holds only a few, and none while it waits.
 const MAX_RESERVATIONS: usize = 1024;
 /// The owner of a vacant slot.
 const NOBODY: usize = 0;

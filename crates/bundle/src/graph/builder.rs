@@ -181,7 +181,7 @@ impl<H: Bundled> Builder<H> {
         inputs: I,
         outputs: O,
     ) -> Result<Graph<H, I::Signature<O::Data>>> {
-        heap::check_room(self.recording.borrow().bytes_to_build())?;
+        let room = heap::reserve(self.recording.borrow().bytes_to_build())?;
         let copy = RefCell::new(self.recording.borrow().clone());
         let (given, wanted) =
             (inputs.__numbers(self.recorder()), outputs.__numbers(self.recorder()));
@@ -224,6 +224,7 @@ impl<H: Bundled> Builder<H> {
             sites,
             restricted,
         });
+        drop(room);
         match validate(&plan.request, H::__TABLE, Permissions { access, attested: true, limits }) {
             Ok(()) => Ok(Graph::new(plan, O::__take)),
             Err(Refusal::Flawed(flaw, instruction)) => Err(plan.refusal(flaw, instruction)),

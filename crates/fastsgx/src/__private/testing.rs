@@ -21,7 +21,7 @@ pub async fn dispatch<A, H: Serve<A>>(
     method: usize,
     arguments: Encoded,
 ) -> Result<Encoded> {
-    H::dispatch(value, Request::new(method, arguments)).await.map(LocalReply::into_encoded)
+    H::dispatch(value, Request::new(method, arguments)?).await.map(LocalReply::into_encoded)
 }
 
 /// What a message names `method` by.

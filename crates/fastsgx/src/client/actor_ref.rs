@@ -51,7 +51,7 @@ impl ActorRef {
     /// Makes this handle own its actor. If the heap has no room for that, the actor is stopped.
     fn into_owning(self, origin: Origin) -> Result<Self> {
         let owner = Owner::new(self.clone(), origin);
-        heap::check_room(0)?;
+        let _room = heap::reserve(0)?;
         Ok(Self { owner: Some(Arc::new(owner)), ..self })
     }
 

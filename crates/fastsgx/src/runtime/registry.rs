@@ -16,10 +16,11 @@ use super::reply::Responder;
 use super::request::IncomingRequest;
 use super::side::SideRuntime;
 use super::thread::{stack_limit, ThreadContext};
+use crate::heap::{self, Reservation};
 use crate::protocol::ids::{InterfaceId, MethodId};
 use crate::protocol::interface::Interface;
 use crate::wire::{Encoded, Store};
-use crate::{heap, EnclaveId, Error, Failure, Result};
+use crate::{EnclaveId, Error, Failure, Result};
 
 /// When the tables double, they take this many bytes for each entry that they had.
 const TABLE_BYTES: usize = 64;
@@ -46,22 +47,23 @@ impl Registry {
         core::mem::replace(self, Self { is_closing: true, ..Self::default() })
     }
 
-    /// Opens the mailbox of the first vacant entry of `actors`, under an id that it has never had.
-    fn open_mailbox(&mut self, runtime: &SideRuntime) -> Result<Mailbox> {
-        let (index, mailbox) = loop {
+    /// Opens the mailbox of the first vacant entry of `actors`, under an id that it has never had. It comes
+    /// with the room for an actor, and for the tables to grow.
+    fn open_mailbox(&mut self, runtime: &SideRuntime) -> Result<(Mailbox, Reservation)> {
+        let (index, mailbox, room) = loop {
             let index = self.actors.vacant_key();
             let number = index + ChannelId::FIRST_ACTOR;
             if number >= MAILBOXES {
                 return Err(Error::failed(Failure::TooManyActors));
             }
+            let room = heap::reserve(TABLE_BYTES * index.max(self.last_ids.len()))?;
             match runtime.shared().open_mailbox(runtime.id().get(), number) {
                 // `Closed` means that it has used up its ids. The host can say that of every mailbox.
-                Err(Fault::Closed) if !heap::has_room(TABLE_BYTES * index) => {
-                    return Err(Error::OutOfMemory)
-                }
+                Err(Fault::Closed) if !heap::has_room(0) => return Err(Error::OutOfMemory),
                 Err(Fault::Closed) => self.actors.insert(None),
                 opened => {
-                    break (index, opened.map_err(|fault| runtime.explain(fault, runtime.id()))?)
+                    let mailbox = opened.map_err(|fault| runtime.explain(fault, runtime.id()))?;
+                    break (index, mailbox, room);
                 }
             };
         };
@@ -71,7 +73,7 @@ impl Registry {
             return Err(Error::Corrupt);
         }
         self.last_ids[index] = mailbox.id();
-        Ok(mailbox)
+        Ok((mailbox, room))
     }
 }
 
@@ -123,9 +125,7 @@ impl ActorPermit {
         // Made now, so that an actor that has been accepted can always run its hooks.
         let runner = Runner::new(runtime, &*factory)?;
         let mut registry = runtime.registry.lock(runtime.shared());
-        // The constructor may have filled the heap since the permit was reserved.
-        heap::check_room(TABLE_BYTES * registry.last_ids.len())?;
-        let mailbox = registry.open_mailbox(runtime)?;
+        let (mailbox, room) = registry.open_mailbox(runtime)?;
         responder.check_link(|permit| permit.bind(mailbox.id()))?;
         let actor =
             Arc::new(Actor::new(mailbox, interface, (factory, runner), spawner, take(responder)));
@@ -137,7 +137,7 @@ impl ActorPermit {
         // From here `unregister` lowers the count, and dropping the permit must not.
         self.0 = None;
         let is_closing = registry.is_closing;
-        drop(registry);
+        drop((registry, room));
         if is_closing {
             actor.stop(thread, Responder::default());
         }
@@ -198,7 +198,7 @@ pub(crate) fn spawn(
     }
     spawnable.interface.learn_shapes(stack_limit)?;
     let arguments = core::mem::replace(&mut request.arguments, Encoded::empty());
-    let constructing = (spawnable.construct)(Request::new(0, arguments))?;
+    let constructing = (spawnable.construct)(Request::new(0, arguments)?)?;
     let spawner = Some(request.caller);
     let task = || async move {
         let constructed = constructing.await;

@@ -8,7 +8,8 @@ use fastsgx_queue::stack_pointer;
 use serde::de;
 
 use super::large::StackLimit;
-use crate::{heap, Error, Failure, Result};
+use crate::heap::{self, Reservation};
+use crate::{Error, Failure, Result};
 
 /// How deeply values may nest.
 pub(super) const MAX_DEPTH: u32 = 64;
@@ -38,6 +39,8 @@ pub(super) struct Budget {
     copied: Cell<usize>,
     /// How much can be spent before the heap is next asked.
     vouched: Cell<usize>,
+    /// The room for that.
+    room: Cell<Reservation>,
     /// Whether the heap has been asked for serde. A small message that owns nothing never asks.
     allocates: Cell<bool>,
     depth: Cell<u32>,
@@ -74,6 +77,7 @@ impl Budget {
             held,
             copied,
             vouched,
+            room: Cell::default(),
             allocates,
             depth,
             stack,
@@ -182,7 +186,7 @@ impl Budget {
         Ok(())
     }
 
-    /// Asks the heap for the next step, which starts with an `item` or a `copy` of that many bytes.
+    /// Reserves the heap for the next step, which starts with an `item` or a `copy` of that many bytes.
     #[cold]
     fn vouch(&self, item: usize, copy: usize) -> Result<()> {
         let spent = self.spent.get();
@@ -193,13 +197,15 @@ impl Budget {
         let step = (so_far / 16).clamp(so_far.clamp(FIRST_STEP, TRIFLE / 16), STEP);
         // A growing vector holds its old buffer and one twice as large at once.
         let needed = 2 * self.held.get() + UPKEEP * step.max(item) + copy;
-        let has_room = match so_far > TRIFLE {
-            true => heap::has_room(needed),
-            false => heap::check_room(needed).is_ok(),
+        // The last step's room goes first, or the heap would need both at once.
+        drop(self.room.take());
+        // A type may swallow the error below, and read on.
+        self.vouched.set(0);
+        let room = match so_far > TRIFLE {
+            true => heap::reserve_to_keep(needed),
+            false => heap::reserve(needed),
         };
-        if !has_room {
-            return Err(self.refuse(Refusal::Heap));
-        }
+        self.room.set(room.map_err(|_| self.refuse(Refusal::Heap))?);
         self.vouched.set(self.limit.min(spent + step));
         Ok(())
     }

@@ -35,8 +35,8 @@ impl Request {
     pub const STOP: usize = usize::MAX - 1;
 
     /// A call whose arguments are at hand, and whose result is to be kept and not sent.
-    pub(crate) fn new(method: usize, arguments: Encoded) -> Self {
-        Self { method, arguments: Some(Box::new(arguments)) }
+    pub(crate) fn new(method: usize, arguments: Encoded) -> Result<Self> {
+        Ok(Self { method, arguments: Some(heap::boxed(arguments)?) })
     }
 
     /// Fails unless the caller is attested.
@@ -157,7 +157,7 @@ impl<A> ActorValue<A> {
             #[cfg(feature = "bundle")]
             extension: ExtensionState::new(),
         })?;
-        heap::check_room(core::mem::size_of::<Self>())?;
+        let _room = heap::reserve(core::mem::size_of::<Self>())?;
         Ok(value.into())
     }
 
@@ -190,6 +190,7 @@ impl Constructed {
     /// It made `value`, to be served as the interface of `H`.
     pub fn alive<A: Send + Sync + 'static, H: Serve<A> + 'static>(value: Box<A>) -> Result<Self> {
         let value = ActorValue::shared_from(value)?;
+        let _room = heap::reserve(0)?;
         Ok(Self(Ok(Arc::new(move |task_waker| {
             heap::pinned(|| runner::run_handlers::<A, H>(Arc::clone(&value), task_waker))
         }))))

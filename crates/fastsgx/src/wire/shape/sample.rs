@@ -14,7 +14,7 @@ use fastsgx_queue::stack_pointer;
 use serde::de::value::{BorrowedStrDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeSeed, Deserializer, EnumAccess, SeqAccess, VariantAccess, Visitor};
 
-use crate::heap;
+use crate::heap::{self, Reservation};
 use crate::wire::encoder::{Refused, Result};
 use crate::wire::large::StackLimit;
 use crate::Error;
@@ -33,11 +33,19 @@ pub(super) struct Sampler {
     /// Where the stack stood at the start.
     stack_start: usize,
     shortage: Cell<Option<Error>>,
+    /// For the box that the latest sample is put in.
+    room: Cell<Reservation>,
 }
 
 impl Sampler {
     pub(super) fn new(variant: usize, stack: StackLimit) -> Self {
-        Self { variant, stack, stack_start: stack_pointer(), shortage: Cell::new(None) }
+        Self {
+            variant,
+            stack,
+            stack_start: stack_pointer(),
+            shortage: Cell::new(None),
+            room: Cell::default(),
+        }
     }
 
     /// Fails if the run was cut short for want of stack or heap.
@@ -81,15 +89,22 @@ impl Sample<'_> {
 
     /// Runs `visit`, unless the `T` that it makes would be converted to anything but a box.
     fn make<T>(self, visit: impl FnOnce(Self) -> Result<T>) -> Result<T> {
-        if self.wanted == typeid::of::<Box<T>>() {
-            heap::check_room(size_of::<T>()).map_err(|error| self.sampler.lack(error))?;
-        } else if self.wanted != typeid::of::<T>() {
+        let is_boxed = self.wanted == typeid::of::<Box<T>>();
+        if (!is_boxed && self.wanted != typeid::of::<T>()) || self.depth == MAX_DEPTH {
             return Err(Refused);
         }
-        match self.depth {
-            MAX_DEPTH => Err(Refused),
-            depth => self.sampler.with_room(|| visit(Self { depth: depth + 1, ..self })),
-        }
+        let (sampler, depth) = (self.sampler, self.depth + 1);
+        sampler.with_room(|| {
+            let sample = visit(Self { depth, ..self });
+            if is_boxed {
+                // Only now, since the sample's own boxes would have used the room up.
+                drop(sampler.room.take());
+                sampler
+                    .room
+                    .set(heap::reserve(size_of::<T>()).map_err(|error| sampler.lack(error))?);
+            }
+            sample
+        })
     }
 }
 

@@ -13,6 +13,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use serde::de::DeserializeOwned;
 use serde::Serialize;
 
+use crate::client::actor_ref::ActorRef;
 use crate::protocol::ids::MethodId;
 use crate::protocol::interface::Method;
 use crate::runtime::actor::dispatch::{LocalReply, Request};
@@ -39,6 +40,14 @@ pub trait Extension<H, A> {
 #[inline]
 pub fn is_attested() -> bool {
     ThreadContext::current().is_ok_and(|thread| thread.serves_a_link())
+}
+
+impl ActorRef {
+    /// Whether its calls go over a link.
+    #[inline]
+    pub fn has_link(&self) -> bool {
+        self.privacy.link().is_some()
+    }
 }
 
 /// Whether this worker has other work waiting, or has been told to stop.

@@ -6,6 +6,8 @@
 //! | `thread` | One thread's own state, and how it sends |
 //! | `scheduler` | An actor worker's loop, which acts on each command in the run queue |
 //! | `registry` | Spawning, finding and stopping actors |
+//! | `stop_order` | Which actors a shutdown stops first |
+//! | `unfinished` | Marking work that a shutdown waits for |
 //! | `actor/` | One actor: which of its calls may start, and running them |
 //! | `executor/` | Polling handlers and tasks, waking them, and timers |
 //! | `reply` | Answering a call, and taking the answer |
@@ -33,5 +35,7 @@ pub(crate) mod request;
 pub(crate) mod room;
 mod scheduler;
 pub(crate) mod side;
+pub(crate) mod stop_order;
 pub(crate) mod thread;
+pub(crate) mod unfinished;
 pub(crate) mod worker;

@@ -208,7 +208,10 @@ impl Handle {
 
     /// Makes a request, on a lane that awaits no answer.
     pub(crate) fn ask(&self, request: Request) -> Result<()> {
-        self.client.with(|table| table.ask(self.number, request))
+        // Input may never come, so a shutdown does not wait for it.
+        let awaits_input = matches!(request.op, Op::Accept | Op::Receive | Op::ReceiveFrom);
+        let unfinished = (!awaits_input).then(|| self.client.sender.unfinished());
+        self.client.with(|table| table.ask(self.number, request, unfinished))
     }
 
     /// Takes the answer on `lane`, which is empty if nothing was asked.

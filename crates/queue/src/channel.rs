@@ -27,6 +27,7 @@
 //! just below the wrap, so that every run crosses it.
 
 pub(crate) mod admission;
+pub(crate) mod counts;
 pub(crate) mod entry;
 pub(crate) mod hazard;
 pub(crate) mod id;

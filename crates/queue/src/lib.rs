@@ -65,6 +65,7 @@ pub use calls::reply::{Answered, ReplyWords, SpinLimit};
 pub use calls::tasks::{ReadyTasks, TaskState, TaskTable, Woken};
 pub use calls::tells::{FailedTells, TellId};
 pub use channel::admission::Priority;
+pub use channel::counts::SideCount;
 pub use channel::entry::{Header, ReplyTo, INLINE_BYTES};
 pub use channel::id::ChannelId;
 pub use channel::payload::{Payload, Source};

@@ -195,6 +195,7 @@ impl State {
 
 impl Drop for Port {
     fn drop(&mut self) {
-        self.state.inbox_set_aside.iter().for_each(|entry| self.shared.discard(entry));
+        let state = &self.state;
+        state.inbox_set_aside.iter().for_each(|entry| state.side.discard_unreceived(entry));
     }
 }

@@ -18,7 +18,7 @@ use std::{io, thread};
 use fastsgx::__private::backend::queue::Wait;
 use fastsgx::__private::io::IoMessage;
 use fastsgx::Buffer;
-use fastsgx_host::{Diversion, Runtime};
+use fastsgx_host::{Diversion, Enclave, Helper, Runtime};
 use fastsgx_io::protocol::{Tag, STOPPED};
 use fastsgx_io::Result;
 use mio::{Events, Poll, Token, Waker};
@@ -87,6 +87,8 @@ pub(crate) struct EventLoop {
     _diversion: Diversion,
     endpoint: IoEndpoint,
     control: Arc<Control>,
+    /// Where an unload waits for this loop.
+    helper: Arc<Helper>,
     poll: Poll,
     events: Events,
     grants: Grants,
@@ -107,6 +109,7 @@ pub(crate) struct EventLoop {
 impl EventLoop {
     pub(crate) fn new(
         runtime: &Runtime,
+        enclave: &Enclave,
         endpoint: IoEndpoint,
         grants: Grants,
         roots: Roots,
@@ -121,6 +124,7 @@ impl EventLoop {
             disk: Disk::new(Arc::clone(&control)),
             events: Events::with_capacity(BATCH),
             roots: Arc::new(roots),
+            helper: enclave.__add_helper(),
             endpoint,
             control,
             poll,
@@ -173,10 +177,28 @@ impl EventLoop {
             self.react();
         }
         while !self.entries.is_empty() && !self.is_revoked() {
+            self.report_progress();
             let timeout = self.timeout();
             poll_events(&mut self.poll, &mut self.events, timeout);
             self.react();
         }
+    }
+
+    /// Tells whoever unloads the enclave what is left, now that every handle is closed.
+    fn report_progress(&self) {
+        let (mut on_disk, mut unsent) = (0, 0);
+        for (_, entry) in &self.entries {
+            match &entry.resource {
+                Resource::Stream(stream) => unsent += u64::from(stream.has_unsent()),
+                _ => on_disk += 1,
+            }
+        }
+        self.helper.report(|progress| {
+            progress.steps = self.disk.jobs_finished();
+            progress.pending_writes = on_disk + unsent;
+            // A stream is given up once its peer takes nothing for the grants' `linger`.
+            progress.limits_itself = on_disk == 0;
+        });
     }
 
     fn timeout(&self) -> Option<Duration> {
@@ -233,6 +255,7 @@ impl Drop for EventLoop {
     fn drop(&mut self) {
         self.entries.clear();
         self.control.handles.store(0, SeqCst);
+        self.helper.report(|progress| progress.is_finished = true);
         self.answers = vec![IoMessage { id: STOPPED, ..IoMessage::default() }];
         if self.started {
             // An enclave that is only now attaching may miss `STOPPED`, so make its sends fail.

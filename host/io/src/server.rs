@@ -23,7 +23,8 @@ pub fn serve(runtime: &Runtime, enclave: &Enclave, grants: Grants) -> Result<Ser
     let (id, roots) = (enclave.id(), Roots::open(&grants.dirs)?);
     let endpoint = IoEndpoint::new(runtime.worker()?, id);
     let address = endpoint.worker().address().to_bytes();
-    let mut event_loop = EventLoop::new(runtime, endpoint, grants, roots).map_err(Error::System)?;
+    let mut event_loop =
+        EventLoop::new(runtime, enclave, endpoint, grants, roots).map_err(Error::System)?;
     let (control, directory) = (event_loop.control(), directory::of(runtime)?);
     if !directory.register(id, address).wait()? {
         return Err(Error::AlreadyServed(id));
@@ -66,8 +67,8 @@ impl Server {
         self.join();
     }
 
-    /// Waits until the enclave has ended, and all that it had open is closed. Call this before the
-    /// process exits, if the enclave may have left writes unflushed.
+    /// Waits until the enclave has ended, and all that it had open is closed. An unload or a
+    /// shutdown waits for that too, unless it runs out of time.
     pub fn join(self) {
         if let Err(panic) = self.thread.join() {
             std::panic::resume_unwind(panic);

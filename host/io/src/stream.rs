@@ -135,7 +135,8 @@ impl Stream {
         }
     }
 
-    fn has_unsent(&self) -> bool {
+    /// Whether it has bytes that the kernel has yet to take.
+    pub(crate) fn has_unsent(&self) -> bool {
         !self.queue.is_empty()
     }
 

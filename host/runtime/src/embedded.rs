@@ -9,7 +9,7 @@ use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe};
 use std::sync::{Arc, Once};
 use std::thread;
 
-use fastsgx::__private::backend::queue::ChannelId;
+use fastsgx::__private::backend::queue::{ChannelId, SideCount};
 use fastsgx::__private::backend::{Program, SideRuntime};
 use fastsgx::{EnclaveId, Image};
 
@@ -190,10 +190,14 @@ impl Drop for Embedded {
         else {
             return std::mem::forget(side_runtime);
         };
+        let shared = Arc::clone(side_runtime.side().shared());
         match limits.run(stack, move || side_runtime.release()) {
             Ok(Ok(_)) => {}
             Ok(Err(panic)) => resume_unwind(panic),
-            Err(trap) => report(&trap.into_error(self.id, self.name)),
+            Err(trap) => {
+                report(&trap.into_error(self.id, self.name));
+                shared.raise_count(self.id.get(), SideCount::Panics, 1);
+            }
         }
     }
 }

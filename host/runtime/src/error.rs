@@ -1,5 +1,7 @@
 //! What can go wrong on the host.
 
+mod abandoned;
+
 use std::path::PathBuf;
 use std::{fmt, io};
 
@@ -8,6 +10,7 @@ use fastsgx::__private::backend::queue::{MAX_THREADS, SIDES};
 use fastsgx::{Address, Cause, EnclaveId};
 use sgx_types::sgx_status_t;
 
+pub use self::abandoned::Abandoned;
 use crate::one_line::OneLine;
 use crate::Backend;
 
@@ -104,6 +107,8 @@ pub enum Error {
     Forked,
     /// These workers were still inside their enclaves at the deadline.
     Stuck(Vec<Address>),
+    /// An unload or a shutdown ended, but work was lost or something panicked.
+    Abandoned(Box<Abandoned>),
     /// A worker's function returned this error, or setting a channel up met it.
     Core(fastsgx::Error),
 }
@@ -213,7 +218,8 @@ impl fmt::Display for Error {
                     names.join(", ")
                 )
             }
-            Self::Core(error) => error.fmt(f),
+            Self::Abandoned(abandoned) => abandoned.fmt(f),
+ Self::Core(error) => error.fmt(f),
         }
     }
 }

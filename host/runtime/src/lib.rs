@@ -54,12 +54,14 @@ use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use backend::Backend;
-pub use error::{Error, ImageProblem, Result};
+pub use error::{Abandoned, Error, ImageProblem, Result};
 pub use heap_limit::HeapLimit;
 pub use metrics::Stats;
 #[doc(hidden)]
 pub use runtime::Diversion;
 pub use runtime::{Builder, Enclave, Runtime, WorkerThread};
+#[doc(hidden)]
+pub use state::helper::{Helper, HelperProgress};
 
 /// No user code runs under this crate's locks, so a poisoned one still guards whole data.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -3,7 +3,7 @@
 mod builder;
 mod diversion;
 mod enclave;
-mod log_record;
+
 mod monitor;
 mod reclaimer;
 
@@ -11,7 +11,7 @@ use std::fmt;
 use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fastsgx::__private::backend::queue::{ChannelId, Layout};
 use fastsgx::__private::backend::SideRuntime;
@@ -56,7 +56,11 @@ impl Runtime {
         Builder::new()
     }
 
-    pub(crate) fn start(backend: Backend, layout: Layout, timeout: Duration) -> Result<Self> {
+    pub(crate) fn start(
+        backend: Backend,
+        layout: Layout,
+        timeout: Option<Duration>,
+    ) -> Result<Self> {
         let inner = RuntimeInner::new(layout, timeout)?;
         let threads = Some((Reclaimer::start(&inner)?, Monitor::start(&inner)?));
         let (id, metrics) = (EnclaveId::HOST, Arc::new(Metrics::new(EnclaveId::HOST)));
@@ -111,7 +115,11 @@ impl Runtime {
             Ok(()) | Err(Error::Failed { .. } | Error::Panicked { .. } | Error::Crashed { .. }) => {
                 Ok(enclave)
             }
-            Err(error) => enclave.unload().and(Err(error)),
+            Err(error) => {
+                // Nothing was sent to it, so the first error is the one that matters.
+                let _ = enclave.unload();
+                Err(error)
+            }
         }
     }
 
@@ -125,6 +133,7 @@ impl Runtime {
         let id = lock(&inner.table).next_id().ok_or(Error::TooManyEnclaves)?;
         let metrics = Arc::new(Metrics::new(id));
         let instance = load(LoadContext { id, name, mapping: &inner.mapping, metrics: &metrics })?;
+        inner.shared().reset_counts(id.get());
         inner.open(ChannelId::of_side(id.get()))?;
         if instance.serves() {
             inner.shared().set_tasks(id.get(), 0, 0);
@@ -155,11 +164,19 @@ impl Runtime {
         self.inner.stats()
     }
 
-    /// Lets the enclaves finish what was sent, including what they send each other meanwhile, and
-    /// unloads them, all within the [`shutdown_timeout`](Builder::shutdown_timeout). The host's
-    /// workers can then receive what has reached them, and their waits fail.
+    /// Finishes all accepted work, stops every actor, and unloads the enclaves. The host's workers can then
+    /// receive what has reached them, and their waits fail.
     ///
-    /// Fails with [`Error::Stuck`] if a worker never comes out, and leaks its enclave.
+    /// The work is calls and messages, stop hooks, and writes to files and sockets, with whatever those
+    /// send meanwhile. An actor stops before the actors that it owns, so its `on_stop` can use them.
+    ///
+    /// Unless a [`shutdown_timeout`](Builder::shutdown_timeout) is set, this waits for as long as the work
+    /// advances. It gives up on work that neither ends nor sends anything for 10 s, on a handler that is
+    /// still going after a minute, and after 5 s on work that keeps making more.
+    ///
+    /// Fails with [`Error::Abandoned`] if work was lost, or if there was a panic that the program has not
+    /// been told of. Fails with [`Error::Stuck`] if the only trouble is a worker that never comes out,
+    /// whose enclave is then leaked.
     pub fn shutdown(mut self) -> Result<()> {
         self.shut_down()
     }
@@ -171,19 +188,9 @@ impl Runtime {
             std::mem::forget(threads);
             return Ok(());
         }
-        let (start, timeout) = (Instant::now(), self.inner.shutdown_timeout);
-        let mut enclaves: Vec<_> = lock(&self.inner.table).enclaves.values().cloned().collect();
-        enclaves.iter().for_each(|loaded| loaded.prepare_to_end());
-        shutdown::drain(&enclaves, start.checked_add(timeout / 2));
-        // The host's actors go last, since an enclave's stop hooks may call them.
-        enclaves.retain(|loaded| loaded.id != EnclaveId::HOST);
-        let outcome = shutdown::finish(&enclaves, timeout.saturating_sub(start.elapsed()) / 8 * 7);
-        let host = shutdown::finish(
-            std::slice::from_ref(&self.host),
-            timeout.saturating_sub(start.elapsed()),
-        );
+        let outcome = shutdown::shut_down(&self.host);
         crate::state::callers::forget_ended();
-        outcome.and(host)
+        outcome
     }
 
     /// The addresses of the region, for tests that play a hostile host.

@@ -9,7 +9,7 @@ use std::sync::{mpsc, Arc};
 use std::thread;
 
 use fastsgx::__private::backend::abi::{self, frame, Frame, PROTOCOL};
-use fastsgx::__private::backend::queue::{ChannelId, Shared};
+use fastsgx::__private::backend::queue::{ChannelId, Shared, SideCount};
 use fastsgx::{Cause, EnclaveId};
 use sgx_types::{sgx_enclave_id_t, sgx_status_t};
 
@@ -250,6 +250,10 @@ impl Drop for Sgx {
         }
         let entered = &self.boundary.entered;
         entered.stop_evicting();
+        let count_failure = || {
+            self.shared.raise_count(self.id.get(), SideCount::Panics, 1);
+            false
+        };
         let released = !self.attached
             || !entered.has_abandoned()
                 && match self.call(frame(&[abi::DETACH])) {
@@ -257,9 +261,10 @@ impl Drop for Sgx {
                     // A destructor crashed. No worker is left to report that, so it is reported here.
                     Err(error @ Error::Crashed { cause, .. }) if cause != Cause::Crashed => {
                         report(&error);
-                        false
+                        count_failure()
                     }
-                    Err(error) => matches!(error, Error::Ended { .. }),
+                    Err(Error::Ended { .. }) => true,
+                    Err(_) => count_failure(),
                 };
         match self.boundary.ownership {
             Ownership::Owned(loader, enclave) => {

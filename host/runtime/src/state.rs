@@ -4,8 +4,10 @@
 
 pub(crate) mod callers;
 mod commands;
+pub(crate) mod helper;
 pub(crate) mod inner;
 pub(crate) mod loaded;
+pub(crate) mod logs;
 #[allow(unsafe_code)]
 pub(crate) mod process;
 pub(crate) mod shutdown;

@@ -2,7 +2,7 @@
 
 use fastsgx_queue::{ChannelId, Payload, Port, Shared};
 
-pub use crate::protocol::command::Command;
+pub use crate::protocol::command::{Command, StopGroup};
 pub use crate::runtime::logging::MAX_RECORD_BYTES;
 use crate::runtime::program::Program;
 use crate::runtime::side::SideRuntime;

@@ -5,7 +5,6 @@
 
 use alloc::sync::{Arc, Weak};
 use core::ops::DerefMut;
-use core::sync::atomic::Ordering::SeqCst;
 
 use fastsgx_queue::{ChannelId, Deadline, Source, Wait};
 
@@ -15,6 +14,7 @@ use crate::protocol::envelope::Envelope;
 pub use crate::runtime::hooks::io::{IoMessage, IoReceiver};
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::{Role, ThreadContext};
+pub use crate::runtime::unfinished::Unfinished;
 use crate::{Address, BatchError, Result};
 
 /// An enclave's end, with the state that its threads share.
@@ -53,10 +53,9 @@ impl<T> IoSender<T> {
         ThreadContext::with(&self.runtime, |_| Ok(())).is_ok()
     }
 
-    /// Makes an unload wait, up to its deadline, for as long as the result lives.
+    /// Makes an unload wait for as long as the result lives.
     pub fn unfinished(&self) -> Unfinished {
-        self.runtime.suspended.fetch_add(1, SeqCst);
-        Unfinished(Arc::downgrade(&self.runtime))
+        Unfinished::new(&self.runtime.side)
     }
 
     /// Has the addressee [`reminded`](Addressee::reminded) after what is now in the run queue. If that
@@ -87,14 +86,5 @@ impl<T> IoSender<T> {
             sent,
             error: self.runtime.explain(fault, to.enclave),
         })
-    }
-}
-
-/// Counts as a suspended handler until it is dropped.
-pub struct Unfinished(Weak<SideRuntime>);
-
-impl Drop for Unfinished {
-    fn drop(&mut self) {
-        self.0.upgrade().map(|runtime| runtime.suspended.fetch_sub(1, SeqCst));
     }
 }

@@ -149,6 +149,7 @@ impl ActorRef {
             ThreadContext::with(&runtime, |thread| registry::serve(thread, H::INTERFACE, factory))
         });
         let mailbox = served.map_err(|error| error.naming((H::INTERFACE.name, "serve")))?;
+        runtime.note_served::<A>(mailbox);
         Ok(H::__from_actor_ref(Self::new(side, mailbox, runtime).into_owning(Origin::Served)?))
     }
 }
@@ -172,6 +173,9 @@ impl fmt::Debug for ActorRef {
 /// receiver attests it.
 impl Serialize for ActorRef {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.side == self.runtime.id() {
+            self.runtime.note_shared(self.mailbox);
+        }
         let mark = if self.privacy.is_public() { 0 } else { PRIVATE };
         (self.side.get(), self.mailbox.raw() | mark).serialize(serializer)
     }

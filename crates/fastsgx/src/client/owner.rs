@@ -31,10 +31,14 @@ pub(crate) struct Owner {
 
 impl Owner {
     pub(super) fn new(actor: ActorRef, origin: Origin) -> Self {
+        if origin == Origin::Spawned {
+            actor.runtime.note_spawned();
+        }
         Self { actor, origin, detached: AtomicBool::new(false) }
     }
 
     pub(super) fn detach(&self) {
+        self.actor.runtime.note_shared(self.actor.mailbox);
         // Another side must be told, or it would stop the actor when this side ends.
         if !self.detached.swap(true, Relaxed) && self.actor.side != self.actor.runtime.id() {
             self.send(Command::Detach { actor: self.actor.mailbox });

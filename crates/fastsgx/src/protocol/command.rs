@@ -53,13 +53,39 @@ pub enum Command {
     Alarm { now: u64 },
     /// Stop the actors and forget the links of `side`, which has ended.
     Ended { side: EnclaveId },
-    /// Stop every actor.
-    Shutdown,
+    /// Stop the actors of `group`.
+    Shutdown { group: StopGroup },
     /// Forget `link`, which its caller has dropped. It goes from the run queue into the mailbox of the
     /// link's actor, so that it takes effect after the link's last calls.
     Unlink { link: LinkId },
     /// Give a message with this `id` and `word` to `fastsgx-io`.
     Io { id: u64, word: u32 },
+}
+
+/// The actors that one step of a shutdown stops. `runtime/stop_order.rs` explains the order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StopGroup {
+    /// Every actor at once. No more can be made afterwards.
+    All,
+    /// On the host, in turn: those that may own an enclave's actors, and that no enclave knows of.
+    Clients,
+    /// In an enclave, at once: those that the host program spawned.
+    Outermost,
+    /// In an enclave, in turn: those that no actor of another side may own.
+    Inner,
+    /// On the host, in turn: those that have spawned actors, and any that may own those.
+    Spawners,
+    /// In turn: all that are left.
+    Remaining,
+}
+
+impl StopGroup {
+    const LIST: [Self; 6] =
+        [Self::All, Self::Clients, Self::Outermost, Self::Inner, Self::Spawners, Self::Remaining];
+
+    fn from_word(word: u64) -> Result<Self> {
+        Self::LIST.into_iter().find(|&group| group as u64 == word).ok_or(UNDECODABLE)
+    }
 }
 
 mod opcode {
@@ -120,7 +146,7 @@ impl Command {
             Self::Turn { waiter } => plain(opcode::TURN, waiter.0),
             Self::Alarm { now } => plain(opcode::ALARM, now),
             Self::Ended { side } => plain(opcode::ENDED, side.get().into()),
-            Self::Shutdown => plain(opcode::SHUTDOWN, 0),
+            Self::Shutdown { group } => plain(opcode::SHUTDOWN, group as u64),
             Self::Unlink { link } => plain(opcode::UNLINK, link.0.into()),
             Self::Io { id, word } => EncodedCommand { value: Some(word), ..plain(opcode::IO, id) },
         }
@@ -157,7 +183,7 @@ impl Command {
             opcode::TURN => Self::Turn { waiter: WaiterId(subject) },
             opcode::ALARM => Self::Alarm { now: subject },
             opcode::ENDED => Self::Ended { side: EnclaveId::new(subject as u32) },
-            opcode::SHUTDOWN => Self::Shutdown,
+            opcode::SHUTDOWN => Self::Shutdown { group: StopGroup::from_word(subject)? },
             opcode::UNLINK => Self::Unlink { link: LinkId(subject as u32) },
             opcode::IO => Self::Io { id: subject, word: control.value() },
             _ => return Err(UNDECODABLE),
@@ -200,7 +226,7 @@ mod tests {
             (Command::Spawn { interface, version, constructor }, 9, 0x502_0000_0000, &[3, 8]),
             (Command::Lookup { interface, version, constructor }, 9, 0x602_0000_0000, &[3, 8]),
             (Command::Stop { actor }, 7, 0x700_0000_0000, &[]),
-            (Command::Shutdown, 0, 0x800_0000_0000, &[]),
+            (Command::Shutdown { group: StopGroup::Inner }, 3, 0x800_0000_0000, &[]),
             (Command::Detach { actor }, 7, 0x900_0000_0000, &[]),
             (Command::Unlink { link: LinkId(5) }, 5, 0xa00_0000_0000, &[]),
             (Command::StartForwarded, 0, 0xb00_0000_0000, &[]),

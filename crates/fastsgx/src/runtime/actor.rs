@@ -33,7 +33,9 @@ use self::running::RunningHandlers;
 use super::executor::handler::HandlerContext;
 use super::executor::runner::{Factory, Progress, Runner};
 use super::reply::Responder;
+use super::stop_order::Ownership;
 use super::thread::ThreadContext;
+use super::unfinished::Unfinished;
 use crate::lock::{Guard, Lock};
 use crate::protocol::chain::ChainEntry;
 use crate::protocol::interface::{Access, Interface};
@@ -48,6 +50,7 @@ pub(crate) struct Actor {
     pub(crate) detached: AtomicBool,
     /// Whether it has been told to stop by someone who may.
     pub(crate) stop_requested: AtomicBool,
+    pub(crate) ownership: Ownership,
     state: Lock<ActorState>,
 }
 
@@ -102,6 +105,7 @@ pub(crate) enum CallOutcome {
 
 impl Actor {
     pub(crate) fn new(
+        thread: &ThreadContext,
         mailbox: Mailbox,
         interface: &'static Interface,
         (factory, runner): (Factory, Box<Runner>),
@@ -124,7 +128,9 @@ impl Actor {
             errors: 0,
         };
         let (detached, stop_requested) = Default::default();
-        Self { mailbox: id, interface, spawner, detached, stop_requested, state: Lock::new(state) }
+        let ownership = Ownership::new(thread, spawner);
+        let state = Lock::new(state);
+        Self { mailbox: id, interface, spawner, detached, stop_requested, ownership, state }
     }
 
     #[inline(always)]
@@ -245,7 +251,8 @@ impl Actor {
         runner: Box<Runner>,
         progress: Progress,
     ) {
-        if let Some(runner) = self.after_poll(thread, runner, progress) {
+        if let Some(mut runner) = self.after_poll(thread, runner, progress) {
+            runner.unfinished = Some(Unfinished::new(&thread.runtime.side));
             let others = thread.runtime.suspended.fetch_add(1, SeqCst);
             thread.runtime.suspend((runner, Some(Arc::clone(self))));
             // A suspended handler keeps its arguments, and small ones were decoded without asking the heap.

@@ -86,7 +86,7 @@ impl SideRuntime {
     }
 
     /// All the actors. The registry is locked only while the next one is found.
-    fn actors(&self) -> impl Iterator<Item = Arc<Actor>> + '_ {
+    pub(crate) fn actors(&self) -> impl Iterator<Item = Arc<Actor>> + '_ {
         let len = self.registry.lock(self.shared()).last_ids.len();
         (0..len).filter_map(|index| self.registry.lock(self.shared()).actors.get(index)?.clone())
     }
@@ -127,8 +127,14 @@ impl ActorPermit {
         let mut registry = runtime.registry.lock(runtime.shared());
         let (mailbox, room) = registry.open_mailbox(runtime)?;
         responder.check_link(|permit| permit.bind(mailbox.id()))?;
-        let actor =
-            Arc::new(Actor::new(mailbox, interface, (factory, runner), spawner, take(responder)));
+        let actor = Arc::new(Actor::new(
+            thread,
+            mailbox,
+            interface,
+            (factory, runner),
+            spawner,
+            take(responder),
+        ));
         let index = registry.actors.insert(Some(Arc::clone(&actor)));
         debug_assert_eq!(index + ChannelId::FIRST_ACTOR, actor.mailbox.mailbox_number());
         if spawner.is_none() {
@@ -259,6 +265,9 @@ pub(crate) fn look_up(
     let actor =
         alive.find(|actor| actor.interface.version == version).ok_or(Error::failed(refusal))?;
     request.responder.check_link(|permit| permit.bind(actor.mailbox))?;
+    if request.caller != thread.runtime.id() {
+        actor.ownership.note_shared();
+    }
     encode_found(thread, actor)
 }
 

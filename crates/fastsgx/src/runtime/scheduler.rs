@@ -133,6 +133,9 @@ impl Scheduler<'_> {
         thread.port.borrow_mut().count_work();
         self.hand_over();
         let progress = runner.poll(thread);
+        if !matches!(progress, Progress::Suspended) {
+            runner.unfinished = None;
+        }
         match actor {
             Some(actor) => match actor.after_poll(thread, runner, progress) {
                 Some(runner) => thread.runtime.suspend((runner, Some(actor))),
@@ -144,6 +147,7 @@ impl Scheduler<'_> {
             None if matches!(progress, Progress::Suspended) => {
                 thread.runtime.suspend((runner, None))
             }
+            None if matches!(progress, Progress::Panicked) => thread.runtime.count_panic(),
             None => {}
         }
     }
@@ -214,7 +218,7 @@ impl Scheduler<'_> {
                 registry::stop_orphans(thread, side);
                 thread.unlink_side(side);
             }
-            Command::Shutdown => registry::shut_down(thread),
+            Command::Shutdown { group } => super::stop_order::stop_group(thread, group),
             Command::Unlink { link } => thread.unlink(link),
             Command::ReentrantCall { actor, method } => {
                 let actor = runtime.actor(actor).ok_or(Error::failed(Failure::Stopped))?;

@@ -3,9 +3,9 @@
 use alloc::boxed::Box;
 use alloc::rc::Rc;
 use alloc::sync::Arc;
-use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use fastsgx_queue::{ChannelId, Fault, Port, ReadyTasks, Shared, Side, TaskTable};
+use fastsgx_queue::{ChannelId, Fault, Port, ReadyTasks, Shared, Side, SideCount, TaskTable};
 
 use super::cpu::Cpu;
 use super::executor::tasks::Job;
@@ -16,6 +16,7 @@ use super::program::Program;
 use super::registry::Registry;
 use super::reply::cells::Cells;
 use super::room::RoomWakers;
+use super::stop_order::StopOrder;
 use super::thread::{Role, ThreadContext};
 use super::worker::Worker;
 use super::{logging, scheduler};
@@ -29,6 +30,9 @@ pub trait Platform: Send + Sync {
 
     /// Takes this thread into `enclave` to serve one call of `mailbox`, if the enclave allows that.
     fn fallback_call(&self, enclave: EnclaveId, mailbox: ChannelId, reason: FallbackReason);
+
+    /// A caller is being told that `enclave` has ended.
+    fn note_disconnected(&self, enclave: EnclaveId);
 }
 
 /// Why a caller asks to serve its own call.
@@ -80,7 +84,9 @@ pub struct SideRuntime {
     pub(crate) timers: Lock<Timers>,
     pub(crate) init_begun: AtomicBool,
     pub(crate) init_done: AtomicBool,
-    pub(crate) dropped_logs: AtomicU64,
+    pub(crate) stop_order: StopOrder,
+    /// Whether a shutdown has begun to refuse the calls of the host program's own threads.
+    refuses_callers: AtomicBool,
 }
 
 impl SideRuntime {
@@ -130,7 +136,8 @@ impl SideRuntime {
             timers: Lock::default(),
             init_begun: AtomicBool::new(false),
             init_done: AtomicBool::new(false),
-            dropped_logs: AtomicU64::new(0),
+            stop_order: StopOrder::default(),
+            refuses_callers: AtomicBool::new(false),
         })
     }
 
@@ -165,6 +172,23 @@ impl SideRuntime {
     /// Whether this side has ended.
     pub fn has_ended(&self) -> bool {
         self.shared().has_ended(ChannelId::of_side(self.side.id()))
+    }
+
+    /// Fails every later call of a thread that is no worker, so that a shutdown has an end.
+    #[cfg(feature = "std")]
+    pub fn refuse_callers(&self) {
+        self.refuses_callers.store(true, Relaxed);
+    }
+
+    /// Whether a shutdown refuses the calls of threads that are no workers. A real enclave has no such check.
+    #[inline(always)]
+    pub(crate) fn refuses_callers(&self) -> bool {
+        cfg!(feature = "std") && self.refuses_callers.load(Relaxed)
+    }
+
+    /// Records a panic on the host that no caller hears of, for the shutdown to report.
+    pub(crate) fn count_panic(&self) {
+        self.shared().raise_count(self.side.id(), SideCount::Panics, 1);
     }
 
     /// Why `side` takes no more messages, or none if it still takes them.
@@ -213,6 +237,8 @@ impl SideRuntime {
             }
             _ => Ok(()),
         };
+        #[cfg(feature = "io")]
+        self.flush_io();
         result.or_else(|error| if error == Error::Stopped { Ok(()) } else { Err(error) })
     }
 

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::mem;
 use core::task::{Poll, Waker};
 
-use fastsgx::__private::io::IoMessage;
+use fastsgx::__private::io::{IoMessage, Unfinished};
 use fastsgx::Buffer;
 
 use crate::protocol::{Lane, Op, Tag, MAX_HANDLES, STOPPED};
@@ -24,6 +24,8 @@ enum LaneState {
         serial: u64,
         max_len: usize,
         waker: Option<Waker>,
+        /// Present unless the request only waits for input.
+        unfinished: Option<Unfinished>,
     },
     Answered(Result<Buffer>),
 }
@@ -127,12 +129,18 @@ impl Table {
     }
 
     /// Makes a request, on a lane that awaits no answer.
-    pub(crate) fn ask(&mut self, handle: u16, request: Request) -> Result<()> {
+    pub(crate) fn ask(
+        &mut self,
+        handle: u16,
+        request: Request,
+        unfinished: Option<Unfinished>,
+    ) -> Result<()> {
         let Request { op, word, bytes, max_len } = request;
         self.make_room()?;
         let serial = self.next_serial();
         let id = self.push(op, handle, word, bytes);
-        *self.state(handle, op.lane()) = LaneState::Pending { id, serial, max_len, waker: None };
+        *self.state(handle, op.lane()) =
+            LaneState::Pending { id, serial, max_len, waker: None, unfinished };
         Ok(())
     }
 
@@ -191,7 +199,7 @@ impl Table {
         let slot = slot.filter(|slot| !slot.is_vacant()).ok_or(lie(Lie::UnknownHandle))?;
         let state = &mut slot.lanes[tag.op.lane() as usize];
         let (max_len, waker) = match state {
-            LaneState::Pending { id: awaited, serial, max_len, waker }
+            LaneState::Pending { id: awaited, serial, max_len, waker, .. }
                 if *awaited == id && *serial < self.sent =>
             {
                 (*max_len, waker)
@@ -220,11 +228,15 @@ impl Table {
         first
     }
 
-    /// Takes the wakers of the handle numbered `number`, unless there are not that many.
+    /// After a failure: gives up the requests of the handle numbered `number` and takes their wakers, unless
+    /// there are not that many handles.
     pub(crate) fn wakers(&mut self, number: usize) -> Option<[Option<Waker>; 2]> {
         let slot = self.slots.get_mut(number)?;
         Some([0, 1].map(|lane| match &mut slot.lanes[lane] {
-            LaneState::Pending { waker, .. } => waker.take(),
+            LaneState::Pending { waker, unfinished, .. } => {
+                *unfinished = None;
+                waker.take()
+            }
             _ => None,
         }))
     }
@@ -268,7 +280,7 @@ mod tests {
     fn an_answer_is_taken_however_many_messages_have_left_since_its_request() {
         let mut table = Table::default();
         let handle = table.open().unwrap();
-        table.ask(handle, Request::new(Op::Accept, &[], 0).unwrap()).unwrap();
+        table.ask(handle, Request::new(Op::Accept, &[], 0).unwrap(), None).unwrap();
         let answer = |id| IoMessage { id, word: 0, bytes: Buffer::default() };
         let id = table.send_queue[0].id;
         assert_eq!(table.receive(answer(id)).err(), Some(Error::Host(Lie::Unrequested)));

@@ -1,6 +1,7 @@
 //! A mailbox: an actor's channel. Nobody sleeps on one: `mark.rs` says how a call gets a worker.
 
 use super::mark::ScheduleMark;
+use super::run_queue::MAILBOXES_USED;
 use crate::channel::entry::{Entry, Header};
 use crate::channel::id::ChannelId;
 use crate::channel::payload::Payload;
@@ -11,7 +12,7 @@ use crate::fault::{Fault, RETRIES};
 use crate::port::receive::STREAM;
 use crate::port::Port;
 use crate::region::access::Offset;
-use crate::region::layout::SPARE_WORDS;
+use crate::region::layout::{MAILBOXES, SPARE_WORDS};
 use crate::region::shared::Shared;
 use crate::sync::Word;
 
@@ -113,6 +114,12 @@ impl Shared {
     /// Sets one, and orders that before every later read.
     pub fn publish_actor_field(&self, mailbox: ChannelId, field: ActorField, value: u64) {
         self.spare_word(mailbox, field as usize).swap(value);
+    }
+
+    /// The last name of each mailbox that an actor of `side` may have had.
+    pub fn mailboxes(&self, side: u32) -> impl Iterator<Item = ChannelId> + '_ {
+        let used = self.side_word(side, MAILBOXES_USED).load().min(MAILBOXES as u64) as usize;
+        (ChannelId::FIRST_ACTOR..used).map(move |number| self.last_mailbox(side, number))
     }
 
     /// The name that mailbox `number` of `side` last had.

@@ -2,6 +2,8 @@
 
 use alloc::sync::Arc;
 
+use super::counts::SideCount;
+use super::entry::Entry;
 use super::id::ChannelId;
 use super::set_aside::SetAsideStore;
 use crate::region::shared::Shared;
@@ -55,7 +57,13 @@ impl Side {
 
     /// Throws away the messages that were set aside, freeing their payloads.
     pub fn discard_set_aside(&self) {
-        self.set_aside.drain(|entry| self.shared.discard(entry));
+        self.set_aside.drain(|entry| self.discard_unreceived(entry));
+    }
+
+    /// Frees a message that was set aside, and counts it as lost.
+    pub(crate) fn discard_unreceived(&self, entry: &Entry) {
+        self.shared.discard(entry);
+        self.shared.raise_count(self.id, SideCount::DiscardedMessages, 1);
     }
 }
 

@@ -43,6 +43,11 @@ impl Shared {
         (self.depth(run_queue) + tasks as u32 as usize, taken.wrapping_add(high_half(tasks)))
     }
 
+    /// How many tasks of `side` are ready to be polled.
+    pub fn ready_tasks(&self, side: u32) -> u64 {
+        u64::from(self.side_word(side, TASKS).load() as u32)
+    }
+
     /// When `side` wants to be told the time.
     pub fn alarm(&self, side: u32) -> u64 {
         self.side_word(side, ALARM).load()

@@ -2,18 +2,12 @@
 
 use crate::bits::ones;
 use crate::calls::cell::{replier_flags, Ticket, REPLIER};
-use crate::calls::run_queue::{CELLS_USED, MAILBOXES_USED};
-use crate::channel::id::ChannelId;
-use crate::region::layout::{CELLS, MAILBOXES, SEGMENT_CLASSES};
+use crate::calls::run_queue::CELLS_USED;
+
+use crate::region::layout::{CELLS, SEGMENT_CLASSES};
 use crate::region::shared::Shared;
 
 impl Shared {
-    /// The last name of each mailbox that an actor of `side` may have had.
-    pub fn mailboxes(&self, side: u32) -> impl Iterator<Item = ChannelId> + '_ {
-        let used = self.side_word(side, MAILBOXES_USED).load().min(MAILBOXES as u64) as usize;
-        (ChannelId::FIRST_ACTOR..used).map(move |number| self.last_mailbox(side, number))
-    }
-
     pub(crate) fn cells_used(&self, side: u32) -> usize {
         self.side_word(side, CELLS_USED).load().min(CELLS as u64) as usize
     }

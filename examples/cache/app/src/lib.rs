@@ -86,10 +86,9 @@ impl Server {
 
     /// Ends the enclave, and closes every connection.
     pub fn stop(self) -> Result<()> {
-        self.runtime.shutdown()?;
-        // This does not wait for a client that never reads.
+        // First, or the shutdown would wait for clients that keep sending, or that never read.
         self.io.revoke();
-        Ok(())
+        Ok(self.runtime.shutdown()?)
     }
 }
 

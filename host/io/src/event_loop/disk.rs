@@ -30,6 +30,7 @@ pub(super) struct JobId {
 pub(super) struct Disk<T> {
     pools: HashMap<Root, Pool<T>>,
     next_serial: u64,
+    jobs_finished: u64,
     report: Sender<(Root, T)>,
     results: Receiver<(Root, T)>,
     control: Arc<Control>,
@@ -60,7 +61,7 @@ impl<T> Pool<T> {
 impl<T: Send + 'static> Disk<T> {
     pub(super) fn new(control: Arc<Control>) -> Self {
         let (report, results) = channel();
-        Self { pools: HashMap::new(), next_serial: 0, report, results, control }
+        Self { pools: HashMap::new(), next_serial: 0, jobs_finished: 0, report, results, control }
     }
 
     /// The id for a job in `root` that comes after all those so far.
@@ -117,6 +118,12 @@ impl<T: Send + 'static> Disk<T> {
     pub(super) fn finished(&mut self) -> Option<T> {
         let (root, result) = self.results.try_recv().ok()?;
         self.pools.entry(root).and_modify(|pool| pool.unfinished -= 1);
+        self.jobs_finished += 1;
         Some(result)
+    }
+
+    /// How many results `finished` has given.
+    pub(super) fn jobs_finished(&self) -> u64 {
+        self.jobs_finished
     }
 }

@@ -104,6 +104,11 @@ impl EventLoop {
         let entry = &mut self.entries[key];
         let Resource::Stream(stream) = &mut entry.resource else { return self.remove(key) };
         if !stream.has_advanced() {
+            // While the enclave runs, such a peer is routine, and its reset tells it what it has missed.
+            let (has_ended, is_lost) = (self.endpoint.has_ended(), stream.has_unsent());
+            self.helper.report(|progress| {
+                progress.lost_writes += u64::from(is_lost && (has_ended || progress.is_awaited))
+            });
             return self.remove(key);
         }
         let deadline = Instant::now() + self.grants.linger.min(MAX_LINGER);

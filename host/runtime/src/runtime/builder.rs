@@ -15,7 +15,7 @@ pub struct Builder {
     region_bytes: usize,
     max_message_bytes: Option<usize>,
     channel_capacity: usize,
-    shutdown_timeout: Duration,
+    shutdown_timeout: Option<Duration>,
 }
 
 impl Builder {
@@ -25,7 +25,7 @@ impl Builder {
             region_bytes: 1 << 30,
             max_message_bytes: None,
             channel_capacity: 4096,
-            shutdown_timeout: Duration::from_millis(800),
+            shutdown_timeout: None,
         }
     }
 
@@ -59,10 +59,12 @@ impl Builder {
         self
     }
 
-    /// How long dropping the runtime, or unloading an enclave, may take; 800 ms by default. The
-    /// first half is for serving what was already sent.
+    /// A hard limit on how long a shutdown, a drop of the runtime or an unload may take. They then wait
+    /// for work until that limit is near, whether it advances or not.
+    ///
+    /// By default there is no limit, and they wait [for as long as work advances](Runtime::shutdown).
     pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
-        self.shutdown_timeout = timeout;
+        self.shutdown_timeout = Some(timeout);
         self
     }
 

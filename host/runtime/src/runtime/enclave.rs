@@ -12,7 +12,7 @@ use fastsgx::{Address, EnclaveId, Place};
 use crate::instance::WorkerKind;
 use crate::state::loaded::{LoadedEnclave, Outcome};
 use crate::state::shutdown;
-use crate::{Result, Stats};
+use crate::{lock, Helper, Result, Stats};
 
 /// A loaded enclave. Dropping the handle stops nothing.
 #[derive(Clone)]
@@ -58,19 +58,26 @@ impl Enclave {
         Stats { region_bytes: shared.bytes_in_use(), ..self.0.metrics.read(shared) }
     }
 
-    /// As [`unload_timeout`](Self::unload_timeout), with the runtime's
-    /// [`shutdown_timeout`](crate::Builder::shutdown_timeout).
+    /// Refuses new messages, and then does for this enclave what [`Runtime::shutdown`](crate::Runtime::shutdown)
+    /// does for all: finishes its work, stops its actors and its workers, and frees it. It waits for as long,
+    /// and fails in the same ways.
+    ///
+    /// If the enclave had failed before, this gives that failure, unless [`status`](Self::status) or a call
+    /// has. If a worker is still inside at the end, the enclave is cut off, and is freed if that worker ever
+    /// comes out.
     pub fn unload(&self) -> Result<()> {
-        self.unload_timeout(self.0.runtime.shutdown_timeout)
+        shutdown::unload(&self.0, self.0.runtime.shutdown_timeout)
     }
 
-    /// Refuses new messages, gives the workers half of `timeout` to serve those already sent, stops
-    /// its actors and then its workers, and frees the enclave. Does nothing to one that has already gone.
-    ///
-    /// Fails with [`Error::Stuck`](crate::Error::Stuck) if a worker is still inside at the end. The
-    /// enclave is then cut off, and is freed if that worker ever comes out.
+    /// As [`unload`](Self::unload), with `timeout` as its [hard limit](crate::Builder::shutdown_timeout).
     pub fn unload_timeout(&self, timeout: Duration) -> Result<()> {
-        shutdown::unload(&self.0, timeout)
+        shutdown::unload(&self.0, Some(timeout))
+    }
+
+    /// Makes an unload wait for a host thread that works for this enclave.
+    #[doc(hidden)]
+    pub fn __add_helper(&self) -> Arc<Helper> {
+        lock(&self.0.runtime.unreported).add_helper(self.0.id)
     }
 }
 
@@ -105,7 +112,8 @@ impl WorkerThread {
     }
 
     /// Makes the worker's next receive fail, and then does as [`join`](Self::join) does. Messages
-    /// to its enclave stay for the other workers; those to its own address are dropped.
+    /// to its enclave stay for the other workers; those to its own address are dropped, and the
+    /// enclave's unload reports them.
     pub fn stop(&self) -> Result<()> {
         self.loaded.stop_worker(self.inbox);
         self.join()

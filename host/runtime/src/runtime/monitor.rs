@@ -1,6 +1,6 @@
 //! The thread that does for enclaves what they cannot do from inside: it adds and retires their
-//! workers, tells them when a timer is due or a task's turn for room has come, and passes their log
-//! records on.
+//! workers, tells them when a timer is due or a task's turn for room has come, and collects their log
+//! records.
 //!
 //! While there is any such activity it looks every millisecond, so that nobody has to leave an
 //! enclave to wake it. Otherwise it sleeps until it is called.
@@ -12,12 +12,11 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use fastsgx::__private::backend::queue::{
-    ChannelId, Look, MonitorMode, Port, ThreadRecord, WaitListMonitor,
+    ChannelId, MonitorMode, Port, ThreadRecord, WaitListMonitor,
 };
 
 use fastsgx::EnclaveId;
 
-use super::log_record::LogRecord;
 use crate::metrics::Metrics;
 use crate::state::inner::RuntimeInner;
 use crate::state::loaded::{LoadHistory, LoadedEnclave};
@@ -29,8 +28,6 @@ const TICK: Duration = Duration::from_millis(1);
 const LINGER: Duration = Duration::from_millis(3);
 /// The same after a log record, since records come more sparsely and should cost no transition.
 const LOG_LINGER: Duration = Duration::from_millis(100);
-/// The most records that it passes on before it looks at anything else.
-const RECORDS: usize = 4096;
 
 pub(crate) struct Monitor {
     runtime: Arc<RuntimeInner>,
@@ -48,10 +45,11 @@ impl Monitor {
             lease.inbox(),
             ChannelId::log(),
         );
+        runtime.logs.open(port.map_err(|_| fastsgx::Error::Corrupt)?);
         let (now, stopped) = (Instant::now(), Arc::new(AtomicBool::new(false)));
         let mut rounds = MonitorLoop {
             runtime: Arc::clone(runtime),
-            port: port.map_err(|_| fastsgx::Error::Corrupt)?,
+
             cpus: thread::available_parallelism().map_or(1, usize::from),
             enclaves: Vec::new(),
             histories: BTreeMap::new(),
@@ -60,8 +58,10 @@ impl Monitor {
         };
         let (record, theirs) = (lease.inbox().thread_record(), Arc::clone(&stopped));
         let thread = thread::Builder::new().name("fastsgx-monitor".into());
-        let thread = thread.spawn(move || rounds.run(record, &theirs)).map_err(Error::Thread)?;
-        Ok(Self { runtime: Arc::clone(runtime), lease, stopped, thread: Some(thread) })
+        let mut monitor = Self { runtime: Arc::clone(runtime), lease, stopped, thread: None };
+        monitor.thread =
+            Some(thread.spawn(move || rounds.run(record, &theirs)).map_err(Error::Thread)?);
+        Ok(monitor)
     }
 }
 
@@ -70,12 +70,12 @@ impl Drop for Monitor {
         self.stopped.store(true, SeqCst);
         self.runtime.shared().wake_thread(self.lease.inbox().thread_record());
         self.thread.take().map(JoinHandle::join);
+        self.runtime.logs.close();
     }
 }
 
 struct MonitorLoop {
     runtime: Arc<RuntimeInner>,
-    port: Port,
     cpus: usize,
     /// Empty between rounds, and kept so that a round allocates nothing.
     enclaves: Vec<Arc<LoadedEnclave>>,
@@ -100,7 +100,6 @@ impl MonitorLoop {
                 self.looking_until = self.looking_until.max(Instant::now() + LINGER);
             }
         }
-        self.pass_records_on();
     }
 
     /// Does what is due, and returns how long to sleep.
@@ -131,21 +130,10 @@ impl MonitorLoop {
                 self.looking_until = self.looking_until.max(now + LINGER);
             }
         }
-        if self.pass_records_on() {
+        if self.runtime.logs.collect() != 0 {
             self.looking_until = now + LOG_LINGER;
         }
         wake_in((mode == MonitorMode::Polling || self.looking_until > now).then_some(TICK));
         sleep
-    }
-
-    /// Returns whether there were any.
-    fn pass_records_on(&mut self) -> bool {
-        let messages =
-            std::iter::from_fn(|| self.port.take(Look::Thorough, |_| ()).ok()?).take(RECORDS);
-        messages
-            .filter_map(|(header, payload, ())| LogRecord::parse(header, &payload))
-            .map(LogRecord::emit)
-            .count()
-            != 0
     }
 }

@@ -48,6 +48,12 @@ impl Platform for HostPlatform {
             loaded.run_fallback(mailbox, reason);
         }
     }
+
+    fn note_disconnected(&self, enclave: EnclaveId) {
+        if let Some(runtime) = self.0.upgrade().filter(|runtime| runtime.check_origin().is_ok()) {
+            lock(&runtime.unreported).note_caller_told(enclave);
+        }
+    }
 }
 
 impl RuntimeInner {

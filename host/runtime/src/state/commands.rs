@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use fastsgx::__private::backend::queue::{WaiterId, SIDES};
-use fastsgx::__private::host::{Command, ThreadContext};
+
+use fastsgx::__private::host::{Command, StopGroup, ThreadContext};
 use fastsgx::{Cause, EnclaveId};
 
+use crate::lock;
 use crate::state::inner::RuntimeInner;
 
 // A shutdown and an end use a context of their own, which is dropped at once. They may run on a thread of the
@@ -25,10 +27,10 @@ impl RuntimeInner {
         });
     }
 
-    /// Asks `side` to stop its actors.
-    pub(crate) fn send_shutdown(self: &Arc<Self>, side: EnclaveId) {
+    /// Asks `side` to stop the actors of `group`.
+    pub(crate) fn send_shutdown(self: &Arc<Self>, side: EnclaveId, group: StopGroup) {
         if let Ok(thread) = self.new_caller() {
-            let _ = thread.post(side, Command::Shutdown);
+            let _ = thread.post(side, Command::Shutdown { group });
         }
     }
 
@@ -43,6 +45,7 @@ impl RuntimeInner {
         let error = fastsgx::Error::Disconnected { from: ended.into(), cause };
         for side in 0..SIDES as u32 {
             for ticket in self.shared().unanswered_calls(side, ended.get()) {
+                lock(&self.unreported).note_caller_told(ended);
                 thread.refuse(Some(ticket), error);
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastsgx::__private::backend::queue::{ChannelId, Fault, Layout, Shared, SIDES};
 use fastsgx::__private::backend::SideRuntime;
@@ -13,6 +13,8 @@ use crate::metrics::Metrics;
 use crate::os::mapping::Mapping;
 use crate::state::callers::HostPlatform;
 use crate::state::loaded::LoadedEnclave;
+use crate::state::logs::Logs;
+use crate::state::shutdown::Unreported;
 use crate::state::threads::ThreadTable;
 use crate::{lock, Error, Result, Stats};
 
@@ -21,7 +23,10 @@ pub(crate) struct RuntimeInner {
     /// The host as a side, with its counters.
     pub(crate) side_runtime: Arc<SideRuntime>,
     pub(crate) metrics: Arc<Metrics>,
-    pub(crate) shutdown_timeout: Duration,
+    /// The hard limit of a shutdown, if the program has set one.
+    pub(crate) shutdown_timeout: Option<Duration>,
+    pub(crate) logs: Arc<Logs>,
+    pub(crate) unreported: Mutex<Unreported>,
     pub(crate) threads: Mutex<ThreadTable>,
     /// Held throughout a load, so that a failed one uses up no id.
     pub(crate) loading: Mutex<()>,
@@ -51,7 +56,7 @@ impl EnclaveTable {
 }
 
 impl RuntimeInner {
-    pub(crate) fn new(layout: Layout, shutdown_timeout: Duration) -> Result<Arc<Self>> {
+    pub(crate) fn new(layout: Layout, shutdown_timeout: Option<Duration>) -> Result<Arc<Self>> {
         let mapping = Arc::new(Mapping::new(layout)?);
         let metrics = Arc::new(Metrics::new(EnclaveId::HOST));
         let runtime = Arc::new_cyclic(|runtime| {
@@ -63,6 +68,8 @@ impl RuntimeInner {
                 side_runtime,
                 metrics,
                 shutdown_timeout,
+                logs: Arc::default(),
+                unreported: Mutex::default(),
                 threads,
                 loading,
                 table,
@@ -80,6 +87,11 @@ impl RuntimeInner {
             true => Err(Error::Forked),
             false => Ok(()),
         }
+    }
+
+    /// When to stop waiting for a thread that is on its way out of an enclave.
+    pub(crate) fn exit_deadline(&self) -> Option<Instant> {
+        Instant::now().checked_add(self.shutdown_timeout.unwrap_or(Duration::from_secs(1)))
     }
 
     /// The sides that have actors, the host among them.

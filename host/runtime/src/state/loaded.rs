@@ -9,6 +9,7 @@
 //! So a worker that never leaves keeps the enclave's memory allocated, and holds up nothing else.
 
 mod crash;
+mod ending;
 mod pool;
 
 use std::collections::BTreeMap;
@@ -17,9 +18,10 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
 use std::time::Instant;
 
-use fastsgx::__private::backend::queue::ChannelId;
+use fastsgx::__private::backend::queue::{ChannelId, SideCount};
 use fastsgx::{Address, Cause, EnclaveId};
 
+use self::ending::Losses;
 pub(crate) use self::pool::LoadHistory;
 use self::pool::WorkerPool;
 use crate::instance::{Exit, Instance, WorkerKind};
@@ -59,6 +61,9 @@ struct State {
     crash: Option<Cause>,
     /// Why its actors could not be served.
     failure: Option<fastsgx::Error>,
+    /// Whether an unload or a shutdown is finishing its work, for which it may get more workers.
+    is_draining: bool,
+    losses: Losses,
     gone: bool,
 }
 
@@ -89,6 +94,8 @@ impl LoadedEnclave {
             panic: None,
             crash: None,
             failure: None,
+            is_draining: false,
+            losses: Losses::default(),
             gone: false,
         });
         let changed = Condvar::new();
@@ -127,6 +134,7 @@ impl LoadedEnclave {
     ) -> Result<(ChannelId, Outcome)> {
         let instance = match (&state.instance, self.ending(&state)) {
             (Some(instance), None) => instance,
+            (Some(instance), _) if kind == WorkerKind::Actors && state.is_draining => instance,
             (_, ending) => return Err(ending.unwrap_or(self.ended(Cause::Unloaded))),
         };
         if kind == WorkerKind::Start && !instance.has_start() {
@@ -161,6 +169,7 @@ impl LoadedEnclave {
 
     fn worker_left(&self, inbox: ChannelId, kind: WorkerKind, exit: Exit, outcome: &Outcome) {
         let mut state = self.note_exit(inbox, kind, exit, outcome);
+        self.close_inbox(&mut state, inbox);
         state.workers.remove(&inbox);
         self.after_exit(state);
     }
@@ -199,8 +208,7 @@ impl LoadedEnclave {
             Exit::Halted => {
                 // Whoever joins this worker must hear of the panic, so it leaves after the report.
                 drop(state);
-                let deadline = Instant::now().checked_add(self.runtime.shutdown_timeout);
-                state = self.wait_until(deadline, |state| {
+                state = self.wait_until(self.runtime.exit_deadline(), |state| {
                     state.panic.is_some() || state.failure.is_some() || state.crash.is_some()
                 });
                 self.fail_locked(&mut state, Cause::Panicked);
@@ -236,6 +244,7 @@ impl LoadedEnclave {
 
     fn fail_locked(&self, state: &mut State, cause: Cause) {
         self.refuse_sends_locked(state, cause);
+        state.is_draining = false;
         self.stop_locked(state);
         self.disconnect_locked(state);
     }
@@ -256,8 +265,9 @@ impl LoadedEnclave {
     }
 
     /// Fails everyone who waits for this enclave, without waiting for its workers.
-    fn disconnect_locked(&self, state: &State) {
+    fn disconnect_locked(&self, state: &mut State) {
         if state.instance.is_some() {
+            self.count_before_disconnect(state);
             self.runtime.shared().end(self.channel());
             state.workers.keys().for_each(|&inbox| self.runtime.shared().end(inbox));
             self.actor_channels().for_each(|channel| self.runtime.shared().end(channel));
@@ -286,19 +296,16 @@ impl LoadedEnclave {
         }
         let Some(instance) = state.instance.take() else { return };
         let (cause, lease) = (state.closing, state.pool.fallback_lease.take());
-        drop((state, lease));
         let shared = self.runtime.shared();
-        match self.id {
-            // The host's workers outlive the runtime, and may still take what has reached them.
-            EnclaveId::HOST => self.runtime.end_host(),
-            _ => shared.close(self.channel()),
-        }
-        self.actor_channels().for_each(|channel| shared.close(channel));
+        self.close_channels(&mut state);
+        drop((state, lease));
         self.announce_end(cause);
         // This runs the destructors of the enclave's own state.
         if catch_unwind(AssertUnwindSafe(|| drop(instance))).is_err() {
             tracing::error!("{} ({}) panicked while it was unloaded", self.id, self.name);
+            shared.raise_count(self.id.get(), SideCount::Panics, 1);
         }
+        self.report_after_teardown();
         if self.id != EnclaveId::HOST {
             shared.reset_cells(self.id.get());
         }
@@ -315,7 +322,8 @@ impl LoadedEnclave {
     }
 
     pub(crate) fn stop_workers(&self) {
-        let state = lock(&self.state);
+        let mut state = lock(&self.state);
+        state.is_draining = false;
         self.stop_locked(&state);
         self.tear_down_if_empty(state);
     }
@@ -347,8 +355,11 @@ impl LoadedEnclave {
     /// Waits for the teardown. At the deadline, gives the enclave up and names who is still inside.
     pub(crate) fn await_teardown(&self, deadline: Option<Instant>) -> Vec<Address> {
         self.evict_after_panic(self.wait_until(deadline, |state| state.gone));
-        let state = lock(&self.state);
-        self.disconnect_locked(&state);
+        let mut state = lock(&self.state);
+        self.disconnect_locked(&mut state);
+        if !state.gone {
+            self.report_losses(&mut state);
+        }
         let fallback_call = state
             .pool
             .fallback_lease
@@ -371,11 +382,11 @@ impl LoadedEnclave {
         deadline: Option<Instant>,
     ) -> Result<()> {
         self.check_origin()?;
-        let state = self.wait_until(deadline, |state| !state.workers.contains_key(&inbox));
+        let mut state = self.wait_until(deadline, |state| !state.workers.contains_key(&inbox));
         if state.workers.contains_key(&inbox) {
             return Err(Error::Stuck(vec![self.address(inbox)]));
         }
-        match (self.ending(&state), outcome.get()) {
+        match (self.tell_ending(&mut state), outcome.get()) {
             (None | Some(Error::Ended { cause: Cause::Unloaded, .. }), Some(result)) => {
                 result.map_err(Error::Core)
             }
@@ -388,7 +399,7 @@ impl LoadedEnclave {
     }
 
     pub(crate) fn status(&self) -> Result<()> {
-        self.ending(&*self.state()?).map_or(Ok(()), Err)
+        self.tell_ending(&mut *self.state()?).map_or(Ok(()), Err)
     }
 
     fn ending(&self, state: &State) -> Option<Error> {

@@ -11,6 +11,7 @@ mod init;
 mod locals;
 mod observer;
 mod route;
+mod saver;
 mod user_text;
 
 use alloc::string::{String, ToString};
@@ -22,6 +23,7 @@ pub use init::serve_counter;
 pub use locals::{Locals, LocalsRef};
 pub use observer::{EventLog, Fallible, FallibleRef, Observer, ObserverRef};
 pub use route::Hop;
+pub use saver::{Saver, SaverActor, SaverRef};
 pub use user_text::{UserText, UserTextRef};
 
 /// A result whose error can travel in a reply.
@@ -42,7 +44,7 @@ fn run_worker(worker: &mut Worker) -> fastsgx::Result<()> {
 }
 
 fastsgx::enclave! {
-    actors: [CounterActor as Counter, EventLog as Fallible, () as Locals, () as UserText],
+    actors: [CounterActor as Counter, EventLog as Fallible, () as Locals, () as UserText, SaverActor as Saver],
     init: serve_counter,
     start: run_worker,
     log: Info,

@@ -232,6 +232,10 @@ impl Io for IoActor {
         outcome
     }
 
+    async fn write_in_task(&self, path: String, len: usize) {
+        fastsgx::spawn(async move { fs::write(&path, &vec![7; len]).await }).unwrap();
+    }
+
     async fn start_write(&self, path: String, bytes: Vec<u8>) -> u32 {
         let mut write = Box::pin(async move { fs::write(&path, &bytes).await });
         abandon(&mut write).await;

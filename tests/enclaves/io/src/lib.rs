@@ -47,6 +47,8 @@ pub trait Io {
     async fn write_whole(&self, path: &str, bytes: &[u8]) -> Result<(), Error>;
     /// Starts an `fs::write` for each path, in order and all at once. Each writes its own index.
     async fn write_each(&self, paths: Vec<String>) -> Result<(), Error>;
+    /// Leaves a task that does an `fs::write` of `len` sevens.
+    async fn write_in_task(&self, path: String, len: usize);
     /// Polls an `fs::write` once, and keeps it until `finish_write` or `close`.
     async fn start_write(&self, path: String, bytes: Vec<u8>) -> u32;
     async fn finish_write(&self, write: u32) -> Result<(), Error>;

@@ -13,6 +13,15 @@ pub fn assert_says(error: impl Display, phrases: &[&str]) {
     }
 }
 
+/// What an unload or a shutdown has lost. Panics on any other outcome.
+#[track_caller]
+pub fn abandoned(result: fastsgx_host::Result<()>) -> fastsgx_host::Abandoned {
+    match result {
+        Err(fastsgx_host::Error::Abandoned(lost)) => *lost,
+        other => panic!("expected abandoned work, and got {other:?}"),
+    }
+}
+
 /// Why a call failed. Panics on any other outcome.
 #[track_caller]
 pub fn failure<T: Debug>(result: fastsgx::Result<T>) -> Failure {

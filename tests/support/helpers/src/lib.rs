@@ -14,7 +14,7 @@ mod scribble;
 pub use child::{assert_passed, in_child, is_child, run_child};
 pub use counting::Counting;
 pub use deadline::{until, watchdog, Watchdog, BRIEFLY, PATIENCE};
-pub use errors::{assert_says, failure};
+pub use errors::{abandoned, assert_says, failure};
 pub use messages::{call, fill, words};
 pub use runtimes::{block_on, patient};
 pub use scribble::scribble;

@@ -66,6 +66,7 @@ impl RawCall {
         let side = self.target.side;
         match fault {
             Fault::Closed => {
+                thread.runtime.platform().into_iter().for_each(|host| host.note_disconnected(side));
                 let cause = thread.runtime.cause(side).unwrap_or(Cause::Unloaded);
                 Error::Disconnected { from: side.into(), cause }
             }

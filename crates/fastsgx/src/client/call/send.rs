@@ -16,7 +16,7 @@ use crate::protocol::tail::Tail;
 use crate::runtime::thread::send::{disclose, Fallback};
 use crate::runtime::thread::{stack_limit, Role, ThreadContext};
 use crate::wire::Encoded;
-use crate::{Error, Failure, Result};
+use crate::{Cause, Error, Failure, Result};
 
 /// How a call is sent.
 pub(super) struct SendOptions<'a> {
@@ -132,6 +132,8 @@ impl RawCall {
         let target = self.target;
         if !thread.runtime.shared().is_open(ChannelId::of_side(target.side.get())) {
             target.check_unloading(thread, options.chain)?;
+        } else if thread.runtime.refuses_callers() && thread.role == Role::Caller {
+            return Err(Error::Closed { to: target.side.into(), cause: Cause::Unloaded });
         }
         let Stage::Unsent = self.stage else { return Err(MISUSED) };
         let posted = match (target.operation, options.chain, self.privacy.clear_permit()) {
@@ -294,6 +296,14 @@ impl Target {
                     // The side is running, but has no run queue.
                     _ => Failure::NotFound,
                 })
+            }
+            (Fault::Closed, _) => {
+                thread
+                    .runtime
+                    .platform()
+                    .into_iter()
+                    .for_each(|host| host.note_disconnected(self.side));
+                thread.runtime.explain(fault, self.side)
             }
             _ => thread.runtime.explain(thread.unless_retired(fault), self.side),
         }

@@ -16,6 +16,8 @@ use alloc::sync::Arc;
 use core::mem::{replace, take};
 use core::sync::atomic::Ordering::SeqCst;
 
+use fastsgx_queue::SideCount;
+
 use super::dispatch::Request;
 use super::{Actor, ActorState, CallOutcome, RunOutcome};
 use crate::lock::Guard;
@@ -24,14 +26,16 @@ use crate::protocol::envelope::Envelope;
 use crate::protocol::interface::Access;
 use crate::runtime::executor::handler::HandlerContext;
 use crate::runtime::executor::runner::{catch_host_panic, Runner};
-use crate::runtime::registry;
 use crate::runtime::reply::Responder;
 use crate::runtime::thread::ThreadContext;
+use crate::runtime::{registry, stop_order};
 use crate::wire::Encoded;
 use crate::{Error, Failure, Result};
 
 /// The most stops that wait for one actor.
 const MAX_STOP_WAITERS: usize = 1024;
+
+const PANICKED: Error = Error::failed(Failure::Panicked);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -44,6 +48,24 @@ pub(super) enum Phase {
 }
 
 impl ActorState {
+    /// Changes the phase, and keeps the side's count of running stop hooks.
+    fn enter(&mut self, thread: &ThreadContext, phase: Phase) {
+        let (shared, side) = (thread.runtime.shared(), thread.runtime.id().get());
+        if replace(&mut self.phase, phase) == Phase::Stopping {
+            shared.lower_count(side, SideCount::StopHooks);
+        }
+        if phase == Phase::Stopping {
+            shared.raise_count(side, SideCount::StopHooks, 1);
+        }
+    }
+
+    /// Counts the actor as stopping. Returns false if it already was.
+    fn close_mailbox(&mut self, thread: &ThreadContext) -> bool {
+        let is_first = !replace(&mut self.is_closed, true);
+        let side = thread.runtime.id().get();
+        thread.runtime.shared().raise_count(side, SideCount::StoppingActors, is_first.into());
+        is_first
+    }
     fn reserve_stop_waiter(&mut self) -> Result<()> {
         match self.stop_waiters.len() < MAX_STOP_WAITERS {
             true => self.stop_waiters.try_reserve(1).map_err(|_| Error::OutOfMemory),
@@ -70,7 +92,7 @@ impl Actor {
                 return RunOutcome::Blocked;
             }
         };
-        state.phase = phase;
+        state.enter(thread, phase);
         state.mailbox.arrive(thread.runtime.shared());
         let responder = take(&mut state.start_waiter);
         let Some(mut runner) = state.begin(thread, Access::Exclusive) else {
@@ -117,11 +139,13 @@ impl Actor {
         catch_host_panic(thread, || drop(runner));
         self.stop_requested.store(true, SeqCst);
         thread.runtime.shared().refuse_sends(self.mailbox, 0);
-        responder.answer(thread, Err(Error::failed(Failure::Panicked)));
+        if !responder.answer(thread, Err(PANICKED)) {
+            thread.runtime.count_panic();
+        }
         let mut state = self.state(thread);
         state.end(thread, None, access, CallOutcome::Failed);
-        state.phase = Phase::Panicked;
-        state.is_closed = true;
+        state.enter(thread, Phase::Panicked);
+        state.close_mailbox(thread);
     }
 
     /// Refuses new calls. The actor stops once it has served the rest, and then answers `waiter`.
@@ -139,7 +163,7 @@ impl Actor {
             state.stop_waiters.push(waiter);
         }
         self.stop_requested.store(true, SeqCst);
-        let is_first = !has_stopped && !replace(&mut state.is_closed, true);
+        let is_first = !has_stopped && state.close_mailbox(thread);
         if is_first {
             thread.runtime.shared().refuse_sends(self.mailbox, 0);
         }
@@ -155,12 +179,16 @@ impl Actor {
     /// Drops the value, fails the calls that came too late, and frees the mailbox.
     fn close(&self, thread: &ThreadContext, mut state: Guard<'_, ActorState>) {
         const STOPPED: Error = Error::failed(Failure::Stopped);
-        state.phase = Phase::Stopped;
+        let has_panicked = state.phase == Phase::Panicked;
+        state.close_mailbox(thread);
+        state.enter(thread, Phase::Stopped);
         let value = (state.spare.take(), state.factory.take());
         let stop_waiters = take(&mut state.stop_waiters);
         let forwarded = take(&mut state.forwarded);
         drop(state);
-        catch_host_panic(thread, || drop(value));
+        if catch_host_panic(thread, || drop(value)).is_none() {
+            thread.runtime.count_panic();
+        }
         thread.runtime.shared().close_with(self.mailbox, &mut |header| {
             thread.refuse(Envelope::from_header(&header).ticket, STOPPED);
         });
@@ -169,7 +197,9 @@ impl Actor {
             call.request.responder.answer(thread, Err(STOPPED));
         }
         for waiter in stop_waiters {
-            waiter.answer(thread, Ok(Encoded::empty()));
+            waiter.answer(thread, if has_panicked { Err(PANICKED) } else { Ok(Encoded::empty()) });
         }
+        stop_order::after_stop(thread, self.mailbox);
+        thread.runtime.shared().lower_count(thread.runtime.id().get(), SideCount::StoppingActors);
     }
 }

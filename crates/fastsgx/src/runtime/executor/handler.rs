@@ -15,6 +15,8 @@ pub(crate) struct HandlerContext {
     pub(crate) chain: CallChain,
     pub(crate) caller: Option<EnclaveId>,
     pub(crate) responder: Responder,
+    /// For a constructor, when it began among the side's actors.
+    pub(crate) serial: u64,
     /// Its method, if it is a handler.
     pub(crate) method: Option<&'static Method>,
     /// Set when it has passed its caller on, which ends it.

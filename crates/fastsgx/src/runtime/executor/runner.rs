@@ -19,6 +19,7 @@ use crate::runtime::actor::CallOutcome;
 use crate::runtime::reply::unsent::send_when_room;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
+use crate::runtime::unfinished::Unfinished;
 use crate::{heap, Error, Result};
 
 /// Makes the futures of one actor's runners. It owns the actor's value.
@@ -50,6 +51,8 @@ pub(crate) struct Runner {
     handler: Option<Box<HandlerContext>>,
     pub(crate) task_waker: Arc<TaskWaker>,
     waker: Waker,
+    /// Present while a handler, a hook or a constructor is suspended.
+    pub(crate) unfinished: Option<Unfinished>,
 }
 
 /// What came of polling a runner.
@@ -77,6 +80,7 @@ impl Runner {
             handler: Some(Box::default()),
             waker: Arc::clone(&task_waker).into(),
             task_waker,
+            unfinished: None,
         });
         runtime.make_room_for_runners()?;
         runner.future = make(Arc::clone(&runner.task_waker))?;

@@ -16,6 +16,7 @@ use super::runner::Runner;
 use crate::runtime::actor::Actor;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::{Role, ThreadContext};
+use crate::runtime::unfinished::Unfinished;
 use crate::{heap, Error, Result};
 
 /// The most that an entry in the table of suspended runners takes.
@@ -79,6 +80,11 @@ impl SideRuntime {
     ) -> Result<()> {
         let mut runner = Runner::new(self, |_| heap::pinned(make))?;
         prepare(runner.handler());
+        // Only a constructor has a caller. It is an accepted call, which a shutdown must finish.
+        if runner.handler().caller.is_some() {
+            runner.handler().serial = self.stop_order.next_serial();
+            runner.unfinished = Some(Unfinished::new(&self.side));
+        }
         runner.task_waker.wake_by_ref();
         self.suspend((runner, None));
         Ok(())

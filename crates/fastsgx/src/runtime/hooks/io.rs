@@ -46,6 +46,12 @@ impl SideRuntime {
         register_once(&self.hooks.io_receiver, receiver)
     }
 
+    /// Sends what has been written and is still queued, as a worker leaves. It may be the last.
+    pub(crate) fn flush_io(&self) {
+        let receiver = self.hooks.io_receiver.get().and_then(Weak::upgrade);
+        receiver.filter(|_| !self.side.is_stopped()).into_iter().for_each(IoReceiver::reminded);
+    }
+
     /// Hands a `Command::Io` to the receiver, if there is one. One from this side itself is a reminder.
     pub(crate) fn deliver_io(&self, id: u64, word: u32, request: &mut IncomingRequest) {
         let Some(receiver) = self.hooks.io_receiver.get().and_then(Weak::upgrade) else { return };

@@ -89,7 +89,7 @@ impl LoadedEnclave {
 
     /// Brings the number of workers into its range.
     pub(crate) fn resize_pool(self: &Arc<Self>) -> Result<()> {
-        let deadline = Instant::now().checked_add(self.runtime.shutdown_timeout);
+        let deadline = self.runtime.exit_deadline();
         loop {
             let mut state = lock(&self.state);
             let (count, range, inside) =
@@ -159,7 +159,7 @@ impl LoadedEnclave {
             history.reviewed = now;
             self.review(&mut state, spare);
         }
-        let room = count < *range.end() && state.closing.is_none();
+        let room = count < *range.end() && (state.closing.is_none() || state.is_draining);
 
         // If nothing is being taken, the workers are in long handlers, and one more helps however
         // many CPUs there are. If work is taken but piles up, one more helps only with a free CPU.

@@ -144,7 +144,8 @@ fn an_unload_refuses_new_calls_while_it_serves_the_old() {
 #[test]
 fn dropping_the_runtime_ends_every_wait() {
     let _watchdog = watchdog();
-    let (runtime, fixture) = ActorFixture::with(Runtime::builder().channel_capacity(16));
+    let settings = Runtime::builder().shutdown_timeout(Duration::from_millis(800));
+    let (runtime, fixture) = ActorFixture::with(settings.channel_capacity(16));
     let (counter, sleeper) = (fixture.counter(), fixture.counter());
     let held = fixture.hold(&counter);
     let _yielding = sleeper.yield_until_open().start().unwrap();

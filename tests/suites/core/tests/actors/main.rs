@@ -13,6 +13,7 @@ mod locals;
 mod ownership;
 mod room;
 mod seeing;
+mod shutdowns;
 mod sizes;
 mod stress;
 mod workers;

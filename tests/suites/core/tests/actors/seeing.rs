@@ -1,17 +1,21 @@
 //! Log records and counters.
 
 use std::fmt::Debug;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::Mutex;
 
-use actors_enclave::{CounterRef, UserTextRef};
+use actors_enclave::{CounterRef, SaverRef, UserTextRef};
 use core_suite::ActorFixture;
 use fastsgx::Handle;
-use test_helpers::{in_child, patient, until, watchdog};
+use test_helpers::{assert_says, in_child, patient, until, watchdog};
 use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
 
 static LINES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+/// While this is set, the subscriber takes no event.
+static IS_HELD: AtomicBool = AtomicBool::new(false);
 
 /// Keeps the events that have a target which starts with this.
 struct Recorder(&'static str);
@@ -22,6 +26,7 @@ impl Subscriber for Recorder {
     }
 
     fn event(&self, event: &Event<'_>) {
+        until("the subscriber may go on", || !IS_HELD.load(SeqCst));
         let mut line = event.metadata().level().to_string();
         event
             .record(&mut |field: &Field, value: &dyn Debug| line += &format!(" {field}={value:?}"));
@@ -69,6 +74,43 @@ fn records_reach_the_subscriber_up_to_the_authors_level_without_transitions() {
             assert!(*lines == expected, "{} lines, from {:?}", lines.len(), &lines[..3]);
         },
     );
+}
+
+#[test]
+fn a_slow_subscriber_gets_the_last_record_before_an_ending_and_a_count_of_those_dropped() {
+    const COUNT: u32 = 10_000;
+    let test = "seeing::a_slow_subscriber_gets_the_last_record_before_an_ending_and_a_count_of_those_dropped";
+    in_child(test, || {
+        tracing::subscriber::set_global_default(Recorder("fastsgx::enclave")).unwrap();
+        for ending in ["stop", "unload", "panic"] {
+            let (runtime, fixture) = ActorFixture::with(patient().channel_capacity(256));
+            let observer = ActorFixture::observer(&runtime);
+            let saver = SaverRef::spawn(&fixture.enclave, "".into(), observer.clone(), 0).unwrap();
+            IS_HELD.store(true, SeqCst);
+            let panics = ending == "panic";
+            assert_eq!(saver.chatter(COUNT, panics).wait().is_err(), panics);
+            if !panics {
+                // The subscriber holds up no timer.
+                saver.work(1).wait().unwrap();
+            }
+            IS_HELD.store(false, SeqCst);
+            let has_last =
+                || LINES.lock().unwrap().last().is_some_and(|it| it.contains("last words"));
+            match ending {
+                "stop" => saver.stop().wait().map(|()| until("it has come", has_last)).unwrap(),
+                "unload" => fixture.enclave.unload().unwrap(),
+                _ => assert_says(runtime.shutdown().unwrap_err(), &["told to panic"]),
+            }
+            assert!(has_last(), "{ending}");
+            let lines = std::mem::take(&mut *LINES.lock().unwrap());
+            let count = |line: &String| {
+                line.split_once(" log records came")?.0.rsplit('=').next()?.parse::<usize>().ok()
+            };
+            let dropped: usize = lines.iter().filter_map(count).sum();
+            let arrived = lines.iter().filter(|line| line.contains("message=record ")).count();
+            assert!(dropped > 0 && arrived + dropped == COUNT as usize, "{arrived} and {dropped}");
+        }
+    });
 }
 
 #[test]

@@ -211,7 +211,8 @@ fn a_crash_is_printed_even_if_nobody_asks_and_backtraces_still_work() {
         assert_says(enclave.status().unwrap_err(), &["panicked", "deep down"]);
         // This overflows as the enclave is unloaded, in no call.
         load(&runtime).1.keep_list(50_000).wait().unwrap();
-        runtime.shutdown().unwrap();
+        // The program has asked about only the panic.
+        assert_says(runtime.shutdown().unwrap_err(), &["crashes: 2", "raise `heap`"]);
     });
     if let Some(child) = &child {
         let said = String::from_utf8_lossy(&child.stderr);

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use fastsgx::{EnclaveId, Error, Filter, Worker};
 use fastsgx_host::{Error as HostError, Runtime};
 use test_helpers::os::Region;
-use test_helpers::{call, scribble, watchdog, PATIENCE};
+use test_helpers::{abandoned, call, scribble, watchdog, PATIENCE};
 use workers_enclave::{command::*, pattern};
 
 const ROUNDS: u64 = 60;
@@ -64,15 +64,28 @@ fn attack(seed: u64, during_shutdown: bool) -> usize {
         }
         let result = during_shutdown.then(|| runtime.take().unwrap().shutdown());
         done.store(true, Relaxed);
-        // The attacker can erase a stop before it is seen.
-        assert!(matches!(result, None | Some(Ok(()) | Err(HostError::Stuck(_)))), "{result:?}");
+        // The attacker can erase a stop before it is seen, and can forge the counts of lost work.
+        match result {
+            None | Some(Ok(()) | Err(HostError::Stuck(_))) => {}
+            Some(result) => {
+                for failure in abandoned(result).failures {
+                    let is_corrupt =
+                        matches!(failure, HostError::Failed { error: Error::Corrupt, .. });
+                    assert!(is_corrupt, "seed {seed}: {failure}");
+                }
+            }
+        }
     });
     let outcomes = fixture.threads.iter().map(|thread| thread.stop_timeout(PATIENCE));
     let failures = Vec::from_iter(outcomes.filter_map(Result::err));
     for error in &failures {
         assert!(matches!(error, HostError::Core(Error::Corrupt)), "seed {seed}: {error}");
     }
-    runtime.map(Runtime::shutdown).transpose().unwrap();
+    // Messages to the workers that have left are lost, but no enclave has failed and no worker is stuck.
+    if let Some(result @ Err(_)) = runtime.map(Runtime::shutdown) {
+        let lost = abandoned(result);
+        assert!(lost.failures.is_empty() && lost.stuck.is_empty(), "seed {seed}: {lost}");
+    }
     failures.len()
 }
 

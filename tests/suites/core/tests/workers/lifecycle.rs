@@ -6,7 +6,7 @@ use std::thread;
 use core_suite::WorkerFixture;
 use fastsgx::{Buffer, Cause, EnclaveId, Error, Filter, Message, Worker};
 use fastsgx_host::{Enclave, Error as HostError, Runtime, WorkerThread};
-use test_helpers::{assert_says, call, until, watchdog, PATIENCE};
+use test_helpers::{abandoned, assert_says, call, until, watchdog, PATIENCE};
 use workers_enclave::{command::*, pattern};
 
 const _: fn() = || {
@@ -186,8 +186,8 @@ fn unloading_returns_the_region_bytes_of_everything_that_an_enclave_held() {
         }
         let unserved = fixture.runtime.load(&workers_enclave::ENCLAVE).unwrap();
         (0..100).for_each(|_| me.send(unserved.id(), ECHO, &[0; 500]).unwrap());
-        enclave.unload().unwrap();
-        unserved.unload().unwrap();
+        assert_eq!(abandoned(enclave.unload()).messages, 6);
+        assert_eq!(abandoned(unserved.unload()).messages, 100);
     }
     // Retired segments are reclaimed in batches, so a few may be waiting for the next.
     let after = fixture.runtime.stats().region_bytes;

@@ -3,7 +3,7 @@
 use core_suite::WorkerFixture;
 use fastsgx::Buffer;
 use fastsgx_host::{Enclave, WorkerThread};
-use test_helpers::{call, patient, until, watchdog};
+use test_helpers::{abandoned, call, patient, until, watchdog};
 use workers_enclave::command::*;
 
 const REGION: usize = 8 << 20;
@@ -39,7 +39,7 @@ fn assert_whole(fixture: &WorkerFixture) {
     }
 }
 
-fn everything_comes_back(end: impl Fn(&mut WorkerFixture, &[WorkerThread; 2])) {
+fn everything_comes_back(end: impl Fn(&mut WorkerFixture, &Enclave, &[WorkerThread; 2])) {
     let mut fixture = WorkerFixture::with(patient().region_bytes(REGION), 0);
     let before = fixture.runtime.stats().region_bytes;
     for _ in 0..10 {
@@ -47,7 +47,7 @@ fn everything_comes_back(end: impl Fn(&mut WorkerFixture, &[WorkerThread; 2])) {
         let idle = std::mem::replace(&mut fixture.me, fixture.runtime.worker().unwrap());
         let enclave = fixture.runtime.load(&workers_enclave::ENCLAVE).unwrap();
         let threads = make_it_hold_buffers(&mut fixture, &enclave);
-        end(&mut fixture, &threads);
+        end(&mut fixture, &enclave, &threads);
         enclave.unload().unwrap();
         fixture.me = idle;
         // Retired segments are reclaimed in batches, so a few may be waiting for the next.
@@ -60,13 +60,16 @@ fn everything_comes_back(end: impl Fn(&mut WorkerFixture, &[WorkerThread; 2])) {
 #[test]
 fn an_unload_returns_the_buffers_that_were_kept_or_set_aside() {
     let _watchdog = watchdog();
-    everything_comes_back(|_, threads| assert!(!threads.iter().any(WorkerThread::is_finished)));
+    everything_comes_back(|_, enclave, threads| {
+        assert!(!threads.iter().any(WorkerThread::is_finished));
+        assert_eq!(abandoned(enclave.unload()).messages, 3 * SIZES.len() as u64);
+    });
 }
 
 #[test]
 fn a_panic_returns_the_buffers_that_were_kept_or_set_aside() {
     let _watchdog = watchdog();
-    everything_comes_back(|fixture, threads| {
+    everything_comes_back(|fixture, _, threads| {
         fixture.me.send(threads[0].address(), PANIC, vec![3; SIZES[2]]).unwrap();
         assert!(threads.iter().all(|thread| thread.join().is_err()));
     });

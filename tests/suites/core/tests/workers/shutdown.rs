@@ -48,9 +48,10 @@ fn unloading_serves_what_was_sent_even_if_that_needs_another_enclave() {
 }
 
 #[test]
-fn the_drop_returns_within_a_second_while_workers_spin_sleep_and_wait_for_room() {
+fn the_drop_keeps_to_its_timeout_while_workers_spin_sleep_and_wait_for_room() {
+    let settings = Runtime::builder().shutdown_timeout(Duration::from_millis(800));
     let (_watchdog, mut fixture) =
-        (watchdog(), WorkerFixture::with(Runtime::builder().channel_capacity(8), 3));
+        (watchdog(), WorkerFixture::with(settings.channel_capacity(8), 3));
     let [mut deaf, mut sender, mut receiver] = [(); 3].map(|()| fixture.runtime.worker().unwrap());
     let full = deaf.address();
     fill(&mut deaf, full, DISCARD);
@@ -67,6 +68,14 @@ fn the_drop_returns_within_a_second_while_workers_spin_sleep_and_wait_for_room()
     assert!(start.elapsed() < Duration::from_secs(1), "took {:?}", start.elapsed());
     fixture.threads.iter().for_each(|thread| thread.join_timeout(PATIENCE).unwrap());
     assert_eq!([sender, receiver].map(|host| host.join().unwrap()), [Err(Error::Stopped); 2]);
+}
+
+#[test]
+fn by_default_a_shutdown_serves_messages_for_over_a_second() {
+    let (_watchdog, mut fixture) = (watchdog(), WorkerFixture::with(Runtime::builder(), 1));
+    (0..60).for_each(|_| fixture.me.send(fixture.id, SLEEP, 20).unwrap());
+    fixture.runtime.shutdown().unwrap();
+    assert_eq!(std::iter::from_fn(|| fixture.me.recv(Filter::ANY).ok()).count(), 60);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use core_suite::WorkerFixture;
 use fastsgx::{Cause, Error, Filter};
-use test_helpers::{fill, patient, until, watchdog, words, BRIEFLY};
+use test_helpers::{abandoned, fill, patient, until, watchdog, words, BRIEFLY};
 use workers_enclave::command::*;
 
 #[test]
@@ -61,11 +61,11 @@ fn a_wait_for_room_ends_when_the_destination_does() {
     let (_watchdog, mut fixture) =
         (watchdog(), WorkerFixture::with(patient().channel_capacity(8), 0));
     fill(&mut fixture.me, fixture.id, DISCARD);
-    let slept = fixture.runtime.stats().sleeps;
+    let (slept, waiting) = (fixture.runtime.stats().sleeps, fixture.enclave.stats().depth);
     thread::scope(|scope| {
         let sender = scope.spawn(|| fixture.me.send(fixture.id, DISCARD, 0));
         until("the sender sleeps", || fixture.runtime.stats().sleeps > slept);
-        fixture.enclave.unload().unwrap();
+        assert_eq!(abandoned(fixture.enclave.unload()).messages, waiting as u64);
         let refused = Error::Closed { to: fixture.id.into(), cause: Cause::Unloaded };
         assert_eq!(sender.join().unwrap(), Err(refused));
     });

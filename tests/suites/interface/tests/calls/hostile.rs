@@ -70,8 +70,11 @@ fn attack(seed: u64, during_shutdown: bool) -> usize {
                 "seed {seed}: {status:?}"
             ),
         }
-        // A busy machine can miss so short a deadline, and the attacker can erase a stop.
-        assert!(matches!(result, Ok(()) | Err(HostError::Stuck(_))), "seed {seed}: {result:?}");
+        // A busy machine can miss so short a deadline, and the attacker can erase a stop or a call.
+        assert!(
+            matches!(result, Ok(()) | Err(HostError::Stuck(_) | HostError::Abandoned(_))),
+            "seed {seed}: {result:?}"
+        );
         if !during_shutdown {
             until(&format!("the workers of seed {seed} are out"), || enclave.stats().workers == 0);
         }

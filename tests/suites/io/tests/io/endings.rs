@@ -4,7 +4,7 @@ use fastsgx::Handle;
 use fastsgx_io::Error;
 
 use crate::fixture::*;
-use test_helpers::until;
+use test_helpers::{abandoned, until, PATIENCE};
 
 #[test]
 fn whatever_is_dropped_closes_even_with_a_request_under_way() {
@@ -72,6 +72,42 @@ fn a_stop_hook_can_save_a_file_as_the_enclave_or_the_runtime_ends() {
         }
         assert_eq!(fs::read(path).unwrap(), b"last words");
         server.join();
+    }
+}
+
+#[test]
+fn an_unload_finishes_a_tasks_write_and_does_not_wait_for_input() {
+    let fixture = Fixture::new();
+    let _idle_client = dial(fixture.echo());
+    fixture.actor.write_in_task("data/file".into(), 1 << 20).tell().unwrap();
+    fixture.enclave.unload().unwrap();
+    assert_eq!(fs::read(fixture.path("data/file")).unwrap(), vec![7; 1 << 20]);
+}
+
+#[test]
+fn a_shutdown_waits_until_a_late_reader_has_all_that_was_written() {
+    let Fixture { unserved, server } = Fixture::new();
+    let (stream, peer) = unserved.pair();
+    let written = unserved.actor.write_until_blocked(stream).get().unwrap();
+    let enclave = unserved.enclave.clone();
+    let reader = std::thread::spawn(move || {
+        until("the enclave has gone", || enclave.stats().workers == 0);
+        rest(&peer).unwrap().len()
+    });
+    unserved.runtime.shutdown().unwrap();
+    assert_eq!(server.handles(), 0);
+    assert_eq!(reader.join().unwrap(), written);
+}
+
+#[test]
+fn bytes_that_a_peer_never_takes_are_reported() {
+    let brief = test_helpers::BRIEFLY;
+    for (linger, timeout) in [(brief, PATIENCE), (PATIENCE, 50 * brief)] {
+        let fixture = Unserved::new().serve(|grants| grants.linger(linger));
+        let (stream, _peer) = fixture.pair();
+        fixture.actor.write_until_blocked(stream).get().unwrap();
+        let lost = abandoned(fixture.enclave.unload_timeout(timeout));
+        assert_eq!((lost.writes, lost.actors), (1, 0), "{lost}");
     }
 }
 

@@ -9,14 +9,16 @@ use crate::one_line::OneLine;
 /// The levels of the `log` crate, which numbers them from 1.
 const LEVELS: [Level; 5] = [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG, Level::TRACE];
 
+const TARGET: &str = "fastsgx::enclave";
+
 pub(super) struct LogRecord {
-    enclave: u32,
+    pub(super) enclave: u32,
     level: Level,
     /// The module that wrote it.
     target: String,
     text: String,
     /// How many records were dropped before it, because the host was not keeping up.
-    dropped: u64,
+    pub(super) dropped: u64,
 }
 
 impl LogRecord {
@@ -39,11 +41,8 @@ impl LogRecord {
 
     /// Passes it on as a `tracing` event.
     pub(super) fn emit(self) {
-        const TARGET: &str = "fastsgx::enclave";
         let Self { enclave, level, target, text, dropped } = self;
-        if dropped != 0 {
-            tracing::warn!(target: TARGET, enclave, "{dropped} log records came too fast, and were dropped");
-        }
+        warn_of_dropped(enclave, dropped);
         match level {
             Level::ERROR => tracing::error!(target: TARGET, enclave, module = target, "{text}"),
             Level::WARN => tracing::warn!(target: TARGET, enclave, module = target, "{text}"),
@@ -51,5 +50,12 @@ impl LogRecord {
             Level::DEBUG => tracing::debug!(target: TARGET, enclave, module = target, "{text}"),
             _ => tracing::trace!(target: TARGET, enclave, module = target, "{text}"),
         }
+    }
+}
+
+/// Says that `count` records of `enclave` were dropped, if any were.
+pub(crate) fn warn_of_dropped(enclave: u32, count: u64) {
+    if count != 0 {
+        tracing::warn!(target: TARGET, enclave, "{count} log records came too fast, and were dropped");
     }
 }

@@ -27,7 +27,11 @@ fn view(machine: &Machine, layout: &Layout) -> Shared {
 
 impl Fixture {
     pub(super) fn new(capacity: usize) -> Self {
-        let (memory, payload) = (scaled(16 << 20, 1536), scaled(1 << 16, 64));
+        Self::with_memory(capacity, scaled(16 << 20, 1536))
+    }
+
+    pub(super) fn with_memory(capacity: usize, memory: usize) -> Self {
+        let payload = scaled(1 << 16, 64);
         let layout = Layout::new(Limits { memory, payload, capacity }).unwrap();
         let machine = Machine::new(layout.words());
         let side = Arc::new(Side::new(view(&machine, &layout), 0));

@@ -85,6 +85,14 @@ pub enum Error {
         /// What went wrong.
         failure: Failure,
     },
+    /// A `tell` through this handle, or a clone of it, returned `Ok` and then failed. This call did not
+    /// run, unless it is a `stop`. The handle works again.
+    TellFailed {
+        /// How many have failed since this was last reported.
+        count: u32,
+        /// What went wrong with the first.
+        failure: Failure,
+    },
 }
 
 impl Error {
@@ -93,7 +101,7 @@ impl Error {
         Self::Call { interface: "", method: "", failure }
     }
 
-    /// What a caller is told if this befalls its result. To a caller, these two mean "not sent".
+    /// What a caller is told if this happens to its result. To a caller, these two mean "not sent".
     #[cold]
     pub(crate) fn of_result(self) -> Self {
         match self {
@@ -110,7 +118,7 @@ impl Error {
         }
     }
 
-    /// Words for a fault that was met in dealing with `peer`.
+    /// The error for a fault that was met in dealing with `peer`.
     pub(crate) fn explain(
         shared: &Shared,
         fault: Fault,
@@ -269,6 +277,12 @@ impl fmt::Display for Error {
             Self::Call { interface: "", failure, .. } => write!(f, "a call {failure}"),
             Self::Call { interface, method, failure } => {
                 write!(f, "`{interface}::{method}` {failure}")
+            }
+            Self::TellFailed { count: 1, failure } => {
+                write!(f, "an earlier `tell` through this handle {failure}")
+            }
+            Self::TellFailed { count, failure } => {
+                write!(f, "{count} earlier tells through this handle failed; the first {failure}")
             }
             Self::Corrupt => f.write_str(
                 "the shared region has been overwritten; shut this runtime down and start another",

@@ -19,7 +19,7 @@ pub enum Failure {
     TooComplex,
     /// The arguments could not be encoded; or the handler ran, and its result could not.
     Unencodable,
-    /// The call awaits a handler that awaits it. If it was already in the mailbox, it may yet run.
+    /// The call awaits a handler that awaits it. If it had been sent, it may yet run.
     Deadlock,
     /// A handler would have blocked its worker.
     WouldBlock,
@@ -53,11 +53,19 @@ pub enum Failure {
     /// An argument would not have arrived equal to what was sent; or the handler ran, and its result would
     /// not have.
     NotPreserved,
+    /// The arguments hold the only handle that owns some actor, so that actor would stop before it could be
+    /// used; or the handler ran, and its result holds such a handle.
+    OnlyOwner,
+    /// Only in [`Error::TellFailed`](crate::Error::TellFailed): the actor's heap had no room for the tell.
+    OutOfMemory,
+    /// Only in [`Error::TellFailed`](crate::Error::TellFailed): the tell was forwarded to an enclave that
+    /// had ended, or its bytes in the region were overwritten.
+    Undelivered,
 }
 
 impl Failure {
     /// In the order of their numbers.
-    pub(crate) const ALL: [Self; 20] = {
+    pub(crate) const ALL: [Self; 23] = {
         use Failure::*;
         [
             Stopped,
@@ -80,6 +88,9 @@ impl Failure {
             StackTooSmall,
             TypeMismatch,
             NotPreserved,
+            OnlyOwner,
+            OutOfMemory,
+            Undelivered,
         ]
     };
 }
@@ -93,7 +104,7 @@ impl fmt::Display for Failure {
             Self::Undecodable => "met a value that its type's `Deserialize` refuses, or forged bytes; check that the type reads back all that it writes",
             Self::TooComplex => "met a value that nests too deeply or grows too large as it decodes; flatten it, or send it in pieces",
             Self::Unencodable => "met a value that does not encode; check its type's `Serialize`, which must not skip this variant and must write the same each time",
-            Self::Deadlock => "would wait for ever in a cycle of calls through `&mut self`; use `forward` for one of them, or send it from a task",
+            Self::Deadlock => "would wait for ever in a cycle of calls; send one of them with `tell_async` or `forward`, or from a task that nothing awaits",
             Self::WouldBlock => "would block a handler's worker; use `.await`, `tell_async` or `start_async`",
             Self::TooManyActors => "did not run, as the enclave has all the actors it allows; stop one, or raise `max_actors`",
             Self::TooManyCalls => "did not run, as too many calls are in flight; collect some first",
@@ -106,6 +117,9 @@ impl fmt::Display for Failure {
             Self::ResultTooLarge => "ran, but its result is too large to send; return it in pieces, or raise `max_message_bytes`",
             Self::TypeMismatch => "did not run, as the actor was built with another definition of one of these types, or other names for the arguments; build both sides from one interface",
             Self::NotPreserved => "met a value that would not arrive equal to what was sent; check that the type reads back all that it writes, and is the same in both builds",
+            Self::OnlyOwner => "would send the only handle that owns an actor, which would then stop; send a clone and keep the handle, or `detach` it",
+            Self::OutOfMemory => "did not run, as the actor's heap had no room for it; send less at once, or raise `heap` under [package.metadata.fastsgx] in the enclave's Cargo.toml",
+            Self::Undelivered => "did not reach the actor that was to run it; check the `status` of that actor's enclave",
             Self::StackTooSmall => "passes a value that is too large for the stack; use a `&[u8; N]` or a `Vec`, or raise `stack` under [package.metadata.fastsgx] in the enclave's Cargo.toml",
         })
     }

@@ -50,7 +50,7 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
-// The layers, lowest first. Each imports only from those above it here, which `cargo xtask layers` checks.
+// The layers, lowest first. Each imports only from those before it, and `cargo xtask layers` fails on a cycle.
 // `docs/architecture.md` follows one call through them.
 
 // Errors, addresses, buffers, and small tools.

@@ -2,13 +2,19 @@
 //!
 //! Every handle, call and reply has a [`Privacy`]. Arguments and results reach the region in only two
 //! ways: a link encrypts them, or they are given a [`ClearPermit`], which only this file can make.
+//! A call takes its privacy from its handle, and [`Privacy::transport`] acts on it when the call is sent. A handle
+//! has a link only if it came from a spawn or a lookup over one (`read_found` in `client/actor_ref.rs`).
 //!
 //! | What | Is encrypted | Is refused unless it is encrypted | Otherwise |
 //! |---|---|---|---|
-//! | A call or a stop | If its handle is attested | If its method is `attested`, or its handle is a copy of an attested one that came in a message | In the clear |
+//! | A call | If its handle is attested | If its method is `attested`, or its handle is a copy of an attested one that came in a message | In the clear |
+//! | A stop | If its handle is attested | If its handle is such a copy | In the clear |
 //! | A spawn or a lookup | If its place is a link | If it spawns an actor that has an `attested` method | In the clear |
 //! | A forwarded call | If its handle is attested | If the handler's own caller is attested. Within the enclave it stays in private memory instead. | In the clear |
 //! | A result | If its call was | | In the clear |
+//!
+//! The host can skip the sender's checks, so the receiver makes its own: `Request::require_attested` for a method,
+//! and `runtime/registry.rs` for a spawn or a stop of an actor that has an `attested` method.
 //!
 //! An error that fails a call is always in the clear. It holds nothing of the arguments or the result.
 //! Workers' messages, `Buffer`s, log records and I/O are not calls: the user puts those in the region.
@@ -66,12 +72,12 @@ impl<L> Privacy<L> {
         self.clear_permit().filter(|_| reply.map_or(true, Privacy::is_public))
     }
 
-    /// That of a lookup through a place that may be a link, and of the handle that such a place gives.
+    /// The privacy of a lookup through a place that may be a link, and of the handle that such a place gives.
     pub(crate) fn over(link: Option<L>) -> Self {
         link.map_or(Self::Public, Self::Encrypted)
     }
 
-    /// That of a spawn through a place that may be a link.
+    /// The privacy of a spawn through a place that may be a link.
     pub(crate) fn for_spawn(link: Option<L>, interface: &Interface) -> Self {
         match Self::over(link) {
             Self::Public if interface.is_restricted() => Self::Private,
@@ -79,7 +85,7 @@ impl<L> Privacy<L> {
         }
     }
 
-    /// That of a call of `method` through a handle that has this privacy.
+    /// The privacy of a call of `method` through a handle that has this privacy.
     #[inline(always)]
     pub(crate) fn for_call(&self, method: &Method) -> Self
     where

@@ -12,7 +12,7 @@
 //! | `executor/` | Polling handlers and tasks, waking them, and timers |
 //! | `reply` | Answering a call, and taking the answer |
 //! | `links` | The side's encrypted links |
-//! | `deadlock` | Finding actors that wait for each other |
+//! | `deadlock` | Finding handlers and tasks that wait for each other |
 //! | `worker` | The public `Worker`, which sends plain messages |
 //!
 //! These import each other, because a side owns its actors and they run on its threads.
@@ -34,6 +34,7 @@ pub(crate) mod reply;
 pub(crate) mod request;
 pub(crate) mod room;
 mod scheduler;
+pub(crate) mod sent_owners;
 pub(crate) mod side;
 pub(crate) mod stop_order;
 pub(crate) mod thread;

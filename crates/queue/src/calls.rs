@@ -1,6 +1,7 @@
 //! What actors need beyond channels: mailboxes, reply cells, and getting a worker to run a call.
 
 pub(crate) mod cell;
+mod deadlock;
 pub(crate) mod mailbox;
 pub(crate) mod mark;
 pub(crate) mod post;

@@ -302,22 +302,6 @@ pub const MUTATIONS: &[Mutation] = &[
         model: "scheduling::calls_to_a_busy_actor_stay_out_of_the_run_queue",
     },
     Mutation {
-        fault: "a mailbox is blocked with no fence",
-        file: "calls/mark.rs",
-        function: "block",
-        old: "self.write_mark_fenced(shared, ScheduleMark::Blocked)",
-        new: "self.widen_mark(shared, ScheduleMark::Blocked)",
-        model: "scheduling::blocking_a_mailbox_and_awaiting_a_call_to_it_do_not_miss_each_other",
-    },
-    Mutation {
-        fault: "an awaited call is published with no fence",
-        file: "calls/mailbox.rs",
-        function: "publish_actor_field",
-        old: "self.spare_word(mailbox, field as usize).swap(value)",
-        new: "self.set_actor_field(mailbox, field, value); 0",
-        model: "scheduling::blocking_a_mailbox_and_awaiting_a_call_to_it_do_not_miss_each_other",
-    },
-    Mutation {
         fault: "a stopping mailbox shuts no sender out",
         file: "calls/mailbox.rs",
         function: "shut_out_senders",

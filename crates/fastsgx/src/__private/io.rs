@@ -58,7 +58,7 @@ impl<T> IoSender<T> {
         Unfinished::new(&self.runtime.side)
     }
 
-    /// Has the addressee [`reminded`](Addressee::reminded) after what is now in the run queue. If that
+    /// Has [`IoReceiver::reminded`] run after what is now in the run queue. If that
     /// is nothing, this worker does so when the running handler or task next suspends.
     pub fn remind(&self) -> Result<()> {
         let side = self.runtime.id();

@@ -2,19 +2,22 @@
 
 use alloc::sync::Arc;
 use core::fmt;
+use core::sync::atomic::Ordering::Relaxed;
 
 use fastsgx_queue::ChannelId;
-use serde::{de, Deserialize, Deserializer, Serialize, Serializer};
+use serde::{de, ser, Deserialize, Deserializer, Serialize, Serializer};
 
 use super::call::{Call, Operation, Target};
 use super::handle::{Handle, Place};
 use super::owner::{Origin, Owner};
 use crate::error::{MISUSED, UNDECODABLE};
 use crate::privacy::Privacy;
+use crate::protocol::ids::HandleNumber;
 use crate::protocol::interface::Method;
 use crate::runtime::actor::dispatch::{Constructed, Serve};
 use crate::runtime::links::caller::CallerLink;
 use crate::runtime::registry;
+use crate::runtime::sent_owners;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
 use crate::wire::{Reader, Writer};
@@ -36,6 +39,7 @@ pub struct ActorRef {
     /// The side that the actor is on.
     pub(crate) side: EnclaveId,
     pub(crate) mailbox: ChannelId,
+    pub(crate) number: HandleNumber,
     pub(crate) owner: Option<Arc<Owner>>,
     pub(crate) privacy: Privacy<Arc<CallerLink>>,
 }
@@ -45,7 +49,8 @@ const PRIVATE: u64 = 1 << 63;
 
 impl ActorRef {
     pub(super) fn new(side: EnclaveId, mailbox: ChannelId, runtime: Arc<SideRuntime>) -> Self {
-        Self { runtime, side, mailbox, owner: None, privacy: Privacy::Public }
+        let number = HandleNumber(runtime.handles.fetch_add(1, Relaxed));
+        Self { runtime, side, mailbox, number, owner: None, privacy: Privacy::Public }
     }
 
     /// Makes this handle own its actor. If the heap has no room for that, the actor is stopped.
@@ -58,7 +63,11 @@ impl ActorRef {
     /// Where a call of `method` goes.
     #[inline(always)]
     pub(crate) fn target(&self, method: &'static Method) -> Target {
-        Target { side: self.side, operation: Operation::Call(self.mailbox, method) }
+        Target {
+            side: self.side,
+            handle: self.number,
+            operation: Operation::Call(self.mailbox, method),
+        }
     }
 
     /// A call whose arguments `write` writes.
@@ -88,9 +97,13 @@ impl ActorRef {
         let operation = Operation::Spawn(H::INTERFACE);
         let privacy = Privacy::for_spawn(place.__link(), H::INTERFACE);
         match place.__locate() {
-            Ok((runtime, side)) => {
-                Call::encode(&runtime, Target { side, operation }, privacy, decode, write)
-            }
+            Ok((runtime, side)) => Call::encode(
+                &runtime,
+                Target::without_handle(side, operation),
+                privacy,
+                decode,
+                write,
+            ),
             Err(error) => Call::failed(operation, error),
         }
     }
@@ -109,9 +122,13 @@ impl ActorRef {
         };
         let write = |writer: &mut Writer<'_>| writer.value(&mailbox.map(ChannelId::raw));
         match place.__locate() {
-            Ok((runtime, side)) => {
-                Call::encode(&runtime, Target { side, operation }, privacy, decode, write)
-            }
+            Ok((runtime, side)) => Call::encode(
+                &runtime,
+                Target::without_handle(side, operation),
+                privacy,
+                decode,
+                write,
+            ),
             Err(error) => Call::failed(operation, error),
         }
     }
@@ -175,6 +192,9 @@ impl Serialize for ActorRef {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if self.side == self.runtime.id() {
             self.runtime.note_shared(self.mailbox);
+        }
+        if let Some(owner) = self.owner.as_ref().filter(|owner| !owner.is_detached()) {
+            sent_owners::note(self, owner).map_err(ser::Error::custom)?;
         }
         let mark = if self.privacy.is_public() { 0 } else { PRIVATE };
         (self.side.get(), self.mailbox.raw() | mark).serialize(serializer)

@@ -29,7 +29,9 @@ use self::room::store_for_arguments;
 use self::send::Posted;
 use crate::error::MISUSED;
 use crate::privacy::Privacy;
+use crate::protocol::ids::HandleNumber;
 use crate::protocol::interface::{Interface, Method};
+use crate::runtime::deadlock::waits::WaitEntry;
 use crate::runtime::links::caller::CallerLink;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::{stack_limit, ThreadContext};
@@ -68,6 +70,8 @@ struct RawCall {
     /// How long the next step may wait.
     wait: Wait,
     timers: Option<Box<CallTimers>>,
+    /// While a handler or a task awaits it, what the search for deadlocks knows of that.
+    wait_entry: WaitEntry,
 }
 
 enum Stage {
@@ -90,7 +94,16 @@ struct Sent {
 #[derive(Clone, Copy)]
 pub(crate) struct Target {
     pub(crate) side: EnclaveId,
+    /// The handle that makes it.
+    pub(crate) handle: HandleNumber,
     pub(crate) operation: Operation,
+}
+
+impl Target {
+    /// The target of a spawn or a lookup.
+    pub(crate) fn without_handle(side: EnclaveId, operation: Operation) -> Self {
+        Self { side, handle: HandleNumber::default(), operation }
+    }
 }
 
 /// What the user has asked for. It becomes a `Command` when it is sent.
@@ -103,6 +116,17 @@ pub(crate) enum Operation {
 }
 
 impl Operation {
+    /// False if its arguments are all primitives, text or bytes.
+    #[inline(always)]
+    fn may_send_handles(self) -> bool {
+        match self {
+            Self::Call(_, method) | Self::Spawn(Interface { constructor: method, .. }) => {
+                method.shapes.is_some()
+            }
+            Self::Lookup(_) | Self::Stop(..) => false,
+        }
+    }
+
     /// The interface and the method, for errors.
     #[cold]
     fn names(self) -> (&'static str, &'static str) {
@@ -159,25 +183,40 @@ impl<R> Call<R> {
         decode: fn(&mut Reader<'_>) -> Result<R>,
         fill: impl FnOnce(&mut Encoded, &Privacy<Arc<CallerLink>>) -> Result<()>,
     ) -> Self {
-        let runtime = Some(Arc::clone(runtime));
         let mut stage = Stage::Unsent;
         let mut bytes = Encoded::empty();
-        if let Err(error) = fill(&mut bytes, &privacy) {
+        let filled = match target.operation.may_send_handles() {
+            true => ThreadContext::with(runtime, |thread| {
+                thread.sent_owners.check(|| fill(&mut bytes, &privacy))
+            }),
+            false => fill(&mut bytes, &privacy),
+        };
+        let runtime = Some(Arc::clone(runtime));
+        if let Err(error) = filled {
             stage = Stage::Failed(error);
         }
-        let raw = RawCall { target, stage, bytes, privacy, wait: Wait::Forever, timers: None };
+        let raw = RawCall {
+            target,
+            stage,
+            bytes,
+            privacy,
+            wait: Wait::Forever,
+            timers: None,
+            wait_entry: WaitEntry::default(),
+        };
         Self { runtime, raw, decode }
     }
 
     /// A call that can only give `error`.
     pub(crate) fn failed(operation: Operation, error: Error) -> Self {
         let raw = RawCall {
-            target: Target { side: EnclaveId::HOST, operation },
+            target: Target::without_handle(EnclaveId::HOST, operation),
             stage: Stage::Failed(error),
             bytes: Encoded::empty(),
             privacy: Privacy::Private,
             wait: Wait::Forever,
             timers: None,
+            wait_entry: WaitEntry::default(),
         };
         Self { runtime: None, raw, decode: |_| Err(MISUSED) }
     }
@@ -245,7 +284,7 @@ impl<R> Call<R> {
 
 impl Call<()> {
     /// Sends the call, blocking while there is no room, and returns once it is queued. If it then
-    /// fails, only the actor's [`stats`](crate::Handle::stats) show it.
+    /// fails, the handle's next call gives [`Error::TellFailed`]; or if there is none, the shutdown reports it.
     #[inline(always)]
     pub fn tell(mut self) -> Result<()> {
         self.with(|raw, thread| raw.tell(thread, raw.wait))

@@ -33,8 +33,8 @@ pub trait Handle: Clone + Send + Sync + 'static {
     fn stats(&self) -> Option<ActorStats> {
         let ActorRef { runtime, mailbox, .. } = self.__actor_ref();
         let shared = runtime.shared();
-        let [calls, errors] =
-            [ActorField::Calls, ActorField::Errors].map(|note| shared.actor_field(*mailbox, note));
+        let [calls, errors] = [ActorField::Calls, ActorField::Errors]
+            .map(|field| shared.actor_field(*mailbox, field));
         let stats = ActorStats { calls, errors, depth: shared.depth(*mailbox) };
         (!shared.has_ended(*mailbox)).then_some(stats)
     }
@@ -44,8 +44,11 @@ pub trait Handle: Clone + Send + Sync + 'static {
     /// attested callers can be stopped only by such a caller, or from within its enclave.
     fn stop(&self) -> Call<()> {
         let actor = self.__actor_ref();
-        let target =
-            Target { side: actor.side, operation: Operation::Stop(actor.mailbox, Self::INTERFACE) };
+        let target = Target {
+            side: actor.side,
+            handle: actor.number,
+            operation: Operation::Stop(actor.mailbox, Self::INTERFACE),
+        };
         Call::new(&actor.runtime, target, actor.privacy.clone(), |_| Ok(()), |_, _| Ok(()))
     }
 

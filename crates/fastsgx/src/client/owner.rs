@@ -2,6 +2,8 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use fastsgx_queue::ReplyTo;
+
 use super::actor_ref::ActorRef;
 use crate::link::OutgoingRequest;
 use crate::privacy::Transport;
@@ -37,6 +39,10 @@ impl Owner {
         Self { actor, origin, detached: AtomicBool::new(false) }
     }
 
+    pub(super) fn is_detached(&self) -> bool {
+        self.detached.load(Relaxed)
+    }
+
     pub(super) fn detach(&self) {
         self.actor.runtime.note_shared(self.actor.mailbox);
         // Another side must be told, or it would stop the actor when this side ends.
@@ -56,7 +62,7 @@ impl Owner {
                 destination: Destination::RunQueue,
                 command,
                 access: Access::Shared,
-                ticket: None,
+                reply_to: ReplyTo::NOBODY,
                 chain: &CallChain::default(),
             };
             let allocate = |capacity| thread.allocate(capacity);

@@ -10,6 +10,7 @@ pub fn encode_result(result: Result<()>) -> [u64; 4] {
         [kind, address.enclave.get().into(), address.channel.raw(), cause.map_or(0, Cause::code)]
     };
     let plain = |kind| [kind, 0, 0, 0];
+    let halves = |high: u32, low: Failure| u64::from(high) << u32::BITS | low as u64;
     let Err(error) = result else { return plain(0) };
     match error {
         Error::Empty => plain(1),
@@ -30,6 +31,7 @@ pub fn encode_result(result: Result<()>) -> [u64; 4] {
         Error::Call { failure, .. } => [16, failure as u64, 0, 0],
         Error::NotInEnclave => plain(17),
         Error::NoRandomness => plain(18),
+        Error::TellFailed { count, failure } => [19, halves(count, failure), 0, 0],
     }
 }
 
@@ -57,6 +59,9 @@ pub fn decode_result([kind, a, b, c]: [u64; 4]) -> Result<()> {
         }
         17 => Error::NotInEnclave,
         18 => Error::NoRandomness,
+        19 => Failure::ALL.get(a as u32 as usize).map_or(Error::Corrupt, |&failure| {
+            Error::TellFailed { count: (a >> u32::BITS) as u32, failure }
+        }),
         _ => Error::Corrupt,
     })
 }
@@ -67,7 +72,7 @@ mod tests {
 
     #[test]
     fn every_kind_of_result_survives_the_crossing() {
-        for kind in 0..=18 {
+        for kind in 0..=19 {
             let result = decode_result([kind, 7, 9, 2]);
             assert_eq!(encode_result(result)[0], kind);
             assert_eq!(decode_result(encode_result(result)), result);

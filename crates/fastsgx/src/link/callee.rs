@@ -72,7 +72,7 @@ impl Link {
         if !control.has_count(*count) {
             return Err(link.state.close(CloseReason::OutOfOrder));
         }
-        let serial = Serial::new(*count, from, envelope.ticket);
+        let serial = Serial::new(*count, from, envelope.reply_to.ticket());
         let mut buffer: TailBytes = core::array::from_fn(|_| 0);
         let associated = tail.write_bytes(&mut buffer);
         if !link.cipher.decrypt(

@@ -1,6 +1,6 @@
 //! The end of a link that makes calls: encrypting a request, and decrypting its reply.
 
-use fastsgx_queue::{Payload, Shared, Ticket};
+use fastsgx_queue::{Payload, ReplyTo, Shared};
 
 use super::buffer::{CipherBuffer, Ciphertext};
 use super::cipher::{Direction, TAG_BYTES};
@@ -20,7 +20,7 @@ pub(crate) struct OutgoingRequest<'a> {
     pub(crate) command: Command,
     /// What its method needs, so that the actor can decide when to start it before it decrypts it.
     pub(crate) access: Access,
-    pub(crate) ticket: Option<Ticket>,
+    pub(crate) reply_to: ReplyTo,
     pub(crate) chain: &'a CallChain,
 }
 
@@ -39,7 +39,7 @@ impl Link {
         reserve: impl FnOnce(&mut Payload, usize) -> Result<()>,
         post: impl FnOnce(Envelope, &mut Ciphertext) -> Result<T>,
     ) -> Result<(Serial, T)> {
-        let OutgoingRequest { destination, command, access, ticket, chain } = request;
+        let OutgoingRequest { destination, command, access, reply_to, chain } = request;
         let is_stop = matches!(command, Command::Stop { .. });
         let has_bulk = arguments.head_len != arguments.store.len();
         let command = command.encode();
@@ -63,7 +63,7 @@ impl Link {
         let mut count = self.count(destination).lock(shared);
         self.check()?;
         let control = control.with_count(*count);
-        let serial = Serial::new(*count, destination, ticket);
+        let serial = Serial::new(*count, destination, reply_to.ticket());
         *count += 1;
         let mut buffer: TailBytes = core::array::from_fn(|_| 0);
         let associated = tail.write_bytes(&mut buffer);
@@ -74,7 +74,7 @@ impl Link {
             text.bytes(),
         );
         let envelope =
-            Envelope { ticket, subject: text.pop().map_or(0, u64::from_le_bytes), control };
+            Envelope { reply_to, subject: text.pop().map_or(0, u64::from_le_bytes), control };
         let stored = text.store_ciphertext(tag, tail.words(), &mut ciphertext);
         let posted = stored.and_then(|()| post(envelope, &mut ciphertext));
         if posted.is_err() {

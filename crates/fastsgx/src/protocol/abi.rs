@@ -6,7 +6,7 @@
 
 pub use crate::error::words::{decode_result, encode_result};
 
-/// Changes whenever the frames or the region's layout do.
+/// Changes whenever the frames, the commands or the region's layout do.
 pub const PROTOCOL: u64 = 3;
 
 /// The arguments of a crossing, and then its results.

@@ -1,10 +1,17 @@
 //! What a request asks for.
 //!
-//! To add a kind of message: add a variant to [`Command`], give it a free opcode, and add it to
-//! [`encode`](Command::encode) and [`parse`](Command::parse). Send it with `ThreadContext::post`. The
-//! compiler then points at `Scheduler::execute` in `runtime/scheduler.rs`, which acts on every command in
-//! a run queue. One that must keep its order with an actor's calls goes in the mailbox instead, and is
-//! handled in `runtime/actor/receive.rs`. Last, raise `abi::PROTOCOL`, since older enclaves lack it.
+//! To add a kind of message:
+//!
+//! 1. Add a variant to [`Command`], and add it to [`encode`](Command::encode) and [`parse`](Command::parse).
+//!    An opcode has four bits, so related commands share one and differ in their value, as `Deadlock`'s do.
+//! 2. Act on it. For one in the run queue, the compiler points at `Scheduler::execute` in
+//!    `runtime/scheduler.rs`; see also whether `must_keep_order` there should name it. One that must keep its
+//!    order with an actor's calls goes in the mailbox instead, and needs an arm in `open_other` in
+//!    `runtime/actor/receive.rs`.
+//! 3. Send it. `ThreadContext::post` sends one with no bytes, operands or reply to a run queue, and
+//!    `post_marker` and then `announce` send such a one to a mailbox. One that the user awaits needs an
+//!    `Operation` in `client/call.rs`.
+//! 4. Raise `abi::PROTOCOL`, since older enclaves lack it.
 
 use fastsgx_queue::{ChannelId, WaiterId};
 
@@ -58,6 +65,8 @@ pub enum Command {
     /// Forget `link`, which its caller has dropped. It goes from the run queue into the mailbox of the
     /// link's actor, so that it takes effect after the link's last calls.
     Unlink { link: LinkId },
+    /// Take a step in the search for deadlocks.
+    Deadlock(DeadlockStep),
     /// Give a message with this `id` and `word` to `fastsgx-io`.
     Io { id: u64, word: u32 },
 }
@@ -88,6 +97,21 @@ impl StopGroup {
     }
 }
 
+/// What one side's search for deadlocks asks of another (`runtime/deadlock.rs`).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeadlockStep {
+    /// Search, since a call has been forwarded to one of your actors.
+    Search,
+    /// Reply with what your handlers are waiting for.
+    Report,
+    /// Fail a wait, which is in a cycle.
+    Fail {
+        /// Its id.
+        wait: u64,
+    },
+}
+
+/// An opcode has four bits.
 mod opcode {
     /// `Call` in a mailbox, and `ReentrantCall` in a run queue.
     pub(super) const CALL: u8 = 0;
@@ -103,6 +127,7 @@ mod opcode {
     pub(super) const UNLINK: u8 = 10;
     pub(super) const START_FORWARDED: u8 = 11;
     pub(super) const IO: u8 = 12;
+    pub(super) const DEADLOCK: u8 = 13;
     pub(super) const TURN: u8 = 15;
 }
 
@@ -148,6 +173,14 @@ impl Command {
             Self::Ended { side } => plain(opcode::ENDED, side.get().into()),
             Self::Shutdown { group } => plain(opcode::SHUTDOWN, group as u64),
             Self::Unlink { link } => plain(opcode::UNLINK, link.0.into()),
+            Self::Deadlock(step) => {
+                let (value, subject) = match step {
+                    DeadlockStep::Search => (0, 0),
+                    DeadlockStep::Report => (1, 0),
+                    DeadlockStep::Fail { wait } => (2, wait),
+                };
+                EncodedCommand { value: Some(value), ..plain(opcode::DEADLOCK, subject) }
+            }
             Self::Io { id, word } => EncodedCommand { value: Some(word), ..plain(opcode::IO, id) },
         }
     }
@@ -185,6 +218,12 @@ impl Command {
             opcode::ENDED => Self::Ended { side: EnclaveId::new(subject as u32) },
             opcode::SHUTDOWN => Self::Shutdown { group: StopGroup::from_word(subject)? },
             opcode::UNLINK => Self::Unlink { link: LinkId(subject as u32) },
+            opcode::DEADLOCK => Self::Deadlock(match control.value() {
+                0 => DeadlockStep::Search,
+                1 => DeadlockStep::Report,
+                2 => DeadlockStep::Fail { wait: subject },
+                _ => return Err(UNDECODABLE),
+            }),
             opcode::IO => Self::Io { id: subject, word: control.value() },
             _ => return Err(UNDECODABLE),
         })
@@ -215,7 +254,7 @@ mod tests {
     fn every_command_has_its_fixed_words_and_is_parsed_from_them() {
         let (actor, method, interface) = (ChannelId::from_raw(7), MethodId(8), InterfaceId(9));
         let (version, constructor) = (3, method);
-        let commands: [(Command, u64, u64, &[u64]); 15] = [
+        let commands: [(Command, u64, u64, &[u64]); 18] = [
             (Command::Call { method }, 8, 0, &[]),
             (Command::ReentrantCall { actor, method }, 8, 0x001_0000_0000, &[7]),
             (Command::Schedule { actor }, 7, 0x100_0000_0000, &[]),
@@ -230,6 +269,9 @@ mod tests {
             (Command::Detach { actor }, 7, 0x900_0000_0000, &[]),
             (Command::Unlink { link: LinkId(5) }, 5, 0xa00_0000_0000, &[]),
             (Command::StartForwarded, 0, 0xb00_0000_0000, &[]),
+            (Command::Deadlock(DeadlockStep::Search), 0, 0xd00_0000_0000, &[]),
+            (Command::Deadlock(DeadlockStep::Report), 0, 0xd00_0000_0001, &[]),
+            (Command::Deadlock(DeadlockStep::Fail { wait: 5 }), 5, 0xd00_0000_0002, &[]),
             (Command::Io { id: 6, word: 1 }, 6, 0xc00_0000_0001, &[]),
         ];
         for (command, subject, control_word, operands) in commands {
@@ -244,7 +286,7 @@ mod tests {
                 Command::Call { .. } => Destination::Mailbox(actor),
                 _ => Destination::RunQueue,
             };
-            let envelope = Envelope { ticket: None, subject, control };
+            let envelope = Envelope { reply_to: Default::default(), subject, control };
             assert_eq!(Command::parse(from, envelope, &mut tail), Ok(command));
             assert_eq!(tail.words(), []);
         }

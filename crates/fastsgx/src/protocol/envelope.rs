@@ -2,7 +2,7 @@
 //!
 //! | Word | In the clear | Over a link |
 //! |---|---|---|
-//! | ticket | Where the reply goes, or zero if none is wanted | The same |
+//! | reply to | The ticket for the reply. A tell has the id of its handle instead, and a command that wants no reply has zero. | The same |
 //! | subject | What the command is about, such as a method's id | The last 8 bytes of the ciphertext |
 //! | control | See below | |
 //!
@@ -14,12 +14,12 @@
 //! | 44 | Clear | Set |
 //! | 45 | | Set if the method takes `&mut self` |
 //! | 46 | | Set if the arguments have bulk parts |
-//! | 48 to 63 | | The low bits of the link's count |
+//! | 48 to 63 | In a call, the number of its handle | The low bits of the link's count |
 
-use fastsgx_queue::{Header, RequestWords, Ticket};
+use fastsgx_queue::{Header, ReplyTo, RequestWords};
 
 use super::command::{Command, EncodedCommand};
-use super::ids::LinkId;
+use super::ids::{HandleNumber, LinkId};
 use super::interface::Access;
 use super::HAS_LINKS;
 
@@ -30,6 +30,7 @@ const ENCRYPTED: u64 = 1 << 44;
 const EXCLUSIVE: u64 = 1 << 45;
 const HAS_BULK: u64 = 1 << 46;
 const COUNT_SHIFT: u32 = 48;
+const HANDLE_SHIFT: u32 = 48;
 
 /// A request's control word.
 #[derive(Clone, Copy)]
@@ -38,6 +39,7 @@ pub(crate) struct Control(u64);
 impl Control {
     #[inline(always)]
     fn new(command: &EncodedCommand, low: u32, tail_words: usize) -> Self {
+        debug_assert!(command.opcode <= OPCODE_MASK, "an opcode has four bits");
         let opcode = u64::from(command.opcode) << OPCODE_SHIFT;
         Self(opcode | (tail_words as u64) << TAIL_SHIFT | u64::from(low))
     }
@@ -60,6 +62,17 @@ impl Control {
         Self(Self::new(command, link.0, tail_words).0 | ENCRYPTED | exclusive)
     }
 
+    /// For a call in the clear.
+    #[inline(always)]
+    pub(crate) fn with_handle(self, handle: HandleNumber) -> Self {
+        Self(self.0 | u64::from(handle.0) << HANDLE_SHIFT)
+    }
+
+    #[inline(always)]
+    pub(crate) fn handle(self) -> HandleNumber {
+        HandleNumber((self.0 >> HANDLE_SHIFT) as u16)
+    }
+
     #[inline(always)]
     pub(crate) fn with_bulk(self) -> Self {
         Self(self.0 | HAS_BULK)
@@ -80,10 +93,10 @@ impl Control {
         (self.0 >> OPCODE_SHIFT) as u8 & OPCODE_MASK
     }
 
-    /// Whether it has this opcode, and none of the bits that a link uses.
+    /// Whether it has this opcode, and none of the flags that a link uses.
     #[inline(always)]
     pub(super) fn is_only(self, opcode: u8) -> bool {
-        self.0 >> OPCODE_SHIFT == u64::from(opcode)
+        (self.0 >> OPCODE_SHIFT) as u8 == opcode
     }
 
     #[inline(always)]
@@ -133,7 +146,7 @@ impl Control {
 /// The three words. If they were received, the host may have forged any of them.
 #[derive(Clone, Copy)]
 pub(crate) struct Envelope {
-    pub(crate) ticket: Option<Ticket>,
+    pub(crate) reply_to: ReplyTo,
     pub(crate) subject: u64,
     pub(crate) control: Control,
 }
@@ -144,17 +157,20 @@ impl Envelope {
     pub(crate) fn bare(command: Command) -> Self {
         let command = command.encode();
         debug_assert!(command.operands.iter().all(Option::is_none), "this command needs a tail");
-        Self { ticket: None, subject: command.subject, control: Control::clear(&command, 0, 0) }
+        Self {
+            reply_to: ReplyTo::NOBODY,
+            subject: command.subject,
+            control: Control::clear(&command, 0, 0),
+        }
     }
 
     #[inline(always)]
     pub(crate) fn from_header(header: &Header) -> Self {
-        let ticket = header.reply_to.ticket();
-        Self { ticket, subject: header.id, control: Control(header.word) }
+        Self { reply_to: header.reply_to, subject: header.id, control: Control(header.word) }
     }
 
     #[inline(always)]
     pub(crate) fn to_words(self) -> RequestWords {
-        RequestWords { reply_to: self.ticket.into(), id: self.subject, word: self.control.0 }
+        RequestWords { reply_to: self.reply_to, id: self.subject, word: self.control.0 }
     }
 }

@@ -45,3 +45,8 @@ impl MethodId {
 /// Names a link among those that one enclave has accepted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LinkId(pub u32);
+
+/// Tells a handle and its clones from the other handles of their side, so that the failure of a tell
+/// reaches the handle that sent it. The numbers come round again after 65,536 handles.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct HandleNumber(pub(crate) u16);

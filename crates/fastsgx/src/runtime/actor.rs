@@ -153,7 +153,12 @@ impl Actor {
             }
             let message = match self.take_message(thread, &mut state, look) {
                 Ok(message) => message,
-                Err(Fault::Empty) if state.is_closed => return self.run_lifecycle(thread, state),
+                Err(Fault::Empty | Fault::Closed) if state.is_closed => {
+                    match state.mailbox.shut_out_senders(&thread.runtime.side) {
+                        true => continue,
+                        false => return self.run_lifecycle(thread, state),
+                    }
+                }
                 Err(Fault::Empty) => {
                     state.mailbox.cover_next(thread.runtime.shared());
                     return RunOutcome::Empty(state.mailbox.watch_point());
@@ -254,7 +259,7 @@ impl Actor {
         if let Some(mut runner) = self.after_poll(thread, runner, progress) {
             runner.unfinished = Some(Unfinished::new(&thread.runtime.side));
             let others = thread.runtime.suspended.fetch_add(1, SeqCst);
-            thread.runtime.suspend((runner, Some(Arc::clone(self))));
+            thread.suspend((runner, Some(Arc::clone(self))));
             // A suspended handler keeps its arguments, and small ones were decoded without asking the heap.
             if others != 0 {
                 thread.runtime.check_heap();

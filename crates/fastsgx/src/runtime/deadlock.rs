@@ -1,124 +1,233 @@
-//! Finding actors that await each other through separate chains of calls.
+//! Finding handlers and tasks that wait for each other, and failing one of their calls.
 //!
-//! A cycle within one chain is refused when the call is made, from its path. But two chains can
-//! each hold an actor that the other needs. So a handler that suspends on a call notes that call on
-//! every actor of its path, and whoever completes a cycle of such notes, by adding one or by
-//! blocking a mailbox, fails one call in it. An actor has one note, for its latest such call.
+//! A call that comes back along its own chain is refused when it is made (`protocol/chain.rs`). Any other
+//! cycle is found here, and only once its calls have been waiting for a while:
 //!
-//! A handler that awaits room in a full mailbox notes a call too: one that has a ticket but has not
-//! been sent. It is the first choice to fail, since its sender tries once more before it believes that.
+//! 1. A handler or a task that suspends on a call, on room for one or on a task records that (`waits.rs`).
+//! 2. Whatever could complete a cycle calls [`note_change`], which sets a timer.
+//! 3. If one of the side's waits outlasts the timer, it gathers the *facts* of its own handlers, and asks
+//!    for those of each side that they lead to (`facts.rs`, `ask.rs`).
+//! 4. If the facts form a cycle (`graph.rs`), it gathers them again. Those that it got both times were all
+//!    true at one moment. In each cycle that these form, it fails the call that has got least far.
 //!
-//! A path forgets its outermost actors, and an outer handler may write its note after an inner one.
-//! So a note can name a call that is already running, and the search then goes on through its handler.
+//! The search is one future. The side's workers poll it between commands, and it is not a task, so a
+//! shutdown does not wait for it.
 
-use fastsgx_queue::{ActorField, ChannelId, Shared, Ticket};
+mod ask;
+pub(crate) mod facts;
+mod graph;
+pub(crate) mod waits;
 
-use super::executor::handler::HandlerContext;
+use alloc::sync::Arc;
+use alloc::task::Wake;
+use alloc::vec::Vec;
+use core::future::poll_fn;
+use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use core::task::{Context, Poll, Waker};
+use core::time::Duration;
+
+use self::facts::{Fact, Facts};
+use self::waits::Waits;
+use super::executor::timer::sleep;
+use super::reply::Responder;
+use super::side::SideRuntime;
 use super::thread::ThreadContext;
-use crate::protocol::interface::Access;
-use crate::{Error, Failure};
+use crate::heap::{self, BoxFuture};
+use crate::lock::Lock;
+use crate::protocol::command::{Command, DeadlockStep};
+use crate::{EnclaveId, Error, Result};
 
-/// The longest cycle that is found.
-const MAX_CYCLE: usize = 1024;
-/// The position of a call that has not been sent.
-const UNSENT: u64 = u64::MAX;
+/// How long a wait must last before the first search. This doubles for as long as waits keep changing.
+const FIRST_DELAY: Duration = Duration::from_millis(20);
+const MAX_DELAY: Duration = Duration::from_millis(160);
+/// The same after a cycle has been broken, since the calls that were behind it may form the next.
+const DELAY_AFTER_A_CYCLE: Duration = Duration::from_millis(1);
 
-/// Notes that the handler of `handler`, and those on its path, await the call at `position` in
-/// `mailbox`, or with no position await room there.
-pub(crate) fn note_wait(
-    thread: &ThreadContext,
-    handler: &HandlerContext,
-    mailbox: ChannelId,
-    position: Option<u32>,
-    ticket: Ticket,
-) {
-    let shared = thread.runtime.shared();
-    let chain = handler.outgoing_chain();
-    if let Some(entry) = handler.entry {
-        let answers = handler
-            .responder
-            .ticket
-            .filter(|_| entry.access == Access::Exclusive)
-            .map_or(0, Ticket::raw);
-        shared.set_actor_field(entry.mailbox, ActorField::AwaitsTicket, 0);
-        shared.set_actor_field(entry.mailbox, ActorField::Answers, answers);
+/// A side's state for finding deadlocks.
+#[derive(Default)]
+pub(crate) struct DeadlockSearch {
+    pub(crate) waits: Waits,
+    /// Whether anything has happened, since the last timer was set, that could complete a cycle.
+    has_changed: AtomicBool,
+    is_woken: Arc<Woken>,
+    future: Lock<SearchFuture>,
+}
+
+#[derive(Default)]
+enum SearchFuture {
+    #[default]
+    NotMade,
+    BeingPolled,
+    Suspended(BoxFuture<()>),
+}
+
+/// The search's waker. Only a timer or a reply wakes it, and the worker that brought either then calls
+/// [`resume`].
+#[derive(Default)]
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, SeqCst);
     }
-    for entry in chain.entries() {
-        shared.set_actor_field(entry.mailbox, ActorField::AwaitsTicket, 0);
-        shared.set_actor_field(entry.mailbox, ActorField::AwaitsMailbox, mailbox.raw());
-        shared.set_actor_field(
-            entry.mailbox,
-            ActorField::AwaitsPosition,
-            position.map_or(UNSENT, u64::from),
-        );
-        shared.publish_actor_field(entry.mailbox, ActorField::AwaitsTicket, ticket.raw());
+}
+
+/// Call this, on a worker that holds no lock, after a handler or a task has suspended or a mailbox has
+/// been blocked.
+#[inline]
+pub(crate) fn note_change(thread: &ThreadContext) {
+    let search = &thread.runtime.deadlock;
+    if search.waits.any()
+        && !search.has_changed.load(SeqCst)
+        && !search.has_changed.swap(true, SeqCst)
+    {
+        search.is_woken.0.store(true, SeqCst);
+        resume(thread);
     }
-    chain.entries().for_each(|entry| break_cycle(thread, entry.mailbox));
 }
 
-/// A call that cannot finish before what its actor awaits has.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Stuck {
-    actor: ChannelId,
-    ticket: Ticket,
-    stage: Progress,
+/// As [`note_change`], for another side.
+pub(crate) fn note_change_on(thread: &ThreadContext, side: EnclaveId) {
+    if thread.runtime.shared().claim_search(side.get()) {
+        // If that side has ended, so have its waits.
+        let _ = thread.post(side, Command::Deadlock(DeadlockStep::Search));
+    }
 }
 
-/// How far a call has got. The one that has got least far is the one to fail.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Progress {
-    Unsent,
-    /// In a blocked mailbox.
-    Queued,
-    /// Its own handler is the one that awaits.
-    Running,
-}
-
-/// The call that a handler of `actor` awaits, if it is stuck.
-fn awaited(shared: &Shared, actor: ChannelId) -> Option<Stuck> {
-    let ticket = Ticket::from_raw(shared.actor_field(actor, ActorField::AwaitsTicket))?;
-    let mailbox = ChannelId::from_raw(shared.actor_field(actor, ActorField::AwaitsMailbox));
-    let stage = match (
-        shared.actor_field(actor, ActorField::AwaitsPosition),
-        shared.head_position(mailbox)?,
-    ) {
-        (UNSENT, _) => Progress::Unsent,
-        (position, head) if (position as u32).wrapping_sub(head) as i32 >= 0 => Progress::Queued,
-        _ => Progress::Running,
-    };
-    let held = match stage {
-        Progress::Running => shared.actor_field(mailbox, ActorField::Answers) == ticket.raw(),
-        _ => shared.is_blocked(mailbox),
-    };
-    let stuck = held
-        && shared.actor_field(actor, ActorField::AwaitsTicket) == ticket.raw()
-        && shared.is_awaited(ticket);
-    stuck.then_some(Stuck { actor: mailbox, ticket, stage })
-}
-
-/// If what `actor` awaits in turn awaits `actor`, fails a call of that cycle which has not begun.
-pub(crate) fn break_cycle(thread: &ThreadContext, actor: ChannelId) {
-    let shared = thread.runtime.shared();
-    // Gives the call to fail, and a digest of them all.
-    let round = || {
-        let first = awaited(shared, actor)?;
-        let (mut call, mut victim, mut digest, mut landmark) = (first, first, 0u64, first.actor);
-        for entries in 1..=MAX_CYCLE {
-            digest =
-                (digest ^ call.ticket.raw()).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
-            victim = core::cmp::min_by_key(victim, call, |call| call.stage);
-            if call.actor == actor {
-                return Some((victim, digest));
-            }
-            // Brent's method: meeting the landmark again shows a cycle that `actor` is not in.
-            landmark = if entries.is_power_of_two() { call.actor } else { landmark };
-            call = awaited(shared, call.actor).filter(|next| next.actor != landmark)?;
+/// Polls the search, if it has been woken.
+#[inline(never)]
+pub(crate) fn resume(thread: &ThreadContext) {
+    let (search, shared) = (&thread.runtime.deadlock, thread.runtime.shared());
+    // A worker that finds the search being polled leaves the flag set, and the other then comes round again.
+    while search.is_woken.0.load(SeqCst) {
+        let taken = core::mem::replace(&mut *search.future.lock(shared), SearchFuture::BeingPolled);
+        let future = match taken {
+            SearchFuture::BeingPolled => return,
+            SearchFuture::Suspended(future) => Ok(future),
+            SearchFuture::NotMade => heap::pinned(search_for_ever),
+        };
+        search.is_woken.0.store(false, SeqCst);
+        let waker = Waker::from(Arc::clone(&search.is_woken));
+        let polled = future.ok().and_then(|mut future| {
+            future.as_mut().poll(&mut Context::from_waker(&waker)).is_pending().then_some(future)
+        });
+        if polled.is_none() {
+            // The heap is full. The next change tries again.
+            search.has_changed.store(false, SeqCst);
         }
-        None
-    };
-    // Calls that were all still stuck on a second round were stuck at one moment.
-    if let Some((victim, _)) = round().filter(|&found| round() == Some(found)) {
-        let ticket = (victim.stage != Progress::Running).then_some(victim.ticket);
-        thread.refuse(ticket, Error::failed(Failure::Deadlock));
+        *search.future.lock(shared) = polled.map_or(SearchFuture::NotMade, SearchFuture::Suspended);
     }
+}
+
+/// Acts on a message from another side.
+pub(crate) fn execute(thread: &ThreadContext, step: DeadlockStep, responder: &mut Responder) {
+    match step {
+        DeadlockStep::Search => {
+            note_change(thread);
+            // With no waits it has not started, and so will not release the claim itself.
+            if !thread.runtime.deadlock.has_changed.load(SeqCst) {
+                thread.runtime.shared().release_search(thread.runtime.id().get());
+            }
+        }
+        DeadlockStep::Report => {
+            let report = facts::own(thread).and_then(|facts| facts::encode(&facts));
+            core::mem::take(responder).answer(thread, report);
+        }
+        DeadlockStep::Fail { wait } => thread.runtime.fail_wait(wait),
+    }
+}
+
+impl SideRuntime {
+    /// Drops the search, whose timer would keep the side alive.
+    pub(crate) fn end_deadlock_search(&self) {
+        let future = core::mem::take(&mut *self.deadlock.future.lock(self.shared()));
+        drop(future);
+    }
+}
+
+/// Ends only if the heap has no room for a timer.
+async fn search_for_ever() {
+    async fn run() -> Result<()> {
+        let set_changed = |changed| -> Result<bool> {
+            let runtime = &ThreadContext::current()?.runtime;
+            runtime.shared().release_search(runtime.id().get());
+            Ok(runtime.deadlock.has_changed.swap(changed, SeqCst))
+        };
+        let mut delay = FIRST_DELAY;
+        loop {
+            if !set_changed(false)? {
+                delay = FIRST_DELAY;
+                // `note_change` polls this again.
+                let mut has_suspended = false;
+                poll_fn(|_| match core::mem::replace(&mut has_suspended, true) {
+                    true => Poll::Ready(()),
+                    false => Poll::Pending,
+                })
+                .await;
+                continue;
+            }
+            let newest = ThreadContext::current()?.runtime.deadlock.waits.last_id();
+            sleep(delay).await?;
+            delay = (2 * delay).min(MAX_DELAY);
+            if !ThreadContext::current()?.runtime.has_wait_up_to(newest) {
+                continue;
+            }
+            let broken = break_cycles().await;
+            if broken == Ok(true) {
+                delay = DELAY_AFTER_A_CYCLE;
+            }
+            // After an error, such as a side that was too busy to answer, try again.
+            if broken != Ok(false) {
+                set_changed(true)?;
+            }
+        }
+    }
+    let _ = run().await;
+}
+
+/// Steps 3 and 4. Returns whether the first facts formed a cycle.
+async fn break_cycles() -> Result<bool> {
+    let first = gather().await?;
+    if graph::victims(&first)?.is_empty() {
+        return Ok(false);
+    }
+    let mut lasting = gather().await?;
+    lasting.retain(|fact| first.binary_search(fact).is_ok());
+    let thread = ThreadContext::current()?;
+    for (side, wait) in graph::victims(&lasting)? {
+        if side == thread.runtime.id() {
+            thread.runtime.fail_wait(wait);
+        } else {
+            // If that side has ended, so has the wait.
+            let _ = thread.post(side, Command::Deadlock(DeadlockStep::Fail { wait }));
+        }
+    }
+    Ok(true)
+}
+
+/// The facts of this side, and of every side that they lead to, sorted.
+async fn gather() -> Result<Facts> {
+    let (own_side, mut facts) = {
+        let thread = ThreadContext::current()?;
+        (thread.runtime.id(), facts::own(&thread)?)
+    };
+    let mut asked: Vec<EnclaveId> = Vec::new();
+    let mut next = 0;
+    while let Some(&(_, fact)) = facts.get(next) {
+        next += 1;
+        let Fact::Waits { side, .. } = fact else { continue };
+        let may_lead_back = ThreadContext::current()?.runtime.shared().has_remote_waits(side.get());
+        if side == own_side || !may_lead_back || asked.contains(&side) {
+            continue;
+        }
+        // The host can name any number of sides.
+        if asked.len() == fastsgx_queue::SIDES {
+            return Err(Error::Corrupt);
+        }
+        asked.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
+        asked.push(side);
+        ask::add_facts_of(side, &mut facts).await?;
+    }
+    facts.sort_unstable();
+    Ok(facts)
 }

@@ -4,9 +4,10 @@
 //! cell, and can be answered only once.
 
 pub(crate) mod cells;
+pub(crate) mod failed_tells;
 pub(crate) mod unsent;
 
-use fastsgx_queue::{Answered, Fault, Payload, ReplyWords, Ticket, WaitList};
+use fastsgx_queue::{Answered, Fault, Payload, ReplyTo, ReplyWords, Ticket, WaitList};
 
 use super::thread::send::disclose;
 use super::thread::ThreadContext;
@@ -20,16 +21,22 @@ use crate::{Cause, EnclaveId, Error, Result};
 /// The right to answer one call. It cannot be copied. The default one is of a call that wants no reply.
 #[derive(Default)]
 pub(crate) struct Responder {
-    /// Absent if no reply is wanted.
-    pub(crate) ticket: Option<Ticket>,
+    /// A call's ticket, or the id of the handle that sent a tell.
+    pub(crate) reply_to: ReplyTo,
     pub(crate) privacy: Privacy<LinkReplyPermit>,
 }
 
 impl Responder {
     /// For a call that came in the clear, or that has yet to be decrypted.
     #[inline(always)]
-    pub(crate) fn public(ticket: Option<Ticket>) -> Self {
-        Self { ticket, privacy: Privacy::Public }
+    pub(crate) fn public(reply_to: ReplyTo) -> Self {
+        Self { reply_to, privacy: Privacy::Public }
+    }
+
+    /// None if no reply is wanted.
+    #[inline(always)]
+    pub(crate) fn ticket(&self) -> Option<Ticket> {
+        self.reply_to.ticket()
     }
 
     /// Whether the call came over a link.
@@ -50,7 +57,7 @@ impl Responder {
     /// Answers the call. Returns whether its caller was still waiting.
     pub(crate) fn answer(mut self, thread: &ThreadContext, result: Result<Encoded>) -> bool {
         let sent = result.and_then(|mut encoded| {
-            let ticket = self.ticket;
+            let ticket = self.ticket();
             let mut send = || self.send_result(thread, thread.results_of(None), &mut encoded);
             match send() {
                 Err(Error::Full(_)) => thread.block_for_result(ticket, send),
@@ -58,7 +65,7 @@ impl Responder {
             }
             .map_err(Error::of_result)
         });
-        sent.unwrap_or_else(|error| thread.refuse(self.ticket, error))
+        sent.unwrap_or_else(|error| thread.refuse(self.reply_to, error))
     }
 
     /// Ends a call that has succeeded, and that has no result to send.
@@ -80,7 +87,7 @@ impl Responder {
         results: WaitList,
         result: &mut Encoded,
     ) -> Result<bool> {
-        match (self.privacy.transport()?, self.ticket) {
+        match (self.privacy.transport()?, self.ticket()) {
             (Transport::Link(_), _) => self.send_encrypted(thread, results, result),
             (Transport::Clear(_), None) => Ok(false),
             (Transport::Clear(permit), Some(ticket)) => {
@@ -98,7 +105,7 @@ impl Responder {
         results: WaitList,
         result: &mut Encoded,
     ) -> Result<bool> {
-        let Some(ticket) = self.ticket else {
+        let Some(ticket) = self.ticket() else {
             self.discard_result();
             return Ok(false);
         };
@@ -114,9 +121,13 @@ impl Responder {
 
 impl ThreadContext {
     /// Fails a call with `error`, which goes in the clear. Returns whether its caller was still waiting.
+    /// The failure of a tell is kept for its handle's next call.
     #[cold]
-    pub fn refuse(&self, ticket: Option<Ticket>, error: Error) -> bool {
-        let Some(ticket) = ticket else { return false };
+    pub fn refuse(&self, reply_to: ReplyTo, error: Error) -> bool {
+        if let Some(tell) = reply_to.tell() {
+            failed_tells::note(self.runtime.shared(), tell, error);
+        }
+        let Some(ticket) = reply_to.ticket() else { return false };
         let error = match error {
             // To the caller, `Stopped` would mean that its own side has stopped.
             Error::Stopped => {

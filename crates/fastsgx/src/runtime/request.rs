@@ -14,7 +14,7 @@ use crate::{EnclaveId, Error, Failure, Result};
 
 /// All of a received request but its command.
 pub(crate) struct IncomingRequest {
-    /// The side that sent it, by the host's word.
+    /// The side that sent it, as the message claims. The host can forge that.
     pub(crate) caller: EnclaveId,
     pub(crate) responder: Responder,
     pub(crate) chain: CallChain,

@@ -13,6 +13,7 @@ use fastsgx_queue::{ChannelId, Fault, Header, Look, MailboxWatch, Payload};
 
 use super::actor::local_call::LocalCall;
 use super::actor::{Actor, RunOutcome};
+use super::deadlock;
 use super::executor::runner::Progress;
 use super::registry;
 use super::reply::Responder;
@@ -138,15 +139,13 @@ impl Scheduler<'_> {
         }
         match actor {
             Some(actor) => match actor.after_poll(thread, runner, progress) {
-                Some(runner) => thread.runtime.suspend((runner, Some(actor))),
+                Some(runner) => thread.suspend((runner, Some(actor))),
                 None => {
                     thread.runtime.suspended.fetch_sub(1, SeqCst);
                     self.current = Some(actor);
                 }
             },
-            None if matches!(progress, Progress::Suspended) => {
-                thread.runtime.suspend((runner, None))
-            }
+            None if matches!(progress, Progress::Suspended) => thread.suspend((runner, None)),
             None if matches!(progress, Progress::Panicked) => thread.runtime.count_panic(),
             None => {}
         }
@@ -169,7 +168,7 @@ impl Scheduler<'_> {
         let envelope = Envelope::from_header(&header);
         let mut request = IncomingRequest {
             caller: EnclaveId::new(header.side),
-            responder: Responder::public(envelope.ticket),
+            responder: Responder::public(envelope.reply_to),
             chain: CallChain::default(),
             arguments: Encoded { store: Store::received(bytes), head_len: 0 },
         };
@@ -201,10 +200,15 @@ impl Scheduler<'_> {
         match command {
             Command::Schedule { actor } => self.switch_to(actor),
             Command::Wake { cell } => {
-                runtime.swap_waker(cell, None).into_iter().for_each(Waker::wake)
+                runtime.swap_waker(cell, None).into_iter().for_each(Waker::wake);
+                deadlock::resume(thread);
             }
             Command::Turn { waiter } => runtime.wake_waiter(waiter),
-            Command::Alarm { now } => runtime.fire_timers(now),
+            Command::Alarm { now } => {
+                runtime.fire_timers(now);
+                deadlock::resume(thread);
+            }
+            Command::Deadlock(step) => deadlock::execute(thread, step, &mut request.responder),
             Command::Spawn { interface, constructor, .. } => {
                 registry::spawn(thread, interface, constructor, request)?
             }

@@ -3,11 +3,12 @@
 use alloc::boxed::Box;
 use alloc::rc::Rc;
 use alloc::sync::Arc;
-use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize, Ordering::Relaxed};
 
 use fastsgx_queue::{ChannelId, Fault, Port, ReadyTasks, Shared, Side, SideCount, TaskTable};
 
 use super::cpu::Cpu;
+use super::deadlock::DeadlockSearch;
 use super::executor::tasks::Job;
 use super::executor::timer::Timers;
 use super::links::Links;
@@ -82,6 +83,9 @@ pub struct SideRuntime {
     /// The port of the last fallback call, which the next one need not set up again.
     pub(super) fallback_port: Lock<Option<Port>>,
     pub(crate) timers: Lock<Timers>,
+    pub(crate) deadlock: DeadlockSearch,
+    /// How many handles it has made, modulo 65,536.
+    pub(crate) handles: AtomicU16,
     pub(crate) init_begun: AtomicBool,
     pub(crate) init_done: AtomicBool,
     pub(crate) stop_order: StopOrder,
@@ -134,6 +138,8 @@ impl SideRuntime {
             heap_is_low: AtomicBool::new(false),
             fallback_port: Lock::default(),
             timers: Lock::default(),
+            deadlock: DeadlockSearch::default(),
+            handles: AtomicU16::new(0),
             init_begun: AtomicBool::new(false),
             init_done: AtomicBool::new(false),
             stop_order: StopOrder::default(),
@@ -273,6 +279,7 @@ impl SideRuntime {
         let links = core::mem::take(&mut *self.links.lock(shared));
         let port = self.fallback_port.lock(shared).take();
         drop((tasks, registry, links, port, self.locals.take()));
+        self.end_deadlock_search();
         self.wake_all_callers();
         self.wake_all_waiters();
         self.fire_timers(u64::MAX);

@@ -14,6 +14,7 @@ use super::executor::handler::HandlerContext;
 use super::links::caller::CallerLink;
 use super::program::Program;
 use super::reply::cells::SpareCell;
+use super::sent_owners::SentOwners;
 use super::side::SideRuntime;
 use crate::wire::large::StackLimit;
 use crate::wire::{Encoded, Reader, Scratch};
@@ -42,6 +43,7 @@ pub struct ThreadContext {
     pub(crate) arguments: RefCell<Encoded>,
     pub(crate) spare_cell: SpareCell,
     pub(crate) scratch: Scratch,
+    pub(crate) sent_owners: SentOwners,
     /// While the reply to a spawn or a lookup is decoded, the link that the new handle is to use.
     pub(crate) reply_link: Cell<Option<Arc<CallerLink>>>,
     /// Keeps the port's inbox open. It is declared after `port`, so that it is dropped after it.
@@ -78,6 +80,7 @@ impl ThreadContext {
             arguments: RefCell::new(Encoded::empty()),
             spare_cell: SpareCell::new(runtime),
             scratch: Scratch::default(),
+            sent_owners: SentOwners::default(),
             reply_link: Cell::default(),
             _lease: lease,
         })

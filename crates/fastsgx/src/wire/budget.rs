@@ -22,7 +22,7 @@ const EXPANSION: usize = 64;
 const LEAST_ITEM: usize = 8;
 /// Beyond this many bytes, a message must leave the heap its reserve. A smaller one need not, since
 /// it may be the call that frees memory.
-const TRIFLE: usize = 32 << 10;
+const SMALL_BYTES: usize = 32 << 10;
 
 /// The least and the most that is decoded between two questions to the heap.
 const FIRST_STEP: usize = 256;
@@ -38,7 +38,7 @@ pub(super) struct Budget {
     /// The runs of bytes that have been copied out.
     copied: Cell<usize>,
     /// How much can be spent before the heap is next asked.
-    vouched: Cell<usize>,
+    reserved_up_to: Cell<usize>,
     /// The room for that.
     room: Cell<Reservation>,
     /// Whether the heap has been asked for serde. A small message that owns nothing never asks.
@@ -65,18 +65,18 @@ impl Budget {
         stack_limit: fn() -> StackLimit,
     ) -> Result<Self> {
         // Were the bulk to fill the heap, it would be the next small allocation that failed.
-        if (head_len > TRIFLE || len > 2 * TRIFLE) && !heap::has_room(len) {
+        if (head_len > SMALL_BYTES || len > 2 * SMALL_BYTES) && !heap::has_room(len) {
             return Err(Error::OutOfMemory);
         }
         let (spent, held, copied, allocates, depth, refusal) = Default::default();
         let limit = head_len.saturating_mul(EXPANSION).saturating_add(ALLOWANCE);
-        let (vouched, stack) = (Cell::new(TRIFLE), stack_pointer());
+        let (reserved_up_to, stack) = (Cell::new(SMALL_BYTES), stack_pointer());
         Ok(Self {
             limit,
             spent,
             held,
             copied,
-            vouched,
+            reserved_up_to,
             room: Cell::default(),
             allocates,
             depth,
@@ -125,8 +125,8 @@ impl Budget {
     pub(super) fn spend(&self, bytes: usize) -> Result<()> {
         self.spent.set(self.spent.get().saturating_add(bytes.max(LEAST_ITEM)));
         self.held.set(self.held.get().saturating_add(bytes));
-        if self.spent.get() > self.vouched.get() {
-            return self.vouch(bytes, 0);
+        if self.spent.get() > self.reserved_up_to.get() {
+            return self.reserve_more(bytes, 0);
         }
         Ok(())
     }
@@ -134,22 +134,22 @@ impl Budget {
     /// Before serde reads a value that may allocate.
     #[inline]
     pub(super) fn expect_allocations(&self) -> Result<()> {
-        match self.allocates.replace(true) && self.spent.get() < self.vouched.get() {
+        match self.allocates.replace(true) && self.spent.get() < self.reserved_up_to.get() {
             true => Ok(()),
-            false => self.vouch(0, 0),
+            false => self.reserve_more(0, 0),
         }
     }
 
-    /// Notes that boxes may have taken what was vouched for, so that serde asks the heap again.
+    /// Notes that boxes may have taken the room that was reserved, so that serde asks the heap again.
     pub(super) fn note_boxes(&self) {
         self.allocates.set(false);
     }
 
-    /// Notes a run of bytes that is copied out. It is not charged, but it uses up what was vouched for.
+    /// Notes a run of bytes that is copied out. It is not charged, but it uses up the room that was reserved.
     #[inline(always)]
     pub(super) fn note_copy(&self, bytes: usize) {
         self.copied.set(self.copied.get().saturating_add(bytes));
-        self.vouched.set(self.vouched.get().saturating_sub(bytes));
+        self.reserved_up_to.set(self.reserved_up_to.get().saturating_sub(bytes));
     }
 
     /// Room for a run of `len` bytes to be copied into.
@@ -158,29 +158,29 @@ impl Budget {
         bytes.try_reserve_exact(len).map_err(|_| self.refuse(Refusal::Heap))?;
         // serde's next allocation may follow with no charge in between.
         self.note_copy(len);
-        if self.spent.get() > self.vouched.get() {
-            self.vouch(0, 0)?;
+        if self.spent.get() > self.reserved_up_to.get() {
+            self.reserve_more(0, 0)?;
         }
         Ok(bytes)
     }
 
     /// Before serde allocates up to `bytes` where no charge can be made.
     pub(super) fn expect_copy(&self, bytes: usize) -> Result<()> {
-        self.vouch(0, bytes)
+        self.reserve_more(0, bytes)
     }
 
     /// Before a value that has been read is serialized. With `into`, that clones it.
     pub(super) fn expect_clone(&self) -> Result<()> {
-        self.vouch(0, self.copied.get())
+        self.reserve_more(0, self.copied.get())
     }
 
     /// Before serde copies a run of bytes, which it cannot fail to do gracefully.
     #[inline]
     pub(super) fn allow_copy<E: de::Error>(&self, bytes: usize) -> Result<(), E> {
         let is_first = !self.allocates.replace(true);
-        if is_first || self.spent.get().saturating_add(bytes) > self.vouched.get() {
+        if is_first || self.spent.get().saturating_add(bytes) > self.reserved_up_to.get() {
             self.copied.set(self.copied.get().saturating_add(bytes));
-            return self.vouch(0, bytes).map_err(E::custom);
+            return self.reserve_more(0, bytes).map_err(E::custom);
         }
         self.note_copy(bytes);
         Ok(())
@@ -188,25 +188,25 @@ impl Budget {
 
     /// Reserves the heap for the next step, which starts with an `item` or a `copy` of that many bytes.
     #[cold]
-    fn vouch(&self, item: usize, copy: usize) -> Result<()> {
+    fn reserve_more(&self, item: usize, copy: usize) -> Result<()> {
         let spent = self.spent.get();
         if spent > self.limit {
             return Err(self.refuse(Refusal::Limit));
         }
         let so_far = spent.saturating_add(self.copied.get());
-        let step = (so_far / 16).clamp(so_far.clamp(FIRST_STEP, TRIFLE / 16), STEP);
+        let step = (so_far / 16).clamp(so_far.clamp(FIRST_STEP, SMALL_BYTES / 16), STEP);
         // A growing vector holds its old buffer and one twice as large at once.
         let needed = 2 * self.held.get() + UPKEEP * step.max(item) + copy;
         // The last step's room goes first, or the heap would need both at once.
         drop(self.room.take());
         // A type may swallow the error below, and read on.
-        self.vouched.set(0);
-        let room = match so_far > TRIFLE {
+        self.reserved_up_to.set(0);
+        let room = match so_far > SMALL_BYTES {
             true => heap::reserve_to_keep(needed),
             false => heap::reserve(needed),
         };
         self.room.set(room.map_err(|_| self.refuse(Refusal::Heap))?);
-        self.vouched.set(self.limit.min(spent + step));
+        self.reserved_up_to.set(self.limit.min(spent + step));
         Ok(())
     }
 

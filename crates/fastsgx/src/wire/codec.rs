@@ -216,7 +216,7 @@ impl<T, C: Decode<T>> Decode<Vec<T>> for List<C> {
     fn decode(reader: &mut Reader<'_>) -> Result<Vec<T>> {
         let mut items = Vec::new();
         for _ in 0..reader.value::<usize>()? {
-            // What fills an item came from the message, so only its upkeep is charged.
+            // What fills an item came from the message, so only its overhead is charged.
             let bulk = reader.bulk.taken();
             if Size::<T>::IS_LARGE {
                 let item = C::decode_boxed(reader)?;

@@ -20,7 +20,7 @@
 use crate::bits::{halves, high_half};
 use crate::channel::entry::{Entry, ReplyTo};
 use crate::channel::id::ChannelId;
-use crate::channel::state::REMOTE_WAITS;
+
 use crate::fault::{Fault, RETRIES};
 use crate::region::access::{Line, Offset};
 use crate::region::layout::{CELLS, CELL_TABLE, CLAIM_TABLE, LINE, SIDES};
@@ -37,9 +37,9 @@ const FLAGS: usize = 1;
 /// This one has nothing to do with the cell: see `tells.rs`.
 pub(super) const TELL_RECORD: usize = 2;
 /// The ticket of the last call that was forwarded, and where to.
-const FORWARDED_TICKET: usize = 3;
-const FORWARDED_SIDE: usize = 4;
-const FORWARDED_MAILBOX: usize = 5;
+pub(super) const FORWARDED_TICKET: usize = 3;
+pub(super) const FORWARDED_SIDE: usize = 4;
+pub(super) const FORWARDED_MAILBOX: usize = 5;
 
 // The flags of a call. Their high half is the call's number.
 /// The caller sleeps, and `SLEEPER` is the number of its thread record.
@@ -246,32 +246,6 @@ impl Shared {
         self.amend(ticket, |flags| {
             self.is_awaited(ticket).then_some(flags & !REPLIER | replier_flags(server))
         });
-    }
-
-    /// Records where the call has been forwarded to, for the search for deadlocks.
-    pub fn set_forwarded_to(&self, ticket: Ticket, side: u32, channel: ChannelId) {
-        if self.is_awaited(ticket) {
-            self.claim_word(ticket, FORWARDED_SIDE).store(side.into());
-            self.claim_word(ticket, FORWARDED_MAILBOX).store(channel.raw());
-            self.claim_word(ticket, FORWARDED_TICKET).store(ticket.raw());
-        }
-    }
-
-    /// The side and the channel that the call was last forwarded to, if it has been forwarded.
-    pub fn forwarded_to(&self, ticket: Ticket) -> Option<(u32, ChannelId)> {
-        let word = |word| self.claim_word(ticket, word).load();
-        (word(FORWARDED_TICKET) == ticket.raw())
-            .then(|| (word(FORWARDED_SIDE) as u32, ChannelId::from_raw(word(FORWARDED_MAILBOX))))
-    }
-
-    /// Publishes how many calls to other sides the handlers and tasks of `side` are awaiting.
-    pub fn set_remote_waits(&self, side: u32, count: u64) {
-        self.at(ChannelId::of_side(side).word(REMOTE_WAITS)).store(count);
-    }
-
-    /// Whether that number is above zero. If not, no deadlock runs through `side` and another.
-    pub fn has_remote_waits(&self, side: u32) -> bool {
-        self.at(ChannelId::of_side(side).word(REMOTE_WAITS)).load() != 0
     }
 
     /// Gives a call up. Fails if its reply is there or is being written.

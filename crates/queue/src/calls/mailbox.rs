@@ -26,14 +26,6 @@ pub enum ActorField {
     Calls,
     /// Calls failed.
     Errors,
-    /// The mailbox that one of its handlers awaits a call to.
-    AwaitsMailbox,
-    /// That call's position there.
-    AwaitsPosition,
-    /// That call's ticket.
-    AwaitsTicket,
-    /// The ticket of the call whose handler that is, if it runs alone.
-    Answers,
     /// How many calls have been sent that may outdate its memoized answers. Senders write this one.
     ChangesSent,
 }
@@ -109,11 +101,6 @@ impl Shared {
     #[inline]
     pub fn increment_actor_field(&self, mailbox: ChannelId, field: ActorField) {
         self.spare_word(mailbox, field as usize).add(1);
-    }
-
-    /// Sets one, and orders that before every later read.
-    pub fn publish_actor_field(&self, mailbox: ChannelId, field: ActorField, value: u64) {
-        self.spare_word(mailbox, field as usize).swap(value);
     }
 
     /// The last name of each mailbox that an actor of `side` may have had.

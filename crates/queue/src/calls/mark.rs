@@ -131,11 +131,6 @@ impl Shared {
     pub fn is_covered(&self, mailbox: ChannelId, position: u32) -> bool {
         self.mark(mailbox).covers(position)
     }
-
-    /// Whether the next call in `mailbox` is waiting for a handler to end.
-    pub fn is_blocked(&self, mailbox: ChannelId) -> bool {
-        self.mark(mailbox) == ScheduleMark::Blocked
-    }
 }
 
 impl Port {
@@ -233,11 +228,13 @@ impl Mailbox {
 
     /// No call can start until a running handler ends. This worker leaves every call to the worker
     /// that ends that handler.
-    ///
-    /// The fence pairs with that of [`Shared::publish_actor_field`]. If blocking a mailbox and
-    /// awaiting a call complete a deadlock together, at least one of the two threads sees it.
     pub fn block(&mut self, shared: &Shared) {
-        self.write_mark_fenced(shared, ScheduleMark::Blocked);
+        self.widen_mark(shared, ScheduleMark::Blocked);
+    }
+
+    /// Whether the next call is waiting for a handler to end. The host cannot change this.
+    pub fn is_blocked(&self) -> bool {
+        self.last_mark == ScheduleMark::Blocked
     }
 
     /// This worker stops serving the mailbox, and gives up the calls that it covered.

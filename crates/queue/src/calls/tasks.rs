@@ -93,6 +93,11 @@ impl<T> Default for TaskTable<T> {
 }
 
 impl<T> TaskTable<T> {
+    /// The tasks, whether they have been woken or not.
+    pub fn suspended(&self) -> impl Iterator<Item = &T> {
+        self.suspended.iter().map(|(_, task)| task)
+    }
+
     /// How many tasks can be suspended without allocating.
     pub fn capacity(&self) -> usize {
         self.suspended.capacity()

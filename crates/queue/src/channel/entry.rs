@@ -27,7 +27,7 @@ const IN_BLOCK: u8 = 0xff;
 
 /// Where the answer to a message goes: the inbox of the thread that sent it, the ticket of a call,
 /// the id of a tell's sender, or nowhere. A receiver knows which to expect from the kind of channel that it reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ReplyTo(pub(crate) u64);
 
 impl ReplyTo {

@@ -7,7 +7,7 @@ use super::wait_list::WaitList;
 use crate::bits::high_half;
 use crate::fault::{Fault, RETRIES};
 use crate::region::access::Offset;
-use crate::region::layout::{scaled, LISTS_PER_CHANNEL, SPARE_WORDS};
+use crate::region::layout::{LISTS_PER_CHANNEL, SPARE_WORDS};
 use crate::region::shared::Shared;
 
 pub(crate) const FIRST_POSITION: u32 = u32::MAX - 100;
@@ -40,9 +40,9 @@ pub(crate) const BACKLOGS: usize = WAIT_LISTS + LISTS_PER_CHANNEL;
 /// In a side's channel, a count of `calls/tells.rs`. Every sender reads it, so it is on a line that
 /// rarely changes.
 pub(crate) const UNREPORTED_TELLS: usize = SPARE_WORDS + 7;
-/// In a side's channel, how many calls to other sides its handlers and tasks are awaiting. It is on the
-/// line that changes often.
-pub(crate) const REMOTE_WAITS: usize = scaled(WATCHED + 7, SPARE_WORDS + 6);
+/// In a run queue, two words of `calls/deadlock.rs`. The spare words before them are in `calls/run_queue.rs`.
+pub(crate) const REMOTE_WAITS: usize = SPARE_WORDS + 4;
+pub(crate) const SEARCH_ASKED: usize = SPARE_WORDS + 5;
 
 // The phases, in the order that a channel goes through them.
 pub(crate) const OPEN: u64 = 1;
@@ -65,7 +65,9 @@ impl Shared {
         }
         if channel.is_side() {
             self.at(channel.word(UNREPORTED_TELLS)).store(0);
+        } else if channel.is_run_queue() {
             self.at(channel.word(REMOTE_WAITS)).store(0);
+            self.at(channel.word(SEARCH_ASKED)).store(0);
         }
         self.at(channel.word(STATE)).swap(channel.state(OPEN));
         Ok(())

@@ -46,7 +46,7 @@ impl RuntimeInner {
         for side in 0..SIDES as u32 {
             for ticket in self.shared().unanswered_calls(side, ended.get()) {
                 lock(&self.unreported).note_caller_told(ended);
-                thread.refuse(Some(ticket), error);
+                thread.refuse(Some(ticket).into(), error);
             }
         }
         for &side in others {

@@ -10,6 +10,7 @@ mod gate;
 mod init;
 mod locals;
 mod observer;
+mod picky;
 mod route;
 mod saver;
 mod user_text;
@@ -22,6 +23,7 @@ pub use counter::{Counter, CounterActor, CounterRef};
 pub use init::serve_counter;
 pub use locals::{Locals, LocalsRef};
 pub use observer::{EventLog, Fallible, FallibleRef, Observer, ObserverRef};
+pub use picky::{Even, EvenTotal, Picky, PickyRef};
 pub use route::Hop;
 pub use saver::{Saver, SaverActor, SaverRef};
 pub use user_text::{UserText, UserTextRef};
@@ -44,7 +46,7 @@ fn run_worker(worker: &mut Worker) -> fastsgx::Result<()> {
 }
 
 fastsgx::enclave! {
-    actors: [CounterActor as Counter, EventLog as Fallible, () as Locals, () as UserText, SaverActor as Saver],
+    actors: [CounterActor as Counter, EventLog as Fallible, () as Locals, EvenTotal as Picky, () as UserText, SaverActor as Saver],
     init: serve_counter,
     start: run_worker,
     log: Info,

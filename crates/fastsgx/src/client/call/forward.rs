@@ -4,12 +4,14 @@ use alloc::boxed::Box;
 use core::any::TypeId;
 use core::mem::{replace, take};
 
-use fastsgx_queue::{Deadline, Ticket, Wait};
+use fastsgx_queue::{ChannelId, Deadline, Ticket, Wait};
 
 use super::send::SendOptions;
 use super::{Call, Operation, RawCall, Stage, Target};
 use crate::error::MISUSED;
+use crate::protocol::chain::CallChain;
 use crate::runtime::actor::local_call::LocalCall;
+use crate::runtime::deadlock;
 use crate::runtime::executor::handler::with_handler;
 use crate::runtime::request::IncomingRequest;
 use crate::runtime::thread::send::Fallback;
@@ -85,17 +87,19 @@ impl RawCall {
             .handler
             .borrow()
             .as_ref()
-            .map(|handler| (handler.responder.ticket, handler.chain));
-        let (ticket, chain) = own.ok_or(MISUSED)?;
+            .map(|handler| (handler.responder.reply_to, handler.chain));
+        let (reply_to, chain) = own.ok_or(MISUSED)?;
+        let ticket = reply_to.ticket();
         // Record which side must reply before sending. The target may forward again at once, and a later
         // write here would overwrite its record.
         if let Some(ticket) = ticket {
             thread.runtime.shared().set_replying_side(ticket, self.target.side.get());
         }
+        self.note_forwarded(thread, ticket, &chain);
         let deadline = &mut Deadline::new(Wait::Never);
         let sent = self.send(
             thread,
-            SendOptions { ticket, chain: Some(&chain), deadline, fallback: Fallback::Never },
+            SendOptions { reply_to, chain: Some(&chain), deadline, fallback: Fallback::Never },
         );
         if let (Err(_), Some(ticket)) = (sent, ticket) {
             undo_replying_side(thread, ticket);
@@ -103,9 +107,25 @@ impl RawCall {
         sent.map(drop)
     }
 
+    /// Tells the search for deadlocks where the caller's call is about to go. If it will have to wait there,
+    /// that may complete a cycle.
+    fn note_forwarded(&self, thread: &ThreadContext, ticket: Option<Ticket>, chain: &CallChain) {
+        let (Some(ticket), Operation::Call(mailbox, _)) = (ticket, self.target.operation) else {
+            return;
+        };
+        let (shared, side) = (thread.runtime.shared(), self.target.side);
+        let channel = chain.find(mailbox).map_or(mailbox, |_| ChannelId::run_queue(side.get()));
+        shared.set_forwarded_to(ticket, side.get(), channel);
+        if side == thread.runtime.id() {
+            deadlock::note_change(thread);
+        } else if shared.has_remote_waits(side.get()) {
+            deadlock::note_change_on(thread, side);
+        }
+    }
+
     /// Passes an attested caller on to an actor of this enclave. Nothing of the call goes through the region.
     fn forward_locally(&mut self, thread: &ThreadContext) -> Result<()> {
-        let Target { side, operation } = self.target;
+        let Target { side, operation, .. } = self.target;
         let (Operation::Call(mailbox, method), Stage::Unsent) = (operation, &self.stage) else {
             return Err(MISUSED);
         };
@@ -114,7 +134,10 @@ impl RawCall {
         }
         let actor = thread.runtime.actor(mailbox).ok_or(Error::failed(Failure::Stopped))?;
         let id = method.learn_id(stack_limit)?;
-        let waiting_handler = with_handler(|handler| handler.chain.find(mailbox));
+        let (ticket, chain) =
+            with_handler(|it| Some((it.responder.ticket(), it.chain))).ok_or(MISUSED)?;
+        let waiting_handler = chain.find(mailbox);
+        self.note_forwarded(thread, ticket, &chain);
         let mut make_call = || {
             let mut handler = thread.handler.borrow_mut();
             let handler = handler.get_or_insert_with(Box::default);
@@ -155,6 +178,6 @@ fn undo_replying_side(thread: &ThreadContext, ticket: Ticket) {
     thread.runtime.shared().set_replying_side(ticket, side.get());
     // If this side ended meanwhile, the host has already failed its calls, and has missed this one.
     if let (true, Some(cause)) = (thread.runtime.has_ended(), thread.runtime.cause(side)) {
-        thread.refuse(Some(ticket), Error::Disconnected { from: side.into(), cause });
+        thread.refuse(Some(ticket).into(), Error::Disconnected { from: side.into(), cause });
     }
 }

@@ -6,11 +6,11 @@ use core::future::{poll_fn, Future};
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 
-use fastsgx_queue::{Listener, Priority, SpinLimit, Ticket, Wait};
+use fastsgx_queue::{Listener, Priority, SpinLimit, Wait};
 
-use super::{Call, Operation, RawCall, Stage};
+use super::{Call, Operation, RawCall, Sent, Stage};
 use crate::error::MISUSED;
-use crate::runtime::deadlock;
+use crate::runtime::deadlock::waits::Awaited;
 use crate::runtime::executor::timer::Timer;
 use crate::runtime::room::{TaskWaiter, TRIES_IN_A_POLL};
 use crate::runtime::side::SideRuntime;
@@ -24,31 +24,11 @@ pub(super) struct CallTimers {
     deadline: Timer,
     /// Its place among those that wait for room, from its first refusal until it is sent.
     room: Option<TaskWaiter>,
-    /// A ticket that stands for the unsent call in the search for deadlocks. The search answers it if the
-    /// call is part of one.
-    proxy: Option<Ticket>,
-}
-
-impl CallTimers {
-    fn stop_waiting_for_room(&mut self) {
-        self.room = None;
-        if let Some(proxy) = self.proxy {
-            self.runtime.swap_waker(proxy.cell(), None);
-        }
-        match self.proxy.take() {
-            Some(proxy) if self.runtime.shared().abandon(proxy) => {
-                self.runtime.return_cell(proxy.next())
-            }
-            Some(proxy) => self.runtime.quarantine_cell(proxy),
-            None => {}
-        }
-    }
 }
 
 impl Drop for CallTimers {
     fn drop(&mut self) {
         self.deadline.cancel(&self.runtime);
-        self.stop_waiting_for_room();
     }
 }
 
@@ -105,17 +85,39 @@ impl RawCall {
         if !self.poll_send(thread, waker, |this, thread| this.start(thread, Wait::Never))? {
             return Ok(false);
         }
-        match self.poll_reply(thread, waker)? {
-            false if self.is_overdue(thread, waker)? => Err(Error::TimedOut),
-            answered => Ok(answered),
+        let answered = match self.poll_reply(thread, waker) {
+            Ok(false) => self.keep_waiting(thread, waker).map(|()| false),
+            answered => answered,
+        };
+        if !matches!(answered, Ok(false)) {
+            self.wait_entry.clear();
+        }
+        answered
+    }
+
+    /// For a call whose reply has not come: fails if it has timed out, or is part of a deadlock.
+    #[inline(never)]
+    fn keep_waiting(&mut self, thread: &ThreadContext, waker: &Waker) -> Result<()> {
+        if self.is_overdue(thread, waker)? {
+            return Err(Error::TimedOut);
+        }
+        let Stage::Sent(Sent { ticket, posted, .. }) = self.stage else { return Err(MISUSED) };
+        let awaited = match (self.target.operation, posted.position) {
+            (Operation::Call(actor, _), Some(_)) => Awaited::Call { actor, ticket: ticket.raw() },
+            (Operation::Stop(actor, _), _) => Awaited::Stop { actor },
+            _ => Awaited::Reply { ticket: ticket.raw() },
+        };
+        match self.wait_entry.record(thread, (self.target.side, awaited), waker)? {
+            true => Err(Error::failed(Failure::Deadlock)),
+            false => Ok(()),
         }
     }
 
     fn timers(&mut self, thread: &ThreadContext) -> Result<&mut CallTimers> {
         let _room = self.timers.is_none().then(|| heap::reserve(0)).transpose()?;
         Ok(self.timers.get_or_insert_with(|| {
-            let (deadline, room, proxy) = Default::default();
-            Box::new(CallTimers { runtime: Arc::clone(&thread.runtime), deadline, room, proxy })
+            let (deadline, room) = Default::default();
+            Box::new(CallTimers { runtime: Arc::clone(&thread.runtime), deadline, room })
         }))
     }
 
@@ -139,13 +141,6 @@ impl RawCall {
         }
         sent.has_waker = true;
         thread.runtime.swap_waker(sent.ticket.cell(), Some(waker.clone()));
-        if let (true, Some(handler), Operation::Call(mailbox, _)) = (
-            is_first_poll && sent.posted.position.is_some(),
-            &*thread.handler.borrow(),
-            self.target.operation,
-        ) {
-            deadlock::note_wait(thread, handler, mailbox, sent.posted.position, sent.ticket);
-        }
         self.check_reply(thread, Listener::Task)
     }
 
@@ -177,7 +172,8 @@ impl RawCall {
 
     /// Gives up the call's place among those that wait for room, if it has one.
     fn stop_waiting_for_room(&mut self) {
-        self.timers.iter_mut().for_each(|timers| timers.stop_waiting_for_room());
+        self.timers.iter_mut().for_each(|timers| timers.room = None);
+        self.wait_entry.clear();
     }
 
     /// As `poll_send`, for a call that has been refused.
@@ -189,8 +185,7 @@ impl RawCall {
         send: &dyn Fn(&mut Self, &ThreadContext) -> Result<()>,
     ) -> Result<bool> {
         // Read this before trying to send. If room has come since the deadlock was found, the call goes after all.
-        let proxy = self.timers.as_ref().and_then(|timers| timers.proxy);
-        let is_deadlocked = proxy.is_some_and(|proxy| thread.runtime.shared().is_answered(proxy));
+        let is_deadlocked = self.wait_entry.is_deadlocked();
         for tries in 1..=TRIES_IN_A_POLL {
             let turn = match self.room()?.poll_turn(waker)? {
                 None if is_deadlocked => Some(Priority::Immediate),
@@ -214,31 +209,14 @@ impl RawCall {
         if self.is_overdue(thread, waker)? {
             return Err(Error::Full(self.target.side.into()));
         }
-        self.note_wait_for_room(thread, waker).map(|()| false)
+        if let Operation::Call(actor, _) = self.target.operation {
+            // If the wait has been chosen to fail since that was read, it has also been woken.
+            self.wait_entry.record(thread, (self.target.side, Awaited::Room { actor }), waker)?;
+        }
+        Ok(false)
     }
 
     fn room(&mut self) -> Result<&mut TaskWaiter> {
         self.timers.as_mut().and_then(|timers| timers.room.as_mut()).ok_or(MISUSED)
-    }
-
-    /// Tells the search for deadlocks which mailbox the running handler waits for.
-    fn note_wait_for_room(&mut self, thread: &ThreadContext, waker: &Waker) -> Result<()> {
-        let (operation, timers) = (self.target.operation, self.timers(thread)?);
-        if let (Some(handler), Operation::Call(mailbox, _)) = (&*thread.handler.borrow(), operation)
-        {
-            // A task outside any chain of handlers can be in no cycle that the search finds.
-            if handler.outgoing_chain().entries().next().is_some() {
-                timers.proxy = timers.proxy.or_else(|| thread.reserve_cell().ok());
-            }
-            if let Some(proxy) = timers.proxy {
-                let (runtime, shared) = (&thread.runtime, thread.runtime.shared());
-                runtime.swap_waker(proxy.cell(), Some(waker.clone()));
-                if shared.listen(proxy, Listener::Task, runtime.id().get()).is_err() {
-                    waker.wake_by_ref();
-                }
-                deadlock::note_wait(thread, handler, mailbox, None, proxy);
-            }
-        }
-        Ok(())
     }
 }

@@ -49,7 +49,7 @@ impl RawCall {
         deadline: &mut Deadline,
         fallback: Fallback,
     ) -> Result<()> {
-        let Target { side, operation } = self.target;
+        let Target { side, operation, .. } = self.target;
         if let (Fallback::Allowed, Some(host), Operation::Call(mailbox, _), Some(position)) =
             (fallback, thread.runtime.platform(), operation, sent.posted.position)
         {
@@ -90,9 +90,33 @@ impl RawCall {
         }
     }
 
-    /// Moves a reply that has come into `bytes`, decrypting it if the call was encrypted.
+    /// As `read_reply`, for a caller that will get any error.
     #[inline(always)]
     pub(super) fn take_reply(&mut self, thread: &ThreadContext, sent: Sent) -> Result<()> {
+        match self.read_reply(thread, sent) {
+            Ok(()) if !matches!(self.target.operation, Operation::Stop(..)) => Ok(()),
+            read => self.settle_failed_tells(thread, read),
+        }
+    }
+
+    /// Takes the note of a failed tell, if the reply is the one to report it.
+    #[cold]
+    fn settle_failed_tells(&self, thread: &ThreadContext, reply: Result<()>) -> Result<()> {
+        match reply {
+            Ok(()) | Err(Error::TellFailed { .. }) => {
+                self.target.report_failed_tells(thread).and(reply)
+            }
+            // A failure closes a link, so this error tells of it, and also says how to go on.
+            Err(_) if self.privacy.link().is_some() => {
+                reply.and(self.target.report_failed_tells(thread))
+            }
+            Err(_) => reply,
+        }
+    }
+
+    /// Moves a reply that has come into `bytes`, decrypting it if the call was encrypted.
+    #[inline(always)]
+    fn read_reply(&mut self, thread: &ThreadContext, sent: Sent) -> Result<()> {
         self.stage = Stage::Spent;
         if sent.has_waker {
             thread.runtime.swap_waker(sent.ticket.cell(), None);
@@ -163,7 +187,7 @@ impl<R> Call<R> {
                 return Err(Error::TimedOut);
             }
             let is_spawn = matches!(raw.target.operation, Operation::Spawn(_));
-            if raw.take_reply(thread, sent).is_ok() && is_spawn {
+            if raw.read_reply(thread, sent).is_ok() && is_spawn {
                 // Making the owning handle and dropping it stops the actor, which nobody now wants.
                 drop(raw.decode_boxed(thread, decode));
             }

@@ -2,7 +2,7 @@
 
 use core::sync::atomic::Ordering::SeqCst;
 
-use fastsgx_queue::{ChannelId, Deadline, Fault, Source, Ticket, Wait};
+use fastsgx_queue::{ChannelId, Deadline, Fault, ReplyTo, Source, TellId, Wait};
 
 use super::{Operation, RawCall, Sent, Stage, Target};
 use crate::error::MISUSED;
@@ -13,6 +13,7 @@ use crate::protocol::command::{Command, Destination};
 use crate::protocol::envelope::{Control, Envelope};
 use crate::protocol::interface::Access;
 use crate::protocol::tail::Tail;
+use crate::runtime::reply::failed_tells;
 use crate::runtime::thread::send::{disclose, Fallback};
 use crate::runtime::thread::{stack_limit, Role, ThreadContext};
 use crate::wire::Encoded;
@@ -20,8 +21,8 @@ use crate::{Cause, Error, Failure, Result};
 
 /// How a call is sent.
 pub(super) struct SendOptions<'a> {
-    /// Where the reply goes.
-    pub(super) ticket: Option<Ticket>,
+    /// A ticket for the reply, or for a tell the id of its handle.
+    pub(super) reply_to: ReplyTo,
     /// The handlers that will await it, if it comes from a handler or a task.
     pub(super) chain: Option<&'a CallChain>,
     /// How long to wait for room.
@@ -53,8 +54,9 @@ impl RawCall {
     #[inline(never)]
     pub(super) fn tell(&mut self, thread: &ThreadContext, wait: Wait) -> Result<()> {
         self.unless_blocking(thread, wait, |this, deadline| {
+            let reply_to = this.target.tell_id(thread).map_or(ReplyTo::NOBODY, ReplyTo::from);
             let options =
-                SendOptions { ticket: None, chain: None, deadline, fallback: Fallback::Never };
+                SendOptions { reply_to, chain: None, deadline, fallback: Fallback::Never };
             this.send(thread, options).map(drop)
         })
     }
@@ -95,7 +97,12 @@ impl RawCall {
         let ticket = thread.reserve_cell()?;
         match self.send(
             thread,
-            SendOptions { ticket: Some(ticket), chain: chain.as_ref(), deadline, fallback },
+            SendOptions {
+                reply_to: Some(ticket).into(),
+                chain: chain.as_ref(),
+                deadline,
+                fallback,
+            },
         ) {
             Ok(posted) => {
                 let sent = Sent { ticket, posted, has_waker: false };
@@ -136,13 +143,19 @@ impl RawCall {
             return Err(Error::Closed { to: target.side.into(), cause: Cause::Unloaded });
         }
         let Stage::Unsent = self.stage else { return Err(MISUSED) };
+        // A stop goes ahead, and reports any such failure once it is done.
+        if let Operation::Call(..) = target.operation {
+            target.report_failed_tells(thread)?;
+        }
         let posted = match (target.operation, options.chain, self.privacy.clear_permit()) {
             // The commonest call: one in the clear, that no handler awaits. It needs no tail.
             (Operation::Call(mailbox, method), None, Some(permit)) => {
                 let command = Command::Call { method: method.learn_id(stack_limit)? }.encode();
-                let control = Control::clear(&command, self.bytes.head_len, 0);
-                let words = Envelope { ticket: options.ticket, subject: command.subject, control }
-                    .to_words();
+                let control =
+                    Control::clear(&command, self.bytes.head_len, 0).with_handle(target.handle);
+                let words =
+                    Envelope { reply_to: options.reply_to, subject: command.subject, control }
+                        .to_words();
                 let allocate =
                     |capacity| target.allocate(thread, Destination::Mailbox(mailbox), capacity);
                 let payload = disclose(&mut self.bytes.store, &[], permit, allocate)?;
@@ -170,7 +183,7 @@ impl RawCall {
         options: &SendOptions<'_>,
     ) -> Result<Posted> {
         let no_chain = CallChain::default();
-        let request = self.request(thread, options.ticket, options.chain.unwrap_or(&no_chain))?;
+        let request = self.request(thread, options.reply_to, options.chain.unwrap_or(&no_chain))?;
         let (target, destination) = (self.target, request.destination);
         let explain = |fault| target.explain_send(thread, fault);
         let (serial, position) = match self.privacy.transport()? {
@@ -204,7 +217,7 @@ impl RawCall {
     fn request<'a>(
         &self,
         thread: &ThreadContext,
-        ticket: Option<Ticket>,
+        reply_to: ReplyTo,
         chain: &'a CallChain,
     ) -> Result<OutgoingRequest<'a>> {
         const DEADLOCK: Error = Error::failed(Failure::Deadlock);
@@ -212,7 +225,7 @@ impl RawCall {
             destination: Destination::RunQueue,
             command,
             access: Access::Shared,
-            ticket,
+            reply_to,
             chain,
         };
         Ok(match self.target.operation {
@@ -221,7 +234,7 @@ impl RawCall {
                     destination: Destination::Mailbox(actor),
                     command: Command::Call { method: method.learn_id(stack_limit)? },
                     access: method.access(),
-                    ticket,
+                    reply_to,
                     chain,
                 },
                 Some(entry) if entry.conflicts_with(method.access()) => return Err(DEADLOCK),
@@ -256,6 +269,25 @@ impl RawCall {
 }
 
 impl Target {
+    /// What names its handle, if it has one.
+    #[inline(always)]
+    fn tell_id(self, thread: &ThreadContext) -> Option<TellId> {
+        let (Operation::Call(mailbox, _) | Operation::Stop(mailbox, _)) = self.operation else {
+            return None;
+        };
+        Some(TellId::new(thread.runtime.id().get(), self.handle.0, mailbox))
+    }
+
+    /// Fails, once, if a tell through the same handle has failed.
+    #[inline(always)]
+    pub(super) fn report_failed_tells(self, thread: &ThreadContext) -> Result<()> {
+        let shared = thread.runtime.shared();
+        match shared.unreported_tells(self.side.get()) {
+            0 => Ok(()),
+            _ => self.tell_id(thread).map_or(Ok(()), |handle| failed_tells::take(shared, handle)),
+        }
+    }
+
     /// After a call has been queued, keeps the host's memoized calls from overtaking it, if it may change
     /// their answers. A `&mut self` call may, and so may a `tell`, which is sent only for its effect.
     ///
@@ -265,7 +297,7 @@ impl Target {
     fn count_change(self, thread: &ThreadContext, options: &SendOptions<'_>) {
         let Operation::Call(mailbox, method) = self.operation else { return };
         if method.has_caches
-            && (method.exclusive || options.ticket.is_none())
+            && (method.exclusive || options.reply_to.ticket().is_none())
             && options.fallback == Fallback::Never
         {
             let field = fastsgx_queue::ActorField::ChangesSent;
@@ -322,7 +354,8 @@ fn send_in_clear(
     let command = request.command.encode();
     let tail = Tail::new(request.chain, &command);
     let control = Control::clear(&command, arguments.head_len, tail.words().len());
-    let envelope = Envelope { ticket: request.ticket, subject: command.subject, control };
+    let control = control.with_handle(target.handle);
+    let envelope = Envelope { reply_to: request.reply_to, subject: command.subject, control };
     let len = arguments.store.len();
     let allocate = |capacity| target.allocate(thread, request.destination, capacity);
     let payload = disclose(&mut arguments.store, tail.words(), permit, allocate)?;

@@ -99,12 +99,13 @@ impl ReplyEncoder {
         }
         let thread = ThreadContext::current()?;
         let wanted = |handler: &HandlerContext| {
-            handler.responder.ticket.is_some() || handler.responder.is_attested()
+            handler.responder.ticket().is_some() || handler.responder.is_attested()
         };
         if thread.handler.borrow().as_deref().is_some_and(wanted) {
             let store = |capacity| thread.store_for_result(capacity);
             let mut result = Encoded::empty();
-            result.write(stack_limit, write, store).map_err(Error::of_result)?;
+            let encode = || result.write(stack_limit, write, store);
+            thread.sent_owners.check(encode).map_err(Error::of_result)?;
             return reply(&thread, &mut result);
         }
         Ok(LocalReply(None))
@@ -113,7 +114,13 @@ impl ReplyEncoder {
 
 #[inline(never)]
 fn keep(write: &dyn Fn(&mut Writer<'_>) -> Result<()>) -> Result<LocalReply> {
-    Ok(LocalReply(Some(heap::boxed(Encoded::new(stack_limit, write, Store::private)?)?)))
+    let mut result = Encoded::empty();
+    let mut encode = || result.write(stack_limit, write, Store::private);
+    match ThreadContext::current() {
+        Ok(thread) => thread.sent_owners.check(encode)?,
+        Err(_) => encode()?,
+    }
+    Ok(LocalReply(Some(heap::boxed(result)?)))
 }
 
 #[inline(never)]

@@ -22,7 +22,7 @@ use super::dispatch::Request;
 use super::{Actor, ActorState, CallOutcome, RunOutcome};
 use crate::lock::Guard;
 use crate::protocol::chain::ChainEntry;
-use crate::protocol::envelope::Envelope;
+
 use crate::protocol::interface::Access;
 use crate::runtime::executor::handler::HandlerContext;
 use crate::runtime::executor::runner::{catch_host_panic, Runner};
@@ -153,7 +153,7 @@ impl Actor {
         let mut state = self.state(thread);
         let has_stopped = state.phase == Phase::Stopped;
         let mut answer_now = None;
-        if has_stopped || waiter.ticket.is_none() {
+        if has_stopped || waiter.ticket().is_none() {
             answer_now = Some(waiter);
         } else if let Err(error) = state.reserve_stop_waiter() {
             drop(state);
@@ -190,7 +190,7 @@ impl Actor {
             thread.runtime.count_panic();
         }
         thread.runtime.shared().close_with(self.mailbox, &mut |header| {
-            thread.refuse(Envelope::from_header(&header).ticket, STOPPED);
+            thread.refuse(header.reply_to, STOPPED);
         });
         registry::unregister(thread, self);
         for call in forwarded {

@@ -2,7 +2,7 @@
 
 use alloc::collections::VecDeque;
 
-use fastsgx_queue::{Fault, Header, Look};
+use fastsgx_queue::{Fault, Header, Look, TellId};
 
 use super::local_call::LocalCall;
 use super::{Action, Actor, ActorState};
@@ -14,7 +14,7 @@ use crate::protocol::ids::MethodId;
 use crate::protocol::interface::Access;
 use crate::protocol::HAS_LINKS;
 use crate::runtime::executor::handler::HandlerContext;
-use crate::runtime::reply::Responder;
+use crate::runtime::reply::{failed_tells, Responder};
 use crate::runtime::request::open_request;
 use crate::runtime::thread::ThreadContext;
 use crate::{EnclaveId, Error, Failure, Result};
@@ -89,7 +89,7 @@ impl Actor {
     ) -> Action {
         let envelope = Envelope::from_header(&message.header);
         handler.caller = Some(EnclaveId::new(message.header.side));
-        handler.responder = Responder::public(envelope.ticket);
+        handler.responder = Responder::public(envelope.reply_to);
         let action = match message.method {
             // The commonest message: a call in the clear, that no handler awaits.
             Some(index) if message.has_bytes && envelope.control.tail_words() == 0 => {
@@ -106,7 +106,23 @@ impl Actor {
         if needs_worker {
             self.schedule(thread);
         }
-        action
+        match thread.runtime.shared().unreported_tells(thread.runtime.id().get()) {
+            0 => action,
+            _ => self.unless_tell_failed(thread, message.header, action),
+        }
+    }
+
+    /// Refuses a call that wants a reply, if it follows a failed tell of its handle. An encrypted one need not
+    /// be refused here, since that failure has closed its link.
+    #[cold]
+    fn unless_tell_failed(&self, thread: &ThreadContext, header: Header, action: Action) -> Action {
+        let envelope = Envelope::from_header(&header);
+        if envelope.reply_to.ticket().is_none() || Command::plain_call(envelope).is_none() {
+            return action;
+        }
+        let handle = TellId::new(header.side, envelope.control.handle().0, self.mailbox);
+        failed_tells::check(thread.runtime.shared(), handle)
+            .map_or_else(Action::Refuse, |()| action)
     }
 
     #[inline(never)]
@@ -146,7 +162,7 @@ impl Actor {
             }
             _ => return Err(UNDECODABLE),
         };
-        // An encrypted call was admitted on its own word for the access that it needs.
+        // An encrypted call was admitted for the access that it claimed, which was unverified then.
         match self.find_method(method) {
             (Some(index), access) if access == message.access => Ok(Action::Run(index)),
             (Some(_), _) => Err(Error::failed(Failure::Mismatch)),

@@ -6,8 +6,8 @@
 //! hooks count as `&mut self`.
 //!
 //! The call at the head of the mailbox waits there until it may start, and holds up those behind it. So a
-//! stream of `&self` calls cannot starve a `&mut self` one. The one exception is a reentrant call
-//! (`local_call.rs`).
+//! stream of `&self` calls cannot starve a `&mut self` one. Only a reentrant `&self` call skips the mailbox
+//! (`local_call.rs`). A reentrant `&mut self` call fails with `Deadlock`.
 //!
 //! ```text
 //!               start(Exclusive)           start(Shared)
@@ -66,6 +66,10 @@ impl RunningHandlers {
             Access::Exclusive => self.exclusive = false,
             Access::Shared => self.shared -= 1,
         }
+    }
+
+    pub(super) fn count(&self) -> u32 {
+        self.shared + u32::from(self.exclusive)
     }
 
     #[inline(always)]

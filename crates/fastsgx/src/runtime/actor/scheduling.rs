@@ -20,11 +20,12 @@
 use fastsgx_queue::{ActorStatus, AfterLeaving};
 
 use super::lifecycle::Phase;
+use super::running::MAX_SHARED_HANDLERS;
 use super::{Actor, ActorState, RunOutcome};
 use crate::lock::Guard;
 use crate::protocol::command::Command;
 use crate::protocol::interface::Access;
-use crate::runtime::deadlock;
+use crate::runtime::deadlock::{self, facts::Stall};
 use crate::runtime::thread::ThreadContext;
 
 impl ActorState {
@@ -52,7 +53,7 @@ impl Actor {
     ) -> RunOutcome {
         state.mailbox.block(thread.runtime.shared());
         drop(state);
-        deadlock::break_cycle(thread, self.mailbox);
+        deadlock::note_change(thread);
         RunOutcome::Blocked
     }
 
@@ -64,6 +65,17 @@ impl Actor {
     /// Undoes `pause_calls`. That handler is about to end, and its worker then looks at the mailbox.
     pub(crate) fn resume_calls(&self, thread: &ThreadContext) {
         self.state(thread).running.unsent_results -= 1;
+    }
+
+    /// Why it can start no call until a handler ends, if that is so.
+    pub(crate) fn stall(&self, thread: &ThreadContext) -> Option<Stall> {
+        let state = self.state(thread);
+        let running = state.running.count();
+        let limit = match state.running.has_exclusive() || state.mailbox.is_blocked() {
+            true => 1,
+            false => MAX_SHARED_HANDLERS,
+        };
+        (running >= limit).then_some(Stall { running, limit, ended: state.calls })
     }
 
     /// Puts the actor in its side's run queue.
@@ -93,7 +105,7 @@ impl Actor {
         match next {
             AfterLeaving::Done => {}
             AfterLeaving::Schedule => self.schedule(thread),
-            AfterLeaving::CheckForDeadlock => deadlock::break_cycle(thread, self.mailbox),
+            AfterLeaving::CheckForDeadlock => deadlock::note_change(thread),
         }
     }
 }

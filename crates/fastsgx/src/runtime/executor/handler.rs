@@ -2,6 +2,7 @@
 
 use crate::protocol::chain::{CallChain, ChainEntry};
 use crate::protocol::interface::{Access, Method};
+use crate::runtime::deadlock::waits::Waits;
 use crate::runtime::reply::Responder;
 use crate::runtime::thread::ThreadContext;
 use crate::EnclaveId;
@@ -9,6 +10,8 @@ use crate::EnclaveId;
 /// The context of one handler, hook, constructor or task. Its thread holds it while it is polled.
 #[derive(Default)]
 pub(crate) struct HandlerContext {
+    /// Names it in the search for deadlocks. It is zero until it first needs to.
+    pub(crate) id: core::cell::Cell<u64>,
     /// Its own actor, and how it has borrowed that. A task or a constructor has none.
     pub(crate) entry: Option<ChainEntry>,
     /// The handlers that await this one.
@@ -33,6 +36,7 @@ impl HandlerContext {
     /// Forgets the last handler that ran with this context.
     #[inline(always)]
     pub(crate) fn begin_call(&mut self, entry: ChainEntry, method: Option<&'static Method>) {
+        self.id.set(0);
         self.entry = Some(entry);
         self.method = method;
         self.has_forwarded = false;
@@ -40,6 +44,14 @@ impl HandlerContext {
         self.nested_error.take();
         #[cfg(feature = "bundle")]
         self.has_made_call.set(false);
+    }
+
+    /// Its id, which it is given now if it has none.
+    pub(crate) fn id(&self, waits: &Waits) -> u64 {
+        if self.id.get() == 0 {
+            self.id.set(waits.next_id());
+        }
+        self.id.get()
     }
 
     /// The chain of a call that this awaits.

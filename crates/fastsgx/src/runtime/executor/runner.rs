@@ -92,6 +92,11 @@ impl Runner {
         self.handler.get_or_insert_with(Box::default)
     }
 
+    /// The context of a runner that is not being polled.
+    pub(crate) fn suspended_handler(&self) -> Option<&HandlerContext> {
+        self.handler.as_deref()
+    }
+
     /// Has the next poll start the method with this index, or a hook.
     #[inline(always)]
     pub(crate) fn request(&self, method: usize) {

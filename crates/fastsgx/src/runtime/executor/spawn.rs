@@ -8,8 +8,9 @@ use core::task::{Context, Poll, Waker};
 
 use spin::mutex::SpinMutex;
 
+use crate::runtime::deadlock::waits::{Awaited, WaitEntry};
 use crate::runtime::thread::ThreadContext;
-use crate::{heap, Error, Failure, Result};
+use crate::{heap, EnclaveId, Error, Failure, Result};
 
 /// Runs `future` on this side's workers, beside its actors, until it finishes or the side ends.
 ///
@@ -32,13 +33,19 @@ pub fn spawn<T: Send + 'static>(
         let (value, guard) = (future.await, guard);
         guard.0.lock().value = Some(value);
     };
-    runtime.start_task(task, |_| {})?;
-    Ok(Task(state))
+    let id = runtime.deadlock.waits.next_id();
+    runtime.start_task(task, |handler| handler.id.set(id))?;
+    Ok(Task { state, id: (runtime.id(), id), wait_entry: WaitEntry::default() })
 }
 
 /// A future for the result of a spawned task. It fails if the task panicked, which only a task on
 /// the host survives, or was dropped with its side.
-pub struct Task<T>(Arc<SpinMutex<JoinState<T>>>);
+pub struct Task<T> {
+    state: Arc<SpinMutex<JoinState<T>>>,
+    /// Its side, and its id there.
+    id: (EnclaveId, u64),
+    wait_entry: WaitEntry,
+}
 
 struct JoinState<T> {
     value: Option<T>,
@@ -62,15 +69,22 @@ impl<T> Drop for EndGuard<T> {
 impl<T> Future for Task<T> {
     type Output = Result<T>;
 
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+        let this = &mut *self;
         let mut waker = Some(context.waker().clone());
-        let mut state = self.0.lock();
+        let mut state = this.state.lock();
         if state.has_ended {
+            this.wait_entry.clear();
             let lost =
                 Error::Call { interface: "fastsgx", method: "spawn", failure: Failure::Panicked };
             return Poll::Ready(state.value.take().ok_or(lost));
         }
         core::mem::swap(&mut state.waker, &mut waker);
+        drop(state);
+        if let Ok(thread) = ThreadContext::current() {
+            let (side, runner) = this.id;
+            this.wait_entry.record(&thread, (side, Awaited::Task { runner }), context.waker())?;
+        }
         Poll::Pending
     }
 }

@@ -14,6 +14,7 @@ use fastsgx_queue::Woken;
 use super::handler::HandlerContext;
 use super::runner::Runner;
 use crate::runtime::actor::Actor;
+use crate::runtime::deadlock;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::{Role, ThreadContext};
 use crate::runtime::unfinished::Unfinished;
@@ -49,7 +50,7 @@ impl SideRuntime {
     }
 
     /// Keeps a job until it is woken.
-    pub(crate) fn suspend(&self, job: Job) {
+    fn suspend(&self, job: Job) {
         let task_waker = Arc::clone(&job.0.task_waker);
         if let Some(woken) = task_waker.state.suspend(self.tasks.lock(self.shared()), job) {
             self.make_ready(woken);
@@ -88,5 +89,13 @@ impl SideRuntime {
         runner.task_waker.wake_by_ref();
         self.suspend((runner, None));
         Ok(())
+    }
+}
+
+impl ThreadContext {
+    /// Keeps a job that this worker has polled until it is woken. What it now awaits may complete a cycle.
+    pub(crate) fn suspend(&self, job: Job) {
+        self.runtime.suspend(job);
+        deadlock::note_change(self);
     }
 }

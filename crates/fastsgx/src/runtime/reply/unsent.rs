@@ -42,7 +42,7 @@ impl ThreadContext {
         let payload = match allocate() {
             Err(Error::Full(_)) if heap::has_room(HEAP_MARGIN * capacity) => None,
             // A worker that is being retired stops waiting, and the heap is then the last hope.
-            Err(Error::Full(_)) => self.block_for_result(handler.responder.ticket, allocate).ok(),
+            Err(Error::Full(_)) => self.block_for_result(handler.responder.ticket(), allocate).ok(),
             payload => Some(payload?),
         };
         payload
@@ -71,7 +71,7 @@ impl ThreadContext {
         let Some(handler) = handler.as_mut() else { return Ok(()) };
         let results = self.results_of(handler.entry.map(|entry| entry.mailbox));
         match handler.responder.send_result(self, results, result) {
-            Err(Error::Full(_)) if !self.is_awaited(handler.responder.ticket) => {
+            Err(Error::Full(_)) if !self.is_awaited(handler.responder.ticket()) => {
                 handler.responder.discard_result();
                 Ok(())
             }

@@ -58,7 +58,7 @@ impl ThreadContext {
         self.post_to_run_queue(side, Envelope::bare(command), Source::Nothing).map(drop)
     }
 
-    /// As [`post`](Self::post), for news of a reply that is already in place. It goes out even if this side
+    /// As [`post`](Self::post), for the wake-up for a reply that is already in place. It goes out even if this side
     /// has stopped meanwhile, since nobody else would bring it. Returns whether it went.
     pub(crate) fn follow_up(&self, side: EnclaveId, command: Command) -> bool {
         self.port.borrow_mut().follow_up(side.get(), Envelope::bare(command).to_words()).is_ok()

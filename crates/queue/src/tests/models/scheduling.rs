@@ -12,8 +12,8 @@ use loom::sync::Mutex;
 use super::{model, spawn, workers, ROOMY};
 use crate::tests::fixture::Fixture;
 use crate::{
-    ActorField, ActorStatus, AfterLeaving, ChannelId, Deadline, Fault, Header, Look, Mailbox,
-    MailboxWatch, Payload, Port, ReadyTasks, ReplyTo, RequestWords, Source, Wait,
+    ActorStatus, AfterLeaving, ChannelId, Deadline, Fault, Header, Look, Mailbox, MailboxWatch,
+    Payload, Port, ReadyTasks, ReplyTo, RequestWords, Source, Wait,
 };
 
 // A call's id says which kind of handler it has. Its word is its own bit in `Actor::started`.
@@ -312,7 +312,10 @@ fn the_worker_that_ends_a_handler_takes_over_a_blocked_mailbox() {
             me.end_handler(running);
             me.serve(Look::HeadOnly);
             other.join().unwrap();
-            assert!(!fixture.shared().is_blocked(actor.id), "blocked with no handler running");
+            assert!(
+                !actor.state.lock().unwrap().mailbox.is_blocked(),
+                "blocked with no handler running"
+            );
             me.assert_all_get_served(2);
         });
     }
@@ -360,24 +363,9 @@ fn a_mailbox_is_blocked_only_until_its_handler_ends() {
         me.call(0, EXCLUSIVE | SLOW);
         me.work();
         me.leave();
-        assert!(fixture.shared().is_blocked(actor.id));
+        assert!(actor.state.lock().unwrap().mailbox.is_blocked());
         me.end_handler(EXCLUSIVE);
-        assert!(!fixture.shared().is_blocked(actor.id));
-    });
-}
-
-#[test]
-fn blocking_a_mailbox_and_awaiting_a_call_to_it_do_not_miss_each_other() {
-    model(4, ROOMY, |fixture| {
-        let (actor, side) = (Actor::new(fixture), Arc::clone(&fixture.side));
-        let id = actor.id;
-        let caller = spawn(move || {
-            side.shared().publish_actor_field(id, ActorField::AwaitsTicket, 1);
-            side.shared().is_blocked(id)
-        });
-        actor.state.lock().unwrap().mailbox.block(fixture.shared());
-        let sees_the_call = fixture.shared().actor_field(id, ActorField::AwaitsTicket) == 1;
-        assert!(caller.join().unwrap() || sees_the_call, "nobody will find the deadlock");
+        assert!(!actor.state.lock().unwrap().mailbox.is_blocked());
     });
 }
 

@@ -16,4 +16,5 @@ mod seeing;
 mod shutdowns;
 mod sizes;
 mod stress;
+mod tells;
 mod workers;

@@ -2,10 +2,11 @@
 
 use std::thread;
 
+use actors_enclave::PickyRef;
 use actors_enclave::{CounterRef, FallibleRef, Hop};
 use core_suite::ActorFixture;
 use fastsgx::Handle;
-use test_helpers::{until, watchdog, BRIEFLY};
+use test_helpers::{assert_says, until, watchdog, BRIEFLY};
 
 #[track_caller]
 fn assert_stops(counter: &CounterRef) {
@@ -100,4 +101,30 @@ fn a_spawn_that_is_given_up_leaves_no_actor() {
     thread::sleep(BRIEFLY);
     drop(late);
     until("the second has stopped", || observer.events().wait().unwrap().len() == 2);
+}
+
+#[test]
+fn a_call_that_is_given_the_only_owning_handles_fails_at_once() {
+    let (_watchdog, (_runtime, fixture)) = (watchdog(), ActorFixture::new());
+    let user = PickyRef::spawn(&fixture.enclave).unwrap();
+    for copies in 1..=3 {
+        let error = user.use_counters(vec![fixture.counter(); copies]).wait().unwrap_err();
+        assert_says(error, &["Picky::use_counters", "only handle", "`detach`"]);
+        let kept = fixture.counter();
+        assert_eq!(user.use_counters(vec![kept.clone(); copies]).wait(), Ok(copies));
+    }
+    assert_eq!(user.stats().unwrap().errors, 0);
+    let detached = fixture.counter();
+    detached.detach();
+    assert_eq!(user.use_counters(vec![detached]).wait(), Ok(1));
+}
+
+#[test]
+fn a_result_that_holds_the_only_owning_handles_is_an_error() {
+    let (_watchdog, (_runtime, fixture)) = (watchdog(), ActorFixture::new());
+    let maker = PickyRef::spawn(&fixture.enclave).unwrap();
+    for copies in 1..=3 {
+        assert_says(maker.make_counter(copies, false).wait().unwrap_err(), &["only handle"]);
+        assert_eq!(maker.make_counter(copies, true).wait().unwrap()[0].add(1).wait(), Ok(1));
+    }
 }

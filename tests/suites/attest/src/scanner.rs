@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use attest_enclave::MARKER;
 use fastsgx::__private::backend::queue::Ticket;
 use fastsgx::__private::codegen::Interface;
+use fastsgx::__private::testing::method_id;
 use fastsgx::Handle;
 use fastsgx_host::Runtime;
 use test_helpers::os::Region;
@@ -92,7 +93,8 @@ impl RegionScanner {
 
     /// The plain call of this method whose first word of bytes is `arguments`.
     pub fn plain_call(&self, interface: &Interface, method: &str, arguments: &[u8]) -> Slot<'_> {
-        let id = interface.methods.iter().find(|known| known.name == method).unwrap().id.0;
+        let method = interface.methods.iter().find(|known| known.name == method).unwrap();
+        let id = method_id(method).unwrap().0;
         let matches =
             |slot: &Slot| slot.word(2) == id && slot.word(4).to_le_bytes().starts_with(arguments);
         self.lines().find(matches).unwrap()

@@ -210,7 +210,8 @@ fn a_forged_path_cannot_take_a_call_past_one_that_was_dropped() {
     near.enclave.set_workers(0..=0).unwrap();
     until("the workers have left", || near.enclave.stats().workers == 0);
     let echo = near.client.step(Echo(5)).start().unwrap();
-    scanner.plain_call(ClientRef::INTERFACE, "step", &[4, 5]).add_to_path(&far.server);
+    // The positional form, the variant and its word.
+    scanner.plain_call(ClientRef::INTERFACE, "step", &[0, 4, 5]).add_to_path(&far.server);
     near.enclave.set_workers(1..=1).unwrap();
     assert_says(echo.wait().unwrap().unwrap_err(), &["Server::echo", "dropped"]);
 }

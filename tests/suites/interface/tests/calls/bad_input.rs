@@ -162,8 +162,9 @@ fn a_forged_handle_fails_the_call_made_through_it() {
         let head = positional(&[vec![1], varint(side), varint(mailbox)].concat());
         match call_raw(&shapes, "handles", &head, head.len()) {
             Ok(reply) => {
-                let answers: Vec<((u64, u64), Option<u64>)> =
-                    ciborium::from_reader(&reply[9..]).unwrap();
+                // The reply is self-describing: a form byte, a digest and CBOR.
+                let reply: ciborium::Value = ciborium::from_reader(&reply[9..]).unwrap();
+                let answers: Vec<((u64, u64), Option<u64>)> = reply.deserialized().unwrap();
                 assert_eq!(answers, [((side, mailbox), None)]);
             }
             Err(error) => assert_eq!(error, failed("Shapes", "handles", Undecodable)),

@@ -9,6 +9,7 @@ mod block;
 mod pieces;
 mod slots;
 
+use alloc::vec::Vec;
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{null_mut, NonNull};
 
@@ -188,13 +189,13 @@ impl Reserver for BlockReserver {
     fn reserve(&self, bytes: usize, margin: usize) -> Option<Reservation> {
         let under_lock = || {
             let _probing = PROBING.lock();
-            let block = Block::allocate(bytes)?;
-            if margin == 0 || Probe.can_give(margin) {
-                return Some(block);
-            }
-            // SAFETY: nothing else has seen the block.
-            unsafe { Block::free(block) };
-            None
+            // The margin first, so that it tends to lie below the block. What the thread then allocates goes
+            // there, and does not cut the block off from the free memory that it will rejoin.
+            let mut spare = Vec::<u8>::new();
+            spare.try_reserve_exact(margin).ok()?;
+            // Or the compiler may drop that allocation, and assume that it succeeded.
+            core::hint::black_box(&mut spare);
+            Block::allocate(bytes)
         };
         Self::reserve_with(|| match margin {
             0 => Block::allocate(bytes).or_else(under_lock),

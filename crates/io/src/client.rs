@@ -40,7 +40,7 @@ impl Client {
         let found = IoRef::lookup_async(EnclaveId::HOST).await?.find().await?;
         let host = Address::from_bytes(found.ok_or(Error::NotServed)?);
         let sender = IoSender::new(Table::default())?;
-        heap::check_room(0)?;
+        let _room = heap::reserve(0)?;
         let fresh = Arc::new(Self { sender, host });
         // Register it before another worker can use it, or that worker's flush would have no receiver.
         let register =
@@ -159,7 +159,7 @@ impl Handle {
     /// Wraps it for a reader and a writer to share. Call this before asking for a connection, so that a
     /// full heap cannot lose one that was accepted.
     pub(crate) fn shared(self) -> Result<Arc<Self>> {
-        heap::check_room(0)?;
+        let _room = heap::reserve(0)?;
         Ok(Arc::new(self))
     }
 

@@ -45,7 +45,7 @@ pub unsafe fn ecall(program: Program, frame: *mut u64) {
             side_runtime
                 .run(inbox, if frame[2] == 0 { WorkerKind::Start } else { WorkerKind::Actors })
         }),
-        abi::VISIT => enter(frame[1], |side_runtime, inbox, _| {
+        abi::FALLBACK_CALL => enter(frame[1], |side_runtime, inbox, _| {
             side_runtime.fallback_call(inbox, ChannelId::from_raw(frame[2]))
         }),
         abi::DETACH => abi::frame(&[detach()]),

@@ -10,6 +10,7 @@ use std::sync::Mutex;
 use std::thread;
 
 use fastrand::Rng;
+use fastsgx::__private::backend::reserve_last_resort;
 use fastsgx::__private::extension::heap;
 use fastsgx_enclave::ReservingAllocator;
 
@@ -97,6 +98,20 @@ fn an_allocation_outlives_its_reservation_and_the_rest_of_the_room_is_not_lost()
         ));
         assert_eq!(kept, [7; 10 << 10]);
         on_another_thread(|| drop(kept));
+    });
+}
+
+#[test]
+fn one_thread_at_a_time_has_a_last_resort_in_a_heap_with_no_room() {
+    with_room(0, || {
+        let allocate = || reserve_last_resort(8 << 10).and_then(|_room| bytes(6 << 10));
+        // What one thread leaves behind does not keep the next one out.
+        let kept = inside(allocate).unwrap();
+        let room = inside(|| reserve_last_resort(8 << 10)).unwrap();
+        assert!(on_another_thread(|| allocate().is_none()));
+        drop(room);
+        assert!(on_another_thread(|| bytes(1).is_none() && allocate().is_some()));
+        inside(|| drop(kept));
     });
 }
 

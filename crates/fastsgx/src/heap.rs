@@ -116,14 +116,14 @@ pub fn reserve_to_keep(bytes: usize) -> Result<Reservation> {
     reserver().reserve(bytes.saturating_add(SMALL_ALLOCATIONS), MARGIN).ok_or(Error::OutOfMemory)
 }
 
+/// Reserves `bytes` although the heap is full, for the state of the only thread that is inside.
+pub fn reserve_last_resort(bytes: usize) -> Option<Reservation> {
+    reserver().reserve_last_resort(bytes)
+}
+
 /// Whether `bytes` are free now, and the margin besides. This reserves nothing.
 pub fn has_room(bytes: usize) -> bool {
     reserver().can_give(bytes.saturating_add(MARGIN))
-}
-
-/// Fails unless [`reserve`] would succeed now. This reserves nothing.
-pub fn check_room(bytes: usize) -> Result<()> {
-    reserve(bytes).map(drop)
 }
 
 /// `len` values, unless the heap has no room. This alone does not leave the margin free.

@@ -216,7 +216,7 @@ impl Instance for Sgx {
         let boundary = self.may_be_leaked().then(|| Arc::clone(&self.boundary))?;
         Some(Box::new(move |inbox, mailbox, on_exit| {
             boundary.enter_here(
-                frame(&[abi::VISIT, inbox.raw(), mailbox.raw()]),
+                frame(&[abi::FALLBACK_CALL, inbox.raw(), mailbox.raw()]),
                 Box::new(|outcome| on_exit(exit_of(outcome))),
             );
         }))

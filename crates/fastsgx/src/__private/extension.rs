@@ -4,5 +4,5 @@ pub use crate::runtime::cpu::random;
 
 /// Allocating without a panic when the heap is full.
 pub mod heap {
-    pub use crate::heap::{boxed, check_room, filled, has_room, pinned, reserve, reserve_to_keep};
+    pub use crate::heap::{boxed, filled, has_room, pinned, reserve, reserve_to_keep};
 }

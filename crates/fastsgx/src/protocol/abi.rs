@@ -25,7 +25,7 @@ pub const RUN: u64 = 2;
 /// Ecall. Makes the enclave let go of the region.
 pub const DETACH: u64 = 3;
 /// Ecall: `[inbox, mailbox]`. Serves one call on the caller's own thread.
-pub const VISIT: u64 = 4;
+pub const FALLBACK_CALL: u64 = 4;
 
 /// Status: done.
 pub const DONE: u64 = 0;

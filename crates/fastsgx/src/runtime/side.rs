@@ -225,19 +225,21 @@ impl SideRuntime {
         if self.side.is_stopped() {
             return Ok(());
         }
-        let (permit, role) = match kind {
+        let (entry, role) = match kind {
             WorkerKind::Actors => (self.enter_to_serve(inbox), Role::Handlers),
             WorkerKind::Start => (Some(self.enter_to_start()?), Role::Start),
         };
-        if permit.is_none() {
-            return Ok(());
-        }
+        let Some((_permit, room)) = entry else { return Ok(()) };
         let thread = ThreadContext::new(self, role, inbox, Box::new(()))?;
         let _installed = thread.install();
         let result = match (kind, self.program.start) {
-            (WorkerKind::Actors, _) if self.program.serves => scheduler::run_worker(&thread),
+            (WorkerKind::Actors, _) if self.program.serves => {
+                drop(room);
+                scheduler::run_worker(&thread)
+            }
             (WorkerKind::Start, Some(start)) => {
                 let mut worker = self.worker(inbox, Box::new(()))?;
+                drop(room);
                 worker.port.share_stop(&thread.port.borrow());
                 start(&mut worker)
             }
@@ -254,12 +256,13 @@ impl SideRuntime {
         if self.side.is_stopped() || !self.program.serves {
             return Ok(());
         }
-        let Some(_permit) = self.try_enter() else { return Ok(()) };
+        let Some((_permit, room)) = self.try_enter() else { return Ok(()) };
         let kept = self.fallback_port.lock(self.shared()).take();
         let thread = match kept.filter(|port| port.inbox() == inbox) {
             Some(port) => ThreadContext::with_port(self, Role::Handlers, port, Box::new(())),
             None => ThreadContext::new(self, Role::Handlers, inbox, Box::new(()))?,
         };
+        drop(room);
         let installed = thread.install();
         let result = scheduler::run_one_call(&thread, mailbox);
         drop(installed);

@@ -9,6 +9,8 @@ mod filler;
 pub mod target;
 pub mod trials;
 
+pub use filler::{ALLOCATIONS_LEFT, COUNTS_ALLOCATIONS};
+
 fn idle(worker: &mut fastsgx::Worker) -> fastsgx::Result<()> {
     worker.try_recv(fastsgx::Filter::ANY).map(drop).or(Ok(()))
 }

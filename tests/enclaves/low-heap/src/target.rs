@@ -4,12 +4,13 @@ use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::time::Duration;
 
 use fastsgx::yield_now;
 use fastsgx_bundle::{Graphs, Lru};
 use serde::{Deserialize, Serialize};
 
-use crate::filler::Filler;
+use crate::filler::{free_blocks, Filler};
 
 /// Has each kind of thing that serde allocates for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +36,20 @@ pub trait Target {
     /// Holds all of the heap but `room`, until `release`.
     async fn fill(&mut self, room: usize);
     async fn release(&mut self);
+    /// Takes what is left of the heap and gives it back, many times, without suspending.
+    async fn compete(&self) {
+        for _ in 0..100 {
+            let mut blocks = free_blocks();
+            drop(core::array::from_fn::<_, 64, _>(|_| blocks.next()));
+        }
+    }
+    /// Starts a task that sets a timer, and returns whether the heap had room for both.
+    async fn sleep_in_task(&self) -> bool {
+        let Ok(task) = fastsgx::spawn(fastsgx::sleep(Duration::from_micros(1))) else {
+            return false;
+        };
+        task.await == Ok(Ok(()))
+    }
     /// Suspends before it adds.
     async fn add(&mut self, amount: u64);
     async fn total(&self) -> u64;

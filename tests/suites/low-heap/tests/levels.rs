@@ -1,21 +1,49 @@
 //! With any room left in the heap, a function succeeds or says that the heap is full, and the enclave
 //! lives. Each test has a process of its own, in which an embedded enclave's heap is rationed.
 
+use std::alloc::{GlobalAlloc, Layout};
 use std::fmt::Debug;
+use std::sync::atomic::Ordering::SeqCst;
 
 use fastsgx::{Call, Error::OutOfMemory, Handle};
 use fastsgx_bundle::Builder;
+use fastsgx_enclave::ReservingAllocator;
 use fastsgx_host::{Backend, Enclave, Runtime};
 use fastsgx_host_io::{Access, Addresses, Grants};
 use low_heap_enclave::target::{Record, TargetRef};
 use low_heap_enclave::trials::{Full, TrialsRef};
-use test_helpers::{in_child, patient, Counting, PATIENCE};
+use low_heap_enclave::{ALLOCATIONS_LEFT, COUNTS_ALLOCATIONS};
+use test_helpers::{in_child, is_on_a_worker, patient, Counting, PATIENCE};
 
+/// The allocator of a signed enclave, so that an embedded one runs the same code.
 #[global_allocator]
-static HEAP: Counting = Counting;
+static HEAP: ReservingAllocator<Rationed> = ReservingAllocator::new(Rationed);
+
+/// Also refuses a worker everything once `ALLOCATIONS_LEFT` is used up, as if another thread had taken
+/// the rest of the heap at that moment and took whatever was freed.
+struct Rationed;
+
+// SAFETY: a call is refused, or passed on as it is.
+#[allow(unsafe_code)]
+unsafe impl GlobalAlloc for Rationed {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let count = |left: usize| if left == usize::MAX { Some(left) } else { left.checked_sub(1) };
+        let is_counted = COUNTS_ALLOCATIONS.load(SeqCst) && is_on_a_worker();
+        if is_counted && ALLOCATIONS_LEFT.fetch_update(SeqCst, SeqCst, count).is_err() {
+            return std::ptr::null_mut();
+        }
+        // SAFETY: the caller's promises are those that `Counting` needs.
+        unsafe { Counting.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: `alloc` got the block from `Counting`.
+        unsafe { Counting.dealloc(block, layout) }
+    }
+}
 
 fn load() -> (Runtime, Enclave) {
-    HEAP.ration_workers(4 << 20);
+    Counting.ration_workers(4 << 20);
     let runtime = patient().build().unwrap();
     let enclave = runtime.load(&low_heap_enclave::ENCLAVE).unwrap();
     enclave.set_workers(1..=1).unwrap();
@@ -25,9 +53,18 @@ fn load() -> (Runtime, Enclave) {
 /// Leaves more and more room, until `attempt` has succeeded several times. The steps are finest near
 /// an empty heap, and near its reserve of 128 KiB. What is done only once is thus first done with the
 /// least room that it can have.
+///
+/// In an embedded enclave, the heap first runs out after no allocation, then after one, and so on. That
+/// is every moment at which another thread could take the room.
 #[track_caller]
 fn at_each_level(name: &str, mut attempt: impl FnMut(usize) -> Result<(), Full>) {
     println!("trying {name}");
+    if Backend::from_env().unwrap() == Backend::Embedded {
+        COUNTS_ALLOCATIONS.store(true, SeqCst);
+        let successes = (0..5000).filter(|&allocations| attempt(allocations).is_ok());
+        assert_eq!(successes.take(12).count(), 12, "{name} hardly ever succeeds");
+        COUNTS_ALLOCATIONS.store(false, SeqCst);
+    }
     let ranges = [(0..1, 32), (1..16, 256), (16..126, 4096), (126..160, 256), (160..1024, 8192)];
     let levels = ranges.map(|(kib, step)| (kib.start << 10..kib.end << 10).step_by(step));
     let successes = levels.into_iter().flatten().filter(|&room| attempt(room).is_ok());

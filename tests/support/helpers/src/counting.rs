@@ -51,7 +51,8 @@ fn change_workers_room(by: isize) -> bool {
         || WORKERS_ROOM.fetch_update(Relaxed, Relaxed, change).is_ok()
 }
 
-fn is_on_a_worker() -> bool {
+/// Whether this thread is an enclave's worker. It does not allocate.
+pub fn is_on_a_worker() -> bool {
     let mut name = [0u8; 16];
     // SAFETY: the kernel writes at most 16 bytes.
     unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };

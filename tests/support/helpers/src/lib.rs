@@ -12,7 +12,7 @@ mod runtimes;
 mod scribble;
 
 pub use child::{assert_passed, in_child, is_child, run_child};
-pub use counting::Counting;
+pub use counting::{is_on_a_worker, Counting};
 pub use deadline::{until, watchdog, Watchdog, BRIEFLY, PATIENCE};
 pub use errors::{abandoned, assert_says, failure};
 pub use messages::{call, fill, words};

@@ -73,7 +73,7 @@ impl Runner {
         runtime: &Arc<SideRuntime>,
         make: impl FnOnce(Arc<TaskWaker>) -> Result<BoxFuture<()>>,
     ) -> Result<Box<Self>> {
-        heap::check_room(0)?;
+        let room = heap::reserve(0)?;
         let task_waker = Arc::new(TaskWaker::new(runtime));
         let mut runner = Box::new(Self {
             future: Box::pin(core::future::pending()),
@@ -82,6 +82,7 @@ impl Runner {
             task_waker,
             unfinished: None,
         });
+        drop(room);
         runtime.make_room_for_runners()?;
         runner.future = make(Arc::clone(&runner.task_waker))?;
         Ok(runner)

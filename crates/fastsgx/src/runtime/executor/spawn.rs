@@ -26,8 +26,9 @@ pub fn spawn<T: Send + 'static>(
     if !runtime.program.serves {
         return Err(Error::NotAWorker);
     }
-    heap::check_room(core::mem::size_of::<JoinState<T>>())?;
+    let room = heap::reserve(core::mem::size_of::<JoinState<T>>())?;
     let state = Arc::new(SpinMutex::new(JoinState { value: None, has_ended: false, waker: None }));
+    drop(room);
     let guard = EndGuard(Arc::clone(&state));
     let task = || async move {
         let (value, guard) = (future.await, guard);

@@ -43,7 +43,7 @@ impl SideRuntime {
         if runners > table.capacity() {
             let entries = 2 * runners;
             table.reserve_ready(entries).map_err(|_| Error::OutOfMemory)?;
-            heap::check_room(ENTRY_BYTES * entries)?;
+            let _room = heap::reserve(ENTRY_BYTES * entries)?;
             table.reserve_suspended(entries);
         }
         Ok(())

@@ -12,13 +12,13 @@ mod too_many {
 
 mod namesakes {
     mod one {
-        #[fastsgx::interface]
+        #[fastsgx::interface(path = "vault::Store")]
         pub trait Store {}
         impl Store for u8 {}
     }
 
     mod other {
-        #[fastsgx::interface]
+        #[fastsgx::interface(path = "vault::Store")]
         pub trait Store {}
         impl Store for u16 {}
     }

@@ -34,7 +34,8 @@ fn one_worker_serves_other_actors_and_shared_calls_during_a_long_graph() {
 fn the_enclave_unloads_during_a_long_graph() {
     let fixture = Fixture::new();
     let (_actor, run) = work(&fixture);
-    fixture.enclave.unload_timeout(Duration::from_secs(4)).unwrap();
+    let lost = test_helpers::abandoned(fixture.enclave.unload_timeout(Duration::from_secs(2)));
+    assert_eq!((lost.interrupted, lost.actors, lost.stuck.len()), (1, 1, 0), "{lost}");
     let outcome = run.wait();
     assert!(matches!(outcome, Err(Error::Core(Disconnected { .. }))), "{outcome:?}");
 }

@@ -8,6 +8,7 @@ mod account;
 mod crypto;
 mod echo;
 mod reporter;
+mod tally;
 mod transfer;
 
 use fastsgx_attest::Policy;
@@ -16,6 +17,7 @@ pub use account::{Account, AccountRef};
 pub use crypto::{Crypto, CryptoRef};
 pub use echo::PANIC;
 pub use reporter::{Observer, ObserverRef, Reporter, ReporterActor, ReporterRef, Route};
+pub use tally::{Tally, TallyRef};
 pub use transfer::{Transfer, TransferRef};
 
 /// The text of every panic that the soak asks for.
@@ -39,6 +41,7 @@ fastsgx::enclave! {
         account::AccountActor as Account,
         ReporterActor as Reporter,
         crypto::CryptoActor as Crypto,
+        tally::TallyActor as Tally,
         transfer::TransferActor as Transfer,
     ],
     init: init,

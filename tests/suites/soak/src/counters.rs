@@ -52,6 +52,9 @@ work! {
     Panics "enclaves panicked",
     CutShort "scenarios cut short",
     Runtimes "runtimes ended",
+    Tallied "tells counted to the end",
+    FullRegions "regions filled",
+    Crowds "crowds of 1,000 actors",
 }
 
 /// The count of each kind.

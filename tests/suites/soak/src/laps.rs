@@ -14,6 +14,8 @@ use crate::{counters, scenarios, Result};
 pub const COUNT: u32 = 20;
 /// The threads that do scenarios. Each lap has new ones.
 const THREADS: usize = 4;
+/// One lap in this many also has a thousand actors with backlogs.
+const CROWD_EVERY: u32 = 5;
 /// Time for retired workers to leave. If some have not, one reading is high, which is harmless.
 const REST: Duration = Duration::from_millis(30);
 
@@ -23,7 +25,9 @@ pub fn run(seed: u64, lap: Duration, folder: &Path, after_lap: impl Fn()) -> Res
     let (before, start) = (gauges::holdings(), Instant::now());
     let world = World::new(folder, 2)?;
     for number in 1..=COUNT {
-        world.open_for(|| work(&world, &mut random, start + lap * number))?;
+        world.open_for(|| {
+            work(&world, &mut random, start + lap * number, number % CROWD_EVERY == 1)
+        })?;
         thread::sleep(REST);
         gauges.read(&world.runtime);
         after_lap();
@@ -38,8 +42,12 @@ pub fn run(seed: u64, lap: Duration, folder: &Path, after_lap: impl Fn()) -> Res
 }
 
 /// Has each thread do rounds of scenarios until `end`, and at least one.
-fn work(world: &World, random: &mut Rng, end: Instant) {
+fn work(world: &World, random: &mut Rng, end: Instant, has_crowd: bool) {
     thread::scope(|scope| {
+        if has_crowd {
+            let mut random = random.fork();
+            scope.spawn(move || scenarios::crowd(world, &mut random));
+        }
         for _ in 0..THREADS {
             let mut random = random.fork();
             scope.spawn(move || loop {

@@ -7,6 +7,7 @@ mod extensions;
 mod heap;
 mod messages;
 mod record;
+mod tells;
 
 use std::sync::{Arc, Mutex};
 
@@ -49,8 +50,16 @@ pub fn round(world: &World, random: &mut Rng) {
     if random.u8(..4) == 0 {
         scenarios.push(("a runtime's life", endings::runtime));
     }
+    if random.u8(..2) == 0 {
+        scenarios.push(("tells to a few actors", tells::to_a_few));
+    }
     random.shuffle(&mut scenarios);
     scenarios.into_iter().for_each(|scenario| perform(scenario, world, random));
+}
+
+/// Does the one scenario that is too slow for every round.
+pub fn crowd(world: &World, random: &mut Rng) {
+    perform(("tells to a thousand actors", tells::to_a_thousand), world, random);
 }
 
 /// Does one scenario, and panics on an error that the end of one of its enclaves does not explain.

@@ -91,7 +91,7 @@ impl World {
         work();
         for loaded in self.enclaves.lock().unwrap().split_off(self.lasting) {
             loaded.enclave.status()?;
-            loaded.enclave.unload()?;
+            excuse_messages(loaded.enclave.unload())?;
             loaded.join();
         }
         self.set_workers(1..=1)
@@ -123,8 +123,23 @@ impl World {
     pub fn end(self) -> Result {
         let enclaves = self.enclaves.into_inner()?;
         enclaves.iter().try_for_each(|loaded| loaded.enclave.status())?;
-        self.runtime.shutdown()?;
+        excuse_messages(self.runtime.shutdown())?;
         enclaves.iter().for_each(|loaded| loaded.join());
         Ok(())
+    }
+}
+
+/// Fails if an unload or a shutdown has lost anything but messages to workers. The scenarios stop workers
+/// that have messages waiting, and audit those themselves.
+pub fn excuse_messages(ending: fastsgx_host::Result<()>) -> fastsgx_host::Result<()> {
+    match ending {
+        Err(fastsgx_host::Error::Abandoned(lost))
+            if lost.stuck.is_empty()
+                && [lost.calls, lost.failed_tells, lost.interrupted] == [0; 3]
+                && [lost.actors, lost.writes, lost.panics] == [0; 3] =>
+        {
+            Ok(())
+        }
+        other => other,
     }
 }

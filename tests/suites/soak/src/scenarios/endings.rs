@@ -9,7 +9,7 @@ use super::record::Record;
 use super::{is_ending, perform, Job, EVERYDAY};
 use crate::counters::Work;
 use crate::delivery::{AllowedLoss, Outcome};
-use crate::world::{World, CAPACITY};
+use crate::world::{excuse_messages, World, CAPACITY};
 use crate::Result;
 
 /// An actor on the host panics, and only it stops.
@@ -34,7 +34,7 @@ pub fn enclave(job: &mut Job) -> Result {
     let (reporter, record) = backlog(runtime, &loaded.enclave)?;
     let way = job.random.u8(..3);
     match way {
-        0 => loaded.enclave.unload()?,
+        0 => excuse_messages(loaded.enclave.unload())?,
         1 => assert!(reporter.fail().wait().is_err_and(is_ending), "a panic was not reported"),
         _ => runtime.worker()?.send(loaded.enclave.id(), PANIC, 0)?,
     }

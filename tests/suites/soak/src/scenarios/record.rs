@@ -67,13 +67,19 @@ impl Record {
         Ok(())
     }
 
+    /// Drops the observer, and returns what it has seen once it has ended.
+    pub fn into_seen(self) -> Vec<u64> {
+        drop(self.observer);
+        Vec::from_iter(self.seen)
+    }
+
     /// Drops the observer, which ends once it has served its mailbox, and panics unless it saw what
     /// it should have.
     #[track_caller]
-    pub fn audit(self, excused: AllowedLoss) {
-        drop(self.observer);
-        let seen = Vec::from_iter(self.seen);
-        let verdict = audit(&self.outcomes, seen.iter().map(|&number| ((), number)), excused);
-        assert_eq!(verdict, Ok(()), "calls were {:?}, and these ran: {seen:?}", self.outcomes);
+    pub fn audit(mut self, excused: AllowedLoss) {
+        let outcomes = std::mem::take(&mut self.outcomes);
+        let seen = self.into_seen();
+        let verdict = audit(&outcomes, seen.iter().map(|&number| ((), number)), excused);
+        assert_eq!(verdict, Ok(()), "calls were {outcomes:?}, and these ran: {seen:?}");
     }
 }

@@ -187,11 +187,11 @@ async fn search_for_ever() {
 
 /// Steps 3 and 4. Returns whether the first facts formed a cycle.
 async fn break_cycles() -> Result<bool> {
-    let first = gather().await?;
+    let (first, all_answered) = gather().await?;
     if graph::victims(&first)?.is_empty() {
-        return Ok(false);
+        return all_answered.map(|()| false);
     }
-    let mut lasting = gather().await?;
+    let (mut lasting, _) = gather().await?;
     lasting.retain(|fact| first.binary_search(fact).is_ok());
     let thread = ThreadContext::current()?;
     for (side, wait) in graph::victims(&lasting)? {
@@ -205,14 +205,15 @@ async fn break_cycles() -> Result<bool> {
     Ok(true)
 }
 
-/// The facts of this side, and of every side that they lead to, sorted.
-async fn gather() -> Result<Facts> {
+/// The facts of this side, and of every side that they lead to, sorted. A side that does not answer is left
+/// out, and its error comes with them.
+async fn gather() -> Result<(Facts, Result<()>)> {
     let (own_side, mut facts) = {
         let thread = ThreadContext::current()?;
         (thread.runtime.id(), facts::own(&thread)?)
     };
     let mut asked: Vec<EnclaveId> = Vec::new();
-    let mut next = 0;
+    let (mut next, mut all_answered) = (0, Ok(()));
     while let Some(&(_, fact)) = facts.get(next) {
         next += 1;
         let Fact::Waits { side, .. } = fact else { continue };
@@ -226,8 +227,8 @@ async fn gather() -> Result<Facts> {
         }
         asked.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
         asked.push(side);
-        ask::add_facts_of(side, &mut facts).await?;
+        all_answered = all_answered.and(ask::add_facts_of(side, &mut facts).await);
     }
     facts.sort_unstable();
-    Ok(facts)
+    Ok((facts, all_answered))
 }

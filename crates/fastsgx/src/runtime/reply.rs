@@ -125,7 +125,7 @@ impl ThreadContext {
     #[cold]
     pub fn refuse(&self, reply_to: ReplyTo, error: Error) -> bool {
         if let Some(tell) = reply_to.tell() {
-            failed_tells::note(self.runtime.shared(), tell, error);
+            failed_tells::note(self.runtime.shared(), self.runtime.id(), tell, error);
         }
         let Some(ticket) = reply_to.ticket() else { return false };
         let error = match error {

@@ -14,12 +14,12 @@ use crate::{Error, Failure, Result};
 /// How deeply values may nest.
 pub(super) const MAX_DEPTH: u32 = 64;
 /// Nesting may take half of a thread's stack, which is at least twice this.
-const LEAST_STACK: usize = 16 << 10;
+const MIN_STACK: usize = 16 << 10;
 /// A message's items may take this many bytes, and this many more for each byte of its head.
 const ALLOWANCE: usize = 1 << 20;
 const EXPANSION: usize = 64;
 /// What an item is charged at the least, so that empty ones run out too.
-const LEAST_ITEM: usize = 8;
+const MIN_ITEM: usize = 8;
 /// Beyond this many bytes, a message must leave the heap its reserve. A smaller one need not, since
 /// it may be the call that frees memory.
 const SMALL_BYTES: usize = 32 << 10;
@@ -28,7 +28,7 @@ const SMALL_BYTES: usize = 32 << 10;
 const FIRST_STEP: usize = 256;
 const STEP: usize = 64 << 10;
 /// How many times its charge an item may really take: a map of one entry has room for eleven.
-const UPKEEP: usize = 12;
+const OVERHEAD: usize = 12;
 
 pub(super) struct Budget {
     limit: usize,
@@ -123,7 +123,7 @@ impl Budget {
 
     #[inline(always)]
     pub(super) fn spend(&self, bytes: usize) -> Result<()> {
-        self.spent.set(self.spent.get().saturating_add(bytes.max(LEAST_ITEM)));
+        self.spent.set(self.spent.get().saturating_add(bytes.max(MIN_ITEM)));
         self.held.set(self.held.get().saturating_add(bytes));
         if self.spent.get() > self.reserved_up_to.get() {
             return self.reserve_more(bytes, 0);
@@ -196,12 +196,12 @@ impl Budget {
         let so_far = spent.saturating_add(self.copied.get());
         let step = (so_far / 16).clamp(so_far.clamp(FIRST_STEP, SMALL_BYTES / 16), STEP);
         // A growing vector holds its old buffer and one twice as large at once.
-        let needed = 2 * self.held.get() + UPKEEP * step.max(item) + copy;
+        let needed = 2 * self.held.get() + OVERHEAD * step.max(item) + copy;
         // The last step's room goes first, or the heap would need both at once.
         drop(self.room.take());
         // A type may swallow the error below, and read on.
         self.reserved_up_to.set(0);
-        let room = match so_far > SMALL_BYTES {
+        let room = match so_far.saturating_add(copy) > SMALL_BYTES {
             true => heap::reserve_to_keep(needed),
             false => heap::reserve(needed),
         };
@@ -219,7 +219,7 @@ impl Budget {
     ) -> Result<T, E> {
         let used = self.stack.saturating_sub(stack_pointer()) + unseen;
         if self.depth.get() == MAX_DEPTH
-            || (used > LEAST_STACK && used > self.stack_limit().bytes / 2)
+            || (used > MIN_STACK && used > self.stack_limit().bytes / 2)
         {
             return Err(E::custom(self.refuse(Refusal::Limit)));
         }

@@ -84,6 +84,12 @@ pub(super) trait Encoder: Sized {
     fn variant(self, variant: Variant) -> Result<Self>;
     fn is_human_readable(&self) -> bool;
 
+    /// Comes before a sequence that is written from a collection, with the name of its type.
+    #[inline(always)]
+    fn collection(self, _type_name: &'static str) -> Self {
+        self
+    }
+
     #[inline]
     fn unit_variant(self, variant: Variant) -> Result<Self::Ok> {
         self.variant(variant)?.scalar(Kind::Unit, Scalar::Unit(""), ())
@@ -252,13 +258,14 @@ impl<E: Encoder> Serializer for Adapter<E> {
     where
         I::Item: Serialize,
     {
+        let encoder = self.0.collection(core::any::type_name::<I>());
         let mut items = items.into_iter();
         let (least, most) = items.size_hint();
         let len = most.filter(|&most| most == least);
         if let (true, Some(len)) = (typeid::of::<I::Item>() == TypeId::of::<&u8>(), len) {
-            return self.0.byte_seq(Iterated(len, items.map(as_byte)));
+            return encoder.byte_seq(Iterated(len, items.map(as_byte)));
         }
-        let mut parts = self.0.compound(Kind::Seq, "", len)?;
+        let mut parts = encoder.compound(Kind::Seq, "", len)?;
         items.try_for_each(|item| parts.part(None, &item))?;
         parts.finish()
     }

@@ -67,6 +67,15 @@ impl<'a> Encoder for Fingerprint<'a> {
         encode(value, self.with(Kind::Newtype, name))
     }
 
+    /// A digest ignores the order of a sequence, so it must tell a list from what would reorder its items.
+    fn collection(self, type_name: &'static str) -> Self {
+        let name = type_name.split('<').next().unwrap_or_default();
+        match name.ends_with("Set") || name.ends_with("Heap") {
+            true => self.with(Kind::Seq, "unordered"),
+            false => self,
+        }
+    }
+
     /// Bytes can be read in only one way, so their number is enough.
     fn byte_seq(self, bytes: impl ByteSeq) -> Result<Digest> {
         Ok(self.with(Kind::ByteVec, "").so_far.word(bytes.count() as u64))

@@ -80,7 +80,9 @@ impl Reader<'_> {
         let mut postcard = postcard::Deserializer::from_bytes(self.head);
         let form = Positional::<WIDE>(&self.budget, &self.bulk);
         let value = T::deserialize(Limited::filling::<T>(&mut postcard, form));
-        let value = value.map_err(|_| self.budget.refusal().unwrap_or(UNDECODABLE))?;
+        // A type may have swallowed the error.
+        self.budget.refusal().map_or(Ok(()), Err)?;
+        let value = value.map_err(|_| UNDECODABLE)?;
         self.head = postcard.finalize().map_err(|_| UNDECODABLE)?;
         Ok(value)
     }

@@ -54,9 +54,11 @@ fn is_primitive<T: 'static>() -> bool {
         || is_one_of!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize)
 }
 
-/// The digest of the shape of `T`.
+/// The digest of the shape of `T`, and of the forms that it can be read in. Two types of one shape can differ
+/// in those, as `u32` and `NonZeroU32` do.
 pub(super) fn digest<T: DeserializeOwned + 'static>(stack: fn() -> StackLimit) -> Result<Digest> {
-    Shape::of::<T>(stack).map(Shape::digest)
+    let forms = [is_primitive::<T>(), needs_drop::<T>()].map(u8::from);
+    Ok(Shape::of::<T>(stack)?.digest().bytes(&forms))
 }
 
 #[inline(always)]

@@ -22,7 +22,7 @@ impl Shared {
             .then(|| (word(FORWARDED_SIDE) as u32, ChannelId::from_raw(word(FORWARDED_MAILBOX))))
     }
 
-    /// Publishes how many things on other sides the handlers and tasks of `side` are awaiting.
+    /// Publishes how many waits of the handlers and tasks of `side` may lead to other sides.
     pub fn set_remote_waits(&self, side: u32, count: u64) {
         self.at(ChannelId::run_queue(side).word(REMOTE_WAITS)).store(count);
     }

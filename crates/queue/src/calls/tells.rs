@@ -62,6 +62,10 @@ impl TellId {
         )
     }
 
+    fn target_index(self) -> u32 {
+        u32::from((self.0 >> TARGET_SHIFT) as u8) % SIDES as u32
+    }
+
     fn digest(self) -> u32 {
         (self.0 >> DIGEST_SHIFT) as u32 % (1 << DIGEST_BITS)
     }
@@ -100,10 +104,6 @@ impl Shared {
         self.at(ChannelId::of_side(side).word(UNREPORTED_TELLS))
     }
 
-    fn unreported_word_of(&self, id: TellId) -> &Word {
-        self.unreported_word(u32::from((id.0 >> TARGET_SHIFT) as u8) % SIDES as u32)
-    }
-
     /// How many tells to actors of `side` have failed, and have not been reported to their senders.
     /// The count lasts until another side is opened in that place.
     #[inline(always)]
@@ -111,11 +111,16 @@ impl Shared {
         self.unreported_word(side).load()
     }
 
-    /// Notes that a tell has failed.
+    /// Notes that a tell has failed on `side`.
     #[cold]
-    pub fn note_failed_tell(&self, id: TellId, reason: u8) {
+    pub fn note_failed_tell(&self, id: TellId, side: u32, reason: u8) {
+        // It was forwarded here by a side that has since ended, and whose count nobody will read again.
+        if self.has_ended(ChannelId::of_side(self.side_at(id.target_index()))) {
+            self.unreported_word(side).add(1);
+            return;
+        }
         // The count goes up first, so that whoever takes the note can always lower it.
-        self.unreported_word_of(id).add(1);
+        self.unreported_word(id.target_index()).add(1);
         let record = self.tell_record(id);
         for _ in 0..RETRIES {
             let old = record.load();
@@ -144,7 +149,7 @@ impl Shared {
             let old = record.load();
             let failures = id.failures_in(old)?;
             if record.cas(old, 0) {
-                let word = self.unreported_word_of(id);
+                let word = self.unreported_word(id.target_index());
                 (0..RETRIES).any(|_| {
                     let count = word.load();
                     word.cas(count, count.saturating_sub(failures.count.into()))

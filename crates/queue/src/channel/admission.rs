@@ -58,6 +58,13 @@ pub(crate) enum Cause {
     Memory { bytes: usize, ceiling: usize },
 }
 
+impl Cause {
+    /// For a backlog that may grow once it has shrunk, or once anything else has freed memory.
+    fn any_memory(shared: &Shared) -> Self {
+        Self::Memory { bytes: 1, ceiling: shared.counted_bytes() }
+    }
+}
+
 /// How one port's sends are admitted.
 #[derive(Default)]
 pub(crate) struct Admission {
@@ -108,7 +115,7 @@ impl Admission {
         match shared.affords_segment(wanted, waiting * LINE * 8) {
             true => Ok(wanted),
             false if gets_smallest => Ok(smallest),
-            false => self.refuse(list, Cause::Backlog),
+            false => self.refuse(list, Cause::any_memory(shared)),
         }
     }
 
@@ -126,19 +133,26 @@ impl Admission {
         }
         shared.check_open(list)?;
         let backlog = (shared.backlog_word(list).load() as i64).max(0) as usize;
-        let gives_way = match self.priority() {
+        let goes_behind_waiters = match self.priority() {
             Priority::Newcomer => true,
             Priority::Immediate => backlog != 0,
             _ => false,
         };
-        if gives_way && shared.has_waiters(list) {
+        if goes_behind_waiters && shared.has_waiters(list) {
             return self.refuse(list, Cause::Waiters);
         }
         let factor = if list.resource == Resource::Results { RESULT_SHARE } else { 1 };
-        if backlog != 0 && backlog + bytes > factor * shared.spare_bytes().saturating_sub(to_take) {
-            return self.refuse(list, Cause::Backlog);
+        let fits = |free: usize| backlog + bytes <= factor * free.saturating_sub(to_take);
+        if backlog == 0 || fits(shared.spare_bytes()) {
+            return Ok(backlog);
         }
-        Ok(backlog)
+        let cause = Cause::any_memory(shared);
+        match fits(shared.layout.limits().memory.saturating_sub(backlog)) {
+            // Memory may have been freed before `cause` noted how much is in use.
+            true if fits(shared.spare_bytes()) => Ok(backlog),
+            true => self.refuse(list, cause),
+            false => self.refuse(list, Cause::Backlog),
+        }
     }
 
     /// A block for `len` bytes that will join the backlog of `list`.

@@ -64,6 +64,8 @@ pub trait Counter {
     async fn fan_out(&self, other: CounterRef, count: u64) -> u64;
     /// Leaves a task that passes the gate, and then adds one to this actor.
     async fn bump_later(&self);
+    /// Leaves a task that adds one to `other`, and then another.
+    async fn bump_twice_in_task(&self, other: CounterRef);
     /// Tells `other` to push the words below `count`.
     async fn feed(&self, other: CounterRef, count: u64) -> TextResult<()>;
     /// Passes the gate, and then does as `feed`, as `&mut self`.
@@ -225,6 +227,10 @@ impl Counter for CounterActor {
             this.bump(1).await
         };
         fastsgx::spawn(task).unwrap();
+    }
+
+    async fn bump_twice_in_task(&self, other: CounterRef) {
+        fastsgx::spawn(async move { (other.bump(1).await, other.bump(1).await) }).unwrap();
     }
 
     async fn feed(&self, other: CounterRef, count: u64) -> TextResult<()> {

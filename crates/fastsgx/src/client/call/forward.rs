@@ -116,9 +116,8 @@ impl RawCall {
         let (shared, side) = (thread.runtime.shared(), self.target.side);
         let channel = chain.find(mailbox).map_or(mailbox, |_| ChannelId::run_queue(side.get()));
         shared.set_forwarded_to(ticket, side.get(), channel);
-        if side == thread.runtime.id() {
-            deadlock::note_change(thread);
-        } else if shared.has_remote_waits(side.get()) {
+        deadlock::note_change(thread);
+        if side != thread.runtime.id() && shared.has_remote_waits(side.get()) {
             deadlock::note_change_on(thread, side);
         }
     }

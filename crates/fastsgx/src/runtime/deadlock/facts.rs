@@ -103,6 +103,10 @@ impl Fact {
     /// None if the wait is for a reply that has come. A call that was forwarded is awaited where it is now.
     fn of_wait(shared: &Shared, wait: &Wait) -> Option<Self> {
         let (mut side, mut awaited) = (wait.side, wait.awaited);
+        // With an empty mailbox, it waits for memory that others hold, and not for that actor.
+        if matches!(awaited, Awaited::Room { actor } if shared.depth(actor) == 0) {
+            return None;
+        }
         if let Awaited::Call { ticket, .. } | Awaited::Reply { ticket } = awaited {
             let open = Ticket::from_raw(ticket).filter(|&ticket| shared.is_awaited(ticket))?;
             if let Some((next, channel)) = shared.forwarded_to(open) {

@@ -8,8 +8,10 @@ use core::task::Waker;
 use fastsgx_queue::ChannelId;
 
 use crate::lock::Lock;
+use crate::runtime::executor::handler::HandlerContext;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
+use crate::runtime::unfinished::Unfinished;
 use crate::{EnclaveId, Error, Result};
 
 /// What a wait is for. A `ticket` is the raw word of a call's ticket.
@@ -37,6 +39,16 @@ pub(super) struct Wait {
     pub(super) awaited: Awaited,
     waker: Waker,
     is_deadlocked: bool,
+    /// For a task, has a shutdown wait for the call. A handler does that for as long as it runs.
+    _unfinished: Option<Unfinished>,
+}
+
+impl Wait {
+    /// Even a call to this side's own actor may be forwarded to another side.
+    fn may_lead_out(&self, runtime: &SideRuntime) -> bool {
+        self.side != runtime.id()
+            || matches!(self.awaited, Awaited::Call { .. } | Awaited::Reply { .. })
+    }
 }
 
 #[derive(Default)]
@@ -52,7 +64,7 @@ pub(super) struct WaitTable {
     pub(super) entries: Vec<Option<Wait>>,
     /// The indexes of the vacant entries. It has the capacity for all of them.
     vacant: Vec<usize>,
-    /// How many of the waits are for other sides.
+    /// How many of the waits may lead to other sides.
     remote: u64,
 }
 
@@ -87,7 +99,7 @@ impl WaitTable {
     /// Puts `wait` in an entry, and returns what was there.
     fn replace(&mut self, runtime: &SideRuntime, index: usize, wait: Option<Wait>) -> Option<Wait> {
         let is_remote =
-            |wait: &Option<Wait>| wait.as_ref().is_some_and(|it| it.side != runtime.id());
+            |wait: &Option<Wait>| wait.as_ref().is_some_and(|it| it.may_lead_out(runtime));
         let remote =
             self.remote + u64::from(is_remote(&wait)) - u64::from(is_remote(&self.entries[index]));
         if core::mem::replace(&mut self.remote, remote) != remote {
@@ -113,11 +125,15 @@ impl WaitEntry {
         waker: &Waker,
     ) -> Result<bool> {
         let (runtime, waits) = (&thread.runtime, &thread.runtime.deadlock.waits);
-        let runner = thread.handler.borrow().as_ref().map(|handler| handler.id(waits));
+        let is_task =
+            |handler: &HandlerContext| handler.entry.is_none() && handler.caller.is_none();
+        let runner = thread.handler.borrow().as_ref().map(|it| (it.id(waits), is_task(it)));
         if runner.is_none() || self.0.as_ref().is_some_and(|(own, _)| !Arc::ptr_eq(own, runtime)) {
             self.clear();
         }
-        let Some(runner) = runner else { return Ok(false) };
+        let Some((runner, is_task)) = runner else { return Ok(false) };
+        let is_for_a_call = !matches!(awaited, Awaited::Task { .. });
+        let _unfinished = (is_task && is_for_a_call).then(|| Unfinished::new(&runtime.side));
         let waker = waker.clone();
         let mut table = waits.table.lock(runtime.shared());
         let index = match &self.0 {
@@ -132,7 +148,7 @@ impl WaitEntry {
         let old = table.replace(
             runtime,
             index,
-            Some(Wait { id, runner, side, awaited, waker, is_deadlocked }),
+            Some(Wait { id, runner, side, awaited, waker, is_deadlocked, _unfinished }),
         );
         // Dropping a waker may run the user's code.
         drop(table);

@@ -14,7 +14,7 @@ use crate::{heap, EnclaveId, Error, Failure, Result};
 
 /// Runs `future` on this side's workers, beside its actors, until it finishes or the side ends.
 ///
-/// A shutdown lets it go on while it has something to do, which includes waiting for a file, a
+/// A shutdown lets it go on while it has something to do, which includes waiting for a call, a file, a
 /// connection or a write. It is dropped if it is then waiting for a timer or for input.
 ///
 /// Call it from a handler, a task or a worker. Dropping the [`Task`] lets it run on. If the heap has

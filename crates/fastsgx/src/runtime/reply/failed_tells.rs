@@ -13,16 +13,16 @@
 
 use fastsgx_queue::{FailedTells, Shared, TellId};
 
-use crate::{Error, Failure, Result};
+use crate::{EnclaveId, Error, Failure, Result};
 
 #[cold]
-pub(super) fn note(shared: &Shared, tell: TellId, error: Error) {
+pub(super) fn note(shared: &Shared, side: EnclaveId, tell: TellId, error: Error) {
     let failure = match error {
         Error::Call { failure, .. } => failure,
         Error::OutOfMemory => Failure::OutOfMemory,
         _ => Failure::Undelivered,
     };
-    shared.note_failed_tell(tell, failure as u8);
+    shared.note_failed_tell(tell, side.get(), failure as u8);
 }
 
 /// Fails if a tell of this handle has failed, and leaves the note for its sender.

@@ -24,7 +24,12 @@ pub(super) fn explore(deserialize: fn(Probe<'_>), stack: StackLimit) -> Result<V
             Some(Finding::Request(request)) => explorer.record(index, request).map(|()| 1)?,
             Some(Finding::Repeats(count)) => {
                 let previous = explorer.nodes[index - 1];
-                explorer.nodes.iter_mut().skip(index).take(count).for_each(|node| *node = previous);
+                explorer
+                    .nodes
+                    .iter_mut()
+                    .skip(index)
+                    .take(count)
+                    .for_each(|node| *node = Node { label: node.label, ..previous });
                 count
             }
             None => 1,

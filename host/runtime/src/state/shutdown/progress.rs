@@ -42,13 +42,22 @@ pub(super) struct Progress {
     last: Option<Sample>,
     generations: u32,
     least_work: u64,
+    /// The most work that there has been, and the least since then.
+    peak: (u64, u64),
     advanced: Instant,
     active: Instant,
 }
 
 impl Progress {
     pub(super) fn new(now: Instant) -> Self {
-        Self { last: None, generations: 0, least_work: u64::MAX, advanced: now, active: now }
+        Self {
+            last: None,
+            generations: 0,
+            least_work: u64::MAX,
+            peak: (0, 0),
+            advanced: now,
+            active: now,
+        }
     }
 
     /// When the work last advanced.
@@ -65,7 +74,13 @@ impl Progress {
         let last = self.last.replace(sample).unwrap_or(sample);
         let has_shrunk = sample.ends_generation || sample.old_work < last.old_work;
         let is_free = self.generations < FREE_GENERATIONS;
-        if (has_shrunk && is_free) || sample.all_work < self.least_work {
+        // What a handler has sent and is waiting for is in the next generation, and may take long.
+        let is_draining = sample.all_work < self.peak.1;
+        self.peak = match sample.all_work > self.peak.0 {
+            true => (sample.all_work, sample.all_work),
+            false => (self.peak.0, self.peak.1.min(sample.all_work)),
+        };
+        if ((has_shrunk || is_draining) && is_free) || sample.all_work < self.least_work {
             self.advanced = now;
             self.least_work = sample.all_work;
         }
@@ -113,6 +128,19 @@ mod tests {
             ..Sample::default()
         };
         assert_eq!(verdict(sample), None);
+    }
+
+    #[test]
+    fn a_handler_is_waited_for_while_the_calls_that_it_has_sent_are_served() {
+        let all_work = |second: u64| if second == 0 { 1 } else { 5000 - second / 9 };
+        assert_eq!(
+            verdict(|second| Sample {
+                old_work: 1,
+                all_work: all_work(second),
+                ..Sample::default()
+            }),
+            None
+        );
     }
 
     #[test]

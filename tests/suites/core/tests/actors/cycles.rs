@@ -269,3 +269,18 @@ fn long_waits_on_both_sides_that_form_no_cycle_are_left_alone() {
     slow.open_gate();
     started.into_iter().for_each(|call| assert!(call.wait().unwrap().is_ok()));
 }
+
+#[test]
+fn a_cycle_that_a_late_forward_from_the_waiters_own_side_completes_is_an_error() {
+    let (_watchdog, (_runtime, a, b)) = (watchdog(), with_one_worker_each());
+    let (x, y) = (a.counter(), b.counter());
+    let first = y
+        .relay_alone(vec![Shared(b.served_counter.clone()), Gate, Forward(x.clone())])
+        .start()
+        .unwrap();
+    b.await_arrivals(1);
+    let second = x.relay_alone(vec![Exclusive(y.clone())]).start().unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    b.open_gate();
+    assert_one_fails([first, second].map(|call| call.wait().unwrap()));
+}

@@ -142,6 +142,21 @@ fn a_result_leaves_a_full_region_and_one_that_is_given_up_holds_up_no_call() {
 }
 
 #[test]
+fn a_result_behind_an_uncollected_one_goes_when_other_memory_is_freed() {
+    let (_watchdog, (runtime, fixture)) = (watchdog(), ActorFixture::with(small_region()));
+    let counter = fixture.counter();
+    counter.bump(CHUNK as u64).wait().unwrap();
+    let _uncollected = counter.sevens().start().unwrap();
+    until("the first has run", || counter.stats().unwrap().calls == 2);
+    let held = hold_all_memory(&runtime);
+    let mut second = counter.sevens().start().unwrap();
+    std::thread::sleep(5 * BRIEFLY);
+    assert_eq!(second.try_wait(), Ok(None));
+    drop(held);
+    assert_eq!(second.wait().unwrap().len(), CHUNK);
+}
+
+#[test]
 fn an_awaited_call_gets_its_turn_among_threads_that_keep_a_mailbox_full() {
     let _watchdog = watchdog();
     let (_runtime, fixture) = ActorFixture::with(patient().channel_capacity(8));

@@ -298,3 +298,20 @@ fn by_default_a_stall_and_endless_work_both_end_and_other_actors_still_save() {
         assert_eq!(scene.events().last().unwrap(), "saver+ 1");
     });
 }
+
+#[test]
+fn an_unload_waits_for_a_task_that_awaits_a_call_to_another_enclave() {
+    let (_watchdog, (runtime, near)) = (watchdog(), ActorFixture::new());
+    let far = ActorFixture::load(&runtime);
+    let counter = far.counter();
+    let _held = far.hold(&counter);
+    near.served_counter.bump_twice_in_task(counter.clone()).wait().unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            far.open_gate();
+        });
+        near.enclave.unload().unwrap();
+    });
+    assert_eq!(counter.total().wait(), Ok(2));
+}

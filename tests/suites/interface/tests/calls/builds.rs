@@ -9,7 +9,7 @@ use test_helpers::{assert_says, patient, watchdog};
 
 /// One build: these types, and an interface that has the same path in each.
 macro_rules! build {
-    ($module:ident, ($first:ident, $second:ident), $key:literal, $($type:item)*) => {
+    ($module:ident, ($first:ident, $second:ident), $key:literal, $id:ty, $($type:item)*) => {
         mod $module {
             $(#[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)] $type)*
 
@@ -20,6 +20,7 @@ macro_rules! build {
             pub struct Name(pub String);
 
             pub const KEY: usize = $key;
+            pub type Id = $id;
 
             /// Each method counts itself.
             #[fastsgx::interface(path = "bank::Bank")]
@@ -31,6 +32,7 @@ macro_rules! build {
                 async fn inserted(&mut self, _it: Op) { self.served().await; }
                 async fn swapped(&mut self, $first: u32, $second: u32) { let _ = ($first, $second, self.served().await); }
                 async fn relabelled(&mut self, $first: u32, $second: u64) { let _ = ($first, $second, self.served().await); }
+                async fn wrapped(&mut self, _it: Id) { self.served().await; }
                 async fn resized(&mut self, _it: [u8; KEY]) { self.served().await; }
                 async fn result(&mut self) -> Option<Amount> { self.served().await; None }
                 async fn unchanged(&mut self, it: Name) -> Name { it }
@@ -47,7 +49,7 @@ macro_rules! build {
 }
 
 build! {
-    old, (from, to), 32,
+    old, (from, to), 32, u32,
     pub struct Transfer { pub from: u32, pub to: u32 }
     pub struct Amount { pub cents: u64 }
     pub enum Op { Keep, Erase }
@@ -56,13 +58,14 @@ build! {
         Reordered { from: u32, to: u32 },
         Retyped { cents: u64 },
         Grown { cents: u64 },
+        Sorted { items: std::collections::BTreeSet<u32> },
         #[serde(other)]
         Other,
     }
 }
 
 build! {
-    new, (to, from), 16,
+    new, (to, from), 16, std::num::NonZeroU32,
     pub struct Transfer { pub to: u32, pub from: u32 }
     pub struct Amount { pub cents: i64 }
     pub enum Op { Archive, Keep, Erase }
@@ -71,6 +74,7 @@ build! {
         Reordered { to: u32, from: u32 },
         Retyped { cents: i64 },
         Grown { cents: u64, currency: String },
+        Sorted { items: Vec<u32> },
         Inserted,
     }
 }
@@ -99,6 +103,7 @@ fn a_changed_type_is_refused_by_name_before_the_handler_runs() {
         refused(bank.inserted(Op::Keep).wait(), "Op");
         refused(bank.swapped(2, 1).wait(), "swapped(to: u32, from: u32)");
         refused(bank.relabelled(2, 1).wait(), "relabelled(to: u32, from: u64)");
+        refused(bank.wrapped(Id::MAX).wait(), "Id");
         refused(bank.resized([0; KEY]).wait(), "[u8;KEY]");
         refused(bank.result().wait().map(drop), "Option<Amount>");
         assert_eq!(bank.served().wait(), Ok(0));
@@ -112,8 +117,8 @@ fn a_changed_type_that_has_no_shape_arrives_right_or_is_refused_by_name() {
     with_banks(|bank| {
         let arrived = bank.tagged(Reordered { from: 1, to: 2 }).wait();
         assert_eq!(arrived.unwrap(), "Reordered { from: 1, to: 2 }");
-        for changed in [Retyped { cents: 1 }, Grown { cents: 1, currency: "EUR".into() }, Inserted]
-        {
+        let grown = Grown { cents: 1, currency: "EUR".into() };
+        for changed in [Retyped { cents: 1 }, grown, Sorted { items: vec![3, 1, 2] }, Inserted] {
             assert_refused(bank.tagged(changed).wait(), NotPreserved, &["Tagged"]);
         }
     });

@@ -293,6 +293,35 @@ enum Handles {
     One(NamesRef),
 }
 
+/// Its `Deserialize` is written by hand, and reads only a sequence.
+#[derive(Debug, PartialEq, Serialize)]
+struct ByPosition {
+    first: u32,
+    second: u32,
+}
+
+impl<'de> Deserialize<'de> for ByPosition {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        struct Fields;
+        impl<'de> serde::de::Visitor<'de> for Fields {
+            type Value = ByPosition;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("two numbers")
+            }
+
+            fn visit_seq<A: serde::de::SeqAccess<'de>>(
+                self,
+                mut seq: A,
+            ) -> Result<ByPosition, A::Error> {
+                let mut next = || seq.next_element()?.ok_or(serde::de::Error::custom("too short"));
+                Ok(ByPosition { first: next()?, second: next()? })
+            }
+        }
+        from.deserialize_struct("ByPosition", &["first", "second"], Fields)
+    }
+}
+
 macro_rules! echo {
     ($($method:ident: $type:ty,)*) => {
         #[fastsgx::interface]
@@ -308,6 +337,7 @@ echo! {
     role: Role,
     even: Even,
     twins: Twins,
+    by_position: ByPosition,
     masked: Masked,
     socket: SocketAddrV6,
     raw: Box<RawValue>,
@@ -400,6 +430,12 @@ fn what_only_a_readable_form_holds_arrives() {
         let raw = RawValue::from_string("[1,  2]".into()).unwrap();
         assert_eq!(echo.raw(raw).wait().unwrap().get(), "[1,  2]");
     });
+}
+
+#[test]
+fn a_struct_that_reads_its_fields_only_by_position_arrives() {
+    let value = || ByPosition { first: 1, second: 2 };
+    with_echo(|echo| assert_eq!(echo.by_position(value()).wait(), Ok(value())));
 }
 
 #[test]

@@ -15,6 +15,8 @@ use crate::{Error, Failure, Result};
 pub(crate) struct SentOwners {
     is_encoding: Cell<bool>,
     met: RefCell<Vec<SentOwner>>,
+    /// Whether the heap had no room for the last one. serde keeps no error but its own.
+    lacked_room: Cell<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,7 +36,9 @@ pub(crate) fn note<H, O>(handle: &H, owner: &Arc<O>) -> Result<()> {
         return Ok(());
     };
     let mut met = thread.sent_owners.met.borrow_mut();
-    met.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
+    let room = met.try_reserve(1);
+    thread.sent_owners.lacked_room.set(room.is_err());
+    room.map_err(|_| Error::OutOfMemory)?;
     let (handle, clones) = (handle as *const H as usize, Arc::strong_count(owner));
     met.push(SentOwner { owner: Arc::as_ptr(owner) as usize, handle, clones });
     Ok(())
@@ -45,7 +49,8 @@ impl SentOwners {
     #[inline(always)]
     pub(crate) fn check(&self, encode: impl FnOnce() -> Result<()>) -> Result<()> {
         let was_encoding = self.is_encoding.replace(true);
-        let encoded = encode();
+        let explain = |error| if self.lacked_room.take() { Error::OutOfMemory } else { error };
+        let encoded = encode().map_err(explain);
         self.is_encoding.set(was_encoding);
         if self.met.borrow().is_empty() {
             return encoded;

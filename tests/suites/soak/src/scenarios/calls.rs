@@ -114,8 +114,8 @@ fn with_reporter(job: &mut Job, body: fn(&mut Job, &ReporterRef, &mut Record) ->
     let outcome = body(job, &reporter, &mut record);
     let stopping = reporter.stop().start();
     for _ in 0..8 {
-        // The actor may end before it takes one of these, but never runs one that it refused.
-        let result = record.enter(reporter.note(record.next()).tell(), Outcome::Unknown);
+        // These race with the stop. Each that is accepted must run.
+        let result = record.enter(reporter.note(record.next()).tell(), Outcome::Sent);
         assert!(result.err().is_none_or(is_ending), "to a stopping actor: {result:?}");
     }
     let stopped = stopping.and_then(|call| call.wait());

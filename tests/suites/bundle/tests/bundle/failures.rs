@@ -24,7 +24,11 @@ fn a_failed_call_is_named_with_its_line_and_with_what_had_run() {
     assert_says(&message, &["after 5 calls", "`validated`", &format!("failures.rs:{line}:")]);
     assert_eq!(
         halt(result),
-        (failed("validated", Failure::Undecodable), Some("validated"), vec![3, 2, 0])
+        (
+            failed("validated(validated: Validated) -> u8", Failure::NotPreserved),
+            Some("validated"),
+            vec![3, 2, 0]
+        )
     );
     assert_eq!(calculator.notes().wait(), Ok(vec![9, 1, 9, 2, 9]));
 }

@@ -97,7 +97,7 @@ fn shutdown_returns_while_the_region_is_being_overwritten() {
 }
 
 #[test]
-fn an_agenda_that_is_closed_under_its_worker_is_reported_as_corrupt() {
+fn a_run_queue_that_is_closed_under_its_worker_is_reported_as_corrupt() {
     let (_watchdog, runtime) = (watchdog(), test_helpers::patient().build().unwrap());
     let enclave = runtime.load(&interface_enclave::ENCLAVE).unwrap();
     NamesRef::lookup(&enclave).unwrap();

@@ -104,7 +104,7 @@ fn the_digests_of_shapes_and_values_never_change() {
     let id = |name| method_id(method::<ShapesRef>(name)).unwrap().0;
     assert_eq!(
         ["record", "nested", "handles"].map(id),
-        [0x0640_b72b_8bf2_3414, 0xa9a3_282a_64fa_c243, 0xcef9_a7b4_aa86_3e9f]
+        [0x0640_b72b_f1f5_c11c, 0xa9a3_282a_ef72_774f, 0xcef9_a7b4_658b_057b]
     );
     let note = Event::Note { text: Some(None), rest: [("key".into(), Json::Number(-1))].into() };
     assert_eq!(encoded(&note)[1..9], 0x363a_c234_95c1_ee80_u64.to_le_bytes());

@@ -17,7 +17,8 @@ use crate::{Error, Identity, Objection, Result};
 pub struct Policy {
     trusted: Trusted,
     product: Option<u16>,
-    min_security_version: u16,
+    /// With none, a signer's policy refuses an older version of this enclave's own product.
+    min_security_version: Option<u16>,
     debug: DebugRule,
 }
 
@@ -37,7 +38,7 @@ enum DebugRule {
 
 impl Policy {
     const fn new(trusted: Trusted) -> Self {
-        Self { trusted, product: None, min_security_version: 0, debug: DebugRule::Refused }
+        Self { trusted, product: None, min_security_version: None, debug: DebugRule::Refused }
     }
 
     /// Exactly the code whose MRENCLAVE is `measurement`, whoever signed it.
@@ -60,8 +61,9 @@ impl Policy {
             .min_security_version(min_security_version)
     }
 
-    /// Anything that this enclave's signer has ever signed, until [`product_id`](Self::product_id) and
-    /// [`min_security_version`](Self::min_security_version) narrow it.
+    /// Whatever this enclave's signer has signed, except an older `security-version` of this enclave's own
+    /// product: the host could load that to exploit a fault that has since been fixed. To accept one, as during
+    /// an upgrade, give a [`min_security_version`](Self::min_security_version).
     pub const fn own_signer() -> Self {
         Self::new(Trusted::Signer(None))
     }
@@ -74,7 +76,7 @@ impl Policy {
 
     /// Only this `security-version` or a later one. The signer chooses that too.
     pub const fn min_security_version(self, min_security_version: u16) -> Self {
-        Self { min_security_version, ..self }
+        Self { min_security_version: Some(min_security_version), ..self }
     }
 
     /// Debug enclaves too, for as long as this one is itself a debug enclave. So one policy serves
@@ -96,6 +98,9 @@ impl Policy {
     pub(crate) fn evaluate(&self, own: &Identity, other: &Identity) -> Result<(), Objection> {
         let debug_allowed = self.debug == DebugRule::Allowed
             || (self.debug == DebugRule::IfThisIsDebug && own.debug);
+        let is_own_product =
+            self.trusted == Trusted::Signer(None) && other.product_id == own.product_id;
+        let own_version = if is_own_product { own.security_version } else { 0 };
         Err(match self.trusted {
             Trusted::Measurement(wanted)
                 if other.measurement != wanted.unwrap_or(own.measurement) =>
@@ -108,7 +113,9 @@ impl Policy {
             _ if self.product.is_some_and(|wanted| other.product_id != wanted) => {
                 Objection::ProductId
             }
-            _ if other.security_version < self.min_security_version => Objection::SecurityVersion,
+            _ if other.security_version < self.min_security_version.unwrap_or(own_version) => {
+                Objection::SecurityVersion
+            }
             _ if (other.debug || other.signer == DEBUG_SIGNER) && !debug_allowed => {
                 Objection::Debug
             }
@@ -146,6 +153,20 @@ mod tests {
             Policy::signer(DEBUG_SIGNER, 3, 4).evaluate(&OWN, &forged),
             Err(Objection::Debug)
         );
+    }
+
+    #[test]
+    fn the_own_signer_policy_refuses_an_older_version_of_the_own_product_unless_told() {
+        let (policy, version) =
+            (Policy::own_signer(), |security_version| Identity { security_version, ..OWN });
+        assert_eq!(policy.evaluate(&OWN, &version(3)), Err(Objection::SecurityVersion));
+        assert_eq!(
+            policy.product_id(3).evaluate(&OWN, &version(3)),
+            Err(Objection::SecurityVersion)
+        );
+        assert_eq!(policy.evaluate(&OWN, &version(5)), Ok(()));
+        assert_eq!(policy.evaluate(&OWN, &Identity { product_id: 9, ..version(0) }), Ok(()));
+        assert_eq!(policy.min_security_version(3).evaluate(&OWN, &version(3)), Ok(()));
     }
 
     #[test]

@@ -99,7 +99,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Stopped => "did not run, as the actor has stopped; keep the handle that owns it, or `detach` it",
-            Self::NotFound => "found no such actor; list it under `actors` in `enclave!` to spawn it, or serve it to look it up, and give a trait that has moved its old `path`",
+            Self::NotFound => "found no such actor; list it under `actors` in `enclave!` to spawn it, or serve it under a `pub` trait to look it up, and give a trait that has moved its old `path`",
             Self::Mismatch => "did not run, as the actor has another signature or version of it; build both sides from one interface",
             Self::Undecodable => "met a value that its type's `Deserialize` refuses, or forged bytes; check that the type reads back all that it writes",
             Self::TooComplex => "met a value that nests too deeply or grows too large as it decodes; flatten it, or send it in pieces",

@@ -101,10 +101,12 @@ impl Link {
 
 /// Tells a request from every other on its link. It holds the request's count, which of the two counts
 /// that is, and whether a reply is wanted, so the host can change none of those.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Serial(u64);
 
 impl Serial {
+    /// For a call that goes over no link.
+    pub(crate) const NONE: Self = Self(0);
     const WANTS_REPLY: u64 = 1;
     const TO_RUN_QUEUE: u64 = 1 << 1;
     const COUNT_SHIFT: u32 = 2;

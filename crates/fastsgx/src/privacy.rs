@@ -7,21 +7,24 @@
 //!
 //! | What | Is encrypted | Is refused unless it is encrypted | Otherwise |
 //! |---|---|---|---|
-//! | A call | If its handle is attested | If its method is `attested`, or its handle is a copy of an attested one that came in a message | In the clear |
-//! | A stop | If its handle is attested | If its handle is such a copy | In the clear |
-//! | A spawn or a lookup | If its place is a link | If it spawns an actor that has an `attested` method | In the clear |
-//! | A forwarded call | If its handle is attested | If the handler's own caller is attested. Within the enclave it stays in private memory instead. | In the clear |
-//! | A result | If its call was | | In the clear |
+//! | A call | If its handle is attested | If its method is `attested`, or its handle is a copy of an attested one that came in a message | Local, or in the clear |
+//! | A stop | If its handle is attested | If its handle is such a copy | Local, or in the clear |
+//! | A spawn or a lookup | If its place is a link | If it spawns an actor that has an `attested` method | Local, or in the clear |
+//! | A forwarded call | If its handle is attested | If the handler's own caller is attested, and the call would leave the enclave | Local, or in the clear |
+//! | A result | If its call was | | As its caller's call went |
+//!
+//! A *local* call is one from an enclave to itself, and never enters the region. Nor do the arguments of any
+//! call that an enclave has built and not sent.
 //!
 //! The host can skip the sender's checks, so the receiver makes its own: `Request::require_attested` for a method,
 //! and `runtime/registry.rs` for a spawn or a stop of an actor that has an `attested` method.
 //!
-//! An error that fails a call is always in the clear. It holds nothing of the arguments or the result.
+//! An error that fails a call from another side is in the clear. It holds nothing of the arguments or the result.
 //! Workers' messages, `Buffer`s, log records and I/O are not calls: the user puts those in the region.
 
 use crate::protocol::interface::{Interface, Method};
 use crate::protocol::HAS_LINKS;
-use crate::{Error, Failure, Result};
+use crate::{EnclaveId, Error, Failure, Result};
 
 /// How some bytes may travel. `L` is what encrypts them: a link for a call, and the right to reply over
 /// one for a result.
@@ -30,6 +33,8 @@ pub(crate) enum Privacy<L> {
     /// The host may read them.
     #[default]
     Public,
+    /// They go from one part of an enclave to another, in its own memory.
+    Local,
     /// The host must not read them, and nothing can encrypt them. They cannot leave this side.
     Private,
     /// They leave only encrypted.
@@ -42,6 +47,7 @@ pub(crate) struct ClearPermit(());
 /// How to send some bytes.
 pub(crate) enum Transport<'a, L> {
     Clear(ClearPermit),
+    Local,
     Link(&'a L),
 }
 
@@ -51,6 +57,7 @@ impl<L> Privacy<L> {
     pub(crate) fn transport(&self) -> Result<Transport<'_, L>> {
         match self {
             Self::Public => Ok(Transport::Clear(ClearPermit(()))),
+            Self::Local => Ok(Transport::Local),
             Self::Encrypted(link) if HAS_LINKS => Ok(Transport::Link(link)),
             _ => Err(Error::failed(Failure::NotAttested)),
         }
@@ -62,24 +69,24 @@ impl<L> Privacy<L> {
         self.is_public().then_some(ClearPermit(()))
     }
 
-    /// As `clear_permit`, for the arguments of a call that is being built. `reply` is that of the
-    /// running handler, if there is one: it may yet forward the call, which then inherits its privacy.
+    /// As `clear_permit`, for the arguments of a call that `sender` is building, and may never send.
     #[inline(always)]
-    pub(crate) fn permit_for_arguments<M>(
-        &self,
-        reply: Option<&Privacy<M>>,
-    ) -> Option<ClearPermit> {
-        self.clear_permit().filter(|_| reply.map_or(true, Privacy::is_public))
+    pub(crate) fn permit_for_arguments(&self, sender: EnclaveId) -> Option<ClearPermit> {
+        self.clear_permit().filter(|_| sender == EnclaveId::HOST)
     }
 
-    /// The privacy of a lookup through a place that may be a link, and of the handle that such a place gives.
-    pub(crate) fn over(link: Option<L>) -> Self {
-        link.map_or(Self::Public, Self::Encrypted)
+    /// The privacy of a handle that `holder` has on an actor of `side`, or of a lookup there.
+    pub(crate) fn between(holder: EnclaveId, side: EnclaveId, link: Option<L>) -> Self {
+        match link {
+            Some(link) => Self::Encrypted(link),
+            None if holder == side && holder != EnclaveId::HOST => Self::Local,
+            None => Self::Public,
+        }
     }
 
-    /// The privacy of a spawn through a place that may be a link.
-    pub(crate) fn for_spawn(link: Option<L>, interface: &Interface) -> Self {
-        match Self::over(link) {
+    /// The privacy of a spawn at a place that has this privacy.
+    pub(crate) fn for_spawn(self, interface: &Interface) -> Self {
+        match self {
             Self::Public if interface.is_restricted() => Self::Private,
             privacy => privacy,
         }
@@ -92,14 +99,14 @@ impl<L> Privacy<L> {
         L: Clone,
     {
         match self {
-            Self::Public if method.attested => Self::Private,
+            Self::Public | Self::Local if method.attested => Self::Private,
             privacy => privacy.clone(),
         }
     }
 
     /// Makes this the privacy of a call that is forwarded by a handler whose reply has privacy `reply`.
     pub(crate) fn inherit<M>(&mut self, reply: &Privacy<M>) {
-        if self.is_public() && !reply.is_public() {
+        if self.is_public() && !reply.is_plain() {
             *self = Self::Private;
         }
     }
@@ -107,6 +114,17 @@ impl<L> Privacy<L> {
     #[inline(always)]
     pub(crate) fn is_public(&self) -> bool {
         matches!(self, Self::Public)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_local(&self) -> bool {
+        matches!(self, Self::Local)
+    }
+
+    /// Whether it has nothing to do with a link.
+    #[inline(always)]
+    pub(crate) fn is_plain(&self) -> bool {
+        matches!(self, Self::Public | Self::Local)
     }
 
     #[inline(always)]
@@ -133,9 +151,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn an_enclave_encodes_no_arguments_into_the_region() {
+        assert!(Privacy::<()>::Public.permit_for_arguments(EnclaveId::new(1)).is_none());
+    }
+
+    #[test]
     fn what_was_not_public_never_becomes_so() {
         for reply in [Privacy::Private, Privacy::Encrypted(())] {
-            assert!(Privacy::<()>::Public.permit_for_arguments(Some(&reply)).is_none());
             let mut forwarded = Privacy::<()>::Public;
             forwarded.inherit(&reply);
             assert!(forwarded.transport().is_err());

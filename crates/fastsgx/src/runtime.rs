@@ -34,7 +34,7 @@ pub(crate) mod reply;
 pub(crate) mod request;
 pub(crate) mod room;
 mod scheduler;
-pub(crate) mod sent_owners;
+pub(crate) mod sent_handles;
 pub(crate) mod side;
 pub(crate) mod stop_order;
 pub(crate) mod thread;

@@ -49,13 +49,28 @@ const WINDOW: usize = 128;
 pub struct Encoded {
     pub(crate) store: Store,
     pub(crate) head_len: usize,
+    /// Whether this enclave encoded them for itself, so that the handles in them can be trusted.
+    pub(crate) is_local: bool,
 }
 
 impl Encoded {
     /// No values.
     #[inline]
     pub(crate) fn empty() -> Self {
-        Self { store: Store::inline(Default::default(), 0), head_len: 0 }
+        Self::of(Store::inline(Default::default(), 0), 0)
+    }
+
+    /// Bytes that may have come from anywhere.
+    #[inline(always)]
+    pub(crate) fn of(store: Store, head_len: usize) -> Self {
+        Self { store, head_len, is_local: false }
+    }
+
+    /// The payload to receive a message from the region into.
+    #[inline(always)]
+    pub(crate) fn incoming(&mut self) -> &mut fastsgx_queue::Payload {
+        self.is_local = false;
+        self.store.incoming()
     }
 }
 
@@ -63,7 +78,7 @@ impl Encoded {
 impl Encoded {
     /// Any bytes, of which the last `head_len` are the head.
     pub fn private(bytes: alloc::vec::Vec<u8>, head_len: usize) -> Self {
-        Self { store: Store::from_vec(bytes), head_len }
+        Self::of(Store::from_vec(bytes), head_len)
     }
 
     /// The bytes, and the length of their head.

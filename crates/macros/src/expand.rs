@@ -196,6 +196,7 @@ fn expand_handle(interface: &Interface, handle: &Ident) -> TokenStream {
         .chain(extension::entries(interface))
         .chain(memo::entries(interface));
     let (views, new_views) = memo::views(interface);
+    let is_pub = matches!(vis, syn::Visibility::Public(_));
     let calls = interface.methods.iter().enumerate().map(|(index, method)| {
         let (name, returns) = (&method.item.sig.ident, &method.returns);
         let descriptor = format_ident!("__describe_{}", name);
@@ -258,6 +259,7 @@ fn expand_handle(interface: &Interface, handle: &Ident) -> TokenStream {
         impl #FASTSGX::Handle for #handle {
             const INTERFACE: &'static #INTERFACE = &#INTERFACE {
                 name: #name,
+                is_pub: #is_pub,
                 path_id: #INTERFACE_ID::new(#path),
                 function: #function,
                 version: #version,

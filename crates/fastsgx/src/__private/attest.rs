@@ -77,6 +77,10 @@ impl ActorRef {
 
     /// A call that ties a new link to this actor. The handle that it gives owns nothing.
     pub fn tie<H: Handle>(&self, link: Arc<CallerLink>) -> Call<H> {
+        // An enclave's link to itself runs through the region, as any other does.
+        if self.side == self.runtime.id() {
+            self.runtime.export(self.mailbox);
+        }
         Self::find(link, Some(self.mailbox))
     }
 

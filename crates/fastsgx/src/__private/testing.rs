@@ -2,9 +2,11 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 
 use fastsgx_queue::ChannelId;
 
+use crate::client::actor_ref::ActorRef;
 use crate::client::call::Call;
 use crate::client::handle::Handle;
 use crate::protocol::ids::MethodId;
@@ -63,4 +65,12 @@ pub fn call_encoded(
 /// The mailbox of a handle's actor.
 pub fn mailbox(handle: &impl Handle) -> ChannelId {
     handle.__actor_ref().mailbox
+}
+
+/// Handles of type `H` on every actor of the side that `known` is on, as a host can make from the region.
+pub fn forge_handles<H: Handle>(known: &impl Handle) -> Vec<H> {
+    let ActorRef { runtime, side, .. } = known.__actor_ref();
+    let open = runtime.shared().mailboxes(side.get()).filter(|&it| runtime.shared().is_open(it));
+    open.map(|mailbox| H::__from_actor_ref(ActorRef::new(*side, mailbox, Arc::clone(runtime))))
+        .collect()
 }

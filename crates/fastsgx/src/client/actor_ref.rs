@@ -17,11 +17,11 @@ use crate::protocol::interface::Method;
 use crate::runtime::actor::dispatch::{Constructed, Serve};
 use crate::runtime::links::caller::CallerLink;
 use crate::runtime::registry;
-use crate::runtime::sent_owners;
+use crate::runtime::sent_handles;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
 use crate::wire::{Reader, Writer};
-use crate::{heap, EnclaveId, Result};
+use crate::{heap, EnclaveId, Error, Result};
 
 /// A method together with the type of its result.
 pub struct Descriptor<R> {
@@ -48,9 +48,10 @@ pub struct ActorRef {
 const PRIVATE: u64 = 1 << 63;
 
 impl ActorRef {
-    pub(super) fn new(side: EnclaveId, mailbox: ChannelId, runtime: Arc<SideRuntime>) -> Self {
+    pub(crate) fn new(side: EnclaveId, mailbox: ChannelId, runtime: Arc<SideRuntime>) -> Self {
         let number = HandleNumber(runtime.handles.fetch_add(1, Relaxed));
-        Self { runtime, side, mailbox, number, owner: None, privacy: Privacy::Public }
+        let privacy = Privacy::between(runtime.id(), side, None);
+        Self { runtime, side, mailbox, number, owner: None, privacy }
     }
 
     /// Makes this handle own its actor. If the heap has no room for that, the actor is stopped.
@@ -95,15 +96,18 @@ impl ActorRef {
         write: impl Fn(&mut Writer<'_>) -> Result<()>,
     ) -> Call<R> {
         let operation = Operation::Spawn(H::INTERFACE);
-        let privacy = Privacy::for_spawn(place.__link(), H::INTERFACE);
+        let link = place.__link();
         match place.__locate() {
-            Ok((runtime, side)) => Call::encode(
-                &runtime,
-                Target::without_handle(side, operation),
-                privacy,
-                decode,
-                write,
-            ),
+            Ok((runtime, side)) => {
+                let privacy = Privacy::between(runtime.id(), side, link).for_spawn(H::INTERFACE);
+                Call::encode(
+                    &runtime,
+                    Target::without_handle(side, operation),
+                    privacy,
+                    decode,
+                    write,
+                )
+            }
             Err(error) => Call::failed(operation, error),
         }
     }
@@ -116,19 +120,22 @@ impl ActorRef {
     /// A lookup of the actor with this mailbox, or with none of the newest that is served.
     pub(crate) fn find<H: Handle>(place: impl Place, mailbox: Option<ChannelId>) -> Call<H> {
         let operation = Operation::Lookup(H::INTERFACE);
-        let privacy = Privacy::over(place.__link());
+        let link = place.__link();
         let decode = |reader: &mut Reader<'_>| {
             Self::read_found(reader)?.map(H::__from_actor_ref).ok_or(UNDECODABLE)
         };
         let write = |writer: &mut Writer<'_>| writer.value(&mailbox.map(ChannelId::raw));
         match place.__locate() {
-            Ok((runtime, side)) => Call::encode(
-                &runtime,
-                Target::without_handle(side, operation),
-                privacy,
-                decode,
-                write,
-            ),
+            Ok((runtime, side)) => {
+                let privacy = Privacy::between(runtime.id(), side, link);
+                Call::encode(
+                    &runtime,
+                    Target::without_handle(side, operation),
+                    privacy,
+                    decode,
+                    write,
+                )
+            }
             Err(error) => Call::failed(operation, error),
         }
     }
@@ -147,12 +154,22 @@ impl ActorRef {
         }
         let (side, mailbox) = reader.value()?;
         let thread = ThreadContext::current()?;
-        let found = Self::new(
-            EnclaveId::new(side),
-            ChannelId::from_raw(mailbox),
-            Arc::clone(&thread.runtime),
-        );
-        Ok(Some(Self { privacy: Privacy::over(thread.reply_link.take()), ..found }))
+        let found = Self::received(&thread, side, mailbox);
+        let privacy = Privacy::between(thread.runtime.id(), found.side, thread.reply_link.take());
+        // Another side cannot make or find an actor in this enclave, so the host has forged that reply.
+        if privacy.is_local() && !thread.is_decoding_local() {
+            return Err(Error::Corrupt);
+        }
+        Ok(Some(Self { privacy, ..found }))
+    }
+
+    /// The handle that a message names. If the message may not name that actor, the handle is like one whose
+    /// actor has stopped.
+    fn received(thread: &ThreadContext, side: u32, mailbox: u64) -> Self {
+        let (side, mailbox) = (EnclaveId::new(side), ChannelId::from_raw(mailbox));
+        let mailbox =
+            if thread.may_be_named(side, mailbox) { mailbox } else { mailbox.never_opened() };
+        Self::new(side, mailbox, Arc::clone(&thread.runtime))
     }
 
     /// Serves `value` on the side that `place` names, which must be this one.
@@ -190,13 +207,10 @@ impl fmt::Debug for ActorRef {
 /// receiver attests it.
 impl Serialize for ActorRef {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.side == self.runtime.id() {
-            self.runtime.note_shared(self.mailbox);
-        }
-        if let Some(owner) = self.owner.as_ref().filter(|owner| !owner.is_detached()) {
-            sent_owners::note(self, owner).map_err(ser::Error::custom)?;
-        }
-        let mark = if self.privacy.is_public() { 0 } else { PRIVATE };
+        let own_actor = (self.side == self.runtime.id()).then_some(self.mailbox);
+        let owner = self.owner.as_ref().filter(|owner| !owner.is_detached());
+        sent_handles::note(self, &self.runtime, own_actor, owner).map_err(ser::Error::custom)?;
+        let mark = if self.privacy.is_plain() { 0 } else { PRIVATE };
         (self.side.get(), self.mailbox.raw() | mark).serialize(serializer)
     }
 }
@@ -204,12 +218,9 @@ impl Serialize for ActorRef {
 impl<'de> Deserialize<'de> for ActorRef {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (side, word): (u32, u64) = Deserialize::deserialize(deserializer)?;
-        let runtime = Arc::clone(&ThreadContext::current().map_err(de::Error::custom)?.runtime);
-        let actor = Self::new(EnclaveId::new(side), ChannelId::from_raw(word & !PRIVATE), runtime);
-        Ok(Self {
-            privacy: if word & PRIVATE == 0 { Privacy::Public } else { Privacy::Private },
-            ..actor
-        })
+        let thread = ThreadContext::current().map_err(de::Error::custom)?;
+        let actor = Self::received(&thread, side, word & !PRIVATE);
+        Ok(if word & PRIVATE == 0 { actor } else { Self { privacy: Privacy::Private, ..actor } })
     }
 }
 

@@ -13,6 +13,7 @@
 mod forward;
 mod future;
 mod large;
+mod local;
 mod receive;
 mod room;
 mod send;
@@ -33,6 +34,7 @@ use crate::protocol::ids::HandleNumber;
 use crate::protocol::interface::{Interface, Method};
 use crate::runtime::deadlock::waits::WaitEntry;
 use crate::runtime::links::caller::CallerLink;
+use crate::runtime::sent_handles::SentHandles;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::{stack_limit, ThreadContext};
 use crate::wire::large::Size;
@@ -51,7 +53,8 @@ use crate::{EnclaveId, Error, Result};
 /// block fails with [`Failure::WouldBlock`], so use the last two columns.
 ///
 /// Dropping a call is safe at any point. If it was sent it may still run, and its reply is thrown
-/// away. **Unless the handle is attested, the host can read and alter the arguments and the result.**
+/// away. **The host can read and alter the arguments and the result, unless the handle is attested or the call
+/// stays within one enclave.**
 #[must_use = "a call does nothing until it is awaited, or given `.wait()`, `.tell()` or `.start()`"]
 pub struct Call<R> {
     /// Absent only from a call that failed before it knew which side it was made on.
@@ -66,6 +69,8 @@ struct RawCall {
     stage: Stage,
     /// The arguments, and then the reply.
     bytes: Encoded,
+    /// The handles in the arguments.
+    handles: SentHandles,
     privacy: Privacy<Arc<CallerLink>>,
     /// How long the next step may wait.
     wait: Wait,
@@ -185,9 +190,10 @@ impl<R> Call<R> {
     ) -> Self {
         let mut stage = Stage::Unsent;
         let mut bytes = Encoded::empty();
+        let mut handles = SentHandles::default();
         let filled = match target.operation.may_send_handles() {
             true => ThreadContext::with(runtime, |thread| {
-                thread.sent_owners.check(|| fill(&mut bytes, &privacy))
+                thread.handles.collect(&mut handles, || fill(&mut bytes, &privacy))
             }),
             false => fill(&mut bytes, &privacy),
         };
@@ -199,6 +205,7 @@ impl<R> Call<R> {
             target,
             stage,
             bytes,
+            handles,
             privacy,
             wait: Wait::Forever,
             timers: None,
@@ -213,6 +220,7 @@ impl<R> Call<R> {
             target: Target::without_handle(EnclaveId::HOST, operation),
             stage: Stage::Failed(error),
             bytes: Encoded::empty(),
+            handles: SentHandles::default(),
             privacy: Privacy::Private,
             wait: Wait::Forever,
             timers: None,

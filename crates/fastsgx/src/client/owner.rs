@@ -17,7 +17,7 @@ use crate::wire::Encoded;
 /// How a handle came to own its actor.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Origin {
-    /// The actor's address came in the reply to a spawn, which the host could have forged.
+    /// The actor's address came in the reply to a spawn, which the host could have forged unless it was local.
     Spawned,
     /// This side served the actor, and so knows that it is its own.
     Served,
@@ -73,11 +73,12 @@ impl Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let ActorRef { runtime, mailbox, .. } = &self.actor;
-        if *self.detached.get_mut() || !runtime.shared().is_open(*mailbox) {
+        let ActorRef { runtime, mailbox, privacy, .. } = &self.actor;
+        let is_own = self.origin == Origin::Served || privacy.is_local();
+        if *self.detached.get_mut() || !(is_own || runtime.shared().is_open(*mailbox)) {
             return;
         }
-        match runtime.actor(*mailbox).filter(|_| self.origin == Origin::Served) {
+        match runtime.actor(*mailbox).filter(|_| is_own) {
             // No message is needed, and one in the clear could not stop an actor with `attested` methods.
             Some(actor) => {
                 let _ = ThreadContext::with(runtime, |thread| {
@@ -85,6 +86,7 @@ impl Drop for Owner {
                     Ok(())
                 });
             }
+            None if is_own => {}
             None => self.send(Command::Stop { actor: *mailbox }),
         }
     }

@@ -52,7 +52,7 @@ impl Link {
         let control = envelope.control;
         let mut permit = LinkReplyPermit {
             link: self,
-            serial: Serial::default(),
+            serial: Serial::NONE,
             calls_before_stop: None,
             succeeded: false,
         };

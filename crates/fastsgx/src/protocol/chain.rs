@@ -70,6 +70,12 @@ impl CallChain {
         self.entries().find(|entry| entry.mailbox == mailbox)
     }
 
+    /// Forgets the handlers of the actors whose mailboxes `keep` refuses.
+    pub(crate) fn retain(&mut self, keep: impl Fn(ChannelId) -> bool) {
+        let all = core::mem::take(self);
+        all.entries().filter(|entry| keep(entry.mailbox)).for_each(|entry| self.push(entry));
+    }
+
     /// Adds an innermost handler. If the chain is full, it forgets its outermost.
     #[inline]
     pub(crate) fn push(&mut self, entry: ChainEntry) {

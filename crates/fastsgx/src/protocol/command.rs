@@ -40,8 +40,8 @@ pub enum Command {
     /// Run `method`, which takes `&self`, for a handler of `actor` that is waiting for this call. It
     /// passes the calls in the mailbox, since one of them may be waiting for that handler.
     ReentrantCall { actor: ChannelId, method: MethodId },
-    /// In a mailbox: run the next call that was forwarded to this actor in private memory.
-    StartForwarded,
+    /// In a mailbox: run the next of the calls that wait for this actor in its side's own memory.
+    StartLocal,
     /// Make an actor of `interface` with `constructor`.
     Spawn { interface: InterfaceId, version: u32, constructor: MethodId },
     /// Find an actor that serves this `version` of `interface`.
@@ -125,7 +125,7 @@ mod opcode {
     pub(super) const SHUTDOWN: u8 = 8;
     pub(super) const DETACH: u8 = 9;
     pub(super) const UNLINK: u8 = 10;
-    pub(super) const START_FORWARDED: u8 = 11;
+    pub(super) const START_LOCAL: u8 = 11;
     pub(super) const IO: u8 = 12;
     pub(super) const DEADLOCK: u8 = 13;
     pub(super) const TURN: u8 = 15;
@@ -157,7 +157,7 @@ impl Command {
                 operands: [Some(actor.raw()), None],
                 ..plain(opcode::CALL, method.0)
             },
-            Self::StartForwarded => plain(opcode::START_FORWARDED, 0),
+            Self::StartLocal => plain(opcode::START_LOCAL, 0),
             Self::Spawn { interface, version, constructor } => {
                 versioned(opcode::SPAWN, interface, version, constructor)
             }
@@ -199,7 +199,7 @@ impl Command {
                 let actor = ChainEntry::from_word(tail.pop()?).mailbox;
                 Self::ReentrantCall { actor, method: MethodId(subject) }
             }
-            opcode::START_FORWARDED => Self::StartForwarded,
+            opcode::START_LOCAL => Self::StartLocal,
             opcode @ (opcode::SPAWN | opcode::LOOKUP) => {
                 let interface = InterfaceId(subject);
                 let constructor = MethodId(tail.pop()?);
@@ -268,7 +268,7 @@ mod tests {
             (Command::Shutdown { group: StopGroup::Inner }, 3, 0x800_0000_0000, &[]),
             (Command::Detach { actor }, 7, 0x900_0000_0000, &[]),
             (Command::Unlink { link: LinkId(5) }, 5, 0xa00_0000_0000, &[]),
-            (Command::StartForwarded, 0, 0xb00_0000_0000, &[]),
+            (Command::StartLocal, 0, 0xb00_0000_0000, &[]),
             (Command::Deadlock(DeadlockStep::Search), 0, 0xd00_0000_0000, &[]),
             (Command::Deadlock(DeadlockStep::Report), 0, 0xd00_0000_0001, &[]),
             (Command::Deadlock(DeadlockStep::Fail { wait: 5 }), 5, 0xd00_0000_0002, &[]),

@@ -12,6 +12,8 @@ use crate::{Error, Failure, Result};
 pub struct Interface {
     /// The trait's name.
     pub name: &'static str,
+    /// Whether the trait is `pub`. Only then can another side look an enclave's actor up by it.
+    pub is_pub: bool,
     /// The digest of its path, which leaves out any function that it is declared in.
     pub path_id: InterfaceId,
     /// Gives the name of that function, or nothing.

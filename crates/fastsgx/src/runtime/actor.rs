@@ -7,9 +7,11 @@
 //! | `dispatch.rs` | How a call reaches the user's method, and its result the caller |
 //! | `scheduling.rs` | How an actor with messages gets a worker |
 //! | `lifecycle.rs` | How an actor starts and stops |
-//! | `local_call.rs` | How forwarded and reentrant calls start, which are not in the mailbox |
+//! | `local_call.rs` | How calls start that are in the side's own memory, and not in the mailbox |
+//! | `inline.rs` | When such a call runs at once, on its caller's thread |
 
 pub(crate) mod dispatch;
+pub(crate) mod inline;
 mod lifecycle;
 pub(crate) mod local_call;
 #[cfg(feature = "bundle")]
@@ -50,6 +52,8 @@ pub(crate) struct Actor {
     pub(crate) detached: AtomicBool,
     /// Whether it has been told to stop by someone who may.
     pub(crate) stop_requested: AtomicBool,
+    /// Whether the outside may reach it (`runtime/sent_handles.rs`).
+    pub(crate) is_exported: AtomicBool,
     pub(crate) ownership: Ownership,
     state: Lock<ActorState>,
 }
@@ -69,8 +73,8 @@ struct ActorState {
     start_waiter: Responder,
     /// The stops, which are answered when the value has been dropped.
     stop_waiters: Vec<Responder>,
-    /// Calls that wait here, out of the host's sight. Each has a `StartForwarded` in the mailbox.
-    forwarded: VecDeque<LocalCall>,
+    /// Calls that wait here, out of the host's sight. Each has a `StartLocal` in the mailbox.
+    local_calls: VecDeque<LocalCall>,
     calls: u64,
     errors: u64,
 }
@@ -113,6 +117,9 @@ impl Actor {
         start_waiter: Responder,
     ) -> Self {
         let id = mailbox.id();
+        let is_spawned_outside = spawner.is_some() && !start_waiter.privacy.is_local();
+        let is_exported =
+            AtomicBool::new(is_spawned_outside || thread.runtime.id() == EnclaveId::HOST);
         let state = ActorState {
             mailbox,
             factory: Some(factory),
@@ -123,14 +130,23 @@ impl Actor {
             start_waiter,
             // With this room the actor can be stopped, and so free its memory, however full the heap is.
             stop_waiters: Vec::with_capacity(1),
-            forwarded: VecDeque::new(),
+            local_calls: VecDeque::new(),
             calls: 0,
             errors: 0,
         };
         let (detached, stop_requested) = Default::default();
         let ownership = Ownership::new(thread, spawner);
         let state = Lock::new(state);
-        Self { mailbox: id, interface, spawner, detached, stop_requested, ownership, state }
+        Self {
+            mailbox: id,
+            interface,
+            spawner,
+            detached,
+            stop_requested,
+            is_exported,
+            ownership,
+            state,
+        }
     }
 
     #[inline(always)]

@@ -133,6 +133,8 @@ pub(crate) fn execute(thread: &ThreadContext, step: DeadlockStep, responder: &mu
             let report = facts::own(thread).and_then(|facts| facts::encode(&facts));
             core::mem::take(responder).answer(thread, report);
         }
+        // Only its own search may fail a call within a side, since the host could forge this message.
+        DeadlockStep::Fail { wait } if thread.runtime.is_own_wait(wait) => note_change(thread),
         DeadlockStep::Fail { wait } => thread.runtime.fail_wait(wait),
     }
 }

@@ -85,6 +85,41 @@ impl SideRuntime {
         actor.filter(|actor| actor.mailbox == mailbox)
     }
 
+    /// The same, if the outside may reach it (`sent_handles.rs`).
+    pub(crate) fn exported_actor(&self, mailbox: ChannelId) -> Option<Arc<Actor>> {
+        self.actor(mailbox).filter(|actor| actor.is_exported.load(SeqCst))
+    }
+
+    /// Whether the outside may hold a handle with this mailbox. One that no actor has had yet, it has guessed.
+    pub(crate) fn is_exported_or_gone(&self, mailbox: ChannelId) -> bool {
+        let Some(index) = mailbox.mailbox_number().checked_sub(ChannelId::FIRST_ACTOR) else {
+            return false;
+        };
+        let registry = self.registry.lock(self.shared());
+        match registry.actors.get(index) {
+            Some(Some(actor)) if actor.mailbox == mailbox => actor.is_exported.load(SeqCst),
+            _ => registry.last_ids.get(index).is_some_and(|&last| mailbox <= last),
+        }
+    }
+
+    /// The actor that a request may name, given how it came.
+    pub(crate) fn actor_for(
+        &self,
+        responder: &Responder,
+        mailbox: ChannelId,
+    ) -> Option<Arc<Actor>> {
+        match responder.privacy.is_local() {
+            true => self.actor(mailbox),
+            false => self.exported_actor(mailbox),
+        }
+    }
+
+    /// Lets the outside reach an actor, since a handle on it is leaving.
+    pub(crate) fn export(&self, mailbox: ChannelId) {
+        self.actor(mailbox).iter().for_each(|actor| actor.is_exported.store(true, SeqCst));
+        self.note_shared(mailbox);
+    }
+
     /// All the actors. The registry is locked only while the next one is found.
     pub(crate) fn actors(&self) -> impl Iterator<Item = Arc<Actor>> + '_ {
         let len = self.registry.lock(self.shared()).last_ids.len();
@@ -178,7 +213,9 @@ pub(crate) fn serve(
 /// not fail", and then where the actor is.
 pub(crate) fn encode_found(thread: &ThreadContext, actor: &Actor) -> Result<Encoded> {
     let found = (false, thread.runtime.id().get(), actor.mailbox.raw());
-    Encoded::new(stack_limit, |writer| writer.value(&found), Store::private)
+    let mut encoded = Encoded::new(stack_limit, |writer| writer.value(&found), Store::private)?;
+    encoded.is_local = true;
+    Ok(encoded)
 }
 
 /// Starts a task that runs a constructor and registers its actor. The task takes the request's responder.
@@ -249,7 +286,7 @@ pub(crate) fn look_up(
     let (candidates, if_missing) =
         match thread.decode(&request.arguments, |reader| reader.value())? {
             Some(mailbox) => {
-                named = thread.runtime.actor(ChannelId::from_raw(mailbox));
+                named = thread.runtime.actor_for(&request.responder, ChannelId::from_raw(mailbox));
                 (named.as_slice(), Failure::Stopped)
             }
             None => {
@@ -257,8 +294,14 @@ pub(crate) fn look_up(
                 (&registry.served[..], Failure::NotFound)
             }
         };
+    let is_local = request.responder.privacy.is_local();
+    // An actor that is named has been exported already.
+    let finds_any =
+        is_local || if_missing == Failure::Stopped || thread.runtime.id() == EnclaveId::HOST;
     let is_alive = |actor: &&Arc<Actor>| {
-        actor.interface.id() == interface && !actor.stop_requested.load(SeqCst)
+        actor.interface.id() == interface
+            && (finds_any || actor.interface.is_pub)
+            && !actor.stop_requested.load(SeqCst)
     };
     let mut alive = candidates.iter().rev().filter(is_alive);
     let refusal = if alive.clone().next().is_some() { Failure::Mismatch } else { if_missing };
@@ -267,6 +310,9 @@ pub(crate) fn look_up(
     request.responder.check_link(|permit| permit.bind(actor.mailbox))?;
     if request.caller != thread.runtime.id() {
         actor.ownership.note_shared();
+    }
+    if !is_local {
+        actor.is_exported.store(true, SeqCst);
     }
     encode_found(thread, actor)
 }
@@ -277,14 +323,15 @@ pub(crate) fn stop(
     mailbox: ChannelId,
     responder: &mut Responder,
 ) -> Result<()> {
-    let Some(actor) = thread.runtime.actor(mailbox) else {
+    let Some(actor) = thread.runtime.actor_for(responder, mailbox) else {
         take(responder).answer(thread, Ok(Encoded::empty()));
         return Ok(());
     };
     match responder.privacy.link() {
         Some(permit) => permit.check_actor(mailbox)?,
-        // The actor's own side sets `stop_requested` before it sends a stop, and the host cannot.
-        None if !actor.interface.is_restricted() || actor.stop_requested.load(SeqCst) => {}
+        None if responder.privacy.is_local() || !actor.interface.is_restricted() => {}
+        // The host sets this before it sends a stop to an actor of its own.
+        None if actor.stop_requested.load(SeqCst) => {}
         None => return Err(Error::failed(Failure::NotAttested)),
     }
     actor.stop(thread, take(responder));
@@ -293,7 +340,7 @@ pub(crate) fn stop(
 
 /// Lets an actor outlive the side that spawned it.
 pub(crate) fn detach(thread: &ThreadContext, mailbox: ChannelId) {
-    if let Some(actor) = thread.runtime.actor(mailbox) {
+    if let Some(actor) = thread.runtime.exported_actor(mailbox) {
         actor.detached.store(true, SeqCst);
     }
 }
@@ -313,7 +360,9 @@ pub(crate) fn unregister(thread: &ThreadContext, actor: &Actor) {
 /// Stops the actors that `side` spawned and did not detach, since their owning handles ended with it. Only
 /// the host says that it has ended, so actors with `attested` methods stay.
 pub(crate) fn stop_orphans(thread: &ThreadContext, side: EnclaveId) {
-    let is_owned = |actor: &Actor| actor.spawner == Some(side) && !actor.detached.load(SeqCst);
+    let is_owned = |actor: &Actor| {
+        actor.spawner == Some(side) && side != thread.runtime.id() && !actor.detached.load(SeqCst)
+    };
     let orphans =
         thread.runtime.actors().filter(|actor| is_owned(actor) && !actor.interface.is_restricted());
     orphans.for_each(|actor| actor.stop(thread, Responder::default()));

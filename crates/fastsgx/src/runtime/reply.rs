@@ -5,6 +5,7 @@
 
 pub(crate) mod cells;
 pub(crate) mod failed_tells;
+pub(crate) mod local;
 pub(crate) mod unsent;
 
 use fastsgx_queue::{Answered, Fault, Payload, ReplyTo, ReplyWords, Ticket, WaitList};
@@ -31,6 +32,12 @@ impl Responder {
     #[inline(always)]
     pub(crate) fn public(reply_to: ReplyTo) -> Self {
         Self { reply_to, privacy: Privacy::Public }
+    }
+
+    /// For a call from this enclave.
+    #[inline(always)]
+    pub(crate) fn local(reply_to: ReplyTo) -> Self {
+        Self { reply_to, privacy: Privacy::Local }
     }
 
     /// None if no reply is wanted.
@@ -65,7 +72,18 @@ impl Responder {
             }
             .map_err(Error::of_result)
         });
-        sent.unwrap_or_else(|error| thread.refuse(self.reply_to, error))
+        sent.unwrap_or_else(|error| match (self.privacy.is_local(), self.ticket()) {
+            (true, Some(ticket)) => thread.runtime.answer_locally(ticket, Err(error)),
+            (true, None) => {
+                let (tells, shared) = (&thread.runtime.local_tells, thread.runtime.shared());
+                self.reply_to
+                    .tell()
+                    .into_iter()
+                    .for_each(|tell| tells.note(shared, thread.runtime.id(), tell, error));
+                false
+            }
+            (false, _) => thread.refuse(self.reply_to, error),
+        })
     }
 
     /// Ends a call that has succeeded, and that has no result to send.
@@ -89,7 +107,13 @@ impl Responder {
     ) -> Result<bool> {
         match (self.privacy.transport()?, self.ticket()) {
             (Transport::Link(_), _) => self.send_encrypted(thread, results, result),
-            (Transport::Clear(_), None) => Ok(false),
+            (Transport::Clear(_) | Transport::Local, None) => Ok(false),
+            (Transport::Local, Some(ticket)) => {
+                // The cell may be another call's as soon as it is answered.
+                self.reply_to = ReplyTo::NOBODY;
+                let result = core::mem::replace(result, Encoded::empty());
+                Ok(thread.runtime.answer_locally(ticket, Ok(result)))
+            }
             (Transport::Clear(permit), Some(ticket)) => {
                 let allocate = |capacity| thread.allocate_result(results, capacity);
                 let payload = disclose(&mut result.store, &[], permit, allocate)?;

@@ -2,6 +2,8 @@
 
 use core::mem::{replace, take};
 
+use fastsgx_queue::ChannelId;
+
 use super::reply::Responder;
 use super::side::SideRuntime;
 use crate::privacy::Privacy;
@@ -59,5 +61,10 @@ pub(crate) fn open_request(
         }
     };
     tail.read_chain(chain);
+    // An entry makes calls to its actor fail, or pass each other. The host must not do that to an inner actor.
+    let is_own = |mailbox: ChannelId| mailbox.is_mailbox_of(runtime.id().get());
+    if link.is_none() && chain.entries().any(|entry| is_own(entry.mailbox)) {
+        chain.retain(|mailbox| !is_own(mailbox) || runtime.exported_actor(mailbox).is_some());
+    }
     Ok(command)
 }

@@ -170,7 +170,7 @@ impl Scheduler<'_> {
             caller: EnclaveId::new(header.side),
             responder: Responder::public(envelope.reply_to),
             chain: CallChain::default(),
-            arguments: Encoded { store: Store::received(bytes), head_len: 0 },
+            arguments: Encoded::of(Store::received(bytes), 0),
         };
         let command = open_request(
             &self.thread.runtime,
@@ -225,10 +225,10 @@ impl Scheduler<'_> {
             Command::Shutdown { group } => super::stop_order::stop_group(thread, group),
             Command::Unlink { link } => thread.unlink(link),
             Command::ReentrantCall { actor, method } => {
-                let actor = runtime.actor(actor).ok_or(Error::failed(Failure::Stopped))?;
+                let actor = runtime.exported_actor(actor).ok_or(Error::failed(Failure::Stopped))?;
                 request.responder.check_link(|permit| permit.check_actor(actor.mailbox))?;
                 self.hand_over();
-                actor.reenter(thread, LocalCall { method, request: request.take() });
+                actor.reenter(thread, LocalCall { method, handle: None, request: request.take() });
                 self.current = Some(actor);
             }
             #[cfg(feature = "io")]
@@ -236,7 +236,7 @@ impl Scheduler<'_> {
             #[cfg(not(feature = "io"))]
             Command::Io { .. } => {}
             // These belong in a mailbox.
-            Command::Call { .. } | Command::StartForwarded => return Err(UNDECODABLE),
+            Command::Call { .. } | Command::StartLocal => return Err(UNDECODABLE),
         }
         Ok(())
     }

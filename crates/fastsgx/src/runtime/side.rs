@@ -3,6 +3,7 @@
 use alloc::boxed::Box;
 use alloc::rc::Rc;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize, Ordering::Relaxed};
 
 use fastsgx_queue::{ChannelId, Fault, Port, ReadyTasks, Shared, Side, SideCount, TaskTable};
@@ -16,6 +17,8 @@ use super::locals::Locals;
 use super::program::Program;
 use super::registry::Registry;
 use super::reply::cells::Cells;
+use super::reply::failed_tells::LocalTells;
+use super::reply::local::LocalCell;
 use super::room::RoomWakers;
 use super::stop_order::StopOrder;
 use super::thread::{Role, ThreadContext};
@@ -67,6 +70,10 @@ pub struct SideRuntime {
     pub(crate) hooks: super::hooks::Hooks,
     pub(crate) cells: Lock<Cells>,
     pub(crate) room_wakers: Lock<RoomWakers>,
+    pub(crate) local_cells: Lock<Vec<LocalCell>>,
+    /// The length of `local_cells`.
+    pub(crate) local_cell_count: AtomicUsize,
+    pub(crate) local_tells: LocalTells,
     pub(crate) registry: Lock<Registry>,
     pub(crate) links: Lock<Links>,
     /// Held by a worker from when it takes a command whose order matters until that has had its effect.
@@ -128,6 +135,9 @@ impl SideRuntime {
             hooks: Default::default(),
             cells: Lock::default(),
             room_wakers: Lock::default(),
+            local_cells: Lock::default(),
+            local_cell_count: AtomicUsize::new(0),
+            local_tells: LocalTells::new(),
             registry: Lock::default(),
             links: Lock::default(),
             command_order: Lock::default(),
@@ -284,6 +294,7 @@ impl SideRuntime {
         drop((tasks, registry, links, port, self.locals.take()));
         self.end_deadlock_search();
         self.wake_all_callers();
+        self.wake_all_local_callers();
         self.wake_all_waiters();
         self.fire_timers(u64::MAX);
         self.ready.clear();

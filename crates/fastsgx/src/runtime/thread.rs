@@ -10,11 +10,12 @@ use core::cell::{Cell, RefCell};
 
 use fastsgx_queue::{ChannelId, Port};
 
+use super::actor::inline::InlineCalls;
 use super::executor::handler::HandlerContext;
 use super::links::caller::CallerLink;
 use super::program::Program;
 use super::reply::cells::SpareCell;
-use super::sent_owners::SentOwners;
+use super::sent_handles::{DecodingLocal, MessageHandles};
 use super::side::SideRuntime;
 use crate::wire::large::StackLimit;
 use crate::wire::{Encoded, Reader, Scratch};
@@ -43,7 +44,8 @@ pub struct ThreadContext {
     pub(crate) arguments: RefCell<Encoded>,
     pub(crate) spare_cell: SpareCell,
     pub(crate) scratch: Scratch,
-    pub(crate) sent_owners: SentOwners,
+    pub(crate) inline_calls: InlineCalls,
+    pub(crate) handles: MessageHandles,
     /// While the reply to a spawn or a lookup is decoded, the link that the new handle is to use.
     pub(crate) reply_link: Cell<Option<Arc<CallerLink>>>,
     /// Keeps the port's inbox open. It is declared after `port`, so that it is dropped after it.
@@ -80,7 +82,8 @@ impl ThreadContext {
             arguments: RefCell::new(Encoded::empty()),
             spare_cell: SpareCell::new(runtime),
             scratch: Scratch::default(),
-            sent_owners: SentOwners::default(),
+            inline_calls: InlineCalls::new(),
+            handles: MessageHandles::default(),
             reply_link: Cell::default(),
             _lease: lease,
         })
@@ -93,7 +96,14 @@ impl ThreadContext {
         encoded: &Encoded,
         read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
     ) -> Result<T> {
+        let _local = encoded.is_local.then(DecodingLocal::begin);
         encoded.decode(&self.scratch, stack_limit, read)
+    }
+
+    /// Whether the running handler's result is to stay in this enclave.
+    #[inline(always)]
+    pub(crate) fn has_local_caller(&self) -> bool {
+        self.handler.borrow().as_ref().is_some_and(|handler| handler.responder.privacy.is_local())
     }
 
     /// Whether the running handler's call came over a link.

@@ -99,6 +99,7 @@ impl Reader<'_> {
         self.bulk.store.read_into(0, self.bulk.store.len(), &mut bytes)?;
         self.bulk = Bulk::new(self.bulk.store, 0);
         Ok(Encoded {
+            is_local: false,
             store: super::Store::from_vec(bytes),
             head_len: core::mem::take(&mut self.head).len(),
         })

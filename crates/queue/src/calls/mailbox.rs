@@ -51,7 +51,7 @@ impl Mailbox {
     }
 
     /// Whether a message is waiting, even behind a sender that has stalled.
-    pub(crate) fn holds_message(&mut self, side: &Side) -> bool {
+    pub fn holds_message(&mut self, side: &Side) -> bool {
         let entry = &mut Entry::default();
         self.receiver.peek(&side.shared, &side.set_aside, Look::Thorough, entry) == Ok(true)
     }

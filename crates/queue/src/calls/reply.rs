@@ -5,6 +5,7 @@ use crate::channel::entry::{Entry, Header};
 use crate::channel::payload::{Payload, Source};
 use crate::fault::Fault;
 use crate::port::Port;
+use crate::region::thread::ThreadRecord;
 use crate::wait::deadline::Deadline;
 use crate::wait::event::Interest;
 
@@ -95,6 +96,41 @@ impl Port {
         answered()
             || backoff.spin_until(0, answered)
             || (limit == SpinLimit::Full && backoff.yield_until(self.shared.os(), answered))
+    }
+
+    /// Blocks until `poll` gives something. Whoever makes it do so must then wake the thread whose record it
+    /// was given.
+    #[cold]
+    pub fn wait_until<T>(
+        &mut self,
+        deadline: &mut Deadline,
+        mut poll: impl FnMut(Option<ThreadRecord>) -> Option<T>,
+    ) -> Result<T, Fault> {
+        let (shared, state) = (&*self.shared, &mut self.state);
+        let found = core::cell::RefCell::new((None, &mut poll));
+        let is_found = || {
+            let (found, poll) = &mut *found.borrow_mut();
+            if found.is_none() {
+                *found = poll(None);
+            }
+            found.is_some()
+        };
+        let _ = state.reply_backoff.spin_until(0, is_found)
+            || state.reply_backoff.yield_until(shared.os(), is_found);
+        if let (Some(found), _) = found.into_inner() {
+            return Ok(found);
+        }
+        loop {
+            let guard = shared.declare_sleep(state.record, [None; 3], Interest::ALL);
+            if let Some(found) = poll(Some(state.record)) {
+                return Ok(found);
+            }
+            state.check_stop(shared)?;
+            if shared.has_ended(state.side.channel()) {
+                return Err(Fault::Stopped);
+            }
+            guard.sleep(deadline.remaining(shared.os())?);
+        }
     }
 
     /// Sleeps until the reply is there. Fails with `Closed` if `server` has ended without one.

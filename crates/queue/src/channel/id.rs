@@ -116,6 +116,12 @@ impl ChannelId {
         self.index().wrapping_sub(SIDES + MAX_THREADS) % MAILBOXES
     }
 
+    /// A name for the same place, under which no mailbox is ever open.
+    #[must_use]
+    pub fn never_opened(self) -> Self {
+        Self::at(self.index(), 0)
+    }
+
     /// The first mailbox number that is free for an actor.
     pub const FIRST_ACTOR: usize = 2;
 

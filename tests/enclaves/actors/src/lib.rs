@@ -8,6 +8,7 @@ extern crate alloc;
 mod counter;
 mod gate;
 mod init;
+mod inner;
 mod locals;
 mod observer;
 mod picky;
@@ -21,6 +22,7 @@ use fastsgx::{EnclaveId, Filter, Worker};
 
 pub use counter::{Counter, CounterActor, CounterRef};
 pub use init::serve_counter;
+pub use inner::{Front, FrontActor, FrontRef, Keeper, KeeperRef, Kept, SECRET_WORD};
 pub use locals::{Locals, LocalsRef};
 pub use observer::{EventLog, Fallible, FallibleRef, Observer, ObserverRef};
 pub use picky::{Even, EvenTotal, Picky, PickyRef};
@@ -46,7 +48,7 @@ fn run_worker(worker: &mut Worker) -> fastsgx::Result<()> {
 }
 
 fastsgx::enclave! {
-    actors: [CounterActor as Counter, EventLog as Fallible, () as Locals, EvenTotal as Picky, () as UserText, SaverActor as Saver],
+    actors: [CounterActor as Counter, EventLog as Fallible, () as Locals, EvenTotal as Picky, FrontActor as Front, Kept as Keeper, () as UserText, SaverActor as Saver],
     init: serve_counter,
     start: run_worker,
     log: Info,

@@ -1,23 +1,27 @@
 //! Passing a handler's caller on.
 
 use alloc::boxed::Box;
+use alloc::sync::Arc;
 use core::any::TypeId;
+use core::future::poll_fn;
 use core::mem::{replace, take};
+use core::task::Poll;
 
 use fastsgx_queue::{ChannelId, Deadline, Ticket, Wait};
 
+use super::local::deliver;
 use super::send::SendOptions;
-use super::{Call, Operation, RawCall, Stage, Target};
+use super::{Call, Operation, RawCall, Stage};
 use crate::error::MISUSED;
 use crate::protocol::chain::CallChain;
-use crate::runtime::actor::local_call::LocalCall;
+use crate::runtime::actor::local_call::{LocalCall, Origin};
 use crate::runtime::deadlock;
 use crate::runtime::executor::handler::with_handler;
-use crate::runtime::request::IncomingRequest;
+use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::send::Fallback;
 use crate::runtime::thread::{stack_limit, ThreadContext};
 use crate::wire::Encoded;
-use crate::{Error, Failure, Result};
+use crate::{EnclaveId, Error, Failure, Result};
 
 impl<R: 'static> Call<R> {
     /// In a handler, passes its caller on: the actor that this calls answers that caller directly.
@@ -26,21 +30,19 @@ impl<R: 'static> Call<R> {
     /// `other.get(key).forward().await`. The two result types must be the same. If the call cannot
     /// be sent, the caller gets the error.
     ///
-    /// An attested caller is passed on only within its enclave, where nothing of the call reaches the
-    /// host. To another enclave the handle must be attested too. Through any attested handle, the
-    /// handler makes the call as itself, awaits it, and returns the result. So it does too if only
-    /// one of the two methods hides the bytes of its result behind an alias, in an execution graph, and
-    /// when the host calls a memoized method. The actor stays borrowed meanwhile.
+    /// Within an enclave, nothing of the call reaches the host. An attested caller leaves its enclave only
+    /// through an attested handle. Through any attested handle, the handler makes the call as itself, awaits
+    /// it, and returns the result. So it does too if only one of the two methods hides the bytes of its result
+    /// behind an alias, in an execution graph, and when the host calls a memoized method. The actor stays
+    /// borrowed meanwhile.
     ///
     /// # Panics
     ///
     /// Outside a handler, where there is no caller to give an error to.
     pub async fn forward(mut self) -> R {
-        let own = with_handler(|handler| {
-            let method = handler.method?;
-            Some((method, handler.responder.is_attested()))
-        });
-        let (own, is_attested) = own.expect("`forward` is for handlers only");
+        let own =
+            with_handler(|handler| Some((handler.method?, handler.responder.privacy.is_local())));
+        let (own, has_local_caller) = own.expect("`forward` is for handlers only");
         with_handler(|handler| {
             self.raw.privacy.inherit(&handler.responder.privacy);
             Some(())
@@ -57,8 +59,16 @@ impl<R: 'static> Call<R> {
         let sent = if (own.returns)() != TypeId::of::<R>() {
             self.with(|_, _| Err(MISUSED))
         } else if has_same_codec && self.raw.privacy.link().is_none() {
-            self.send_async(if is_attested { RawCall::forward_locally } else { RawCall::forward })
-                .await
+            let is_own_enclave = |runtime: &Arc<SideRuntime>| {
+                runtime.id() == self.raw.target.side && runtime.id() != EnclaveId::HOST
+            };
+            match (self.runtime.as_ref().is_some_and(is_own_enclave), has_local_caller) {
+                (true, _) => self.send_async(RawCall::forward_locally).await,
+                (false, false) => self.send_async(RawCall::forward).await,
+                (false, true) => {
+                    self.send_async(RawCall::send_for_relay).await.and_then(|()| self.relay())
+                }
+            }
         } else {
             match (&mut self).await {
                 Ok(result) => return result,
@@ -77,9 +87,48 @@ impl<R: 'static> Call<R> {
         // The runner sees `has_forwarded`, and drops the handler.
         core::future::pending().await
     }
+
+    /// Leaves a task to await the call and give its reply to the running handler's caller. That caller is in
+    /// this enclave, where no other side can answer it.
+    fn relay(&mut self) -> Result<()> {
+        let thread = ThreadContext::current()?;
+        let task = || {
+            let mut call = replace(self, Self::failed(self.raw.target.operation, MISUSED));
+            call.raw.wait = Wait::Forever;
+            async move {
+                let answered = poll_fn(|context| {
+                    match call.with(|raw, thread| raw.poll(thread, context.waker())) {
+                        Ok(false) => Poll::Pending,
+                        answered => Poll::Ready(answered),
+                    }
+                });
+                let reply = answered.await.map(|_| replace(&mut call.raw.bytes, Encoded::empty()));
+                let responder = with_handler(|handler| Some(take(&mut handler.responder)));
+                if let (Some(responder), Ok(thread)) = (responder, ThreadContext::current()) {
+                    responder.answer(&thread, reply);
+                }
+            }
+        };
+        thread.runtime.start_task(task, |relay| {
+            let mut handler = thread.handler.borrow_mut();
+            let handler = handler.get_or_insert_with(Box::default);
+            (relay.caller, relay.responder) = (handler.caller, take(&mut handler.responder));
+        })
+    }
 }
 
 impl RawCall {
+    /// Sends the call with a ticket of its own, for [`Call::relay`] to await.
+    fn send_for_relay(&mut self, thread: &ThreadContext) -> Result<()> {
+        let (ticket, chain) =
+            with_handler(|it| Some((it.responder.ticket(), it.chain))).ok_or(MISUSED)?;
+        ticket.into_iter().for_each(|ticket| {
+            thread.runtime.with_local_cell(ticket, |cell| cell.forwarded_to = Some(None))
+        });
+        self.send_with_chain(thread, Some(&chain), &mut Deadline::new(Wait::Never), Fallback::Never)
+            .map(drop)
+    }
+
     /// Sends the call with the ticket of the running handler's caller.
     fn forward(&mut self, thread: &ThreadContext) -> Result<()> {
         // This handler will not await the call, so it does not add itself to the chain.
@@ -114,59 +163,55 @@ impl RawCall {
             return;
         };
         let (shared, side) = (thread.runtime.shared(), self.target.side);
-        let channel = chain.find(mailbox).map_or(mailbox, |_| ChannelId::run_queue(side.get()));
-        shared.set_forwarded_to(ticket, side.get(), channel);
+        let actor = chain.find(mailbox).is_none().then_some(mailbox);
+        match thread.has_local_caller() {
+            true => thread.runtime.with_local_cell(ticket, |cell| cell.forwarded_to = Some(actor)),
+            false => shared.set_forwarded_to(
+                ticket,
+                side.get(),
+                actor.unwrap_or(ChannelId::run_queue(side.get())),
+            ),
+        }
         deadlock::note_change(thread);
         if side != thread.runtime.id() && shared.has_remote_waits(side.get()) {
             deadlock::note_change_on(thread, side);
         }
     }
 
-    /// Passes an attested caller on to an actor of this enclave. Nothing of the call goes through the region.
+    /// Passes the caller on to an actor of this enclave. Nothing of the call goes through the region.
     fn forward_locally(&mut self, thread: &ThreadContext) -> Result<()> {
-        let Target { side, operation, .. } = self.target;
-        let (Operation::Call(mailbox, method), Stage::Unsent) = (operation, &self.stage) else {
+        let (Operation::Call(mailbox, method), Stage::Unsent) =
+            (self.target.operation, &self.stage)
+        else {
             return Err(MISUSED);
         };
-        if side != thread.runtime.id() {
-            return Err(Error::failed(Failure::NotAttested));
+        // An attested caller may go wherever the handler sends it. The method's own check decides the rest.
+        if !thread.serves_a_link() {
+            self.privacy.transport()?;
         }
+        self.report_failed_tells(thread)?;
         let actor = thread.runtime.actor(mailbox).ok_or(Error::failed(Failure::Stopped))?;
-        let id = method.learn_id(stack_limit)?;
-        let (ticket, chain) =
-            with_handler(|it| Some((it.responder.ticket(), it.chain))).ok_or(MISUSED)?;
-        let waiting_handler = chain.find(mailbox);
-        self.note_forwarded(thread, ticket, &chain);
-        let mut make_call = || {
-            let mut handler = thread.handler.borrow_mut();
-            let handler = handler.get_or_insert_with(Box::default);
-            let request = IncomingRequest {
-                caller: handler.caller.unwrap_or(side),
-                responder: take(&mut handler.responder),
-                chain: handler.chain,
-                arguments: replace(&mut self.bytes, Encoded::empty()),
-            };
-            LocalCall { method: id, request }
+        let (id, len) = (method.learn_id(stack_limit)?, self.bytes.store.len());
+        let own = with_handler(|it| Some((it.responder.reply_to, it.chain, it.caller)));
+        let (reply_to, chain, caller) = own.ok_or(MISUSED)?;
+        let origin = if thread.has_local_caller() { Origin::Inside } else { Origin::Outside };
+        self.note_forwarded(thread, reply_to.ticket(), &chain);
+        let make = || {
+            let responder = with_handler(|handler| Some(take(&mut handler.responder)));
+            let mut request = self.take_request(thread, responder.unwrap_or_default(), chain);
+            request.caller =
+                caller.filter(|_| request.responder.is_attested()).unwrap_or(request.caller);
+            LocalCall { method: id, handle: None, request }
         };
-        match waiting_handler {
-            None => actor.forward_locally(thread, make_call)?,
-            Some(entry) if entry.conflicts_with(method.access()) => {
-                return Err(Error::failed(Failure::Deadlock))
-            }
-            // A reentrant call starts from a task, since this thread is in the middle of a handler.
-            Some(_) => {
-                let reenter = || {
-                    let call = make_call();
-                    async move {
-                        let Ok(thread) = ThreadContext::current() else { return };
-                        actor.reenter(&thread, call);
-                        actor.leave(&thread);
-                    }
-                };
-                thread.runtime.start_task(reenter, |_| {})?;
-            }
-        }
+        deliver(thread, actor, method, &chain, (origin, len), make)?;
         self.stage = Stage::Spent;
+        #[cfg(feature = "bundle")]
+        {
+            let deadline = &mut Deadline::new(Wait::Never);
+            let options =
+                SendOptions { reply_to, chain: None, deadline, fallback: Fallback::Never };
+            self.target.count_change(thread, &options);
+        }
         Ok(())
     }
 }

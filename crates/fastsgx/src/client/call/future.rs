@@ -10,7 +10,7 @@ use fastsgx_queue::{Listener, Priority, SpinLimit, Wait};
 
 use super::{Call, Operation, RawCall, Sent, Stage};
 use crate::error::MISUSED;
-use crate::runtime::deadlock::waits::Awaited;
+use crate::runtime::deadlock::waits::{call_id, Awaited};
 use crate::runtime::executor::timer::Timer;
 use crate::runtime::room::{TaskWaiter, TRIES_IN_A_POLL};
 use crate::runtime::side::SideRuntime;
@@ -44,6 +44,9 @@ impl<R> Future for Call<R> {
         }
         let decode = self.decode;
         let reply = self.with(|raw, thread| {
+            if raw.privacy.is_local() {
+                raw.try_inline(thread)?;
+            }
             raw.poll(thread, context.waker())?.then(|| raw.decode(thread, decode)).transpose()
         });
         reply.transpose().map_or(Poll::Pending, Poll::Ready)
@@ -85,7 +88,11 @@ impl RawCall {
         if !self.poll_send(thread, waker, |this, thread| this.start(thread, Wait::Never))? {
             return Ok(false);
         }
-        let answered = match self.poll_reply(thread, waker) {
+        let answered = match self.privacy.is_local() {
+            true => self.poll_local_reply(thread, Some(waker)),
+            false => self.poll_reply(thread, waker),
+        };
+        let answered = match answered {
             Ok(false) => self.keep_waiting(thread, waker).map(|()| false),
             answered => answered,
         };
@@ -102,10 +109,11 @@ impl RawCall {
             return Err(Error::TimedOut);
         }
         let Stage::Sent(Sent { ticket, posted, .. }) = self.stage else { return Err(MISUSED) };
+        let ticket = call_id(ticket, &self.privacy);
         let awaited = match (self.target.operation, posted.position) {
-            (Operation::Call(actor, _), Some(_)) => Awaited::Call { actor, ticket: ticket.raw() },
+            (Operation::Call(actor, _), Some(_)) => Awaited::Call { actor, ticket },
             (Operation::Stop(actor, _), _) => Awaited::Stop { actor },
-            _ => Awaited::Reply { ticket: ticket.raw() },
+            _ => Awaited::Reply { ticket },
         };
         match self.wait_entry.record(thread, (self.target.side, awaited), waker)? {
             true => Err(Error::failed(Failure::Deadlock)),

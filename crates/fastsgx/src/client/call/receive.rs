@@ -19,6 +19,9 @@ impl RawCall {
     #[inline]
     pub(super) fn try_wait(&mut self, thread: &ThreadContext) -> Result<bool> {
         self.start(thread, Wait::Never)?;
+        if self.privacy.is_local() {
+            return self.poll_local_reply(thread, None);
+        }
         self.check_reply(thread, Listener::Polling)
     }
 
@@ -35,6 +38,9 @@ impl RawCall {
             Stage::Sent(sent) => sent,
             _ => self.send_for_reply(thread, &mut deadline, fallback)?,
         };
+        if self.privacy.is_local() {
+            return self.wait_for_local_reply(thread, sent, &mut deadline);
+        }
         if !thread.port.borrow_mut().spin_for_reply(sent.ticket, SpinLimit::Full) {
             self.sleep(thread, sent, &mut deadline, fallback)?;
         }
@@ -93,7 +99,13 @@ impl RawCall {
     /// As `read_reply`, for a caller that will get any error.
     #[inline(always)]
     pub(super) fn take_reply(&mut self, thread: &ThreadContext, sent: Sent) -> Result<()> {
-        match self.read_reply(thread, sent) {
+        let read = self.read_reply(thread, sent);
+        self.after_reply(thread, read)
+    }
+
+    #[inline(always)]
+    pub(super) fn after_reply(&self, thread: &ThreadContext, read: Result<()>) -> Result<()> {
+        match read {
             Ok(()) if !matches!(self.target.operation, Operation::Stop(..)) => Ok(()),
             read => self.settle_failed_tells(thread, read),
         }
@@ -103,13 +115,9 @@ impl RawCall {
     #[cold]
     fn settle_failed_tells(&self, thread: &ThreadContext, reply: Result<()>) -> Result<()> {
         match reply {
-            Ok(()) | Err(Error::TellFailed { .. }) => {
-                self.target.report_failed_tells(thread).and(reply)
-            }
+            Ok(()) | Err(Error::TellFailed { .. }) => self.report_failed_tells(thread).and(reply),
             // A failure closes a link, so this error tells of it, and also says how to go on.
-            Err(_) if self.privacy.link().is_some() => {
-                reply.and(self.target.report_failed_tells(thread))
-            }
+            Err(_) if self.privacy.link().is_some() => reply.and(self.report_failed_tells(thread)),
             Err(_) => reply,
         }
     }
@@ -170,6 +178,16 @@ impl<R> Call<R> {
     #[cold]
     pub(super) fn give_up(&mut self, sent: Sent) {
         let Some(runtime) = self.runtime.clone() else { return };
+        let (decode, is_spawn) =
+            (self.decode, matches!(self.raw.target.operation, Operation::Spawn(_)));
+        if self.raw.privacy.is_local() {
+            if let (Some(Ok(reply)), true) = (runtime.abandon_local_call(sent.ticket), is_spawn) {
+                // Making the owning handle and dropping it stops the actor, which nobody now wants.
+                self.raw.bytes = reply;
+                drop(self.with(|raw, thread| raw.decode_boxed(thread, decode)));
+            }
+            return;
+        }
         if sent.has_waker {
             runtime.swap_waker(sent.ticket.cell(), None);
         }
@@ -180,15 +198,12 @@ impl<R> Call<R> {
             }
             return runtime.return_cell(sent.ticket.next());
         }
-        let decode = self.decode;
         let taken = self.with(|raw, thread| {
             // The reply has come, or is a few instructions away unless its writer has lost its CPU.
             if !thread.port.borrow_mut().spin_for_reply(sent.ticket, SpinLimit::Brief) {
                 return Err(Error::TimedOut);
             }
-            let is_spawn = matches!(raw.target.operation, Operation::Spawn(_));
             if raw.read_reply(thread, sent).is_ok() && is_spawn {
-                // Making the owning handle and dropping it stops the actor, which nobody now wants.
                 drop(raw.decode_boxed(thread, decode));
             }
             Ok(())

@@ -23,10 +23,10 @@ pub(super) fn store_for_arguments(
     privacy: &Privacy<Arc<CallerLink>>,
     len: usize,
 ) -> Result<Store> {
+    let Some(permit) = privacy.permit_for_arguments(runtime.id()) else {
+        return Store::private(len);
+    };
     ThreadContext::with(runtime, |thread| {
-        let handler = thread.handler.borrow();
-        let reply = handler.as_ref().map(|handler| &handler.responder.privacy);
-        let Some(permit) = privacy.permit_for_arguments(reply) else { return Store::private(len) };
         let spare = thread.port.borrow().spare_payload(len);
         match spare {
             Ok(payload) => Ok(Store::shared(payload, permit)),

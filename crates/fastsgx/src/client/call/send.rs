@@ -2,7 +2,7 @@
 
 use core::sync::atomic::Ordering::SeqCst;
 
-use fastsgx_queue::{ChannelId, Deadline, Fault, ReplyTo, Source, TellId, Wait};
+use fastsgx_queue::{ChannelId, Deadline, Fault, ReplyTo, Source, TellId, Ticket, Wait};
 
 use super::{Operation, RawCall, Sent, Stage, Target};
 use crate::error::MISUSED;
@@ -17,7 +17,7 @@ use crate::runtime::reply::failed_tells;
 use crate::runtime::thread::send::{disclose, Fallback};
 use crate::runtime::thread::{stack_limit, Role, ThreadContext};
 use crate::wire::Encoded;
-use crate::{Cause, Error, Failure, Result};
+use crate::{Cause, EnclaveId, Error, Failure, Result};
 
 /// How a call is sent.
 pub(super) struct SendOptions<'a> {
@@ -37,6 +37,13 @@ pub(super) struct Posted {
     pub(super) position: Option<u32>,
     /// Its serial, if it went over a link.
     pub(super) serial: Serial,
+}
+
+impl Posted {
+    /// For a local call that waits its turn with an actor's other calls. Its position does not matter.
+    pub(super) const IN_MAILBOX: Self = Self { position: Some(0), serial: Serial::NONE };
+    /// For any other local request.
+    pub(super) const ELSEWHERE: Self = Self { position: None, serial: Serial::NONE };
 }
 
 impl RawCall {
@@ -85,25 +92,63 @@ impl RawCall {
         deadline: &mut Deadline,
         fallback: Fallback,
     ) -> Result<Sent> {
-        let mut chain = None;
-        if let Some(handler) = &*thread.handler.borrow() {
-            #[cfg(feature = "bundle")]
-            handler.has_made_call.set(true);
-            chain = Some(match self.privacy.link() {
-                Some(_) => handler.outgoing_chain_for_link(),
-                None => handler.outgoing_chain(),
-            });
-        }
+        let chain = self.outgoing_chain(thread);
+        self.send_with_chain(thread, chain.as_ref(), deadline, fallback)
+    }
+
+    /// The handlers that will await the call, if it comes from a handler or a task.
+    #[inline(always)]
+    pub(super) fn outgoing_chain(&self, thread: &ThreadContext) -> Option<CallChain> {
+        let handler = thread.handler.borrow();
+        let handler = handler.as_ref()?;
+        #[cfg(feature = "bundle")]
+        handler.has_made_call.set(true);
+        Some(match self.privacy.link() {
+            Some(_) => handler.outgoing_chain_for_link(),
+            None => handler.outgoing_chain(),
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn reserve_cell(&self, thread: &ThreadContext) -> Result<Ticket> {
         let ticket = thread.reserve_cell()?;
-        match self.send(
-            thread,
-            SendOptions {
-                reply_to: Some(ticket).into(),
-                chain: chain.as_ref(),
-                deadline,
-                fallback,
-            },
-        ) {
+        match self.privacy.is_local().then(|| thread.runtime.prepare_local_cell(ticket)) {
+            Some(Err(error)) => {
+                thread.unreserve_cell(ticket);
+                Err(error)
+            }
+            _ => Ok(ticket),
+        }
+    }
+
+    /// Fails, once, if a tell through the same handle has failed.
+    #[inline(always)]
+    pub(super) fn report_failed_tells(&self, thread: &ThreadContext) -> Result<()> {
+        let (shared, target) = (thread.runtime.shared(), self.target);
+        if self.privacy.is_local() {
+            return target
+                .tell_id(thread)
+                .map_or(Ok(()), |handle| thread.runtime.local_tells.take(shared, handle));
+        }
+        match shared.unreported_tells(target.side.get()) {
+            0 => Ok(()),
+            _ => target.tell_id(thread).map_or(Ok(()), |handle| failed_tells::take(shared, handle)),
+        }
+    }
+
+    /// As `send_for_reply`, for a call that the handlers of `chain` will await.
+    #[inline(always)]
+    pub(super) fn send_with_chain(
+        &mut self,
+        thread: &ThreadContext,
+        chain: Option<&CallChain>,
+        deadline: &mut Deadline,
+        fallback: Fallback,
+    ) -> Result<Sent> {
+        let ticket = self.reserve_cell(thread)?;
+        match self
+            .send(thread, SendOptions { reply_to: Some(ticket).into(), chain, deadline, fallback })
+        {
             Ok(posted) => {
                 let sent = Sent { ticket, posted, has_waker: false };
                 self.stage = Stage::Sent(sent);
@@ -145,7 +190,18 @@ impl RawCall {
         let Stage::Unsent = self.stage else { return Err(MISUSED) };
         // A stop goes ahead, and reports any such failure once it is done.
         if let Operation::Call(..) = target.operation {
-            target.report_failed_tells(thread)?;
+            self.report_failed_tells(thread)?;
+        }
+        if self.privacy.is_local() {
+            let posted = self.send_locally(thread, options)?;
+            self.stage = Stage::Spent;
+            #[cfg(feature = "bundle")]
+            target.count_change(thread, options);
+            return Ok(posted);
+        }
+        if !self.handles.is_empty() {
+            self.privacy.transport()?;
+            self.handles.export(&thread.runtime);
         }
         let posted = match (target.operation, options.chain, self.privacy.clear_permit()) {
             // The commonest call: one in the clear, that no handler awaits. It needs no tail.
@@ -162,7 +218,7 @@ impl RawCall {
                 let position =
                     thread.port.borrow_mut().offer(mailbox, words, &mut Source::Payload(payload));
                 let position = position.map_err(|fault| self.target.explain_send(thread, fault))?;
-                Posted { position: Some(position), serial: Serial::default() }
+                Posted { position: Some(position), serial: Serial::NONE }
             }
             _ => self.send_with_tail(thread, options)?,
         };
@@ -203,9 +259,10 @@ impl RawCall {
                 }
                 sent?
             }
+            Transport::Local => return Err(MISUSED),
             Transport::Clear(permit) => {
                 let position = send_in_clear(thread, target, request, &mut self.bytes, permit)?;
-                (Serial::default(), position)
+                (Serial::NONE, position)
             }
         };
         Ok(Posted { position: (destination != Destination::RunQueue).then_some(position), serial })
@@ -245,11 +302,10 @@ impl RawCall {
             },
             Operation::Stop(actor, _) if chain.find(actor).is_some() => return Err(DEADLOCK),
             Operation::Stop(actor, interface) => {
-                // A side may stop any of its own actors. It records that in its own memory, since the host
-                // could forge the message.
+                // The host may stop any of its own actors, even one that has `attested` methods.
                 let own =
                     thread.runtime.actor(actor).filter(|own| own.interface.id() == interface.id());
-                if let (Some(own), true) = (own, self.privacy.is_public()) {
+                if let (Some(own), EnclaveId::HOST) = (own, thread.runtime.id()) {
                     own.stop_requested.store(true, SeqCst);
                 }
                 to_run_queue(Command::Stop { actor })
@@ -271,21 +327,11 @@ impl RawCall {
 impl Target {
     /// What names its handle, if it has one.
     #[inline(always)]
-    fn tell_id(self, thread: &ThreadContext) -> Option<TellId> {
+    pub(super) fn tell_id(self, thread: &ThreadContext) -> Option<TellId> {
         let (Operation::Call(mailbox, _) | Operation::Stop(mailbox, _)) = self.operation else {
             return None;
         };
         Some(TellId::new(thread.runtime.id().get(), self.handle.0, mailbox))
-    }
-
-    /// Fails, once, if a tell through the same handle has failed.
-    #[inline(always)]
-    pub(super) fn report_failed_tells(self, thread: &ThreadContext) -> Result<()> {
-        let shared = thread.runtime.shared();
-        match shared.unreported_tells(self.side.get()) {
-            0 => Ok(()),
-            _ => self.tell_id(thread).map_or(Ok(()), |handle| failed_tells::take(shared, handle)),
-        }
     }
 
     /// After a call has been queued, keeps the host's memoized calls from overtaking it, if it may change
@@ -294,7 +340,7 @@ impl Target {
     /// A sender that may fall back blocks until the call has run, and so cannot overtake it.
     #[cfg(feature = "bundle")]
     #[inline(always)]
-    fn count_change(self, thread: &ThreadContext, options: &SendOptions<'_>) {
+    pub(super) fn count_change(self, thread: &ThreadContext, options: &SendOptions<'_>) {
         let Operation::Call(mailbox, method) = self.operation else { return };
         if method.has_caches
             && (method.exclusive || options.reply_to.ticket().is_none())

@@ -15,6 +15,7 @@ use crate::protocol::interface::Interface;
 use crate::runtime::executor::handler::HandlerContext;
 use crate::runtime::executor::runner;
 use crate::runtime::executor::runner::Factory;
+use crate::runtime::sent_handles::{DecodingLocal, SentHandles};
 use crate::runtime::thread::{stack_limit, ThreadContext};
 use crate::wire::{Encoded, Reader, Scratch, Store, Writer};
 use crate::{heap, Error, Failure, Result};
@@ -65,6 +66,7 @@ impl Request {
                 (&mut given, &fresh)
             }
         };
+        let _local = arguments.is_local.then(DecodingLocal::begin);
         let values = arguments.decode(scratch, stack_limit, read)?;
         arguments.store.clear();
         Ok((values, ReplyEncoder { sends }))
@@ -105,7 +107,12 @@ impl ReplyEncoder {
             let store = |capacity| thread.store_for_result(capacity);
             let mut result = Encoded::empty();
             let encode = || result.write(stack_limit, write, store);
-            thread.sent_owners.check(encode).map_err(Error::of_result)?;
+            let mut handles = SentHandles::default();
+            thread.handles.collect(&mut handles, encode).map_err(Error::of_result)?;
+            result.is_local = thread.has_local_caller();
+            if !result.is_local {
+                handles.export(&thread.runtime);
+            }
             return reply(&thread, &mut result);
         }
         Ok(LocalReply(None))
@@ -117,7 +124,11 @@ fn keep(write: &dyn Fn(&mut Writer<'_>) -> Result<()>) -> Result<LocalReply> {
     let mut result = Encoded::empty();
     let mut encode = || result.write(stack_limit, write, Store::private);
     match ThreadContext::current() {
-        Ok(thread) => thread.sent_owners.check(encode)?,
+        Ok(thread) => {
+            let mut handles = SentHandles::default();
+            thread.handles.collect(&mut handles, encode)?;
+            handles.export(&thread.runtime);
+        }
         Err(_) => encode()?,
     }
     Ok(LocalReply(Some(heap::boxed(result)?)))

@@ -86,7 +86,14 @@ impl Actor {
             Phase::Stopped => return RunOutcome::Blocked,
             _ if !state.running.is_idle() => return self.block(thread, state),
             Phase::Created => (Request::START, Phase::Starting),
-            Phase::Serving => (Request::STOP, Phase::Stopping),
+            Phase::Serving => match state.local_calls.pop_front() {
+                None => (Request::STOP, Phase::Stopping),
+                // The host has taken this call's marker out of the mailbox.
+                Some(call) => {
+                    self.start_local(thread, state, self.find_method(call.method), call);
+                    return RunOutcome::Ran;
+                }
+            },
             Phase::Starting | Phase::Stopping | Phase::Panicked => {
                 self.close(thread, state);
                 return RunOutcome::Blocked;
@@ -184,7 +191,7 @@ impl Actor {
         state.enter(thread, Phase::Stopped);
         let value = (state.spare.take(), state.factory.take());
         let stop_waiters = take(&mut state.stop_waiters);
-        let forwarded = take(&mut state.forwarded);
+        let local_calls = take(&mut state.local_calls);
         drop(state);
         if catch_host_panic(thread, || drop(value)).is_none() {
             thread.runtime.count_panic();
@@ -193,7 +200,7 @@ impl Actor {
             thread.refuse(header.reply_to, STOPPED);
         });
         registry::unregister(thread, self);
-        for call in forwarded {
+        for call in local_calls {
             call.request.responder.answer(thread, Err(STOPPED));
         }
         for waiter in stop_waiters {

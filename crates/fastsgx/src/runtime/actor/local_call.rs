@@ -1,33 +1,45 @@
 //! Calls that wait in this side's own memory, and not in the mailbox.
 //!
-//! A *forwarded* call has an attested caller that another actor of this enclave has passed on, so the host
-//! must not see it. A *reentrant* call comes back to an actor one of whose `&self` handlers awaits it.
+//! A *local* call comes from the actor's own enclave, so the host must not see it. Its caller may be further
+//! away, if a handler has forwarded that. A *reentrant* call comes back to an actor one of whose `&self`
+//! handlers awaits it.
 
 use alloc::sync::Arc;
 
+use fastsgx_queue::{Source, TellId};
+
 use super::lifecycle::Phase;
-use super::{Action, Actor};
+use super::{Action, Actor, ActorState};
+use crate::lock::Guard;
 use crate::protocol::command::Command;
+use crate::protocol::envelope::Envelope;
 use crate::protocol::ids::MethodId;
+use crate::protocol::interface::Access;
 use crate::runtime::executor::handler::HandlerContext;
 use crate::runtime::request::IncomingRequest;
 use crate::runtime::thread::send::Fallback;
 use crate::runtime::thread::ThreadContext;
-use crate::{Error, Failure, Result};
+use crate::{heap, Error, Failure, Result};
 
-/// The most forwarded calls that wait for one actor. The host chooses a mailbox's capacity, and these take
-/// trusted memory.
+/// The most calls from other sides that wait for one actor after being forwarded to it. The host chooses a
+/// mailbox's capacity, and these take trusted memory.
 const MAX_FORWARDED: usize = 1024;
+/// Once this many calls wait for an actor, another is queued only if the heap has its margin free.
+const FEW_CALLS: usize = 8;
+/// The same, for a call of more than this many bytes that is not the only one.
+const FEW_BYTES: usize = 1024;
 
 /// A whole call, in this side's own memory.
 pub(crate) struct LocalCall {
     pub(crate) method: MethodId,
+    /// The handle that sent it, if it is local and is to be refused after a failed tell of that handle.
+    pub(crate) handle: Option<TellId>,
     pub(crate) request: IncomingRequest,
 }
 
 impl LocalCall {
     /// Makes this the call of `handler`, and returns its method. Fails if it came over a link that has since
-    /// closed.
+    /// closed, or follows a failed tell.
     pub(super) fn begin(
         self,
         thread: &ThreadContext,
@@ -38,6 +50,9 @@ impl LocalCall {
         handler.responder = responder;
         handler.chain = chain;
         thread.arguments.replace(arguments);
+        self.handle.map_or(Ok(()), |handle| {
+            thread.runtime.local_tells.check(thread.runtime.shared(), handle)
+        })?;
         handler.responder.check_link(|permit| permit.link().check()).map(|()| self.method)
     }
 }
@@ -47,7 +62,7 @@ impl Actor {
     /// very handler that awaits this one.
     pub(crate) fn reenter(self: &Arc<Self>, thread: &ThreadContext, call: LocalCall) {
         let (index, access) = self.find_method(call.method);
-        let mut state = self.state(thread);
+        let state = self.state(thread);
         let allowed = match state.phase {
             Phase::Serving => state.running.check_reentry(access),
             _ => Err(Failure::Stopped),
@@ -57,6 +72,17 @@ impl Actor {
             call.request.responder.answer(thread, Err(Error::failed(failure)));
             return;
         }
+        self.start_local(thread, state, (index, access), call);
+    }
+
+    /// Runs a call that may start now, until it ends or suspends. The worker must then serve or `leave` the actor.
+    pub(super) fn start_local(
+        self: &Arc<Self>,
+        thread: &ThreadContext,
+        mut state: Guard<'_, ActorState>,
+        (index, access): (Option<usize>, Access),
+        call: LocalCall,
+    ) {
         let runner = state.begin(thread, access);
         drop(state);
         let action =
@@ -68,13 +94,14 @@ impl Actor {
         drop(self.run(thread, runner, access, action));
     }
 
-    /// Queues the forwarded call that `make` gives, unless there is no room.
+    /// Queues the call that `make` gives, whose arguments take `len` bytes. Fails with `Full` if it must wait.
     ///
-    /// The mailbox gets only a `StartForwarded`, which keeps the call's place in line. Whatever the host does
+    /// The mailbox gets only a `StartLocal`, which keeps the call's place in line. Whatever the host does
     /// with those, the calls start at most once each, and in order.
-    pub(crate) fn forward_locally(
+    pub(crate) fn queue_local(
         &self,
         thread: &ThreadContext,
+        (origin, len): (Origin, usize),
         make: impl FnOnce() -> LocalCall,
     ) -> Result<()> {
         let runtime = &thread.runtime;
@@ -82,15 +109,32 @@ impl Actor {
         if state.is_closed || state.phase == Phase::Stopped {
             return Err(Error::failed(Failure::Stopped));
         }
-        if state.forwarded.len() >= runtime.shared().layout().limits().capacity.min(MAX_FORWARDED) {
-            return Err(Error::Full(runtime.id().into()));
+        let waiting = state.local_calls.len();
+        let is_small = waiting == 0 || (waiting < FEW_CALLS && len <= FEW_BYTES);
+        let has_room = (origin == Origin::Inside || waiting < MAX_FORWARDED)
+            && (is_small || heap::has_room(len));
+        if !has_room || state.local_calls.try_reserve(1).is_err() {
+            return Err(if waiting == 0 {
+                Error::OutOfMemory
+            } else {
+                Error::Full(runtime.id().into())
+            });
         }
-        state.forwarded.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
-        let posted = thread.post_marker(self.mailbox, Command::StartForwarded);
-        let position = posted.map_err(|fault| runtime.explain(fault, runtime.id()))?;
-        state.forwarded.push_back(make());
+        let marker = Envelope::bare(Command::StartLocal).to_words();
+        let posted = thread.port.borrow_mut().offer(self.mailbox, marker, &mut Source::Nothing);
+        let position =
+            posted.map_err(|fault| runtime.explain(thread.unless_retired(fault), runtime.id()))?;
+        state.local_calls.push_back(make());
         drop(state);
         thread.announce(runtime.id(), self.mailbox, position, Fallback::Never);
         Ok(())
     }
+}
+
+/// Where the caller of a local call is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Inside,
+    /// On another side. A handler has forwarded it.
+    Outside,
 }

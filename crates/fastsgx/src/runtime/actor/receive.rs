@@ -2,6 +2,8 @@
 
 use alloc::collections::VecDeque;
 
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
 use fastsgx_queue::{Fault, Header, Look, TellId};
 
 use super::local_call::LocalCall;
@@ -48,17 +50,17 @@ impl Actor {
         state: &mut ActorState,
         look: Look,
     ) -> Result<TakenMessage, Fault> {
-        let ActorState { mailbox, forwarded, running, is_closed, .. } = state;
+        let ActorState { mailbox, local_calls, running, is_closed, .. } = state;
         let admit = |header: &Header| {
             let envelope = Envelope::from_header(header);
             let (method, access) = match Command::plain_call(envelope) {
                 Some(method) => self.find_method(method),
-                None => (None, self.access_of_other(envelope, forwarded)),
+                None => (None, self.access_of_other(envelope, local_calls)),
             };
             running.may_start(access).then_some((method, access))
         };
         let mut arguments = thread.arguments.borrow_mut();
-        let bytes = arguments.store.incoming();
+        let bytes = arguments.incoming();
         // A closed mailbox that seems empty stops the actor, so no message may be missed there.
         let look = if *is_closed { Look::Thorough } else { look };
         let taken = thread.port.borrow_mut().take_from(mailbox, look, bytes, admit);
@@ -68,10 +70,10 @@ impl Actor {
 
     /// The access that a message needs, if it is not a call in the clear.
     #[inline]
-    fn access_of_other(&self, envelope: Envelope, forwarded: &VecDeque<LocalCall>) -> Access {
-        match (Command::peek(Destination::Mailbox(self.mailbox), envelope), forwarded.front()) {
+    fn access_of_other(&self, envelope: Envelope, local_calls: &VecDeque<LocalCall>) -> Access {
+        match (Command::peek(Destination::Mailbox(self.mailbox), envelope), local_calls.front()) {
             _ if envelope.control.link().is_some() => envelope.control.access(),
-            (Some(Command::StartForwarded), Some(next)) => self.find_method(next.method).1,
+            (Some(Command::StartLocal), Some(next)) => self.find_method(next.method).1,
             _ => Access::Shared,
         }
     }
@@ -92,7 +94,11 @@ impl Actor {
         handler.responder = Responder::public(envelope.reply_to);
         let action = match message.method {
             // The commonest message: a call in the clear, that no handler awaits.
-            Some(index) if message.has_bytes && envelope.control.tail_words() == 0 => {
+            Some(index)
+                if message.has_bytes
+                    && envelope.control.tail_words() == 0
+                    && self.is_exported.load(Relaxed) =>
+            {
                 thread.arguments.borrow_mut().head_len = envelope.control.head_len();
                 handler.chain.clear();
                 Action::Run(index)
@@ -149,12 +155,16 @@ impl Actor {
             &mut handler.chain,
             &mut handler.responder,
         );
-        let method = match command? {
+        let command = command?;
+        if command != Command::StartLocal && !self.is_exported.load(SeqCst) {
+            return Err(Error::failed(Failure::Stopped));
+        }
+        let method = match command {
             Command::Call { method } if is_encrypted || Command::plain_call(envelope).is_some() => {
                 method
             }
-            Command::StartForwarded if HAS_LINKS && !is_encrypted => {
-                state.forwarded.pop_front().ok_or(UNDECODABLE)?.begin(thread, handler)?
+            Command::StartLocal if !is_encrypted => {
+                state.local_calls.pop_front().ok_or(UNDECODABLE)?.begin(thread, handler)?
             }
             Command::Unlink { link } if HAS_LINKS && !is_encrypted => {
                 thread.runtime.forget_link(link);

@@ -5,11 +5,12 @@
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use fastsgx_queue::{ChannelId, Shared, Ticket};
+use fastsgx_queue::{ChannelId, Ticket};
 
-use super::waits::{Awaited, Wait};
+use super::waits::{call_id, Awaited, Wait};
 use crate::error::UNDECODABLE;
 use crate::runtime::actor::Actor;
+use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
 use crate::wire::{Encoded, Store};
 use crate::{heap, EnclaveId, Error, Result};
@@ -71,10 +72,10 @@ pub(super) fn own(thread: &ThreadContext) -> Result<Facts> {
     reserve(&mut actors, count)?;
     for (handler, actor) in needed() {
         let id = handler.id.get();
-        let serves = handler
-            .responder
-            .ticket()
-            .map(|ticket| Fact::Serves { ticket: ticket.raw(), runner: id });
+        let serves = handler.responder.ticket().map(|ticket| Fact::Serves {
+            ticket: call_id(ticket, &handler.responder.privacy),
+            runner: id,
+        });
         let holds = actor.as_ref().map(|actor| Fact::Holds { actor: actor.mailbox, runner: id });
         facts.extend(serves.into_iter().chain(holds).map(|fact| (runtime.id(), fact)));
         actors.extend(actor.clone());
@@ -94,27 +95,43 @@ pub(super) fn own(thread: &ThreadContext) -> Result<Facts> {
 
     let waits = runtime.deadlock.waits.table.lock(shared);
     reserve(&mut facts, waits.entries.len())?;
-    let lasting = waits.entries.iter().flatten().filter_map(|wait| Fact::of_wait(shared, wait));
+    let lasting = waits.entries.iter().flatten().filter_map(|wait| Fact::of_wait(runtime, wait));
     facts.extend(lasting.map(|fact| (runtime.id(), fact)));
     Ok(facts)
 }
 
 impl Fact {
     /// None if the wait is for a reply that has come. A call that was forwarded is awaited where it is now.
-    fn of_wait(shared: &Shared, wait: &Wait) -> Option<Self> {
+    fn of_wait(runtime: &SideRuntime, wait: &Wait) -> Option<Self> {
+        let shared = runtime.shared();
         let (mut side, mut awaited) = (wait.side, wait.awaited);
         // With an empty mailbox, it waits for memory that others hold, and not for that actor.
         if matches!(awaited, Awaited::Room { actor } if shared.depth(actor) == 0) {
             return None;
         }
         if let Awaited::Call { ticket, .. } | Awaited::Reply { ticket } = awaited {
-            let open = Ticket::from_raw(ticket).filter(|&ticket| shared.is_awaited(ticket))?;
-            if let Some((next, channel)) = shared.forwarded_to(open) {
-                side = EnclaveId::new(next);
-                awaited = match channel == ChannelId::run_queue(next) {
-                    true => Awaited::Reply { ticket },
-                    false => Awaited::Call { actor: channel, ticket },
-                };
+            let forwarded_to = match Ticket::from_raw(!ticket) {
+                Some(local) => {
+                    let next = runtime.with_local_cell(local, |cell| {
+                        cell.is_awaited().then_some(cell.forwarded_to)
+                    })?;
+                    next.map(|actor| (side, actor))
+                }
+                None => {
+                    let open =
+                        Ticket::from_raw(ticket).filter(|&ticket| shared.is_awaited(ticket))?;
+                    shared.forwarded_to(open).map(|(next, channel)| {
+                        (
+                            EnclaveId::new(next),
+                            Some(channel).filter(|&it| it != ChannelId::run_queue(next)),
+                        )
+                    })
+                }
+            };
+            if let Some((next, actor)) = forwarded_to {
+                side = next;
+                awaited = actor
+                    .map_or(Awaited::Reply { ticket }, |actor| Awaited::Call { actor, ticket });
             }
         }
         Some(Self::Waits { runner: wait.runner, wait: wait.id, side, awaited })
@@ -168,7 +185,7 @@ pub(super) fn encode(facts: &Facts) -> Result<Encoded> {
     for word in facts.iter().flat_map(|(_, fact)| fact.to_words()) {
         store.append(&word.to_le_bytes())?;
     }
-    Ok(Encoded { head_len: store.len(), store })
+    Ok(Encoded::of(store, FACT_BYTES * facts.len()))
 }
 
 /// Adds the facts in the reply of `side`.
@@ -182,7 +199,15 @@ pub(super) fn decode(side: EnclaveId, reply: &Store, facts: &mut Facts) -> Resul
             reply.read_at(offset, &mut bytes)?;
             *word = u64::from_le_bytes(bytes);
         }
-        facts.push((side, Fact::from_words(words)?));
+        match Fact::from_words(words)? {
+            // Otherwise the host could speak for this side's own actors.
+            Fact::Holds { actor, .. } | Fact::Stalled { actor, .. }
+                if !actor.is_mailbox_of(side.get()) =>
+            {
+                return Err(Error::Corrupt)
+            }
+            fact => facts.push((side, fact)),
+        }
     }
     Ok(())
 }
@@ -193,14 +218,16 @@ mod tests {
 
     #[test]
     fn every_kind_of_fact_arrives_as_it_was_sent() {
-        let side = EnclaveId::new(3);
+        let (side, own) = (EnclaveId::new(3), ChannelId::run_queue(3));
         let sent = Facts::from_iter(
-            (0..8).map(|kind| (side, Fact::from_words([kind, 2, 3, 4, 5, 6]).unwrap())),
+            (0..8).map(|kind| (side, Fact::from_words([kind, own.raw(), 3, 4, 5, 6]).unwrap())),
         );
         assert!(sent.iter().zip(0..).all(|((_, fact), kind)| fact.to_words()[0] == kind));
         let mut received = Facts::new();
         decode(side, &encode(&sent).unwrap().store, &mut received).unwrap();
         assert_eq!(received, sent);
+        let for_another = decode(EnclaveId::HOST, &encode(&sent).unwrap().store, &mut received);
+        assert_eq!(for_another, Err(Error::Corrupt));
         assert_eq!(Fact::from_words([8; 6]), Err(UNDECODABLE));
     }
 }

@@ -5,16 +5,27 @@ use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use core::task::Waker;
 
-use fastsgx_queue::ChannelId;
+use fastsgx_queue::{ChannelId, Ticket};
 
 use crate::lock::Lock;
+use crate::privacy::Privacy;
 use crate::runtime::executor::handler::HandlerContext;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
 use crate::runtime::unfinished::Unfinished;
 use crate::{EnclaveId, Error, Result};
 
-/// What a wait is for. A `ticket` is the raw word of a call's ticket.
+/// Tells a call from every other that is awaited: its ticket as a word, or for a local call that word inverted.
+/// So no call that the host forges can pass for a local one.
+pub(crate) fn call_id<L>(ticket: Ticket, privacy: &Privacy<L>) -> u64 {
+    if privacy.is_local() {
+        !ticket.raw()
+    } else {
+        ticket.raw()
+    }
+}
+
+/// What a wait is for. A `ticket` is a [`call_id`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Awaited {
     /// Room to send `actor` a call.
@@ -44,10 +55,10 @@ pub(super) struct Wait {
 }
 
 impl Wait {
-    /// Even a call to this side's own actor may be forwarded to another side.
+    /// On the host, even a call to its own actor may be forwarded to another side.
     fn may_lead_out(&self, runtime: &SideRuntime) -> bool {
         self.side != runtime.id()
-            || matches!(self.awaited, Awaited::Call { .. } | Awaited::Reply { .. })
+            || matches!(self.awaited, Awaited::Call { ticket, .. } | Awaited::Reply { ticket } if Ticket::from_raw(ticket).is_some())
     }
 }
 
@@ -201,6 +212,12 @@ impl SideRuntime {
             .iter()
             .flatten()
             .any(|wait| wait.id <= id)
+    }
+
+    /// Whether the wait with this id is for something on this side.
+    pub(super) fn is_own_wait(&self, id: u64) -> bool {
+        let table = self.deadlock.waits.table.lock(self.shared());
+        table.entries.iter().flatten().any(|wait| wait.id == id && wait.side == self.id())
     }
 
     /// Has the wait with this id fail with `Deadlock`, if it is still going on.

@@ -62,7 +62,7 @@ impl SideRuntime {
             ThreadContext::current().is_ok_and(|thread| {
                 thread.role == Role::Handlers
                     && core::ptr::eq(&*thread.runtime, self)
-                    && thread.handler.borrow().is_none()
+                    && thread.handler.try_borrow().is_ok_and(|handler| handler.is_none())
             })
         };
         self.ready.push(&self.side, self.tasks.lock(self.shared()), woken, is_worker_between_polls);

@@ -8,6 +8,7 @@ mod fallback;
 mod forwarding;
 mod handlers;
 mod init;
+mod inner;
 mod lifecycle;
 mod locals;
 mod ownership;

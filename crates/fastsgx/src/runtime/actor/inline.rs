@@ -1,0 +1,75 @@
+//! Running a local call at once, on the thread of the handler or the task that awaits it.
+//!
+//! That needs no message and no other worker. It happens only if the actor could start the call now, and
+//! no earlier call is waiting for it.
+
+use alloc::sync::Arc;
+use core::cell::Cell;
+
+use fastsgx_queue::stack_pointer;
+
+use super::lifecycle::Phase;
+use super::local_call::LocalCall;
+use super::Actor;
+use crate::protocol::ids::MethodId;
+use crate::runtime::thread::ThreadContext;
+
+/// The most inline calls inside each other.
+const MAX_DEPTH: u32 = 4;
+/// A call is inline only while less than the thread's stack divided by this is in use, so that its handler has
+/// nearly as much as it would have on its own.
+const STACK_SHARE: usize = 16;
+/// One call in this many is queued even so. Its caller then suspends, and so cannot keep its worker from other
+/// work, or from noticing a stop, by calling in a loop.
+const RUN: u32 = 256;
+
+/// One thread's inline calls.
+pub(crate) struct InlineCalls {
+    stack_top: usize,
+    depth: Cell<u32>,
+    count: Cell<u32>,
+}
+
+impl InlineCalls {
+    /// Call this near the top of the thread's stack.
+    pub(crate) fn new() -> Self {
+        Self { stack_top: stack_pointer(), depth: Cell::new(0), count: Cell::new(0) }
+    }
+
+    fn allows_another(&self, stack: usize) -> bool {
+        self.count.set((self.count.get() + 1) % RUN);
+        self.count.get() != 0
+            && self.depth.get() < MAX_DEPTH
+            && self.stack_top.saturating_sub(stack_pointer()) < stack / STACK_SHARE
+    }
+}
+
+impl Actor {
+    /// Runs the call of `method` that `make` gives, until it ends or suspends. Returns false, and makes no call,
+    /// if it must be queued instead.
+    pub(crate) fn run_inline(
+        self: &Arc<Self>,
+        thread: &ThreadContext,
+        method: MethodId,
+        make: impl FnOnce() -> LocalCall,
+    ) -> bool {
+        let calls = &thread.inline_calls;
+        if !calls.allows_another(thread.runtime.program.stack) {
+            return false;
+        }
+        let (index, access) = self.find_method(method);
+        let mut state = self.state(thread);
+        let is_free = state.phase == Phase::Serving
+            && !state.is_closed
+            && state.running.may_start(access)
+            && state.local_calls.is_empty()
+            && !state.mailbox.holds_message(&thread.runtime.side);
+        if is_free {
+            calls.depth.set(calls.depth.get() + 1);
+            self.start_local(thread, state, (index, access), make());
+            calls.depth.set(calls.depth.get() - 1);
+            self.leave(thread);
+        }
+        is_free
+    }
+}

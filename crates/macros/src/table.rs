@@ -126,10 +126,13 @@ fn shapes(function: &Function) -> Option<TokenStream> {
     let is_method = function.item.sig.receiver().is_some();
     let result = if is_method { Some(&function.returns) } else { function.error() };
     let digests = Vec::from_iter(arguments.chain(result.map(|ty| digest(ty, ty))).flatten());
+    let owned = function.arguments.iter().filter(|it| it.owner.is_none() && !is_built_in(&it.ty));
+    let owned = owned.map(|argument| &argument.ty);
     (!digests.is_empty()).then(|| {
         quote! {
             #SHAPES {
                 learn: |#stack| ::core::result::Result::Ok(#DIGEST(0)#(.word(#digests?.0))*),
+                arguments_need_drop: ::core::mem::needs_drop::<(#(#owned,)*)>(),
                 cache: || {
                     static CACHE: ::core::sync::atomic::AtomicU32 = ::core::sync::atomic::AtomicU32::new(0);
                     &CACHE

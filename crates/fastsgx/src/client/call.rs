@@ -121,12 +121,12 @@ pub(crate) enum Operation {
 }
 
 impl Operation {
-    /// False if its arguments are all primitives, text or bytes.
+    /// False if its arguments can hold none.
     #[inline(always)]
     fn may_send_handles(self) -> bool {
         match self {
             Self::Call(_, method) | Self::Spawn(Interface { constructor: method, .. }) => {
-                method.shapes.is_some()
+                method.shapes.as_ref().is_some_and(|shapes| shapes.arguments_need_drop)
             }
             Self::Lookup(_) | Self::Stop(..) => false,
         }

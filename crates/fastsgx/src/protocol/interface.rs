@@ -58,13 +58,17 @@ impl Interface {
     /// The index of the method that a message names.
     #[inline(always)]
     pub(crate) fn position(&self, id: MethodId) -> Option<usize> {
-        let without_shapes = self.methods.iter().position(|method| method.id == id);
-        without_shapes.or_else(|| self.position_with_shapes(id))
+        let index = self.methods.iter().position(|method| method.id.has_signature_of(id))?;
+        match self.methods[index].known_id() == Some(id) {
+            true => Some(index),
+            false => self.position_after(index, id),
+        }
     }
 
-    #[inline(never)]
-    fn position_with_shapes(&self, id: MethodId) -> Option<usize> {
-        self.methods.iter().position(|method| method.is_named_by(id))
+    /// Two signatures may have the same digest.
+    #[cold]
+    fn position_after(&self, index: usize, id: MethodId) -> Option<usize> {
+        (index + 1..self.methods.len()).find(|&index| self.methods[index].is_named_by(id))
     }
 
     /// Why a call that names no method is refused.
@@ -109,6 +113,8 @@ pub struct Method {
 pub struct Shapes {
     /// Computes it.
     pub learn: fn(fn() -> StackLimit) -> Result<Digest>,
+    /// False if none of those arguments has a destructor, and so none holds a handle.
+    pub arguments_need_drop: bool,
     /// Keeps 32 bits of it, or zero. A table is a constant, and so cannot refer to a static itself.
     pub cache: fn() -> &'static AtomicU32,
 }

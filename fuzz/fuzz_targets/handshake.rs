@@ -32,7 +32,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         step @ (0 | 1) => {
             let method = &AcceptorRef::INTERFACE.methods[usize::from(step)];
             let arguments = Encoded::private(bytes.into(), usize::from(*head_len));
-            match call_encoded(&acceptor, method, arguments).wait() {
+            match call_encoded(acceptor, method, arguments).wait() {
                 // A refusal starts with a one.
                 Ok(reply) => assert!(step == 0 || reply.into_private().unwrap().0[0] == 1),
                 Err(Error::Call { failure: Failure::Undecodable, .. }) => {}

@@ -77,7 +77,12 @@ impl Api {
 /// The public items in rustdoc's `json`. Auto traits count, since a program may rely on `Send`.
 fn items(json: &Path) -> Result<String> {
     let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build()?;
-    let lines = api.items().map(|item| format!("{item}\n"));
+    // A program cannot tell a tuple struct whose one field is private from any other opaque struct.
+    let opaque = |line: String| match line.strip_suffix("(_)") {
+        Some(declaration) if line.contains("pub struct ") => format!("{declaration}\n"),
+        _ => line + "\n",
+    };
+    let lines = api.items().map(|item| opaque(item.to_string()));
     let unstable = |line: &String| line.contains("::Freeze ") || line.contains("::UnsafeUnpin ");
     Ok(lines.filter(|line| !unstable(line)).collect())
 }

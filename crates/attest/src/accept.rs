@@ -14,7 +14,7 @@ use crate::{Error, Identity, Objection, Policy, Result};
 /// The most handshakes that can wait for `finish`. A further `hello` drops the oldest.
 const MAX_PENDING: usize = 256;
 
-/// The responder's half of the [exchange](crate::exchange). An `Err` holds an [`Objection`] as a `u8`.
+/// The responder's half of the exchange in `exchange.rs`. An `Err` holds an [`Objection`] as a `u8`.
 ///
 /// The trait's name is hashed into the ids on the wire, so it cannot change. The code calls it
 /// `Acceptor`.

@@ -149,7 +149,7 @@ pub fn boxed_with<T>(make: impl FnOnce() -> T) -> Result<Box<T>> {
     Ok(Box::new(make()))
 }
 
-/// As [`boxed_with`], for a future.
+/// As `boxed_with`, for a future.
 pub fn pinned<F: Future + Send + 'static>(
     make: impl FnOnce() -> F,
 ) -> Result<BoxFuture<F::Output>> {

@@ -57,12 +57,14 @@ extern crate std;
 mod address;
 mod body;
 mod buffer;
+mod digest;
 mod error;
 mod failure;
 mod filter;
 mod heap;
 mod lock;
 mod once;
+mod stack;
 
 // What the words of a message mean.
 mod protocol;

@@ -18,7 +18,6 @@ mod byte_vec;
 mod bytes;
 mod cbor;
 mod codec;
-mod digest;
 mod encoder;
 mod fingerprint;
 pub mod large;
@@ -32,7 +31,6 @@ mod writer;
 
 pub(crate) use self::bytes::{Store, SPARE_BYTES};
 pub use self::codec::{Bytes, Decode, Encode, List, Maybe, Outcome, Serde};
-pub use self::digest::Digest;
 pub use self::output::Output;
 pub(crate) use self::reader::scratch::Scratch;
 pub use self::reader::Reader;

@@ -1,7 +1,5 @@
 //! What can go wrong on the host.
 
-mod abandoned;
-
 use std::path::PathBuf;
 use std::{fmt, io};
 
@@ -10,9 +8,8 @@ use fastsgx::__private::backend::queue::{MAX_THREADS, SIDES};
 use fastsgx::{Address, Cause, EnclaveId};
 use sgx_types::sgx_status_t;
 
-pub use self::abandoned::Abandoned;
 use crate::one_line::OneLine;
-use crate::Backend;
+use crate::{Abandoned, Backend};
 
 /// The result of managing a runtime, an enclave or a worker.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -26,6 +26,7 @@
 // Each group imports only from those above it.
 mod one_line;
 
+mod abandoned;
 mod backend;
 mod error;
 mod metrics;
@@ -53,8 +54,9 @@ mod runtime;
 use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use abandoned::Abandoned;
 pub use backend::Backend;
-pub use error::{Abandoned, Error, ImageProblem, Result};
+pub use error::{Error, ImageProblem, Result};
 pub use heap_limit::HeapLimit;
 pub use metrics::Stats;
 #[doc(hidden)]

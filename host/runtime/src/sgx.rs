@@ -259,8 +259,8 @@ impl Drop for Sgx {
                 && match self.call(frame(&[abi::DETACH])) {
                     Ok(answer) => answer[0] == abi::DONE,
                     // A destructor crashed. No worker is left to report that, so it is reported here.
-                    Err(error @ Error::Crashed { cause, .. }) if cause != Cause::Crashed => {
-                        report(&error);
+                    Err(ref error @ Error::Crashed { cause, .. }) if cause != Cause::Crashed => {
+                        report(error);
                         count_failure()
                     }
                     Err(Error::Ended { .. }) => true,

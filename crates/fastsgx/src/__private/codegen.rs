@@ -8,6 +8,7 @@ pub use log::LevelFilter;
 pub use serde;
 
 pub use crate::client::actor_ref::{deserialize_handle, ActorRef, Descriptor};
+pub use crate::digest::Digest;
 pub use crate::heap::{pinned, BoxFuture};
 pub use crate::protocol::ids::{InterfaceId, MethodId};
 pub use crate::protocol::interface::{enclosing_function, Interface, Method, Shapes};
@@ -16,8 +17,8 @@ pub use crate::runtime::actor::dispatch::{
 };
 pub use crate::runtime::actor::passing::{split, Passing};
 pub use crate::runtime::program::Program;
-pub use crate::wire::large::Size;
-pub use crate::wire::{Bytes, Decode, Digest, Encode, List, Maybe, Outcome, Reader, Serde, Writer};
+pub use crate::stack::Size;
+pub use crate::wire::{Bytes, Decode, Encode, List, Maybe, Outcome, Reader, Serde, Writer};
 
 /// Whether a spawn can tell each of `actors` from the others, which it does by their constructors' ids.
 pub const fn are_distinct(actors: &[Spawnable]) -> bool {

@@ -37,7 +37,7 @@ use crate::runtime::links::caller::CallerLink;
 use crate::runtime::sent_handles::SentHandles;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::{stack_limit, ThreadContext};
-use crate::wire::large::Size;
+use crate::stack::Size;
 use crate::wire::{Encoded, Reader, Writer};
 use crate::{EnclaveId, Error, Result};
 
@@ -50,7 +50,7 @@ use crate::{EnclaveId, Error, Result};
 /// | Send, and want no result | [`tell`](Self::tell) | [`try_tell`](Self::try_tell) | [`tell_async`](Self::tell_async) |
 ///
 /// [`timeout`](Self::timeout) puts a limit on any of them. In a handler, a call that would
-/// block fails with [`Failure::WouldBlock`], so use the last two columns.
+/// block fails with [`Failure::WouldBlock`](crate::Failure::WouldBlock), so use the last two columns.
 ///
 /// Dropping a call is safe at any point. If it was sent it may still run, and its reply is thrown
 /// away. **The host can read and alter the arguments and the result, unless the handle is attested or the call

@@ -1,6 +1,6 @@
 //! The numbers that name things in a message.
 
-use crate::wire::Digest;
+use crate::digest::Digest;
 
 /// Names an interface. It is a digest of the trait's path, such as `vault::Store`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,8 +4,8 @@ use core::any::{type_name, Any, TypeId};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::ids::{InterfaceId, MethodId};
-use crate::wire::large::StackLimit;
-use crate::wire::Digest;
+use crate::digest::Digest;
+use crate::stack::StackLimit;
 use crate::{Error, Failure, Result};
 
 /// A trait, as a table.

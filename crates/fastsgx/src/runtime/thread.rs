@@ -17,7 +17,7 @@ use super::program::Program;
 use super::reply::cells::SpareCell;
 use super::sent_handles::{DecodingLocal, MessageHandles};
 use super::side::SideRuntime;
-use crate::wire::large::StackLimit;
+use crate::stack::StackLimit;
 use crate::wire::{Encoded, Reader, Scratch};
 use crate::{Error, Result};
 

@@ -7,8 +7,8 @@ use core::cell::Cell;
 use fastsgx_queue::stack_pointer;
 use serde::de;
 
-use super::large::StackLimit;
 use crate::heap::{self, Reservation};
+use crate::stack::StackLimit;
 use crate::{Error, Failure, Result};
 
 /// How deeply values may nest.

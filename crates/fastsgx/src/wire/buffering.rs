@@ -13,7 +13,7 @@ use core::mem::size_of;
 use serde::de::{self, Visitor};
 
 use super::budget::Budget;
-use super::large::COPIES;
+use crate::stack::COPIES;
 use crate::Result;
 
 /// What a map takes at the least: a `BTreeMap` of one entry has room for eleven.

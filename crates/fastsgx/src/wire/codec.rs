@@ -10,8 +10,10 @@ use core::marker::PhantomData;
 use serde::de::DeserializeOwned;
 use serde::Serialize;
 
-use super::large::{self, assemble, Size, StackLimit};
-use super::{value, Digest, Output, Reader, Writer, UNDECODABLE};
+use super::large::{self, assemble};
+use super::{value, Output, Reader, Writer, UNDECODABLE};
+use crate::digest::Digest;
+use crate::stack::{Size, StackLimit};
 use crate::{Error, Result};
 
 /// A way to write a `T`.

@@ -9,10 +9,10 @@ use core::cell::Cell;
 
 use serde::Serialize;
 
-use super::digest::Digest;
 use super::encoder::{encode, Encoder, Parts, Result, Scalar, Variant};
 use super::output::ByteSeq;
 use super::shape::Kind;
+use crate::digest::Digest;
 
 pub(super) fn of<T: Serialize>(value: &T) -> Result<Digest> {
     let asked_readable = &Cell::new(false);

@@ -6,10 +6,10 @@ mod own;
 use self::scratch::Scratch;
 use super::budget::Budget;
 use super::bulk::Bulk;
-use super::large::StackLimit;
 use super::limit::{Limited, Positional};
 use super::{Encoded, SHORT, WINDOW};
 use crate::error::UNDECODABLE;
+use crate::stack::StackLimit;
 use crate::{Error, Result};
 
 pub(super) mod scratch;

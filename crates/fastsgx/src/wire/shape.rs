@@ -17,8 +17,8 @@ pub(super) use self::node::{Kind, Node};
 use serde::de::DeserializeOwned;
 use spin::Once;
 
-use super::digest::Digest;
-use super::large::StackLimit;
+use crate::digest::Digest;
+use crate::stack::StackLimit;
 use crate::{heap, Result};
 
 pub(super) struct Shape {

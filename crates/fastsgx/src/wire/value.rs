@@ -18,13 +18,13 @@ use serde::Serialize;
 
 use super::buffering::Buffering;
 use super::cbor::{self, Cbor, Somes};
-use super::digest::Digest;
-use super::large::StackLimit;
 use super::limit::{Limited, SelfDescribing};
 use super::output::{self, Output};
 use super::shape::{Kind, Shape};
 use super::{fingerprint, positional, Reader};
+use crate::digest::Digest;
 use crate::error::{UNDECODABLE, UNENCODABLE};
+use crate::stack::StackLimit;
 use crate::{Error, Failure, Result};
 
 const POSITIONAL: u8 = 0;

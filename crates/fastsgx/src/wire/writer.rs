@@ -4,10 +4,10 @@ use fastsgx_queue::INLINE_BYTES;
 use serde::Serialize;
 
 use super::bytes::Store;
-use super::large::StackLimit;
 use super::output::{self, ByteSeq, Output};
 use super::{Encoded, PADDING, SHORT, WINDOW};
 use crate::error::UNENCODABLE;
+use crate::stack::StackLimit;
 use crate::Result;
 
 impl Encoded {

@@ -59,6 +59,7 @@ pub(crate) enum Resource {
 }
 
 impl Resource {
+    #[cfg(any(test, feature = "host"))]
     pub(crate) const ALL: [Self; LISTS_PER_CHANNEL] = [Self::Slots, Self::Payloads, Self::Results];
 }
 

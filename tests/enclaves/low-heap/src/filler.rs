@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use serde::{Deserialize, Serialize};
 
-/// While an embedded test sets this, room is a number of allocations. A [`Filler`] then sets
+/// While an embedded test sets this, room is a number of allocations. A `Filler` then sets
 /// [`ALLOCATIONS_LEFT`], and holds only what is free in the blocks of earlier reservations.
 pub static COUNTS_ALLOCATIONS: AtomicBool = AtomicBool::new(false);
 /// How many more allocations that test's allocator is to grant.

@@ -15,7 +15,7 @@ use crate::runtime::executor::timer::Timer;
 use crate::runtime::room::{TaskWaiter, TRIES_IN_A_POLL};
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
-use crate::wire::large::Size;
+use crate::stack::Size;
 use crate::{heap, Error, Failure, Result};
 
 /// The timers of a call that has suspended, if it has a timeout or is waiting for room.

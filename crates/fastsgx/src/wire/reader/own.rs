@@ -5,9 +5,9 @@ use alloc::vec::Vec;
 
 use super::Reader;
 use crate::error::UNDECODABLE;
+use crate::stack::StackLimit;
 use crate::wire::budget::Budget;
 use crate::wire::bulk::Bulk;
-use crate::wire::large::StackLimit;
 use crate::wire::Encoded;
 use crate::{Error, Result};
 

@@ -7,8 +7,8 @@ use alloc::vec::Vec;
 
 use super::node::{Kind, Node};
 use super::probe::{Finding, Probe, Request, Run, ATTEMPTS};
+use crate::stack::StackLimit;
 use crate::wire::budget::MAX_DEPTH;
-use crate::wire::large::StackLimit;
 use crate::{Error, Result};
 
 /// A type with more nodes than this has the rest `Unknown`.

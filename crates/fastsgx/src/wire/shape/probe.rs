@@ -16,9 +16,9 @@ use serde::de::{
 
 use super::node::Kind;
 use super::sample::Sampler;
+use crate::stack::StackLimit;
 use crate::wire::byte_vec;
 use crate::wire::encoder::{Refused, Result};
-use crate::wire::large::StackLimit;
 
 /// How often a path is tried. Each attempt samples other variants, and the last reaches fields by
 /// position, for a hand-written visitor that takes no map.

@@ -15,8 +15,8 @@ use serde::de::value::{BorrowedStrDeserializer, MapDeserializer, SeqDeserializer
 use serde::de::{DeserializeSeed, Deserializer, EnumAccess, SeqAccess, VariantAccess, Visitor};
 
 use crate::heap::{self, Reservation};
+use crate::stack::StackLimit;
 use crate::wire::encoder::{Refused, Result};
-use crate::wire::large::StackLimit;
 use crate::Error;
 
 /// How deeply a sample nests. A recursive enum's first variant may never end.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use fastsgx::Address;
 
-use super::{Error, Result};
+use crate::{Error, Result};
 
 /// The most failures that are kept with their texts.
 const MAX_FAILURES: usize = 16;

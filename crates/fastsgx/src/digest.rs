@@ -22,7 +22,7 @@ impl Digest {
         self.bytes(&word.to_le_bytes())
     }
 
-    pub(super) const fn bytes(self, bytes: &[u8]) -> Self {
+    pub(crate) const fn bytes(self, bytes: &[u8]) -> Self {
         Self(xxh64(bytes, self.0))
     }
 }

@@ -39,7 +39,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             2 if !held.is_empty() => {
                 let (handle, op) = (held[which % held.len()], [Op::Receive, Op::Drain][twist % 2]);
                 if !is_owed(&owed, &|tag| (tag.handle, tag.op) == (handle, op)) {
-                    table.ask(handle, Request::new(op, &[], len % 32).unwrap()).unwrap();
+                    table.ask(handle, Request::new(op, &[], len % 32).unwrap(), None).unwrap();
                     ids.push(table.send_queue.last().unwrap().id);
                     owed.insert(ids[ids.len() - 1], (len % 32, false));
                 }

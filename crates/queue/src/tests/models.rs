@@ -157,12 +157,17 @@ fn closing_against_a_sender_frees_each_payload_once() {
         });
         fixture.shared().close(to);
         let (sent, closed) = (Ok(()), Err(Fault::Closed));
-        assert!([[sent; 2], [sent, closed], [closed; 2]].contains(&sender.join().unwrap()));
+        let results = sender.join().unwrap();
+        assert!([[sent; 2], [sent, closed], [closed; 2]].contains(&results));
+        let may_take_none = results[0] == closed;
         assert_eq!(fixture.payload_bytes(), 0);
         let mut free = [0; 3];
         let count =
             fixture.shared().pool(fixture.shared().layout.class(1)).take_warm(&mut free).unwrap();
-        assert!(count == 1 || (count == 2 && free[0] != free[1]), "{count} of {free:?}");
+        // A send that finds the channel closed at once takes no block.
+        let is_right =
+            (count == 0 && may_take_none) || count == 1 || (count == 2 && free[0] != free[1]);
+        assert!(is_right, "{count} of {free:?}");
     });
 }
 
@@ -283,12 +288,17 @@ fn closing_against_a_lap_frees_each_payload_once() {
         let sender =
             spawn(move || sender.send(to, outgoing(&mut (0, 0, vec![7; 40])), Wait::Never));
         fixture.shared().close(to);
-        assert!([Ok(()), Err(Fault::Closed)].contains(&sender.join().unwrap()));
+        let result = sender.join().unwrap();
+        assert!([Ok(()), Err(Fault::Closed)].contains(&result));
+        let may_take_none = result.is_err();
         assert_eq!(fixture.payload_bytes(), 0);
         let mut free = [0; 3];
         let count =
             fixture.shared().pool(fixture.shared().layout.class(1)).take_warm(&mut free).unwrap();
-        assert!(count == 1 || (count == 2 && free[0] != free[1]), "{count} of {free:?}");
+        // A send that finds the channel closed at once takes no block.
+        let is_right =
+            (count == 0 && may_take_none) || count == 1 || (count == 2 && free[0] != free[1]);
+        assert!(is_right, "{count} of {free:?}");
         fixture.shared().successor(&mut segment).unwrap();
         segment.limit() == 2 * segment.slots
     });

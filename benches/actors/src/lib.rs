@@ -6,7 +6,9 @@
 extern crate alloc;
 
 use alloc::vec::Vec;
+use core::future::poll_fn;
 use core::mem;
+use core::task::{Poll, Waker};
 
 use bench_enclave::{digest, stamp, Tally};
 use fastsgx_attest::Policy;
@@ -21,6 +23,17 @@ pub struct Transfer {
     pub cents: u64,
 }
 
+/// A struct of 64 bytes.
+#[allow(missing_docs)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub id: u64,
+    pub owner: u64,
+    pub balance: f64,
+    pub rate: f64,
+    pub digest: [u8; 32],
+}
+
 /// A struct that has bytes in it.
 #[allow(missing_docs)]
 #[derive(Serialize, Deserialize)]
@@ -29,7 +42,23 @@ pub struct Upload {
     pub bytes: Vec<u8>,
 }
 
-/// What the benchmarks ask of an actor.
+/// What an enclave asks of the host.
+#[fastsgx::interface]
+pub trait Service {
+    /// The next word.
+    async fn ping(&mut self, word: u64) -> u64;
+}
+
+/// The one [`Service`].
+pub struct HostService;
+
+impl Service for HostService {
+    async fn ping(&mut self, word: u64) -> u64 {
+        word.wrapping_add(1)
+    }
+}
+
+/// What the benchmarks ask of an actor in an enclave.
 #[fastsgx::interface]
 pub trait Peer {
     /// The next word.
@@ -38,6 +67,15 @@ pub trait Peer {
     async fn ping_shared(&self, word: u64) -> u64;
     /// The sum of the fields.
     async fn sum(&mut self, transfer: Transfer) -> u64;
+    /// The same record, with the next id.
+    async fn renumber(&mut self, record: Record) -> Record;
+    /// The next word, but only after a `release`.
+    async fn ping_held(&self, word: u64) -> u64;
+    /// Lets one `ping_held` answer.
+    async fn release(&self);
+
+    /// As `drive`, with the host.
+    async fn drive_host(&mut self, host: ServiceRef, trips: u64) -> u64;
     /// Pings `other` `trips` times, and returns how many of its answers were right.
     async fn drive(&mut self, other: PeerRef, trips: u64) -> u64;
 
@@ -64,9 +102,16 @@ pub trait Peer {
     async fn work(&mut self, seed: u64) -> u64;
 }
 
-/// The one [`Peer`], for an enclave or for the host.
+/// The one [`Peer`].
 #[derive(Default)]
-pub struct Responder(Tally, Option<PeerRef>);
+pub struct Responder(Tally, Option<PeerRef>, spin::Mutex<Gate>);
+
+/// Where `ping_held` waits.
+#[derive(Default)]
+struct Gate {
+    is_open: bool,
+    waiter: Option<Waker>,
+}
 
 const SAME_ENCLAVE: Policy = Policy::own_enclave().allow_debug_if_debug();
 
@@ -81,6 +126,35 @@ impl Peer for Responder {
 
     async fn sum(&mut self, transfer: Transfer) -> u64 {
         transfer.from.wrapping_add(transfer.to).wrapping_add(transfer.cents)
+    }
+
+    async fn renumber(&mut self, record: Record) -> Record {
+        Record { id: record.id.wrapping_add(1), ..record }
+    }
+
+    async fn ping_held(&self, word: u64) -> u64 {
+        poll_fn(|context| {
+            let mut gate = self.2.lock();
+            if mem::take(&mut gate.is_open) {
+                return Poll::Ready(word.wrapping_add(1));
+            }
+            gate.waiter = Some(context.waker().clone());
+            Poll::Pending
+        })
+        .await
+    }
+
+    async fn release(&self) {
+        let gate = mem::replace(&mut *self.2.lock(), Gate { is_open: true, waiter: None });
+        gate.waiter.into_iter().for_each(Waker::wake);
+    }
+
+    async fn drive_host(&mut self, host: ServiceRef, trips: u64) -> u64 {
+        let mut right = 0;
+        for word in 0..trips {
+            right += u64::from(host.ping(word).await.is_ok_and(|next| next == word + 1));
+        }
+        right
     }
 
     async fn drive(&mut self, other: PeerRef, trips: u64) -> u64 {

@@ -23,7 +23,8 @@ fn main() {
                 let mut runner = None;
                 benchmarks.bench_function(name.trim_end_matches('/'), |bencher| {
                     let runner = runner.get_or_insert_with(|| variant.set_up().expect("set-up"));
-                    bencher.iter_custom(|iterations| runner.run(iterations).expect("a run"));
+                    bencher
+                        .iter_custom(|iterations| runner.run(iterations).expect("a run").elapsed);
                 });
             }
         }

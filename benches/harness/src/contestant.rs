@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::cpus::Cpus;
-use crate::stopwatch::Stopwatch;
+use crate::stopwatch::{Stopwatch, TransitionCounter};
 use crate::Result;
 
 /// Contestants that do the same work, and are compared.
@@ -105,26 +105,46 @@ impl Variant {
 type Run = dyn FnMut(&mut Stopwatch) -> Result<()>;
 
 /// A contestant that is ready. Between runs, none of its threads is running.
-pub struct Runner(Box<Run>);
+pub struct Runner {
+    run: Box<Run>,
+    counter: TransitionCounter,
+}
+
+/// What one run measured.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    /// The time of all its operations.
+    pub elapsed: Duration,
+    /// The mean for one operation, if the contestant has an enclave.
+    pub transitions: Option<f64>,
+}
 
 impl Runner {
     pub(crate) fn new(run: impl FnMut(&mut Stopwatch) -> Result<()> + 'static) -> Self {
-        Self(Box::new(run))
+        Self::counted(TransitionCounter::default(), run)
+    }
+
+    /// A runner for a contestant that has enclaves.
+    pub(crate) fn counted(
+        counter: TransitionCounter,
+        run: impl FnMut(&mut Stopwatch) -> Result<()> + 'static,
+    ) -> Self {
+        Self { run: Box::new(run), counter }
     }
 
     /// Times `iterations` operations, leaving out the start and end of threads. Fails if an answer
     /// is wrong.
-    pub fn run(&mut self, iterations: u64) -> Result<Duration> {
-        let mut watch = Stopwatch::new(iterations);
-        (self.0)(&mut watch)?;
-        Ok(watch.elapsed)
+    pub fn run(&mut self, iterations: u64) -> Result<Sample> {
+        let mut watch = Stopwatch { counter: self.counter.clone(), ..Stopwatch::new(iterations) };
+        (self.run)(&mut watch)?;
+        Ok(Sample { elapsed: watch.elapsed, transitions: watch.transitions })
     }
 
     /// Times each of `iterations` operations alone, with one reading of the clock included. Fails
     /// for a contestant whose operations overlap or happen out of the host's sight.
     pub fn laps(&mut self, iterations: u64) -> Result<Vec<Duration>> {
         let mut watch = Stopwatch::with_laps(iterations);
-        (self.0)(&mut watch)?;
+        (self.run)(&mut watch)?;
         let laps = watch.laps.filter(|laps| laps.len() as u64 == iterations);
         Ok(laps.ok_or("this contestant cannot time single operations")?)
     }

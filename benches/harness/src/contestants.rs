@@ -10,11 +10,14 @@ pub(crate) mod heap;
 pub(crate) mod hotcalls;
 mod lines;
 pub(crate) mod maps;
+#[allow(unsafe_code)]
+pub(crate) mod one_line;
 pub(crate) mod ours;
 pub(crate) mod paper_queue;
 #[allow(unsafe_code)]
 pub(crate) mod payload_floor;
 mod ping;
+pub(crate) mod rtrb;
 pub(crate) mod sdk;
 pub(crate) mod suvm;
 pub(crate) mod tokio;

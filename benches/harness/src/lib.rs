@@ -16,7 +16,7 @@ mod registry;
 mod stopwatch;
 mod stream;
 
-pub use contestant::{Bound, Contestant, Group, Runner, Target, Turn, Variant};
+pub use contestant::{Bound, Contestant, Group, Runner, Sample, Target, Turn, Variant};
 pub use registry::groups;
 
 /// A result whose error is only for showing.

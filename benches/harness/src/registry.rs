@@ -7,7 +7,8 @@ use bench_sdk::Mechanism::{Ecall, Switchless};
 
 use crate::contestants::maps::Shape;
 use crate::contestants::{
-    actors, aes_gcm, crossbeam, floor, hotcalls, maps, ours, paper_queue, payload_floor, sdk, tokio,
+    actors, aes_gcm, crossbeam, floor, hotcalls, maps, one_line, ours, paper_queue, payload_floor,
+    rtrb, sdk, tokio,
 };
 use crate::cpus::Cpus;
 use crate::Bound::{AsFast, AtMost};
@@ -57,19 +58,32 @@ fn round_trip() -> Group {
         turn: SHORT_TURN,
         contestants: vec![
             Contestant::new("floor", cpus, floor::round_trip).note("two cache lines, no queue"),
+            Contestant::tuned("floor_one_line", cpus, one_line::TUNINGS, one_line::round_trip),
             Contestant::new("fastsgx", cpus, ours::round_trip),
             Contestant::new("enclave_to_enclave", cpus, ours::enclave_to_enclave),
-            Contestant::new("actor", cpus, |cpus| actors::round_trip(cpus, 0)),
+            Contestant::new("actor", cpus, actors::round_trip),
+            Contestant::new("actors_16", cpus, |cpus| actors::in_turn(cpus, 16))
+                .note("each call to the next actor"),
+            Contestant::new("actors_1000", cpus, |cpus| actors::in_turn(cpus, 1000))
+                .note("each call to the next actor"),
             Contestant::new("actor_shared", cpus, actors::shared_round_trip)
                 .note("a `&self` method"),
             Contestant::new("actor_struct", cpus, actors::struct_round_trip)
                 .note("a struct of three integers"),
+            Contestant::new("actor_record", cpus, actors::record_round_trip)
+                .note("a struct of 64 bytes each way"),
             Contestant::new("actor_to_host", cpus, actors::to_host),
-            Contestant::new("actor_among_10k", cpus, |cpus| actors::round_trip(cpus, 10_000)),
-            Contestant::new("actor_await", cpus, actors::awaited).note("from a tokio task"),
+            Contestant::new("actor_local", cpus, actors::local)
+                .note("within one enclave, on one CPU"),
+            Contestant::new("actor_await", cpus, actors::awaited)
+                .note("from a tokio task, which is not suspended"),
+            Contestant::new("actor_suspended", cpus, actors::suspended)
+                .note("from a tokio task, which is suspended and woken"),
             Contestant::new("attested", cpus, |cpus| actors::attested(cpus, None))
                 .note("enclave to enclave, encrypted"),
             Contestant::new("tokio", cpus, tokio::round_trip).note("mpsc and oneshot"),
+            Contestant::new("tokio_local", cpus, tokio::local).note("the same, on one thread"),
+            Contestant::new("rtrb", cpus, rtrb::round_trip),
             Contestant::tuned("hotcalls", cpus, hotcalls::PAUSES, hotcalls::round_trip)
                 .note(FROM_PAPER),
             Contestant::new("paper_queue", cpus, paper_queue::round_trip).note(FROM_PAPER),
@@ -84,15 +98,19 @@ fn round_trip() -> Group {
             target("fastsgx", AsFast(1.8), "paper_queue"),
             target("fastsgx", AsFast(1.4), "crossbeam"),
             target("fastsgx", AsFast(5.0), "sdk_switchless"),
-            target("actor", AtMost(1.6), "floor"),
+            target("actor", AtMost(1.3), "floor"),
             target("actor", AsFast(4.0), "sdk_switchless"),
+            target("actor_shared", AtMost(1.3), "floor"),
+            target("actors_16", AtMost(1.5), "floor"),
+            target("actors_1000", AtMost(2.0), "floor"),
             target("actor_struct", AtMost(1.15), "actor"),
-            target("actor_to_host", AtMost(1.6), "floor"),
+            target("actor_record", AtMost(2.0), "floor"),
+            target("actor_to_host", AtMost(1.3), "floor"),
             target("actor_to_host", AsFast(4.0), "sdk_switchless"),
-            target("actor_among_10k", AtMost(1.1), "actor"),
-            target("actor_await", AsFast(1.0), "tokio"),
-            target("attested", AtMost(2.0), "actor"),
-            target("attested", AsFast(2.0), "sdk_switchless"),
+            target("actor_local", AsFast(1.0), "tokio_local"),
+            target("actor_suspended", AsFast(1.0), "tokio"),
+            target("attested", AtMost(2.5), "floor"),
+            target("attested", AsFast(3.0), "sdk_switchless"),
         ],
     }
 }
@@ -107,6 +125,7 @@ fn stream() -> Group {
             Contestant::new("fastsgx", cpus, |cpus| ours::stream(cpus, 1)),
             Contestant::new("fastsgx_batch", cpus, ours::batched_stream).note("32 at a time"),
             Contestant::new("actor", cpus, actors::stream),
+            Contestant::tuned("rtrb", cpus, rtrb::PAUSES, rtrb::stream),
             Contestant::new("paper_queue", cpus, paper_queue::stream).note(FROM_PAPER),
             Contestant::tuned("crossbeam", cpus, crossbeam::all(), |cpus, tuning| {
                 crossbeam::stream(cpus, tuning, 1)
@@ -115,7 +134,7 @@ fn stream() -> Group {
         targets: vec![
             target("fastsgx", AsFast(1.0), "crossbeam"),
             target("fastsgx_batch", AsFast(1.5), "crossbeam"),
-            target("actor", AtMost(1.5), "crossbeam"),
+            target("actor", AtMost(1.5), "fastsgx"),
         ],
     }
 }
@@ -144,6 +163,7 @@ fn one_core() -> Group {
         turn: LONG_TURN,
         contestants: vec![
             Contestant::new("fastsgx", cpus, ours::round_trip),
+            Contestant::new("actor", cpus, actors::round_trip_with_defaults),
             Contestant::tuned("crossbeam", cpus, crossbeam::BLOCKING, crossbeam::round_trip),
         ],
         targets: vec![target("fastsgx", AsFast(1.0), "crossbeam")],
@@ -167,6 +187,14 @@ fn payload() -> Group {
             Contestant::new(format!("sdk_switchless_{size}"), with_sdk, move |cpus| {
                 sdk::copy(cpus, Switchless, len)
             }),
+            Contestant::new(format!("sdk_ecall_reference_{size}"), with_sdk, move |cpus| {
+                sdk::reference(cpus, Ecall, len)
+            })
+            .note("`[user_check]`"),
+            Contestant::new(format!("sdk_switchless_reference_{size}"), with_sdk, move |cpus| {
+                sdk::reference(cpus, Switchless, len)
+            })
+            .note("`[user_check]`"),
         ]
         .map(|contestant| contestant.baseline(&floor))
     });
@@ -187,9 +215,13 @@ fn payload() -> Group {
         target("copy_32k", AtMost(1.25), "floor_32k"),
         target("actor_32k", AtMost(1.3), "copy_32k"),
         target("actor_struct_32k", AtMost(2.0), "actor_32k"),
-        target("attested_32k", AsFast(3.0), "aes_gcm_32k"),
+        target("attested_32k", AtMost(5.0), "copy_32k"),
     ];
-    targets.extend(sizes.iter().flat_map(|(size, _)| ahead_of_sdk(&format!("copy_{size}"), size)));
+    for (size, _) in sizes {
+        let reference = format!("reference_{size}");
+        targets.extend(ahead_of_sdk(&format!("copy_{size}"), size));
+        targets.extend(ahead_of_sdk(&reference, &reference));
+    }
     Group {
         name: "payload",
         operation: "a ping with bytes and its pong, between two CPUs",
@@ -207,9 +239,9 @@ fn rare_call() -> Group {
         turn: Turn::Operations(10),
         contestants: vec![
             Contestant::new("sdk_ecall", with_sdk, |cpus| sdk::rare_call(cpus, Ecall, RARE_GAP)),
-            Contestant::new("actor", cpus, |cpus| actors::rare_call(cpus, true, RARE_GAP))
-                .note("the caller enters the enclave"),
-            Contestant::new("actor_woken", cpus, |cpus| actors::rare_call(cpus, false, RARE_GAP))
+            Contestant::new("actor", cpus, |cpus| actors::rare_call(cpus, false, RARE_GAP))
+                .note("default settings"),
+            Contestant::new("actor_woken", cpus, |cpus| actors::rare_call(cpus, true, RARE_GAP))
                 .note("the caller wakes a worker"),
         ],
         targets: vec![target("actor", AtMost(1.5), "sdk_ecall")],
@@ -223,21 +255,23 @@ fn maps() -> Group {
         let (cpus, with_sdk) = (&place(), &sdk::on(place()));
         for (structure, map) in [(Structure::Hash, "hash"), (Structure::Tree, "tree")] {
             let shape = Shape { structure, layout };
-            let (fastsgx, ecall, switchless) =
-                (maps::ours(shape), maps::sdk(shape, Ecall), maps::sdk(shape, Switchless));
+            let (workers, actors) = (maps::workers(shape), maps::actors(shape));
+            let (ecall, switchless) = (maps::sdk(shape, Ecall), maps::sdk(shape, Switchless));
             for gets in GET_PERCENTS {
                 let suffix = format!("{map}{enclaves}_get{gets}");
                 let name = |mechanism| format!("{mechanism}_{suffix}");
                 let mut row = [
-                    Contestant::new(name("fastsgx"), cpus, fastsgx.at(gets)),
+                    Contestant::new(name("fastsgx"), cpus, workers.at(gets)),
+                    Contestant::new(name("actor"), cpus, actors.at(gets)),
                     Contestant::new(name("sdk_ecall"), with_sdk, ecall.at(gets)),
                     Contestant::new(name("sdk_switchless"), with_sdk, switchless.at(gets)),
                 ];
                 if cpus.as_ref().is_ok_and(|cpus| shape.lacks_a_cpu(cpus)) {
-                    row[2].note = Some("keys by ecall: no CPU for a second worker");
+                    row[3].note = Some("keys by ecall: no CPU for a second worker");
                 }
                 contestants.extend(row.map(|contestant| contestant.baseline(&name("fastsgx"))));
                 targets.extend(ahead_of_sdk(&name("fastsgx"), &suffix));
+                targets.extend(ahead_of_sdk(&name("actor"), &suffix));
             }
         }
     }

@@ -15,10 +15,13 @@ fn json_is_all_of_standard_output_and_the_chart_has_a_bar_for_each_entry() -> Re
     let output = compare(&["one_core", "--json", "--seconds", "0", "--chart", chart])?;
     assert!(output.status.success(), "{output:?}");
     let medians: BTreeMap<String, f64> = serde_json::from_slice(&output.stdout)?;
-    assert!(medians.keys().eq(["one_core/crossbeam", "one_core/fastsgx"]), "{medians:?}");
+    assert!(
+        medians.keys().eq(["one_core/actor", "one_core/crossbeam", "one_core/fastsgx"]),
+        "{medians:?}"
+    );
     let chart = std::fs::read_to_string(chart)?;
     let marks = [" ns</text>", r#"class="ours""#, r#"class="other""#];
-    assert_eq!(marks.map(|mark| chart.matches(mark).count()), [2, 1, 1]);
+    assert_eq!(marks.map(|mark| chart.matches(mark).count()), [3, 2, 1]);
     Ok(())
 }
 

@@ -11,7 +11,18 @@ fn every_available_contestant_answers_correctly_run_after_run() -> Result<()> {
                 println!("{}/{} {}", group.name, contestant.name, variant.label);
                 let mut runner = variant.set_up()?;
                 runner.run(1)?;
-                runner.run(70)?;
+                let transitions = runner.run(70)?.transitions;
+                if contestant.name.starts_with("sdk_ecall") {
+                    assert!(transitions >= Some(1.0), "{transitions:?}");
+                } else if ["actor", "attested", "fastsgx", "sdk"]
+                    .iter()
+                    .any(|it| contestant.name.starts_with(it))
+                {
+                    assert!(
+                        transitions.is_some(),
+                        "it has an enclave, so it counts its transitions"
+                    );
+                }
             }
         }
     }

@@ -1,4 +1,5 @@
-//! The functions of `baseline.edl`. The SDK's bridges have copied every buffer into the enclave.
+//! The functions of `baseline.edl`. The SDK's bridges have copied every buffer into the enclave, unless
+//! it is `[user_check]`.
 
 #![no_std]
 #![allow(unsafe_code)]
@@ -14,6 +15,7 @@ mod runtime;
 mod server;
 
 use holder::{Holder, Value};
+use runtime::is_outside;
 
 static HOLDER: spin::Mutex<Holder> = spin::Mutex::new(Holder::Nothing);
 
@@ -23,7 +25,7 @@ extern "C" fn ecall_hold(role: u32) {
 }
 
 macro_rules! timed_functions {
-    ($ping:ident, $digest:ident, $put:ident, $get:ident, $slot:ident) => {
+    ($ping:ident, $digest:ident, $lend:ident, $put:ident, $get:ident, $slot:ident) => {
         #[no_mangle]
         extern "C" fn $ping(word: u64) -> u64 {
             word.wrapping_add(1)
@@ -36,6 +38,11 @@ macro_rules! timed_functions {
             }
             // SAFETY: the bridge passes its own copy, of `len` bytes.
             digest::digest(unsafe { core::slice::from_raw_parts(bytes, len) })
+        }
+
+        #[no_mangle]
+        extern "C" fn $lend(word: u64, bytes: *const u8, len: usize) -> u64 {
+            word.wrapping_add(is_outside(bytes, len).into())
         }
 
         #[no_mangle]
@@ -55,10 +62,11 @@ macro_rules! timed_functions {
     };
 }
 
-timed_functions!(ecall_ping, ecall_digest, ecall_put, ecall_get, ecall_slot);
+timed_functions!(ecall_ping, ecall_digest, ecall_lend, ecall_put, ecall_get, ecall_slot);
 timed_functions!(
     switchless_ping,
     switchless_digest,
+    switchless_lend,
     switchless_put,
     switchless_get,
     switchless_slot

@@ -1,4 +1,4 @@
-//! The allocator and the panic handler, on the SDK's C library.
+//! The allocator, the panic handler and the check of a pointer, on the SDK's libraries.
 
 use core::alloc::{GlobalAlloc, Layout};
 use core::ffi::c_void;
@@ -6,6 +6,13 @@ use core::ffi::c_void;
 extern "C" {
     fn memalign(align: usize, size: usize) -> *mut c_void;
     fn free(block: *mut c_void);
+    fn sgx_is_outside_enclave(start: *const u8, len: usize) -> i32;
+}
+
+/// The check that a `[user_check]` pointer needs.
+pub fn is_outside(start: *const u8, len: usize) -> bool {
+    // SAFETY: it only compares addresses.
+    !start.is_null() && unsafe { sgx_is_outside_enclave(start, len) } == 1
 }
 
 struct Heap;

@@ -4,6 +4,8 @@ use alloc::collections::BTreeMap;
 
 use cache_core::{Next, Session, Settings, Store};
 
+use crate::runtime::is_outside;
+
 // Each returns the SDK's status, and gives the ocall's own result through its first argument.
 extern "C" {
     fn ocall_wait(result: &mut i32, poller: i32, ready: &mut [i32; 32], now: &mut u32) -> u32;
@@ -12,7 +14,7 @@ extern "C" {
     fn ocall_read(result: &mut i32, socket: i32, bounce: *mut u8, len: usize) -> u32;
     fn ocall_write(result: &mut i32, socket: i32, bounce: *mut u8, len: usize) -> u32;
     fn ocall_close(result: &mut i32, socket: i32) -> u32;
-    fn sgx_is_outside_enclave(start: *const u8, len: usize) -> i32;
+
 }
 
 const EINTR: i32 = 4;
@@ -124,8 +126,7 @@ extern "C" fn ecall_serve(
     bounce: *mut u8,
     bounce_len: usize,
 ) -> bool {
-    // SAFETY: it only compares addresses.
-    let outside = !bounce.is_null() && unsafe { sgx_is_outside_enclave(bounce, bounce_len) } == 1;
+    let outside = is_outside(bounce, bounce_len);
     let settings = Settings { memory, connections: 1024, seed: [0; 16], now, pid: 0 };
     outside && Host { poller, bounce, bounce_len }.serve(listener, stop, settings).is_some()
 }

@@ -13,7 +13,10 @@ const HEAPS: [(&str, usize); 3] = [("small", 1 << 20), ("medium", 32 << 20), ("l
 
 const EXPORTS: &str = "{ global: enclave_entry; g_global_data; g_global_data_sim; local: *; };";
 
-const FLAGS: [&str; 10] = [
+/// The quick `memcpy`, `memmove` and `memset` that `cargo fastsgx` links into our enclaves.
+pub const QUICK_COPY: &str = "../../host/cli/src/link/copy.c";
+
+const FLAGS: [&str; 11] = [
     "-nostdinc",
     "-nostdlib",
     "-fpie",
@@ -21,6 +24,7 @@ const FLAGS: [&str; 10] = [
     "-fstack-protector-strong",
     "-Wl,--no-undefined,-Bstatic,-Bsymbolic,-pie,-eenclave_entry,--export-dynamic",
     "-Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections,--version-script=exports.lds",
+    "-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset",
     "-Wl,--defsym,__ImageBase=0",
     "-Wl,--defsym,_Unwind_Resume=abort",
     "-Wl,--defsym,rust_eh_personality=abort",
@@ -28,6 +32,7 @@ const FLAGS: [&str; 10] = [
 
 pub fn build(tools: &Tools) -> Result {
     compile(tools)?;
+    compile_quick_copy(tools)?;
     fs::write(tools.out.join("exports.lds"), EXPORTS)?;
     tools.run(Command::new("openssl").args(["genrsa", "-3", "-out", "key.pem", "3072"]))?;
     for mode in MODES {
@@ -55,10 +60,26 @@ fn compile(tools: &Tools) -> Result {
     tools.run(&mut cargo)
 }
 
+/// With no stack canary, which Intel's hardware runtime overwrites during a `memcpy`.
+fn compile_quick_copy(tools: &Tools) -> Result {
+    let mut cc = tools.cc();
+    cc.args([
+        "-c",
+        "-nostdinc",
+        "-fpie",
+        "-fvisibility=hidden",
+        "-fno-builtin",
+        "-fno-stack-protector",
+    ]);
+    cc.arg("-I").arg(tools.include().join("tlibc"));
+    tools.run(cc.args(["-o", "copy.o"]).arg(env::current_dir()?.join(QUICK_COPY)))
+}
+
 fn link(tools: &Tools, mode: &str) -> Result {
     let mut cc = tools.cc();
     cc.args(FLAGS).arg("-I").arg(tools.include().join("tlibc"));
-    cc.args(["-o", "enclave.so", "baseline_t.c", "-Wl,--whole-archive", "-lsgx_tswitchless"]);
+    cc.args(["-o", "enclave.so", "baseline_t.c", "copy.o"]);
+    cc.args(["-Wl,--whole-archive", "-lsgx_tswitchless"]);
     cc.args([&format!("-lsgx_trts{mode}"), "-Wl,--no-whole-archive,--start-group"]);
     cc.arg(format!("cargo/{TARGET}/release/libbench_sdk_enclave.a"));
     cc.args(["-lsgx_tstdc", "-lsgx_tcxx", "-lsgx_tcrypto", &format!("-lsgx_tservice{mode}")]);

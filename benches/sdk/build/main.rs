@@ -12,8 +12,9 @@ use tools::{Result, Tools};
 /// What the names of the SDK's libraries, and of ours, end in for each mode.
 const MODES: [&str; 2] = ["_sim", ""];
 
-const SOURCES: [&str; 5] = [
+const SOURCES: [&str; 6] = [
     "c",
+    enclave::QUICK_COPY,
     "../sdk-enclave",
     "../enclave/src/digest.rs",
     "../../examples/cache/core",

@@ -1,5 +1,6 @@
 //! Creating the enclave, and calling its proxies.
 
+use std::cell::Cell;
 use std::ffi::CString;
 use std::net::TcpListener;
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -18,6 +19,7 @@ pub(crate) struct Loaded {
     host: &'static sys::Host,
     id: sys::sgx_enclave_id_t,
     worker: Option<Worker>,
+    plain_ecalls: Cell<u64>,
 }
 
 impl Loaded {
@@ -54,7 +56,7 @@ impl Loaded {
             Mechanism::Ecall => create(None).map(|()| None)?,
             Mechanism::Switchless => Some(Worker::start(|config| create(Some(config)))?),
         };
-        let this = Self { host, id, worker };
+        let this = Self { host, id, worker, plain_ecalls: Cell::new(0) };
         let role = match role {
             Some(Role::Hash) => sys::ROLE_HASH,
             Some(Role::Tree) => sys::ROLE_TREE,
@@ -84,11 +86,13 @@ impl Loaded {
         Ok((went_well != 0).then_some(()).ok_or("the enclave's server failed")?)
     }
 
+    /// The proxy for a call that is about to be made.
     #[inline]
     fn pick<T>(&self, ecall: T, switchless: T) -> T {
         if self.worker.is_some() {
             switchless
         } else {
+            self.plain_ecalls.set(self.plain_ecalls.get() + 1);
             ecall
         }
     }
@@ -142,6 +146,12 @@ impl Enclave for Loaded {
         returned(|answer| unsafe { proxy(self.id, answer, bytes.as_ptr(), bytes.len()) })
     }
 
+    fn lend(&self, word: u64, bytes: &[u8]) -> Result<u64> {
+        let proxy = self.pick(self.host.ecall_lend, self.host.switchless_lend);
+        // SAFETY: the enclave only compares the slice's addresses.
+        returned(|answer| unsafe { proxy(self.id, answer, word, bytes.as_ptr(), bytes.len()) })
+    }
+
     fn put(&self, key: u64, value: &Value) -> Result<()> {
         let proxy = self.pick(self.host.ecall_put, self.host.switchless_put);
         // SAFETY: a value has the size that the EDL gives.
@@ -163,6 +173,11 @@ impl Enclave for Loaded {
         // SAFETY: the only pointer is to the result.
         let slot = returned::<u64>(|answer| unsafe { proxy(self.id, answer, key, create.into()) })?;
         Ok((slot != u64::MAX).then_some(slot))
+    }
+
+    fn transitions(&self) -> u64 {
+        let report = self.worker.map(Worker::report).unwrap_or_default();
+        self.plain_ecalls.get() + report.counters.missed + report.sleeps
     }
 
     fn wake(&self) -> Result<Option<Counters>> {

@@ -72,6 +72,9 @@ pub trait Enclave {
     /// Passes `bytes` as an `[in]` buffer, and returns their digest.
     fn digest(&self, bytes: &[u8]) -> Result<u64>;
 
+    /// Passes `bytes` as a `[user_check]` pointer. Returns the next word, if they lie outside the enclave.
+    fn lend(&self, word: u64, bytes: &[u8]) -> Result<u64>;
+
     /// Stores `value` under `key`.
     fn put(&self, key: u64, value: &Value) -> Result<()>;
 
@@ -80,6 +83,9 @@ pub trait Enclave {
 
     /// The slot of `key`. With `create`, a new key gets the next one.
     fn slot(&self, key: u64, create: bool) -> Result<Option<u64>>;
+
+    /// Its ecalls so far: the plain ones, those that were meant to be switchless, and its worker's.
+    fn transitions(&self) -> u64;
 
     /// Calls until the switchless worker answers, and returns its counters. Nothing, with no worker.
     fn wake(&self) -> Result<Option<Counters>>;

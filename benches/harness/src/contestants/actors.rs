@@ -1,17 +1,19 @@
 //! `fastsgx`'s actors, through the handles that `#[interface]` generates.
 
+use std::future::{poll_fn, Future};
+use std::pin::Pin;
+use std::task::Poll;
 use std::thread;
 use std::time::Duration;
 
-use bench_actors::{PeerRef, Responder, Transfer, Upload};
+use bench_actors::{HostService, PeerRef, Record, ServiceRef, Transfer, Upload};
 use bench_enclave::Tally;
-use fastsgx::Handle;
 use fastsgx_host::{Enclave, Runtime};
 
 use super::ping::Ping;
 use super::tokio::{executor, in_task};
 use crate::cpus::Cpus;
-use crate::stopwatch::Stopwatch;
+use crate::stopwatch::{Stopwatch, TransitionCounter};
 use crate::{stream, Result, Runner};
 
 /// Longer than an idle worker spins, and than the runtime goes on watching its load.
@@ -24,17 +26,24 @@ const SPAWNS_AT_ONCE: usize = 250;
 struct Fixture {
     cpus: Cpus,
     actor: PeerRef,
-    enclave: Enclave,
+    /// The actor's is the first.
+    enclaves: Vec<Enclave>,
     runtime: Runtime,
 }
 
 impl Fixture {
-    /// With the worker on the peer's CPUs.
-    fn new(cpus: Cpus) -> Result<Self> {
+    /// With default settings, and the first worker on the peer's CPUs.
+    fn with_defaults(cpus: Cpus) -> Result<Self> {
         let runtime = Runtime::from_env()?;
         let enclave = cpus.place(|| runtime.load(&bench_actors::ENCLAVE))?.0?;
-        enclave.set_workers(1..=1)?;
-        Ok(Self { cpus, actor: PeerRef::spawn(&enclave)?, enclave, runtime })
+        Ok(Self { cpus, actor: PeerRef::spawn(&enclave)?, enclaves: vec![enclave], runtime })
+    }
+
+    /// With that worker alone, since one that the runtime added would run on any CPU.
+    fn new(cpus: Cpus) -> Result<Self> {
+        let fixture = Self::with_defaults(cpus)?;
+        fixture.enclaves[0].set_workers(1..=1)?;
+        Ok(fixture)
     }
 
     /// Gives the host one worker, on the caller's CPUs.
@@ -49,7 +58,7 @@ impl Fixture {
         mut run: impl FnMut(&PeerRef, &mut Stopwatch) -> Result<()> + 'static,
     ) -> Result<Runner> {
         thread::sleep(TIME_TO_SLEEP);
-        Ok(Runner::new(move |watch| {
+        Ok(Runner::counted(TransitionCounter::of(&self.enclaves), move |watch| {
             // Names the whole rig, since a closure keeps only the fields that it uses.
             let fixture = &self;
             let _pinned = fixture.cpus.place(|| ())?;
@@ -60,17 +69,56 @@ impl Fixture {
     }
 }
 
-/// A round trip to an actor that has `idle` others beside it.
-pub(crate) fn round_trip(cpus: Cpus, idle: usize) -> Result<Runner> {
-    let fixture = Fixture::new(cpus)?;
-    for first in (0..idle).step_by(SPAWNS_AT_ONCE) {
-        let batch = first..idle.min(first + SPAWNS_AT_ONCE);
-        let spawns = batch.map(|_| PeerRef::spawn_async(&fixture.enclave).start());
+pub(crate) fn round_trip(cpus: Cpus) -> Result<Runner> {
+    Fixture::new(cpus)?.runner(pings)
+}
+
+fn pings(actor: &PeerRef, watch: &mut Stopwatch) -> Result<()> {
+    watch.each(|number| Ok(actor.ping(number).wait()? == number + 1))
+}
+
+/// The runtime chooses who runs each call: a worker, or the caller.
+pub(crate) fn round_trip_with_defaults(cpus: Cpus) -> Result<Runner> {
+    Fixture::with_defaults(cpus)?.runner(pings)
+}
+
+/// Each call goes to the next of `count` actors.
+pub(crate) fn in_turn(cpus: Cpus, count: usize) -> Result<Runner> {
+    let (fixture, mut actors) = (Fixture::new(cpus)?, Vec::new());
+    while actors.len() < count {
+        let batch = 0..SPAWNS_AT_ONCE.min(count - actors.len());
+        let spawns = batch.map(|_| PeerRef::spawn_async(&fixture.enclaves[0]).start());
         for spawn in spawns.collect::<fastsgx::Result<Vec<_>>>()? {
-            spawn.wait()?.detach();
+            actors.push(spawn.wait()?);
         }
     }
-    fixture.runner(|actor, watch| watch.each(|number| Ok(actor.ping(number).wait()? == number + 1)))
+    let mut next = 0;
+    fixture.runner(move |_, watch| {
+        watch.each(|number| {
+            next = if next + 1 == count { 0 } else { next + 1 };
+            Ok(actors[next].ping(number).wait()? == number + 1)
+        })
+    })
+}
+
+/// The integers are large, so that they take their whole size as they travel.
+pub(crate) fn record_round_trip(cpus: Cpus) -> Result<Runner> {
+    Fixture::new(cpus)?.runner(|actor, watch| {
+        watch.each(|number| {
+            let (id, digest) = ((1 << 55) + number, [number as u8; 32]);
+            let record = Record { id, owner: 1 << 55, balance: 250.5, rate: 0.03, digest };
+            Ok(actor.renumber(record).wait()? == Record { id: id + 1, ..record })
+        })
+    })
+}
+
+/// One actor makes the trips, to another of its enclave.
+pub(crate) fn local(cpus: Cpus) -> Result<Runner> {
+    let fixture = Fixture::new(cpus)?;
+    let other = PeerRef::spawn(&fixture.enclaves[0])?;
+    fixture.runner(move |actor, watch| {
+        watch.delegated(|trips| Ok(actor.drive(other.clone(), trips).wait()?))
+    })
 }
 
 pub(crate) fn shared_round_trip(cpus: Cpus) -> Result<Runner> {
@@ -93,21 +141,22 @@ pub(crate) fn struct_round_trip(cpus: Cpus) -> Result<Runner> {
 pub(crate) fn to_host(cpus: Cpus) -> Result<Runner> {
     let fixture = Fixture::new(cpus)?;
     fixture.staff_host()?;
-    let host = PeerRef::serve(&fixture.runtime, Responder::default())?;
+    let host = ServiceRef::serve(&fixture.runtime, HostService)?;
     fixture.runner(move |actor, watch| {
-        watch.delegated(|trips| Ok(actor.drive(host.clone(), trips).wait()?))
+        watch.delegated(|trips| Ok(actor.drive_host(host.clone(), trips).wait()?))
     })
 }
 
 /// An actor in a second enclave, on the caller's CPUs, makes the trips over a link: with a word, or
 /// with `len` bytes.
 pub(crate) fn attested(cpus: Cpus, len: Option<usize>) -> Result<Runner> {
-    let fixture = Fixture::new(cpus)?;
+    let mut fixture = Fixture::new(cpus)?;
     let pinned = cpus.place(|| ())?;
     let caller = fixture.runtime.load(&bench_actors::ENCLAVE)?;
     caller.set_workers(1..=1)?;
     let driver = PeerRef::spawn(&caller)?;
     drop(pinned);
+    fixture.enclaves.push(caller);
     driver.befriend(fixture.actor.clone()).wait()?;
     fixture.runner(move |_, watch| {
         watch.delegated(|trips| {
@@ -118,21 +167,47 @@ pub(crate) fn attested(cpus: Cpus, len: Option<usize>) -> Result<Runner> {
     })
 }
 
-/// A tokio task makes the trips. The host's worker, which wakes it, shares its CPU.
+/// Each reply comes while the first poll still spins, so the task is not suspended.
 pub(crate) fn awaited(cpus: Cpus) -> Result<Runner> {
+    from_task(cpus, |actor, trips| async move {
+        let mut right = 0;
+        for word in 0..trips {
+            right += u64::from(actor.ping(word).await? == word + 1);
+        }
+        Ok(right)
+    })
+}
+
+/// The handler answers only once the call has returned `Pending`, so the task is suspended and
+/// woken on every trip. The `tell` that releases the handler is on the clock.
+pub(crate) fn suspended(cpus: Cpus) -> Result<Runner> {
+    from_task(cpus, |actor, trips| async move {
+        let mut right = 0;
+        for word in 0..trips {
+            let (mut call, mut has_suspended) = (actor.ping_held(word), false);
+            let answer = poll_fn(|context| match Pin::new(&mut call).poll(context) {
+                Poll::Pending if !has_suspended => {
+                    has_suspended = true;
+                    actor.release().tell()?;
+                    Poll::Pending
+                }
+                answer => answer,
+            });
+            right += u64::from(answer.await? == word + 1 && has_suspended);
+        }
+        Ok(right)
+    })
+}
+
+/// A tokio task makes the trips. The host's worker, which wakes it, shares its CPU.
+fn from_task<F>(cpus: Cpus, drive: fn(PeerRef, u64) -> F) -> Result<Runner>
+where
+    F: Future<Output = Result<u64>> + Send + 'static,
+{
     let (fixture, executor) = (Fixture::new(cpus)?, executor()?);
     fixture.staff_host()?;
     fixture.runner(move |actor, watch| {
-        watch.delegated(|trips| {
-            let actor = actor.clone();
-            in_task(&executor, async move {
-                let mut right = 0;
-                for word in 0..trips {
-                    right += u64::from(actor.ping(word).await? == word + 1);
-                }
-                Ok(right)
-            })
-        })
+        watch.delegated(|trips| in_task(&executor, drive(actor.clone(), trips)))
     })
 }
 
@@ -140,11 +215,13 @@ pub(crate) fn stream(cpus: Cpus) -> Result<Runner> {
     Fixture::new(cpus)?.runner(|actor, watch| {
         // Wakes the worker, off the clock.
         actor.end().wait()?;
+        let before = watch.counter.read();
         let start = stream::send_shares(&mut [actor], watch.iterations, |actor, mut words| {
             Ok(words.try_for_each(|word| actor.item(word).tell())?)
         })?;
         let tally = Tally::from_bytes(actor.end().wait()?);
         watch.elapsed = start.elapsed();
+        watch.count_since(before, watch.iterations);
         stream::check(&[tally], watch.iterations)
     })
 }
@@ -179,10 +256,12 @@ fn payload(
     })
 }
 
-/// Each call finds the worker asleep. With `fallback` the caller goes in, and otherwise wakes it.
-pub(crate) fn rare_call(cpus: Cpus, fallback: bool, gap: Duration) -> Result<Runner> {
-    let fixture = Fixture::new(cpus)?;
-    fixture.enclave.set_fallback(fallback);
+/// Each call finds the worker asleep. Unless `must_wake`, the settings are the defaults.
+pub(crate) fn rare_call(cpus: Cpus, must_wake: bool, gap: Duration) -> Result<Runner> {
+    let fixture = Fixture::with_defaults(cpus)?;
+    if must_wake {
+        fixture.enclaves[0].set_fallback(false);
+    }
     fixture.runner(move |actor, watch| {
         watch.spaced(gap, |number| Ok(actor.ping(number).wait()? == number + 1))
     })

@@ -10,7 +10,7 @@ use fastsgx_host::{Enclave, Runtime};
 use flows::{Bundled, CallByCall, Operation, Switch, Table, Workload};
 
 use crate::cpus::Cpus;
-use crate::stopwatch::Stopwatch;
+use crate::stopwatch::{Stopwatch, TransitionCounter};
 use crate::Bound::{AsFast, AtMost};
 use crate::{Contestant, Group, Result, Runner, Target, Turn};
 
@@ -74,7 +74,7 @@ fn runner<T: 'static>(
     enclave.set_workers(1..=1)?;
     let mut fixture = (set_up(&enclave)?, runtime);
     thread::sleep(TIME_TO_SLEEP);
-    Ok(Runner::new(move |watch| {
+    Ok(Runner::counted(TransitionCounter::of([&enclave]), move |watch| {
         // Names the whole rig, since a closure keeps only the fields that it uses.
         let (fixture, _pinned) = (&mut fixture, cpus.place(|| ())?);
         let outcome = run(&mut fixture.0, watch);
@@ -95,7 +95,9 @@ fn trips(
             return watch.each(|number| trip(counter, number));
         }
         let mut whole = Stopwatch::new(watch.iterations.div_ceil(calls).max(1));
+        whole.counter = watch.counter.clone();
         whole.each(|number| trip(counter, number))?;
+        watch.transitions = whole.transitions.map(|each| each / calls as f64);
         watch.elapsed =
             whole.elapsed.mul_f64(watch.iterations as f64 / (whole.iterations * calls) as f64);
         Ok(())
@@ -157,8 +159,10 @@ fn flows(cpus: Cpus, make: fn(&Enclave) -> Result<Box<dyn Switch>>) -> Result<Ru
     runner(cpus, &flows::ENCLAVE, fill, |(switch, workload), watch| {
         let each_round = FLOW_BATCH * Operation::ALL.len();
         let rounds = (watch.iterations as usize).div_ceil(each_round).max(1);
+        let before = watch.counter.read();
         let times = Operation::ALL
             .map(|operation| workload.time(&mut **switch, operation, FLOW_BATCH, rounds));
+        watch.count_since(before, (rounds * each_round) as u64);
         let elapsed: Duration = times.into_iter().sum::<Result<_>>()?;
         watch.elapsed = elapsed.mul_f64(watch.iterations as f64 / (rounds * each_round) as f64);
         Ok(())

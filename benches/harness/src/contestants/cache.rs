@@ -1,6 +1,4 @@
 //! The group `cache`: HotCalls' memcached workload, from `memcaslap`.
-//!
-//! Each contestant in an enclave prints its transitions a request when it is dropped.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::AsFd;
@@ -15,6 +13,7 @@ use cache_peers::{program, Peer};
 
 use super::sdk;
 use crate::cpus::Cpus;
+use crate::stopwatch::{Stopwatch, TransitionCounter};
 use crate::{Bound, Contestant, Group, Result, Runner, Target, Turn};
 
 const WORKLOAD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/contestants/memcaslap.cfg");
@@ -70,49 +69,36 @@ fn load(cpus: Cpus, server: SocketAddr, wanted: u64) -> Result<(u64, f64)> {
     Ok((requests, 1.0 / rate.ok_or_else(|| format!("memcaslap went wrong: {output:?}"))? as f64))
 }
 
-/// Transitions and requests so far.
-struct Tally(&'static str, u64, u64);
-
-impl Drop for Tally {
-    fn drop(&mut self) {
-        let Self(name, transitions, requests) = *self;
-        if transitions > 0 {
-            let each = transitions as f64 / requests as f64;
-            eprintln!("cache/{name}: {each:.3} transitions a request");
-        }
-    }
+fn time(watch: &mut Stopwatch, cpus: Cpus, server: SocketAddr) -> Result<()> {
+    let before = watch.counter.read();
+    let (requests, each) = load(cpus, server, watch.iterations)?;
+    watch.elapsed = Duration::from_secs_f64(each * watch.iterations as f64);
+    watch.count_since(before, requests);
+    Ok(())
 }
 
 /// `transitions` owns the server, and gives its count so far.
 fn runner(
-    name: &'static str,
     cpus: Cpus,
     server: SocketAddr,
     transitions: impl Fn() -> u64 + 'static,
 ) -> Result<Runner> {
-    let mut tally = Tally(name, 0, 0);
-    Ok(Runner::new(move |watch| {
-        let (tally, before) = (&mut tally, transitions());
-        let (requests, each) = load(cpus, server, watch.iterations)?;
-        watch.elapsed = Duration::from_secs_f64(each * watch.iterations as f64);
-        tally.1 += transitions() - before;
-        tally.2 += requests;
-        Ok(())
-    }))
+    Ok(Runner::counted(TransitionCounter::new(transitions), move |watch| time(watch, cpus, server)))
 }
 
 fn memcached(cpus: Cpus, threads: &str) -> Result<Runner> {
     let peer = cpus.place(|| Peer::memcached(&["-m", &MEMORY.to_string(), "-t", threads]))?.0?;
-    runner("memcached", cpus, peer.address, move || {
-        let _running = &peer;
-        0
-    })
+    Ok(Runner::new(move |watch| {
+        // Names the whole server, since a closure keeps only the fields that it uses.
+        let peer = &peer;
+        time(watch, cpus, peer.address)
+    }))
 }
 
 fn ours(cpus: Cpus) -> Result<Runner> {
     let options = Options { port: 0, memory: MEMORY, ..Options::default() };
     let server = cpus.place(|| Server::start(&options))?.0?;
-    runner("fastsgx", cpus, server.address(), move || server.transitions())
+    runner(cpus, server.address(), move || server.transitions())
 }
 
 /// The thread in the baseline's enclave, which ends when its socket is closed.
@@ -145,5 +131,5 @@ fn sdk_ocall(cpus: Cpus) -> Result<Runner> {
         thread::sleep(Duration::from_millis(1));
     }
     let inside = EnclaveThread(Some((keep, thread)), ocalls);
-    runner("sdk_ocall", cpus, address, move || inside.ocalls())
+    runner(cpus, address, move || inside.ocalls())
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bench_sdk::{Enclave, Mechanism, Role};
 use fastsgx_host::Runtime;
-use maps::{Layout, Store, Structure, Value, Workload};
+use maps::{EnclaveMap, Layout, Store, Structure, Value, Workload};
 
 use super::sdk;
 use super::worker_map::WorkerMap;
@@ -72,14 +72,29 @@ fn time(
     gets: u8,
 ) -> Result<()> {
     workload.run(store, WARM_UP as usize, gets)?;
-    watch.elapsed = workload.run(store, watch.iterations as usize, gets)?.applied;
+    let timing = workload.run(store, watch.iterations as usize, gets)?;
+    watch.elapsed = timing.applied;
+    watch.transitions = Some(timing.transitions_each());
     Ok(())
 }
 
-pub(crate) fn ours(Shape { structure, layout }: Shape) -> SharedMap {
+/// The map as workers and messages, which the host can read.
+pub(crate) fn workers(shape: Shape) -> SharedMap {
+    ours(shape, WorkerMap::load)
+}
+
+/// The example itself, with default settings.
+pub(crate) fn actors(shape: Shape) -> SharedMap {
+    ours(shape, EnclaveMap::load)
+}
+
+fn ours<S: Store + 'static>(
+    Shape { structure, layout }: Shape,
+    load: fn(&Runtime, Structure, Layout) -> Result<S>,
+) -> SharedMap {
     SharedMap::new(move |cpus| {
         let runtime = Runtime::from_env()?;
-        let (map, _pinned) = cpus.place(|| WorkerMap::load(&runtime, structure, layout))?;
+        let (map, _pinned) = cpus.place(|| load(&runtime, structure, layout))?;
         let mut fixture = (map?, runtime);
         let mut workload = Workload::fill(&mut fixture.0, layout.paper_size())?;
         Ok(Box::new(move |watch, gets| {
@@ -142,5 +157,9 @@ impl Store for SdkMap<'_> {
 
     fn flush(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    fn transitions(&self) -> u64 {
+        self.values.transitions() + self.keys.map_or(0, Enclave::transitions)
     }
 }

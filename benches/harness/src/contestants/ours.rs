@@ -8,7 +8,7 @@ use fastsgx_host::{Enclave, Runtime, WorkerThread};
 
 use super::ping::Ping;
 use crate::cpus::Cpus;
-use crate::stopwatch::Stopwatch;
+use crate::stopwatch::{Stopwatch, TransitionCounter};
 use crate::{stream, Result, Runner};
 
 const BATCH: usize = 32;
@@ -47,7 +47,7 @@ impl Fixture {
         mut trip: impl FnMut(&mut Worker, EnclaveId, u64) -> Result<bool> + 'static,
     ) -> Result<Runner> {
         let (mut me, enclave) = (self.runtime.worker()?, self.enclave.id());
-        Ok(Runner::new(move |watch| {
+        Ok(Runner::counted(TransitionCounter::of([&self.enclave]), move |watch| {
             self.staffed(1, |_| watch.each(|number| trip(&mut me, enclave, number)))
         }))
     }
@@ -63,17 +63,19 @@ impl Fixture {
         let senders = (0..threads).map(|_| self.runtime.worker());
         let mut senders = senders.collect::<fastsgx_host::Result<Vec<_>>>()?;
         let enclave = self.enclave.id();
-        Ok(Runner::new(move |watch: &mut Stopwatch| {
+        Ok(Runner::counted(TransitionCounter::of([&self.enclave]), move |watch: &mut Stopwatch| {
             self.staffed(threads, |workers| {
                 for worker in workers {
                     call(&mut senders[0], worker.address(), STREAM, batch as u64)?;
                 }
+                let before = watch.counter.read();
                 let start =
                     stream::send_shares(&mut senders, watch.iterations, |sender, words| {
                         send(sender, enclave, words)
                     })?;
                 let tallies = end_stream(&mut senders[0], enclave, threads)?;
                 watch.elapsed = start.elapsed();
+                watch.count_since(before, watch.iterations);
                 stream::check(&tallies, watch.iterations)
             })
         }))
@@ -110,7 +112,7 @@ pub(crate) fn enclave_to_enclave(cpus: Cpus) -> Result<Runner> {
     let (mut me, driver) =
         (fixture.runtime.worker()?, fixture.runtime.load(&bench_enclave::ENCLAVE)?);
     let peer = Address::from(fixture.enclave.id()).to_bytes();
-    Ok(Runner::new(move |watch| {
+    Ok(Runner::counted(TransitionCounter::of([&fixture.enclave, &driver]), move |watch| {
         fixture.staffed(1, |_| {
             let worker = driver.new_worker()?;
             let outcome = watch

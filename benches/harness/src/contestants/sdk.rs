@@ -1,5 +1,6 @@
 //! Intel's own mechanisms: ecalls, and switchless calls in their default configuration.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use bench_sdk::{Counters, Enclave, Mechanism, Mode, Role};
@@ -7,7 +8,7 @@ use fastsgx_host::Backend;
 
 use super::ping::Ping;
 use crate::cpus::Cpus;
-use crate::stopwatch::Stopwatch;
+use crate::stopwatch::{Stopwatch, TransitionCounter};
 use crate::{Result, Runner};
 
 /// A call falls back to an ecall whenever another program has the worker's CPU, so a run in which
@@ -77,9 +78,11 @@ fn runner(
     mechanism: Mechanism,
     mut work: impl FnMut(&dyn Enclave, &mut Stopwatch) -> Result<()> + 'static,
 ) -> Result<Runner> {
-    let enclaves = [load(cpus, mechanism, None)?];
-    Ok(Runner::new(move |watch| {
-        counted(cpus, &enclaves, watch, |watch| work(&*enclaves[0], watch))
+    let enclaves = Rc::new([load(cpus, mechanism, None)?]);
+    let theirs = Rc::clone(&enclaves);
+    let counter = TransitionCounter::new(move || theirs[0].transitions());
+    Ok(Runner::counted(counter, move |watch| {
+        counted(cpus, &*enclaves, watch, |watch| work(&*enclaves[0], watch))
     }))
 }
 
@@ -103,6 +106,14 @@ pub(crate) fn copy(cpus: Cpus, mechanism: Mechanism, len: usize) -> Result<Runne
             let (bytes, expected) = ping.stamped(number);
             Ok(enclave.digest(bytes)? == expected)
         })
+    })
+}
+
+/// The enclave gets a `[user_check]` pointer to one buffer, checks its range, and reads none of it.
+pub(crate) fn reference(cpus: Cpus, mechanism: Mechanism, len: usize) -> Result<Runner> {
+    let bytes = Ping::new(len).stamped(0).0.to_vec();
+    runner(cpus, mechanism, move |enclave, watch| {
+        watch.each(|number| Ok(enclave.lend(number, &bytes)? == number + 1))
     })
 }
 

@@ -7,6 +7,7 @@ use bench_suvm::ReaderRef;
 use fastsgx_host::Runtime;
 
 use crate::cpus::Cpus;
+use crate::stopwatch::TransitionCounter;
 use crate::Bound::AtMost;
 use crate::{Contestant, Group, Result, Runner, Target, Turn};
 
@@ -61,7 +62,7 @@ fn reader(cpus: Cpus, kind: &str, bytes: usize) -> Result<Runner> {
     // Or a call after a pause would run on the caller's CPU, whose caches are another's.
     enclave.set_fallback(false);
     let fixture = (ReaderRef::spawn(&enclave, kind, bytes)?, runtime);
-    Ok(Runner::new(move |watch| {
+    Ok(Runner::counted(TransitionCounter::of([&enclave]), move |watch| {
         let ((reader, _runtime), _pinned) = (&fixture, cpus.place(|| ())?);
         let outcome = watch.delegated(|trips| Ok(reader.run(trips).wait()?));
         thread::sleep(TIME_TO_SLEEP);

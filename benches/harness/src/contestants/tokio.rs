@@ -36,6 +36,16 @@ pub(crate) fn round_trip(cpus: Cpus) -> Result<Runner> {
     }))
 }
 
+/// Both tasks on one thread.
+pub(crate) fn local(cpus: Cpus) -> Result<Runner> {
+    let (executor, (mailbox, requests)) = (executor()?, mpsc::unbounded_channel());
+    executor.spawn(answer(requests));
+    Ok(Runner::new(move |watch| {
+        let _pinned = cpus.place(|| ())?;
+        watch.delegated(|trips| in_task(&executor, drive(mailbox.clone(), trips)))
+    }))
+}
+
 async fn answer(mut requests: mpsc::UnboundedReceiver<Request>) {
     while let Some((word, reply)) = requests.recv().await {
         reply.send(word + 1).ok();

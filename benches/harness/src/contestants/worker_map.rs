@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bench_maps_enclave::protocol::*;
 use fastsgx::{EnclaveId, Filter, Message, Worker};
-use fastsgx_host::Runtime;
+use fastsgx_host::{Enclave, Runtime};
 use maps::{Layout, Store};
 
 use crate::Result;
@@ -19,6 +19,7 @@ pub(super) struct WorkerMap {
     me: Worker,
     /// The enclave that holds the keys, and takes every request.
     front: EnclaveId,
+    enclaves: Vec<Enclave>,
 }
 
 impl WorkerMap {
@@ -33,9 +34,11 @@ impl WorkerMap {
             maps::Structure::Tree => Structure::Tree,
         };
         let mut me = runtime.worker()?;
-        let load = || -> Result<EnclaveId> {
+        let mut enclaves = Vec::new();
+        let mut load = || -> Result<EnclaveId> {
             let enclave = runtime.load(&bench_maps_enclave::ENCLAVE)?;
             enclave.new_worker()?;
+            enclaves.push(enclave.clone());
             Ok(enclave.id())
         };
 
@@ -49,7 +52,7 @@ impl WorkerMap {
                 me.send(front, HOLD_KEYS, (structure as u64, &values.to_bytes()))?;
             }
         }
-        Ok(Self { me, front })
+        Ok(Self { me, front, enclaves })
     }
 
     fn ask(&mut self, id: u64, word: u64) -> Result<Message> {
@@ -78,5 +81,9 @@ impl Store for WorkerMap {
             answer if answer.id == FLUSHED => Ok(()),
             answer => Err(format!("a flush was answered with {answer:?}").into()),
         }
+    }
+
+    fn transitions(&self) -> u64 {
+        self.enclaves.iter().map(|enclave| enclave.stats().transitions).sum()
     }
 }

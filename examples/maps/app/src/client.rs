@@ -103,4 +103,8 @@ impl Store for EnclaveMap {
         };
         Ok(call.wait()?)
     }
+
+    fn transitions(&self) -> u64 {
+        self.enclaves.iter().map(|enclave| enclave.stats().transitions).sum()
+    }
 }

@@ -29,7 +29,7 @@ fn run(out: &mut impl Write) -> Result<()> {
         for (structure, name) in [(Structure::Hash, "Hash map"), (Structure::Tree, "Tree map")] {
             let size = layout.paper_size();
             writeln!(out, "\n{name} in {place}: {size} keys, {size} operations a row")?;
-            writeln!(out, "  get/put   mean latency       throughput")?;
+            writeln!(out, "  get/put   mean latency       throughput   transitions")?;
 
             let mut map = EnclaveMap::load(&runtime, structure, layout)?;
             let mut workload = Workload::fill(&mut map, size)?;
@@ -37,7 +37,11 @@ fn run(out: &mut impl Write) -> Result<()> {
                 let timing = workload.run(&mut map, size, gets)?;
                 let ratio = format!("{gets}/{}", 100 - gets);
                 let (latency, throughput) = (timing.latency().as_nanos(), timing.throughput());
-                writeln!(out, "{ratio:>9} {latency:>11} ns {throughput:>11.0} op/s")?;
+                let each = timing.transitions_each();
+                writeln!(
+                    out,
+                    "{ratio:>9} {latency:>11} ns {throughput:>11.0} op/s {each:>10.3}/op"
+                )?;
             }
             map.unload()?;
         }

@@ -10,7 +10,13 @@ use crate::{Result, Value, VALUE_BYTES};
 pub const GET_PERCENTS: [u8; 5] = [100, 75, 50, 25, 0];
 
 /// How many puts pass before a value is used again.
-const DISTINCT_VALUES: usize = 1 << 19;
+const DISTINCT_VALUES: usize = 1 << 16;
+
+/// Every value is aligned as `malloc` would align it. Intel's SDK copies others far more slowly.
+pub const VALUE_ALIGNMENT: usize = align_of::<AlignedValue>();
+
+#[repr(align(16))]
+struct AlignedValue(Value);
 
 /// A map under test.
 pub trait Store {
@@ -22,6 +28,9 @@ pub trait Store {
 
     /// Waits until every put has been applied.
     fn flush(&mut self) -> Result<()>;
+
+    /// How many transitions its enclaves have made so far.
+    fn transitions(&self) -> u64;
 }
 
 /// The error for a get that disagrees with the plain map.
@@ -48,12 +57,19 @@ pub struct Timing {
     pub issued: Duration,
     /// Until the last put had been applied too.
     pub applied: Duration,
+    /// How many transitions the enclaves made meanwhile.
+    pub transitions: u64,
 }
 
 impl Timing {
     /// The mean time for which an operation held up the caller.
     pub fn latency(&self) -> Duration {
         self.issued.div_f64(self.operations.max(1) as f64)
+    }
+
+    /// The mean number of transitions for an operation.
+    pub fn transitions_each(&self) -> f64 {
+        self.transitions as f64 / self.operations.max(1) as f64
     }
 
     /// Operations completed in a second.
@@ -88,7 +104,7 @@ impl Workload {
             return Err("a workload needs at least one key".into());
         }
         let mut random = fastrand::Rng::with_seed(2024);
-        let mut noise = vec![0; DISTINCT_VALUES + VALUE_BYTES];
+        let mut noise = vec![0; DISTINCT_VALUES * VALUE_ALIGNMENT + VALUE_BYTES];
         random.fill(&mut noise);
         let keys: Vec<_> = (0..keys).map(|_| random.u64(..)).collect();
         let mut this = Self { random, noise, keys: keys.clone(), plain: BTreeMap::new(), puts: 0 };
@@ -132,21 +148,23 @@ impl Workload {
     }
 
     fn plan_put(&mut self, key: u64) -> Operation {
-        let value = self.puts % DISTINCT_VALUES;
+        let first = self.noise.as_ptr().align_offset(VALUE_ALIGNMENT);
+        let value = first + self.puts % DISTINCT_VALUES * VALUE_ALIGNMENT;
         self.puts += 1;
         self.plain.insert(key, value);
         Operation::Put { key, value }
     }
 
     fn perform(&self, store: &mut impl Store, plan: &[Operation]) -> Result<Timing> {
-        let mut answer = [0; VALUE_BYTES];
+        let answer = &mut AlignedValue([0; VALUE_BYTES]).0;
+        let before = store.transitions();
         let start = Instant::now();
         for &operation in plan {
             match operation {
                 Operation::Put { key, value } => store.put(key, self.value(value))?,
                 Operation::Get { key, expected } => {
-                    let found = store.get(key, &mut answer)?;
-                    if found.then_some(&answer) != expected.map(|value| self.value(value)) {
+                    let found = store.get(key, answer)?;
+                    if found.then_some(&*answer) != expected.map(|value| self.value(value)) {
                         return Err(WrongAnswer { key }.into());
                     }
                 }
@@ -154,7 +172,9 @@ impl Workload {
         }
         let issued = start.elapsed();
         store.flush()?;
-        Ok(Timing { operations: plan.len(), issued, applied: start.elapsed() })
+        let applied = start.elapsed();
+        let transitions = store.transitions() - before;
+        Ok(Timing { operations: plan.len(), issued, applied, transitions })
     }
 
     fn value(&self, id: ValueId) -> &Value {

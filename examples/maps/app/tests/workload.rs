@@ -29,6 +29,7 @@ enum Fault {
     IgnoresPuts,
 }
 
+/// A plain map that can be given a fault. It also checks that every value is aligned.
 #[derive(Default)]
 struct Faulty {
     map: BTreeMap<u64, Value>,
@@ -37,6 +38,7 @@ struct Faulty {
 
 impl Store for Faulty {
     fn put(&mut self, key: u64, value: &Value) -> Result<()> {
+        assert_eq!(value.as_ptr() as usize % maps::VALUE_ALIGNMENT, 0);
         if self.fault != Some(Fault::IgnoresPuts) {
             self.map.insert(key, *value);
         }
@@ -44,6 +46,7 @@ impl Store for Faulty {
     }
 
     fn get(&mut self, key: u64, value: &mut Value) -> Result<bool> {
+        assert_eq!(value.as_ptr() as usize % maps::VALUE_ALIGNMENT, 0);
         let Some(found) = self.map.get(&key) else { return Ok(false) };
         *value = *found;
         value[maps::VALUE_BYTES - 1] ^= u8::from(self.fault == Some(Fault::FlipsTheLastBit));
@@ -52,6 +55,10 @@ impl Store for Faulty {
 
     fn flush(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    fn transitions(&self) -> u64 {
+        0
     }
 }
 

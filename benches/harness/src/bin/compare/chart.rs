@@ -15,7 +15,7 @@ const STYLE: &str = ".ours { fill: #1f6feb } .other { fill: #8c959f }";
 
 /// How the names of the contestants that are not fastsgx begin.
 const BASELINES: &str =
-    "aes_gcm cipher crossbeam floor flows_plain hotcalls memcached paper_queue sdk_ slice tokio";
+    "aes_gcm cipher crossbeam floor flows_plain hotcalls memcached paper_queue rtrb sdk_ slice tokio";
 
 pub fn draw(heading: &str, all: &[Results]) -> Result<String, Error> {
     let mut body = String::new();

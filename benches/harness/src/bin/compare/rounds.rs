@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use fastsgx_benches::{Contestant, Group, Result, Runner, Turn};
+use fastsgx_benches::{Contestant, Group, Result, Runner, Sample, Turn};
 
 /// One variant of a contestant, set up, and the samples that it has given.
 pub struct Sampler<'a, T> {
@@ -57,7 +57,7 @@ fn calibrate(runner: &mut Runner, turn: Turn) -> Result<u64> {
     };
     let mut iterations = 256;
     loop {
-        let elapsed = runner.run(iterations)?.min(runner.run(iterations)?);
+        let elapsed = runner.run(iterations)?.elapsed.min(runner.run(iterations)?.elapsed);
         if elapsed >= turn / 2 {
             return Ok((iterations as f64 * turn.div_duration_f64(elapsed)).ceil() as u64);
         }
@@ -76,6 +76,8 @@ pub struct Figure<'a> {
     pub label: &'static str,
     pub median: f64,
     pub quartiles: [f64; 2],
+    /// The mean for an operation over all rounds, if it has an enclave.
+    pub transitions: Option<f64>,
 }
 
 /// The figures of one group.
@@ -104,18 +106,21 @@ impl<'a> Results<'a> {
 }
 
 pub fn measure(group: &Group, budget: Duration) -> Result<Results<'_>> {
-    let turn = |sampler: &mut Sampler<f64>| {
-        let elapsed = sampler.runner.run(sampler.iterations)?;
-        sampler.samples.push(elapsed.as_nanos() as f64 / sampler.iterations as f64);
+    let turn = |sampler: &mut Sampler<Sample>| {
+        sampler.samples.push(sampler.runner.run(sampler.iterations)?);
         Ok(())
     };
     let samplers = alternate(group, |_| true, budget, turn)?;
     let rounds = samplers.first().map_or(0, |sampler| sampler.samples.len());
     let mut figures = Vec::new();
-    for Sampler { contestant, label, mut samples, .. } in samplers {
-        samples.sort_by(f64::total_cmp);
-        let [low, median, high] = [0.25, 0.5, 0.75].map(|fraction| quantile(&samples, fraction));
-        figures.push(Figure { contestant, label, median, quartiles: [low, high] });
+    for Sampler { contestant, label, samples, iterations, .. } in samplers {
+        let each = |sample: &Sample| sample.elapsed.as_nanos() as f64 / iterations as f64;
+        let mut times: Vec<_> = samples.iter().map(each).collect();
+        times.sort_by(f64::total_cmp);
+        let [low, median, high] = [0.25, 0.5, 0.75].map(|fraction| quantile(&times, fraction));
+        let sum: Option<f64> = samples.iter().map(|sample| sample.transitions).sum();
+        let transitions = sum.map(|sum| sum / rounds as f64);
+        figures.push(Figure { contestant, label, median, quartiles: [low, high], transitions });
     }
     figures.sort_by(|a, b| a.median.total_cmp(&b.median));
     Ok(Results { group, rounds, figures })

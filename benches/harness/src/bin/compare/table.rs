@@ -12,8 +12,8 @@ pub fn write(out: &mut dyn Write, results: &Results) -> Result<()> {
     writeln!(out, "\n{}: {} ({} rounds)", group.name, group.operation, results.rounds)?;
     writeln!(
         out,
-        "  {:<width$}{:>12}{:>25}{:>9}",
-        "contestant", "median ns", "quartiles", "ratio"
+        "  {:<width$}{:>12}{:>25}{:>13}{:>9}",
+        "contestant", "median ns", "quartiles", "transitions", "ratio"
     )?;
     for contestant in &group.contestants {
         writeln!(out, "  {:<width$}{}", contestant.name, row(results, contestant).trim_end())?;
@@ -36,7 +36,12 @@ fn row(results: &Results, contestant: &Contestant) -> String {
     let notes = [best.label, contestant.note.unwrap_or_default()];
     let notes: Vec<_> = notes.into_iter().filter(|note| !note.is_empty()).collect();
     let quartiles = format!("{low:.1}-{high:.1}");
-    format!("{:>12.1}{quartiles:>25}    {ratio:<17} {}", best.median, notes.join("; "))
+    let transitions = best.transitions.map_or_else(|| "-".into(), |each| format!("{each:.3}"));
+    format!(
+        "{:>12.1}{quartiles:>25}{transitions:>13}    {ratio:<17} {}",
+        best.median,
+        notes.join("; ")
+    )
 }
 
 fn verdict(results: &Results, Target { ours, bound, theirs }: &Target) -> String {

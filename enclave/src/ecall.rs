@@ -42,8 +42,7 @@ pub unsafe fn ecall(program: Program, frame: *mut u64) {
         }
         abi::RUN => enter(frame[1], |side_runtime, inbox, host| {
             host.entered();
-            side_runtime
-                .run(inbox, if frame[2] == 0 { WorkerKind::Start } else { WorkerKind::Actors })
+            side_runtime.run(inbox, WorkerKind::from_words([frame[2], frame[3]]))
         }),
         abi::FALLBACK_CALL => enter(frame[1], |side_runtime, inbox, _| {
             side_runtime.fallback_call(inbox, ChannelId::from_raw(frame[2]))
@@ -71,6 +70,9 @@ fn attach(program: Program, frame: &Frame) -> Option<()> {
     }
     // Of two attaches that race, this refuses one.
     ContextSlot::register(Thread::slot).ok()?;
+    #[cfg(feature = "links")]
+    let program =
+        Program { key_exchange: Some(fastsgx_attest::__private::KEY_EXCHANGE), ..program };
     let side_runtime = SideRuntime::enclave(shared, EnclaveId::new(id), program, Box::new(Sdk));
     let inside = Arc::new(());
     let mut phase = PHASE.lock();

@@ -49,7 +49,7 @@ macro_rules! __entry {
         const _: () = {
             ::core::assert!(
                 !$crate::LINKS_LACK_AES,
-                "`fastsgx-attest` needs AES-NI; build the enclave with `-Ctarget-feature=+aes`"
+                "`fastsgx-attest` and the `links` feature need AES-NI; build the enclave with `-Ctarget-feature=+aes`"
             );
 
             #[no_mangle]

@@ -10,8 +10,8 @@ use fastsgx::__private::backend::ContextSlot;
 use crate::ocall::Host;
 use crate::sys::__errno_location;
 
-/// The most thread slots that an enclave's settings allow, and the spare one.
-const MAX_THREADS: usize = 1025;
+/// The most thread slots that an enclave's settings allow, and the two spare ones.
+const MAX_THREADS: usize = 1026;
 
 pub(crate) struct Thread {
     /// Zero while this record is free. Only that thread uses the other fields.

@@ -43,7 +43,7 @@ pub struct Upload {
 }
 
 /// What an enclave asks of the host.
-#[fastsgx::interface]
+#[fastsgx::interface(public)]
 pub trait Service {
     /// The next word.
     async fn ping(&mut self, word: u64) -> u64;

@@ -8,7 +8,7 @@ use fastsgx::__private::extension::heap;
 use fastsgx::{EnclaveId, Handle, Here};
 use spin::mutex::SpinMutex;
 
-use crate::exchange::{Ephemeral, Hello, Role, Session};
+use crate::exchange::{Ephemeral, Hello, Purpose, Role, Session};
 use crate::{Error, Identity, Objection, Policy, Result};
 
 /// The most handshakes that can wait for `finish`. A further `hello` drops the oldest.
@@ -18,7 +18,7 @@ const MAX_PENDING: usize = 256;
 ///
 /// The trait's name is hashed into the ids on the wire, so it cannot change. The code calls it
 /// `Acceptor`.
-#[fastsgx::interface]
+#[fastsgx::interface(public)]
 pub trait FastsgxDoor {
     /// Returns a token for `finish`, an ephemeral key and a report.
     async fn hello(
@@ -43,7 +43,7 @@ struct Handshakes {
     last_token: u64,
 }
 
-/// Lets enclaves that satisfy one of `policies` make links to this one. Call it in `init`.
+/// Lets enclaves that satisfy one of `policies` attest their handles on this one's actors. Call it in `init`.
 /// It serves one actor, which counts towards `max_actors`.
 ///
 /// Calling it again replaces the policies, for links that are made from then on.
@@ -61,8 +61,8 @@ pub fn accept(policies: &[Policy]) -> fastsgx::Result<()> {
     Ok(())
 }
 
-/// In a handler or a constructor, the identity of the caller, or `None` if the call did not come over
-/// a link. It is never `None` in a method that is marked `#[fastsgx(attested)]`.
+/// In a handler or a constructor, the identity of the caller, or `None` unless the call came through an
+/// attested handle. It is never `None` in a method that is marked `#[fastsgx(attested)]`.
 pub fn caller() -> Option<Identity> {
     verified_caller()
 }
@@ -82,7 +82,7 @@ impl Handshakes {
         self.pending.try_reserve(1).map_err(|_| fastsgx::Error::OutOfMemory)?;
         let ephemeral = Ephemeral::new()?;
         let key = ephemeral.hello.key;
-        let (session, report) = ephemeral.agree(theirs, Role::Responder)?;
+        let (session, report) = ephemeral.agree(theirs, Role::Responder, Purpose::Attested)?;
         self.last_token += 1;
         self.pending.push_back((self.last_token, session));
         Ok((self.last_token, key, report))

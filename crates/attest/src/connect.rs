@@ -15,13 +15,13 @@ use fastsgx::__private::extension::heap;
 use fastsgx::{Call, EnclaveId, Failure, Handle, Place};
 
 use crate::accept::AcceptorRef;
-use crate::exchange::{Ephemeral, Hello, Role};
+use crate::exchange::{Ephemeral, Hello, Purpose, Role};
 use crate::identity::field;
 use crate::{Error, Identity, Objection, Policy, Result};
 
 type BoxFuture<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
 
-/// Makes a handle on the same actor whose calls are encrypted and authenticated, if the actor's
+/// Makes a handle on the same actor that can call its `attested` methods, if the actor's
 /// enclave satisfies `policy` and [`accept`](crate::accept)s this one. It owns the actor if `handle`
 /// does.
 ///
@@ -49,11 +49,11 @@ pub fn connect(enclave: EnclaveId, policy: Policy) -> Handshake<Link> {
 
 /// The identity of the actor's enclave, or `None` if `handle` is not attested.
 pub fn peer(handle: &impl Handle) -> Option<Identity> {
-    handle.__actor_ref().link()?.peer().copied()
+    handle.__actor_ref().verified_peer()
 }
 
 /// A link that has no actor yet. It is the [`Place`] of one spawn or one lookup.
-pub struct Link(Arc<CallerLink>);
+pub struct Link(Arc<CallerLink>, Identity);
 
 impl Place for Link {
     fn __locate(self) -> fastsgx::Result<(Arc<SideRuntime>, EnclaveId)> {
@@ -67,7 +67,7 @@ impl Place for Link {
 
 impl fmt::Debug for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Link").field(&self.0.peer::<Identity>()).finish()
+        f.debug_tuple("Link").field(&self.1).finish()
     }
 }
 
@@ -169,10 +169,13 @@ async fn handshake(enclave: EnclaveId, policy: Policy, options: CallOptions) -> 
         })?;
     let hello = acceptor.hello(ephemeral.hello.key, ephemeral.hello.body);
     let (token, key, theirs) = options.call(hello).await?.map_err(refused)?;
-    let (session, mine) =
-        ephemeral.agree(Hello { key, body: field(&theirs, 0) }, Role::Initiator)?;
-    let other = heap::boxed(session.verify(&theirs)?)?;
+    let (session, mine) = ephemeral.agree(
+        Hello { key, body: field(&theirs, 0) },
+        Role::Initiator,
+        Purpose::Attested,
+    )?;
+    let other = session.verify(&theirs)?;
     policy.evaluate(&session.own, &other).map_err(Error::Untrusted)?;
     let number = options.call(acceptor.finish(token, mine)).await?.map_err(refused)?;
-    Ok(Link(CallerLink::new(enclave, LinkId(number), session.cipher, other)?))
+    Ok(Link(CallerLink::new(enclave, LinkId(number), session.cipher, heap::boxed(other)?)?, other))
 }

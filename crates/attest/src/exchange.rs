@@ -19,6 +19,8 @@
 //! link
 //! ```
 //!
+//! `session.rs` makes the same exchange for the links that need no code from the user.
+//!
 //! Any failure drops that side's state, and a token works only once. The initiator gets `Untrusted` if
 //! one of its own checks fails, and `Refused` if one of the responder's does.
 //!
@@ -26,7 +28,7 @@
 //! it does not know yet. Nothing proves that body until the report in `finish` repeats it.
 //!
 //! One HKDF of the shared secret, with both keys and both bodies as its context, gives the data of each
-//! report and the link's two keys. The host could forge the reply to `finish`, so only the first
+//! report and the link's keys. The host could forge the reply to `finish`, so only the first
 //! encrypted reply proves to the initiator that it was accepted.
 
 use alloc::boxed::Box;
@@ -40,7 +42,6 @@ use crate::crypto::{self, Key, Secret, TAG};
 use crate::identity::{self, field, target_of, ReportBody, HANDSHAKE};
 use crate::{Error, Identity, Objection, Result};
 
-const PROTOCOL: &[u8] = b"fastsgx link 1";
 const FORGED: Error = Error::Untrusted(Objection::Forged);
 
 // Where each part of the HKDF's output starts.
@@ -48,15 +49,24 @@ const INITIATOR_DATA: usize = 0;
 const RESPONDER_DATA: usize = 32;
 const REQUEST_KEY: usize = 64;
 const REPLY_KEY: usize = 80;
-const DERIVED_BYTES: usize = 96;
+const DERIVATION_KEY: usize = 96;
+const DERIVED_BYTES: usize = 112;
 
 /// The keys of a link. They are wiped when they are dropped.
 struct Keys {
     requests: Key,
     replies: Key,
+    /// Only for the keys of other links.
+    derivation: Key,
 }
 
 impl Keys {
+    /// The three keys that lie side by side in `bytes`.
+    fn from_bytes(bytes: &[u8]) -> Self {
+        let [requests, replies, derivation] = [REQUEST_KEY, REPLY_KEY, DERIVATION_KEY]
+            .map(|start| Zeroizing::new(field(bytes, start - REQUEST_KEY)));
+        Self { requests, replies, derivation }
+    }
     #[inline]
     fn of(&self, direction: Direction) -> &Key {
         match direction {
@@ -86,6 +96,31 @@ impl Cipher for Keys {
         tag: &[u8; TAG],
     ) -> bool {
         crypto::decrypt(self.of(direction), nonce.to_le_bytes(), associated, text, tag)
+    }
+
+    /// The new keys are the cipher's key stream, with `label` as its nonce. Nothing else is ever encrypted under
+    /// that key, and the stream never leaves the two enclaves.
+    fn derive(&self, label: u128) -> fastsgx::Result<Box<dyn Cipher>> {
+        let mut stream = Zeroizing::new([0; DERIVED_BYTES - REQUEST_KEY]);
+        crypto::encrypt(&self.derivation, label.to_le_bytes(), &[], &mut *stream);
+        Ok(heap::boxed(Self::from_bytes(&*stream))?)
+    }
+}
+
+/// What a handshake is for. Its keys and its reports depend on that, so the host cannot pass a session off as
+/// an attested link, which has more rights.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Attested,
+    Session,
+}
+
+impl Purpose {
+    fn salt(self) -> &'static [u8] {
+        match self {
+            Self::Attested => b"fastsgx link 1",
+            Self::Session => b"fastsgx session 1",
+        }
     }
 }
 
@@ -126,14 +161,19 @@ impl Ephemeral {
     }
 
     /// Returns the session, and the report to send. Nothing of `theirs` is verified yet.
-    pub(crate) fn agree(self, theirs: Hello, role: Role) -> Result<(Session, Report)> {
+    pub(crate) fn agree(
+        self,
+        theirs: Hello,
+        role: Role,
+        purpose: Purpose,
+    ) -> Result<(Session, Report)> {
         let shared = crypto::agree(&self.secret, theirs.key).ok_or(FORGED)?;
         let (initiator, responder) = match role {
             Role::Initiator => (&self.hello, &theirs),
             Role::Responder => (&theirs, &self.hello),
         };
         let context = [&initiator.key[..], &initiator.body, &responder.key, &responder.body];
-        let derived = crypto::derive::<DERIVED_BYTES>(PROTOCOL, &*shared, &context);
+        let derived = crypto::derive::<DERIVED_BYTES>(purpose.salt(), &*shared, &context);
         let starts = match role {
             Role::Initiator => [INITIATOR_DATA, RESPONDER_DATA],
             Role::Responder => [RESPONDER_DATA, INITIATOR_DATA],
@@ -144,10 +184,8 @@ impl Ephemeral {
             data[32..].copy_from_slice(&derived[start..start + 32]);
             data
         });
-        let [requests, replies] =
-            [REQUEST_KEY, REPLY_KEY].map(|start| Zeroizing::new(field(&*derived, start)));
         let session = Session {
-            cipher: heap::boxed(Keys { requests, replies })?,
+            cipher: heap::boxed(Keys::from_bytes(&derived[REQUEST_KEY..]))?,
             own: Identity::of(&self.hello.body),
             expected: (theirs.body, expected),
         };

@@ -1,5 +1,8 @@
-//! What rests on an enclave's identity: calls between enclaves that the host cannot read, forge or
-//! replay, and data that only the enclave can open again.
+//! What rests on an enclave's identity: choosing which enclaves may call it or be called by it, and data that only
+//! it can open again.
+//!
+//! Calls between enclaves of one signer are encrypted with no code from you. Use this crate to trust others, or to
+//! keep a method from the host.
 //!
 //! The enclave with the secret says whom it accepts, and which methods are for them alone:
 //!
@@ -55,6 +58,7 @@ mod exchange;
 mod identity;
 mod policy;
 mod seal;
+mod session;
 
 pub use accept::{accept, caller};
 pub use connect::{attest, connect, peer, Handshake, Link};
@@ -63,9 +67,10 @@ pub use identity::{identity, random, report, target_info, verify_report, Identit
 pub use policy::Policy;
 pub use seal::{seal, unseal, SealTo};
 
-/// The handshake's interface, for tests that play the host. None of it is stable.
-#[cfg(feature = "testing")]
+/// What back ends need, and the handshake's interface for tests that play the host. None of it is stable.
 #[doc(hidden)]
 pub mod __private {
+    #[cfg(feature = "testing")]
     pub use crate::accept::{Acceptor, AcceptorRef};
+    pub use crate::session::KEY_EXCHANGE;
 }

@@ -97,7 +97,7 @@ impl<H: Bundled, S: Signature> Graph<H, S> {
 
     fn send(&self, actor: &H, inputs: &[Put<'_>]) -> Run<S::Output> {
         let (actor_ref, method) = (actor.__actor_ref(), self.plan.entry);
-        let call = self.plan.request(actor_ref.has_link(), inputs).map(|request| {
+        let call = self.plan.request(actor_ref.is_attested(), inputs).map(|request| {
             let descriptor = Descriptor { method, decode: |reader| Bytes::decode(reader) };
             actor_ref.call(descriptor, |writer| Bytes::encode(&request, writer))
         });

@@ -110,6 +110,15 @@ impl Error {
         }
     }
 
+    /// What its sender is told if this happens to a tell.
+    pub(crate) fn of_tell(self) -> Failure {
+        match self {
+            Self::Call { failure, .. } => failure,
+            Self::OutOfMemory => Failure::OutOfMemory,
+            _ => Failure::Undelivered,
+        }
+    }
+
     #[cold]
     pub(crate) fn naming(self, (interface, method): (&'static str, &'static str)) -> Self {
         match self {

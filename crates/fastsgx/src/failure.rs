@@ -40,7 +40,8 @@ pub enum Failure {
     /// A call over this link was dropped, repeated or overtaken, and the link is now closed. It may
     /// have run.
     OutOfOrder,
-    /// The link closed after an earlier failure. The call may have run.
+    /// The link closed after an earlier failure. The call may have run, and earlier tells through its handle may
+    /// not have. After this and the two before it, a handle makes a new link unless it is attested.
     LinkClosed,
     /// The handler ran, and its result is past `max_message_bytes`.
     ResultTooLarge,
@@ -61,11 +62,20 @@ pub enum Failure {
     /// Only in [`Error::TellFailed`](crate::Error::TellFailed): the tell was forwarded to an enclave that
     /// had ended, or its bytes in the region were overwritten.
     Undelivered,
+    /// An enclave would have called the host through a trait that is not marked `#[interface(public)]`.
+    NotPublic,
+    /// The actor is in another enclave, which has another signer, is a debug enclave though the caller is not, or
+    /// is an older security version of the caller's product.
+    Untrusted,
+    /// The actor is in another enclave, and one of the two was built without links.
+    LinksOff,
+    /// The actor is in another enclave, and the handshake with that could not be made or was altered.
+    HandshakeFailed,
 }
 
 impl Failure {
     /// In the order of their numbers.
-    pub(crate) const ALL: [Self; 23] = {
+    pub(crate) const ALL: [Self; 27] = {
         use Failure::*;
         [
             Stopped,
@@ -91,6 +101,10 @@ impl Failure {
             OnlyOwner,
             OutOfMemory,
             Undelivered,
+            NotPublic,
+            Untrusted,
+            LinksOff,
+            HandshakeFailed,
         ]
     };
 }
@@ -111,15 +125,19 @@ impl fmt::Display for Failure {
             Self::Panicked => "panicked on the host; serve or spawn it again",
             Self::Misused => "was used again after it finished, forwarded with another result type, or made in the wrong place",
             Self::NotAttested => "needs an attested link; call it from an enclave, through a handle from `fastsgx_attest::attest`, or spawn it over `fastsgx_attest::connect`",
-            Self::Altered => "or its reply was altered on the way, and its link is closed; attest the handle again",
-            Self::OutOfOrder => "came out of order, as a call was dropped, repeated or overtaken, and its link is closed; attest the handle again",
-            Self::LinkClosed => "found its link closed by an earlier failure; attest the handle again",
+            Self::Altered => "or its reply was altered on the way, and its link is closed; if you attested it, attest the handle again",
+            Self::OutOfOrder => "came out of order, as a call was dropped, repeated or overtaken, and its link is closed; if you attested it, attest the handle again",
+            Self::LinkClosed => "found its link closed by an earlier failure; if you attested it, attest the handle again",
             Self::ResultTooLarge => "ran, but its result is too large to send; return it in pieces, or raise `max_message_bytes`",
             Self::TypeMismatch => "did not run, as the actor was built with another definition of one of these types, or other names for the arguments; build both sides from one interface",
             Self::NotPreserved => "met a value that would not arrive equal to what was sent; check that the type reads back all that it writes, and is the same in both builds",
             Self::OnlyOwner => "would send the only handle that owns an actor, which would then stop; send a clone and keep the handle, or `detach` it",
             Self::OutOfMemory => "did not run, as the actor's heap had no room for it; send less at once, or raise `heap` under [package.metadata.fastsgx] in the enclave's Cargo.toml",
             Self::Undelivered => "did not reach the actor that was to run it; check the `status` of that actor's enclave",
+            Self::NotPublic => "was not sent, as the host would read it; if the host may, mark the trait `#[fastsgx::interface(public)]`",
+            Self::Untrusted => "was not sent, as the actor's enclave has another signer, is a debug enclave or is an older version of this one; to trust it all the same, use `fastsgx_attest::attest` with a policy",
+            Self::LinksOff => "was not sent, as one of the two enclaves cannot encrypt it; remove `links = false` from its settings, or turn on the `links` feature of `fastsgx-enclave` if you link it yourself; or if the host may read it, mark the trait `#[fastsgx::interface(public)]`",
+            Self::HandshakeFailed => "was not sent, as the handshake with the actor's enclave failed; check that it has a thread slot and some heap to spare, and try again",
             Self::StackTooSmall => "passes a value that is too large for the stack; use a `&[u8; N]` or a `Vec`, or raise `stack` under [package.metadata.fastsgx] in the enclave's Cargo.toml",
         })
     }

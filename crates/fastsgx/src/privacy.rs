@@ -2,24 +2,26 @@
 //!
 //! Every handle, call and reply has a [`Privacy`]. Arguments and results reach the region in only two
 //! ways: a link encrypts them, or they are given a [`ClearPermit`], which only this file can make.
-//! A call takes its privacy from its handle, and [`Privacy::transport`] acts on it when the call is sent. A handle
-//! has a link only if it came from a spawn or a lookup over one (`read_found` in `client/actor_ref.rs`).
+//! A handle gets its privacy from [`Privacy::between`], and a call gets it from its handle and its method.
+//! [`Privacy::transport`] acts on it when the call is sent.
 //!
-//! | What | Is encrypted | Is refused unless it is encrypted | Otherwise |
+//! | The handle is held by | Its actor is in | Its calls are | If the trait is `public` |
 //! |---|---|---|---|
-//! | A call | If its handle is attested | If its method is `attested`, or its handle is a copy of an attested one that came in a message | Local, or in the clear |
-//! | A stop | If its handle is attested | If its handle is such a copy | Local, or in the clear |
-//! | A spawn or a lookup | If its place is a link | If it spawns an actor that has an `attested` method | Local, or in the clear |
-//! | A forwarded call | If its handle is attested | If the handler's own caller is attested, and the call would leave the enclave | Local, or in the clear |
-//! | A result | If its call was | | As its caller's call went |
+//! | The host | Any side | In the clear | The same |
+//! | An enclave | That enclave | *Local*: they never enter the region | The same |
+//! | An enclave | Another enclave | Encrypted, over a link that the first call makes | In the clear |
+//! | An enclave | The host | Refused | In the clear |
+//! | An enclave, which has attested it | Any enclave | Encrypted, over the link that attesting made | The same |
 //!
-//! A *local* call is one from an enclave to itself, and never enters the region. Nor do the arguments of any
-//! call that an enclave has built and not sent.
+//! Spawns, lookups and stops follow the same table, except that a lookup or a stop may always go to the host,
+//! since neither holds any of the user's values. A result or an error goes as its call went. The arguments of a
+//! call that an enclave has built and not sent never enter the region.
 //!
-//! The host can skip the sender's checks, so the receiver makes its own: `Request::require_attested` for a method,
-//! and `runtime/registry.rs` for a spawn or a stop of an actor that has an `attested` method.
+//! These are refused unless the handle is attested: a call of an `attested` method, a spawn of an actor that has
+//! one, a call through a copy of an attested handle that came in a message, and forwarding an attested caller out
+//! of the enclave. The host can skip the sender's checks, so the receiver makes its own:
+//! `Request::require_attested` for a method, and `runtime/registry.rs` for a spawn or a stop.
 //!
-//! An error that fails a call from another side is in the clear. It holds nothing of the arguments or the result.
 //! Workers' messages, `Buffer`s, log records and I/O are not calls: the user puts those in the region.
 
 use crate::protocol::interface::{Interface, Method};
@@ -35,10 +37,14 @@ pub(crate) enum Privacy<L> {
     Public,
     /// They go from one part of an enclave to another, in its own memory.
     Local,
-    /// The host must not read them, and nothing can encrypt them. They cannot leave this side.
+    /// They would go from an enclave to the host, and nothing says that they may.
+    ToHost,
+    /// They need an attested link, and have none. They cannot leave this side.
     Private,
-    /// They leave only encrypted.
+    /// They leave only encrypted, over a link that was made by default.
     Encrypted(L),
+    /// They leave only encrypted, over a link that both enclaves chose with a policy.
+    Attested(L),
 }
 
 /// The right to put some arguments or a result where the host can read them.
@@ -58,8 +64,10 @@ impl<L> Privacy<L> {
         match self {
             Self::Public => Ok(Transport::Clear(ClearPermit(()))),
             Self::Local => Ok(Transport::Local),
-            Self::Encrypted(link) if HAS_LINKS => Ok(Transport::Link(link)),
-            _ => Err(Error::failed(Failure::NotAttested)),
+            Self::Encrypted(link) | Self::Attested(link) if HAS_LINKS => Ok(Transport::Link(link)),
+            Self::Encrypted(_) => Err(Error::failed(Failure::LinksOff)),
+            Self::ToHost => Err(Error::failed(Failure::NotPublic)),
+            Self::Private | Self::Attested(_) => Err(Error::failed(Failure::NotAttested)),
         }
     }
 
@@ -75,21 +83,18 @@ impl<L> Privacy<L> {
         self.clear_permit().filter(|_| sender == EnclaveId::HOST)
     }
 
-    /// The privacy of a handle that `holder` has on an actor of `side`, or of a lookup there.
-    pub(crate) fn between(holder: EnclaveId, side: EnclaveId, link: Option<L>) -> Self {
-        match link {
-            Some(link) => Self::Encrypted(link),
-            None if holder == side && holder != EnclaveId::HOST => Self::Local,
-            None => Self::Public,
-        }
-    }
-
-    /// The privacy of a spawn at a place that has this privacy.
-    pub(crate) fn for_spawn(self, interface: &Interface) -> Self {
-        match self {
-            Self::Public if interface.is_restricted() => Self::Private,
-            privacy => privacy,
-        }
+    /// The privacy of a handle that `holder` has on an actor of `side`, unless that is attested.
+    pub(crate) fn between(
+        holder: EnclaveId,
+        side: EnclaveId,
+        new_link: impl FnOnce() -> Result<L>,
+    ) -> Result<Self> {
+        Ok(match (holder, side) {
+            (EnclaveId::HOST, _) => Self::Public,
+            (_, EnclaveId::HOST) => Self::ToHost,
+            _ if holder == side => Self::Local,
+            _ => Self::Encrypted(new_link()?),
+        })
     }
 
     /// The privacy of a call of `method` through a handle that has this privacy.
@@ -99,14 +104,35 @@ impl<L> Privacy<L> {
         L: Clone,
     {
         match self {
-            Self::Public | Self::Local if method.attested => Self::Private,
-            privacy => privacy.clone(),
+            Self::Attested(_) => self.clone(),
+            _ if method.attested => Self::Private,
+            Self::ToHost | Self::Encrypted(_) if method.is_public => Self::Public,
+            _ => self.clone(),
+        }
+    }
+
+    /// The privacy of a spawn at a place that has this privacy.
+    pub(crate) fn for_spawn(self, interface: &Interface) -> Self {
+        match self {
+            Self::Local | Self::Attested(_) => self,
+            _ if interface.is_restricted() => Self::Private,
+            Self::ToHost | Self::Encrypted(_) if interface.constructor.is_public => Self::Public,
+            _ => self,
+        }
+    }
+
+    /// The same for a lookup, a stop or a detach, which hold none of the user's values.
+    pub(crate) fn for_command(self, interface: &Interface) -> Self {
+        match self {
+            Self::ToHost => Self::Public,
+            Self::Encrypted(_) if interface.constructor.is_public => Self::Public,
+            _ => self,
         }
     }
 
     /// Makes this the privacy of a call that is forwarded by a handler whose reply has privacy `reply`.
     pub(crate) fn inherit<M>(&mut self, reply: &Privacy<M>) {
-        if self.is_public() && !reply.is_plain() {
+        if reply.needs_attesting() && !matches!(self, Self::Local | Self::Attested(_)) {
             *self = Self::Private;
         }
     }
@@ -121,18 +147,24 @@ impl<L> Privacy<L> {
         matches!(self, Self::Local)
     }
 
-    /// Whether it has nothing to do with a link.
+    /// Whether the bytes may go only where a policy allows.
     #[inline(always)]
-    pub(crate) fn is_plain(&self) -> bool {
-        matches!(self, Self::Public | Self::Local)
+    pub(crate) fn needs_attesting(&self) -> bool {
+        matches!(self, Self::Private | Self::Attested(_))
     }
 
+    /// What encrypts them, however it was made.
     #[inline(always)]
     pub(crate) fn link(&self) -> Option<&L> {
         match self {
-            Self::Encrypted(link) if HAS_LINKS => Some(link),
+            Self::Encrypted(link) | Self::Attested(link) if HAS_LINKS => Some(link),
             _ => None,
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn attested_link(&self) -> Option<&L> {
+        self.link().filter(|_| matches!(self, Self::Attested(_)))
     }
 
     /// Takes what encrypts. Whatever was to be encrypted stays private afterwards.
@@ -140,7 +172,7 @@ impl<L> Privacy<L> {
     pub(crate) fn take_link(&mut self) -> Option<L> {
         self.link()?;
         match core::mem::replace(self, Self::Private) {
-            Self::Encrypted(link) => Some(link),
+            Self::Encrypted(link) | Self::Attested(link) => Some(link),
             _ => None,
         }
     }
@@ -156,11 +188,20 @@ mod tests {
     }
 
     #[test]
-    fn what_was_not_public_never_becomes_so() {
-        for reply in [Privacy::Private, Privacy::Encrypted(())] {
-            let mut forwarded = Privacy::<()>::Public;
-            forwarded.inherit(&reply);
-            assert!(forwarded.transport().is_err());
+    fn only_the_hosts_handles_are_public() {
+        for (holder, side) in (0..9).map(|pair| (pair / 3, pair % 3)) {
+            let privacy = Privacy::between(EnclaveId::new(holder), EnclaveId::new(side), || Ok(()));
+            assert_eq!(privacy.unwrap().is_public(), holder == 0);
+        }
+    }
+
+    #[test]
+    fn what_was_attested_never_becomes_less() {
+        for reply in [Privacy::Private, Privacy::Attested(())] {
+            for mut forwarded in [Privacy::Public, Privacy::Encrypted(())] {
+                forwarded.inherit(&reply);
+                assert!(forwarded.transport().is_err());
+            }
             let mut answered = reply;
             answered.take_link();
             assert!(answered.clear_permit().is_none() && answered.transport().is_err());

@@ -19,6 +19,6 @@ pub(crate) mod interface;
 pub(crate) mod reply;
 pub(crate) mod tail;
 
-/// Whether `fastsgx-attest` is in the build. Without it no message is taken for encrypted, and the
+/// Whether `fastsgx-attest` is in the build, as it is unless an enclave turns links off. Without it no message is taken for encrypted, and the
 /// optimizer removes all the code for links.
 pub const HAS_LINKS: bool = cfg!(feature = "attest");

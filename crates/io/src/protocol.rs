@@ -11,7 +11,7 @@
 use fastsgx::EnclaveId;
 
 /// The actor that tells each enclave which loop serves it.
-#[fastsgx::interface]
+#[fastsgx::interface(public)]
 pub trait Io {
     /// The address of the caller's loop.
     async fn find(&self) -> Option<[u8; 16]>;

@@ -25,6 +25,10 @@ use quote::quote;
 /// One function may take no `self` and return `Self` or `Result<Self, E>`. It is the constructor,
 /// async or not, and `spawn` takes its arguments. Without one, an actor is made by `Default`.
 ///
+/// An enclave's calls are private: they stay in its memory, or go encrypted to another enclave of its signer.
+/// It can call the host only through a trait that is marked `#[interface(public)]`. **The host can read and alter
+/// every call of such a trait that leaves an enclave**, wherever it goes, unless its handle is attested.
+///
 /// `#[fastsgx(attested)]`, on a method or on the whole trait, admits only calls over an attested link
 /// (see `fastsgx-attest`). Only such a caller can spawn or stop an actor that has such a method.
 ///

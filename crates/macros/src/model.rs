@@ -23,6 +23,8 @@ pub(crate) struct Interface {
     /// What it is known by, if not by where it is declared.
     pub(crate) path: Option<LitStr>,
     pub(crate) version: u32,
+    /// Whether the host may read its calls.
+    pub(crate) is_public: bool,
     pub(crate) extensions: Vec<Path>,
     pub(crate) attributes: Vec<Expr>,
     pub(crate) constructor: Option<Function>,
@@ -98,8 +100,12 @@ impl Interface {
 
     pub(crate) fn parse(arguments: TokenStream, item: TokenStream) -> Result<Self> {
         let (mut path, mut version, mut extensions) = (None, 1, Vec::new());
+        let mut is_public = false;
         syn::meta::parser(|meta| {
-            if meta.path.is_ident("version") {
+            if meta.path.is_ident("public") {
+                is_public = true;
+                Ok(())
+            } else if meta.path.is_ident("version") {
                 meta.value()?.parse::<LitInt>()?.base10_parse().map(|number| version = number)
             } else if meta.path.is_ident("path") {
                 let text: LitStr = meta.value()?.parse()?;
@@ -117,7 +123,7 @@ impl Interface {
                     Ok(())
                 })
             } else {
-                Err(meta.error("the settings are `path = \"...\"`, `version = N` and `with(Extension)`"))
+                Err(meta.error("the settings are `public`, `path = \"...\"`, `version = N` and `with(Extension)`"))
             }
         })
         .parse2(arguments)?;
@@ -149,7 +155,7 @@ impl Interface {
             }
         }
         let interface =
-            Self { header, path, version, extensions, attributes, constructor, methods };
+            Self { header, path, version, is_public, extensions, attributes, constructor, methods };
         interface.check_memoized(memoize).map(|()| interface)
     }
 

@@ -48,6 +48,7 @@ impl Entry<'_> {
         // An added entry has only the interface's attributes.
         let values = || interface.values(function.filter(|_| purpose.is_none()));
         let attested = values().any(is_attested);
+        let is_public = interface.is_public;
         let has_caches = interface.memoized().next().is_some();
         let attributes =
             values().filter(|value| !is_attested(value) && !is_manual_invalidation(value));
@@ -65,6 +66,7 @@ impl Entry<'_> {
                 shapes: #shapes,
                 exclusive: #exclusive,
                 attested: #attested,
+                is_public: #is_public,
                 has_caches: #has_caches,
                 returns: ::core::any::TypeId::of::<#returns>,
                 codec: ::core::any::TypeId::of::<#codec>,

@@ -2,6 +2,7 @@
 
 pub(crate) mod cell;
 mod deadlock;
+pub(crate) mod handshake;
 pub(crate) mod mailbox;
 pub(crate) mod mark;
 pub(crate) mod post;

@@ -58,6 +58,7 @@ mod host;
 mod tests;
 
 pub use calls::cell::{Listener, Ticket};
+pub use calls::handshake::{Handshake, HandshakeState};
 pub use calls::mailbox::{ActorField, Mailbox, MailboxWatch};
 pub use calls::mark::{ActorStatus, AfterLeaving};
 pub use calls::post::RequestWords;

@@ -131,9 +131,10 @@ impl Signer {
     }
 
     /// Only numbers go in. The least sizes equal the most, so that neither the SDK's heap nor a
-    /// stack ever leaves the enclave to grow; and one more thread slot than workers is kept for
-    /// other ecalls.
+    /// stack ever leaves the enclave to grow.
     fn configuration(&self, settings: &Settings, heap: Heap) -> String {
+        // One spare slot is for a caller that runs its own call, and the other for responding to a handshake.
+        let tcs = settings.thread_slots + 2;
         let values = [
             ("ProdID", settings.product_id.unwrap_or(0).into()),
             ("ISVSVN", settings.security_version.into()),
@@ -143,9 +144,9 @@ impl Signer {
             ("HeapInitSize", heap.sdk_bytes()),
             ("HeapMaxSize", heap.sdk_bytes()),
             ("UserRegionSize", heap.user_region_bytes()),
-            ("TCSNum", settings.thread_slots + 1),
-            ("TCSMaxNum", settings.thread_slots + 1),
-            ("TCSMinPool", settings.thread_slots + 1),
+            ("TCSNum", tcs),
+            ("TCSMaxNum", tcs),
+            ("TCSMinPool", tcs),
             ("TCSPolicy", 1),
             ("DisableDebug", usize::from(!matches!(self, Self::Debug(_)))),
             // The signer allows a user region only if the CPU reports the address of each fault.

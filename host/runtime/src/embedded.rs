@@ -52,7 +52,8 @@ impl Embedded {
             warn(&"the embedded back end protects nothing; set SGX_MODE=HW for that")
         });
         let limits = Arc::new(Limits::new(&settings));
-        let program = Program { stack: settings.stack, ..program };
+        let key_exchange = settings.links.then_some(fastsgx_attest::__private::KEY_EXCHANGE);
+        let program = Program { stack: settings.stack, key_exchange, ..program };
         let (shared, cpu) =
             (mapping.view(metrics), Box::new(Imitation::of(image, manifest, &settings)));
         // The ecall that attaches.

@@ -24,6 +24,8 @@ pub struct Settings {
     pub product_id: Option<u16>,
     /// ISVSVN.
     pub security_version: u16,
+    /// Whether it can make and take encrypted calls to and from other enclaves.
+    pub links: bool,
     /// Whether to harden the code against load value injection.
     pub lvi_hardening: bool,
     /// Whether a panic's text may leave a production enclave.
@@ -43,6 +45,7 @@ impl Default for Settings {
             stack: 256 << 10,
             product_id: None,
             security_version: 0,
+            links: true,
             lvi_hardening: false,
             reveal_panics: false,
             features: Vec::new(),
@@ -51,12 +54,13 @@ impl Default for Settings {
     }
 }
 
-const NAMES: [&str; 9] = [
+const NAMES: [&str; 10] = [
     "thread-slots",
     "heap",
     "stack",
     "product-id",
     "security-version",
+    "links",
     "lvi-hardening",
     "reveal-panics",
     "features",
@@ -103,6 +107,7 @@ impl Settings {
             "stack" => self.stack = size(value, 32 << 10..=1 << 30)?,
             "product-id" => self.product_id = Some(number(value, 0..=0xffff)? as u16),
             "security-version" => self.security_version = number(value, 0..=0xffff)? as u16,
+            "links" => self.links = switch(value)?,
             "lvi-hardening" => self.lvi_hardening = switch(value)?,
             "reveal-panics" => self.reveal_panics = switch(value)?,
             "features" => self.features = names(value).ok_or("must be a list of names")?,
@@ -232,7 +237,7 @@ mod tests {
     fn every_setting_is_read_with_a_byte_order_mark_and_crlf() {
         let manifest = "\u{feff}[package.metadata.fastsgx]\r\nthread_slots = 3\r\nheap = '1m'\r\n\
                         Stack = 65536\r\nproduct-id = '9'\r\nsecurity-version = 65535\r\n\
-                        lvi-hardening = true\r\nreveal-panics = 'True'\r\nfeatures = ['a']\r\n\
+                        lvi-hardening = true\r\nreveal-panics = 'True'\r\nfeatures = ['a']\r\nLinks = false\r\n\
                         cfg = ['b', 'c = \"d\"', 'e=f']\r\n";
         let expected = Settings {
             thread_slots: 3,
@@ -241,6 +246,7 @@ mod tests {
             stack: 65536,
             product_id: Some(9),
             security_version: 65535,
+            links: false,
             lvi_hardening: true,
             reveal_panics: true,
             features: vec!["a".into()],

@@ -230,9 +230,10 @@ impl Instance for Sgx {
         on_exit: OnExit,
     ) -> Result<()> {
         let on_exit = Box::new(|outcome| on_exit(exit_of(outcome)));
+        let [kind, initiator] = kind.to_words();
         match self.boundary.enter(
             thread,
-            frame(&[abi::RUN, inbox.raw(), (kind == WorkerKind::Actors).into()]),
+            frame(&[abi::RUN, inbox.raw(), kind, initiator]),
             on_exit,
         )? {
             Some(failure) => Err(self.explain(failure)),

@@ -4,16 +4,17 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::any::Any;
 
-use super::extension::heap;
 use crate::client::actor_ref::ActorRef;
 use crate::client::call::Call;
 use crate::client::handle::{Handle, Place};
-use crate::link::Link;
-pub use crate::link::{Cipher, Direction};
+use crate::error::MISUSED;
+pub use crate::link::{Cipher, Direction, Trust};
+use crate::link::{Kind, Link};
 pub use crate::protocol::ids::LinkId;
 pub use crate::runtime::cpu::with_cpu;
 use crate::runtime::executor::handler::with_handler;
 pub use crate::runtime::links::caller::CallerLink;
+pub use crate::runtime::links::handshake::{KeyExchange, Peer};
 pub use crate::runtime::links::MAX_LINKS;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
@@ -27,11 +28,14 @@ pub fn accept_link(
     peer: Box<dyn Any + Send + Sync>,
 ) -> Result<Option<LinkId>> {
     let runtime = &ThreadContext::worker()?.runtime;
-    let id = runtime.links.lock(runtime.shared()).accept(|id| Link::new(side, id, cipher, peer));
+    let id = runtime
+        .links
+        .lock(runtime.shared())
+        .accept(|id| Link::new(side, id, cipher, Kind::Attested(peer)));
     Ok(id)
 }
 
-/// In a handler or a constructor whose call came over a link, what was verified of its caller.
+/// In a handler or a constructor whose call came over an attested link, what was verified of its caller.
 pub fn verified_caller<T: Any + Clone>() -> Option<T> {
     with_handler(|handler| handler.responder.privacy.link()?.link().peer().cloned())
 }
@@ -45,23 +49,16 @@ impl CallerLink {
         cipher: Box<dyn Cipher>,
         peer: Box<dyn Any + Send + Sync>,
     ) -> Result<Arc<Self>> {
-        let runtime = Arc::clone(&ThreadContext::worker()?.runtime);
-        let link = Self { link: Link::new(side, id, cipher, peer), runtime };
-        // If this fails, dropping `link` has the other end forget it.
-        let _room = heap::reserve(0)?;
-        Ok(Arc::new(link))
-    }
-
-    /// What was verified of the other end.
-    pub fn peer<T: Any>(&self) -> Option<&T> {
-        self.link.peer()
+        let runtime = &ThreadContext::worker()?.runtime;
+        Self::attested(runtime, Link::new(side, id, cipher, Kind::Attested(peer)))
     }
 }
 
 #[doc(hidden)]
 impl Place for Arc<CallerLink> {
     fn __locate(self) -> Result<(Arc<SideRuntime>, EnclaveId)> {
-        Ok((Arc::clone(&self.runtime), self.link.side))
+        let end = self.end(ThreadContext::worker()?.runtime.shared()).ok_or(MISUSED)?;
+        Ok((Arc::clone(&end.runtime), end.link.side))
     }
 
     fn __link(&self) -> Option<Arc<CallerLink>> {
@@ -70,9 +67,9 @@ impl Place for Arc<CallerLink> {
 }
 
 impl ActorRef {
-    /// The link that its calls go over, if it has one.
-    pub fn link(&self) -> Option<&CallerLink> {
-        self.privacy.link().map(Arc::as_ref)
+    /// What was verified of the actor's enclave, if the handle is attested.
+    pub fn verified_peer<T: Any + Clone>(&self) -> Option<T> {
+        self.privacy.attested_link()?.end(self.runtime.shared())?.link.peer().cloned()
     }
 
     /// A call that ties a new link to this actor. The handle that it gives owns nothing.

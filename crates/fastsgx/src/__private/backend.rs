@@ -5,6 +5,7 @@ pub use fastsgx_queue as queue;
 pub use crate::heap::{register_reserver, reserve_last_resort, Probe, Reservation, Reserver};
 pub use crate::protocol::{abi, HAS_LINKS};
 pub use crate::runtime::cpu::{Cpu, CpuError, KeyRequest, Report, TargetInfo};
+pub use crate::runtime::links::handshake::KeyExchange;
 pub use crate::runtime::logging::FixedText;
 pub use crate::runtime::program::Program;
 pub use crate::runtime::side::{SideRuntime, WorkerKind};

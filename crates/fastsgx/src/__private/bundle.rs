@@ -36,17 +36,17 @@ pub trait Extension<H, A> {
     ) -> impl Future<Output = Result<LocalReply>> + Send;
 }
 
-/// Whether the running handler's call came over a link.
+/// Whether the running handler's call came over an attested link.
 #[inline]
 pub fn is_attested() -> bool {
-    ThreadContext::current().is_ok_and(|thread| thread.serves_a_link())
+    ThreadContext::current().is_ok_and(|thread| thread.has_attested_caller())
 }
 
 impl ActorRef {
-    /// Whether its calls go over a link.
+    /// Whether its calls go over an attested link.
     #[inline]
-    pub fn has_link(&self) -> bool {
-        self.privacy.link().is_some()
+    pub fn is_attested(&self) -> bool {
+        self.privacy.attested_link().is_some()
     }
 }
 

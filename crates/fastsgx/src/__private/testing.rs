@@ -15,7 +15,7 @@ use crate::runtime::actor::dispatch::{ActorValue, LocalReply, Request, Serve};
 use crate::runtime::thread::stack_limit;
 pub use crate::wire::Encoded;
 use crate::wire::{Store, Writer};
-use crate::Result;
+use crate::{EnclaveId, Result};
 
 /// Runs the method with index `method` on `value`, and returns its result, encoded.
 pub async fn dispatch<A, H: Serve<A>>(
@@ -67,10 +67,17 @@ pub fn mailbox(handle: &impl Handle) -> ChannelId {
     handle.__actor_ref().mailbox
 }
 
+/// A handle with the mailbox of `known`, which says that its actor is on `side`.
+pub fn forge_handle<H: Handle>(known: &H, side: EnclaveId) -> H {
+    H::__from_actor_ref(ActorRef { side, ..known.__actor_ref().clone() })
+}
+
 /// Handles of type `H` on every actor of the side that `known` is on, as a host can make from the region.
 pub fn forge_handles<H: Handle>(known: &impl Handle) -> Vec<H> {
     let ActorRef { runtime, side, .. } = known.__actor_ref();
     let open = runtime.shared().mailboxes(side.get()).filter(|&it| runtime.shared().is_open(it));
-    open.map(|mailbox| H::__from_actor_ref(ActorRef::new(*side, mailbox, Arc::clone(runtime))))
-        .collect()
+    open.map(|mailbox| {
+        H::__from_actor_ref(ActorRef::new(*side, mailbox, Arc::clone(runtime)).unwrap())
+    })
+    .collect()
 }

@@ -44,21 +44,40 @@ pub struct ActorRef {
     pub(crate) privacy: Privacy<Arc<CallerLink>>,
 }
 
-/// In a message, marks a handle that was not public. No mailbox's id has this bit.
+/// In a message, marks a handle that must be attested before it is used. No mailbox's id has this bit.
 const PRIVATE: u64 = 1 << 63;
 
 impl ActorRef {
-    pub(crate) fn new(side: EnclaveId, mailbox: ChannelId, runtime: Arc<SideRuntime>) -> Self {
+    /// Fails only for an enclave's handle on another's actor, which takes some heap.
+    pub(crate) fn new(
+        side: EnclaveId,
+        mailbox: ChannelId,
+        runtime: Arc<SideRuntime>,
+    ) -> Result<Self> {
         let number = HandleNumber(runtime.handles.fetch_add(1, Relaxed));
-        let privacy = Privacy::between(runtime.id(), side, None);
-        Self { runtime, side, mailbox, number, owner: None, privacy }
+        let privacy = Privacy::between(runtime.id(), side, CallerLink::unopened)?;
+        Ok(Self { runtime, side, mailbox, number, owner: None, privacy })
     }
 
     /// Makes this handle own its actor. If the heap has no room for that, the actor is stopped.
-    fn into_owning(self, origin: Origin) -> Result<Self> {
-        let owner = Owner::new(self.clone(), origin);
+    fn into_owning<H: Handle>(self, origin: Origin) -> Result<Self> {
+        let privacy = self.privacy.clone().for_command(H::INTERFACE);
+        let owner = Owner::new(Self { privacy, ..self.clone() }, origin);
         let _room = heap::reserve(0)?;
         Ok(Self { owner: Some(Arc::new(owner)), ..self })
+    }
+
+    /// The side that `place` is seen from, the side that it names, and the privacy of a handle there.
+    fn locate(
+        place: impl Place,
+    ) -> Result<(Arc<SideRuntime>, EnclaveId, Privacy<Arc<CallerLink>>)> {
+        let link = place.__link();
+        let (runtime, side) = place.__locate()?;
+        let privacy = match link {
+            Some(link) => Privacy::Attested(link),
+            None => Privacy::between(runtime.id(), side, CallerLink::unopened)?,
+        };
+        Ok((runtime, side, privacy))
     }
 
     /// Where a call of `method` goes.
@@ -96,10 +115,9 @@ impl ActorRef {
         write: impl Fn(&mut Writer<'_>) -> Result<()>,
     ) -> Call<R> {
         let operation = Operation::Spawn(H::INTERFACE);
-        let link = place.__link();
-        match place.__locate() {
-            Ok((runtime, side)) => {
-                let privacy = Privacy::between(runtime.id(), side, link).for_spawn(H::INTERFACE);
+        match Self::locate(place) {
+            Ok((runtime, side, privacy)) => {
+                let privacy = privacy.for_spawn(H::INTERFACE);
                 Call::encode(
                     &runtime,
                     Target::without_handle(side, operation),
@@ -120,14 +138,13 @@ impl ActorRef {
     /// A lookup of the actor with this mailbox, or with none of the newest that is served.
     pub(crate) fn find<H: Handle>(place: impl Place, mailbox: Option<ChannelId>) -> Call<H> {
         let operation = Operation::Lookup(H::INTERFACE);
-        let link = place.__link();
         let decode = |reader: &mut Reader<'_>| {
             Self::read_found(reader)?.map(H::__from_actor_ref).ok_or(UNDECODABLE)
         };
         let write = |writer: &mut Writer<'_>| writer.value(&mailbox.map(ChannelId::raw));
-        match place.__locate() {
-            Ok((runtime, side)) => {
-                let privacy = Privacy::between(runtime.id(), side, link);
+        match Self::locate(place) {
+            Ok((runtime, side, privacy)) => {
+                let privacy = privacy.for_command(H::INTERFACE);
                 Call::encode(
                     &runtime,
                     Target::without_handle(side, operation),
@@ -142,7 +159,8 @@ impl ActorRef {
 
     /// Reads the reply to a spawn. If it holds no handle, the constructor's error comes next.
     pub fn read_spawned<H: Handle>(reader: &mut Reader<'_>) -> Result<Option<H>> {
-        let spawned = Self::read_found(reader)?.map(|actor| actor.into_owning(Origin::Spawned));
+        let spawned =
+            Self::read_found(reader)?.map(|actor| actor.into_owning::<H>(Origin::Spawned));
         Ok(spawned.transpose()?.map(H::__from_actor_ref))
     }
 
@@ -154,18 +172,20 @@ impl ActorRef {
         }
         let (side, mailbox) = reader.value()?;
         let thread = ThreadContext::current()?;
-        let found = Self::received(&thread, side, mailbox);
-        let privacy = Privacy::between(thread.runtime.id(), found.side, thread.reply_link.take());
+        let mut found = Self::received(&thread, side, mailbox)?;
+        if let Some(link) = thread.reply_link.take() {
+            found.privacy = Privacy::Attested(link);
+        }
         // Another side cannot make or find an actor in this enclave, so the host has forged that reply.
-        if privacy.is_local() && !thread.is_decoding_local() {
+        if found.privacy.is_local() && !thread.is_decoding_local() {
             return Err(Error::Corrupt);
         }
-        Ok(Some(Self { privacy, ..found }))
+        Ok(Some(found))
     }
 
     /// The handle that a message names. If the message may not name that actor, the handle is like one whose
     /// actor has stopped.
-    fn received(thread: &ThreadContext, side: u32, mailbox: u64) -> Self {
+    fn received(thread: &ThreadContext, side: u32, mailbox: u64) -> Result<Self> {
         let (side, mailbox) = (EnclaveId::new(side), ChannelId::from_raw(mailbox));
         let mailbox =
             if thread.may_be_named(side, mailbox) { mailbox } else { mailbox.never_opened() };
@@ -184,7 +204,9 @@ impl ActorRef {
         });
         let mailbox = served.map_err(|error| error.naming((H::INTERFACE.name, "serve")))?;
         runtime.note_served::<A>(mailbox);
-        Ok(H::__from_actor_ref(Self::new(side, mailbox, runtime).into_owning(Origin::Served)?))
+        Ok(H::__from_actor_ref(
+            Self::new(side, mailbox, runtime)?.into_owning::<H>(Origin::Served)?,
+        ))
     }
 }
 
@@ -210,7 +232,7 @@ impl Serialize for ActorRef {
         let own_actor = (self.side == self.runtime.id()).then_some(self.mailbox);
         let owner = self.owner.as_ref().filter(|owner| !owner.is_detached());
         sent_handles::note(self, &self.runtime, own_actor, owner).map_err(ser::Error::custom)?;
-        let mark = if self.privacy.is_plain() { 0 } else { PRIVATE };
+        let mark = if self.privacy.needs_attesting() { PRIVATE } else { 0 };
         (self.side.get(), self.mailbox.raw() | mark).serialize(serializer)
     }
 }
@@ -219,7 +241,7 @@ impl<'de> Deserialize<'de> for ActorRef {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (side, word): (u32, u64) = Deserialize::deserialize(deserializer)?;
         let thread = ThreadContext::current().map_err(de::Error::custom)?;
-        let actor = Self::received(&thread, side, word & !PRIVATE);
+        let actor = Self::received(&thread, side, word & !PRIVATE).map_err(de::Error::custom)?;
         Ok(if word & PRIVATE == 0 { actor } else { Self { privacy: Privacy::Private, ..actor } })
     }
 }

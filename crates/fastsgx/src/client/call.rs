@@ -33,7 +33,7 @@ use crate::privacy::Privacy;
 use crate::protocol::ids::HandleNumber;
 use crate::protocol::interface::{Interface, Method};
 use crate::runtime::deadlock::waits::WaitEntry;
-use crate::runtime::links::caller::CallerLink;
+use crate::runtime::links::caller::{CallerEnd, CallerLink};
 use crate::runtime::sent_handles::SentHandles;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::{stack_limit, ThreadContext};
@@ -53,8 +53,8 @@ use crate::{EnclaveId, Error, Result};
 /// block fails with [`Failure::WouldBlock`](crate::Failure::WouldBlock), so use the last two columns.
 ///
 /// Dropping a call is safe at any point. If it was sent it may still run, and its reply is thrown
-/// away. **The host can read and alter the arguments and the result, unless the handle is attested or the call
-/// stays within one enclave.**
+/// away. **The host sees the arguments and the results of its own calls, and of those through a `public` trait.** It
+/// cannot read or alter an enclave's other calls.
 #[must_use = "a call does nothing until it is awaited, or given `.wait()`, `.tell()` or `.start()`"]
 pub struct Call<R> {
     /// Absent only from a call that failed before it knew which side it was made on.
@@ -72,6 +72,8 @@ struct RawCall {
     /// The handles in the arguments.
     handles: SentHandles,
     privacy: Privacy<Arc<CallerLink>>,
+    /// Once it has been sent over a link, what can decrypt its reply.
+    link_end: Option<Arc<CallerEnd>>,
     /// How long the next step may wait.
     wait: Wait,
     timers: Option<Box<CallTimers>>,
@@ -207,6 +209,7 @@ impl<R> Call<R> {
             bytes,
             handles,
             privacy,
+            link_end: None,
             wait: Wait::Forever,
             timers: None,
             wait_entry: WaitEntry::default(),
@@ -222,6 +225,7 @@ impl<R> Call<R> {
             bytes: Encoded::empty(),
             handles: SentHandles::default(),
             privacy: Privacy::Private,
+            link_end: None,
             wait: Wait::Forever,
             timers: None,
             wait_entry: WaitEntry::default(),

@@ -49,7 +49,8 @@ pub trait Handle: Clone + Send + Sync + 'static {
             handle: actor.number,
             operation: Operation::Stop(actor.mailbox, Self::INTERFACE),
         };
-        Call::new(&actor.runtime, target, actor.privacy.clone(), |_| Ok(()), |_, _| Ok(()))
+        let privacy = actor.privacy.clone().for_command(Self::INTERFACE);
+        Call::new(&actor.runtime, target, privacy, |_| Ok(()), |_, _| Ok(()))
     }
 
     /// Gives up ownership, for this handle and its clones: the actor then runs until it is stopped
@@ -74,7 +75,7 @@ pub trait Handle: Clone + Send + Sync + 'static {
             runtime.id(),
             actor.ok_or(misused)?.mailbox,
             runtime,
-        )))
+        )?))
     }
 }
 

@@ -10,6 +10,7 @@ use crate::privacy::Transport;
 use crate::protocol::chain::CallChain;
 use crate::protocol::command::{Command, Destination};
 use crate::protocol::interface::Access;
+use crate::runtime::links::caller::SendContext;
 use crate::runtime::reply::Responder;
 use crate::runtime::thread::ThreadContext;
 use crate::wire::Encoded;
@@ -66,7 +67,13 @@ impl Owner {
                 chain: &CallChain::default(),
             };
             let allocate = |capacity| thread.allocate(capacity);
-            link.send(thread, request, &mut Encoded::empty(), allocate, explain).map(drop)
+            let context = SendContext {
+                thread,
+                side: self.actor.side,
+                allocate: &allocate,
+                explain: &explain,
+            };
+            link.send(&context, request, &mut Encoded::empty()).map(drop)
         });
     }
 }

@@ -8,90 +8,91 @@ use fastsgx_queue::{ChannelId, Shared};
 use super::buffer::{CipherBuffer, Ciphertext};
 use super::cipher::{Direction, TAG_BYTES};
 use super::state::CloseReason;
-use super::{Link, Serial};
+use super::{Kind, Link, Serial};
 use crate::error::MISUSED;
 use crate::protocol::command::{Command, Destination};
 use crate::protocol::envelope::Envelope;
+use crate::protocol::ids::LinkId;
 use crate::protocol::tail::{Tail, TailBytes};
 use crate::wire::Encoded;
-use crate::Result;
+use crate::{Error, Failure, Result};
 
 /// The run queue's count of a link that its caller has dropped. No request ever has it.
 const UNLINKED: u64 = u64::MAX >> Serial::COUNT_SHIFT;
 
 /// The proof that a call came over a link, and the right to encrypt one reply to it. If it is dropped
-/// unused, the call has failed and the link closes.
+/// unused, the call has failed.
 pub(crate) struct LinkReplyPermit {
     link: Arc<Link>,
     serial: Serial,
-    /// For a stop, how many calls its sender had sent to the mailbox before it.
-    calls_before_stop: Option<u64>,
-    succeeded: bool,
+    /// For a stop, what its sender had sent to the mailbox before it (`Link::sent_before_stop`).
+    sent_before_stop: Option<u64>,
+    is_settled: bool,
 }
 
 impl Drop for LinkReplyPermit {
+    #[inline]
     fn drop(&mut self) {
-        if !self.succeeded {
-            self.link.state.close(CloseReason::Other);
+        if !self.is_settled {
+            self.link.note_failure(self.serial, Error::failed(Failure::Undelivered));
         }
     }
 }
 
 impl Link {
     /// Checks that a request is the next from its channel, and decrypts it into `arguments`. Takes its
-    /// command's operands off `tail`. Any error closes the link.
+    /// command's operands off `tail`. Any error closes the link, unless the heap is too full for the request.
     #[inline]
     pub(crate) fn decrypt_request(
         self: Arc<Self>,
         shared: &Shared,
         (from, mut envelope): (Destination, Envelope),
-        ciphertext: Ciphertext,
         tail: &mut Tail,
         arguments: &mut Encoded,
     ) -> Result<(Command, LinkReplyPermit)> {
         let control = envelope.control;
-        let mut permit = LinkReplyPermit {
-            link: self,
-            serial: Serial::NONE,
-            calls_before_stop: None,
-            succeeded: false,
-        };
+        let ciphertext = Ciphertext::take_from(&mut arguments.store);
         // Check the actor before the count moves. Otherwise the host could bring a call to another actor,
         // and the link's own actor could meanwhile run the call after it.
         if let Destination::Mailbox(mailbox) = from {
-            permit.check_actor(mailbox)?;
+            self.check_actor(mailbox)?;
         }
-        let link = &*permit.link;
         let mut text = CipherBuffer::EMPTY;
-        text.load_ciphertext(ciphertext)?;
-        let tag = text.pop().ok_or_else(|| link.state.close(CloseReason::Altered))?;
-        text.push(envelope.subject.to_le_bytes());
+        let loaded = text.load_ciphertext(ciphertext);
 
-        let mut count = link.count(from).lock(shared);
-        link.check()?;
-        if !control.has_count(*count) {
-            return Err(link.state.close(CloseReason::OutOfOrder));
+        let mut counts = self.counts(from).lock(shared);
+        self.check()?;
+        if !control.has_count(counts.requests) {
+            return Err(self.state.close(CloseReason::OutOfOrder));
         }
-        let serial = Serial::new(*count, from, envelope.reply_to.ticket());
+        let serial = Serial::new(counts.requests, from, envelope.reply_to.ticket());
+        if let Err(error) = loaded {
+            // The request counts as one that failed. If the host has lied about whether it was a tell, the next
+            // request's nonce will not match.
+            counts.add(serial);
+            self.note_failure(serial, error);
+            return Err(error);
+        }
+        let tag = text.pop().ok_or_else(|| self.state.close(CloseReason::Altered))?;
+        text.push(envelope.subject.to_le_bytes());
         let mut buffer: TailBytes = core::array::from_fn(|_| 0);
         let associated = tail.write_bytes(&mut buffer);
-        if !link.cipher.decrypt(
-            Direction::Request,
-            serial.request_nonce(control),
-            associated,
-            text.bytes(),
-            &tag,
-        ) {
-            return Err(link.state.close(CloseReason::Altered));
+        let nonce = serial.request_nonce(control, counts.tells);
+        if !self.cipher.decrypt(Direction::Request, nonce, associated, text.bytes(), &tag) {
+            return Err(self.state.close(CloseReason::Altered));
         }
-        *count += 1;
-        drop(count);
+        counts.add(serial);
+        drop(counts);
 
-        permit.serial = serial;
+        let mut permit =
+            LinkReplyPermit { link: self, serial, sent_before_stop: None, is_settled: false };
         envelope.subject = text.pop().map_or(0, u64::from_le_bytes);
+        if control.opens_link() {
+            tail.pop()?;
+        }
         let command = Command::parse(from, envelope, tail)?;
         if let Command::Stop { .. } = command {
-            permit.calls_before_stop = text.pop().map(u64::from_le_bytes);
+            permit.sent_before_stop = text.pop().map(u64::from_le_bytes);
         }
         arguments.head_len = match control.has_bulk() {
             true => text.pop().map_or(u32::MAX, u32::from_le_bytes) as usize,
@@ -101,7 +102,26 @@ impl Link {
         Ok((command, permit))
     }
 
-    /// The mailbox of the link's actor. Before it has one, this names no mailbox.
+    #[cold]
+    fn note_failure(&self, serial: Serial, error: Error) {
+        match self.kind {
+            Kind::Attested(_) => _ = self.state.close(CloseReason::Other),
+            Kind::Handle(_) if !serial.wants_reply() => self.tell_failures.note(error),
+            Kind::Handle(_) | Kind::Session(_) => {}
+        }
+    }
+
+    /// Fails if the host has brought a request to an actor that is not an attested link's. The keys of a handle's
+    /// link depend on its actor, and a session's requests name theirs.
+    #[inline]
+    fn check_actor(&self, actor: ChannelId) -> Result<()> {
+        match !self.is_attested() || self.actor() == actor {
+            true => Ok(()),
+            false => Err(self.state.close(CloseReason::Altered)),
+        }
+    }
+
+    /// The mailbox of an attested link's actor. Before it has one, this names no mailbox.
     pub(crate) fn actor(&self) -> ChannelId {
         ChannelId::from_raw(self.actor.load(SeqCst))
     }
@@ -109,7 +129,7 @@ impl Link {
     /// Takes no more requests from the run queue, since the caller has dropped its end. Returns whether
     /// this is the first time.
     pub(crate) fn begin_unlink(&self, shared: &Shared) -> bool {
-        core::mem::replace(&mut *self.run_queue_count.lock(shared), UNLINKED) != UNLINKED
+        core::mem::replace(&mut self.run_queue_counts.lock(shared).requests, UNLINKED) != UNLINKED
     }
 }
 
@@ -119,23 +139,57 @@ impl LinkReplyPermit {
         &self.link
     }
 
-    /// Ties the link to the actor that its first request has spawned or found.
+    /// Ties an attested link to the actor that its first request has spawned or found.
     pub(crate) fn bind(&self, actor: ChannelId) -> Result<()> {
-        let bound = self.link.actor.compare_exchange(0, actor.raw(), SeqCst, SeqCst);
-        bound.map(drop).map_err(|_| MISUSED)
+        let bind = || self.link.actor.compare_exchange(0, actor.raw(), SeqCst, SeqCst).is_ok();
+        (!self.link.is_attested() || bind()).then_some(()).ok_or(MISUSED)
     }
 
     /// Fails if the host has brought the call to an actor that is not the link's.
     pub(crate) fn check_actor(&self, actor: ChannelId) -> Result<()> {
-        match self.link.actor() == actor {
-            true => Ok(()),
-            false => Err(self.link.state.close(CloseReason::Altered)),
+        self.link.check_actor(actor)
+    }
+
+    /// Fails if the call must not start: its link has closed, or it wants a reply and follows a tell that failed.
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        self.link.check()?;
+        match self.serial.wants_reply() {
+            true => self.link.tell_failures.check(),
+            false => Ok(()),
         }
     }
 
-    /// The call has succeeded, so the link stays open.
+    /// For a stop whose actor has stopped: fails unless the actor ran all that the handle had sent it. The host may
+    /// have dropped the last calls. `find` gives the actor's end of a handle's link.
+    pub(crate) fn check_stop<'a>(
+        &self,
+        shared: &Shared,
+        find: impl FnOnce(&Link, LinkId) -> Option<&'a Link>,
+    ) -> Result<()> {
+        let Some(sent) = self.sent_before_stop else { return Ok(()) };
+        let is_complete = if self.link.is_attested() {
+            self.link.check()?;
+            self.link.mailbox_counts.lock(shared).requests >= sent
+        } else {
+            let link = find(&self.link, LinkId((sent >> u32::BITS) as u32));
+            link.map_or(Ok(()), |link| link.tell_failures.check())?;
+            let taken = link.map_or(0, |link| link.tells(shared));
+            taken.wrapping_sub(sent as u32) as i32 >= 0
+        };
+        is_complete.then_some(()).ok_or(Error::failed(Failure::OutOfOrder))
+    }
+
+    /// The call has succeeded.
+    #[inline(always)]
     pub(crate) fn succeed(mut self) {
-        self.succeeded = true;
+        self.is_settled = true;
+    }
+
+    /// The call has failed.
+    pub(crate) fn fail(&mut self, error: Error) {
+        self.is_settled = true;
+        self.link.note_failure(self.serial, error);
     }
 
     /// The bytes that `result` takes once it is encrypted.
@@ -146,19 +200,7 @@ impl LinkReplyPermit {
 
     /// Encrypts `result` into `out`, which is empty and has room for [`reply_len`](Self::reply_len) bytes.
     #[inline(always)]
-    pub(crate) fn encrypt_reply(
-        self,
-        shared: &Shared,
-        result: &mut Encoded,
-        out: &mut Ciphertext,
-    ) -> Result<()> {
-        // A stop succeeds only if every call before it has arrived. The host may have dropped the last ones.
-        if let Some(sent) = self.calls_before_stop {
-            self.link.check()?;
-            if *self.link.mailbox_count.lock(shared) < sent {
-                return Err(self.link.state.close(CloseReason::OutOfOrder));
-            }
-        }
+    pub(crate) fn encrypt_reply(self, result: &mut Encoded, out: &mut Ciphertext) -> Result<()> {
         let mut text = CipherBuffer::EMPTY;
         text.load(&mut result.store)?;
         let nonce = self.serial.reply_nonce(result.head_len);

@@ -1,5 +1,9 @@
 //! The encryption that a link needs.
 
+use alloc::boxed::Box;
+
+use crate::Result;
+
 pub(super) const TAG_BYTES: usize = 16;
 
 /// Which of a link's two keys to use.
@@ -31,4 +35,8 @@ pub trait Cipher: Send + Sync {
         text: &mut [u8],
         tag: &[u8; TAG_BYTES],
     ) -> bool;
+
+    /// A cipher whose keys depend on these and on `label`, and reveal nothing of any others. Fails if the heap is
+    /// full.
+    fn derive(&self, label: u128) -> Result<Box<dyn Cipher>>;
 }

@@ -5,7 +5,7 @@
 //!        ┌─────────────────────────────────────────────────────▶ Altered
 //!        │ a request has the wrong count
 //! Open ──┼─────────────────────────────────────────────────────▶ OutOfOrder
-//!        │ a numbered request cannot be queued, or any call fails
+//!        │ a numbered request cannot be queued, or a call over an attested link fails
 //!        └─────────────────────────────────────────────────────▶ Other
 //! ```
 //!
@@ -13,7 +13,7 @@
 //! on to the caller's end. `send_request`, `close_after` and dropping a `LinkReplyPermit` cause the third.
 //! The first reason stays, and nothing opens a link again.
 
-use core::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use core::sync::atomic::{AtomicU32, AtomicU8, Ordering::SeqCst};
 
 use crate::{Error, Failure, Result};
 
@@ -55,6 +55,34 @@ fn error_of(closed: u8) -> Error {
         _ if closed == CloseReason::OutOfOrder as u8 => Failure::OutOfOrder,
         _ => Failure::LinkClosed,
     })
+}
+
+/// The tells that have failed at the actor's end of a handle's link. The region has a note of them too, but the
+/// host can erase that.
+#[derive(Default)]
+pub(super) struct TellFailures {
+    count: AtomicU32,
+    /// One more than the number of the first one's `Failure`.
+    first: AtomicU8,
+}
+
+impl TellFailures {
+    pub(super) fn note(&self, error: Error) {
+        let _ = self.first.compare_exchange(0, error.of_tell() as u8 + 1, SeqCst, SeqCst);
+        let _ = self.count.fetch_update(SeqCst, SeqCst, |count| count.checked_add(1));
+    }
+
+    /// Fails if there are any.
+    #[inline]
+    pub(super) fn check(&self) -> Result<()> {
+        match self.count.load(SeqCst) {
+            0 => Ok(()),
+            count => {
+                let failure = Failure::ALL[usize::from(self.first.load(SeqCst)) - 1];
+                Err(Error::TellFailed { count, failure })
+            }
+        }
+    }
 }
 
 #[cfg(test)]

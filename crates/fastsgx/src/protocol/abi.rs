@@ -20,7 +20,7 @@ pub fn frame(words: &[u64]) -> Frame {
 /// Ecall: `[version, cookie, id, base, memory, payload, capacity, keep a ledger]`. Gives the enclave
 /// its region, once in its life. Returns `[version, has a start function, has actors]`.
 pub const ATTACH: u64 = 1;
-/// Ecall: `[inbox, serves actors]`. Runs a worker. Returns what [`encode_result`] makes of its result.
+/// Ecall: `[inbox, kind, initiator]`, as `WorkerKind::to_words` gives them. Runs a worker. Returns what [`encode_result`] makes of its result.
 pub const RUN: u64 = 2;
 /// Ecall. Makes the enclave let go of the region.
 pub const DETACH: u64 = 3;

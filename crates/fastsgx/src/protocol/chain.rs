@@ -14,6 +14,9 @@ pub(crate) const MAX_CHAIN: usize = 8;
 /// Marks the entry of a `&mut self` handler. No mailbox's id has this bit.
 const EXCLUSIVE_ENTRY: u64 = 1 << 63;
 
+/// Marks an entry that the host could have forged. It would take 2^38 actors in one place to reach this bit.
+const UNVERIFIED_ENTRY: u64 = 1 << 62;
+
 /// One waiting handler.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct ChainEntry {
@@ -32,7 +35,7 @@ impl ChainEntry {
     #[inline]
     pub(super) fn from_word(word: u64) -> Self {
         let access = if word & EXCLUSIVE_ENTRY == 0 { Access::Shared } else { Access::Exclusive };
-        Self { mailbox: ChannelId::from_raw(word & !EXCLUSIVE_ENTRY), access }
+        Self { mailbox: ChannelId::from_raw(word & !(EXCLUSIVE_ENTRY | UNVERIFIED_ENTRY)), access }
     }
 
     #[inline]
@@ -41,7 +44,7 @@ impl ChainEntry {
     }
 }
 
-/// The waiting handlers, outermost first. One that came in the clear may be forged.
+/// The waiting handlers, outermost first.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct CallChain {
     len: usize,
@@ -70,20 +73,36 @@ impl CallChain {
         self.entries().find(|entry| entry.mailbox == mailbox)
     }
 
-    /// Forgets the handlers of the actors whose mailboxes `keep` refuses.
-    pub(crate) fn retain(&mut self, keep: impl Fn(ChannelId) -> bool) {
-        let all = core::mem::take(self);
-        all.entries().filter(|entry| keep(entry.mailbox)).for_each(|entry| self.push(entry));
+    /// Marks all its entries as ones that the host could have forged.
+    #[inline]
+    pub(crate) fn mark_unverified(&mut self) {
+        self.words.iter_mut().take(self.len).for_each(|word| *word |= UNVERIFIED_ENTRY);
+    }
+
+    /// Forgets each entry that the host could have forged, unless `keep` accepts it.
+    #[inline]
+    pub(crate) fn filter_unverified(&mut self, keep: impl Fn(ChainEntry) -> bool) {
+        let is_kept =
+            |&word: &u64| word & UNVERIFIED_ENTRY == 0 || keep(ChainEntry::from_word(word));
+        if !self.words().iter().all(is_kept) {
+            let all = core::mem::take(self);
+            all.words().iter().copied().filter(is_kept).for_each(|word| self.push_word(word));
+        }
     }
 
     /// Adds an innermost handler. If the chain is full, it forgets its outermost.
     #[inline]
     pub(crate) fn push(&mut self, entry: ChainEntry) {
+        self.push_word(entry.to_word());
+    }
+
+    #[inline]
+    pub(super) fn push_word(&mut self, word: u64) {
         if self.len >= MAX_CHAIN {
             self.words.copy_within(1.., 0);
             self.len = MAX_CHAIN - 1;
         }
-        self.words[self.len] = entry.to_word();
+        self.words[self.len] = word;
         self.len += 1;
     }
 }

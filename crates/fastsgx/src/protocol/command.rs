@@ -62,8 +62,8 @@ pub enum Command {
     Ended { side: EnclaveId },
     /// Stop the actors of `group`.
     Shutdown { group: StopGroup },
-    /// Forget `link`, which its caller has dropped. It goes from the run queue into the mailbox of the
-    /// link's actor, so that it takes effect after the link's last calls.
+    /// Forget `link`, which its caller has dropped. It takes effect in the mailbox of the link's actor, after the
+    /// link's last calls. For an attested link it goes there by way of the run queue.
     Unlink { link: LinkId },
     /// Take a step in the search for deadlocks.
     Deadlock(DeadlockStep),

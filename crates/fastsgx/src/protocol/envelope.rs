@@ -14,6 +14,7 @@
 //! | 44 | Clear | Set |
 //! | 45 | | Set if the method takes `&mut self` |
 //! | 46 | | Set if the arguments have bulk parts |
+//! | 47 | | Set in the first call over a handle's link, whose tail then ends with that link's number |
 //! | 48 to 63 | In a call, the number of its handle | The low bits of the link's count |
 
 use fastsgx_queue::{Header, ReplyTo, RequestWords};
@@ -29,6 +30,7 @@ const OPCODE_MASK: u8 = 0xf;
 const ENCRYPTED: u64 = 1 << 44;
 const EXCLUSIVE: u64 = 1 << 45;
 const HAS_BULK: u64 = 1 << 46;
+const OPENS_LINK: u64 = 1 << 47;
 const COUNT_SHIFT: u32 = 48;
 const HANDLE_SHIFT: u32 = 48;
 
@@ -76,6 +78,16 @@ impl Control {
     #[inline(always)]
     pub(crate) fn with_bulk(self) -> Self {
         Self(self.0 | HAS_BULK)
+    }
+
+    #[inline(always)]
+    pub(crate) fn opening_link(self) -> Self {
+        Self(self.0 | OPENS_LINK)
+    }
+
+    #[inline(always)]
+    pub(crate) fn opens_link(self) -> bool {
+        self.0 & OPENS_LINK != 0
     }
 
     #[inline(always)]

@@ -42,9 +42,30 @@ impl MethodId {
     }
 }
 
-/// Names a link among those that one enclave has accepted.
+/// Names a link in a message. An attested link and a session are numbered by the enclave that accepts them, and a
+/// handle's link by its caller.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LinkId(pub u32);
+
+impl LinkId {
+    const BY_DEFAULT: u32 = 1 << 31;
+
+    /// The id of a session or of a handle's link, from the low bits of its number.
+    pub(crate) fn by_default(number: u64) -> Self {
+        Self(number as u32 | Self::BY_DEFAULT)
+    }
+
+    /// The id of the attested link after this one.
+    #[cfg(feature = "attest")]
+    pub(crate) fn next(self) -> Self {
+        Self(self.0.wrapping_add(1) & !Self::BY_DEFAULT)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_attested(self) -> bool {
+        self.0 & Self::BY_DEFAULT == 0
+    }
+}
 
 /// Tells a handle and its clones from the other handles of their side, so that the failure of a tell
 /// reaches the handle that sent it. The numbers come round again after 65,536 handles.

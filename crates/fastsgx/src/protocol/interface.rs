@@ -97,8 +97,10 @@ pub struct Method {
     pub shapes: Option<Shapes>,
     /// Whether it takes `&mut self`.
     pub exclusive: bool,
-    /// Whether it takes only calls that came over a link.
+    /// Whether it takes only calls from enclaves that its own has accepted.
     pub attested: bool,
+    /// Whether its trait is marked `public`, so that an enclave may call it in the clear.
+    pub is_public: bool,
     /// Whether any method of its interface is memoized.
     pub has_caches: bool,
     /// The type of its result.

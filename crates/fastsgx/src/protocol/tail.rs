@@ -2,7 +2,7 @@
 
 use fastsgx_queue::Payload;
 
-use super::chain::{CallChain, ChainEntry, MAX_CHAIN};
+use super::chain::{CallChain, MAX_CHAIN};
 use super::command::EncodedCommand;
 use super::envelope::Control;
 use crate::error::UNDECODABLE;
@@ -58,8 +58,14 @@ impl Tail {
         &buffer[..8 * self.words().len()]
     }
 
+    /// Adds a word to the tail of a call for a mailbox, which has no operands.
+    pub(crate) fn push(&mut self, word: u64) {
+        self.words[self.len] = word;
+        self.len += 1;
+    }
+
     /// Takes the last operand.
-    pub(super) fn pop(&mut self) -> Result<u64> {
+    pub(crate) fn pop(&mut self) -> Result<u64> {
         self.len = self.len.checked_sub(1).ok_or(UNDECODABLE)?;
         Ok(self.words[self.len])
     }
@@ -68,13 +74,14 @@ impl Tail {
     #[inline(always)]
     pub(crate) fn read_chain(&self, chain: &mut CallChain) {
         chain.clear();
-        self.words().iter().for_each(|&word| chain.push(ChainEntry::from_word(word)));
+        self.words().iter().for_each(|&word| chain.push_word(word));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::protocol::chain::ChainEntry;
     use crate::protocol::command::Command;
     use crate::protocol::ids::{InterfaceId, MethodId};
 

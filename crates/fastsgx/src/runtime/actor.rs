@@ -34,6 +34,7 @@ use self::local_call::LocalCall;
 use self::running::RunningHandlers;
 use super::executor::handler::HandlerContext;
 use super::executor::runner::{Factory, Progress, Runner};
+use super::links::incoming::IncomingLinks;
 use super::reply::Responder;
 use super::stop_order::Ownership;
 use super::thread::ThreadContext;
@@ -75,6 +76,7 @@ struct ActorState {
     stop_waiters: Vec<Responder>,
     /// Calls that wait here, out of the host's sight. Each has a `StartLocal` in the mailbox.
     local_calls: VecDeque<LocalCall>,
+    links: IncomingLinks,
     calls: u64,
     errors: u64,
 }
@@ -131,6 +133,7 @@ impl Actor {
             // With this room the actor can be stopped, and so free its memory, however full the heap is.
             stop_waiters: Vec::with_capacity(1),
             local_calls: VecDeque::new(),
+            links: IncomingLinks::default(),
             calls: 0,
             errors: 0,
         };

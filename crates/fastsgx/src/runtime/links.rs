@@ -1,34 +1,81 @@
-//! The links that a side has accepted, and how requests come in over them. `caller.rs` has the other end.
+//! The links that a side has accepted, and how requests come in over them.
+//!
+//! `handshake.rs` makes sessions, `incoming.rs` has the handles' links that lead to one actor, and `caller.rs` has the
+//! other end of them all.
 
 pub(crate) mod caller;
+pub(crate) mod handshake;
+pub(crate) mod incoming;
 
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::ops::Bound::{Excluded, Unbounded};
 
-use fastsgx_queue::ChannelId;
+use fastsgx_queue::{ChannelId, SIDES};
 
+use self::caller::Session;
+use super::actor::Actor;
 use super::side::SideRuntime;
 use super::thread::send::Fallback;
 use super::thread::ThreadContext;
-use crate::link::{Ciphertext, Link, LinkReplyPermit};
-use crate::protocol::command::{Command, Destination};
-use crate::protocol::envelope::Envelope;
+use crate::link::Link;
+use crate::protocol::command::Command;
 use crate::protocol::ids::LinkId;
-use crate::protocol::tail::Tail;
-use crate::wire::Encoded;
 use crate::{EnclaveId, Error, Failure, Result};
 
 #[derive(Default)]
 pub(crate) struct Links {
-    /// A closed link stays, to tell later calls why it closed, until its caller drops it or its room is
-    /// needed.
+    /// The attested links. A closed one stays, to tell later calls why it closed, until its caller drops it or its
+    /// room is needed.
     accepted: BTreeMap<LinkId, Arc<Link>>,
     #[cfg(feature = "attest")]
     last_id: LinkId,
+    /// The sessions that other enclaves have started with this one, and that this one has with them.
+    incoming: BySide<Arc<Link>>,
+    outgoing: BySide<Arc<Session>>,
+    /// How many it has accepted.
+    sessions: u64,
 }
 
-/// How many links an enclave accepts at once.
+/// A value for each side. The host chooses the sides' ids, so one takes the place of any other that has its index
+/// in the region's tables.
+pub(crate) struct BySide<T>(Vec<(EnclaveId, T)>);
+
+impl<T> Default for BySide<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> BySide<T> {
+    #[inline]
+    fn get(&self, side: EnclaveId) -> Option<&T> {
+        self.0.iter().find(|entry| entry.0 == side).map(|entry| &entry.1)
+    }
+
+    fn get_mut(&mut self, side: EnclaveId) -> Option<&mut T> {
+        self.0.iter_mut().find(|entry| entry.0 == side).map(|entry| &mut entry.1)
+    }
+
+    /// Returns the value that this displaces.
+    fn insert(&mut self, side: EnclaveId, value: T) -> Result<Option<T>> {
+        let index = |side: EnclaveId| side.get() as usize % SIDES;
+        if let Some(entry) = self.0.iter_mut().find(|entry| index(entry.0) == index(side)) {
+            return Ok(Some(core::mem::replace(entry, (side, value)).1));
+        }
+        self.0.try_reserve_exact(1).map_err(|_| Error::OutOfMemory)?;
+        self.0.push((side, value));
+        Ok(None)
+    }
+
+    fn remove(&mut self, side: EnclaveId) -> Option<T> {
+        let index = self.0.iter().position(|entry| entry.0 == side)?;
+        Some(self.0.swap_remove(index).1)
+    }
+}
+
+/// How many attested links an enclave accepts at once.
 #[cfg(feature = "attest")]
 pub const MAX_LINKS: usize = 4096;
 
@@ -43,9 +90,9 @@ impl Links {
             return None;
         }
         let _room = crate::heap::reserve_to_keep(0).ok()?;
-        let mut id = LinkId(self.last_id.0.wrapping_add(1));
+        let mut id = self.last_id.next();
         while self.accepted.contains_key(&id) {
-            id = LinkId(id.0.wrapping_add(1));
+            id = id.next();
         }
         self.last_id = id;
         self.accepted.insert(id, Arc::new(make(id)));
@@ -53,23 +100,24 @@ impl Links {
     }
 }
 
+const LINK_CLOSED: Error = Error::failed(Failure::LinkClosed);
+
 impl SideRuntime {
     fn link(&self, id: LinkId) -> Option<Arc<Link>> {
         self.links.lock(self.shared()).accepted.get(&id).cloned()
     }
 
-    /// Decrypts a request that says it came over link `id`. `arguments` holds its bytes, less the tail,
-    /// and is left holding the plaintext.
-    pub(crate) fn decrypt_request(
-        &self,
-        id: LinkId,
-        request: (Destination, Envelope),
-        tail: &mut Tail,
-        arguments: &mut Encoded,
-    ) -> Result<(Command, LinkReplyPermit)> {
-        let link = self.link(id).ok_or(Error::failed(Failure::LinkClosed))?;
-        let ciphertext = Ciphertext::take_from(&mut arguments.store);
-        link.decrypt_request(self.shared(), request, ciphertext, tail, arguments)
+    fn session_from(&self, side: EnclaveId) -> Option<Arc<Link>> {
+        self.links.lock(self.shared()).incoming.get(side).cloned()
+    }
+
+    /// The attested link or the session that a request of `side` names.
+    pub(crate) fn named_link(&self, side: EnclaveId, id: LinkId) -> Result<Arc<Link>> {
+        match id.is_attested() {
+            true => self.link(id),
+            false => self.session_from(side).filter(|session| session.id == id),
+        }
+        .ok_or(LINK_CLOSED)
     }
 
     pub(crate) fn forget_link(&self, id: LinkId) {
@@ -98,8 +146,9 @@ impl ThreadContext {
         }
     }
 
-    /// Does that for every link from a side that has ended.
+    /// Forgets the links of a side that has ended.
     pub(crate) fn unlink_side(&self, side: EnclaveId) {
+        self.forget_sessions(side);
         let next = |after| {
             let links = self.runtime.links.lock(self.runtime.shared());
             let mut rest = links.accepted.range((after, Unbounded));
@@ -107,5 +156,24 @@ impl ThreadContext {
         };
         let ids = core::iter::successors(next(Unbounded), |&last| next(Excluded(last)));
         ids.for_each(|id| self.unlink(id));
+    }
+
+    /// A call that is still in a mailbox may need the session to open its link. The session then stays until
+    /// another side takes its place.
+    fn forget_sessions(&self, side: EnclaveId) {
+        let (runtime, shared) = (&self.runtime, self.runtime.shared());
+        let outgoing = runtime.links.lock(shared).outgoing.remove(side);
+        drop(outgoing);
+        let Some(session) = runtime.session_from(side) else { return };
+        let is_empty =
+            |actor: Arc<Actor>| actor.with_links(self, |_| shared.depth(actor.mailbox) == 0);
+        if runtime.actors().all(is_empty) {
+            // The session goes first. Without an actor's record of it, the host could replay an opening.
+            let incoming = runtime.links.lock(shared).incoming.remove(side);
+            drop(incoming);
+            runtime
+                .actors()
+                .for_each(|actor| actor.with_links(self, |links| links.forget_session(&session)));
+        }
     }
 }

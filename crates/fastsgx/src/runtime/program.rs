@@ -3,6 +3,7 @@
 use fastsgx_queue::MAILBOXES;
 
 use super::actor::dispatch::Spawnable;
+use super::links::handshake::KeyExchange;
 use super::worker::Worker;
 use crate::Result;
 
@@ -25,6 +26,8 @@ pub struct Program {
     pub stack: usize,
     /// Whether they have no more than that, so that a value which would not fit can be refused.
     pub knows_stack: bool,
+    /// How it makes links by default. The back end sets this, unless the enclave turns links off.
+    pub key_exchange: Option<&'static dyn KeyExchange>,
 }
 
 impl Program {
@@ -38,6 +41,7 @@ impl Program {
         serves: false,
         stack: 256 << 10,
         knows_stack: true,
+        key_exchange: None,
     };
     /// The host, which spawns nothing but can serve.
     pub const HOST: Self = Self {

@@ -324,10 +324,10 @@ pub(crate) fn stop(
     responder: &mut Responder,
 ) -> Result<()> {
     let Some(actor) = thread.runtime.actor_for(responder, mailbox) else {
-        take(responder).answer(thread, Ok(Encoded::empty()));
+        take(responder).answer_stopped(thread);
         return Ok(());
     };
-    match responder.privacy.link() {
+    match responder.privacy.attested_link() {
         Some(permit) => permit.check_actor(mailbox)?,
         None if responder.privacy.is_local() || !actor.interface.is_restricted() => {}
         // The host sets this before it sends a stop to an actor of its own.

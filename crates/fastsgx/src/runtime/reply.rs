@@ -15,8 +15,8 @@ use super::thread::ThreadContext;
 use crate::link::{Ciphertext, LinkReplyPermit};
 use crate::privacy::{Privacy, Transport};
 use crate::protocol::command::Command;
-use crate::protocol::reply::{error_words, parse_reply, result_words};
-use crate::wire::Encoded;
+use crate::protocol::reply::{error_bytes, error_words, parse_reply, result_words, ERROR_HEAD};
+use crate::wire::{Encoded, Store};
 use crate::{Cause, EnclaveId, Error, Result};
 
 /// The right to answer one call. It cannot be copied. The default one is of a call that wants no reply.
@@ -46,10 +46,10 @@ impl Responder {
         self.reply_to.ticket()
     }
 
-    /// Whether the call came over a link.
+    /// Whether the call came over an attested link.
     #[inline(always)]
     pub(crate) fn is_attested(&self) -> bool {
-        self.privacy.link().is_some()
+        self.privacy.attested_link().is_some()
     }
 
     /// If the call came over a link, runs `check` on the proof of that.
@@ -82,8 +82,34 @@ impl Responder {
                     .for_each(|tell| tells.note(shared, thread.runtime.id(), tell, error));
                 false
             }
-            (false, _) => thread.refuse(self.reply_to, error),
+            (false, _) => self.refuse(thread, error),
         })
+    }
+
+    /// Fails a call from another side. The error is encrypted if the call was, unless there is no room for that.
+    #[cold]
+    fn refuse(&mut self, thread: &ThreadContext, error: Error) -> bool {
+        let Some(mut permit) = self.privacy.take_link() else {
+            return thread.refuse(self.reply_to, error);
+        };
+        permit.fail(error);
+        let encrypted = self.ticket().and_then(|ticket| {
+            let (bytes, len) = error_bytes(thread.for_caller_elsewhere(error));
+            let mut plaintext = Encoded::of(Store::inline(bytes, len), ERROR_HEAD);
+            let (mut reply, len) = (Ciphertext::default(), LinkReplyPermit::reply_len(&plaintext));
+            thread.reserve(reply.payload(), len, |capacity| thread.allocate(capacity)).ok()?;
+            permit.encrypt_reply(&mut plaintext, &mut reply).ok()?;
+            thread.fill_cell(ticket, result_words(ERROR_HEAD), reply.payload()).ok()
+        });
+        encrypted.unwrap_or_else(|| thread.refuse(self.reply_to, error))
+    }
+
+    /// Answers a stop whose actor had stopped before it came, and has forgotten its handles' links.
+    pub(crate) fn answer_stopped(self, thread: &ThreadContext) {
+        let check =
+            |permit: &LinkReplyPermit| permit.check_stop(thread.runtime.shared(), |_, _| None);
+        let stopped = self.privacy.attested_link().map_or(Ok(()), check);
+        self.answer(thread, stopped.map(|()| Encoded::empty()));
     }
 
     /// Ends a call that has succeeded, and that has no result to send.
@@ -138,7 +164,7 @@ impl Responder {
         let allocate = |capacity| thread.allocate_result(results, capacity);
         thread.reserve(reply.payload(), LinkReplyPermit::reply_len(result), allocate)?;
         let Some(permit) = self.privacy.take_link() else { return Ok(false) };
-        permit.encrypt_reply(thread.runtime.shared(), result, &mut reply)?;
+        permit.encrypt_reply(result, &mut reply)?;
         thread.fill_cell(ticket, result_words(result.head_len), reply.payload())
     }
 }
@@ -152,16 +178,19 @@ impl ThreadContext {
             failed_tells::note(self.runtime.shared(), self.runtime.id(), tell, error);
         }
         let Some(ticket) = reply_to.ticket() else { return false };
-        let error = match error {
-            // To the caller, `Stopped` would mean that its own side has stopped.
+        let (words, mut bytes) = error_words(self.for_caller_elsewhere(error));
+        self.fill_cell(ticket, words, &mut bytes).unwrap_or(false)
+    }
+
+    /// To a caller, `Stopped` would mean that its own side has stopped.
+    fn for_caller_elsewhere(&self, error: Error) -> Error {
+        match error {
             Error::Stopped => {
                 let cause = self.runtime.cause(self.runtime.id()).unwrap_or(Cause::Panicked);
                 Error::Disconnected { from: self.runtime.id().into(), cause }
             }
             _ => error,
-        };
-        let (words, mut bytes) = error_words(error);
-        self.fill_cell(ticket, words, &mut bytes).unwrap_or(false)
+        }
     }
 
     /// Writes a reply, and wakes its caller. Returns whether that was still waiting.

@@ -4,10 +4,12 @@ use core::mem::{replace, take};
 
 use fastsgx_queue::ChannelId;
 
+use super::links::incoming::IncomingLinks;
 use super::reply::Responder;
 use super::side::SideRuntime;
+use crate::link::Trust;
 use crate::privacy::Privacy;
-use crate::protocol::chain::CallChain;
+use crate::protocol::chain::{CallChain, ChainEntry};
 use crate::protocol::command::{Command, Destination};
 use crate::protocol::envelope::Envelope;
 use crate::protocol::tail::Tail;
@@ -31,6 +33,12 @@ impl IncomingRequest {
     }
 }
 
+/// Where a message came from, as it claims, and where it was found.
+pub(crate) enum Route<'a> {
+    RunQueue { caller: EnclaveId },
+    Mailbox { caller: EnclaveId, mailbox: ChannelId, links: &'a mut IncomingLinks },
+}
+
 /// Parses a message whose bytes are in `arguments`, decrypting it if it came over a link.
 ///
 /// Afterwards `arguments` holds only the arguments, and `chain` the handlers that await the request. If it
@@ -38,7 +46,7 @@ impl IncomingRequest {
 #[inline]
 pub(crate) fn open_request(
     runtime: &SideRuntime,
-    (from, envelope): (Destination, Envelope),
+    (route, envelope): (Route<'_>, Envelope),
     arguments: &mut Encoded,
     chain: &mut CallChain,
     responder: &mut Responder,
@@ -48,11 +56,27 @@ pub(crate) fn open_request(
     if let Err(error) = tail.take_from(envelope.control, arguments.store.incoming()) {
         return Err(if link.is_some() { Error::failed(Failure::Altered) } else { error });
     }
+    let (caller, from) = match route {
+        Route::RunQueue { caller } => (caller, Destination::RunQueue),
+        Route::Mailbox { caller, mailbox, .. } => (caller, Destination::Mailbox(mailbox)),
+    };
+    let mut trust = Trust::Untrusted;
     let command = match link {
-        Some(link) => {
-            let (command, permit) =
-                runtime.decrypt_request(link, (from, envelope), &mut tail, arguments)?;
-            responder.privacy = Privacy::Encrypted(permit);
+        Some(id) => {
+            let (command, permit) = match route {
+                Route::Mailbox { mailbox, links, .. } if !id.is_attested() => {
+                    links.decrypt(runtime, (caller, id), (mailbox, envelope), &mut tail, arguments)
+                }
+                _ => {
+                    let link = runtime.named_link(caller, id)?;
+                    link.decrypt_request(runtime.shared(), (from, envelope), &mut tail, arguments)
+                }
+            }?;
+            trust = permit.link().trust();
+            responder.privacy = match permit.link().is_attested() {
+                true => Privacy::Attested(permit),
+                false => Privacy::Encrypted(permit),
+            };
             command
         }
         None => {
@@ -61,10 +85,12 @@ pub(crate) fn open_request(
         }
     };
     tail.read_chain(chain);
-    // An entry makes calls to its actor fail, or pass each other. The host must not do that to an inner actor.
-    let is_own = |mailbox: ChannelId| mailbox.is_mailbox_of(runtime.id().get());
-    if link.is_none() && chain.entries().any(|entry| is_own(entry.mailbox)) {
-        chain.retain(|mailbox| !is_own(mailbox) || runtime.exported_actor(mailbox).is_some());
+    if trust == Trust::Untrusted {
+        chain.mark_unverified();
     }
+    // An entry makes calls to its actor fail, or pass each other. The host must not do that to an inner actor.
+    chain.filter_unverified(|ChainEntry { mailbox, .. }| {
+        !mailbox.is_mailbox_of(runtime.id().get()) || runtime.exported_actor(mailbox).is_some()
+    });
     Ok(command)
 }

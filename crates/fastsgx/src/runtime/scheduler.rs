@@ -17,7 +17,7 @@ use super::deadlock;
 use super::executor::runner::Progress;
 use super::registry;
 use super::reply::Responder;
-use super::request::{open_request, IncomingRequest};
+use super::request::{open_request, IncomingRequest, Route};
 use super::thread::ThreadContext;
 use crate::error::UNDECODABLE;
 use crate::lock::Guard;
@@ -174,7 +174,7 @@ impl Scheduler<'_> {
         };
         let command = open_request(
             &self.thread.runtime,
-            (Destination::RunQueue, envelope),
+            (Route::RunQueue { caller: request.caller }, envelope),
             &mut request.arguments,
             &mut request.chain,
             &mut request.responder,

@@ -25,7 +25,8 @@ use super::thread::{Role, ThreadContext};
 use super::worker::Worker;
 use super::{logging, scheduler};
 use crate::lock::Lock;
-use crate::{Cause, EnclaveId, Error, Result};
+use crate::protocol::HAS_LINKS;
+use crate::{Cause, EnclaveId, Error, Failure, Result};
 
 /// What the host does for its own side. An enclave has nothing like it.
 pub trait Platform: Send + Sync {
@@ -55,6 +56,28 @@ pub enum WorkerKind {
     Start,
     /// Handlers and tasks.
     Actors,
+    /// The response to the handshake that this enclave has begun.
+    Handshake(EnclaveId),
+}
+
+impl WorkerKind {
+    /// As an ecall's frame holds it.
+    pub fn to_words(self) -> [u64; 2] {
+        match self {
+            Self::Start => [0, 0],
+            Self::Actors => [1, 0],
+            Self::Handshake(initiator) => [2, initiator.get().into()],
+        }
+    }
+
+    /// Undoes [`to_words`](Self::to_words).
+    pub fn from_words([kind, initiator]: [u64; 2]) -> Self {
+        match kind {
+            0 => Self::Start,
+            1 => Self::Actors,
+            _ => Self::Handshake(EnclaveId::new(initiator as u32)),
+        }
+    }
 }
 
 /// The runtime's state for one side: an enclave, or the host.
@@ -76,6 +99,8 @@ pub struct SideRuntime {
     pub(crate) local_tells: LocalTells,
     pub(crate) registry: Lock<Registry>,
     pub(crate) links: Lock<Links>,
+    /// Held by the thread that is making a session with another enclave.
+    pub(crate) handshaking: Lock<()>,
     /// Held by a worker from when it takes a command whose order matters until that has had its effect.
     pub(crate) command_order: Lock<()>,
     pub(crate) tasks: Lock<TaskTable<Job>>,
@@ -140,6 +165,7 @@ impl SideRuntime {
             local_tells: LocalTells::new(),
             registry: Lock::default(),
             links: Lock::default(),
+            handshaking: Lock::default(),
             command_order: Lock::default(),
             tasks: Lock::default(),
             ready: ReadyTasks::default(),
@@ -237,7 +263,9 @@ impl SideRuntime {
         }
         let (entry, role) = match kind {
             WorkerKind::Actors => (self.enter_to_serve(inbox), Role::Handlers),
-            WorkerKind::Start => (Some(self.enter_to_start()?), Role::Start),
+            WorkerKind::Start | WorkerKind::Handshake(_) => {
+                (Some(self.enter_to_start()?), Role::Start)
+            }
         };
         let Some((_permit, room)) = entry else { return Ok(()) };
         let thread = ThreadContext::new(self, role, inbox, Box::new(()))?;
@@ -253,6 +281,12 @@ impl SideRuntime {
                 worker.port.share_stop(&thread.port.borrow());
                 start(&mut worker)
             }
+            (WorkerKind::Handshake(initiator), _) if HAS_LINKS => {
+                drop(room);
+                thread.respond(initiator);
+                return Ok(());
+            }
+            (WorkerKind::Handshake(_), _) => return Err(Error::failed(Failure::LinksOff)),
             _ => Ok(()),
         };
         #[cfg(feature = "io")]

@@ -106,9 +106,9 @@ impl ThreadContext {
         self.handler.borrow().as_ref().is_some_and(|handler| handler.responder.privacy.is_local())
     }
 
-    /// Whether the running handler's call came over a link.
+    /// Whether the running handler's call came over an attested link.
     #[inline]
-    pub(crate) fn serves_a_link(&self) -> bool {
+    pub(crate) fn has_attested_caller(&self) -> bool {
         self.handler.borrow().as_ref().is_some_and(|handler| handler.responder.is_attested())
     }
 }

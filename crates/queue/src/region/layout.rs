@@ -78,6 +78,11 @@ pub(crate) const MARKED_LIST_WORDS: usize = (CHANNELS * LISTS_PER_CHANNEL).div_c
 pub(crate) const MARKED_GROUPS: Offset = Offset(MARKED_LISTS.0 + MARKED_LIST_WORDS);
 pub(crate) const MARKED_GROUP_WORDS: usize = MARKED_LIST_WORDS.div_ceil(64 * 64);
 
+/// Set when an enclave has asked for a handshake. A line later, each side has its words for one.
+pub(crate) const HANDSHAKE_ASKED: Offset = Offset(MARKED_GROUPS.0 + MARKED_GROUP_WORDS);
+pub(crate) const HANDSHAKE_TABLE: Offset = Offset(HANDSHAKE_ASKED.0 + scaled(LINE, 0));
+pub(crate) const HANDSHAKE_WORDS: usize = scaled(64, 0);
+
 /// How many of the smallest segments are kept for the runtime's own messages. They hold nine
 /// million, and a side has one or two for each of its actors and each call that it awaits.
 pub(crate) const RUNTIME_SEGMENTS: usize = scaled(768 << 10, 0);
@@ -207,7 +212,7 @@ impl Layout {
             return None;
         }
         let mut classes = [Class::default(); CLASSES];
-        let mut end = (MARKED_GROUPS.0 + MARKED_GROUP_WORDS).next_multiple_of(APART);
+        let mut end = (HANDSHAKE_TABLE.0 + SIDES * HANDSHAKE_WORDS).next_multiple_of(APART);
         let mut held_words = 0;
         // The arenas have room for what may pass the memory limit.
         let segment_words = scaled(

@@ -91,7 +91,12 @@ fn manifest(
     let Trusted { package, fastsgx, .. } = trusted;
     let (name, version) = (format!("{}-sgx", package.name), package.version.to_string());
     let mut dependencies = Table::new();
-    dependencies.insert(RUNTIME.into(), beside(fastsgx, RUNTIME, "../../enclave")?.into());
+    let mut runtime = beside(fastsgx, RUNTIME, "../../enclave")?;
+    runtime.insert(
+        "features".into(),
+        Vec::from_iter(trusted.settings.links.then_some("links")).into(),
+    );
+    dependencies.insert(RUNTIME.into(), runtime.into());
     let mut added = vec![RUNTIME];
     if let Some(features) = heap.features() {
         // Trusted code can read the stats only through the very same package.

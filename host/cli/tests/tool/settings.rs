@@ -59,6 +59,22 @@ fn lvi_hardening_fences_the_trusted_crates_loads_and_still_runs() {
 
 #[test]
 #[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
+fn an_enclave_without_links_has_nothing_of_the_cipher_and_still_runs() {
+    with_simulator!();
+    let cipher_in = |image: &Path| {
+        let symbols = Command::new("nm").arg("-C").arg(image).succeeds();
+        ["aegis", "curve25519", "sgx_verify_report"].map(|name| symbols.contains(name))
+    };
+    let project = Project::new("unlinked");
+    assert_eq!(cipher_in(&project.build()), [true; 3]);
+    project.set("links = false");
+    let image = project.build();
+    assert_eq!(cipher_in(&image), [false; 3]);
+    assert_runs(&image);
+}
+
+#[test]
+#[cfg_attr(not(sgx_sdk), ignore = "needs SGX_SDK")]
 fn a_misspelt_setting_stops_the_build_and_names_the_nearest() {
     with_simulator!();
     let project = Project::new("misspelt");

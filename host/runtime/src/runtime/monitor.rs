@@ -1,5 +1,5 @@
 //! The thread that does for enclaves what they cannot do from inside: it adds and retires their
-//! workers, tells them when a timer is due or a task's turn for room has come, and collects their log
+//! workers, lets a thread in to respond to a handshake, tells them when a timer is due or a task's turn for room has come, and collects their log
 //! records.
 //!
 //! While there is any such activity it looks every millisecond, so that nobody has to leave an
@@ -19,7 +19,7 @@ use fastsgx::EnclaveId;
 
 use crate::metrics::Metrics;
 use crate::state::inner::RuntimeInner;
-use crate::state::loaded::{LoadHistory, LoadedEnclave};
+use crate::state::loaded::{start_responders, LoadHistory, LoadedEnclave};
 use crate::state::threads::ThreadLease;
 use crate::{Error, Result};
 
@@ -105,6 +105,9 @@ impl MonitorLoop {
     /// Does what is due, and returns how long to sleep.
     fn round(&mut self, mode: MonitorMode) -> Option<Duration> {
         let (shared, now) = (self.runtime.shared(), Instant::now());
+        if shared.take_request_for_responder() {
+            start_responders(&self.runtime);
+        }
         let enclaves = &mut self.enclaves;
         self.runtime.list_serving(enclaves);
         self.histories.retain(|id, _| enclaves.iter().any(|loaded| loaded.id == *id));

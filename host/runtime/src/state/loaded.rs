@@ -10,6 +10,7 @@
 
 mod crash;
 mod ending;
+mod handshake;
 mod pool;
 
 use std::collections::BTreeMap;
@@ -18,10 +19,11 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
 use std::time::Instant;
 
-use fastsgx::__private::backend::queue::{ChannelId, SideCount};
+use fastsgx::__private::backend::queue::{ChannelId, Handshake, SideCount};
 use fastsgx::{Address, Cause, EnclaveId};
 
 use self::ending::Losses;
+pub(crate) use self::handshake::start_responders;
 pub(crate) use self::pool::LoadHistory;
 use self::pool::WorkerPool;
 use crate::instance::{Exit, Instance, WorkerKind};
@@ -53,6 +55,8 @@ struct State {
     instance: Option<Box<dyn Instance>>,
     workers: BTreeMap<ChannelId, WorkerState>,
     pool: WorkerPool,
+    /// The handshake that a worker was last let in to respond to.
+    handshake: Option<Handshake>,
     /// Why it takes no more messages or workers.
     closing: Option<Cause>,
     /// The text of the first panic.
@@ -69,6 +73,8 @@ struct State {
 
 struct WorkerState {
     _lease: ThreadLease,
+    /// Whether it is only responding to a handshake. It then has a spare thread slot, and none of `thread_slots`.
+    responds: bool,
     /// Whether it serves actors, and has not been told to stop.
     active: bool,
     /// How much work it had done when it was last reviewed.
@@ -90,6 +96,7 @@ impl LoadedEnclave {
             instance,
             workers,
             pool,
+            handshake: None,
             closing: None,
             panic: None,
             crash: None,
@@ -134,7 +141,7 @@ impl LoadedEnclave {
     ) -> Result<(ChannelId, Outcome)> {
         let instance = match (&state.instance, self.ending(&state)) {
             (Some(instance), None) => instance,
-            (Some(instance), _) if kind == WorkerKind::Actors && state.is_draining => instance,
+            (Some(instance), _) if kind != WorkerKind::Start && state.is_draining => instance,
             (_, ending) => return Err(ending.unwrap_or(self.ended(Cause::Unloaded))),
         };
         if kind == WorkerKind::Start && !instance.has_start() {
@@ -143,7 +150,9 @@ impl LoadedEnclave {
                 self.name
             )));
         }
-        if state.workers.len() >= instance.thread_slots() {
+        let responds = matches!(kind, WorkerKind::Handshake(_));
+        let slots_taken = state.workers.values().filter(|worker| !worker.responds).count();
+        if !responds && slots_taken >= instance.thread_slots() {
             return Err(Error::NoThreadSlot { enclave: self.id, limit: instance.thread_slots() });
         }
         let lease = ThreadLease::new(&self.runtime, &self.metrics)?;
@@ -162,7 +171,12 @@ impl LoadedEnclave {
         }
         state.workers.insert(
             inbox,
-            WorkerState { _lease: lease, active: kind == WorkerKind::Actors, reviewed_at: None },
+            WorkerState {
+                _lease: lease,
+                responds,
+                active: kind == WorkerKind::Actors,
+                reviewed_at: None,
+            },
         );
         Ok((inbox, outcome))
     }
@@ -171,6 +185,9 @@ impl LoadedEnclave {
         let mut state = self.note_exit(inbox, kind, exit, outcome);
         self.close_inbox(&mut state, inbox);
         state.workers.remove(&inbox);
+        if let WorkerKind::Handshake(_) = kind {
+            self.after_response(&mut state, outcome);
+        }
         self.after_exit(state);
     }
 

@@ -12,6 +12,7 @@ mod inner;
 mod locals;
 mod observer;
 mod picky;
+mod public;
 mod route;
 mod saver;
 mod user_text;
@@ -19,6 +20,8 @@ mod user_text;
 use alloc::string::{String, ToString};
 
 use fastsgx::{EnclaveId, Filter, Worker};
+
+use public::call_anywhere;
 
 pub use counter::{Counter, CounterActor, CounterRef};
 pub use init::serve_counter;
@@ -43,7 +46,7 @@ fn run_worker(worker: &mut Worker) -> fastsgx::Result<()> {
     loop {
         let message = worker.recv(Filter::ANY)?;
         let counter = CounterRef::lookup(EnclaveId::new(message.id as u32))?;
-        worker.send(message.from, message.id, counter.add(message.word).wait()?)?;
+        worker.send(message.from, message.id, call_anywhere!(counter.add(message.word)).wait()?)?;
     }
 }
 

@@ -7,7 +7,7 @@ use core::time::Duration;
 use crate::gate;
 
 /// Hears of events. No enclave lists it.
-#[fastsgx::interface]
+#[fastsgx::interface(public)]
 pub trait Observer {
     /// Records an event.
     async fn note(&mut self, event: String);

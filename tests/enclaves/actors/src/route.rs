@@ -8,6 +8,7 @@ use core::pin::Pin;
 use fastsgx::{Error, Handle};
 use serde::{Deserialize, Serialize};
 
+use crate::public::{call_anywhere, public};
 use crate::{gate, with_text_error, CounterRef, TextResult};
 
 /// One step of a chain. A handler takes steps until one hands the rest to another handler.
@@ -19,6 +20,8 @@ pub enum Hop {
     Exclusive(CounterRef),
     /// Pass the caller on to this counter's `&mut self` handler.
     Forward(CounterRef),
+    /// The same, in the clear.
+    ForwardPublic(CounterRef),
     /// Pass the caller on to a method with another result type.
     ForwardWrongType(CounterRef),
     /// Take the remaining steps in a task, and await that.
@@ -42,9 +45,12 @@ pub enum Hop {
 pub(crate) async fn follow(mut route: Vec<Hop>) -> TextResult<u32> {
     while !route.is_empty() {
         match route.remove(0) {
-            Hop::Shared(next) => return with_text_error(next.relay(route).await)?,
-            Hop::Exclusive(next) => return with_text_error(next.relay_alone(route).await)?,
-            Hop::Forward(next) => return next.relay_alone(route).forward().await,
+            Hop::Shared(next) => return with_text_error(call_anywhere!(next.relay(route)).await)?,
+            Hop::Exclusive(next) => {
+                return with_text_error(call_anywhere!(next.relay_alone(route)).await)?
+            }
+            Hop::Forward(next) => return call_anywhere!(next.relay_alone(route)).forward().await,
+            Hop::ForwardPublic(next) => return public(&next).relay_alone(route).forward().await,
             Hop::ForwardWrongType(next) => return Ok(next.add(1).forward().await as u32),
             Hop::InTask => {
                 return with_text_error(fastsgx::spawn(follow_boxed(route)).unwrap().await)?

@@ -2,6 +2,6 @@
 
 #![no_std]
 
-use attest_enclave::{Client, ClientActor, Server, ServerActor};
+use attest_enclave::{Client, ClientActor, Courier, Server, ServerActor};
 
-fastsgx::enclave! { actors: [ClientActor as Client, ServerActor as Server], init: attest_enclave::init }
+fastsgx::enclave! { actors: [ClientActor as Client, ServerActor as Server, () as Courier], init: attest_enclave::init }

@@ -11,7 +11,7 @@ use fastsgx_attest::{Identity, Policy, SealTo};
 use serde::{Deserialize, Serialize};
 
 use crate::server::Holding;
-use crate::{secret, with_text_error, ServerRef, TextResult, POLICY};
+use crate::{open, secret, with_text_error, ServerRef, TextResult, POLICY};
 
 /// An identity: measurement, signer, product, version and debug flag.
 pub type IdentityFields = ([u8; 32], [u8; 32], u16, u16, bool);
@@ -79,6 +79,8 @@ pub enum Step {
     Hold,
     /// Await its stop.
     Stop,
+    /// Tell an open server a note that it cannot decode.
+    NoteZero,
 }
 
 /// Does what the host cannot.
@@ -91,6 +93,8 @@ pub trait Client {
 
     /// Takes `server` as its server, as it is.
     async fn adopt(&mut self, server: Option<ServerRef>);
+    /// Takes `server` for the steps that both kinds of server have, and opens the link to it if told to.
+    async fn adopt_open(&mut self, server: open::ServerRef, opens_link: bool);
     /// Takes `server` as its server, attested.
     async fn attest(&mut self, server: ServerRef, policy: PolicySpec)
         -> TextResult<IdentityFields>;
@@ -124,6 +128,7 @@ pub trait Client {
 #[derive(Default)]
 pub struct ClientActor {
     server: Option<ServerRef>,
+    open: Option<open::ServerRef>,
     started: VecDeque<Call<u64>>,
 }
 
@@ -155,6 +160,13 @@ impl Client for ClientActor {
 
     async fn adopt(&mut self, server: Option<ServerRef>) {
         *self = Self { server, ..Self::default() };
+    }
+
+    async fn adopt_open(&mut self, server: open::ServerRef, opens_link: bool) {
+        if opens_link {
+            server.len(Vec::new()).await.unwrap();
+        }
+        *self = Self { open: Some(server), ..Self::default() };
     }
 
     async fn attest(
@@ -190,29 +202,44 @@ impl Client for ClientActor {
     }
 
     async fn step(&mut self, step: Step) -> TextResult<u64> {
-        let server = self.server.as_ref().unwrap();
+        macro_rules! on_either {
+            ($method:ident($($argument:expr)?)) => {
+                match &self.open {
+                    Some(server) => server.$method($($argument)?),
+                    None => self.server.as_ref().unwrap().$method($($argument)?),
+                }
+            };
+        }
+        let server = || self.server.clone().unwrap();
         match step {
-            Step::Note(word) => with_text_error(server.note(word).tell_async().await).map(|()| 0),
-            Step::Bump(word) => with_text_error(server.bump(word).await),
+            Step::Note(word) => {
+                with_text_error(on_either!(note(word)).tell_async().await).map(|()| 0)
+            }
+            Step::NoteZero => {
+                let told = self.open.as_ref().unwrap().note_non_zero(open::NonZero(0)).tell();
+                with_text_error(told).map(|()| 0)
+            }
+            Step::Bump(word) => with_text_error(on_either!(bump(word)).await),
             Step::Start(word) => {
-                self.started.push_back(with_text_error(server.bump(word).start_async().await)?);
+                let call = with_text_error(on_either!(bump(word)).start_async().await)?;
+                self.started.push_back(call);
                 Ok(0)
             }
             Step::Collect(millis) => with_text_error(
                 self.started.pop_front().unwrap().timeout(Duration::from_millis(millis)).await,
             ),
-            Step::Echo(len) => round_trip(len, |bytes| server.echo(bytes)).await,
-            Step::PublicEcho(len) => round_trip(len, |bytes| server.public_echo(bytes)).await,
+            Step::Echo(len) => round_trip(len, |bytes| on_either!(echo(bytes))).await,
+            Step::PublicEcho(len) => round_trip(len, |bytes| server().public_echo(bytes)).await,
             Step::Pass(next, attest) => {
-                round_trip(1000, |bytes| server.pass(next, attest, bytes)).await
+                round_trip(1000, |bytes| server().pass(next, attest, bytes)).await
             }
             Step::ForwardPublic(next) => {
-                round_trip(1000, |bytes| server.forward_public(next, bytes)).await
+                round_trip(1000, |bytes| server().forward_public(next, bytes)).await
             }
-            Step::Bounce(ring) => Ok(with_text_error(server.bounce(ring).await)??.into()),
+            Step::Bounce(ring) => Ok(with_text_error(server().bounce(ring).await)??.into()),
             Step::BumpFromTasks(tasks, each) => {
                 let swarm = Vec::from_iter((0..tasks).map(|task| {
-                    let server = server.clone();
+                    let server = server();
                     fastsgx::spawn(async move {
                         for word in task * each..(task + 1) * each {
                             assert_eq!(server.bump(word).await, Ok(word + 1));
@@ -225,13 +252,13 @@ impl Client for ClientActor {
                 }
                 Ok(0)
             }
-            Step::Race(next) => with_text_error(server.race(next).await).map(|()| 0),
+            Step::Race(next) => with_text_error(server().race(next).await).map(|()| 0),
             Step::YieldOnce => {
-                with_text_error(server.yield_once().timeout(Duration::from_secs(20)).await)
+                with_text_error(server().yield_once().timeout(Duration::from_secs(20)).await)
                     .map(|()| 0)
             }
-            Step::Hold => with_text_error(server.hold().tell_async().await).map(|()| 0),
-            Step::Stop => with_text_error(server.stop().await).map(|()| 0),
+            Step::Hold => with_text_error(on_either!(hold()).tell_async().await).map(|()| 0),
+            Step::Stop => with_text_error(on_either!(stop()).await).map(|()| 0),
         }
     }
 

@@ -5,6 +5,8 @@
 extern crate alloc;
 
 mod client;
+mod courier;
+pub mod open;
 mod server;
 
 use alloc::string::{String, ToString};
@@ -14,6 +16,7 @@ use fastsgx::{EnclaveId, Filter, Handle, Here, Worker};
 use fastsgx_attest::Policy;
 
 pub use client::{Client, ClientActor, ClientRef, IdentityFields, PolicySpec, Step};
+pub use courier::{Board, BoardRef, Courier, CourierRef};
 pub use server::{secret, Server, ServerActor, ServerRef, MARKER};
 
 /// A result whose error can travel in a reply.
@@ -25,9 +28,10 @@ fn with_text_error<T>(result: Result<T, impl Display>) -> TextResult<T> {
 
 const POLICY: Policy = Policy::own_signer().allow_debug_if_debug();
 
-/// Serves a server, and accepts its signer's enclaves.
+/// Serves a server of each kind, and accepts its signer's enclaves.
 pub fn init() -> fastsgx::Result<()> {
     ServerRef::serve(Here, ServerActor::default())?.detach();
+    open::ServerRef::serve(Here, open::ServerActor::default())?.detach();
     fastsgx_attest::accept(&[POLICY])
 }
 
@@ -43,4 +47,8 @@ fn run_worker(worker: &mut Worker) -> fastsgx::Result<()> {
     }
 }
 
-fastsgx::enclave! { actors: [ClientActor as Client, ServerActor as Server], init: init, start: run_worker }
+fastsgx::enclave! {
+    actors: [ClientActor as Client, ServerActor as Server, open::ServerActor as open::Server, () as Courier, () as Board],
+    init: init,
+    start: run_worker,
+}

@@ -34,7 +34,7 @@ pub trait Prices {
     async fn call_back(&self, callback: CallbackRef);
 }
 
-#[fastsgx::interface]
+#[fastsgx::interface(public)]
 pub trait Callback {
     async fn run(&self);
 }

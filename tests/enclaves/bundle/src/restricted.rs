@@ -20,6 +20,9 @@ pub trait Restricted {
     async fn count(&mut self) -> u64;
     #[fastsgx(attested)]
     async fn invert(&self, word: u64) -> u64;
+    async fn flip(&self, word: u64) -> u64 {
+        !word
+    }
 }
 
 #[derive(Default)]
@@ -49,6 +52,8 @@ pub trait Client {
         attested: bool,
         seed: u64,
     ) -> Result<bool, String>;
+    /// Gives each word of a secret to `flip`, in one graph. Returns whether all came back right.
+    async fn flip_all(&self, restricted: RestrictedRef, seed: u64) -> bool;
     /// Calls `table.lru(key)` twice.
     async fn ask_twice(&self, table: TableRef, key: u64) -> Option<(u64, u64)>;
 }
@@ -76,6 +81,16 @@ impl Client for ClientActor {
             .run(&restricted, Vec::from_iter(secret(seed)));
         let inverted = run.await.map_err(|error| error.to_string())?;
         Ok(inverted.into_iter().eq(secret(seed).map(|word| !word)))
+    }
+
+    async fn flip_all(&self, restricted: RestrictedRef, seed: u64) -> bool {
+        let graph = {
+            let g = Builder::<RestrictedRef>::new();
+            let words = g.list::<u64>();
+            g.build(words, g.map(words, |word| g.actor().flip(word))).unwrap()
+        };
+        let flipped = graph.run(&restricted, Vec::from_iter(secret(seed))).await.unwrap();
+        flipped.into_iter().eq(secret(seed).map(|word| !word))
     }
 
     async fn ask_twice(&self, table: TableRef, key: u64) -> Option<(u64, u64)> {

@@ -25,7 +25,7 @@ pub enum Route {
 }
 
 /// Takes numbered calls. An answer of `None` means that a call of its own failed.
-#[fastsgx::interface]
+#[fastsgx::interface(public)]
 pub trait Reporter {
     /// A reporter that reports to `observer`.
     fn new(observer: ObserverRef) -> Self;

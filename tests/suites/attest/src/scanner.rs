@@ -61,7 +61,9 @@ impl Slot<'_> {
     /// It also expects a link's number below 65,536. Otherwise one line of ciphertext in 8,192 would pass.
     fn is_linked_call(self) -> bool {
         let word = self.word(3);
-        self.word(0) & 1 == 1 && word >> 32 & 0x1ffe == 0x1000 && word as u32 >> 16 == 0
+        // The first call over a handle's link has one more word in its tail.
+        let mask = if word >> 47 & 1 == 1 { 0x1ffc } else { 0x1ffe };
+        self.word(0) & 1 == 1 && word >> 32 & mask == 0x1000 && word & 0x7fff_0000 == 0
     }
 }
 
@@ -104,6 +106,20 @@ impl RegionScanner {
     pub fn reply(&self, ticket: u64) -> Slot<'_> {
         let offset = Ticket::from_raw(ticket).unwrap().word_offset();
         self.lines().find(|slot| slot.0.as_ptr() as usize == self.1 + 8 * offset).unwrap()
+    }
+
+    /// Does `work`, while another thread looks through the region over and over. Returns whether that saw a piece of
+    /// a secret, meanwhile or afterwards.
+    pub fn sees_a_secret_during(&self, work: impl FnOnce() + Send) -> bool {
+        std::thread::scope(|scope| {
+            let worker = scope.spawn(work);
+            let mut seen = false;
+            while !worker.is_finished() {
+                seen |= self.sees_a_secret();
+            }
+            worker.join().unwrap();
+            seen || self.sees_a_secret()
+        })
     }
 
     /// Whether any word holds a piece of a secret.

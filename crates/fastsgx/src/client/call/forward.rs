@@ -21,10 +21,10 @@ use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::send::Fallback;
 use crate::runtime::thread::{stack_limit, ThreadContext};
 use crate::wire::Encoded;
-use crate::{EnclaveId, Error, Failure, Result};
+use crate::{heap, EnclaveId, Error, Failure, Result};
 
 impl<R: 'static> Call<R> {
-    /// In a handler, passes its caller on: the actor that this calls answers that caller directly.
+    /// In a handler, passes its caller on: that caller gets the result of this call.
     ///
     /// The handler ends here, as if it had returned, so use this as its last expression:
     /// `other.get(key).forward().await`. The two result types must be the same. If the call cannot
@@ -41,8 +41,8 @@ impl<R: 'static> Call<R> {
     /// Outside a handler, where there is no caller to give an error to.
     pub async fn forward(mut self) -> R {
         let own =
-            with_handler(|handler| Some((handler.method?, handler.responder.privacy.is_local())));
-        let (own, has_local_caller) = own.expect("`forward` is for handlers only");
+            with_handler(|handler| Some((handler.method?, handler.responder.privacy.is_public())));
+        let (own, has_public_caller) = own.expect("`forward` is for handlers only");
         with_handler(|handler| {
             self.raw.privacy.inherit(&handler.responder.privacy);
             Some(())
@@ -58,14 +58,15 @@ impl<R: 'static> Call<R> {
         let has_same_codec = matches!(self.raw.target.operation, Operation::Call(_, next) if (next.codec)() == (own.codec)());
         let sent = if (own.returns)() != TypeId::of::<R>() {
             self.with(|_, _| Err(MISUSED))
-        } else if has_same_codec && self.raw.privacy.link().is_none() {
+        } else if has_same_codec && self.raw.privacy.attested_link().is_none() {
             let is_own_enclave = |runtime: &Arc<SideRuntime>| {
                 runtime.id() == self.raw.target.side && runtime.id() != EnclaveId::HOST
             };
-            match (self.runtime.as_ref().is_some_and(is_own_enclave), has_local_caller) {
+            let is_public = has_public_caller && self.raw.privacy.is_public();
+            match (self.runtime.as_ref().is_some_and(is_own_enclave), is_public) {
                 (true, _) => self.send_async(RawCall::forward_locally).await,
-                (false, false) => self.send_async(RawCall::forward).await,
-                (false, true) => {
+                (false, true) => self.send_async(RawCall::forward).await,
+                (false, false) => {
                     self.send_async(RawCall::send_for_relay).await.and_then(|()| self.relay())
                 }
             }
@@ -88,8 +89,8 @@ impl<R: 'static> Call<R> {
         core::future::pending().await
     }
 
-    /// Leaves a task to await the call and give its reply to the running handler's caller. That caller is in
-    /// this enclave, where no other side can answer it.
+    /// Leaves a task to await the call and give its reply to the running handler's caller. The next actor cannot
+    /// answer that caller itself, unless both calls are in the clear.
     fn relay(&mut self) -> Result<()> {
         let thread = ThreadContext::current()?;
         let task = || {
@@ -122,9 +123,19 @@ impl RawCall {
     fn send_for_relay(&mut self, thread: &ThreadContext) -> Result<()> {
         let (ticket, chain) =
             with_handler(|it| Some((it.responder.ticket(), it.chain))).ok_or(MISUSED)?;
-        ticket.into_iter().for_each(|ticket| {
-            thread.runtime.with_local_cell(ticket, |cell| cell.forwarded_to = Some(None))
-        });
+        let (runtime, side) = (&thread.runtime, thread.runtime.id().get());
+        match (ticket, thread.has_local_caller()) {
+            (Some(ticket), true) => {
+                runtime.with_local_cell(ticket, |cell| cell.forwarded_to = Some(None))
+            }
+            (None, true) => {}
+            // The task takes memory at the request of another side.
+            _ if !heap::has_room(0) => return Err(Error::OutOfMemory),
+            (Some(ticket), false) => {
+                runtime.shared().set_forwarded_to(ticket, side, ChannelId::run_queue(side))
+            }
+            (None, false) => {}
+        }
         self.send_with_chain(thread, Some(&chain), &mut Deadline::new(Wait::Never), Fallback::Never)
             .map(drop)
     }
@@ -186,7 +197,7 @@ impl RawCall {
             return Err(MISUSED);
         };
         // An attested caller may go wherever the handler sends it. The method's own check decides the rest.
-        if !thread.serves_a_link() {
+        if !thread.has_attested_caller() {
             self.privacy.transport()?;
         }
         self.report_failed_tells(thread)?;

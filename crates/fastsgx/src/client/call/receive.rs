@@ -7,6 +7,7 @@ use fastsgx_queue::{Deadline, Fault, Listener, SpinLimit, Wait, WaitList};
 use super::{Call, Operation, RawCall, Sent, Stage, Target};
 use crate::error::MISUSED;
 use crate::link::Ciphertext;
+use crate::protocol::HAS_LINKS;
 use crate::runtime::links::caller::CallerLink;
 use crate::runtime::side::FallbackReason;
 use crate::runtime::thread::send::Fallback;
@@ -99,8 +100,21 @@ impl RawCall {
     /// As `read_reply`, for a caller that will get any error.
     #[inline(always)]
     pub(super) fn take_reply(&mut self, thread: &ThreadContext, sent: Sent) -> Result<()> {
-        let read = self.read_reply(thread, sent);
+        let read = match self.read_reply(thread, sent) {
+            Ok(Ok(())) => Ok(()),
+            Ok(Err(error)) => Err(self.note_failure(sent, error, true)),
+            Err(error) => Err(self.note_failure(sent, error, false)),
+        };
         self.after_reply(thread, read)
+    }
+
+    /// Tells the call's link, if it has one, of an error that its caller will get.
+    #[cold]
+    fn note_failure(&self, sent: Sent, error: Error, is_authentic: bool) -> Error {
+        if let (Some(link), Some(end)) = (self.privacy.link(), &self.link_end) {
+            link.note_failure((end, sent.posted.serial), error, is_authentic);
+        }
+        error
     }
 
     #[inline(always)]
@@ -116,27 +130,29 @@ impl RawCall {
     fn settle_failed_tells(&self, thread: &ThreadContext, reply: Result<()>) -> Result<()> {
         match reply {
             Ok(()) | Err(Error::TellFailed { .. }) => self.report_failed_tells(thread).and(reply),
-            // A failure closes a link, so this error tells of it, and also says how to go on.
-            Err(_) if self.privacy.link().is_some() => reply.and(self.report_failed_tells(thread)),
+            // A failure closes an attested link, so this error tells of it, and also says how to go on.
+            Err(_) if self.privacy.attested_link().is_some() => {
+                reply.and(self.report_failed_tells(thread))
+            }
             Err(_) => reply,
         }
     }
 
-    /// Moves a reply that has come into `bytes`, decrypting it if the call was encrypted.
+    /// Moves a reply that has come into `bytes`, decrypting it if the call was encrypted. The inner error is one
+    /// that came encrypted.
     #[inline(always)]
-    fn read_reply(&mut self, thread: &ThreadContext, sent: Sent) -> Result<()> {
+    fn read_reply(&mut self, thread: &ThreadContext, sent: Sent) -> Result<Result<()>> {
         self.stage = Stage::Spent;
         if sent.has_waker {
             thread.runtime.swap_waker(sent.ticket.cell(), None);
         }
-        let Some(caller) = self.privacy.link() else {
+        let Some(end) = self.link_end.as_ref().filter(|_| HAS_LINKS) else {
             self.bytes.head_len = thread.take_reply(sent.ticket, self.bytes.store.incoming())?;
-            return Ok(());
+            return Ok(Ok(()));
         };
         let mut reply = Ciphertext::default();
-        let taken = thread.take_reply(sent.ticket, reply.payload());
-        self.bytes.head_len = taken.map_err(|error| caller.link.close_after(error))?;
-        caller.link.decrypt_reply(sent.posted.serial, reply, &mut self.bytes)
+        self.bytes.head_len = thread.take_reply(sent.ticket, reply.payload())?;
+        end.link.decrypt_reply(sent.posted.serial, reply, &mut self.bytes)
     }
 
     /// Decodes the reply in `bytes`, and frees those.
@@ -147,7 +163,7 @@ impl RawCall {
         decode: impl FnOnce(&mut Reader<'_>) -> Result<R>,
     ) -> Result<R> {
         let gives_a_handle = !matches!(self.target.operation, Operation::Call(..));
-        let link = self.privacy.link().filter(|_| gives_a_handle);
+        let link = self.privacy.attested_link().filter(|_| gives_a_handle);
         let _lent = link.map(|link| LentLink::new(thread, link));
         let result = thread.decode(&self.bytes, decode)?;
         self.bytes.store.clear();
@@ -203,7 +219,7 @@ impl<R> Call<R> {
             if !thread.port.borrow_mut().spin_for_reply(sent.ticket, SpinLimit::Brief) {
                 return Err(Error::TimedOut);
             }
-            if raw.read_reply(thread, sent).is_ok() && is_spawn {
+            if raw.read_reply(thread, sent) == Ok(Ok(())) && is_spawn {
                 drop(raw.decode_boxed(thread, decode));
             }
             Ok(())

@@ -1,5 +1,6 @@
 //! Getting a call to its actor.
 
+use alloc::sync::Arc;
 use core::sync::atomic::Ordering::SeqCst;
 
 use fastsgx_queue::{ChannelId, Deadline, Fault, ReplyTo, Source, TellId, Ticket, Wait};
@@ -13,6 +14,7 @@ use crate::protocol::command::{Command, Destination};
 use crate::protocol::envelope::{Control, Envelope};
 use crate::protocol::interface::Access;
 use crate::protocol::tail::Tail;
+use crate::runtime::links::caller::{CallerLink, SendContext, SentRequest};
 use crate::runtime::reply::failed_tells;
 use crate::runtime::thread::send::{disclose, Fallback};
 use crate::runtime::thread::{stack_limit, Role, ThreadContext};
@@ -103,10 +105,7 @@ impl RawCall {
         let handler = handler.as_ref()?;
         #[cfg(feature = "bundle")]
         handler.has_made_call.set(true);
-        Some(match self.privacy.link() {
-            Some(_) => handler.outgoing_chain_for_link(),
-            None => handler.outgoing_chain(),
-        })
+        Some(handler.outgoing_chain())
     }
 
     #[inline(always)]
@@ -132,8 +131,19 @@ impl RawCall {
         }
         match shared.unreported_tells(target.side.get()) {
             0 => Ok(()),
-            _ => target.tell_id(thread).map_or(Ok(()), |handle| failed_tells::take(shared, handle)),
+            _ => self.take_failed_tells(thread),
         }
+    }
+
+    #[cold]
+    fn take_failed_tells(&self, thread: &ThreadContext) -> Result<()> {
+        let shared = thread.runtime.shared();
+        let taken =
+            self.target.tell_id(thread).map_or(Ok(()), |handle| failed_tells::take(shared, handle));
+        if let (Err(_), Some(link)) = (taken, self.privacy.link()) {
+            link.give_up(shared, None);
+        }
+        taken
     }
 
     /// As `send_for_reply`, for a call that the handlers of `chain` will await.
@@ -238,26 +248,31 @@ impl RawCall {
         thread: &ThreadContext,
         options: &SendOptions<'_>,
     ) -> Result<Posted> {
-        let no_chain = CallChain::default();
-        let request = self.request(thread, options.reply_to, options.chain.unwrap_or(&no_chain))?;
+        let mut chain = options.chain.copied().unwrap_or_default();
+        // A `&self` entry lets the call pass those that were sent before it. The host must not have it do that.
+        chain.filter_unverified(|entry| {
+            let must_keep_order =
+                |link: &Arc<CallerLink>| link.must_keep_order(thread.runtime.shared());
+            entry.access == Access::Exclusive || !self.privacy.link().is_some_and(must_keep_order)
+        });
+        let request = self.request(thread, options.reply_to, &chain)?;
         let (target, destination) = (self.target, request.destination);
-        let explain = |fault| target.explain_send(thread, fault);
         let (serial, position) = match self.privacy.transport()? {
             Transport::Link(link) => {
-                link.link.check()?;
-                if let Destination::Mailbox(mailbox) = destination {
-                    // A call is numbered under its link's lock, where it must not be refused.
-                    if thread.port.borrow_mut().check_room(mailbox) == Err(Fault::Full) {
-                        return Err(explain(Fault::Full));
-                    }
-                }
-                let allocate = |capacity| target.allocate(thread, destination, capacity);
-                let sent = link.send(thread, request, &mut self.bytes, allocate, explain);
+                let context = SendContext {
+                    thread,
+                    side: target.side,
+                    allocate: &|capacity| target.allocate(thread, destination, capacity),
+                    explain: &|fault| target.explain_send(thread, fault),
+                };
+                let sent = link.send(&context, request, &mut self.bytes);
                 // Encrypting uses the arguments up, so the call cannot be tried again.
                 if !matches!(sent, Err(Error::Full(_))) {
                     self.stage = Stage::Spent;
                 }
-                sent?
+                let SentRequest { end, serial, position } = sent?;
+                self.link_end = Some(end);
+                (serial, position)
             }
             Transport::Local => return Err(MISUSED),
             Transport::Clear(permit) => {

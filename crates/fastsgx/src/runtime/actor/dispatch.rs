@@ -42,7 +42,7 @@ impl Request {
 
     /// Fails unless the caller is attested.
     pub fn require_attested(&self) -> Result<()> {
-        let attested = ThreadContext::current().is_ok_and(|thread| thread.serves_a_link());
+        let attested = ThreadContext::current().is_ok_and(|thread| thread.has_attested_caller());
         attested.then_some(()).ok_or(Error::failed(Failure::NotAttested))
     }
 
@@ -101,7 +101,7 @@ impl ReplyEncoder {
         }
         let thread = ThreadContext::current()?;
         let wanted = |handler: &HandlerContext| {
-            handler.responder.ticket().is_some() || handler.responder.is_attested()
+            handler.responder.ticket().is_some() || handler.responder.privacy.link().is_some()
         };
         if thread.handler.borrow().as_deref().is_some_and(wanted) {
             let store = |capacity| thread.store_for_result(capacity);

@@ -20,6 +20,7 @@ use fastsgx_queue::SideCount;
 
 use super::dispatch::Request;
 use super::{Actor, ActorState, CallOutcome, RunOutcome};
+use crate::link::Link;
 use crate::lock::Guard;
 use crate::protocol::chain::ChainEntry;
 
@@ -179,7 +180,10 @@ impl Actor {
             self.schedule(thread);
         }
         if let Some(waiter) = answer_now {
-            waiter.answer(thread, Ok(Encoded::empty()));
+            match has_stopped {
+                true => waiter.answer_stopped(thread),
+                false => waiter.succeed(),
+            }
         }
     }
 
@@ -192,6 +196,7 @@ impl Actor {
         let value = (state.spare.take(), state.factory.take());
         let stop_waiters = take(&mut state.stop_waiters);
         let local_calls = take(&mut state.local_calls);
+        let links = take(&mut state.links);
         drop(state);
         if catch_host_panic(thread, || drop(value)).is_none() {
             thread.runtime.count_panic();
@@ -204,7 +209,14 @@ impl Actor {
             call.request.responder.answer(thread, Err(STOPPED));
         }
         for waiter in stop_waiters {
-            waiter.answer(thread, if has_panicked { Err(PANICKED) } else { Ok(Encoded::empty()) });
+            let find = |session: &Link, id| links.get(session.side, id).map(Arc::as_ref);
+            let stopped = match has_panicked {
+                true => Err(PANICKED),
+                false => {
+                    waiter.check_link(|permit| permit.check_stop(thread.runtime.shared(), find))
+                }
+            };
+            waiter.answer(thread, stopped.map(|()| Encoded::empty()));
         }
         stop_order::after_stop(thread, self.mailbox);
         thread.runtime.shared().lower_count(thread.runtime.id().get(), SideCount::StoppingActors);

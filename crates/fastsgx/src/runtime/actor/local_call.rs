@@ -10,6 +10,7 @@ use fastsgx_queue::{Source, TellId};
 
 use super::lifecycle::Phase;
 use super::{Action, Actor, ActorState};
+use crate::link::LinkReplyPermit;
 use crate::lock::Guard;
 use crate::protocol::command::Command;
 use crate::protocol::envelope::Envelope;
@@ -53,7 +54,7 @@ impl LocalCall {
         self.handle.map_or(Ok(()), |handle| {
             thread.runtime.local_tells.check(thread.runtime.shared(), handle)
         })?;
-        handler.responder.check_link(|permit| permit.link().check()).map(|()| self.method)
+        handler.responder.check_link(LinkReplyPermit::check).map(|()| self.method)
     }
 }
 

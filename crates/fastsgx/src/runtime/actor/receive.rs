@@ -9,6 +9,7 @@ use fastsgx_queue::{Fault, Header, Look, TellId};
 use super::local_call::LocalCall;
 use super::{Action, Actor, ActorState};
 use crate::error::UNDECODABLE;
+use crate::link::LinkReplyPermit;
 use crate::lock::Guard;
 use crate::protocol::command::{Command, Destination};
 use crate::protocol::envelope::Envelope;
@@ -16,8 +17,9 @@ use crate::protocol::ids::MethodId;
 use crate::protocol::interface::Access;
 use crate::protocol::HAS_LINKS;
 use crate::runtime::executor::handler::HandlerContext;
+use crate::runtime::links::incoming::IncomingLinks;
 use crate::runtime::reply::{failed_tells, Responder};
-use crate::runtime::request::open_request;
+use crate::runtime::request::{open_request, Route};
 use crate::runtime::thread::ThreadContext;
 use crate::{EnclaveId, Error, Failure, Result};
 
@@ -66,6 +68,15 @@ impl Actor {
         let taken = thread.port.borrow_mut().take_from(mailbox, look, bytes, admit);
         let ((method, access), header, has_bytes) = taken?;
         Ok(TakenMessage { header, method, access, has_bytes })
+    }
+
+    /// Runs `work` on the handles' links that lead to this actor, while no message is being taken.
+    pub(crate) fn with_links<T>(
+        &self,
+        thread: &ThreadContext,
+        work: impl FnOnce(&mut IncomingLinks) -> T,
+    ) -> T {
+        work(&mut self.state(thread).links)
     }
 
     /// The access that a message needs, if it is not a call in the clear.
@@ -118,8 +129,8 @@ impl Actor {
         }
     }
 
-    /// Refuses a call that wants a reply, if it follows a failed tell of its handle. An encrypted one need not
-    /// be refused here, since that failure has closed its link.
+    /// Refuses a call that wants a reply, if it follows a failed tell of its handle. An encrypted one is
+    /// refused by its link.
     #[cold]
     fn unless_tell_failed(&self, thread: &ThreadContext, header: Header, action: Action) -> Action {
         let envelope = Envelope::from_header(&header);
@@ -148,9 +159,10 @@ impl Actor {
                 Error::Corrupt
             });
         }
+        let caller = EnclaveId::new(message.header.side);
         let command = open_request(
             &thread.runtime,
-            (Destination::Mailbox(self.mailbox), envelope),
+            (Route::Mailbox { caller, mailbox: self.mailbox, links: &mut state.links }, envelope),
             &mut thread.arguments.borrow_mut(),
             &mut handler.chain,
             &mut handler.responder,
@@ -161,13 +173,17 @@ impl Actor {
         }
         let method = match command {
             Command::Call { method } if is_encrypted || Command::plain_call(envelope).is_some() => {
+                handler.responder.check_link(LinkReplyPermit::check)?;
                 method
             }
             Command::StartLocal if !is_encrypted => {
                 state.local_calls.pop_front().ok_or(UNDECODABLE)?.begin(thread, handler)?
             }
             Command::Unlink { link } if HAS_LINKS && !is_encrypted => {
-                thread.runtime.forget_link(link);
+                match link.is_attested() {
+                    true => thread.runtime.forget_link(link),
+                    false => state.links.forget(caller, link),
+                }
                 return Ok(Action::Done);
             }
             _ => return Err(UNDECODABLE),

@@ -1,7 +1,7 @@
 //! What a running handler or task knows of itself.
 
 use crate::protocol::chain::{CallChain, ChainEntry};
-use crate::protocol::interface::{Access, Method};
+use crate::protocol::interface::Method;
 use crate::runtime::deadlock::waits::Waits;
 use crate::runtime::reply::Responder;
 use crate::runtime::thread::ThreadContext;
@@ -57,23 +57,7 @@ impl HandlerContext {
     /// The chain of a call that this awaits.
     #[inline(always)]
     pub(crate) fn outgoing_chain(&self) -> CallChain {
-        self.with_own_entry(self.chain)
-    }
-
-    /// As `outgoing_chain`, for a call over a link.
-    ///
-    /// A `&self` entry lets the call pass those that were sent before it, and a link promises their order. So
-    /// such an entry is kept only if this handler's own chain came over a link, where the host cannot forge it.
-    pub(crate) fn outgoing_chain_for_link(&self) -> CallChain {
-        let is_trusted =
-            |entry: &ChainEntry| self.responder.is_attested() || entry.access == Access::Exclusive;
-        let mut chain = CallChain::default();
-        self.chain.entries().filter(is_trusted).for_each(|entry| chain.push(entry));
-        self.with_own_entry(chain)
-    }
-
-    #[inline(always)]
-    fn with_own_entry(&self, mut chain: CallChain) -> CallChain {
+        let mut chain = self.chain;
         if let Some(entry) = self.entry.filter(|entry| chain.find(entry.mailbox).is_none()) {
             chain.push(entry);
         }

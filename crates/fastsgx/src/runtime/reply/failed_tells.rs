@@ -22,18 +22,9 @@ use crate::{EnclaveId, Error, Failure, Result};
 /// The most handles of an enclave whose local tells have failures to report.
 const MAX_LOCAL_NOTES: usize = 1024;
 
-fn reason(error: Error) -> u8 {
-    let failure = match error {
-        Error::Call { failure, .. } => failure,
-        Error::OutOfMemory => Failure::OutOfMemory,
-        _ => Failure::Undelivered,
-    };
-    failure as u8
-}
-
 #[cold]
 pub(super) fn note(shared: &Shared, side: EnclaveId, tell: TellId, error: Error) {
-    shared.note_failed_tell(tell, side.get(), reason(error));
+    shared.note_failed_tell(tell, side.get(), error.of_tell() as u8);
 }
 
 /// Fails if a tell of this handle has failed, and leaves the note for its sender.
@@ -79,7 +70,7 @@ impl LocalTells {
         if notes.len() == MAX_LOCAL_NOTES || notes.try_reserve(1).is_err() {
             notes.pop_front();
         }
-        notes.push_back((tell, FailedTells { count: 1, reason: reason(error) }));
+        notes.push_back((tell, FailedTells { count: 1, reason: error.of_tell() as u8 }));
         self.any.store(true, SeqCst);
     }
 

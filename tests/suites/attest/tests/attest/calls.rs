@@ -17,6 +17,8 @@ fn the_same_typed_handle_works_encrypted_and_no_secret_reaches_the_region() {
     assert!(!scanner.sees_a_secret());
     near.client.adopt(Some(far.server.clone())).wait().unwrap();
     assert_eq!(near.step(PublicEcho(1000)), Ok(0));
+    assert!(!scanner.sees_a_secret());
+    far.server.public_echo(attest_enclave::secret(1000)).wait().unwrap();
     assert!(scanner.sees_a_secret(), "the search cannot find a plain call");
 }
 

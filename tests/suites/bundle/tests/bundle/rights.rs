@@ -25,7 +25,7 @@ fn the_host_cannot_reach_a_restricted_method_through_a_graph() {
 }
 
 #[test]
-fn a_graph_through_an_attested_handle_runs_and_never_shows_in_the_region() {
+fn a_graph_between_enclaves_runs_and_never_shows_in_the_region() {
     let fixture = Fixture::new();
     let (restricted, region) =
         (RestrictedRef::lookup(&fixture.enclave).unwrap(), Region::of(&fixture.runtime));
@@ -38,6 +38,7 @@ fn a_graph_through_an_attested_handle_runs_and_never_shows_in_the_region() {
         bytes.windows(8).any(|bytes| bytes == word.to_le_bytes())
     };
     assert_eq!(client.invert_all(restricted.clone(), true, 77).wait(), Ok(Ok(true)));
+    assert_eq!(client.flip_all(restricted.clone(), 77).wait(), Ok(true));
     let refusal = client.invert_all(restricted, false, 77).wait().unwrap().unwrap_err();
     assert_says(&refusal, &["`invert`", "attested link"]);
     let word = secret(77).nth(30).unwrap();

@@ -20,6 +20,19 @@ fn every_side_calls_every_side_and_is_known_as_the_caller() {
 }
 
 #[test]
+fn an_enclave_without_links_makes_and_takes_only_public_calls() {
+    let (_watchdog, (runtime, with)) = (watchdog(), ActorFixture::new());
+    let without = runtime.load(&actors_tight_limits_enclave::ENCLAVE).unwrap();
+    let [with, without] = [with.counter(), CounterRef::spawn(&without, None).unwrap()];
+    for (from, to) in [(&with, &without), (&without, &with)] {
+        let refusal = from.relay(vec![Hop::Shared(to.clone())]).wait().unwrap().unwrap_err();
+        assert_says(refusal, &["Counter::relay", "not sent", "`links = false`"]);
+        let public = from.relay(vec![Hop::ForwardPublic(to.clone())]).wait();
+        assert_eq!(public, Ok(Ok(from.enclave().get())));
+    }
+}
+
+#[test]
 fn one_enclave_streams_to_another_with_no_worker_on_the_host() {
     let _watchdog = watchdog();
     let (runtime, a) = ActorFixture::with(patient().channel_capacity(64));

@@ -58,12 +58,12 @@ fn the_caller_hears_that_the_third_party_has_died() {
 }
 
 #[test]
-fn calls_forwarded_twice_outlive_both_forwarders() {
+fn public_calls_forwarded_twice_outlive_both_forwarders() {
     let (_watchdog, (runtime, a)) = (watchdog(), ActorFixture::new());
     let (b, c) = (ActorFixture::load(&runtime), ActorFixture::load(&runtime));
     let last = c.counter();
     let _held = c.hold(&last);
-    let route = vec![Hop::Forward(b.served_counter.clone()), Hop::Forward(last.clone())];
+    let route = [&b.served_counter, &last].map(|next| Hop::ForwardPublic(next.clone())).to_vec();
     let calls = Vec::from_iter((1..=200).map(|depth| {
         let call = a.served_counter.relay(route.clone()).start().unwrap();
         // Each forwarder has to wake the next, which may then run ahead of it.
@@ -75,6 +75,24 @@ fn calls_forwarded_twice_outlive_both_forwarders() {
     a.enclave.unload().unwrap();
     c.open_gate();
     calls.into_iter().for_each(|call| assert_eq!(call.wait(), Ok(Ok(b.number()))));
+}
+
+#[test]
+fn an_unload_waits_for_the_private_calls_that_its_enclave_has_forwarded() {
+    let (_watchdog, (runtime, a)) = (watchdog(), ActorFixture::new());
+    let b = ActorFixture::load(&runtime);
+    let last = b.counter();
+    let _held = b.hold(&last);
+    let call = a.served_counter.relay_alone(vec![Hop::Forward(last.clone())]).start().unwrap();
+    // The forwarder is free meanwhile.
+    assert_eq!(a.served_counter.add(1).wait(), Ok(1));
+    thread::scope(|scope| {
+        let unload = scope.spawn(|| a.enclave.unload());
+        test_helpers::until("the unload has begun", || a.enclave.status().is_err());
+        b.open_gate();
+        unload.join().unwrap().unwrap();
+    });
+    assert_eq!(call.wait(), Ok(Ok(a.number())));
 }
 
 #[test]

@@ -1,0 +1,264 @@
+//! What stays private when the trusted code does nothing about it.
+
+use attest_enclave::Step::*;
+use attest_enclave::{open, BoardRef, CourierRef};
+use attest_suite::{runtime, Links, Peer, RegionScanner};
+use fastsgx::__private::backend::queue::{Handshake, HandshakeState, TellId};
+use fastsgx::__private::testing::{forge_handle, mailbox};
+use fastsgx::{EnclaveId, Handle, Place};
+use fastsgx_host::Runtime;
+use test_helpers::{assert_says, patient, until, watchdog};
+
+fn pair() -> (Runtime, Peer, Peer) {
+    Peer::pair_with(Links::ByDefault)
+}
+
+fn courier(peer: &Peer) -> CourierRef {
+    CourierRef::spawn(&peer.enclave).unwrap()
+}
+
+#[test]
+fn no_feature_puts_a_secret_in_the_region() {
+    let (_watchdog, (runtime, near, far)) = (watchdog(), pair());
+    let (third, courier) = (Peer::load(&runtime, &attest_enclave::ENCLAVE), courier(&near));
+    let scanner = RegionScanner::on(&runtime);
+    let seen = scanner.sees_a_secret_during(|| {
+        for to in [&near, &far, &third] {
+            assert_eq!(courier.call(to.open.clone()).wait(), Ok(Ok(())));
+            assert_eq!(courier.spawn_and_stop(to.enclave.id()).wait(), Ok(Ok(())));
+            assert_eq!(courier.look_up(to.enclave.id()).wait(), Ok(Ok(())));
+            // The host is the caller here, and sees only the result.
+            assert_eq!(near.open.pass_secret(to.open.clone()).wait(), Ok(1000));
+            assert_eq!(near.open.be_called_back(to.open.clone()).wait(), Ok(Ok(())));
+            for via in [&near, &far, &third] {
+                let route = [to, via, via, &far].map(|peer| peer.open.clone());
+                assert_eq!(courier.forward(route.into()).wait(), Ok(Ok(())));
+            }
+        }
+    });
+    assert!(!seen);
+    assert_eq!(third.open.notes().wait().unwrap(), [24, 8, 16, 100, 5000, 1]);
+}
+
+#[test]
+fn a_public_trait_goes_in_the_clear_to_any_other_side() {
+    for is_on_host in [false, true] {
+        let (_watchdog, (runtime, near, far)) = (watchdog(), pair());
+        let board = match is_on_host {
+            true => BoardRef::serve(&runtime, ()),
+            false => BoardRef::spawn(&far.enclave),
+        };
+        let (board, courier) = (board.unwrap(), courier(&near));
+        let publish = || assert_eq!(courier.publish(board.clone()).wait(), Ok(Ok(1000)));
+        assert!(RegionScanner::on(&runtime).sees_a_secret_during(publish));
+    }
+}
+
+#[test]
+fn the_host_gets_nothing_by_swapping_handles_and_ids_for_its_own() {
+    let (_watchdog, (runtime, near, far)) = (watchdog(), pair());
+    let (own, courier) =
+        (open::ServerRef::serve(&runtime, open::ServerActor::default()).unwrap(), courier(&near));
+    let refusal = ["`Server::", "the host would read it", "`#[fastsgx::interface(public)]`"];
+    let seen = RegionScanner::on(&runtime).sees_a_secret_during(|| {
+        assert_says(courier.call(own.clone()).wait().unwrap().unwrap_err(), &refusal);
+        assert_says(courier.spawn_and_stop(EnclaveId::HOST).wait().unwrap().unwrap_err(), &refusal);
+        assert_says(courier.look_up(EnclaveId::HOST).wait().unwrap().unwrap_err(), &refusal);
+        assert_says(
+            courier.forward(vec![own.clone(), far.open.clone()]).wait().unwrap().unwrap_err(),
+            &refusal,
+        );
+        assert_says(near.open.pass_secret(own.clone()).wait().unwrap_err(), &refusal);
+        // Its own mailbox, under the id of either enclave.
+        for side in [&near, &far] {
+            let disguised = forge_handle(&own, side.enclave.id());
+            let mut call = courier.call(disguised).start().unwrap();
+            until("the call has failed", || {
+                // The enclave has woken the wrong side.
+                own.notes().wait().unwrap();
+                call.try_wait().unwrap().map(Result::unwrap_err).is_some()
+            });
+        }
+    });
+    assert!(!seen);
+    assert_eq!(own.notes().wait().unwrap(), []);
+}
+
+#[test]
+fn a_default_link_gives_no_right_to_an_attested_method() {
+    let (_watchdog, (_runtime, near, far)) = (watchdog(), pair());
+    // The echo's second word would be 107 if the server took its caller for an attested one.
+    assert_eq!(near.step(Echo(10)), Ok(7));
+    near.client.adopt(Some(far.server.clone())).wait().unwrap();
+    assert_says(near.step(Bump(1)).unwrap_err(), &["attested link"]);
+    assert_says(near.step(Stop).unwrap_err(), &["Server::stop", "attested link"]);
+    assert_eq!(near.step(PublicEcho(10)), Ok(0));
+}
+
+#[test]
+fn an_older_version_of_the_product_is_sent_nothing_and_may_itself_call() {
+    let (_watchdog, (runtime, near, _far)) = (watchdog(), pair());
+    let old = Peer::load(&runtime, &attest_older_version_enclave::ENCLAVE);
+    let other = Peer::load(&runtime, &attest_other_product_enclave::ENCLAVE);
+    for _ in 0..2 {
+        let refusal = courier(&near).call(old.open.clone()).wait().unwrap().unwrap_err();
+        assert_says(refusal, &["Server::note_len", "not sent", "older version", "attest"]);
+    }
+    assert_eq!(old.open.stats().map(|stats| (stats.calls, stats.depth)), Some((0, 0)));
+    assert_eq!(courier(&near).call(other.open.clone()).wait(), Ok(Ok(())));
+    assert_eq!(courier(&old).call(near.open.clone()).wait(), Ok(Ok(())));
+}
+
+#[test]
+fn a_call_that_fails_times_out_or_is_dropped_costs_no_other_call() {
+    let (_watchdog, (_runtime, near, far)) = (watchdog(), pair());
+    let [bad, good] = courier(&near).fail_a_call(far.open.clone()).wait().unwrap();
+    assert_says(bad.unwrap_err(), &["Server::note_non_zero", "`Deserialize` refuses"]);
+    assert_eq!(good, Ok(2));
+    far.holding(|| {
+        near.step(Start(2)).unwrap();
+        assert_says(near.step(Collect(1)).unwrap_err(), &["timed out"]);
+    });
+    assert_eq!(near.step(Bump(3)), Ok(4));
+    assert_eq!(far.notes(), [1, 2, 3]);
+}
+
+#[test]
+fn an_error_is_encrypted_and_cannot_be_changed() {
+    let (_watchdog, (runtime, near, far)) = (watchdog(), pair());
+    let scanner = RegionScanner::on(&runtime);
+    for is_changed in [false, true] {
+        near.link(&far);
+        // The call is refused because the tell before it fails.
+        let steps =
+            || [NoteZero, Start(1)].into_iter().for_each(|step| _ = near.step(step).unwrap());
+        let ticket = far.holding(|| scanner.calls::<2>(steps)[1].word(1));
+        far.notes();
+        let reply = scanner.reply(ticket);
+        assert_eq!(reply.word(2), 0, "an error in the clear has its kind there");
+        reply.flip(4, is_changed.into());
+        assert_says(
+            near.collect().unwrap_err(),
+            &[if is_changed { "altered" } else { "earlier `tell`" }],
+        );
+        while near.step(Bump(2)).is_err() {}
+    }
+    assert_eq!(far.notes(), [2, 2]);
+}
+
+#[test]
+fn the_host_cannot_hide_a_tell_that_failed() {
+    let (_watchdog, (runtime, near, far)) = (watchdog(), pair());
+    let (host, _) = runtime.__locate().unwrap();
+    near.step(NoteZero).unwrap();
+    far.notes();
+    let handles =
+        (0..100).map(|number| TellId::new(near.enclave.id().get(), number, mailbox(&far.open)));
+    assert_eq!(handles.filter_map(|handle| host.shared().take_failed_tells(handle)).count(), 1);
+    assert_says(near.step(Bump(1)).unwrap_err(), &["earlier `tell`", "`Deserialize` refuses"]);
+    assert_eq!(near.step(Bump(2)), Ok(3));
+    assert_eq!(far.notes(), [2]);
+}
+
+#[test]
+fn the_first_call_over_a_link_cannot_be_replayed_even_once_the_link_is_gone() {
+    let (_watchdog, (runtime, near, far)) = (watchdog(), pair());
+    let scanner = RegionScanner::on(&runtime);
+    let fresh_handle = || near.client.adopt_open(far.open.clone(), false).wait().unwrap();
+    fresh_handle();
+    // A call with no arguments fits in its slot.
+    let recorded = far.holding(|| scanner.calls::<1>(|| _ = near.step(Hold).unwrap())[0].body());
+    fresh_handle();
+    far.holding(|| scanner.calls::<1>(|| _ = near.step(Hold).unwrap())[0].rewrite(recorded));
+    until("it has been refused", || far.open.stats().unwrap().errors == 1);
+    assert_says(near.step(Bump(3)).unwrap_err(), &["earlier `tell`", "repeated"]);
+    assert_eq!(near.step(Bump(4)), Ok(5));
+}
+
+#[test]
+fn a_handshake_that_the_host_alters_sends_nothing_and_the_next_call_tries_again() {
+    let (_watchdog, runtime) = (watchdog(), runtime());
+    let [near, far] = [(); 2].map(|()| Peer::load(&runtime, &attest_enclave::ENCLAVE));
+    let ((host, _), courier) = (runtime.__locate().unwrap(), courier(&near));
+    let (shared, initiator) = (host.shared(), near.enclave.id().get());
+    // The host answers in the responder's place if it is quick enough, and otherwise tries with another enclave.
+    let mut far = far;
+    let refusal = loop {
+        let before = Handshake::current(shared, initiator);
+        let mut call = courier.call(far.open.clone()).start().unwrap();
+        let result = loop {
+            let handshake = Handshake::current(shared, initiator);
+            if handshake != before && handshake.state(shared) == HandshakeState::Sent(1) {
+                handshake.write(shared, 1, &[9; 464]);
+            }
+            if let Some(result) = call.try_wait().unwrap() {
+                break result;
+            }
+        };
+        match result {
+            Err(refusal) => break refusal,
+            Ok(()) => far.enclave.unload().unwrap(),
+        }
+        far = Peer::load(&runtime, &attest_enclave::ENCLAVE);
+    };
+    assert_says(refusal, &["not sent", "handshake"]);
+    assert_eq!(far.open.notes().wait().unwrap(), []);
+    assert_eq!(courier.call(far.open.clone()).wait(), Ok(Ok(())));
+}
+
+#[test]
+fn a_handshake_needs_no_worker_no_room_and_no_large_message() {
+    let (_watchdog, runtime) = (watchdog(), patient().max_message_bytes(128).build().unwrap());
+    let [near, far] = [(); 2].map(|()| Peer::load(&runtime, &attest_enclave::ENCLAVE));
+    near.client.adopt_open(far.open.clone(), false).wait().unwrap();
+    far.enclave.set_workers(0..=0).unwrap();
+    until("the workers have left", || far.enclave.stats().workers == 0);
+    // Its workers take every thread slot, and serve no actor.
+    let workers = Vec::from_iter(std::iter::from_fn(|| far.enclave.new_worker().ok()));
+    assert_eq!(near.step(Note(1)), Ok(0));
+    workers.iter().for_each(|worker| worker.stop().unwrap());
+    far.enclave.set_workers(1..=1).unwrap();
+    assert_eq!(far.open.notes().wait().unwrap(), [1]);
+}
+
+#[test]
+fn enclaves_with_one_worker_each_can_make_their_first_calls_to_each_other_at_once() {
+    let (_watchdog, runtime) = (watchdog(), runtime());
+    let peers = [(); 4].map(|()| Peer::load(&runtime, &attest_enclave::ENCLAVE));
+    peers.iter().for_each(|peer| peer.enclave.set_workers(1..=1).unwrap());
+    let couriers = Vec::from_iter(peers.iter().map(courier));
+    let calls = peers
+        .iter()
+        .flat_map(|to| couriers.iter().map(|from| from.look_up(to.enclave.id()).start()));
+    for call in Vec::from_iter(calls) {
+        assert_eq!(call.unwrap().wait(), Ok(Ok(())));
+    }
+}
+
+#[test]
+fn a_tell_that_is_too_large_for_the_heap_is_reported_and_costs_no_other() {
+    let runtime = patient().max_message_bytes(8 << 20).build().unwrap();
+    let (_watchdog, near) = (watchdog(), Peer::load(&runtime, &attest_enclave::ENCLAVE));
+    let far = Peer::load(&runtime, &attest_other_product_enclave::ENCLAVE);
+    let [first, second] = courier(&near).tell_long(far.open.clone(), 2 << 20).wait().unwrap();
+    assert_says(first.unwrap_err(), &["earlier `tell`", "heap had no room"]);
+    assert_eq!(second, Ok(8));
+    assert_eq!(far.open.notes().wait().unwrap(), [5, 7]);
+}
+
+#[test]
+fn handles_are_not_held_to_the_limit_of_attested_links() {
+    let (_watchdog, (_runtime, near, far)) = (watchdog(), pair());
+    assert_eq!(courier(&near).call_through_many(far.enclave.id(), 5000).wait(), Ok(Ok(())));
+}
+
+#[test]
+fn first_tells_outlive_their_senders_enclave() {
+    let (_watchdog, (_runtime, near, far)) = (watchdog(), pair());
+    near.client.adopt_open(far.open.clone(), false).wait().unwrap();
+    far.holding(|| {
+        (0..10).for_each(|word| _ = near.step(Note(word)).unwrap());
+        near.enclave.unload().unwrap();
+    });
+    assert_eq!(far.notes(), Vec::from_iter(0..10));
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use actors_enclave::CounterRef;
 use core_suite::{ActorFixture, WorkerFixture};
-use fastsgx::{Filter, Handle, Message};
+use fastsgx::{Error, Failure, Filter, Handle, Message};
 use fastsgx_host::{Backend, Runtime};
 use test_helpers::{in_child, Counting};
 use workers_enclave::{command::*, pattern};
@@ -133,7 +133,7 @@ fn handlers_that_wait_cannot_fill_the_heap() {
             let _ = counter.echo(0).wait();
             match call.try_wait() {
                 Ok(None) => calls.push(call),
-                Ok(Some(())) | Err(fastsgx::Error::OutOfMemory) => len = len * 3 / 4,
+                Ok(Some(())) | Err(Error::OutOfMemory) => len = len * 3 / 4,
                 Err(error) => panic!("{error}"),
             }
         }
@@ -148,7 +148,13 @@ fn the_table_of_handlers_that_wait_cannot_outgrow_the_heap() {
         let (runtime, fixture) = short_lived();
         let counters = Vec::from_iter((0..9).map(|_| fixture.counter()));
         let wait = |counter: &CounterRef, count| {
-            (0..count).for_each(|_| counter.yield_until_open().tell().unwrap());
+            for _ in 0..count {
+                match counter.yield_until_open().tell() {
+                    // The heap is full, which in a signed enclave it may be before it is rationed.
+                    Ok(()) | Err(Error::TellFailed { failure: Failure::OutOfMemory, .. }) => {}
+                    Err(error) => panic!("{error}"),
+                }
+            }
             test_helpers::until("all have started", || counter.stats().unwrap().depth == 0);
         };
         counters[1..].iter().for_each(|counter| wait(counter, 1020));

@@ -102,6 +102,7 @@ impl CallerLink {
         }
         // A request is numbered under its link's lock, where it must not be refused.
         let room = match request.destination {
+            _ if thread.runtime.side.is_stopped() => Err(Fault::Stopped),
             Destination::Mailbox(mailbox) => thread.port.borrow_mut().check_room(mailbox),
             Destination::RunQueue if shared.is_open(ChannelId::run_queue(context.side.get())) => {
                 Ok(())

@@ -36,6 +36,7 @@ use alloc::boxed::Box;
 use fastsgx::__private::attest::{Cipher, Direction};
 use fastsgx::__private::backend::Report;
 use fastsgx::__private::extension::heap;
+use fastsgx::EnclaveId;
 use zeroize::Zeroizing;
 
 use crate::crypto::{self, Key, Secret, TAG};
@@ -112,14 +113,16 @@ impl Cipher for Keys {
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose {
     Attested,
-    Session,
+    /// A session of the enclave with this id.
+    Session(EnclaveId),
 }
 
 impl Purpose {
-    fn salt(self) -> &'static [u8] {
+    /// The HKDF's salt, and the start of its context.
+    fn parts(self) -> (&'static [u8], [u8; 4]) {
         match self {
-            Self::Attested => b"fastsgx link 1",
-            Self::Session => b"fastsgx session 1",
+            Self::Attested => (b"fastsgx link 1", [0; 4]),
+            Self::Session(initiator) => (b"fastsgx session 1", initiator.get().to_le_bytes()),
         }
     }
 }
@@ -172,8 +175,9 @@ impl Ephemeral {
             Role::Initiator => (&self.hello, &theirs),
             Role::Responder => (&theirs, &self.hello),
         };
-        let context = [&initiator.key[..], &initiator.body, &responder.key, &responder.body];
-        let derived = crypto::derive::<DERIVED_BYTES>(purpose.salt(), &*shared, &context);
+        let (salt, side) = purpose.parts();
+        let context = [&side[..], &initiator.key, &initiator.body, &responder.key, &responder.body];
+        let derived = crypto::derive::<DERIVED_BYTES>(salt, &*shared, &context);
         let starts = match role {
             Role::Initiator => [INITIATOR_DATA, RESPONDER_DATA],
             Role::Responder => [RESPONDER_DATA, INITIATOR_DATA],

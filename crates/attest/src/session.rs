@@ -38,7 +38,7 @@ fn initiate(peer: &mut Peer<'_>) -> Result<Box<dyn Cipher>> {
     peer.send(&with_key::<HELLO>(&ephemeral.hello.key, &ephemeral.hello.body));
     let answer: [u8; ANSWER] = peer.receive()?;
     let (session, report) =
-        ephemeral.agree(hello_in(&answer), Role::Initiator, Purpose::Session)?;
+        ephemeral.agree(hello_in(&answer), Role::Initiator, Purpose::Session(peer.initiator()))?;
     let other = session.verify(&field(&answer, KEY))?;
     POLICY.evaluate(&session.own, &other).map_err(Error::Untrusted)?;
     peer.send(&report);
@@ -49,7 +49,8 @@ fn respond(peer: &mut Peer<'_>) -> Result<(Box<dyn Cipher>, Trust)> {
     let theirs = hello_in(&peer.receive::<HELLO>()?);
     let ephemeral = Ephemeral::new()?;
     let key = ephemeral.hello.key;
-    let (session, report) = ephemeral.agree(theirs, Role::Responder, Purpose::Session)?;
+    let (session, report) =
+        ephemeral.agree(theirs, Role::Responder, Purpose::Session(peer.initiator()))?;
     peer.send(&with_key::<ANSWER>(&key, &report));
     let other = session.verify(&peer.receive()?)?;
     let trust = POLICY.evaluate(&session.own, &other).map_or(Trust::Untrusted, |()| Trust::Trusted);

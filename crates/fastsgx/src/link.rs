@@ -59,7 +59,8 @@ pub(crate) enum Kind {
     #[cfg_attr(not(feature = "attest"), allow(dead_code))]
     Attested(Box<dyn Any + Send + Sync>),
     Session(Trust),
-    Handle(Trust),
+    /// It holds the trust and the id of its session.
+    Handle(Trust, LinkId),
 }
 
 /// Whether the other end of a link that was made by default is an enclave that this one would itself call.
@@ -120,10 +121,10 @@ impl Link {
     }
 
     /// The same end of the handle's link that has this `number` in this session, and leads to `mailbox`.
-    pub(crate) fn derive(&self, mailbox: ChannelId, number: u64) -> Result<Self> {
+    pub(crate) fn derive(&self, id: LinkId, mailbox: ChannelId, number: u64) -> Result<Self> {
         let cipher =
             self.cipher.derive(u128::from(mailbox.raw()) << u64::BITS | u128::from(number))?;
-        Ok(Self::new(self.side, LinkId::by_default(number), cipher, Kind::Handle(self.trust())))
+        Ok(Self::new(self.side, id, cipher, Kind::Handle(self.trust(), self.id)))
     }
 
     /// What was verified of the other end, if the link is attested.
@@ -142,7 +143,7 @@ impl Link {
     pub(crate) fn trust(&self) -> Trust {
         match self.kind {
             Kind::Attested(_) => Trust::Trusted,
-            Kind::Session(trust) | Kind::Handle(trust) => trust,
+            Kind::Session(trust) | Kind::Handle(trust, _) => trust,
         }
     }
 
@@ -150,11 +151,6 @@ impl Link {
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
         self.state.check()
-    }
-
-    /// Whether any request has been numbered for the mailbox.
-    pub(crate) fn has_calls(&self, shared: &Shared) -> bool {
-        self.mailbox_counts.lock(shared).requests != 0
     }
 
     /// How many tells have gone to the mailbox, modulo 2^32.

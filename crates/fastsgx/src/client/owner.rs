@@ -70,6 +70,7 @@ impl Owner {
             let context = SendContext {
                 thread,
                 side: self.actor.side,
+                timeout: None,
                 allocate: &allocate,
                 explain: &explain,
             };

@@ -106,8 +106,8 @@ impl Link {
     fn note_failure(&self, serial: Serial, error: Error) {
         match self.kind {
             Kind::Attested(_) => _ = self.state.close(CloseReason::Other),
-            Kind::Handle(_) if !serial.wants_reply() => self.tell_failures.note(error),
-            Kind::Handle(_) | Kind::Session(_) => {}
+            Kind::Handle(..) if !serial.wants_reply() => self.tell_failures.note(error),
+            Kind::Handle(..) | Kind::Session(_) => {}
         }
     }
 
@@ -172,7 +172,10 @@ impl LinkReplyPermit {
             self.link.check()?;
             self.link.mailbox_counts.lock(shared).requests >= sent
         } else {
-            let link = find(&self.link, LinkId((sent >> u32::BITS) as u32));
+            // A link of another session may be another enclave's, to which the host has given the same side.
+            let link = find(&self.link, LinkId((sent >> u32::BITS) as u32)).filter(
+                |link| matches!(link.kind, Kind::Handle(_, session) if session == self.link.id),
+            );
             link.map_or(Ok(()), |link| link.tell_failures.check())?;
             let taken = link.map_or(0, |link| link.tells(shared));
             taken.wrapping_sub(sent as u32) as i32 >= 0

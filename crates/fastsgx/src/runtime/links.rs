@@ -14,7 +14,7 @@ use core::ops::Bound::{Excluded, Unbounded};
 
 use fastsgx_queue::{ChannelId, SIDES};
 
-use self::caller::Session;
+use self::caller::CallerEnd;
 use super::actor::Actor;
 use super::side::SideRuntime;
 use super::thread::send::Fallback;
@@ -33,7 +33,7 @@ pub(crate) struct Links {
     last_id: LinkId,
     /// The sessions that other enclaves have started with this one, and that this one has with them.
     incoming: BySide<Arc<Link>>,
-    outgoing: BySide<Arc<Session>>,
+    outgoing: BySide<Arc<CallerEnd>>,
     /// How many it has accepted.
     sessions: u64,
 }

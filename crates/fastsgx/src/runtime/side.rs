@@ -99,8 +99,10 @@ pub struct SideRuntime {
     pub(crate) local_tells: LocalTells,
     pub(crate) registry: Lock<Registry>,
     pub(crate) links: Lock<Links>,
-    /// Held by the thread that is making a session with another enclave.
-    pub(crate) handshaking: Lock<()>,
+    /// Whether a thread is making a session with another enclave.
+    pub(crate) is_handshaking: AtomicBool,
+    /// The number of the last link that one of its handles made. It is locked until that link's first call is queued.
+    pub(crate) last_link_number: Lock<u64>,
     /// Held by a worker from when it takes a command whose order matters until that has had its effect.
     pub(crate) command_order: Lock<()>,
     pub(crate) tasks: Lock<TaskTable<Job>>,
@@ -165,7 +167,8 @@ impl SideRuntime {
             local_tells: LocalTells::new(),
             registry: Lock::default(),
             links: Lock::default(),
-            handshaking: Lock::default(),
+            is_handshaking: AtomicBool::new(false),
+            last_link_number: Lock::default(),
             command_order: Lock::default(),
             tasks: Lock::default(),
             ready: ReadyTasks::default(),

@@ -66,6 +66,11 @@ impl Handshake {
         self.word(shared, RESPONDER).load() as u32
     }
 
+    /// Whether it has just its first message, and is for `responder`.
+    pub fn awaits(self, shared: &Shared, responder: u32) -> bool {
+        self.state(shared) == HandshakeState::Sent(1) && self.responder(shared) == responder
+    }
+
     /// How far it has come.
     pub fn state(self, shared: &Shared) -> HandshakeState {
         match self.word(shared, STATE).load() {

@@ -96,7 +96,8 @@ impl Courier for () {
         let mut handles = Vec::new();
         for _ in 0..count {
             let server = with_text_error(ServerRef::lookup_async(enclave).await)?;
-            with_text_error(server.len(Vec::new()).await)?;
+            // The server can fail to allocate this only if its heap's margin has been taken.
+            with_text_error(server.allocate(64 << 10).await)?;
             handles.push(server);
         }
         Ok(())

@@ -39,6 +39,10 @@ pub trait Server {
     async fn pass_secret(&self, next: ServerRef) -> usize;
     /// The length of `bytes`.
     async fn len(&self, bytes: Vec<u8>) -> usize;
+    /// Allocates `len` bytes, in the way that ends an enclave if it fails.
+    async fn allocate(&self, len: usize) {
+        core::hint::black_box(Vec::<u8>::with_capacity(len));
+    }
     /// Tells `back` a note, and then awaits its `echo` while that awaits this.
     async fn call_back(&self, back: ServerRef) -> TextResult<()>;
     /// Awaits the `call_back` of `other`.

@@ -93,6 +93,12 @@ impl RegionScanner {
         new.try_into().unwrap_or_else(|new: Vec<_>| panic!("found {} calls", new.len()))
     }
 
+    /// The messages that tell an actor to forget a link.
+    pub fn unlinks(&self) -> Vec<Slot<'_>> {
+        const UNLINK: u64 = 10 << 40;
+        Vec::from_iter(self.lines().filter(|slot| slot.word(0) & 1 == 1 && slot.word(3) == UNLINK))
+    }
+
     /// The plain call of this method whose first word of bytes is `arguments`.
     pub fn plain_call(&self, interface: &Interface, method: &str, arguments: &[u8]) -> Slot<'_> {
         let method = interface.methods.iter().find(|known| known.name == method).unwrap();

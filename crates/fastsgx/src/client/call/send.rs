@@ -262,6 +262,7 @@ impl RawCall {
                 let context = SendContext {
                     thread,
                     side: target.side,
+                    timeout: if let Wait::For(timeout) = self.wait { Some(timeout) } else { None },
                     allocate: &|capacity| target.allocate(thread, destination, capacity),
                     explain: &|fault| target.explain_send(thread, fault),
                 };

@@ -1,6 +1,7 @@
 //! The end of a link that a handle holds, and how requests go out over it.
 
 use alloc::sync::Arc;
+use core::time::Duration;
 
 use fastsgx_queue::{ChannelId, Fault, Payload, Shared, Source};
 
@@ -8,6 +9,7 @@ use crate::link::{Ciphertext, Extra, Kind, Link, OutgoingRequest, Serial};
 use crate::lock::Lock;
 use crate::protocol::command::{Command, Destination};
 use crate::protocol::envelope::Envelope;
+use crate::protocol::ids::LinkId;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::send::Fallback;
 use crate::runtime::thread::ThreadContext;
@@ -18,29 +20,31 @@ use crate::{heap, EnclaveId, Error, Failure, Result};
 ///
 /// An attested handle has one link for good. Any other gets one at its first call. It gives that up when its user
 /// is told that some of its calls may not have run, and its next call then gets another.
-pub struct CallerLink(Lock<Option<Arc<CallerEnd>>>);
+pub struct CallerLink(Lock<Current>);
 
-/// The calling end of one link. Dropping it has the other end forget the link.
+/// It stays locked while a call goes to the mailbox, so no call can follow its link's successor.
+#[derive(Default)]
+struct Current {
+    end: Option<Arc<CallerEnd>>,
+    /// From the first call of a handle that is not attested.
+    opened: Option<Opened>,
+}
+
+/// What all the links of one handle have in common. Dropping it has the actor forget the last of them.
+struct Opened {
+    runtime: Arc<SideRuntime>,
+    side: EnclaveId,
+    mailbox: ChannelId,
+    id: LinkId,
+}
+
+/// The calling end of one link. Dropping an attested one has the other end forget it.
 pub(crate) struct CallerEnd {
     pub(crate) link: Link,
     /// The side that holds this end.
     pub(crate) runtime: Arc<SideRuntime>,
-    /// For a handle's link, the mailbox that it leads to and the session that it came from.
-    origin: Option<(ChannelId, Arc<Session>)>,
-}
-
-/// The calling end of a session.
-pub(crate) struct Session {
-    pub(super) end: Arc<CallerEnd>,
-    /// The number of the last handle's link that came from it. It is locked until that link's first call is queued.
-    last_number: Lock<u64>,
-}
-
-impl Session {
-    pub(super) fn new(runtime: &Arc<SideRuntime>, link: Link) -> Result<Arc<Self>> {
-        let end = CallerEnd::new(runtime, link, None)?;
-        heap::reserve(0).map(|_room| Arc::new(Self { end, last_number: Lock::default() }))
-    }
+    /// For a handle's link, the session that it came from.
+    session: Option<Arc<CallerEnd>>,
 }
 
 /// A request that has been queued.
@@ -57,6 +61,8 @@ pub(crate) struct SendContext<'a> {
     pub(crate) thread: &'a ThreadContext,
     /// The side of the actor.
     pub(crate) side: EnclaveId,
+    /// The timeout of the call, which also limits a handshake.
+    pub(crate) timeout: Option<Duration>,
     /// Gives room in the region. If it fails, the arguments and the link are as they were.
     pub(crate) allocate: &'a dyn Fn(usize) -> Result<Payload>,
     /// Gives the error if the request cannot be queued.
@@ -73,12 +79,13 @@ impl CallerLink {
     #[cfg(feature = "attest")]
     pub(crate) fn attested(runtime: &Arc<SideRuntime>, link: Link) -> Result<Arc<Self>> {
         let end = CallerEnd::new(runtime, link, None)?;
-        heap::reserve(0).map(|_room| Arc::new(Self(Lock::new(Some(end)))))
+        heap::reserve(0)
+            .map(|_room| Arc::new(Self(Lock::new(Current { end: Some(end), opened: None }))))
     }
 
     #[inline]
     pub(crate) fn end(&self, shared: &Shared) -> Option<Arc<CallerEnd>> {
-        self.0.lock(shared).clone()
+        self.0.lock(shared).end.clone()
     }
 
     /// Whether a call that passes the mailbox could pass a tell of this handle, or break an attested link's order.
@@ -95,11 +102,9 @@ impl CallerLink {
         arguments: &mut Encoded,
     ) -> Result<SentRequest> {
         let (thread, shared) = (context.thread, context.thread.runtime.shared());
-        let end = self.end(shared);
-        let is_attested = end.as_ref().is_some_and(|end| end.link.is_attested());
-        if let (true, Some(end)) = (is_attested, &end) {
-            end.link.check()?;
-        }
+        let mut current = self.0.lock(shared);
+        let attested = current.end.as_ref().filter(|end| end.link.is_attested());
+        attested.map_or(Ok(()), |end| end.link.check())?;
         // A request is numbered under its link's lock, where it must not be refused.
         let room = match request.destination {
             _ if thread.runtime.side.is_stopped() => Err(Fault::Stopped),
@@ -111,31 +116,35 @@ impl CallerLink {
         };
         room.map_err(context.explain)?;
         let extra = match request.command {
-            Command::Stop { .. } => {
-                Extra::Stops(end.as_ref().map_or(0, |end| end.link.sent_before_stop(shared)))
-            }
+            Command::Stop { .. } => Extra::Stops(
+                current.end.as_ref().map_or(0, |end| end.link.sent_before_stop(shared)),
+            ),
             _ => Extra::Nothing,
         };
-        match (end, request.destination) {
-            (Some(end), _) if is_attested => end.send(context, (request, extra), arguments),
-            (_, Destination::RunQueue) => {
-                let session = thread.session_with(context.side)?;
-                Arc::clone(&session.end).send(context, (request, extra), arguments)
-            }
+        if let Some(end) = attested {
+            return Arc::clone(end).send(context, (request, extra), arguments);
+        }
+        match (&current.end, request.destination) {
             (Some(end), Destination::Mailbox(_)) => match end.link.check() {
-                Ok(()) => end.send(context, (request, extra), arguments),
+                Ok(()) => Arc::clone(end).send(context, (request, extra), arguments),
                 Err(error) => {
-                    self.give_up(shared, Some(&end));
+                    current.end = None;
                     Err(error)
                 }
             },
             (None, Destination::Mailbox(mailbox)) => {
+                drop(current);
                 self.open(context, mailbox, request, arguments)
+            }
+            (_, Destination::RunQueue) => {
+                drop(current);
+                let session = thread.session_with(context.side, context.timeout)?;
+                session.send(context, (request, extra), arguments)
             }
         }
     }
 
-    /// Sends the first call over a new link.
+    /// Sends the first call over a new link, unless a clone of the handle makes one meanwhile.
     #[inline(never)]
     fn open(
         &self,
@@ -144,19 +153,25 @@ impl CallerLink {
         request: OutgoingRequest<'_>,
         arguments: &mut Encoded,
     ) -> Result<SentRequest> {
-        let runtime = &context.thread.runtime;
-        let session = context.thread.session_with(context.side)?;
+        let (runtime, side) = (&context.thread.runtime, context.side);
+        let session = context.thread.session_with(side, context.timeout)?;
         let mut current = self.0.lock(runtime.shared());
-        if let Some(end) = current.clone() {
-            drop(current);
-            return end.send(context, (request, Extra::Nothing), arguments);
+        if let Some(end) = &current.end {
+            return Arc::clone(end).send(context, (request, Extra::Nothing), arguments);
         }
-        let mut number = session.last_number.lock(runtime.shared());
+        let mut number = runtime.last_link_number.lock(runtime.shared());
         *number += 1;
-        let link = session.end.link.derive(mailbox, *number)?;
-        let end = CallerEnd::new(runtime, link, Some((mailbox, Arc::clone(&session))))?;
+        let id = current.opened.as_ref().map_or(LinkId::by_default(*number), |opened| opened.id);
+        let link = session.link.derive(id, mailbox, *number)?;
+        let end = CallerEnd::new(runtime, link, Some(session))?;
         let sent = end.send(context, (request, Extra::Opens(*number)), arguments)?;
-        *current = Some(Arc::clone(&sent.end));
+        current.end = Some(Arc::clone(&sent.end));
+        current.opened.get_or_insert_with(|| Opened {
+            runtime: Arc::clone(runtime),
+            side,
+            mailbox,
+            id,
+        });
         Ok(sent)
     }
 
@@ -168,8 +183,9 @@ impl CallerLink {
             !end.link.is_attested() && only.map_or(true, |only| Arc::ptr_eq(only, end))
         };
         let mut current = self.0.lock(shared);
-        let old = current.as_ref().is_some_and(is_meant).then(|| current.take());
-        drop((current, old));
+        if current.end.as_ref().is_some_and(is_meant) {
+            current.end = None;
+        }
     }
 
     /// Acts on an error that the user is about to get for the request with this serial. Anyone could have written
@@ -185,13 +201,13 @@ impl CallerLink {
         let shared = end.runtime.shared();
         let is_of_link =
             matches!(error, Error::Call { failure: Altered | LinkClosed | OutOfOrder, .. });
-        match (&end.link.kind, &end.origin) {
+        match (&end.link.kind, &end.session) {
             (Kind::Attested(_), _) => end.link.close_after(error),
             (Kind::Session(_), _) if is_of_link && !is_authentic => end.link.close_after(error),
-            (Kind::Handle(_), Some((_, session))) => {
+            (Kind::Handle(..), Some(session)) => {
                 if is_of_link && serial.is_first_call() {
                     // The other end may no longer have the session.
-                    session.end.link.close_after(error);
+                    session.link.close_after(error);
                 }
                 // A link with no tells has nothing to answer for, and may never have been opened at its other end.
                 let is_in_doubt = !is_authentic && end.link.tells(shared) == 0;
@@ -205,13 +221,13 @@ impl CallerLink {
 }
 
 impl CallerEnd {
-    fn new(
+    pub(super) fn new(
         runtime: &Arc<SideRuntime>,
         link: Link,
-        origin: Option<(ChannelId, Arc<Session>)>,
+        session: Option<Arc<Self>>,
     ) -> Result<Arc<Self>> {
         // If the heap is full, dropping this has the other end forget it.
-        let end = Self { link, runtime: Arc::clone(runtime), origin };
+        let end = Self { link, runtime: Arc::clone(runtime), session };
         heap::reserve(0).map(|_room| Arc::new(end))
     }
 
@@ -219,7 +235,7 @@ impl CallerEnd {
     #[inline(never)]
     fn send(
         self: Arc<Self>,
-        &SendContext { thread, side, allocate, explain }: &SendContext<'_>,
+        &SendContext { thread, side, allocate, explain, .. }: &SendContext<'_>,
         request: (OutgoingRequest<'_>, Extra),
         arguments: &mut Encoded,
     ) -> Result<SentRequest> {
@@ -248,19 +264,25 @@ impl CallerEnd {
 
 impl Drop for CallerEnd {
     fn drop(&mut self) {
-        let (link, unlink) = (&self.link, Command::Unlink { link: self.link.id });
+        if self.link.is_attested() {
+            let unlink = Command::Unlink { link: self.link.id };
+            let _ =
+                ThreadContext::with(
+                    &self.runtime,
+                    |thread| Ok(thread.post(self.link.side, unlink)),
+                );
+        }
+    }
+}
+
+impl Drop for Opened {
+    fn drop(&mut self) {
         let _ = ThreadContext::with(&self.runtime, |thread| {
-            match self.origin {
-                // There is one of these for each link that has had a call, so they cannot flood the mailbox.
-                Some((mailbox, _)) if link.has_calls(thread.runtime.shared()) => {
-                    if let Ok(position) = thread.post_marker(mailbox, unlink) {
-                        thread.announce(link.side, mailbox, position, Fallback::Never);
-                    }
-                }
-                None if link.is_attested() => _ = thread.post(link.side, unlink),
-                _ => {}
-            }
-            Ok(())
+            // There is one of these for each handle that has made a call, so they cannot flood the mailbox.
+            let posted = thread.post_marker(self.mailbox, Command::Unlink { link: self.id });
+            Ok(posted.map(|position| {
+                thread.announce(self.side, self.mailbox, position, Fallback::Never)
+            }))
         });
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! The first call over such a link opens it, so no handshake is needed. That call holds the link's number, from
 //! which both ends derive its keys. A caller's numbers rise in the order in which its calls enter the mailbox, so
-//! an opening that the host repeats is refused.
+//! an opening that the host repeats is refused. A handle's next link has the same id, and takes the place of its
+//! last, so the host cannot deliver that one's calls late.
 
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
@@ -50,7 +51,7 @@ impl IncomingLinks {
             Arc::clone(link).decrypt_request(runtime.shared(), request, tail, arguments)
         };
         match envelope.control.opens_link() {
-            true => self.open(runtime, side, (mailbox, number.unwrap_or(0)), &mut decrypt),
+            true => self.open(runtime, (side, id), (mailbox, number.unwrap_or(0)), &mut decrypt),
             false => decrypt(self.get(side, id).ok_or(LINK_CLOSED)?),
         }
     }
@@ -59,7 +60,7 @@ impl IncomingLinks {
     fn open<T>(
         &mut self,
         runtime: &SideRuntime,
-        side: EnclaveId,
+        (side, id): (EnclaveId, LinkId),
         (mailbox, number): (ChannelId, u64),
         decrypt: &mut dyn FnMut(&Arc<Link>) -> Result<T>,
     ) -> Result<T> {
@@ -68,12 +69,12 @@ impl IncomingLinks {
         if number <= known.map_or(0, |known| known.last_number) {
             return Err(Error::failed(Failure::OutOfOrder));
         }
-        let link = session.derive(mailbox, number)?;
-        let link = heap::reserve(0).map(|_room| Arc::new(link))?;
+        let link = session.derive(id, mailbox, number)?;
+        // The host can have any number of links opened, and can keep them from being forgotten.
+        let link = heap::reserve_to_keep(0).map(|_room| Arc::new(link))?;
         let decrypted = decrypt(&link);
-        // A call that is too large for the heap leaves its link open for those behind it. It has proved nothing,
-        // so the link must not take the heap's margin.
-        if decrypted.is_ok() || (link.check().is_ok() && heap::has_room(0)) {
+        // A call that is too large for the heap leaves its link open for those behind it.
+        if link.check().is_ok() {
             self.keep(&session, number, link)?;
         }
         decrypted

@@ -29,10 +29,11 @@ pub(crate) fn start_responders(runtime: &RuntimeInner) {
 }
 
 impl LoadedEnclave {
-    /// Returns whether a responder has gone in, or will when the one that is inside has left.
+    /// Returns false if the handshake cannot have a responder, now or when the one that is inside has left.
     fn respond(self: &Arc<Self>, initiator: EnclaveId, handshake: Handshake) -> bool {
         let mut state = lock(&self.state);
-        if state.workers.values().any(|worker| worker.responds) {
+        let is_busy = state.workers.values().any(|worker| worker.responds);
+        if is_busy || !handshake.awaits(self.runtime.shared(), self.id.get()) {
             return true;
         }
         state.handshake = Some(handshake);

@@ -2,8 +2,9 @@
 
 use attest_enclave::Step::*;
 use attest_enclave::{open, BoardRef, CourierRef};
-use attest_suite::{runtime, Links, Peer, RegionScanner};
-use fastsgx::__private::backend::queue::{Handshake, HandshakeState, TellId};
+use attest_suite::{runtime, Links, Peer, RegionScanner, Slot};
+use fastsgx::__private::backend::queue::{Handshake, HandshakeState, TellId, Ticket};
+use fastsgx::__private::host::{Command, ThreadContext};
 use fastsgx::__private::testing::{forge_handle, mailbox};
 use fastsgx::{EnclaveId, Handle, Place};
 use fastsgx_host::Runtime;
@@ -59,6 +60,7 @@ fn the_host_gets_nothing_by_swapping_handles_and_ids_for_its_own() {
     let (_watchdog, (runtime, near, far)) = (watchdog(), pair());
     let (own, courier) =
         (open::ServerRef::serve(&runtime, open::ServerActor::default()).unwrap(), courier(&near));
+    let (host, _) = runtime.__locate().unwrap();
     let refusal = ["`Server::", "the host would read it", "`#[fastsgx::interface(public)]`"];
     let seen = RegionScanner::on(&runtime).sees_a_secret_during(|| {
         assert_says(courier.call(own.clone()).wait().unwrap().unwrap_err(), &refusal);
@@ -75,7 +77,9 @@ fn the_host_gets_nothing_by_swapping_handles_and_ids_for_its_own() {
             let mut call = courier.call(disguised).start().unwrap();
             until("the call has failed", || {
                 // The enclave has woken the wrong side.
-                own.notes().wait().unwrap();
+                let schedule = Command::Schedule { actor: mailbox(&own) };
+                let _ =
+                    ThreadContext::with(&host, |thread| Ok(thread.post(EnclaveId::HOST, schedule)));
                 call.try_wait().unwrap().map(Result::unwrap_err).is_some()
             });
         }
@@ -176,6 +180,37 @@ fn the_first_call_over_a_link_cannot_be_replayed_even_once_the_link_is_gone() {
 }
 
 #[test]
+fn a_call_that_the_host_held_back_cannot_run_after_the_handles_next_link_has_opened() {
+    let (_watchdog, (runtime, near, far)) = (watchdog(), pair());
+    let (scanner, (host, _)) = (RegionScanner::on(&runtime), runtime.__locate().unwrap());
+    let other = attest_enclave::ClientRef::spawn(&near.enclave).unwrap();
+    far.link_from(&other);
+    let held_back = far.holding(|| {
+        let [call] = scanner.calls(|| _ = near.step(Start(1)).unwrap());
+        call.drop_it();
+        let (ticket, error) = (Ticket::from_raw(call.word(1)), fastsgx::Error::OutOfMemory);
+        ThreadContext::with(&host, |thread| Ok(thread.refuse(ticket.into(), error))).unwrap();
+        assert_says(near.collect().unwrap_err(), &["no room"]);
+        // The host also drops whatever says that the old link is finished with.
+        scanner.unlinks().into_iter().for_each(Slot::drop_it);
+        call.body()
+    });
+    assert_eq!(near.step(Bump(2)), Ok(3));
+    far.holding(|| scanner.calls::<1>(|| _ = other.step(Start(9)).wait())[0].rewrite(held_back));
+    assert_eq!(far.notes(), [2]);
+}
+
+#[test]
+fn links_that_the_host_keeps_open_leave_the_heaps_margin_free() {
+    let (_watchdog, (runtime, near, _far)) = (watchdog(), pair());
+    let small = Peer::load(&runtime, &attest_other_product_enclave::ENCLAVE);
+
+    let refusal = courier(&near).call_through_many(small.enclave.id(), 15_000).wait().unwrap();
+    assert_says(refusal.unwrap_err(), &["heap has no room"]);
+    small.enclave.status().unwrap();
+}
+
+#[test]
 fn a_handshake_that_the_host_alters_sends_nothing_and_the_next_call_tries_again() {
     let (_watchdog, runtime) = (watchdog(), runtime());
     let [near, far] = [(); 2].map(|()| Peer::load(&runtime, &attest_enclave::ENCLAVE));
@@ -240,7 +275,13 @@ fn a_tell_that_is_too_large_for_the_heap_is_reported_and_costs_no_other() {
     let runtime = patient().max_message_bytes(8 << 20).build().unwrap();
     let (_watchdog, near) = (watchdog(), Peer::load(&runtime, &attest_enclave::ENCLAVE));
     let far = Peer::load(&runtime, &attest_other_product_enclave::ENCLAVE);
-    let [first, second] = courier(&near).tell_long(far.open.clone(), 2 << 20).wait().unwrap();
+    let (far, courier) = (Peer { links: Links::ByDefault, ..far }, courier(&near));
+    let call = far.holding(|| {
+        let call = courier.tell_long(far.open.clone(), 2 << 20).start().unwrap();
+        until("the tells are queued", || far.open.stats().unwrap().depth >= 3);
+        call
+    });
+    let [first, second] = call.wait().unwrap();
     assert_says(first.unwrap_err(), &["earlier `tell`", "heap had no room"]);
     assert_eq!(second, Ok(8));
     assert_eq!(far.open.notes().wait().unwrap(), [5, 7]);

@@ -19,6 +19,7 @@ pub(crate) mod payload_floor;
 mod ping;
 pub(crate) mod rtrb;
 pub(crate) mod sdk;
+pub(crate) mod service;
 pub(crate) mod suvm;
 pub(crate) mod tokio;
 mod worker_map;

@@ -33,6 +33,7 @@ pub fn groups() -> Vec<Group> {
         one_core(),
         payload(),
         rare_call(),
+        crate::contestants::service::group(),
         maps(),
         crate::contestants::heap::group(),
         crate::contestants::cache::group(),

@@ -80,6 +80,10 @@ impl Metrics {
         }
     }
 
+    pub(crate) fn transitions(&self) -> u64 {
+        self.transitions.load(Relaxed)
+    }
+
     pub(crate) fn count_sleep(&self) {
         self.sleeps.fetch_add(1, Relaxed);
         self.count_transition();
@@ -119,7 +123,7 @@ impl Metrics {
             sleeps: self.sleeps.load(Relaxed),
             wakes: self.wakes.load(Relaxed),
             yields: self.yields.load(Relaxed),
-            transitions: self.transitions.load(Relaxed),
+            transitions: self.transitions(),
             ..workers.finished
         };
         for &inbox in &workers.inboxes {

@@ -11,4 +11,5 @@ pub(crate) mod logs;
 #[allow(unsafe_code)]
 pub(crate) mod process;
 pub(crate) mod shutdown;
+pub(crate) mod sleepers;
 pub(crate) mod threads;

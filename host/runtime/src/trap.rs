@@ -35,8 +35,7 @@ pub(crate) enum Runner<'a> {
     SimulatorWithHandlers,
     /// Intel's loader for hardware, to which faults are left. Only an eviction ends such a call early.
     Loader,
-    /// The same, on a caller's own thread. Its signals are left as they are, which on hardware is safe,
-    /// and saves that call two system calls.
+    /// The same, on a caller's own thread. It goes on taking its signals, which on hardware is safe.
     LoaderOnCallersThread,
 }
 
@@ -78,6 +77,17 @@ fn thread_id() -> libc::pid_t {
     id
 }
 
+thread_local! {
+    /// Whether this thread is in [`Threads::catch`].
+    static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread would come back from trusted code that crashed or had to be evicted. A signal handler knows
+/// one call for each thread, and leaves a thread alone while that is panicking.
+pub(crate) fn can_recover_this_thread() -> bool {
+    cfg!(target_arch = "x86_64") && !IS_INSIDE.get() && !std::thread::panicking()
+}
+
 impl Threads {
     /// Runs `work`, which must not unwind, on this thread.
     ///
@@ -93,12 +103,14 @@ impl Threads {
         let thread = thread_id();
         let (mut work, mut result) = (Some(work), None);
         lock(&self.inside).push(thread);
+        let was_inside = IS_INSIDE.replace(true);
         // SAFETY: the caller accepts that frames may be abandoned.
         let trap = unsafe {
             catch::call(thread, runner, &self.evicting, &mut || {
                 result = work.take().map(|work| work())
             })
         };
+        IS_INSIDE.set(was_inside);
         self.abandoned.fetch_or(trap.is_some(), SeqCst);
         lock(&self.inside).retain(|&other| other != thread);
         match trap {

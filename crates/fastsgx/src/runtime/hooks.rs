@@ -28,6 +28,10 @@ impl Hooks {
         (*registered == id).then_some(()).ok_or(crate::error::MISUSED)
     }
 
+    pub(crate) fn has_before_sleep(&self) -> bool {
+        self.before_sleep.is_completed()
+    }
+
     pub(crate) fn run_before_sleep(&self) {
         if let Some((_, hook)) = self.before_sleep.get() {
             hook();

@@ -5,8 +5,11 @@ use alloc::rc::Rc;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize, Ordering::Relaxed};
+use core::time::Duration;
 
-use fastsgx_queue::{ChannelId, Fault, Port, ReadyTasks, Shared, Side, SideCount, TaskTable};
+use fastsgx_queue::{
+    ChannelId, Fault, Port, ReadyTasks, Shared, Side, SideCount, TaskTable, Ticket,
+};
 
 use super::cpu::Cpu;
 use super::deadlock::DeadlockSearch;
@@ -36,6 +39,16 @@ pub trait Platform: Send + Sync {
     /// Takes this thread into `enclave` to serve one call of `mailbox`, if the enclave allows that.
     fn fallback_call(&self, enclave: EnclaveId, mailbox: ChannelId, reason: FallbackReason);
 
+    /// Runs `sleep`, which sleeps until `side` has answered `ticket`. It may first wait in some other way, for at
+    /// most `limit`.
+    fn sleep_for_reply(
+        &self,
+        side: EnclaveId,
+        ticket: Ticket,
+        limit: Option<Duration>,
+        sleep: &mut dyn FnMut(),
+    );
+
     /// A caller is being told that `enclave` has ended.
     fn note_disconnected(&self, enclave: EnclaveId);
 }
@@ -45,6 +58,8 @@ pub trait Platform: Send + Sync {
 pub enum FallbackReason {
     /// It has just sent it, and should enter only if every worker is asleep.
     NoWorkerAwake,
+    /// It shares its CPU, and is about to yield that. No worker has taken the call.
+    CpuShared,
     /// It has spun for as long as it will, and no worker has taken the call.
     Overdue,
 }
@@ -312,6 +327,11 @@ impl SideRuntime {
         drop(room);
         let installed = thread.install();
         let result = scheduler::run_one_call(&thread, mailbox);
+        // Only a worker runs this hook, and it may be long before another call wakes one.
+        #[cfg(feature = "bundle")]
+        if self.hooks.has_before_sleep() {
+            self.shared().wake_worker(self.side.id());
+        }
         drop(installed);
         let port = Rc::into_inner(thread).map(|thread| thread.port.into_inner());
         *self.fallback_port.lock(self.shared()) = port;

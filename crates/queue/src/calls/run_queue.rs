@@ -16,6 +16,8 @@ pub(crate) const CELLS_USED: usize = 1;
 pub(crate) const TASKS: usize = 2;
 /// When the first timer is due, in nanoseconds; or zero.
 pub(crate) const ALARM: usize = 3;
+/// How many more workers the side has than there are CPUs. Words 4 and 5 are in `channel/state.rs`.
+const SURPLUS_WORKERS: usize = 6;
 
 impl Shared {
     pub(crate) fn side_word(&self, side: u32, word: usize) -> &Word {
@@ -43,12 +45,23 @@ impl Shared {
         self.at(ChannelId::run_queue(side).word(ARRIVAL)).load()
     }
 
-    /// Gets a worker of `side` to look for work: a sleeping one, or else perhaps a new one.
+    /// Gets a worker of `side` to look for work. While as many are awake as there are CPUs, one more would only take
+    /// turns with them, at two transitions a turn. The monitor then wakes or adds one if the work goes on waiting.
     pub fn wake_worker(&self, side: u32) {
-        match self.idle_workers(side) {
-            0 => self.call_monitor(),
-            _ => wake_receiver(self, ChannelId::run_queue(side)),
+        match self.idle_workers(side) <= self.side_word(side, SURPLUS_WORKERS).load() {
+            true => self.call_monitor(),
+            false => self.wake_idle_worker(side),
         }
+    }
+
+    /// Wakes a worker of `side`, if one is asleep.
+    pub fn wake_idle_worker(&self, side: u32) {
+        wake_receiver(self, ChannelId::run_queue(side));
+    }
+
+    /// Publishes how many more workers `side` has than there are CPUs.
+    pub fn set_surplus_workers(&self, side: u32, count: usize) {
+        self.side_word(side, SURPLUS_WORKERS).store(count as u64);
     }
 
     /// Publishes how many tasks `side` has polled, and how many are ready.

@@ -36,6 +36,14 @@ fn has_news(inbox: &Receiver, common: &Receiver, shared: &Shared, select: &Selec
     inbox.has_news(shared) || (!select.inbox_only && common.has_news(shared))
 }
 
+impl super::Port {
+    /// Whether this thread has given up spinning for replies, as it does once another thread wants its CPU.
+    #[inline(always)]
+    pub fn has_stopped_spinning(&self) -> bool {
+        self.state.reply_backoff.polls() == 0
+    }
+}
+
 impl State {
     /// The slow path of a receive: looks, spins, yields and sleeps until there is a message.
     #[inline(never)]

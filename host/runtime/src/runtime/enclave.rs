@@ -39,10 +39,16 @@ impl Enclave {
         self.0.set_workers(count)
     }
 
-    /// Lets a host thread in [`wait`](fastsgx::Call::wait) enter the enclave and run its own call,
-    /// when no worker is awake or none takes it in time. For rare calls, one transition is quicker
-    /// than waking a worker. One thread does so at a time, and never for a call with a timeout or
-    /// into an enclave that was attached. Off by default.
+    /// Says whether a host thread in [`wait`](fastsgx::Call::wait) may enter the enclave and run its own
+    /// call. One thread does so at a time, and never for a call with a timeout or into an enclave that was
+    /// attached.
+    ///
+    /// Until this is called, the runtime chooses. A caller enters if a worker would cost as many transitions:
+    /// when its call is rare, or when it shares its CPU. It then counts as a worker, so it stays out if the
+    /// enclave has as many as [`set_workers`](Self::set_workers) or its thread slots allow.
+    ///
+    /// With `true`, a caller also enters whenever no worker is awake or none takes its call in time, whatever
+    /// those limits. With `false`, only workers run handlers.
     pub fn set_fallback(&self, on: bool) {
         self.0.set_fallback(on);
     }

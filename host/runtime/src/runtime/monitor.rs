@@ -2,6 +2,8 @@
 //! workers, lets a thread in to respond to a handshake, tells them when a timer is due or a task's turn for room has come, and collects their log
 //! records.
 //!
+//! It also wakes the queued callers that no worker will (`state/sleepers.rs`).
+//!
 //! While there is any such activity it looks every millisecond, so that nobody has to leave an
 //! enclave to wake it. Otherwise it sleeps until it is called.
 
@@ -132,6 +134,9 @@ impl MonitorLoop {
             if busy {
                 self.looking_until = self.looking_until.max(now + LINGER);
             }
+        }
+        if self.runtime.sleepers.wake_answered(shared) {
+            self.looking_until = self.looking_until.max(now + LINGER);
         }
         if self.runtime.logs.collect() != 0 {
             self.looking_until = now + LOG_LINGER;

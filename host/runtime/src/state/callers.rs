@@ -4,10 +4,11 @@ use std::cell::RefCell;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
-use fastsgx::__private::backend::queue::ChannelId;
+use fastsgx::__private::backend::queue::{ChannelId, Ticket, SIDES};
 use fastsgx::__private::backend::SideRuntime;
 use fastsgx::__private::host::{FallbackReason, Platform, ThreadContext};
 use fastsgx::{Cause, EnclaveId};
@@ -23,8 +24,34 @@ thread_local! {
         const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
 
+/// Which enclaves may let a caller in while none of their workers sleeps. A call to any other then takes no lock.
+pub(crate) struct EntryHints([AtomicBool; SIDES]);
+
+impl Default for EntryHints {
+    fn default() -> Self {
+        Self(std::array::from_fn(|_| AtomicBool::new(false)))
+    }
+}
+
+impl EntryHints {
+    fn of(&self, enclave: EnclaveId) -> &AtomicBool {
+        &self.0[enclave.get() as usize % SIDES]
+    }
+
+    pub(crate) fn set(&self, enclave: EnclaveId, admits: bool) {
+        self.of(enclave).store(admits, Relaxed);
+    }
+}
+
 /// The runtime, as the host's own side reaches it.
 pub(super) struct HostPlatform(pub(super) Weak<RuntimeInner>);
+
+impl HostPlatform {
+    /// The runtime, unless it has gone or this is the child of a fork, where its locks may be held for good.
+    fn runtime(&self) -> Option<Arc<RuntimeInner>> {
+        self.0.upgrade().filter(|runtime| runtime.check_origin().is_ok())
+    }
+}
 
 impl Platform for HostPlatform {
     fn caller(&self, side: &Arc<SideRuntime>) -> fastsgx::Result<Rc<ThreadContext>> {
@@ -41,7 +68,16 @@ impl Platform for HostPlatform {
     }
 
     fn fallback_call(&self, enclave: EnclaveId, mailbox: ChannelId, reason: FallbackReason) {
-        let runtime = self.0.upgrade().filter(|runtime| runtime.has_fallback.load(Relaxed));
+        let runtime = self.runtime().filter(|runtime| {
+            runtime.entry_hints.of(enclave).load(Relaxed)
+                || match reason {
+                    FallbackReason::NoWorkerAwake => {
+                        runtime.shared().idle_workers(enclave.get()) != 0
+                    }
+                    FallbackReason::CpuShared => true,
+                    FallbackReason::Overdue => false,
+                }
+        });
         let loaded =
             runtime.and_then(|runtime| lock(&runtime.table).enclaves.get(&enclave).cloned());
         if let Some(loaded) = loaded {
@@ -49,8 +85,21 @@ impl Platform for HostPlatform {
         }
     }
 
+    fn sleep_for_reply(
+        &self,
+        side: EnclaveId,
+        ticket: Ticket,
+        limit: Option<Duration>,
+        sleep: &mut dyn FnMut(),
+    ) {
+        match self.runtime() {
+            Some(runtime) => runtime.sleepers.sleep(runtime.shared(), (side, ticket), limit, sleep),
+            None => sleep(),
+        }
+    }
+
     fn note_disconnected(&self, enclave: EnclaveId) {
-        if let Some(runtime) = self.0.upgrade().filter(|runtime| runtime.check_origin().is_ok()) {
+        if let Some(runtime) = self.runtime() {
             lock(&runtime.unreported).note_caller_told(enclave);
         }
     }

@@ -1,7 +1,7 @@
 //! What a runtime shares with the handles that may outlive it.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicBool;
+
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
@@ -11,10 +11,11 @@ use fastsgx::EnclaveId;
 
 use crate::metrics::Metrics;
 use crate::os::mapping::Mapping;
-use crate::state::callers::HostPlatform;
+use crate::state::callers::{EntryHints, HostPlatform};
 use crate::state::loaded::LoadedEnclave;
 use crate::state::logs::Logs;
 use crate::state::shutdown::Unreported;
+use crate::state::sleepers::Sleepers;
 use crate::state::threads::ThreadTable;
 use crate::{lock, Error, Result, Stats};
 
@@ -31,8 +32,8 @@ pub(crate) struct RuntimeInner {
     /// Held throughout a load, so that a failed one uses up no id.
     pub(crate) loading: Mutex<()>,
     pub(crate) table: Mutex<EnclaveTable>,
-    /// Whether any enclave has ever let callers in. Until then, no call looks at the table.
-    pub(crate) has_fallback: AtomicBool,
+    pub(crate) entry_hints: EntryHints,
+    pub(crate) sleepers: Sleepers,
 }
 
 /// The enclaves that still occupy a channel.
@@ -62,7 +63,7 @@ impl RuntimeInner {
         let runtime = Arc::new_cyclic(|runtime| {
             let platform = Box::new(HostPlatform(Weak::clone(runtime)));
             let side_runtime = SideRuntime::host(mapping.view(&metrics), platform);
-            let (threads, loading, table, has_fallback) = Default::default();
+            let (threads, loading, table, entry_hints, sleepers) = Default::default();
             Self {
                 mapping,
                 side_runtime,
@@ -73,7 +74,8 @@ impl RuntimeInner {
                 threads,
                 loading,
                 table,
-                has_fallback,
+                entry_hints,
+                sleepers,
             }
         });
         let channels = [ChannelId::of_side(0), ChannelId::run_queue(0), ChannelId::log()];

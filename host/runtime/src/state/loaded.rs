@@ -289,6 +289,7 @@ impl LoadedEnclave {
             state.workers.keys().for_each(|&inbox| self.runtime.shared().end(inbox));
             self.actor_channels().for_each(|channel| self.runtime.shared().end(channel));
             self.announce_end(state.closing);
+            state.release_caller();
         }
     }
 

@@ -150,8 +150,7 @@ pub(super) unsafe fn call(
     }
 
     handler::install_for(runner);
-    let as_it_is = matches!(runner, Runner::LoaderOnCallersThread);
-    let _signals = (!as_it_is).then(|| signals::prepare_thread(runner));
+    let _signals = signals::prepare_thread(runner);
     let (frame, may_leave, in_reserve, stepping, last_fault, trap) = Default::default();
     let thread_block = ThreadBlock::current();
     let call = Call {

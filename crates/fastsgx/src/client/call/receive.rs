@@ -42,10 +42,32 @@ impl RawCall {
         if self.privacy.is_local() {
             return self.wait_for_local_reply(thread, sent, &mut deadline);
         }
+        if thread.port.borrow().has_stopped_spinning() {
+            self.ask_to_enter(thread, sent, fallback, FallbackReason::CpuShared);
+        }
         if !thread.port.borrow_mut().spin_for_reply(sent.ticket, SpinLimit::Full) {
             self.sleep(thread, sent, &mut deadline, fallback)?;
         }
         self.take_reply(thread, sent)
+    }
+
+    /// Makes a fallback call, if this call is the next in its mailbox and the enclave allows that.
+    #[cold]
+    fn ask_to_enter(
+        &self,
+        thread: &ThreadContext,
+        sent: Sent,
+        fallback: Fallback,
+        reason: FallbackReason,
+    ) {
+        let Target { side, operation, .. } = self.target;
+        if let (Fallback::Allowed, Some(host), Operation::Call(mailbox, _), Some(position)) =
+            (fallback, thread.runtime.platform(), operation, sent.posted.position)
+        {
+            if thread.runtime.shared().head_position(mailbox) == Some(position) {
+                host.fallback_call(side, mailbox, reason);
+            }
+        }
     }
 
     #[cold]
@@ -56,15 +78,19 @@ impl RawCall {
         deadline: &mut Deadline,
         fallback: Fallback,
     ) -> Result<()> {
-        let Target { side, operation, .. } = self.target;
-        if let (Fallback::Allowed, Some(host), Operation::Call(mailbox, _), Some(position)) =
-            (fallback, thread.runtime.platform(), operation, sent.posted.position)
-        {
-            if thread.runtime.shared().head_position(mailbox) == Some(position) {
-                host.fallback_call(side, mailbox, FallbackReason::Overdue);
-            }
+        self.ask_to_enter(thread, sent, fallback, FallbackReason::Overdue);
+        let (side, shared) = (self.target.side, thread.runtime.shared());
+        let host = thread
+            .runtime
+            .platform()
+            .and_then(|host| Some((host, deadline.remaining(shared.os()).ok()?)));
+        let mut slept = Ok(());
+        let mut sleep =
+            || slept = thread.port.borrow_mut().sleep_for_reply(sent.ticket, side.get(), deadline);
+        match host {
+            Some((host, limit)) => host.sleep_for_reply(side, sent.ticket, limit, &mut sleep),
+            None => sleep(),
         }
-        let slept = thread.port.borrow_mut().sleep_for_reply(sent.ticket, side.get(), deadline);
         slept.map_err(|fault| self.explain_wait(thread, fault))
     }
 

@@ -70,7 +70,7 @@ impl LoadedEnclave {
         self.evict_until(GRACE_PERIOD, |state| state.gone);
     }
 
-    fn evict_until(&self, grace: Duration, done: impl Fn(&State) -> bool) {
+    pub(super) fn evict_until(&self, grace: Duration, done: impl Fn(&State) -> bool) {
         let (start, mut wait) = (Instant::now(), grace);
         while start.elapsed() < EVICTION_TIMEOUT {
             let state = self.wait_until(Some(Instant::now() + wait), &done);

@@ -1,17 +1,19 @@
-//! How many workers an enclave's actors get, and callers who serve themselves.
+//! How many workers an enclave's actors get.
+
+mod entry_policy;
+mod fallback;
 
 use std::ops::RangeInclusive;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastsgx::__private::backend::queue::ChannelId;
-use fastsgx::__private::host::FallbackReason;
 use fastsgx::EnclaveId;
 
-use super::{LoadedEnclave, Outcome, State};
+use self::entry_policy::EntryPolicy;
+use self::fallback::{Caller, FallbackMode};
+use super::{LoadedEnclave, State};
 use crate::instance::{Instance, WorkerKind};
-use crate::metrics::Metrics;
 use crate::state::threads::ThreadLease;
 use crate::{lock, Error, Result};
 
@@ -24,8 +26,10 @@ const REVIEW: Duration = Duration::from_millis(250);
 
 pub(super) struct WorkerPool {
     range: RangeInclusive<usize>,
-    fallback: bool,
-    /// Whether a caller is inside. It uses the spare thread slot, and `fallback_lease`.
+    mode: FallbackMode,
+    policy: EntryPolicy,
+    caller: Caller,
+    /// Whether a caller's exit has yet to be reported. It uses the spare thread slot, and `fallback_lease`.
     pub(super) in_fallback: bool,
     pub(super) fallback_lease: Option<ThreadLease>,
 }
@@ -34,7 +38,9 @@ impl WorkerPool {
     pub(super) fn new(id: EnclaveId, instance: &dyn Instance) -> Self {
         let min = usize::from(id != EnclaveId::HOST).min(instance.thread_slots());
         let range = if instance.serves() { min..=instance.thread_slots() } else { 0..=0 };
-        Self { range, fallback: false, in_fallback: false, fallback_lease: None }
+        let (mode, policy, caller) =
+            (FallbackMode::Automatic, EntryPolicy::default(), Caller::Outside);
+        Self { range, mode, policy, caller, in_fallback: false, fallback_lease: None }
     }
 }
 
@@ -44,12 +50,14 @@ pub(crate) struct LoadHistory {
     progress: (u32, Instant),
     /// Since when there has been work waiting and no worker asleep.
     behind_since: Option<Instant>,
+    /// Since when there has been work waiting though a worker is asleep.
+    unwoken_since: Option<Instant>,
     reviewed: Instant,
 }
 
 impl LoadHistory {
     pub(crate) fn new(now: Instant) -> Self {
-        Self { progress: (0, now), behind_since: None, reviewed: now }
+        Self { progress: (0, now), behind_since: None, unwoken_since: None, reviewed: now }
     }
 }
 
@@ -150,9 +158,19 @@ impl LoadedEnclave {
         }
         let behind = waiting != 0 && shared.idle_workers(self.id.get()) == 0;
         history.behind_since = behind.then(|| history.behind_since.unwrap_or(now));
+        // Workers do not wake more of their number than there are CPUs. Those that are awake may all be in long handlers.
+        let unwoken = waiting != 0 && !behind;
+        history.unwoken_since = unwoken.then(|| history.unwoken_since.unwrap_or(now));
+        if history.unwoken_since.is_some_and(|since| now >= since.max(history.progress.1) + STALL) {
+            history.unwoken_since = None;
+            shared.wake_idle_worker(self.id.get());
+        }
 
         let mut state = lock(&self.state);
         let (count, range) = (state.active_workers(), state.pool.range.clone());
+        if self.id != EnclaveId::HOST {
+            shared.set_surplus_workers(self.id.get(), count.saturating_sub(cpus));
+        }
         // One worker always stays, to fire timers and to take replies to tasks.
         let spare = count > (*range.start()).max(1);
         if now >= history.reviewed + REVIEW {
@@ -168,13 +186,14 @@ impl LoadedEnclave {
                 || now >= since.max(history.progress.1) + STALL
                 || (count < cpus && now >= since + PILE_UP)
         };
-        if room && history.behind_since.is_some_and(short) {
+        let is_taken = state.has_caller_as_worker() && count + 1 == *range.end();
+        if room && !is_taken && history.behind_since.is_some_and(short) {
             history.behind_since = None;
             // With no slot free, the work goes on waiting, and is looked at again.
             // The lock is still held, or `set_workers` could take the room first.
             let _ = self.start_worker_locked(state, WorkerKind::Actors);
         }
-        (moved || (behind && room), spare.then(|| history.reviewed + REVIEW))
+        (moved || unwoken || (behind && room), spare.then(|| history.reviewed + REVIEW))
     }
 
     fn review(&self, state: &mut State, may_retire: bool) {
@@ -189,40 +208,5 @@ impl LoadedEnclave {
             }
         }
         self.retire(state, |inbox| may_retire && Some(inbox) == idle);
-    }
-
-    pub(crate) fn set_fallback(&self, on: bool) {
-        if let Ok(mut state) = self.state() {
-            self.runtime.has_fallback.fetch_or(on, Relaxed);
-            state.pool.fallback = on;
-        }
-    }
-
-    /// Enters the enclave on this thread, to serve one call of `mailbox`, if it allows that.
-    pub(crate) fn run_fallback(self: &Arc<Self>, mailbox: ChannelId, reason: FallbackReason) {
-        let overdue = reason == FallbackReason::Overdue;
-        let mut state = lock(&self.state);
-        let asleep =
-            self.runtime.shared().idle_workers(self.id.get()) >= state.active_workers() as u64;
-        let allowed = state.pool.fallback && !state.pool.in_fallback && state.closing.is_none();
-        let instance = state.instance.as_ref().filter(|_| allowed && (overdue || asleep));
-        let Some(fallback_call) = instance.and_then(|instance| instance.fallback_call()) else {
-            return;
-        };
-        let lease = &mut state.pool.fallback_lease;
-        if lease.is_none() {
-            // Separate counters keep it off the list of workers, which must all report when idle.
-            *lease = ThreadLease::new(&self.runtime, &Arc::new(Metrics::new(self.id))).ok();
-        }
-        let Some(inbox) = lease.as_ref().map(ThreadLease::inbox) else { return };
-        state.pool.in_fallback = true;
-        drop(state);
-        let loaded = Arc::clone(self);
-        let on_exit = move |exit| {
-            let mut state = loaded.note_exit(inbox, WorkerKind::Actors, exit, &Outcome::default());
-            state.pool.in_fallback = false;
-            loaded.after_exit(state);
-        };
-        fallback_call(inbox, mailbox, Box::new(on_exit));
     }
 }

@@ -1,11 +1,13 @@
 //! Callers that enter the enclave themselves.
 
+use std::panic::{catch_unwind, resume_unwind, AssertUnwindSafe};
 use std::thread;
 
 use actors_enclave::Hop;
-use core_suite::ActorFixture;
+use core_suite::{await_sleep, settle, ActorFixture};
 use fastsgx::{Cause, Error, Place};
-use test_helpers::{until, watchdog, BRIEFLY};
+use fastsgx_host::Stats;
+use test_helpers::{in_child, os, until, watchdog, BRIEFLY, PATIENCE};
 
 /// Leaves the enclave with no worker, so that only a caller can serve.
 fn remove_workers(fixture: &ActorFixture) {
@@ -82,4 +84,91 @@ fn a_panic_on_the_callers_thread_ends_only_the_enclave() {
     assert_eq!(fixture.served_counter.relay(vec![Hop::Panic]).wait(), Err(error));
     assert!(matches!(fixture.enclave.status(), Err(fastsgx_host::Error::Panicked { .. })));
     assert_eq!(ActorFixture::load(&runtime).served_counter.add(1).wait(), Ok(1));
+}
+
+/// Whether a worker, and not its caller, ran the handler of `call`.
+fn is_left_to_a_worker(fixture: &ActorFixture, call: impl FnOnce()) -> bool {
+    let before = fixture.enclave.stats().received;
+    call();
+    await_sleep(&fixture.enclave);
+    fixture.enclave.stats().received != before
+}
+
+#[test]
+fn by_default_a_rare_call_costs_one_transition_and_wakes_no_worker() {
+    let (_watchdog, (_runtime, fixture)) = (watchdog(), ActorFixture::new());
+    let counter = fixture.counter();
+    settle(&fixture.enclave);
+    let before = fixture.enclave.stats();
+    for total in 1..=50 {
+        assert_eq!(counter.add(1).wait(), Ok(total));
+        await_sleep(&fixture.enclave);
+    }
+    let after = fixture.enclave.stats();
+    assert_eq!((after.transitions - before.transitions, after.sleeps), (50, before.sleeps));
+}
+
+#[test]
+fn by_default_a_caller_stays_out_if_it_has_a_timeout_or_would_be_a_worker_too_many() {
+    let (_watchdog, (_runtime, fixture)) = (watchdog(), ActorFixture::new());
+    let (counter, enclave) = (fixture.counter(), &fixture.enclave);
+    let echo = || assert_eq!(counter.echo(7).wait(), Ok(7));
+    settle(enclave);
+    assert!(is_left_to_a_worker(&fixture, || {
+        assert_eq!(counter.echo(7).timeout(PATIENCE).wait(), Ok(7))
+    }));
+    enclave.set_workers(1..=1).unwrap();
+    settle(enclave);
+    assert!(is_left_to_a_worker(&fixture, echo));
+    enclave.set_workers(1..=2).unwrap();
+    assert!(!is_left_to_a_worker(&fixture, echo));
+    enclave.set_fallback(false);
+    assert!(is_left_to_a_worker(&fixture, echo));
+}
+
+#[test]
+fn by_default_a_caller_that_is_panicking_stays_out() {
+    struct CallsWhenDropped<'a>(&'a ActorFixture, &'a mut bool);
+
+    impl Drop for CallsWhenDropped<'_> {
+        fn drop(&mut self) {
+            *self.1 = is_left_to_a_worker(self.0, || _ = self.0.served_counter.echo(7).wait());
+        }
+    }
+
+    let (_watchdog, (_runtime, fixture)) = (watchdog(), ActorFixture::new());
+    let mut stayed_out = false;
+    settle(&fixture.enclave);
+    let unwind = || {
+        let _guard = CallsWhenDropped(&fixture, &mut stayed_out);
+        resume_unwind(Box::new(()))
+    };
+    assert!(catch_unwind(AssertUnwindSafe(unwind)).is_err() && stayed_out);
+}
+
+#[test]
+fn by_default_a_run_of_calls_goes_to_a_worker() {
+    let (_watchdog, (_runtime, fixture)) = (watchdog(), ActorFixture::new());
+    settle(&fixture.enclave);
+    assert!(is_left_to_a_worker(&fixture, || {
+        (0..100).for_each(|word| assert_eq!(fixture.served_counter.echo(word).wait(), Ok(word)));
+    }));
+}
+
+#[test]
+fn by_default_a_caller_that_shares_the_workers_cpu_serves_itself() {
+    in_child("fallback::by_default_a_caller_that_shares_the_workers_cpu_serves_itself", || {
+        os::confine_to_one_cpu();
+        let (_runtime, fixture) = ActorFixture::new();
+        // A worker yields or sleeps for every call that it serves here.
+        let waits = |stats: Stats| stats.yields + stats.sleeps;
+        until("the caller serves most of its own calls", || {
+            let before = fixture.enclave.stats();
+            (0..2000)
+                .for_each(|word| assert_eq!(fixture.served_counter.echo(word).wait(), Ok(word)));
+            let after = fixture.enclave.stats();
+            waits(after) - waits(before) < 400
+                && (1600..2200).contains(&(after.transitions - before.transitions))
+        });
+    });
 }

@@ -1,5 +1,7 @@
 //! Many threads, many actors and every kind of call at once.
 
+mod queued;
+
 use std::thread;
 
 use actors_enclave::{CounterRef, Hop};

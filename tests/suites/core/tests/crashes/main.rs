@@ -1,5 +1,6 @@
 //! Whatever ends an enclave, or the process around it, the host lives or is told why.
 
+mod callers;
 mod endings;
 #[allow(unsafe_code)]
 mod process;

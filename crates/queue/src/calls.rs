@@ -3,11 +3,13 @@
 pub(crate) mod cell;
 mod deadlock;
 pub(crate) mod handshake;
+pub(crate) mod lane;
 pub(crate) mod mailbox;
 pub(crate) mod mark;
+pub(crate) mod offers;
 pub(crate) mod post;
 pub(crate) mod reply;
 pub(crate) mod run_queue;
 pub(crate) mod tasks;
 pub(crate) mod tells;
-mod worker;
+pub(crate) mod worker;

@@ -16,7 +16,7 @@
 //! | `memory` | Allocating and freeing blocks | `stack.rs`, `held.rs`, `budget.rs` |
 //! | `channel` | The queue itself, and its messages | `channel.rs`, `hazard.rs`, `set_aside.rs`, `wait_list.rs` |
 //! | `port` | One thread's sends and receives | `wait.rs` |
-//! | `calls` | Mailboxes, replies and scheduling, for actors | `cell.rs`, `mark.rs`, `tasks.rs` |
+//! | `calls` | Mailboxes, replies and scheduling, for actors | `cell.rs`, `lane.rs`, `mark.rs`, `tasks.rs` |
 //! | `host` | What only the host does, behind the `host` feature | |
 //!
 //! No value read from the region decides the lifetime or the exclusivity of a Rust object. Whatever
@@ -59,12 +59,15 @@ mod tests;
 
 pub use calls::cell::{Listener, Ticket};
 pub use calls::handshake::{Handshake, HandshakeState};
+pub use calls::lane::Offer;
 pub use calls::mailbox::{ActorField, Mailbox, MailboxWatch};
 pub use calls::mark::{ActorStatus, AfterLeaving};
+pub use calls::offers::Offered;
 pub use calls::post::RequestWords;
 pub use calls::reply::{Answered, ReplyWords, SpinLimit};
 pub use calls::tasks::{ReadyTasks, TaskState, TaskTable, Woken};
 pub use calls::tells::{FailedTells, TellId};
+pub use calls::worker::News;
 pub use channel::admission::Priority;
 pub use channel::counts::SideCount;
 pub use channel::entry::{Header, ReplyTo, INLINE_BYTES};

@@ -1,5 +1,6 @@
 //! A thread's access to every channel. The public `Worker` is a wrapper around a port.
 
+pub(crate) mod lanes;
 pub(crate) mod receive;
 pub(crate) mod send;
 pub(crate) mod wait;
@@ -8,8 +9,9 @@ pub(crate) mod waiter;
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 
+use self::lanes::Lanes;
 use crate::channel::admission::{Admission, Charge};
-use crate::channel::entry::Entry;
+use crate::channel::entry::{Entry, ReplyTo};
 use crate::channel::id::ChannelId;
 use crate::channel::payload::Payload;
 use crate::channel::receiver::Receiver;
@@ -69,6 +71,9 @@ pub(crate) struct State {
     pub(crate) sent_call: bool,
     /// The cell of the last reply sent, until the next call is first polled for.
     pub(crate) last_reply_cell: Option<Offset>,
+    pub(crate) lanes: Lanes,
+    /// The ticket of a call that is to ask for a lane, if it goes to a mailbox.
+    pub(crate) asks_for_lane: ReplyTo,
 
     /// Sends since the last receive, and receives since the last send. A run of either is a stream.
     pub(crate) send_run: u32,
@@ -128,6 +133,8 @@ impl Port {
             call_delay: PollDelay::default(),
             sent_call: false,
             last_reply_cell: None,
+            lanes: Lanes::default(),
+            asks_for_lane: ReplyTo::NOBODY,
             send_run: 0,
             receive_run: 0,
             side,

@@ -11,6 +11,7 @@ pub(crate) mod atomic {
 }
 
 mod fixture;
+mod lane_steps;
 #[cfg_attr(loom, path = "tests/loom_machine.rs")]
 #[allow(unsafe_code)]
 mod machine;
@@ -26,6 +27,8 @@ mod frozen;
 mod held;
 #[cfg(not(loom))]
 mod hostile;
+#[cfg(not(loom))]
+mod lanes;
 #[cfg(not(loom))]
 mod laps;
 #[cfg(not(loom))]

@@ -6,12 +6,14 @@
 //! | | `Failed` | They could not be, or its place does not exist. Every use gives that error. | `Call::new`, `Call::failed` |
 //! | `Unsent` | `Unsent` | The mailbox or the region is full, so it can be tried again | `send` |
 //! | `Unsent` | `Sent` | It is queued, with a ticket for its reply | `send_for_reply` |
+//! | `Unsent` | `Sent` | A worker has taken it from a lane, and has started it | `try_lane` |
 //! | `Unsent` | `Spent` | It is queued and wants no reply, or it was encrypted and could not be queued | `send` |
 //! | `Sent` | `Spent` | Its reply has been taken | `take_reply` |
 //! | `Sent` | | It is dropped, and any reply will be thrown away | `give_up` |
 
 mod forward;
 mod future;
+mod lane;
 mod large;
 mod local;
 mod receive;
@@ -74,6 +76,8 @@ struct RawCall {
     privacy: Privacy<Arc<CallerLink>>,
     /// Once it has been sent over a link, what can decrypt its reply.
     link_end: Option<Arc<CallerEnd>>,
+    /// Whether it is encrypted, and its sender will spin for the reply.
+    spins: bool,
     /// How long the next step may wait.
     wait: Wait,
     timers: Option<Box<CallTimers>>,
@@ -210,6 +214,7 @@ impl<R> Call<R> {
             handles,
             privacy,
             link_end: None,
+            spins: false,
             wait: Wait::Forever,
             timers: None,
             wait_entry: WaitEntry::default(),
@@ -226,6 +231,7 @@ impl<R> Call<R> {
             handles: SentHandles::default(),
             privacy: Privacy::Private,
             link_end: None,
+            spins: false,
             wait: Wait::Forever,
             timers: None,
             wait_entry: WaitEntry::default(),

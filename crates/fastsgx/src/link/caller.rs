@@ -50,7 +50,7 @@ impl Link {
     /// returned.
     ///
     /// `reserve` gives an empty payload room for some bytes. `post` queues the request. It runs under the
-    /// count's lock, so it must not wait, and if it fails the link closes.
+    /// count's lock, so it must not block, and if it fails the link closes.
     #[inline(always)]
     pub(crate) fn send_request<T>(
         &self,

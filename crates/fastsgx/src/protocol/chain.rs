@@ -53,7 +53,7 @@ pub(crate) struct CallChain {
 
 impl CallChain {
     #[inline(always)]
-    pub(super) fn words(&self) -> &[u64] {
+    pub(crate) fn words(&self) -> &[u64] {
         &self.words[..self.len.min(MAX_CHAIN)]
     }
 

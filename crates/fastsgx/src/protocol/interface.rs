@@ -140,7 +140,7 @@ impl Method {
 
     /// The same, if its shapes have been learned.
     #[inline]
-    fn known_id(&self) -> Option<MethodId> {
+    pub(crate) fn known_id(&self) -> Option<MethodId> {
         let Some(shapes) = &self.shapes else { return Some(self.id) };
         let digest = (shapes.cache)().load(Relaxed);
         (digest != 0).then_some(self.id.with_shapes(digest))

@@ -9,6 +9,7 @@
 //! | `lifecycle.rs` | How an actor starts and stops |
 //! | `local_call.rs` | How calls start that are in the side's own memory, and not in the mailbox |
 //! | `inline.rs` | When such a call runs at once, on its caller's thread |
+//! | `offer.rs` | When a call from another side runs at once, from its caller's lane |
 
 pub(crate) mod dispatch;
 pub(crate) mod inline;
@@ -16,6 +17,7 @@ mod lifecycle;
 pub(crate) mod local_call;
 #[cfg(feature = "bundle")]
 pub(crate) mod nested;
+mod offer;
 pub(crate) mod passing;
 mod receive;
 mod running;
@@ -31,6 +33,7 @@ use fastsgx_queue::{ActorField, ChannelId, Fault, Look, Mailbox, MailboxWatch};
 
 use self::lifecycle::Phase;
 use self::local_call::LocalCall;
+use self::receive::TakenMessage;
 use self::running::RunningHandlers;
 use super::executor::handler::HandlerContext;
 use super::executor::runner::{Factory, Progress, Runner};
@@ -189,16 +192,8 @@ impl Actor {
                 // The actor is at its limit of handlers, or its mailbox has been overwritten.
                 Err(_) => return RunOutcome::Blocked,
             };
-            let access = message.access;
-            let needs_worker = state.before_handler(thread, access);
-            let Some(mut runner) = state.begin(thread, access) else {
-                let mut handler = HandlerContext::default();
-                let action = self.open_message(thread, state, message, needs_worker, &mut handler);
-                drop(self.skip(thread, handler.responder, None, access, action));
-                break;
-            };
-            let action = self.open_message(thread, state, message, needs_worker, runner.handler());
-            match self.run(thread, runner, access, action) {
+            let needs_worker = state.before_handler(thread, message.access);
+            match self.start_message(thread, state, message, needs_worker) {
                 Some(again) if !thread.port.borrow_mut().is_wanted() => state = again,
                 _ => break,
             }
@@ -207,6 +202,25 @@ impl Actor {
             state.mailbox.cover_next(thread.runtime.shared());
         }
         RunOutcome::Ran
+    }
+
+    /// Runs the handler of a message that has been taken. Returns the state, locked again, if that has ended.
+    #[inline(always)]
+    fn start_message<'a>(
+        self: &'a Arc<Self>,
+        thread: &ThreadContext,
+        mut state: Guard<'a, ActorState>,
+        message: TakenMessage,
+        needs_worker: bool,
+    ) -> Option<Guard<'a, ActorState>> {
+        let access = message.access;
+        let Some(mut runner) = state.begin(thread, access) else {
+            let mut handler = HandlerContext::default();
+            let action = self.open_message(thread, state, message, needs_worker, &mut handler);
+            return Some(self.skip(thread, handler.responder, None, access, action));
+        };
+        let action = self.open_message(thread, state, message, needs_worker, runner.handler());
+        self.run(thread, runner, access, action)
     }
 
     /// Carries out `action` for a message that [`begin`](ActorState::begin) has counted as running. Returns the
@@ -308,6 +322,15 @@ impl Actor {
 }
 
 impl ActorState {
+    /// Whether a call that is in no queue may start now. It must overtake none that is.
+    #[inline(always)]
+    fn is_free(&mut self, thread: &ThreadContext, access: Access) -> bool {
+        self.phase == Phase::Serving
+            && !self.is_closed
+            && self.running.may_start(access)
+            && self.local_calls.is_empty()
+            && self.mailbox.is_empty(&thread.runtime.side)
+    }
     /// Counts a handler as running, and returns a runner for it unless the heap is nearly full.
     #[inline(always)]
     fn begin(&mut self, thread: &ThreadContext, access: Access) -> Option<Box<Runner>> {

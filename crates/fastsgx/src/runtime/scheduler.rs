@@ -2,14 +2,15 @@
 //!
 //! Each round takes one command from the side's run queue, polls one ready task, and then runs calls of the
 //! actor that it last served. It stays on that actor for as long as nothing else needs it, so a busy actor's
-//! calls go straight from their sender to a worker that is already watching its mailbox.
+//! calls go straight from their sender to a worker that is already watching its mailbox. Last, it runs one call
+//! that is offered in a lane, whichever actor that is for.
 
 use alloc::sync::Arc;
-use core::mem::take;
+use core::mem::{replace, take};
 use core::sync::atomic::Ordering::SeqCst;
 use core::task::Waker;
 
-use fastsgx_queue::{ChannelId, Fault, Header, Look, MailboxWatch, Payload};
+use fastsgx_queue::{ChannelId, Fault, Header, Look, MailboxWatch, News, Payload};
 
 use super::actor::local_call::LocalCall;
 use super::actor::{Actor, RunOutcome};
@@ -29,17 +30,25 @@ use crate::{EnclaveId, Error, Failure, Result};
 
 /// How many calls of one actor run before a worker looks at anything else.
 const BURST: usize = 32;
+/// A worker leaves its actor once this many calls in a row have come by lanes, and none by the mailbox.
+const QUIET_OFFERS: u32 = 64;
 
 struct Scheduler<'a> {
     thread: &'a ThreadContext,
     /// The actor whose mailbox this worker may be covering.
     current: Option<Arc<Actor>>,
+    /// The actor of the last offer, so that the next need not look it up.
+    offered: Option<Arc<Actor>>,
+    /// Where the current mailbox was last found empty, and the offers since that changed.
+    watch: Option<MailboxWatch>,
+    quiet_offers: u32,
 }
 
 /// Runs handlers and tasks until this worker is told to stop.
 pub(crate) fn run_worker(thread: &ThreadContext) -> Result<()> {
     thread.runtime.initialize(thread)?;
-    let mut scheduler = Scheduler { thread, current: None };
+    thread.port.borrow_mut().serve_lanes();
+    let mut scheduler = Scheduler::new(thread, None);
     let fault = loop {
         match scheduler.round() {
             Ok(()) => {}
@@ -55,7 +64,7 @@ pub(crate) fn run_worker(thread: &ThreadContext) -> Result<()> {
 /// Runs the next call in `mailbox`, for a fallback call.
 pub(crate) fn run_one_call(thread: &ThreadContext, mailbox: ChannelId) -> Result<()> {
     thread.runtime.initialize(thread)?;
-    let mut scheduler = Scheduler { thread, current: thread.runtime.actor(mailbox) };
+    let mut scheduler = Scheduler::new(thread, thread.runtime.actor(mailbox));
     if let Some(actor) = &scheduler.current {
         actor.run_calls(thread, Look::Thorough, 1);
     }
@@ -63,7 +72,10 @@ pub(crate) fn run_one_call(thread: &ThreadContext, mailbox: ChannelId) -> Result
     Ok(())
 }
 
-impl Scheduler<'_> {
+impl<'a> Scheduler<'a> {
+    fn new(thread: &'a ThreadContext, current: Option<Arc<Actor>>) -> Self {
+        Self { thread, current, offered: None, watch: None, quiet_offers: 0 }
+    }
     fn round(&mut self) -> Result<(), Fault> {
         let runtime = &*self.thread.runtime;
         let mut worked = self.poll_run_queue(Look::HeadOnly)?;
@@ -71,20 +83,28 @@ impl Scheduler<'_> {
             self.poll_task();
             worked = true;
         }
+        let mut empty_mailbox = self.serve_current(Look::HeadOnly, &mut worked);
         loop {
-            let empty_mailbox = self.serve_current(Look::HeadOnly, &mut worked);
-            if worked && empty_mailbox.is_none() {
+            if self.serve_lane() || (worked && empty_mailbox.is_none()) {
                 return Ok(());
             }
             let mut port = self.thread.port.borrow_mut();
-            if !port.spin_for_work(empty_mailbox, &runtime.ready) {
-                drop(port);
-                return self.sleep();
-            }
-            // Most often the spin has ended for the current actor's next call. Go straight to that, unless
-            // there is other work too.
-            if empty_mailbox.is_none() || runtime.ready.any() || port.is_wanted() {
-                return Ok(());
+            match port.spin_for_work(empty_mailbox, &runtime.ready) {
+                None => {
+                    drop(port);
+                    return self.sleep();
+                }
+                Some(News::Lane) => (empty_mailbox, worked) = (None, true),
+                Some(News::Other)
+                    if empty_mailbox.is_none() || runtime.ready.any() || port.is_wanted() =>
+                {
+                    return Ok(())
+                }
+                // The spin has ended for the current actor's next call, and there is no other work.
+                Some(News::Other) => {
+                    drop(port);
+                    empty_mailbox = self.serve_current(Look::HeadOnly, &mut worked);
+                }
             }
         }
     }
@@ -93,7 +113,12 @@ impl Scheduler<'_> {
     #[inline(always)]
     fn serve_current(&mut self, look: Look, worked: &mut bool) -> Option<MailboxWatch> {
         match self.current.as_ref()?.run_calls(self.thread, look, BURST) {
-            RunOutcome::Empty(watch) => return Some(watch),
+            RunOutcome::Empty(watch) => {
+                if self.watch.replace(watch) != Some(watch) {
+                    self.quiet_offers = 0;
+                }
+                return Some(watch);
+            }
             RunOutcome::Ran => {}
             RunOutcome::Blocked => self.current = None,
         }
@@ -101,9 +126,39 @@ impl Scheduler<'_> {
         None
     }
 
+    /// Acts on the next offer in this worker's lanes. Returns whether there was one.
+    #[inline(always)]
+    fn serve_lane(&mut self) -> bool {
+        let thread = self.thread;
+        let Some(offer) = thread.port.borrow_mut().find_offer() else { return false };
+        let is_target = |actor: &Arc<Actor>| actor.mailbox == offer.mailbox;
+        self.quiet_offers = self.quiet_offers.saturating_add(1);
+        let is_current =
+            self.current.as_ref().is_some_and(is_target) && self.quiet_offers < QUIET_OFFERS;
+        if !is_current {
+            self.leave_actor();
+        }
+        thread.port.borrow_mut().pass_on_news(&thread.runtime.ready);
+        // The old actor is dropped after the reply has gone.
+        let mut _old = None;
+        if !self.offered.as_ref().is_some_and(is_target) {
+            _old = replace(&mut self.offered, thread.runtime.actor(offer.mailbox));
+        }
+        match &self.offered {
+            Some(actor) if actor.run_offer(thread, &offer, is_current) && !is_current => {
+                self.current = Some(Arc::clone(actor));
+                self.serve_current(Look::Thorough, &mut false);
+            }
+            Some(_) => {}
+            None => thread.port.borrow_mut().decline(&offer),
+        }
+        true
+    }
+
     #[cold]
     fn sleep(&mut self) -> Result<(), Fault> {
         let runtime = &*self.thread.runtime;
+        self.offered = None;
         self.leave_actor();
         if self.poll_run_queue(Look::Thorough)? {
             return Ok(());

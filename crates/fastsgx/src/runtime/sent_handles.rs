@@ -50,7 +50,9 @@ impl SentHandles {
     /// Call this just before the message leaves the side.
     #[inline(always)]
     pub(crate) fn export(&self, runtime: &SideRuntime) {
-        self.0.iter().filter_map(|handle| handle.own_actor).for_each(|actor| runtime.export(actor));
+        for handle in &self.0 {
+            handle.own_actor.into_iter().for_each(|actor| runtime.export(actor));
+        }
     }
 }
 

@@ -30,17 +30,26 @@ impl Encoded {
         write: impl Fn(&mut Writer<'_>) -> Result<()>,
         place: impl FnOnce(usize) -> Result<Store>,
     ) -> Result<()> {
-        let mut writer = Writer::new(Pass::Measure, stack_limit);
+        let mut writer = Writer::measuring(stack_limit);
         write(&mut writer)?;
-        self.head_len = writer.head_len();
-        if writer.bulk_len == 0 && writer.head_len() <= INLINE_BYTES {
-            let mut inline = [0; INLINE_BYTES];
-            inline.copy_from_slice(&writer.window[..INLINE_BYTES]);
-            self.store = Store::inline(inline, writer.head_len());
-        } else {
-            self.store =
-                writer.fill(place(writer.bulk_len.saturating_add(writer.head_len()))?, &write)?;
-        }
+        self.finish(&writer, &write, place)
+    }
+
+    /// The rest of [`write`](Self::write), once `write` has been given a writer that is `measuring`.
+    #[inline(always)]
+    pub(crate) fn finish(
+        &mut self,
+        measured: &Writer<'_>,
+        write: &dyn Fn(&mut Writer<'_>) -> Result<()>,
+        place: impl FnOnce(usize) -> Result<Store>,
+    ) -> Result<()> {
+        self.head_len = measured.head_len();
+        self.store = match measured.as_inline() {
+            Some(store) => store,
+            None => {
+                measured.fill(place(measured.bulk_len.saturating_add(self.head_len))?, write)?
+            }
+        };
         Ok(())
     }
 }
@@ -78,6 +87,26 @@ impl<'a> Writer<'a> {
             rehearses: false,
             stack_limit,
         }
+    }
+
+    /// For the first pass over some values.
+    #[inline(always)]
+    pub(crate) fn measuring(stack_limit: fn() -> StackLimit) -> Self {
+        Self::new(Pass::Measure, stack_limit)
+    }
+
+    /// After measuring: whether the bytes are few enough to need no other pass. They are then all head.
+    #[inline(always)]
+    pub(crate) fn is_inline(&self) -> bool {
+        self.bulk_len == 0 && self.head_len() <= INLINE_BYTES
+    }
+
+    /// Those bytes, if they are.
+    #[inline(always)]
+    pub(crate) fn as_inline(&self) -> Option<Store> {
+        let mut inline = [0; INLINE_BYTES];
+        inline.copy_from_slice(&self.window[..INLINE_BYTES]);
+        self.is_inline().then(|| Store::inline(inline, self.head_len()))
     }
 
     #[inline(always)]

@@ -1,8 +1,8 @@
 //! A cell: where a call's reply goes.
 //!
 //! A caller owns a cell, and numbers its calls there. The cell and the number make a [`Ticket`].
-//! The caller writes nothing to start a call, and polls the cell's *reply line*. So a quick call
-//! moves one cache line each way: the request's, and this one.
+//! The caller need write nothing there to start a call, and polls the cell's *reply line*. So a quick
+//! call moves one cache line each way. That line can carry the request too (`lane.rs`).
 //!
 //! A cell has two more words, its *claim* and its *flags*. They lie on another line, which stays in
 //! the replier's cache. On the reply line, the caller's polls would take the line away between the
@@ -40,6 +40,14 @@ pub(super) const TELL_RECORD: usize = 2;
 pub(super) const FORWARDED_TICKET: usize = 3;
 pub(super) const FORWARDED_SIDE: usize = 4;
 pub(super) const FORWARDED_MAILBOX: usize = 5;
+/// Whether the call that is offered in the cell has been accepted or withdrawn (`lane.rs`).
+pub(super) const DECISION: usize = 6;
+
+// The flags in the first word of a reply line. Its high half is a call's number.
+/// The line holds that call's request, and not its reply.
+pub(super) const OFFERED: u64 = 1;
+/// The replier polls the line for the next request.
+pub(super) const WATCHED: u64 = 2;
 
 // The flags of a call. Their high half is the call's number.
 /// The caller sleeps, and `SLEEPER` is the number of its thread record.
@@ -126,8 +134,14 @@ impl Ticket {
 
     /// The claim while this call is open.
     #[inline(always)]
-    fn open(self) -> u64 {
+    pub(super) fn open(self) -> u64 {
         self.finished().wrapping_sub(halves(1, 0))
+    }
+
+    /// Whether `first` is the first word of this call's reply.
+    #[inline(always)]
+    pub(super) fn is_answered_in(self, first: u64) -> bool {
+        first & (halves(u32::MAX, 0) | OFFERED) == self.finished()
     }
 
     /// `flags` if they are for this call, and otherwise this call's number with no flag set.
@@ -205,7 +219,7 @@ impl Shared {
     /// Whether the reply to `ticket` is there.
     #[inline(always)]
     pub fn is_answered(&self, ticket: Ticket) -> bool {
-        self.cell(ticket)[0].load() == ticket.finished()
+        ticket.is_answered_in(self.cell(ticket)[0].load())
     }
 
     /// Whether the caller still awaits a reply to `ticket`.
@@ -254,16 +268,23 @@ impl Shared {
         self.claim(ticket).cas(ticket.open(), ticket.finished())
     }
 
-    /// Steps 1 to 3. Returns whom to tell, unless the call was given up.
+    /// Steps 1 to 3. Returns whom to tell, unless the call was given up. After step 1, `watch` gives the
+    /// flags for the first word.
     #[inline(always)]
-    pub(crate) fn fill(&self, ticket: Ticket, entry: &Entry) -> Option<Listener> {
+    pub(crate) fn fill(
+        &self,
+        ticket: Ticket,
+        entry: &Entry,
+        watch: impl FnOnce() -> u64,
+    ) -> Option<Listener> {
         if !self.abandon(ticket) {
             return None;
         }
+        let first = ticket.finished() | watch();
         let cell = self.cell(ticket);
-        entry.write_body(cell);
+        entry.write_contents(cell);
         cell[1].store(entry.0[0]);
-        cell[0].store(ticket.finished());
+        cell[0].store(first);
         Some(match ticket.own(self.flags(ticket).add(0)) {
             flags if flags & ASLEEP != 0 => {
                 Listener::Asleep(ThreadRecord::new((flags & SLEEPER) as usize))

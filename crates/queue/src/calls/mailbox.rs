@@ -1,8 +1,9 @@
 //! A mailbox: an actor's channel. Nobody sleeps on one: `mark.rs` says how a call gets a worker.
 
 use super::mark::ScheduleMark;
+
 use super::run_queue::MAILBOXES_USED;
-use crate::channel::entry::{Entry, Header};
+use crate::channel::entry::{Entry, Header, WANTS_LANE};
 use crate::channel::id::ChannelId;
 use crate::channel::payload::Payload;
 use crate::channel::receiver::{Look, Quick, Receiver};
@@ -50,7 +51,15 @@ impl Mailbox {
         self.receiver.position()
     }
 
+    /// The opposite of [`holds_message`](Self::holds_message). It is quicker, and moves no
+    /// [`watch_point`](Self::watch_point), if no sender has come since the last message.
+    #[inline(always)]
+    pub fn is_empty(&mut self, side: &Side) -> bool {
+        self.receiver.has_no_claim(&side.shared) || !self.holds_message(side)
+    }
+
     /// Whether a message is waiting, even behind a sender that has stalled.
+    #[inline(never)]
     pub fn holds_message(&mut self, side: &Side) -> bool {
         let entry = &mut Entry::default();
         self.receiver.peek(&side.shared, &side.set_aside, Look::Thorough, entry) == Ok(true)
@@ -140,7 +149,7 @@ impl Shared {
 }
 
 /// What an idle worker watches of a mailbox, without holding it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct MailboxWatch(pub(crate) (Offset, u64));
 
 impl Mailbox {
@@ -177,7 +186,8 @@ impl Port {
         }
         let at_head = mailbox.receiver.peek_here(shared, &mut entry);
         if last_reply_cell.is_some() {
-            state.call_delay.record_first_poll(at_head != Quick::Empty);
+            let found = at_head != Quick::Empty || state.lanes.poll(shared).is_some();
+            state.call_delay.record_first_poll(found);
         }
         if at_head != Quick::Found {
             // The slow path fills a copy, so that the fast path can keep `entry` in registers.
@@ -201,6 +211,9 @@ impl Port {
         }
         let admitted = admit(&header).ok_or(Fault::Full)?;
         mailbox.receiver.take_alone(shared);
+        if entry.0[0] & WANTS_LANE != 0 {
+            state.lanes.note_call(header.reply_to, false);
+        }
         if state.receive_run >= STREAM {
             mailbox.receiver.prefetch(shared);
         }

@@ -237,6 +237,13 @@ impl Mailbox {
         self.last_mark == ScheduleMark::Blocked
     }
 
+    /// For a worker that has ended a handler without having arrived: whether it must now serve the mailbox or
+    /// `leave` it. Another worker may have left a call to the end of that handler.
+    #[inline(always)]
+    pub fn needs_look(&mut self, side: &Side) -> bool {
+        !matches!(self.last_mark, ScheduleMark::Before(_)) || !self.is_empty(side)
+    }
+
     /// This worker stops serving the mailbox, and gives up the calls that it covered.
     pub fn leave(&mut self, side: &Side, status: ActorStatus) -> AfterLeaving {
         if side.shared.mark(self.id()) == ScheduleMark::Scheduled {

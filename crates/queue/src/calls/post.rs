@@ -1,7 +1,7 @@
 //! Sending a call to a mailbox or a run queue.
 
 use crate::channel::admission::Priority;
-use crate::channel::entry::{Header, ReplyTo};
+use crate::channel::entry::{Header, ReplyTo, WANTS_LANE};
 use crate::channel::id::ChannelId;
 use crate::channel::payload::Source;
 use crate::fault::Fault;
@@ -21,7 +21,7 @@ pub struct RequestWords {
 
 impl RequestWords {
     #[inline(always)]
-    fn header(self, side: u32) -> Header {
+    pub(super) fn header(self, side: u32) -> Header {
         Header { side, reply_to: self.reply_to, id: self.id, word: self.word }
     }
 }
@@ -55,8 +55,10 @@ impl Port {
         source: &mut Source<'_>,
     ) -> Result<u32, Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
-        state.offer(shared, to, words.header(state.side.id), source)?;
-        state.sent_call = words.reply_to.ticket().is_some();
+        let is_call = words.reply_to.ticket().is_some();
+        let flags = if is_call && words.reply_to == state.asks_for_lane { WANTS_LANE } else { 0 };
+        state.offer(shared, to, (words.header(state.side.id), flags), source)?;
+        state.sent_call = is_call;
         // Only the first call after a reply needs this. A stream prefetches as it publishes.
         if state.sent_call && state.send_run == 1 {
             state.sender().prefetch_next(shared);

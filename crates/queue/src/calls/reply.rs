@@ -58,10 +58,22 @@ impl Port {
         });
         let mut source = Source::Payload(payload);
         source.stage(&state.cache, None, &mut entry)?;
-        let listener = shared.fill(ticket, &entry);
+        let opens_lane = state.opens_lane(ticket);
+        let listener = shared.fill(
+            ticket,
+            &entry,
+            #[inline(always)]
+            || match opens_lane {
+                true => shared.open_lane(ticket.next(), state.side.id),
+                false => 0,
+            },
+        );
         source.settle(&state.cache, &entry, listener.is_some());
         state.count_sent(shared, 1);
         state.last_reply_cell = Some(ticket.offset());
+        if opens_lane && listener.is_some() {
+            state.watch_lane(shared, ticket.next());
+        }
         match listener.ok_or(Fault::Closed)? {
             Listener::Polling => {}
             Listener::Asleep(record) => shared.wake_thread(record),
@@ -88,7 +100,7 @@ impl Port {
             SpinLimit::Brief => &mut state.brief_backoff,
             SpinLimit::Full => &mut state.reply_backoff,
         };
-        let answered = || cell.load() == ticket.finished();
+        let answered = || ticket.is_answered_in(cell.load());
         if core::mem::take(&mut state.sent_call) {
             state.reply_delay.hold(backoff);
             state.reply_delay.record_first_poll(answered());

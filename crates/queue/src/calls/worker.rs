@@ -1,17 +1,27 @@
 //! How an actor worker takes from its run queue, and waits for work.
 
 use super::mailbox::MailboxWatch;
+
 use super::tasks::ReadyTasks;
 use crate::channel::entry::{Entry, Header};
 use crate::channel::payload::Payload;
-use crate::channel::receiver::Look;
+use crate::channel::receiver::{Look, Receiver};
 use crate::channel::state::{ARRIVAL, LAST_SLEEPER, WATCHED};
 use crate::fault::Fault;
 use crate::port::receive::STREAM;
 use crate::port::wait::STREAM_PAUSES;
-use crate::port::Port;
+use crate::port::{Port, State};
 use crate::region::thread::{IDLE_REPORT, IDLE_REQUEST};
 use crate::wait::event::Interest;
+
+/// What ended a worker's spin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum News {
+    /// A lane may hold an offer.
+    Lane,
+    /// The mailbox or the common channel may hold a message, or a task is ready.
+    Other,
+}
 
 impl Port {
     /// Takes the next message from this port's common channel, if there is one, with what `first`
@@ -55,6 +65,14 @@ impl Port {
         self.state.common.has_news(&self.shared) || self.state.check_stop(&self.shared).is_err()
     }
 
+    /// As [`pass_on_work`](Self::pass_on_work), after a `take` that found nothing.
+    #[inline(always)]
+    pub fn pass_on_news(&mut self, tasks: &ReadyTasks) {
+        if tasks.any() || self.state.common.has_news(&self.shared) {
+            self.pass_on_work(tasks);
+        }
+    }
+
     /// Promises to take the next message of the common channel, so that its sender wakes nobody.
     pub fn watch_next(&self) {
         self.state.common.start_watching(&self.shared);
@@ -65,32 +83,43 @@ impl Port {
         self.state.count_received(&self.shared, 1);
     }
 
-    /// After a `take` that found nothing: spins until the common channel or a mailbox has news, or
-    /// a task is ready. Returns whether one did.
+    /// After a `take` that found nothing: spins until the common channel, a mailbox or a lane has news,
+    /// or a task is ready. If it gives up, it has closed its lanes.
     #[inline(always)]
-    pub fn spin_for_work(&mut self, mailbox: Option<MailboxWatch>, tasks: &ReadyTasks) -> bool {
+    pub fn spin_for_work(
+        &mut self,
+        mailbox: Option<MailboxWatch>,
+        tasks: &ReadyTasks,
+    ) -> Option<News> {
         let (shared, state) = (&*self.shared, &mut self.state);
-        let (common, channel) = (&state.common, state.common.channel);
+        let channel = state.common.channel;
         // While others sleep, this spares senders from waking them.
         let watching = shared.has_sleepers(channel.word(ARRIVAL));
         if watching {
-            common.start_watching(shared);
+            state.common.start_watching(shared);
         }
         let pauses = if state.receive_run >= STREAM { STREAM_PAUSES } else { 0 };
-        let has_news = || {
+        let has_news = |common: &Receiver| {
             mailbox.is_some_and(|MailboxWatch((at, old))| shared.at(at).load() != old)
                 || common.has_news(shared)
                 || tasks.any()
         };
-        let backoff = &mut state.message_backoff;
-        let news =
-            backoff.spin_until(pauses, has_news) || backoff.yield_until(shared.os(), has_news);
+        let State { message_backoff, common, lanes, .. } = state;
+        let mut is_lane = false;
+        let poll = || {
+            is_lane = lanes.poll(shared).is_some();
+            is_lane || has_news(common)
+        };
+        let news = message_backoff.spin_until(pauses, poll) || {
+            state.close_lanes(shared);
+            state.message_backoff.yield_until(shared.os(), || has_news(&state.common))
+        };
         // The caller takes from the common channel next, so a message that was watched for is not
         // left.
-        if watching && !common.has_news(shared) {
+        if watching && !state.common.has_news(shared) {
             shared.at(channel.word(WATCHED)).swap(0);
         }
-        news
+        news.then_some(if is_lane { News::Lane } else { News::Other })
     }
 
     /// Sleeps on the common channel, unless it has a message or a task is ready. If the side is

@@ -2,7 +2,7 @@
 //!
 //! | Word | Holds |
 //! |---|---|
-//! | 0 | published (bit 0), the payload's form (8 to 15), a stamp (16 to 31), the sender's side |
+//! | 0 | published (bit 0), wants a lane (1), the payload's form (8 to 15), a stamp (16 to 31), the sender's side |
 //! | 1, 2, 3 | where an answer goes, the message's id, its word |
 //! | 4 to 7 | up to 32 bytes padded with zeros, or a block, a length and the backlog that counts it |
 
@@ -15,6 +15,8 @@ use crate::region::shared::Shared;
 
 /// Clear in a slot that was skipped.
 pub(crate) const PUBLISHED: u64 = 1;
+/// Set in a call whose sender would make its next one in a lane (`calls/lane.rs`).
+pub(crate) const WANTS_LANE: u64 = 2;
 const FORM_SHIFT: u32 = 8;
 pub(crate) const FORM: u64 = 0xff << FORM_SHIFT;
 pub(crate) const STAMP_SHIFT: u32 = 16;
@@ -157,7 +159,14 @@ impl Entry {
     /// Writes all but word 0, which publishes the slot.
     #[inline(always)]
     pub(crate) fn write_body(&self, slot: &Line) {
-        (1..4).for_each(|i| slot[i].store(self.0[i]));
+        slot[1].store(self.0[1]);
+        self.write_contents(slot);
+    }
+
+    /// Writes the id, the word and the payload.
+    #[inline(always)]
+    pub(crate) fn write_contents(&self, slot: &Line) {
+        (2..4).for_each(|i| slot[i].store(self.0[i]));
         if self.has_payload() {
             (4..LINE).for_each(|i| slot[i].store(self.0[i]));
         }

@@ -9,7 +9,7 @@ use super::wait_list::WaitList;
 use crate::fault::Fault;
 use crate::memory::cache::BlockCache;
 use crate::region::access::{Offset, Padding};
-use crate::region::layout::Block;
+use crate::region::layout::{Block, LINE};
 use crate::region::shared::Shared;
 
 /// An owned run of bytes that can only be copied in and out.
@@ -218,6 +218,11 @@ fn capacity(shared: &Shared, block: Block) -> usize {
 fn adopt(cache: &Arc<BlockCache>, block: u64, len: u64, charge: Charge) -> Option<Arc<BlockCache>> {
     let block = cache.shared.layout.payload_block(block.try_into().ok()?)?;
     (len <= capacity(&cache.shared, block) as u64).then(|| {
+        // This thread's next message will probably use the same block, so one trip fetches its start for both.
+        let start = cache.shared.layout.start(block);
+        [start, start + LINE]
+            .into_iter()
+            .for_each(|line| cache.shared.region.prefetch_for_write(line));
         cache.shared.note_held(block);
         cache.shared.refund(charge, block);
         Arc::clone(cache)
@@ -286,7 +291,9 @@ impl Source<'_> {
     pub(crate) fn settle(&mut self, cache: &BlockCache, entry: &Entry, sent: bool) {
         match self {
             Self::Payload(payload) if sent => {
-                (payload.owner, payload.len, payload.bytes) = (None, 0, [0; INLINE_BYTES])
+                payload.owner = None;
+                payload.len = 0;
+                payload.bytes = [0; INLINE_BYTES];
             }
             Self::Payload(payload) => {
                 let Some(owner) = &payload.owner else { return };

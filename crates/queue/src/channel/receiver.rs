@@ -65,6 +65,14 @@ impl Receiver {
         self.segment.position.wrapping_add(self.count)
     }
 
+    /// On a channel that has no other receiver: whether no sender has claimed the slot at the head. It is
+    /// then empty.
+    #[inline(always)]
+    pub(crate) fn has_no_claim(&self, shared: &Shared) -> bool {
+        let count = u64::from(self.count);
+        self.segment.index_of(count).is_some() && shared.at(self.segment.claimed()).load() == count
+    }
+
     /// Tells senders that this thread will take the next message, so they need wake nobody for it.
     #[inline(always)]
     pub(crate) fn start_watching(&self, shared: &Shared) {

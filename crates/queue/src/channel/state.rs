@@ -120,6 +120,7 @@ impl Shared {
     }
 
     /// The id of the side that has `index` in the tables. It is its channel's generation.
+    #[inline]
     pub(crate) fn side_at(&self, index: u32) -> u32 {
         ChannelId::generation_in(self.at(ChannelId::of_side(index).word(STATE)).load()) as u32
     }

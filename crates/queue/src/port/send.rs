@@ -32,7 +32,7 @@ impl Port {
     pub fn send(&mut self, to: ChannelId, message: Outgoing<'_>, wait: Wait) -> Result<(), Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
         let (header, mut source) = (state.header(&message), message.source);
-        match state.offer(shared, to, header, &mut source) {
+        match state.offer(shared, to, (header, 0), &mut source) {
             Ok(()) => {}
             Err(Fault::Full) => {
                 state.send_in_turn(shared, to, header, source, &mut Deadline::new(wait))?
@@ -110,7 +110,7 @@ impl State {
     }
 
     #[inline(always)]
-    fn stage(
+    pub(crate) fn stage(
         &mut self,
         to: ChannelId,
         header: Header,
@@ -125,16 +125,17 @@ impl State {
         Ok(entry)
     }
 
-    /// Tries once to send a message. After an error, its source is as it was.
+    /// Tries once to send a message, with `flags` in its first word. After an error, its source is as it was.
     #[inline(always)]
     pub(crate) fn offer(
         &mut self,
         shared: &Shared,
         to: ChannelId,
-        header: Header,
+        (header, flags): (Header, u64),
         source: &mut Source<'_>,
     ) -> Result<(), Fault> {
-        let entry = [self.stage(to, header, source)?];
+        let mut entry = [self.stage(to, header, source)?];
+        entry[0].0[0] |= flags;
         let result = self.push(shared, to, &entry);
         source.settle(&self.cache, &entry[0], result.is_ok());
         result.map(drop)
@@ -155,7 +156,7 @@ impl State {
             if let Err(fault) = self.await_turn(shared, &mut waiter, deadline) {
                 break Err(fault);
             }
-            match self.offer(shared, to, header, &mut source) {
+            match self.offer(shared, to, (header, 0), &mut source) {
                 Err(Fault::Full) => {}
                 result => break result,
             }

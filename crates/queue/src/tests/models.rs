@@ -1,6 +1,7 @@
 //! loom models. A segment has two slots and two laps here, and a batch of retirements is one.
 
 mod calls;
+mod lanes;
 mod room;
 mod scheduling;
 mod tasks;

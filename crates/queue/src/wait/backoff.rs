@@ -99,6 +99,22 @@ impl Backoff {
         false
     }
 
+    /// Polls `ready` up to `polls` times. A longer wait follows if it fails, so that leaves the budget alone.
+    #[inline(always)]
+    pub(crate) fn spin_briefly(&mut self, polls: u32, mut ready: impl FnMut() -> bool) {
+        self.used = u32::MAX;
+        for used in 0..polls {
+            spin_loop();
+            if ready() {
+                self.used = used;
+                if self.budget < self.max {
+                    self.succeeded(used);
+                }
+                return;
+            }
+        }
+    }
+
     /// After a spin that failed: yields the CPU a few times, and polls `ready` after each. If two
     /// threads share a CPU, a yield costs one system call, and a sleep and a wake cost several
     /// times as much.

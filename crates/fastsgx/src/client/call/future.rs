@@ -85,6 +85,12 @@ impl RawCall {
     /// Returns whether the reply is in `bytes`.
     #[inline(never)]
     pub(super) fn poll(&mut self, thread: &ThreadContext, waker: &Waker) -> Result<bool> {
+        // A task that calls its own side may be holding up the very worker that would answer.
+        if self.target.side != thread.runtime.id() {
+            if let Some(sent) = self.try_lane(thread) {
+                return self.take_reply(thread, sent).map(|()| true);
+            }
+        }
         if !self.poll_send(thread, waker, |this, thread| this.start(thread, Wait::Never))? {
             return Ok(false);
         }

@@ -35,7 +35,7 @@ pub(super) struct SendOptions<'a> {
 /// Where a call that has been sent is.
 #[derive(Clone, Copy)]
 pub(super) struct Posted {
-    /// Its position in the mailbox, unless it went to the run queue.
+    /// Its position in the mailbox, unless it went to the run queue or by a lane.
     pub(super) position: Option<u32>,
     /// Its serial, if it went over a link.
     pub(super) serial: Serial,
@@ -44,7 +44,7 @@ pub(super) struct Posted {
 impl Posted {
     /// For a local call that waits its turn with an actor's other calls. Its position does not matter.
     pub(super) const IN_MAILBOX: Self = Self { position: Some(0), serial: Serial::NONE };
-    /// For any other local request.
+    /// For any other local request, and for a call in the clear that went by a lane.
     pub(super) const ELSEWHERE: Self = Self { position: None, serial: Serial::NONE };
 }
 
@@ -263,6 +263,7 @@ impl RawCall {
                     thread,
                     side: target.side,
                     timeout: if let Wait::For(timeout) = self.wait { Some(timeout) } else { None },
+                    spins: self.spins,
                     allocate: &|capacity| target.allocate(thread, destination, capacity),
                     explain: &|fault| target.explain_send(thread, fault),
                 };
@@ -278,10 +279,10 @@ impl RawCall {
             Transport::Local => return Err(MISUSED),
             Transport::Clear(permit) => {
                 let position = send_in_clear(thread, target, request, &mut self.bytes, permit)?;
-                (Serial::NONE, position)
+                (Serial::NONE, Some(position))
             }
         };
-        Ok(Posted { position: (destination != Destination::RunQueue).then_some(position), serial })
+        Ok(Posted { position: position.filter(|_| destination != Destination::RunQueue), serial })
     }
 
     /// Chooses the call's command and its channel. Refuses a call that would wait for a handler which is

@@ -104,23 +104,28 @@ impl ReplyEncoder {
             handler.responder.ticket().is_some() || handler.responder.privacy.link().is_some()
         };
         if thread.handler.borrow().as_deref().is_some_and(wanted) {
-            let store = |capacity| thread.store_for_result(capacity);
-            let mut result = Encoded::empty();
-            let encode = || result.write(stack_limit, write, store);
-            let mut handles = SentHandles::default();
-            thread.handles.collect(&mut handles, encode).map_err(Error::of_result)?;
-            result.is_local = thread.has_local_caller();
-            if !result.is_local {
-                handles.export(&thread.runtime);
+            let (mut writer, mut handles) =
+                (Writer::measuring(stack_limit), SentHandles::default());
+            thread
+                .handles
+                .collect(
+                    &mut handles,
+                    #[inline(always)]
+                    || write(&mut writer),
+                )
+                .map_err(Error::of_result)?;
+            if !(writer.is_inline() && handles.is_empty() && thread.send_short_result(&writer)) {
+                return reply(&thread, (&writer, &write), &handles);
             }
-            return reply(&thread, &mut result);
         }
         Ok(LocalReply(None))
     }
 }
 
+type Write<'a> = dyn Fn(&mut Writer<'_>) -> Result<()> + 'a;
+
 #[inline(never)]
-fn keep(write: &dyn Fn(&mut Writer<'_>) -> Result<()>) -> Result<LocalReply> {
+fn keep(write: &Write<'_>) -> Result<LocalReply> {
     let mut result = Encoded::empty();
     let mut encode = || result.write(stack_limit, write, Store::private);
     match ThreadContext::current() {
@@ -134,8 +139,21 @@ fn keep(write: &dyn Fn(&mut Writer<'_>) -> Result<()>) -> Result<LocalReply> {
     Ok(LocalReply(Some(heap::boxed(result)?)))
 }
 
+/// Finishes encoding a result that has been measured and holds `handles`, and sends it.
 #[inline(never)]
-fn reply(thread: &ThreadContext, result: &mut Encoded) -> Result<LocalReply> {
+fn reply(
+    thread: &ThreadContext,
+    (measured, write): (&Writer<'_>, &Write<'_>),
+    handles: &SentHandles,
+) -> Result<LocalReply> {
+    let (result, mut later_handles) = (&mut Encoded::empty(), SentHandles::default());
+    let finish = || result.finish(measured, write, |capacity| thread.store_for_result(capacity));
+    thread.handles.collect(&mut later_handles, finish).map_err(Error::of_result)?;
+    result.is_local = thread.has_local_caller();
+    if !result.is_local {
+        handles.export(&thread.runtime);
+        later_handles.export(&thread.runtime);
+    }
     let sent = match thread.send_own_result(result) {
         Err(Error::Full(_)) => {
             match heap::boxed_with(|| core::mem::replace(result, Encoded::empty())) {

@@ -8,7 +8,6 @@ use core::cell::Cell;
 
 use fastsgx_queue::stack_pointer;
 
-use super::lifecycle::Phase;
 use super::local_call::LocalCall;
 use super::Actor;
 use crate::protocol::ids::MethodId;
@@ -59,16 +58,14 @@ impl Actor {
         }
         let (index, access) = self.find_method(method);
         let mut state = self.state(thread);
-        let is_free = state.phase == Phase::Serving
-            && !state.is_closed
-            && state.running.may_start(access)
-            && state.local_calls.is_empty()
-            && !state.mailbox.holds_message(&thread.runtime.side);
+        let is_free = state.is_free(thread, access);
         if is_free {
             calls.depth.set(calls.depth.get() + 1);
-            self.start_local(thread, state, (index, access), make());
+            let needs_look = self.start_local(thread, state, (index, access), make());
             calls.depth.set(calls.depth.get() - 1);
-            self.leave(thread);
+            if needs_look {
+                self.leave(thread);
+            }
         }
         is_free
     }

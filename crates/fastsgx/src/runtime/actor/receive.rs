@@ -26,12 +26,12 @@ use crate::{EnclaveId, Error, Failure, Result};
 /// A message that has been taken from the mailbox. Its bytes are in the thread's `arguments`.
 #[derive(Clone, Copy)]
 pub(super) struct TakenMessage {
-    header: Header,
+    pub(super) header: Header,
     /// The method's index, if the message is a call in the clear and the actor has that method.
-    method: Option<usize>,
+    pub(super) method: Option<usize>,
     pub(super) access: Access,
     /// False if the message named bytes that are not in the region.
-    has_bytes: bool,
+    pub(super) has_bytes: bool,
 }
 
 impl Actor {
@@ -103,29 +103,35 @@ impl Actor {
         let envelope = Envelope::from_header(&message.header);
         handler.caller = Some(EnclaveId::new(message.header.side));
         handler.responder = Responder::public(envelope.reply_to);
-        let action = match message.method {
+        let has_failed_tells =
+            || thread.runtime.shared().unreported_tells(thread.runtime.id().get()) != 0;
+        match message.method {
             // The commonest message: a call in the clear, that no handler awaits.
             Some(index)
                 if message.has_bytes
                     && envelope.control.tail_words() == 0
-                    && self.is_exported.load(Relaxed) =>
+                    && self.is_exported.load(Relaxed)
+                    && !needs_worker
+                    && !has_failed_tells() =>
             {
                 thread.arguments.borrow_mut().head_len = envelope.control.head_len();
                 handler.chain.clear();
                 Action::Run(index)
             }
-            // This runs under the lock, so that no call over a link starts before the last is known to be good.
             _ => {
-                self.open_other(thread, &mut state, message, handler).unwrap_or_else(Action::Refuse)
+                // This runs under the lock, so that no call over a link starts before the last is known to be good.
+                let action = self
+                    .open_other(thread, &mut state, message, handler)
+                    .unwrap_or_else(Action::Refuse);
+                drop(state);
+                if needs_worker {
+                    self.schedule(thread);
+                }
+                match has_failed_tells() {
+                    true => self.unless_tell_failed(thread, message.header, action),
+                    false => action,
+                }
             }
-        };
-        drop(state);
-        if needs_worker {
-            self.schedule(thread);
-        }
-        match thread.runtime.shared().unreported_tells(thread.runtime.id().get()) {
-            0 => action,
-            _ => self.unless_tell_failed(thread, message.header, action),
         }
     }
 

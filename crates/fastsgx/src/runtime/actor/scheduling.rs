@@ -10,6 +10,7 @@
 //! | A worker takes the actor from the run queue, or runs a hook | [`Actor::arrive`], `run_lifecycle` | `arrive` |
 //! | A handler is about to start | [`ActorState::before_handler`] | `before_shared_handler`, `before_exclusive_handler` |
 //! | A handler has ended | `ActorState::end` | `after_handler` |
+//! | That handler's call was in no queue | [`ActorState::needs_look`] | `needs_look` |
 //! | A worker is about to poll the mailbox | `Actor::run_calls` | `cover_next` |
 //! | The next call must wait for a handler | [`Actor::block`] | `block` |
 //! | A worker turns to something else | [`Actor::leave`] | `leave` |
@@ -40,6 +41,13 @@ impl ActorState {
                 false
             }
         }
+    }
+
+    /// For a worker that has ended the handler of a call that was in no queue: whether it must now serve the
+    /// actor, or `leave` it.
+    #[inline(always)]
+    pub(super) fn needs_look(&mut self, thread: &ThreadContext) -> bool {
+        self.is_closed || self.mailbox.needs_look(&thread.runtime.side)
     }
 }
 

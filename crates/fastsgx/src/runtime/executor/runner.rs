@@ -136,13 +136,21 @@ pub(crate) fn catch_host_panic<T>(thread: &ThreadContext, work: impl FnOnce() ->
 
 /// Gives the running handler's caller an error.
 #[cold]
-fn fail_call(error: Error) {
+#[inline(never)]
+fn fail_call(&error: &Error) {
     let responder =
         with_handler(|handler| handler.method.map(|_| core::mem::take(&mut handler.responder)));
     if let (Some(responder), Ok(thread)) = (responder, ThreadContext::current()) {
         thread.arguments.borrow_mut().store.clear();
         responder.answer(&thread, Err(error));
     }
+}
+
+/// `forward` never returns. Its handler ends instead, by being dropped.
+#[inline(never)]
+fn end_if_forwarded() -> Poll<u8> {
+    let ended = with_handler(|handler| core::mem::take(&mut handler.has_forwarded).then_some(DONE));
+    ended.map_or(Poll::Pending, Poll::Ready)
 }
 
 /// The future of an actor's runner. It never finishes.
@@ -162,27 +170,23 @@ pub(crate) async fn run_handlers<A: Send + Sync + 'static, H: Serve<A>>(
         let request = Request { method: handoff.method.load(Relaxed), arguments: None };
         let mut future = pin!(H::dispatch(value, request));
         let mut unsent = None;
-        let outcome = poll_fn(|context| match future.as_mut().poll(context) {
+        // The output is matched in place. Moving it would read in wide pieces what was written in narrow ones, and
+        // stall the CPU.
+        let outcome = poll_fn(|context| match &mut future.as_mut().poll(context) {
             Poll::Ready(Ok(reply)) => {
-                unsent = reply.0;
+                unsent = reply.0.take();
                 Poll::Ready(DONE)
             }
             Poll::Ready(Err(error)) => {
                 fail_call(error);
                 Poll::Ready(FAILED)
             }
-            // `forward` never returns. The handler ends here instead, by being dropped.
-            Poll::Pending => {
-                let ended = with_handler(|handler| {
-                    core::mem::take(&mut handler.has_forwarded).then_some(DONE)
-                });
-                ended.map_or(Poll::Pending, Poll::Ready)
-            }
+            Poll::Pending => end_if_forwarded(),
         });
         let mut outcome = outcome.await;
         if let Some(result) = unsent {
             if let Err(error) = send_when_room(result).await {
-                fail_call(error);
+                fail_call(&error);
                 outcome = FAILED;
             }
         }

@@ -3,7 +3,7 @@
 use alloc::sync::Arc;
 use core::time::Duration;
 
-use fastsgx_queue::{ChannelId, Fault, Payload, Shared, Source};
+use fastsgx_queue::{ChannelId, Fault, Offered, Payload, Shared, Source};
 
 use crate::link::{Ciphertext, Extra, Kind, Link, OutgoingRequest, Serial};
 use crate::lock::Lock;
@@ -52,8 +52,8 @@ pub(crate) struct SentRequest {
     /// What can decrypt its reply.
     pub(crate) end: Arc<CallerEnd>,
     pub(crate) serial: Serial,
-    /// Its position in its channel.
-    pub(crate) position: u32,
+    /// Its position in its channel, unless it went by a lane.
+    pub(crate) position: Option<u32>,
 }
 
 /// What sending a request needs from its caller.
@@ -63,6 +63,8 @@ pub(crate) struct SendContext<'a> {
     pub(crate) side: EnclaveId,
     /// The timeout of the call, which also limits a handshake.
     pub(crate) timeout: Option<Duration>,
+    /// Whether the caller is about to spin for the reply, so that the request may go by a lane.
+    pub(crate) spins: bool,
     /// Gives room in the region. If it fails, the arguments and the link are as they were.
     pub(crate) allocate: &'a dyn Fn(usize) -> Result<Payload>,
     /// Gives the error if the request cannot be queued.
@@ -235,12 +237,26 @@ impl CallerEnd {
     #[inline(never)]
     fn send(
         self: Arc<Self>,
-        &SendContext { thread, side, allocate, explain, .. }: &SendContext<'_>,
+        &SendContext { thread, side, spins, allocate, explain, .. }: &SendContext<'_>,
         request: (OutgoingRequest<'_>, Extra),
         arguments: &mut Encoded,
     ) -> Result<SentRequest> {
         let destination = request.0.destination;
+        // An offer keeps the link locked until it is accepted or withdrawn. So none is made while another call
+        // holds this end, besides this call and its handle.
+        let may_offer = spins && request.1 == Extra::Nothing && Arc::strong_count(&self) <= 2;
         let post = |envelope: Envelope, ciphertext: &mut Ciphertext| {
+            if let (true, Destination::Mailbox(mailbox), Some(ticket)) =
+                (may_offer, destination, envelope.reply_to.ticket())
+            {
+                let mut port = thread.port.borrow_mut();
+                if port.has_lane(ticket, mailbox)
+                    && port.call_in_lane(mailbox, envelope.to_words(), ciphertext.payload())
+                        != Offered::Withdrawn
+                {
+                    return Ok(None);
+                }
+            }
             let source = Source::Payload(ciphertext.payload());
             let posted = match destination {
                 Destination::Mailbox(mailbox) => {
@@ -249,7 +265,7 @@ impl CallerEnd {
                 Destination::RunQueue => thread.post_to_run_queue(side, envelope, source),
             };
             // `Full` would have the call tried again, and its arguments are used up.
-            posted.map_err(|fault| match explain(fault) {
+            posted.map(Some).map_err(|fault| match explain(fault) {
                 Error::Full(_) => Error::RegionExhausted,
                 error => error,
             })

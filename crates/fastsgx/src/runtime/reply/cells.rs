@@ -9,7 +9,9 @@ use fastsgx_queue::{Payload, Ticket, CELLS};
 
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
-use crate::{Error, Failure, Result};
+use crate::{EnclaveId, Error, Failure, Result};
+
+const PARKED_CELLS: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct Cells {
@@ -24,18 +26,27 @@ pub(crate) struct Cells {
 /// A free cell that one thread keeps, so that one call after another takes no lock.
 pub(crate) struct SpareCell {
     ticket: Cell<Option<Ticket>>,
+    /// Which of `parked` that stands in for.
+    place: Cell<usize>,
+    /// A cell is a lane to one side, so a thread that calls several in turn keeps one for each.
+    parked: [Cell<Option<Ticket>>; PARKED_CELLS],
     runtime: Arc<SideRuntime>,
 }
 
 impl SpareCell {
     pub(crate) fn new(runtime: &Arc<SideRuntime>) -> Self {
-        Self { ticket: Cell::new(None), runtime: Arc::clone(runtime) }
+        let (ticket, place, parked) = Default::default();
+        Self { ticket, place, parked, runtime: Arc::clone(runtime) }
     }
 }
 
 impl Drop for SpareCell {
     fn drop(&mut self) {
-        self.ticket.take().into_iter().for_each(|ticket| self.runtime.return_cell(ticket));
+        self.parked
+            .iter()
+            .chain([&self.ticket])
+            .filter_map(Cell::take)
+            .for_each(|ticket| self.runtime.return_cell(ticket));
     }
 }
 
@@ -43,6 +54,16 @@ impl ThreadContext {
     #[inline(always)]
     pub(crate) fn reserve_cell(&self) -> Result<Ticket> {
         self.spare_cell.ticket.take().map_or_else(|| self.reserve_shared_cell(), Ok)
+    }
+
+    /// Has the next reservation give the cell that this thread last used to call `side`, if it still has that.
+    #[inline(always)]
+    pub(crate) fn prefer_cell_for(&self, side: EnclaveId) {
+        let (spare, place) = (&self.spare_cell, side.get() as usize % PARKED_CELLS);
+        if spare.place.get() != place {
+            let last = spare.ticket.replace(spare.parked[place].take());
+            spare.parked[spare.place.replace(place) % PARKED_CELLS].set(last);
+        }
     }
 
     #[inline(never)]
@@ -61,7 +82,8 @@ impl ThreadContext {
         }
         let cell = cells.wakers.len();
         if cell == CELLS {
-            return Err(Error::failed(Failure::TooManyCalls));
+            let parked = self.spare_cell.parked.iter().find_map(Cell::take);
+            return parked.ok_or(Error::failed(Failure::TooManyCalls));
         }
         let Cells { free, quarantined, wakers } = &mut *cells;
         let room = wakers.try_reserve(1).and(free.try_reserve(cell + 1));

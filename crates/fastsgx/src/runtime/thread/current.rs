@@ -48,7 +48,7 @@ std::thread_local! {
 #[inline(always)]
 fn with_slot<T>(work: impl FnOnce(&ContextSlot) -> T) -> Option<T> {
     #[cfg(feature = "std")]
-    return Some(SLOT.with(|slot| work(slot)));
+    return SLOT.try_with(|slot| work(slot)).ok();
     #[cfg(not(feature = "std"))]
     SLOT_FINDER.get()?().map(work)
 }

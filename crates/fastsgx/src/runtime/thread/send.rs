@@ -28,8 +28,10 @@ pub(crate) fn disclose<'a>(
     allocate: impl FnOnce(usize) -> Result<Payload>,
 ) -> Result<&'a mut Payload> {
     let payload = store.disclose(8 * tail.len(), permit, allocate)?;
-    let pushed = tail.iter().try_for_each(|&word| payload.push_word(word));
-    pushed.map(|()| payload).map_err(|_| UNENCODABLE)
+    for &word in tail {
+        payload.push_word(word).map_err(|_| UNENCODABLE)?;
+    }
+    Ok(payload)
 }
 
 impl ThreadContext {

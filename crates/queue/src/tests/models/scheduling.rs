@@ -154,6 +154,26 @@ impl Worker {
         state.mailbox.after_handler(&self.port.shared);
     }
 
+    /// Runs an exclusive handler for a call that is in no queue, if the mailbox is empty.
+    fn run_offer(&mut self) {
+        let mut state = self.actor.state.lock().unwrap();
+        if state.exclusive_running
+            || state.shared_running != 0
+            || !state.mailbox.is_empty(self.port.side())
+        {
+            return;
+        }
+        state.exclusive_running = true;
+        drop(state);
+        let mut state = self.actor.state.lock().unwrap();
+        state.exclusive_running = false;
+        state.mailbox.after_handler(&self.port.shared);
+        if state.mailbox.needs_look(self.port.side()) {
+            drop(state);
+            self.serve(Look::Thorough);
+        }
+    }
+
     fn leave(&mut self) {
         let mut state = self.actor.state.lock().unwrap();
         let status =
@@ -401,7 +421,7 @@ fn a_call_wakes_a_worker_that_is_going_to_sleep() {
         let worker = spawn(move || {
             let tasks = ReadyTasks::default();
             let Turn::Empty(watch) = worker.turn(Look::HeadOnly) else { return };
-            if worker.port.spin_for_work(Some(watch), &tasks) {
+            if worker.port.spin_for_work(Some(watch), &tasks).is_some() {
                 worker.serve(Look::HeadOnly);
             } else {
                 worker.leave();
@@ -415,4 +435,19 @@ fn a_call_wakes_a_worker_that_is_going_to_sleep() {
         worker.join().unwrap();
         assert!(actor.has_started(0));
     });
+}
+
+#[test]
+fn a_worker_that_runs_an_offer_takes_over_a_mailbox_that_is_blocked_meanwhile() {
+    for calls in [0, 1] {
+        model(2, ROOMY, move |fixture| {
+            let (_, [mut me, mut other]) = setup(fixture);
+            me.start_polling();
+            let other = spawn(move || other.run_offer());
+            (0..calls).for_each(|call| me.call(call, SHARED));
+            me.serve(Look::HeadOnly);
+            other.join().unwrap();
+            me.assert_all_get_served(calls);
+        });
+    }
 }

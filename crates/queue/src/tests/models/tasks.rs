@@ -92,7 +92,7 @@ impl Executor {
                 port.pass_on_work(&self.ready);
                 return task;
             }
-            if !port.spin_for_work(None, &self.ready) {
+            if port.spin_for_work(None, &self.ready).is_none() {
                 port.sleep_for_work(&self.ready, || true);
             }
         }

@@ -9,6 +9,7 @@ mod forwarding;
 mod handlers;
 mod init;
 mod inner;
+mod lanes;
 mod lifecycle;
 mod locals;
 mod ownership;

@@ -14,6 +14,8 @@ fn every_thread_sleeps_while_actors_are_idle_or_await_a_distant_timer() {
         let counter = fixture.counter();
         block_on(counter.push_after(1, fixture.served_counter.clone())).unwrap();
         counter.push_after(1 << 30, fixture.served_counter.clone()).tell().unwrap();
+        // The last of these leaves a lane open.
+        (0..1000).for_each(|word| assert_eq!(counter.echo(word).wait(), Ok(word)));
         until("nothing stirs", || {
             let before = os::usage();
             thread::sleep(Duration::from_millis(300));

@@ -1,0 +1,178 @@
+//! Lanes, with the worker's steps put between any two of the caller's.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use fastrand::Rng;
+
+use super::atomic::hooked;
+use super::fixture::Fixture;
+use super::frozen::{at_every_step, freeze};
+use super::lane_steps::{answer, call, open_lane, reply, request, serve_mailbox};
+use crate::region::access::Offset;
+use crate::{ChannelId, Look, Mailbox, Offered, Payload, Port, ReadyTasks, Ticket};
+
+struct Worker {
+    port: Port,
+    mailbox: Mailbox,
+    /// The bytes of each call that it has accepted.
+    accepted: Vec<Vec<u8>>,
+}
+
+fn bytes_of(payload: &Payload) -> Vec<u8> {
+    let mut bytes = vec![0; payload.len()];
+    payload.read_at(0, &mut bytes).unwrap();
+    bytes
+}
+
+fn payload_of(port: &Port, bytes: &[u8]) -> Payload {
+    let mut payload = port.payload(bytes.len()).unwrap();
+    payload.write_at(0, bytes).unwrap();
+    payload
+}
+
+impl Worker {
+    /// A worker of enclave 1.
+    fn new(fixture: &Fixture) -> Self {
+        let port = fixture.port_of(&fixture.enclave(1));
+        let mailbox = port.shared.open_mailbox(1, 2).unwrap();
+        Self { port, mailbox, accepted: Vec::new() }
+    }
+
+    fn open_lane(&mut self, caller: &mut Port) -> Ticket {
+        open_lane(caller, &mut self.port, &mut self.mailbox)
+    }
+
+    fn serve_lane(&mut self) {
+        let (Some(offer), mut payload) = (self.port.find_offer(), Payload::default()) else {
+            return;
+        };
+        if self.port.accept(&offer, &mut payload).is_some() {
+            let header = offer.header();
+            assert_eq!((offer.mailbox, header.side), (self.mailbox.id(), 0));
+            self.accepted.push(bytes_of(&payload));
+            answer(&mut self.port, header.reply_to.ticket().unwrap(), header.word + 1);
+        }
+    }
+}
+
+#[test]
+fn a_call_arrives_once_with_its_bytes_whenever_the_worker_looks() {
+    for len in [0, 32, 100, 40_000] {
+        let (bytes, mut outcomes) = (vec![7; len], Vec::new());
+        at_every_step(|&step| {
+            let fixture = Fixture::new(8);
+            let (mut caller, mut worker) = (fixture.port(), Worker::new(&fixture));
+            let (ticket, id) = (worker.open_lane(&mut caller), worker.mailbox.id());
+            let (worker, mut payload) =
+                (Rc::new(RefCell::new(worker)), payload_of(&caller, &bytes));
+            let theirs = Rc::clone(&worker);
+            let send = || outcomes.push(call(&mut caller, id, request(ticket, 7), &mut payload));
+            let has_looked = freeze(step, move || theirs.borrow_mut().serve_lane(), send);
+
+            let Worker { mut port, mut mailbox, mut accepted } =
+                Rc::into_inner(worker).unwrap().into_inner();
+            if port.take_from(&mut mailbox, Look::Thorough, &mut payload, |_| Some(())).is_ok() {
+                accepted.push(bytes_of(&payload));
+                answer(&mut port, ticket, 8);
+            }
+            assert!(accepted == [&bytes[..]], "step {step}");
+            assert_eq!(reply(&mut caller, ticket), 8);
+            drop((payload, caller, port));
+            assert_eq!(fixture.payload_bytes(), 0, "step {step}");
+            has_looked
+        });
+        assert!(outcomes.contains(&Offered::Answered) && outcomes.contains(&Offered::Withdrawn));
+    }
+}
+
+#[test]
+fn a_lane_leads_to_any_actor_of_its_side_and_to_no_other_side() {
+    let fixture = Fixture::new(8);
+    let (mut caller, mut worker) = (fixture.port(), Worker::new(&fixture));
+    let ticket = worker.open_lane(&mut caller);
+    assert!(!caller.has_lane(ticket, ChannelId::of_mailbox(2, 2, 1)));
+    let last = ChannelId::of_mailbox(1, crate::MAILBOXES - 1, ChannelId::LAST_GENERATION);
+    assert!(caller.has_lane(ticket, last));
+    caller.call_in_lane(last, request(ticket, 7), &mut Payload::default());
+    assert_eq!(worker.port.find_offer().unwrap().mailbox, last);
+}
+
+#[test]
+fn a_worker_that_stops_spinning_closes_its_lanes() {
+    let fixture = Fixture::new(8);
+    let (mut caller, mut worker) = (fixture.port(), Worker::new(&fixture));
+    let ticket = worker.open_lane(&mut caller);
+    assert!(caller.has_lane(ticket, worker.mailbox.id()));
+    assert!(worker.port.take(Look::Thorough, |_| ()).unwrap().is_none());
+    assert_eq!(worker.port.spin_for_work(None, &ReadyTasks::default()), None);
+    assert!(!caller.has_lane(ticket, worker.mailbox.id()));
+}
+
+#[test]
+fn a_further_caller_takes_the_lane_that_has_been_quiet_for_longest() {
+    let fixture = Fixture::new(8);
+    let (mut caller, mut worker) = (fixture.port(), Worker::new(&fixture));
+    let id = worker.mailbox.id();
+    worker.port.serve_lanes();
+    let tickets = [0, 1, 2, 3, 4, 5, 6, 7, 8].map(|cell| {
+        let ticket = fixture.shared().first_ticket(0, cell);
+        call(&mut caller, id, request(ticket, 1), &mut Payload::default());
+        serve_mailbox(&mut worker.port, &mut worker.mailbox);
+        assert_eq!(reply(&mut caller, ticket), 2);
+        ticket.next()
+    });
+    assert_eq!(
+        tickets.map(|ticket| caller.has_lane(ticket, id)),
+        [0, 1, 1, 1, 1, 1, 1, 1, 1].map(|it| it == 1)
+    );
+}
+
+#[test]
+fn an_offer_that_is_left_in_a_cell_is_not_freed_as_a_reply() {
+    let fixture = Fixture::new(8);
+    let (mut caller, mut worker) = (fixture.port(), Worker::new(&fixture));
+    let ticket = worker.open_lane(&mut caller);
+    let mut payload = payload_of(&caller, &[7; 40_000]);
+    let held = fixture.payload_bytes();
+    // Every bit of this name is set that could be taken for the form of a block.
+    let to = ChannelId::of_mailbox(1, crate::MAILBOXES - 1, ChannelId::LAST_GENERATION);
+    assert_eq!(caller.call_in_lane(to, request(ticket, 7), &mut payload), Offered::Withdrawn);
+    fixture.shared().reset_cells(0);
+    assert_eq!(fixture.payload_bytes(), held);
+}
+
+#[test]
+fn a_worker_takes_few_steps_and_stays_in_bounds_whatever_its_lane_holds() {
+    let (mut accepted, mut invalid) = (0, 0);
+    for seed in 0..1000 {
+        let (fixture, mut rng) = (Fixture::new(8), Rng::with_seed(seed));
+        let (mut caller, mut worker) = (fixture.port(), Worker::new(&fixture));
+        let ticket = worker.open_lane(&mut caller);
+        let (region, base, mut steps) = (fixture.machine.region(), fixture.machine.base, 0..200);
+        let cell = fixture.shared().cell(ticket);
+        cell.iter().for_each(|word| word.store(rng.u64(..) >> rng.u32(..64)));
+        cell[0].store(ticket.finished() | u64::from(rng.u32(..) | 1));
+        let hook = move |address: usize| {
+            assert!(steps.next().is_some(), "seed {seed}");
+            let next = Offset(address.wrapping_sub(base) / 8);
+            if next.0 < region.words() && rng.u8(..16) == 0 {
+                region.at(next).store(rng.u64(..) >> rng.u32(..64));
+            }
+        };
+        hooked(hook, || {
+            let (Some(offer), mut payload) = (worker.port.find_offer(), Payload::default()) else {
+                return;
+            };
+            assert!(
+                offer.mailbox.is_mailbox_of(1) && offer.header().reply_to.ticket() == Some(ticket)
+            );
+            let has_bytes = worker.port.accept(&offer, &mut payload);
+            assert!(bytes_of(&payload).len() <= payload.capacity());
+            accepted += usize::from(has_bytes == Some(true));
+            invalid += usize::from(has_bytes == Some(false));
+            assert!(worker.port.find_offer().is_none(), "one lane gave two offers");
+        });
+    }
+    assert!(accepted > 20 && invalid > 20, "{accepted} and {invalid}");
+}

@@ -14,6 +14,7 @@
 mod budget;
 mod buffering;
 mod bulk;
+mod byte_array;
 mod byte_vec;
 mod bytes;
 mod cbor;

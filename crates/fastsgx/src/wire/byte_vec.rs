@@ -31,7 +31,7 @@ pub(super) fn visit<'de, V: Visitor<'de>, E: de::Error>(
     Ok(value)
 }
 
-struct NoteVisitor<'a>(&'a mut Option<TypeId>);
+pub(super) struct NoteVisitor<'a>(pub(super) &'a mut Option<TypeId>);
 
 impl<'de> Deserializer<'de> for NoteVisitor<'_> {
     type Error = Refused;

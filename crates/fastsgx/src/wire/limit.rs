@@ -14,6 +14,7 @@ use serde::de::{
 use super::budget::Budget;
 use super::buffering::{self, Buffering};
 use super::bulk::Bulk;
+use super::byte_array::{self, InChunks};
 use super::{byte_vec, SHORT, UNDECODABLE};
 
 type Names = &'static [&'static str];
@@ -182,9 +183,21 @@ impl<'de, D: Deserializer<'de>, F: Form> Deserializer<'de> for Limited<D, F> {
         deserialize_any() deserialize_ignored_any() deserialize_option()
         deserialize_unit_struct(name: &'static str)
         deserialize_newtype_struct(name: &'static str)
-        deserialize_tuple(len: usize)
         deserialize_tuple_struct(name: &'static str, len: usize)
         deserialize_struct(name: &'static str, fields: Names)
+    }
+
+    #[inline]
+    fn deserialize_tuple<V: Visitor<'de>>(
+        self,
+        len: usize,
+        visitor: V,
+    ) -> Result<V::Value, D::Error> {
+        let form = self.form;
+        self.nest::<V, _>(|inner| match form.is_positional() && byte_array::is_visitor::<V>() {
+            true => inner.deserialize_tuple(len / byte_array::CHUNK, InChunks(visitor)),
+            false => inner.deserialize_tuple(len, Limited::new(visitor, form)),
+        })
     }
 
     #[inline]

@@ -8,6 +8,7 @@ use core::cell::Cell;
 
 use serde::Serialize;
 
+use super::byte_array;
 use super::encoder::{encode, Encoder, Parts, Refused, Result, Scalar, Variant};
 use super::output::{postcard, ByteSeq, Output};
 use super::shape::{Kind, Node, Shape};
@@ -161,6 +162,10 @@ impl<O: Output, const WIDE: bool> Parts for PositionalParts<'_, O, WIDE> {
             Some(field) => require(node.label == field)?,
             None if self.next == self.nodes.len() => self.next = 0,
             None => {}
+        }
+        if let Some(bytes) = byte_array::as_bytes(value) {
+            require(node.holds_only_bytes && node.part_count as usize == bytes.len())?;
+            return Ok(self.whole.output.extend(bytes)?);
         }
         encode(value, Positional::<_, WIDE> { output: &mut *self.whole.output, node, ..self.whole })
     }

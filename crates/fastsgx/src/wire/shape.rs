@@ -101,7 +101,12 @@ fn learn(
     stack: StackLimit,
     deserialize: fn(probe::Probe<'_>),
 ) -> Result<&'static Shape> {
-    let nodes = explore::explore(deserialize, stack)?;
+    let mut nodes = explore::explore(deserialize, stack)?;
+    for index in 0..nodes.len() {
+        let (node, is_byte) = (nodes[index], |part: &Node| part.kind == Kind::U8);
+        nodes[index].holds_only_bytes = node.kind == Kind::Tuple
+            && nodes.get(node.parts()).is_some_and(|parts| parts.iter().all(is_byte));
+    }
     let digest = nodes.iter().fold(Digest::default(), |digest, node| {
         let parts = node.parts();
         let digest = digest.word(node.kind as u64).text(node.label).text(node.name);

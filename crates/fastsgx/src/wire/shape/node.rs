@@ -48,7 +48,9 @@ pub(in crate::wire) struct Node {
     /// The name of its type.
     pub(super) name: &'static str,
     pub(super) first_part: u32,
-    pub(super) part_count: u32,
+    pub(in crate::wire) part_count: u32,
+    /// Whether it is a tuple whose parts are all `u8`.
+    pub(in crate::wire) holds_only_bytes: bool,
 }
 
 impl Node {

@@ -133,6 +133,16 @@ types! {
         long: Vec<u8>,
     }
 
+    /// Arrays of bytes that are moved whole, and others that are not.
+    struct Arrays {
+        digest: [u8; 32],
+        nonce: Option<[u8; 12]>,
+        keys: Vec<[u8; 16]>,
+        boxed: Box<[u8; 20]>,
+        odd: [u8; 13],
+        signed: [i8; 16],
+    }
+
     enum Leaf {
         Role(Role),
         Order(Order),
@@ -146,6 +156,7 @@ types! {
         Patch(Patch),
         Expression(Expression),
         Blobs(Blobs),
+        Arrays(Arrays),
         Readable(IpAddr, Duration),
         Hashed(HashMap<String, Marker>, HashSet<i16>),
         Json(#[arbitrary(with = |u: &mut Unstructured| any_json(u, 3))] Value),

@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
 use actors_enclave::{CounterRef, Hop};
-use core_suite::ActorFixture;
-use fastsgx::Error;
-use test_helpers::{assert_says, patient, until, watchdog, BRIEFLY};
+use core_suite::{await_sleep, ActorFixture};
+use fastsgx::{Error, Place};
+use test_helpers::{assert_says, in_child, os, patient, until, watchdog, BRIEFLY};
 
 fn await_workers(fixture: &ActorFixture, count: usize) {
     until("the count of workers settles", || fixture.enclave.stats().workers == count);
@@ -108,4 +108,36 @@ fn a_handler_whose_worker_is_retired_still_waits_for_room() {
     until("the retired worker has left", || a.enclave.stats().workers == 1);
     b.open_gate();
     assert_eq!(call.wait(), Ok(Ok(a.number())));
+}
+
+#[test]
+fn more_workers_than_cpus_are_woken_only_for_work_that_goes_on_waiting() {
+    in_child(
+        "workers::more_workers_than_cpus_are_woken_only_for_work_that_goes_on_waiting",
+        || {
+            os::confine_to_one_cpu();
+            let (_runtime, fixture) = ActorFixture::new();
+            let (side_runtime, id) = (&fixture.enclave).__locate().unwrap();
+            let (shared, side) = (side_runtime.shared(), id.get());
+            fixture.enclave.set_workers(3..=3).unwrap();
+            await_sleep(&fixture.enclave);
+            let long = fixture.served_counter.block_at_gate(u32::MAX).start().unwrap();
+            fixture.await_arrivals(1);
+            let sleeps = || fixture.enclave.stats().sleeps;
+            // This asks for another worker as the busy one would.
+            until("asking wakes nobody", || {
+                let (before, is_asleep) = (sleeps(), shared.idle_workers(side) == 2);
+                shared.wake_worker(side);
+                thread::sleep(BRIEFLY);
+                is_asleep && shared.idle_workers(side) == 2 && sleeps() == before
+            });
+            let before = sleeps();
+            shared.set_tasks(side, 0, 1);
+            shared.wake_worker(side);
+            until("the monitor has woken a worker", || sleeps() > before);
+            shared.set_tasks(side, 0, 0);
+            fixture.open_gate();
+            assert_eq!(long.wait(), Ok(()));
+        },
+    );
 }

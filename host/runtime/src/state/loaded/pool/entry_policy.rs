@@ -3,8 +3,8 @@
 //! Entering costs one transition. A worker that is spinning costs none, so a caller enters only where a
 //! worker would cost one or more:
 //! - **The call is rare.** A worker that was woken for it would have to leave again, to sleep.
-//! - **The caller shares its CPU**, and a *trial* has just shown that the workers leave the enclave for every
-//!   call, to yield. That earns an *allowance* of entries. Another trial follows it.
+//! - **A *trial* has just shown that the workers leave the enclave for every call**, to yield or to sleep, as they do
+//!   when they share a CPU with the caller. That earns an *allowance* of entries. Another trial follows it.
 
 use std::time::{Duration, Instant};
 
@@ -29,6 +29,8 @@ pub(super) struct EntryPolicy {
     skips: u32,
     penalty: u32,
     trial: Option<Trial>,
+    /// Whether the last call was counted when it was new. Its caller may ask again, before it yields.
+    is_counted: bool,
     /// The entries that are left, and how many the last trial earned.
     allowance: u32,
     earned: u32,
@@ -46,9 +48,18 @@ impl EntryPolicy {
         self.allowance != 0
     }
 
-    /// Whether to enter with a call that no worker is about to take.
-    pub(super) fn admits_new_call(&mut self, now: Instant, workers_are_asleep: bool) -> bool {
+    /// Whether to enter with a call that no worker is about to take. `transitions` is the enclave's count.
+    pub(super) fn admits_new_call(
+        &mut self,
+        now: Instant,
+        workers_are_asleep: bool,
+        transitions: u64,
+    ) -> bool {
         let is_rare = self.note_call(now);
+        self.is_counted = workers_are_asleep && !is_rare && !self.has_allowance();
+        if self.is_counted {
+            self.continue_trial(transitions);
+        }
         if !(is_rare && workers_are_asleep) {
             return self.spend_allowance();
         }
@@ -57,10 +68,10 @@ impl EntryPolicy {
         self.entered_for_rare_call
     }
 
-    /// Whether to enter, for a caller that would otherwise yield its CPU. `transitions` is the enclave's count.
+    /// Whether to enter, for a caller that would otherwise yield its CPU.
     pub(super) fn admits_on_shared_cpu(&mut self, now: Instant, transitions: u64) -> bool {
         self.note_call(now);
-        if !self.has_allowance() {
+        if !std::mem::take(&mut self.is_counted) && !self.has_allowance() {
             self.continue_trial(transitions);
         }
         self.spend_allowance()
@@ -138,7 +149,7 @@ mod tests {
         /// Whether a call that finds the workers asleep after `pause` enters. If so, it makes `transitions`.
         fn after(&mut self, pause: Duration, transitions: u64) -> bool {
             self.now += pause;
-            let enters = self.policy.admits_new_call(self.now, true);
+            let enters = self.policy.admits_new_call(self.now, true, self.transitions);
             if enters {
                 self.policy.note_exit(self.now, transitions);
             }
@@ -167,7 +178,7 @@ mod tests {
 
     #[test]
     fn a_rare_call_is_left_to_a_worker_that_is_awake() {
-        assert!(!EntryPolicy::default().admits_new_call(Instant::now(), false));
+        assert!(!EntryPolicy::default().admits_new_call(Instant::now(), false, 0));
     }
 
     #[test]
@@ -188,6 +199,21 @@ mod tests {
         assert_eq!(calls.on_shared_cpu(10_000, 2), 0);
         assert!(calls.on_shared_cpu(100_000, 1) > 98_000);
         assert!(calls.on_shared_cpu(100_000, 2) <= MAX_ALLOWANCE as usize);
+    }
+
+    #[test]
+    fn callers_enter_if_a_worker_sleeps_after_each_of_their_calls() {
+        for asks_again in [false, true] {
+            let mut calls = Calls::new();
+            let enters = |_: &u32| {
+                let enters = calls.after(SOON, 1)
+                    || (asks_again
+                        && calls.policy.admits_on_shared_cpu(calls.now, calls.transitions));
+                calls.transitions += 1;
+                enters
+            };
+            assert!((0..100_000).filter(enters).count() > 98_000);
+        }
     }
 
     #[test]

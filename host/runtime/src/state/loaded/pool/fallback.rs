@@ -99,12 +99,10 @@ impl LoadedEnclave {
             return false;
         }
         let (now, asleep) = (Instant::now(), self.workers_are_asleep(state));
-        let policy = &mut state.pool.policy;
+        let (policy, transitions) = (&mut state.pool.policy, self.metrics.transitions());
         let admits = match reason {
-            FallbackReason::NoWorkerAwake => policy.admits_new_call(now, asleep),
-            FallbackReason::CpuShared => {
-                policy.admits_on_shared_cpu(now, self.metrics.transitions())
-            }
+            FallbackReason::NoWorkerAwake => policy.admits_new_call(now, asleep, transitions),
+            FallbackReason::CpuShared => policy.admits_on_shared_cpu(now, transitions),
             // The workers are busy, and the monitor adds one.
             FallbackReason::Overdue => false,
         };

@@ -11,7 +11,7 @@ use core::mem;
 use core::task::{Poll, Waker};
 
 use bench_enclave::{digest, stamp, Tally};
-use fastsgx_attest::Policy;
+
 use serde::{Deserialize, Serialize};
 
 /// A struct of three integers.
@@ -79,12 +79,8 @@ pub trait Peer {
     /// Pings `other` `trips` times, and returns how many of its answers were right.
     async fn drive(&mut self, other: PeerRef, trips: u64) -> u64;
 
-    /// Attests `other`, and keeps the handle for the next two methods.
-    async fn befriend(&mut self, other: PeerRef);
-    /// As `drive`, over the link.
-    async fn drive_friend(&mut self, trips: u64) -> u64;
-    /// Has the friend digest `len` bytes `trips` times, and returns how many answers were right.
-    async fn feed_friend(&mut self, len: usize, trips: u64) -> u64;
+    /// Has `other` digest `len` bytes `trips` times, and returns how many answers were right.
+    async fn feed(&mut self, other: PeerRef, len: usize, trips: u64) -> u64;
 
     /// The [`digest`] of bytes that the caller gives up.
     async fn digest(&mut self, bytes: Vec<u8>) -> u64;
@@ -104,7 +100,7 @@ pub trait Peer {
 
 /// The one [`Peer`].
 #[derive(Default)]
-pub struct Responder(Tally, Option<PeerRef>, spin::Mutex<Gate>);
+pub struct Responder(Tally, spin::Mutex<Gate>);
 
 /// Where `ping_held` waits.
 #[derive(Default)]
@@ -112,8 +108,6 @@ struct Gate {
     is_open: bool,
     waiter: Option<Waker>,
 }
-
-const SAME_ENCLAVE: Policy = Policy::own_enclave().allow_debug_if_debug();
 
 impl Peer for Responder {
     async fn ping(&mut self, word: u64) -> u64 {
@@ -134,7 +128,7 @@ impl Peer for Responder {
 
     async fn ping_held(&self, word: u64) -> u64 {
         poll_fn(|context| {
-            let mut gate = self.2.lock();
+            let mut gate = self.1.lock();
             if mem::take(&mut gate.is_open) {
                 return Poll::Ready(word.wrapping_add(1));
             }
@@ -145,7 +139,7 @@ impl Peer for Responder {
     }
 
     async fn release(&self) {
-        let gate = mem::replace(&mut *self.2.lock(), Gate { is_open: true, waiter: None });
+        let gate = mem::replace(&mut *self.1.lock(), Gate { is_open: true, waiter: None });
         gate.waiter.into_iter().for_each(Waker::wake);
     }
 
@@ -165,21 +159,11 @@ impl Peer for Responder {
         right
     }
 
-    async fn befriend(&mut self, other: PeerRef) {
-        self.1 = fastsgx_attest::attest(&other, SAME_ENCLAVE).await.ok();
-    }
-
-    async fn drive_friend(&mut self, trips: u64) -> u64 {
-        let Some(friend) = self.1.clone() else { return 0 };
-        self.drive(friend, trips).await
-    }
-
-    async fn feed_friend(&mut self, len: usize, trips: u64) -> u64 {
-        let Some(friend) = &self.1 else { return 0 };
+    async fn feed(&mut self, other: PeerRef, len: usize, trips: u64) -> u64 {
         let (mut bytes, mut right) = (alloc::vec![0; len], 0);
         for trip in 0..trips {
             let expected = stamp(&mut bytes, trip);
-            right += u64::from(friend.digest_slice(&bytes).await == Ok(expected));
+            right += u64::from(other.digest_slice(&bytes).await == Ok(expected));
         }
         right
     }
@@ -214,4 +198,4 @@ pub fn grind(seed: u64) -> u64 {
     (0..50_000).fold(seed, |word, step| (word ^ word >> 29).wrapping_mul(0x2545_f491) ^ step)
 }
 
-fastsgx::enclave! { actors: [Responder as Peer], init: || fastsgx_attest::accept(&[SAME_ENCLAVE]) }
+fastsgx::enclave! { actors: [Responder as Peer] }

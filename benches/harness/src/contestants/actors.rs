@@ -32,18 +32,23 @@ struct Fixture {
 }
 
 impl Fixture {
-    /// With default settings, and the first worker on the peer's CPUs.
+    /// With default settings. The monitor starts on the peer's CPUs, and so does any worker that it adds.
     fn with_defaults(cpus: Cpus) -> Result<Self> {
-        let runtime = Runtime::from_env()?;
-        let enclave = cpus.place(|| runtime.load(&bench_actors::ENCLAVE))?.0?;
-        Ok(Self { cpus, actor: PeerRef::spawn(&enclave)?, enclaves: vec![enclave], runtime })
+        let runtime = cpus.place(Runtime::from_env)?.0?;
+        Self::load(cpus, runtime)
     }
 
-    /// With that worker alone, since one that the runtime added would run on any CPU.
+    /// With one worker, and a monitor that may run on any CPU.
     fn new(cpus: Cpus) -> Result<Self> {
-        let fixture = Self::with_defaults(cpus)?;
+        let fixture = Self::load(cpus, Runtime::from_env()?)?;
         fixture.enclaves[0].set_workers(1..=1)?;
         Ok(fixture)
+    }
+
+    /// The first worker is on the peer's CPUs.
+    fn load(cpus: Cpus, runtime: Runtime) -> Result<Self> {
+        let enclave = cpus.place(|| runtime.load(&bench_actors::ENCLAVE))?.0?;
+        Ok(Self { cpus, actor: PeerRef::spawn(&enclave)?, enclaves: vec![enclave], runtime })
     }
 
     /// Gives the host one worker, on the caller's CPUs.
@@ -147,8 +152,8 @@ pub(crate) fn to_host(cpus: Cpus) -> Result<Runner> {
     })
 }
 
-/// An actor in a second enclave, on the caller's CPUs, makes the trips over a link: with a word, or
-/// with `len` bytes.
+/// An actor in a second enclave, on the caller's CPUs, makes the trips: with a word, or with `len`
+/// bytes. They are plain calls, which the runtime attests and encrypts.
 pub(crate) fn attested(cpus: Cpus, len: Option<usize>) -> Result<Runner> {
     let mut fixture = Fixture::new(cpus)?;
     let pinned = cpus.place(|| ())?;
@@ -157,11 +162,12 @@ pub(crate) fn attested(cpus: Cpus, len: Option<usize>) -> Result<Runner> {
     let driver = PeerRef::spawn(&caller)?;
     drop(pinned);
     fixture.enclaves.push(caller);
-    driver.befriend(fixture.actor.clone()).wait()?;
-    fixture.runner(move |_, watch| {
+    fixture.runner(move |actor, watch| {
         watch.delegated(|trips| {
-            let call = len
-                .map_or_else(|| driver.drive_friend(trips), |len| driver.feed_friend(len, trips));
+            let call = match len {
+                None => driver.drive(actor.clone(), trips),
+                Some(len) => driver.feed(actor.clone(), len, trips),
+            };
             Ok(call.wait()?)
         })
     })

@@ -117,7 +117,6 @@ pub(crate) fn sdk(shape: Shape, mechanism: Mechanism) -> SharedMap {
         let enclaves = match shape.layout {
             Layout::OneEnclave => vec![load(mechanism, whole)?],
             Layout::TwoEnclaves => vec![load(mechanism, Role::Values)?, load(for_keys, keys)?],
-            Layout::Attested => return Err("this baseline has no attested links".into()),
         };
         let _pinned = cpus.place(|| ())?;
         let mut workload = Workload::fill(&mut SdkMap::of(&enclaves), shape.layout.paper_size())?;

@@ -45,7 +45,7 @@ impl WorkerMap {
         let front = load()?;
         match layout {
             Layout::OneEnclave => me.send(front, HOLD_BOTH, structure as u64)?,
-            Layout::Attested => return Err("workers have no attested links".into()),
+
             Layout::TwoEnclaves => {
                 let values = fastsgx::Address::from(load()?);
                 me.send(values, HOLD_VALUES, 0)?;

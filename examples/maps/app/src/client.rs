@@ -10,10 +10,8 @@ use crate::{Result, Store};
 pub enum Layout {
     /// Keys and values together.
     OneEnclave,
-    /// Keys in one, and values in the other.
+    /// Keys in one, and values in the other. Calls between the two are attested and encrypted.
     TwoEnclaves,
-    /// The same, with an attested link from the keys to the values.
-    Attested,
 }
 
 impl Layout {
@@ -21,7 +19,7 @@ impl Layout {
     pub fn paper_size(self) -> usize {
         match self {
             Self::OneEnclave => 100_000,
-            Self::TwoEnclaves | Self::Attested => 20_000,
+            Self::TwoEnclaves => 20_000,
         }
     }
 }
@@ -53,11 +51,10 @@ impl EnclaveMap {
                 let pairs = PairsRef::spawn(&front, structure)?;
                 Self { actors: Actors::Whole(pairs), enclaves: vec![front] }
             }
-            Layout::TwoEnclaves | Layout::Attested => {
+            Layout::TwoEnclaves => {
                 let back = runtime.load(&ENCLAVE)?;
                 let values = ValuesRef::spawn(&back)?;
-                let keys =
-                    KeysRef::spawn(&front, structure, values.clone(), layout == Layout::Attested)??;
+                let keys = KeysRef::spawn(&front, structure, values.clone())?;
                 Self {
                     actors: Actors::Split { keys, _values: values },
                     enclaves: vec![front, back],

@@ -23,8 +23,7 @@ fn run(out: &mut impl Write) -> Result<()> {
 
     for (layout, place) in [
         (Layout::OneEnclave, "one enclave"),
-        (Layout::TwoEnclaves, "two enclaves"),
-        (Layout::Attested, "two attested enclaves"),
+        (Layout::TwoEnclaves, "two enclaves, which talk in private"),
     ] {
         for (structure, name) in [(Structure::Hash, "Hash map"), (Structure::Tree, "Tree map")] {
             let size = layout.paper_size();

@@ -9,7 +9,7 @@ use maps::{EnclaveMap, Layout, Result, Store, Structure, Value, Workload, WrongA
 #[test]
 fn every_map_answers_correctly_at_every_ratio() -> Result<()> {
     let runtime = Runtime::from_env()?;
-    for layout in [Layout::OneEnclave, Layout::TwoEnclaves, Layout::Attested] {
+    for layout in [Layout::OneEnclave, Layout::TwoEnclaves] {
         for structure in [Structure::Hash, Structure::Tree] {
             let mut map = EnclaveMap::load(&runtime, structure, layout)?;
             let mut workload = Workload::fill(&mut map, 300)?;

@@ -1,28 +1,22 @@
 //! A map as actors: [`Pairs`] in one enclave, or [`Keys`] in one and [`Values`] in another.
 //!
-//! Split in two, a get goes from the caller to the keys, on to the values, and straight back to the
-//! caller. The host relays nothing.
-//!
-//! Keys and values travel as plain arguments and results, which the host can read and forge. In the
-//! attested mode the keys reach the values over a link, so the host cannot alter what passes between
-//! them. It is the caller here, and so still sees what it puts and gets, and can call the values too.
+//! Split in two, a get goes from the caller to the keys, on to the values, and back the same way.
+//! Calls between the two enclaves are attested and encrypted, with no code here, so the host can
+//! neither read nor alter them. It is the caller, and so still sees what it puts and gets. It spawns
+//! the values, and can call those too.
 
 #![no_std]
 
 extern crate alloc;
 
 use alloc::boxed::Box;
-use alloc::string::{String, ToString};
+
 use alloc::vec::Vec;
 
-use fastsgx_attest::Policy;
 use maps_structures::{HashMap, Map, TreeMap};
 use serde::{Deserialize, Serialize};
 
-fastsgx::enclave! { actors: [PairHolder as Pairs, KeyHolder as Keys, ValueHolder as Values], init: || fastsgx_attest::accept(&[SAME_ENCLAVE]) }
-
-/// Both halves of a split map are loads of this very enclave.
-const SAME_ENCLAVE: Policy = Policy::own_enclave().allow_debug_if_debug();
+fastsgx::enclave! { actors: [PairHolder as Pairs, KeyHolder as Keys, ValueHolder as Values] }
 
 /// The size of every value.
 pub const VALUE_BYTES: usize = 1024;
@@ -88,9 +82,8 @@ impl Pairs for PairHolder {
 /// The front of a split map, which knows only the slot of each key's value.
 #[fastsgx::interface]
 pub trait Keys {
-    /// An empty one, which keeps its values in `values`, reaching them over a link if `attested`.
-    /// Those must be empty too.
-    async fn new(structure: Structure, values: ValuesRef, attested: bool) -> Result<Self, String>;
+    /// An empty one, which keeps its values in `values`. Those must be empty too.
+    fn new(structure: Structure, values: ValuesRef) -> Self;
     /// Stores `value` under `key`.
     async fn put(&mut self, key: u64, value: &[u8; VALUE_BYTES]);
     /// The value under `key`.
@@ -106,17 +99,8 @@ struct KeyHolder {
 }
 
 impl Keys for KeyHolder {
-    async fn new(
-        structure: Structure,
-        mut values: ValuesRef,
-        attested: bool,
-    ) -> Result<Self, String> {
-        if attested {
-            values = fastsgx_attest::attest(&values, SAME_ENCLAVE)
-                .await
-                .map_err(|error| error.to_string())?;
-        }
-        Ok(Self { slots: structure.empty(), used: 0, values })
+    fn new(structure: Structure, values: ValuesRef) -> Self {
+        Self { slots: structure.empty(), used: 0, values }
     }
 
     async fn put(&mut self, key: u64, value: &Value) {
@@ -131,8 +115,7 @@ impl Keys for KeyHolder {
 
     async fn get(&self, key: u64) -> Option<Value> {
         let slot = *self.slots.get(key)?;
-        // The values answer our caller, and this actor is free for its next call at once. Over a
-        // link they can answer only this enclave, which then passes the value on.
+        // Our caller gets the value when it comes, and this actor is free for its next call at once.
         self.values.get(slot).forward().await
     }
 

@@ -3,7 +3,7 @@
 use alloc::string::String;
 
 /// An interface with awkward names.
-#[fastsgx::interface]
+#[fastsgx::interface(public)]
 pub trait Names {
     /// Refuses an id of zero, with `error`.
     async fn new(place: u64, error: &str, reader: u64) -> Result<Self, String>;

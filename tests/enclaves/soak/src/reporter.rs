@@ -2,12 +2,13 @@
 
 use core::time::Duration;
 
+use fastsgx::{EnclaveId, Handle};
 use serde::{Deserialize, Serialize};
 
 use crate::{digest, FAMILY, ON_PURPOSE};
 
 /// Keeps the record of one reporter.
-#[fastsgx::interface]
+#[fastsgx::interface(public)]
 pub trait Observer {
     /// Notes that the call with this number has run.
     async fn saw(&mut self, number: u64);
@@ -25,7 +26,7 @@ pub enum Route {
 }
 
 /// Takes numbered calls. An answer of `None` means that a call of its own failed.
-#[fastsgx::interface(public)]
+#[fastsgx::interface]
 pub trait Reporter {
     /// A reporter that reports to `observer`.
     fn new(observer: ObserverRef) -> Self;
@@ -45,6 +46,13 @@ pub trait Reporter {
     async fn sleep(&mut self, time: Duration) -> Option<()>;
     /// Panics.
     async fn fail(&self);
+}
+
+/// The same method under the same id, as an enclave may call it on the host.
+#[fastsgx::interface(public, path = "soak_enclave::reporter::Reporter")]
+#[allow(dead_code)] // Only its handle is used.
+trait HostReporter {
+    async fn ask(&mut self, number: u64, bytes: &[u8]) -> Option<u64>;
 }
 
 /// The reporter, for either side.
@@ -75,9 +83,15 @@ impl Reporter for ReporterActor {
         number: u64,
         bytes: &[u8],
     ) -> Option<u64> {
+        let ask = || match next.enclave() {
+            EnclaveId::HOST => {
+                HostReporterRef::__from_actor_ref(next.__actor_ref().clone()).ask(number, bytes)
+            }
+            _ => next.ask(number, bytes),
+        };
         match by {
-            Route::Awaited => next.ask(number, bytes).await.ok()?,
-            Route::Forwarded => next.ask(number, bytes).forward().await,
+            Route::Awaited => ask().await.ok()?,
+            Route::Forwarded => ask().forward().await,
             Route::Attested => {
                 if self.link.is_none() {
                     self.link = fastsgx_attest::attest(&next, FAMILY).await.ok();

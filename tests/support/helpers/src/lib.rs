@@ -16,5 +16,5 @@ pub use counting::{is_on_a_worker, Counting};
 pub use deadline::{until, watchdog, Watchdog, BRIEFLY, PATIENCE};
 pub use errors::{abandoned, assert_says, failure};
 pub use messages::{call, fill, words};
-pub use runtimes::{block_on, patient};
+pub use runtimes::{block_on, patient, use_one_worker};
 pub use scribble::scribble;

@@ -15,3 +15,10 @@ pub fn patient() -> Builder {
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
 }
+
+/// Has one thread run all of an enclave's handlers, for a test that rations the heap with `Counting`. That
+/// allocator reserves nothing, would refuse a new worker's thread its start, and does not ration a caller.
+pub fn use_one_worker(enclave: &fastsgx_host::Enclave) {
+    enclave.set_fallback(false);
+    enclave.set_workers(1..=1).unwrap();
+}

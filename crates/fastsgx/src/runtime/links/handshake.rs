@@ -185,6 +185,8 @@ impl ThreadContext {
         let mut peer = Peer { waiting, handshake, messages: 0, initiator };
         match self.accept_session(&mut peer) {
             Ok(number) => peer.send(&number.to_le_bytes()),
+            // This enclave has failed, and the host is about to tell the initiator why.
+            Err(Error::Stopped) => {}
             Err(error) => peer.give_up(error),
         }
     }

@@ -97,8 +97,12 @@ fn nesting_stops_at_its_limit_within_the_default_stack() {
 fn text_that_follows_a_long_list_cannot_fill_the_heap() {
     in_child("bad_input::text_that_follows_a_long_list_cannot_fill_the_heap", || {
         let (_runtime, enclave) = load();
+        test_helpers::use_one_worker(&enclave);
         let (sink, mut refused) = (SinkRef::spawn(&enclave).unwrap(), 0);
-        for len in ((1500 << 10)..2 << 20).step_by(20_000) {
+        for (len, calls) in ((1500 << 10)..2 << 20).step_by(20_000).zip(0..) {
+            test_helpers::until("the last call is freed", || {
+                fastsgx::Handle::stats(&sink).unwrap().calls == calls
+            });
             let call = sink.noted((vec![0; 32_769], "x".repeat(len).into()));
             HEAP.ration(4 << 20);
             match call.wait() {

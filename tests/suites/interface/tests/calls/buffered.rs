@@ -72,6 +72,7 @@ fn nesting_stops_at_its_limit_within_the_default_stack() {
 fn what_is_built_from_the_buffer_cannot_fill_the_heap() {
     in_child("buffered::what_is_built_from_the_buffer_cannot_fill_the_heap", || {
         let (_runtime, enclave) = load();
+        test_helpers::use_one_worker(&enclave);
         let (actor, mut refused) = (BufferedRef::spawn(&enclave).unwrap(), 0);
         for len in [100, 500, 1000, 2000, 4000, 8000, 16_000, 32_000] {
             let list = |item: Json| Json::List(vec![item; len]);

@@ -66,6 +66,7 @@ fn a_cache_that_is_larger_than_the_heap_leaves_room_for_the_rest_of_the_enclave(
         "memory::a_cache_that_is_larger_than_the_heap_leaves_room_for_the_rest_of_the_enclave";
     in_child(name, || {
         let fixture = Fixture::new();
+        test_helpers::use_one_worker(&fixture.enclave);
         let subject = SubjectRef::spawn(&fixture.enclave, 4096, 4096, PAGE, 0).unwrap();
         HEAP.ration(11 << 20);
         for page in 0..4096 {
@@ -81,6 +82,7 @@ fn a_cache_that_is_larger_than_the_heap_leaves_room_for_the_rest_of_the_enclave(
 fn freeing_needs_no_heap() {
     in_child("memory::freeing_needs_no_heap", || {
         let fixture = Fixture::new();
+        test_helpers::use_one_worker(&fixture.enclave);
         let subject = SubjectRef::spawn(&fixture.enclave, 4096, 1, PAGE, 0).unwrap();
         HEAP.ration(4 << 10);
         subject.truncate(2048).wait().unwrap();

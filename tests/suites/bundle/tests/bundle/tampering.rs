@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use bundle_enclave::table::TableRef;
 use test_helpers::os::Region;
-use test_helpers::until;
+use test_helpers::{until, BRIEFLY};
 
 use crate::memo::served;
 use crate::Fixture;
@@ -65,4 +65,22 @@ fn a_worker_checks_before_it_sleeps_and_finds_an_entry_that_was_put_back() {
     served(&table);
     until("the worker has emptied the slot", || words[8].load(SeqCst) == 0);
     assert_eq!((table.audit().wait(), table.lru(KEY).wait()), (Ok((false, 1)), Ok(KEY)));
+}
+
+#[test]
+fn a_call_that_its_caller_runs_is_followed_by_a_check_too() {
+    let fixture = Fixture::new();
+    fixture.enclave.set_fallback(true);
+    let (table, region) = (fixture.table(), Region::of(&fixture.runtime));
+    let words = cached(&table, &region);
+    let stamp = words[8].load(SeqCst);
+    table.rebase(0, Some(vec![KEY])).wait().unwrap();
+    until("the workers sleep", || {
+        let before = fixture.enclave.stats().transitions;
+        std::thread::sleep(BRIEFLY);
+        fixture.enclave.stats().transitions == before
+    });
+    words[8].store(stamp, SeqCst);
+    served(&table);
+    until("a worker has emptied the slot", || words[8].load(SeqCst) == 0);
 }

@@ -85,7 +85,7 @@ impl<'a> Scheduler<'a> {
         }
         let mut empty_mailbox = self.serve_current(Look::HeadOnly, &mut worked);
         loop {
-            if self.serve_lane() || (worked && empty_mailbox.is_none()) {
+            if self.serve_lane(empty_mailbox) || (worked && empty_mailbox.is_none()) {
                 return Ok(());
             }
             let mut port = self.thread.port.borrow_mut();
@@ -128,9 +128,9 @@ impl<'a> Scheduler<'a> {
 
     /// Acts on the next offer in this worker's lanes. Returns whether there was one.
     #[inline(always)]
-    fn serve_lane(&mut self) -> bool {
+    fn serve_lane(&mut self, empty_mailbox: Option<MailboxWatch>) -> bool {
         let thread = self.thread;
-        let Some(offer) = thread.port.borrow_mut().find_offer() else { return false };
+        let Some(offer) = thread.port.borrow_mut().find_offer(empty_mailbox) else { return false };
         let is_target = |actor: &Arc<Actor>| actor.mailbox == offer.mailbox;
         self.quiet_offers = self.quiet_offers.saturating_add(1);
         let is_current =

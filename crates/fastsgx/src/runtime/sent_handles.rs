@@ -124,26 +124,20 @@ impl MessageHandles {
 }
 
 /// While this lives, the thread is decoding a message that its enclave sent to itself.
-pub(crate) struct DecodingLocal(());
+pub(crate) struct DecodingLocal<'a>(&'a MessageHandles);
 
-impl DecodingLocal {
-    #[inline(never)]
-    pub(crate) fn begin() -> Self {
-        Self::set(true);
-        Self(())
-    }
-
-    fn set(is_local: bool) {
-        ThreadContext::current()
-            .iter()
-            .for_each(|thread| thread.handles.is_decoding_local.set(is_local));
+impl<'a> DecodingLocal<'a> {
+    #[inline(always)]
+    pub(crate) fn begin(thread: &'a ThreadContext) -> Self {
+        thread.handles.is_decoding_local.set(true);
+        Self(&thread.handles)
     }
 }
 
-impl Drop for DecodingLocal {
-    #[inline(never)]
+impl Drop for DecodingLocal<'_> {
+    #[inline(always)]
     fn drop(&mut self) {
-        Self::set(false);
+        self.0.is_decoding_local.set(false);
     }
 }
 

@@ -96,7 +96,7 @@ impl ThreadContext {
         encoded: &Encoded,
         read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
     ) -> Result<T> {
-        let _local = encoded.is_local.then(DecodingLocal::begin);
+        let _local = encoded.is_local.then(|| DecodingLocal::begin(self));
         encoded.decode(&self.scratch, stack_limit, read)
     }
 

@@ -152,6 +152,14 @@ impl Shared {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct MailboxWatch(pub(crate) (Offset, u64));
 
+impl MailboxWatch {
+    #[inline(always)]
+    pub(super) fn has_news(self, shared: &Shared) -> bool {
+        let Self((at, old)) = self;
+        shared.at(at).load() != old
+    }
+}
+
 impl Mailbox {
     /// After finding the mailbox empty: what changes when it may no longer be. The segment may be
     /// reused meanwhile, which can only mislead the watcher about when to look.

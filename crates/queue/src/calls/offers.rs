@@ -2,6 +2,7 @@
 
 use super::cell::Ticket;
 use super::lane::Offer;
+use super::mailbox::MailboxWatch;
 use super::post::RequestWords;
 use crate::channel::id::ChannelId;
 use crate::channel::payload::{Payload, Source};
@@ -77,9 +78,9 @@ impl Port {
     }
 
     /// Copies an offer from the lane that has waited longest, and stops polling that lane. The offer must
-    /// then be accepted or declined.
+    /// then be accepted or declined. `mailbox` is what else this worker is watching.
     #[inline(always)]
-    pub fn find_offer(&mut self) -> Option<Offer> {
+    pub fn find_offer(&mut self, mailbox: Option<MailboxWatch>) -> Option<Offer> {
         let (shared, state) = (&*self.shared, &mut self.state);
         let is_first_poll = core::mem::take(&mut state.lanes.has_just_answered);
         if is_first_poll {
@@ -87,7 +88,11 @@ impl Port {
         }
         let changed = state.lanes.poll(shared);
         if is_first_poll {
-            state.lanes.delay.record_first_poll(changed.is_some());
+            // The delay holds up every kind of work, so it must not grow while any comes in time.
+            let found = changed.is_some()
+                || mailbox.is_some_and(|it| it.has_news(shared))
+                || state.common.has_news(shared);
+            state.lanes.delay.record_first_poll(found);
         }
         let (index, first) = changed?;
         let lane = state.lanes.remove(index)?;

@@ -100,7 +100,7 @@ impl Port {
         }
         let pauses = if state.receive_run >= STREAM { STREAM_PAUSES } else { 0 };
         let has_news = |common: &Receiver| {
-            mailbox.is_some_and(|MailboxWatch((at, old))| shared.at(at).load() != old)
+            mailbox.is_some_and(|mailbox| mailbox.has_news(shared))
                 || common.has_news(shared)
                 || tasks.any()
         };

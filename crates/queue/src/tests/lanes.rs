@@ -6,7 +6,7 @@ use std::rc::Rc;
 use fastrand::Rng;
 
 use super::atomic::hooked;
-use super::fixture::Fixture;
+use super::fixture::{Fixture, Shorthand};
 use super::frozen::{at_every_step, freeze};
 use super::lane_steps::{answer, call, open_lane, reply, request, serve_mailbox};
 use crate::region::access::Offset;
@@ -44,7 +44,7 @@ impl Worker {
     }
 
     fn serve_lane(&mut self) {
-        let (Some(offer), mut payload) = (self.port.find_offer(), Payload::default()) else {
+        let (Some(offer), mut payload) = (self.port.find_offer(None), Payload::default()) else {
             return;
         };
         if self.port.accept(&offer, &mut payload).is_some() {
@@ -95,7 +95,7 @@ fn a_lane_leads_to_any_actor_of_its_side_and_to_no_other_side() {
     let last = ChannelId::of_mailbox(1, crate::MAILBOXES - 1, ChannelId::LAST_GENERATION);
     assert!(caller.has_lane(ticket, last));
     caller.call_in_lane(last, request(ticket, 7), &mut Payload::default());
-    assert_eq!(worker.port.find_offer().unwrap().mailbox, last);
+    assert_eq!(worker.port.find_offer(None).unwrap().mailbox, last);
 }
 
 #[test]
@@ -161,7 +161,8 @@ fn a_worker_takes_few_steps_and_stays_in_bounds_whatever_its_lane_holds() {
             }
         };
         hooked(hook, || {
-            let (Some(offer), mut payload) = (worker.port.find_offer(), Payload::default()) else {
+            let (Some(offer), mut payload) = (worker.port.find_offer(None), Payload::default())
+            else {
                 return;
             };
             assert!(
@@ -171,8 +172,24 @@ fn a_worker_takes_few_steps_and_stays_in_bounds_whatever_its_lane_holds() {
             assert!(bytes_of(&payload).len() <= payload.capacity());
             accepted += usize::from(has_bytes == Some(true));
             invalid += usize::from(has_bytes == Some(false));
-            assert!(worker.port.find_offer().is_none(), "one lane gave two offers");
+            assert!(worker.port.find_offer(None).is_none(), "one lane gave two offers");
         });
     }
     assert!(accepted > 20 && invalid > 20, "{accepted} and {invalid}");
+}
+
+#[test]
+fn a_worker_does_not_learn_to_wait_for_offers_while_messages_come_at_once() {
+    let fixture = Fixture::new(8);
+    let (mut caller, mut worker) = (fixture.port(), Worker::new(&fixture));
+    worker.open_lane(&mut caller);
+    assert!(worker.port.take(Look::Thorough, |_| ()).unwrap().is_none());
+    assert!(!worker.mailbox.holds_message(worker.port.side()));
+    let watch = worker.mailbox.watch_point();
+    caller.try_send(worker.mailbox.id(), 0, 0).unwrap();
+    for _ in 0..100 {
+        worker.port.state.lanes.has_just_answered = true;
+        assert!(worker.port.find_offer(Some(watch)).is_none());
+    }
+    assert_eq!(worker.port.state.lanes.delay.ticks(), 0);
 }

@@ -48,8 +48,13 @@ impl PollDelay {
             _ => self.parts,
         };
         if backoff.polls() != 0 {
-            (0..self.parts / PARTS).for_each(|_| tick());
+            (0..self.ticks()).for_each(|_| tick());
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn ticks(&self) -> u32 {
+        self.parts / PARTS
     }
 
     /// Records whether the first poll `found` a message.

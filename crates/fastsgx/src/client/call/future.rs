@@ -91,7 +91,10 @@ impl RawCall {
                 return self.take_reply(thread, sent).map(|()| true);
             }
         }
-        if !self.poll_send(thread, waker, |this, thread| this.start(thread, Wait::Never))? {
+        let is_sent = matches!(self.stage, Stage::Sent(_)) && !self.is_waiting_for_room();
+        if !is_sent
+            && !self.poll_send(thread, waker, |this, thread| this.start(thread, Wait::Never))?
+        {
             return Ok(false);
         }
         let answered = match self.privacy.is_local() {

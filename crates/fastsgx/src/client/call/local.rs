@@ -14,6 +14,7 @@ use crate::protocol::chain::CallChain;
 use crate::protocol::interface::Method;
 use crate::runtime::actor::local_call::{LocalCall, Origin};
 use crate::runtime::actor::Actor;
+use crate::runtime::executor::handler::HandlerContext;
 use crate::runtime::registry;
 use crate::runtime::reply::local::LocalListener;
 use crate::runtime::reply::Responder;
@@ -49,23 +50,28 @@ impl RawCall {
         };
         // A handler that is running inline cannot be cut short by a timeout.
         let is_suitable = thread.role == Role::Handlers && self.wait == Wait::Forever;
-        let chain = self
-            .outgoing_chain(thread)
-            .filter(|chain| is_suitable && chain.find(mailbox).is_none());
-        let (Some(chain), Some(actor)) = (chain, thread.runtime.actor(mailbox)) else {
-            return Ok(());
-        };
-        if self.bytes.store.len() > MAX_INLINE_BYTES || self.timers.is_some() {
+        let is_small = self.bytes.store.len() <= MAX_INLINE_BYTES;
+        let is_not_reentrant = |own: &HandlerContext| !own.is_awaited_by(mailbox);
+        if !(is_suitable
+            && is_small
+            && self.timers.is_none()
+            && thread.handler.borrow().as_deref().is_some_and(is_not_reentrant))
+        {
             return Ok(());
         }
+        let Some(actor) = thread.runtime.actor(mailbox) else { return Ok(()) };
         self.report_failed_tells(thread)?;
         let id = method.learn_id(stack_limit)?;
         let ticket = self.reserve_cell(thread)?;
-        let make = || {
-            let request = self.take_request(thread, Responder::local(Some(ticket).into()), chain);
-            LocalCall { method: id, handle: None, request }
+        let fill = |handler: &mut HandlerContext| {
+            handler.caller = Some(thread.runtime.id());
+            handler.responder = Responder::local(Some(ticket).into());
+            handler.chain = self.outgoing_chain(thread).unwrap_or_default();
+            let mut arguments = thread.arguments.borrow_mut();
+            *arguments = replace(&mut self.bytes, Encoded::empty());
+            arguments.is_local = true;
         };
-        match actor.run_inline(thread, id, make) {
+        match actor.run_inline(thread, id, fill) {
             true => {
                 self.stage =
                     Stage::Sent(Sent { ticket, posted: Posted::IN_MAILBOX, has_waker: false })

@@ -52,11 +52,12 @@ impl Request {
         self,
         read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
     ) -> Result<(T, ReplyEncoder)> {
-        let (thread, mut waiting, mut given, fresh);
+        let thread = ThreadContext::current().ok();
+        let (mut waiting, mut given, fresh);
         let sends = self.arguments.is_none();
         let (arguments, scratch): (&mut Encoded, _) = match self.arguments {
             None => {
-                thread = ThreadContext::current()?;
+                let thread = thread.as_ref().ok_or(Error::NotAWorker)?;
                 waiting = thread.arguments.borrow_mut();
                 (&mut waiting, &thread.scratch)
             }
@@ -66,7 +67,7 @@ impl Request {
                 (&mut given, &fresh)
             }
         };
-        let _local = arguments.is_local.then(DecodingLocal::begin);
+        let _local = thread.as_deref().filter(|_| arguments.is_local).map(DecodingLocal::begin);
         let values = arguments.decode(scratch, stack_limit, read)?;
         arguments.store.clear();
         Ok((values, ReplyEncoder { sends }))

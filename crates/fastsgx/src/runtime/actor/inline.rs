@@ -8,9 +8,9 @@ use core::cell::Cell;
 
 use fastsgx_queue::stack_pointer;
 
-use super::local_call::LocalCall;
-use super::Actor;
+use super::{Action, Actor};
 use crate::protocol::ids::MethodId;
+use crate::runtime::executor::handler::HandlerContext;
 use crate::runtime::thread::ThreadContext;
 
 /// The most inline calls inside each other.
@@ -44,29 +44,36 @@ impl InlineCalls {
 }
 
 impl Actor {
-    /// Runs the call of `method` that `make` gives, until it ends or suspends. Returns false, and makes no call,
-    /// if it must be queued instead.
+    /// Runs a call of `method` until it ends or suspends. `fill` gives it its caller, and the thread its
+    /// arguments. Returns false, and does not run `fill`, if the call must be queued instead.
+    #[inline(always)]
     pub(crate) fn run_inline(
         self: &Arc<Self>,
         thread: &ThreadContext,
         method: MethodId,
-        make: impl FnOnce() -> LocalCall,
+        fill: impl FnOnce(&mut HandlerContext),
     ) -> bool {
         let calls = &thread.inline_calls;
+        let (Some(index), access) = self.find_method(method) else { return false };
         if !calls.allows_another(thread.runtime.program.stack) {
             return false;
         }
-        let (index, access) = self.find_method(method);
         let mut state = self.state(thread);
-        let is_free = state.is_free(thread, access);
-        if is_free {
-            calls.depth.set(calls.depth.get() + 1);
-            let needs_look = self.start_local(thread, state, (index, access), make());
-            calls.depth.set(calls.depth.get() - 1);
-            if needs_look {
-                self.leave(thread);
-            }
+        if !state.is_free(thread, access) {
+            return false;
         }
-        is_free
+        let Some(mut runner) = state.begin(thread, access) else {
+            state.running.finish(access);
+            return false;
+        };
+        drop(state);
+        fill(runner.handler());
+        calls.depth.set(calls.depth.get() + 1);
+        let ended = self.run(thread, runner, access, Action::Run(index));
+        calls.depth.set(calls.depth.get() - 1);
+        if ended.map_or(true, |mut state| state.needs_look(thread)) {
+            self.leave(thread);
+        }
+        true
     }
 }

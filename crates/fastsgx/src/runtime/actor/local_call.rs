@@ -76,26 +76,23 @@ impl Actor {
         self.start_local(thread, state, (index, access), call);
     }
 
-    /// Runs a call that may start now, until it ends or suspends. Returns whether the worker must then serve or
-    /// `leave` the actor.
+    /// Runs a call that may start now, until it ends or suspends. The worker must then serve or `leave` the actor.
     pub(super) fn start_local(
         self: &Arc<Self>,
         thread: &ThreadContext,
         mut state: Guard<'_, ActorState>,
         (index, access): (Option<usize>, Access),
         call: LocalCall,
-    ) -> bool {
+    ) {
         let runner = state.begin(thread, access);
         drop(state);
         let action =
             index.map_or_else(|| Action::Refuse(self.interface.refusal(call.method)), Action::Run);
         let Some(mut runner) = runner else {
-            return self
-                .skip(thread, call.request.responder, None, access, action)
-                .needs_look(thread);
+            return drop(self.skip(thread, call.request.responder, None, access, action));
         };
         let action = call.begin(thread, runner.handler()).map_or_else(Action::Refuse, |_| action);
-        self.run(thread, runner, access, action).map_or(true, |mut state| state.needs_look(thread))
+        drop(self.run(thread, runner, access, action));
     }
 
     /// Queues the call that `make` gives, whose arguments take `len` bytes. Fails with `Full` if it must wait.

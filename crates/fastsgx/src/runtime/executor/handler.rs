@@ -1,5 +1,7 @@
 //! What a running handler or task knows of itself.
 
+use fastsgx_queue::ChannelId;
+
 use crate::protocol::chain::{CallChain, ChainEntry};
 use crate::protocol::interface::Method;
 use crate::runtime::deadlock::waits::Waits;
@@ -52,6 +54,12 @@ impl HandlerContext {
             self.id.set(waits.next_id());
         }
         self.id.get()
+    }
+
+    /// Whether this is a handler of the actor with `mailbox`, or one of those awaits it.
+    #[inline(always)]
+    pub(crate) fn is_awaited_by(&self, mailbox: ChannelId) -> bool {
+        self.entry.is_some_and(|own| own.mailbox == mailbox) || self.chain.find(mailbox).is_some()
     }
 
     /// The chain of a call that this awaits.

@@ -19,7 +19,7 @@ fn an_offer_is_either_accepted_whole_or_withdrawn() {
         let (mut me, mut worker, mut mailbox, ticket) = setup(fixture);
         let id = mailbox.id();
         let worker = spawn(move || {
-            let offer = worker.find_offer()?;
+            let offer = worker.find_offer(None)?;
             worker.accept(&offer, &mut Payload::default())?;
             let header = offer.header();
             assert_eq!((offer.mailbox, header.id, header.word), (id, 7, 7), "a torn offer");
@@ -64,7 +64,7 @@ fn a_lane_that_has_just_been_opened_loses_no_call() {
 fn a_worker_that_declines_late_overwrites_no_reply() {
     model_reaching(4, |fixture| {
         let (mut me, mut worker, mut mailbox, ticket) = setup(fixture);
-        let worker = spawn(move || worker.find_offer().map(|offer| worker.decline(&offer)));
+        let worker = spawn(move || worker.find_offer(None).map(|offer| worker.decline(&offer)));
         let offered = call(&mut me, mailbox.id(), request(ticket, 7), &mut Payload::default());
         assert_eq!(offered, Offered::Withdrawn);
         serve_mailbox(&mut me, &mut mailbox);
@@ -80,7 +80,7 @@ fn an_offer_overtakes_no_message_even_behind_a_stalled_sender() {
         let (mut me, mut worker, mut mailbox, ticket) = setup(fixture);
         let (id, side, mut other) = (mailbox.id(), fixture.side.clone(), fixture.port());
         let other = spawn(move || other.try_send(id, 3, 3).unwrap());
-        let worker = spawn(move || worker.find_offer().map(|_| mailbox.is_empty(&side)));
+        let worker = spawn(move || worker.find_offer(None).map(|_| mailbox.is_empty(&side)));
         me.try_send(id, 5, 5).unwrap();
         // `has_lane` would not trouble to offer this call, but would if it were another thread's.
         me.call_in_lane(id, request(ticket, 7), &mut Payload::default());

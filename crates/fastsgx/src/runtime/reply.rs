@@ -141,7 +141,7 @@ impl Responder {
                 Ok(thread.runtime.answer_locally(ticket, Ok(result)))
             }
             (Transport::Clear(permit), Some(ticket)) => {
-                let allocate = |capacity| thread.allocate_result(results, capacity);
+                let allocate = |capacity| thread.allocate_result((results, Some(ticket)), capacity);
                 let payload = disclose(&mut result.store, &[], permit, allocate)?;
                 thread.fill_cell(ticket, result_words(result.head_len), payload)
             }
@@ -161,7 +161,7 @@ impl Responder {
         };
         // Room comes first, since the permit can be used only once.
         let mut reply = Ciphertext::default();
-        let allocate = |capacity| thread.allocate_result(results, capacity);
+        let allocate = |capacity| thread.allocate_result((results, Some(ticket)), capacity);
         thread.reserve(reply.payload(), LinkReplyPermit::reply_len(result), allocate)?;
         let Some(permit) = self.privacy.take_link() else { return Ok(false) };
         permit.encrypt_reply(result, &mut reply)?;

@@ -54,10 +54,7 @@ impl TaskWaiter {
             self.retries = self.retries.saturating_add(is_due.into());
             return Ok(is_due.then_some(Priority::Immediate));
         };
-        let waker = waker.clone();
-        let room = heap::reserve(0)?;
-        let old = self.runtime.room_wakers.lock(shared).insert(id, waker);
-        drop((room, old));
+        self.runtime.set_room_waker(id, waker)?;
         Ok(self.waiter.poll(shared))
     }
 
@@ -75,7 +72,36 @@ impl Drop for TaskWaiter {
     }
 }
 
+/// A second name under which a task that waits for room can be woken.
+pub(crate) struct RoomWaker {
+    runtime: Arc<SideRuntime>,
+    id: WaiterId,
+}
+
+impl RoomWaker {
+    pub(crate) fn new(runtime: &Arc<SideRuntime>, id: WaiterId) -> Self {
+        Self { runtime: Arc::clone(runtime), id }
+    }
+
+    pub(crate) fn register(&self, waker: &Waker) -> Result<()> {
+        self.runtime.set_room_waker(self.id, waker)
+    }
+}
+
+impl Drop for RoomWaker {
+    fn drop(&mut self) {
+        self.runtime.take_room_waker(self.id);
+    }
+}
+
 impl SideRuntime {
+    fn set_room_waker(&self, id: WaiterId, waker: &Waker) -> Result<()> {
+        let waker = waker.clone();
+        let room = heap::reserve(0)?;
+        let old = self.room_wakers.lock(self.shared()).insert(id, waker);
+        drop((room, old));
+        Ok(())
+    }
     fn take_room_waker(&self, id: WaiterId) -> Option<Waker> {
         self.room_wakers.lock(self.shared()).remove(&id)
     }

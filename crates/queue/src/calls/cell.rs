@@ -54,6 +54,10 @@ pub(super) const WATCHED: u64 = 2;
 const ASLEEP: u64 = 1 << 30;
 /// The caller is a task.
 const TASK: u64 = 1 << 29;
+/// The caller has stopped to wait for this very reply.
+const WANTED: u64 = 1 << 28;
+/// The handler has returned, and its result is waiting for room.
+const HELD: u64 = 1 << 27;
 const SLEEPER: u64 = 0xffff;
 /// The byte at `REPLIER_SHIFT` is the index of the side that must reply.
 const HAS_REPLIER: u64 = 1 << 24;
@@ -240,7 +244,7 @@ impl Shared {
         let flags = self.amend(ticket, |flags| {
             let replier =
                 if flags & HAS_REPLIER == 0 { replier_flags(server) } else { flags & REPLIER };
-            Some(ticket.finished() | replier | how)
+            Some(ticket.finished() | flags & (WANTED | HELD) | replier | how)
         });
         let claim = self.claim(ticket).load();
         let known = claim == ticket.open() || claim == ticket.finished();
@@ -260,6 +264,23 @@ impl Shared {
         self.amend(ticket, |flags| {
             self.is_awaited(ticket).then_some(flags & !REPLIER | replier_flags(server))
         });
+    }
+
+    /// For a replier that has no room for its result: whether the caller has stopped to wait for it. If not,
+    /// [`want_result`](Self::want_result) will tell that caller to wake the replier.
+    pub fn hold_result(&self, ticket: Ticket) -> bool {
+        let flags = self.amend(ticket, |flags| self.is_awaited(ticket).then_some(flags | HELD));
+        flags.is_some_and(|flags| flags & WANTED != 0)
+    }
+
+    /// For a caller that stops to wait for a reply from `server`. The first time, this returns the side
+    /// that holds the result for lack of room, if one does.
+    pub fn want_result(&self, ticket: Ticket, server: u32) -> Option<u32> {
+        let flags = self.amend(ticket, |flags| (flags & WANTED == 0).then_some(flags | WANTED))?;
+        (flags & HELD != 0).then(|| match flags & HAS_REPLIER {
+            0 => server,
+            _ => self.side_at(u32::from((flags >> REPLIER_SHIFT) as u8)),
+        })
     }
 
     /// Gives a call up. Fails if its reply is there or is being written.

@@ -24,6 +24,7 @@ const SMALL_FRACTION: usize = 8;
 const CAPACITY_SLACK: usize = 32;
 /// An actor's results may take this many times the free memory, and a channel's payloads only as
 /// much as is free. Callers may collect results in any order, so a wait for them is the last resort.
+/// The results that are counted with a run queue are being waited for, and so need no such share.
 const RESULT_SHARE: usize = 7;
 
 /// What a send may do that others may not.
@@ -141,7 +142,8 @@ impl Admission {
         if goes_behind_waiters && shared.has_waiters(list) {
             return self.refuse(list, Cause::Waiters);
         }
-        let factor = if list.resource == Resource::Results { RESULT_SHARE } else { 1 };
+        let is_of_actor = list.resource == Resource::Results && !list.channel.is_run_queue();
+        let factor = if is_of_actor { RESULT_SHARE } else { 1 };
         let fits = |free: usize| backlog + bytes <= factor * free.saturating_sub(to_take);
         if backlog == 0 || fits(shared.spare_bytes()) {
             return Ok(backlog);

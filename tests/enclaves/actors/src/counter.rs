@@ -42,6 +42,8 @@ pub trait Counter {
     async fn shuffle(&self, bytes: Vec<u8>, from: usize, to: usize, len: usize) -> Vec<u8>;
     /// As many sevens as the total.
     async fn sevens(&self) -> Vec<u8>;
+    /// Passes the gate, and then does as `sevens`.
+    async fn late_sevens(&self) -> Vec<u8>;
 
     /// Follows `route`.
     async fn relay(&self, route: Vec<Hop>) -> TextResult<u32>;
@@ -173,6 +175,11 @@ impl Counter for CounterActor {
 
     async fn sevens(&self) -> Vec<u8> {
         alloc::vec![7; self.total as usize]
+    }
+
+    async fn late_sevens(&self) -> Vec<u8> {
+        gate::pass().await;
+        self.sevens().await
     }
 
     async fn relay(&self, route: Vec<Hop>) -> TextResult<u32> {

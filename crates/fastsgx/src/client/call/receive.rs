@@ -89,6 +89,7 @@ impl RawCall {
     ) -> Result<()> {
         self.ask_to_enter(thread, sent, fallback, FallbackReason::Overdue);
         let (side, shared) = (self.target.side, thread.runtime.shared());
+        thread.want_result(sent.ticket, side);
         let host = thread
             .runtime
             .platform()
@@ -127,7 +128,10 @@ impl RawCall {
         match shared.listen(sent.ticket, listener, self.target.side.get()) {
             _ if shared.is_answered(sent.ticket) => self.take_reply(thread, sent).map(|()| true),
             Ok(()) if thread.runtime.has_ended() => Err(Error::Stopped),
-            Ok(()) => Ok(false),
+            Ok(()) => {
+                thread.want_result(sent.ticket, self.target.side);
+                Ok(false)
+            }
             Err(fault) => Err(self.explain_wait(thread, fault)),
         }
     }

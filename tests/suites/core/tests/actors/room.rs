@@ -10,7 +10,7 @@ use actors_enclave::CounterRef;
 use core_suite::ActorFixture;
 use fastsgx::{Buffer, Call, Error, Handle};
 use fastsgx_host::{Builder, Runtime};
-use test_helpers::{block_on, patient, until, watchdog, BRIEFLY};
+use test_helpers::{block_on, patient, until, watchdog, BRIEFLY, PATIENCE};
 
 const REGION: usize = 4 << 20;
 /// With what a call adds, it takes a block of 64 KiB.
@@ -129,6 +129,42 @@ fn results_wait_for_their_callers_and_leave_room_for_other_actors() {
 }
 
 #[test]
+fn an_awaited_result_passes_the_uncollected_ones_of_later_calls() {
+    let blocking: fn(Call<Vec<u8>>) -> _ = |call| call.timeout(PATIENCE).wait();
+    let polling = |mut call: Call<Vec<u8>>| {
+        let mut result = Ok(None);
+        until("the result comes", || {
+            result = call.try_wait();
+            result != Ok(None)
+        });
+        result.map(Option::unwrap)
+    };
+    let awaiting = |call: Call<Vec<u8>>| block_on(call.timeout(PATIENCE));
+    for (collect, is_ready_first) in
+        [(blocking, true), (blocking, false), (polling, true), (awaiting, true), (awaiting, false)]
+    {
+        let (_watchdog, (_runtime, fixture)) = (watchdog(), ActorFixture::with(small_region()));
+        let counter = fixture.counter();
+        counter.bump(CHUNK as u64).wait().unwrap();
+        let slow = Vec::from_iter((0..3).map(|_| counter.late_sevens().start().unwrap()));
+        let quick = Vec::from_iter((0..100).map(|_| counter.sevens().start().unwrap()));
+        until("results fill their share", || counter.stats().unwrap().calls > 50);
+        thread::scope(|scope| {
+            let (opens_after, collects_after) = if is_ready_first { (1, 2) } else { (2, 1) };
+            let fixture = &fixture;
+            scope.spawn(move || {
+                thread::sleep(opens_after * BRIEFLY);
+                fixture.open_gate();
+            });
+            thread::sleep(collects_after * BRIEFLY);
+            for call in slow.into_iter().rev().chain(quick) {
+                assert_eq!(collect(call).map(|sevens| sevens == [7; CHUNK]), Ok(true));
+            }
+        });
+    }
+}
+
+#[test]
 fn a_result_leaves_a_full_region_and_one_that_is_given_up_holds_up_no_call() {
     let (_watchdog, (runtime, fixture)) = (watchdog(), ActorFixture::with(small_region()));
     let counter = fixture.counter();
@@ -136,7 +172,9 @@ fn a_result_leaves_a_full_region_and_one_that_is_given_up_holds_up_no_call() {
     let _held = hold_all_memory(&runtime);
     let uncollected = counter.sevens().start().unwrap();
     until("the first has run", || counter.stats().unwrap().calls == 2);
-    assert_eq!(counter.sevens().timeout(BRIEFLY).wait(), Err(Error::TimedOut));
+    let given_up = counter.sevens().start().unwrap();
+    assert_eq!(counter.add(0).timeout(BRIEFLY).wait(), Err(Error::TimedOut));
+    drop(given_up);
     assert_eq!(counter.add(0).wait(), Ok(CHUNK as u64));
     assert_eq!(uncollected.wait().unwrap().len(), CHUNK);
 }
@@ -149,10 +187,11 @@ fn a_result_behind_an_uncollected_one_goes_when_other_memory_is_freed() {
     let _uncollected = counter.sevens().start().unwrap();
     until("the first has run", || counter.stats().unwrap().calls == 2);
     let held = hold_all_memory(&runtime);
-    let mut second = counter.sevens().start().unwrap();
+    let second = counter.sevens().start().unwrap();
     std::thread::sleep(5 * BRIEFLY);
-    assert_eq!(second.try_wait(), Ok(None));
+    assert_eq!(counter.stats().unwrap().calls, 2);
     drop(held);
+    until("the second has gone", || counter.stats().unwrap().calls == 3);
     assert_eq!(second.wait().unwrap().len(), CHUNK);
 }
 

@@ -77,9 +77,12 @@ impl Api {
 /// The public items in rustdoc's `json`. Auto traits count, since a program may rely on `Send`.
 fn items(json: &Path) -> Result<String> {
     let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build()?;
-    // A program cannot tell a tuple struct whose one field is private from any other opaque struct.
-    let opaque = |line: String| match line.strip_suffix("(_)") {
-        Some(declaration) if line.contains("pub struct ") => format!("{declaration}\n"),
+    // A program cannot tell a tuple struct whose fields are all private from any other opaque struct.
+    let are_private = |fields: &str| fields.chars().all(|c| "_, )".contains(c));
+    let opaque = |line: String| match line.rsplit_once('(') {
+        Some((declaration, fields)) if line.contains("pub struct ") && are_private(fields) => {
+            format!("{declaration}\n")
+        }
         _ => line + "\n",
     };
     let lines = api.items().map(|item| opaque(item.to_string()));

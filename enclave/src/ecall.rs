@@ -6,7 +6,7 @@ use alloc::sync::Arc;
 
 use fastsgx::__private::backend::abi::{self, Frame, PROTOCOL};
 use fastsgx::__private::backend::queue::{ChannelId, Layout, Limits, Region, Shared};
-use fastsgx::__private::backend::{ContextSlot, Program, SideRuntime, WorkerKind};
+use fastsgx::__private::backend::{ContextSlot, Program, QueuedCall, SideRuntime, WorkerKind};
 use fastsgx::EnclaveId;
 use spin::mutex::SpinMutex;
 
@@ -45,7 +45,8 @@ pub unsafe fn ecall(program: Program, frame: *mut u64) {
             side_runtime.run(inbox, WorkerKind::from_words([frame[2], frame[3]]))
         }),
         abi::FALLBACK_CALL => enter(frame[1], |side_runtime, inbox, _| {
-            side_runtime.fallback_call(inbox, ChannelId::from_raw(frame[2]))
+            let (mailbox, position) = (ChannelId::from_raw(frame[2]), frame[3] as u32);
+            side_runtime.fallback_call(inbox, QueuedCall { mailbox, position })
         }),
         abi::DETACH => abi::frame(&[detach()]),
         _ => abi::frame(&[abi::REFUSED]),

@@ -125,9 +125,9 @@ impl Instance for Embedded {
 
     fn fallback_call(&self) -> Option<FallbackCall> {
         let entry = self.entry().ok()?;
-        Some(Box::new(move |inbox, mailbox, on_exit| {
+        Some(Box::new(move |inbox, call, on_exit| {
             entry.metrics.count_transition();
-            on_exit(entry.run(move |side_runtime| side_runtime.fallback_call(inbox, mailbox)));
+            on_exit(entry.run(move |side_runtime| side_runtime.fallback_call(inbox, call)));
         }))
     }
 

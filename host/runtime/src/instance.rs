@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::thread;
 
 use fastsgx::__private::backend::queue::ChannelId;
+use fastsgx::__private::backend::QueuedCall;
 pub(crate) use fastsgx::__private::backend::WorkerKind;
 use fastsgx::{Cause, EnclaveId};
 
@@ -50,9 +51,9 @@ impl From<Trap> for Exit {
 /// What to do when a worker has left. It may tear the enclave down.
 pub(crate) type OnExit = Box<dyn FnOnce(Exit) + Send>;
 
-/// Serves one call on this thread, given an inbox and the mailbox. The exit may be reported from
+/// Serves one call on this thread, given an inbox. The exit may be reported from
 /// another thread.
-pub(crate) type FallbackCall = Box<dyn FnOnce(ChannelId, ChannelId, OnExit)>;
+pub(crate) type FallbackCall = Box<dyn FnOnce(ChannelId, QueuedCall, OnExit)>;
 
 /// One load of an enclave, on some back end. Dropping it destroys the enclave.
 pub(crate) trait Instance: Send + Sync {

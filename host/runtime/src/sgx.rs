@@ -214,9 +214,9 @@ impl Instance for Sgx {
     /// only an enclave that this crate destroys.
     fn fallback_call(&self) -> Option<FallbackCall> {
         let boundary = self.may_be_leaked().then(|| Arc::clone(&self.boundary))?;
-        Some(Box::new(move |inbox, mailbox, on_exit| {
+        Some(Box::new(move |inbox, call, on_exit| {
             boundary.enter_here(
-                frame(&[abi::FALLBACK_CALL, inbox.raw(), mailbox.raw()]),
+                frame(&[abi::FALLBACK_CALL, inbox.raw(), call.mailbox.raw(), call.position.into()]),
                 Box::new(|outcome| on_exit(exit_of(outcome))),
             );
         }))

@@ -8,7 +8,7 @@ pub use crate::runtime::cpu::{Cpu, CpuError, KeyRequest, Report, TargetInfo};
 pub use crate::runtime::links::handshake::KeyExchange;
 pub use crate::runtime::logging::FixedText;
 pub use crate::runtime::program::Program;
-pub use crate::runtime::side::{SideRuntime, WorkerKind};
+pub use crate::runtime::side::{QueuedCall, SideRuntime, WorkerKind};
 pub use crate::runtime::thread::current::ContextSlot;
 
 /// Whether this build has links, but no AES instructions to encrypt them with. It would use tables, whose

@@ -12,6 +12,7 @@ use crate::client::handle::Handle;
 use crate::protocol::ids::MethodId;
 use crate::protocol::interface::Method;
 use crate::runtime::actor::dispatch::{ActorValue, LocalReply, Request, Serve};
+use crate::runtime::side::{FallbackReason, QueuedCall};
 use crate::runtime::thread::stack_limit;
 pub use crate::wire::Encoded;
 use crate::wire::{Store, Writer};
@@ -65,6 +66,15 @@ pub fn call_encoded(
 /// The mailbox of a handle's actor.
 pub fn mailbox(handle: &impl Handle) -> ChannelId {
     handle.__actor_ref().mailbox
+}
+
+/// Has this host thread ask to enter, as a caller does whose call at `position` is overdue.
+pub fn enter_for(handle: &impl Handle, position: u32) {
+    let actor = handle.__actor_ref();
+    if let Some(host) = actor.runtime.platform() {
+        let call = QueuedCall { mailbox: actor.mailbox, position };
+        host.fallback_call(actor.side, call, FallbackReason::Overdue);
+    }
 }
 
 /// A handle with the mailbox of `known`, which says that its actor is on `side`.

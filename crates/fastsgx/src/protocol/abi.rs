@@ -24,7 +24,7 @@ pub const ATTACH: u64 = 1;
 pub const RUN: u64 = 2;
 /// Ecall. Makes the enclave let go of the region.
 pub const DETACH: u64 = 3;
-/// Ecall: `[inbox, mailbox]`. Serves one call on the caller's own thread.
+/// Ecall: `[inbox, mailbox, position]`. Serves one call on the caller's own thread.
 pub const FALLBACK_CALL: u64 = 4;
 
 /// Status: done.

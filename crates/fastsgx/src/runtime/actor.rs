@@ -161,14 +161,31 @@ impl Actor {
     }
 
     /// Starts up to `limit` calls, one after another, until one suspends or the worker is wanted elsewhere.
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn run_calls(
         self: &Arc<Self>,
         thread: &ThreadContext,
         look: Look,
         limit: usize,
     ) -> RunOutcome {
-        let mut state = self.state(thread);
+        self.run_calls_locked(thread, self.state(thread), look, limit)
+    }
+
+    /// Starts the next call, unless the one at `position` has been taken. Returns whether it tried.
+    pub(crate) fn run_up_to(self: &Arc<Self>, thread: &ThreadContext, position: u32) -> bool {
+        let state = self.state(thread);
+        let is_waiting = position.wrapping_sub(state.mailbox.position()) as i32 >= 0;
+        is_waiting.then(|| self.run_calls_locked(thread, state, Look::Thorough, 1)).is_some()
+    }
+
+    #[inline(never)]
+    fn run_calls_locked<'a>(
+        self: &'a Arc<Self>,
+        thread: &ThreadContext,
+        mut state: Guard<'a, ActorState>,
+        look: Look,
+        limit: usize,
+    ) -> RunOutcome {
         for _ in 0..limit {
             if state.phase != Phase::Serving || state.running.has_exclusive() {
                 return self.run_lifecycle(thread, state);

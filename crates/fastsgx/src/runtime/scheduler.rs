@@ -19,6 +19,7 @@ use super::executor::runner::Progress;
 use super::registry;
 use super::reply::Responder;
 use super::request::{open_request, IncomingRequest, Route};
+use super::side::QueuedCall;
 use super::thread::ThreadContext;
 use crate::error::UNDECODABLE;
 use crate::lock::Guard;
@@ -61,13 +62,12 @@ pub(crate) fn run_worker(thread: &ThreadContext) -> Result<()> {
     Err(thread.runtime.explain(fault, thread.runtime.id()))
 }
 
-/// Runs the next call in `mailbox`, for a fallback call.
-pub(crate) fn run_one_call(thread: &ThreadContext, mailbox: ChannelId) -> Result<()> {
+/// Runs the next call in the mailbox of `call`, unless a worker has taken that one meanwhile.
+pub(crate) fn run_one_call(thread: &ThreadContext, call: QueuedCall) -> Result<()> {
     thread.runtime.initialize(thread)?;
-    let mut scheduler = Scheduler::new(thread, thread.runtime.actor(mailbox));
-    if let Some(actor) = &scheduler.current {
-        actor.run_calls(thread, Look::Thorough, 1);
-    }
+    let served =
+        thread.runtime.actor(call.mailbox).filter(|it| it.run_up_to(thread, call.position));
+    let mut scheduler = Scheduler::new(thread, served);
     scheduler.hand_over();
     Ok(())
 }

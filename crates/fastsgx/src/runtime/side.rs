@@ -36,8 +36,8 @@ pub trait Platform: Send + Sync {
     /// The context with which the current thread, which is no worker, makes calls on `runtime`.
     fn caller(&self, runtime: &Arc<SideRuntime>) -> Result<Rc<ThreadContext>>;
 
-    /// Takes this thread into `enclave` to serve one call of `mailbox`, if the enclave allows that.
-    fn fallback_call(&self, enclave: EnclaveId, mailbox: ChannelId, reason: FallbackReason);
+    /// Takes this thread into `enclave` to serve its `call`, if the enclave allows that.
+    fn fallback_call(&self, enclave: EnclaveId, call: QueuedCall, reason: FallbackReason);
 
     /// Runs `sleep`, which sleeps until `side` has answered `ticket`. It may first wait in some other way, for at
     /// most `limit`.
@@ -51,6 +51,15 @@ pub trait Platform: Send + Sync {
 
     /// A caller is being told that `enclave` has ended.
     fn note_disconnected(&self, enclave: EnclaveId);
+}
+
+/// Where a call was put.
+#[derive(Clone, Copy, Debug)]
+pub struct QueuedCall {
+    /// Its actor's mailbox.
+    pub mailbox: ChannelId,
+    /// Its position there.
+    pub position: u32,
 }
 
 /// Why a caller asks to serve its own call.
@@ -312,9 +321,9 @@ impl SideRuntime {
         result.or_else(|error| if error == Error::Stopped { Ok(()) } else { Err(error) })
     }
 
-    /// Serves one call of `mailbox` on a thread that is no worker. If the heap is full, it may leave the
+    /// Serves `call` on its own thread, which is no worker. If the heap is full, it may leave the
     /// call to the workers.
-    pub fn fallback_call(self: &Arc<Self>, inbox: ChannelId, mailbox: ChannelId) -> Result<()> {
+    pub fn fallback_call(self: &Arc<Self>, inbox: ChannelId, call: QueuedCall) -> Result<()> {
         if self.side.is_stopped() || !self.program.serves {
             return Ok(());
         }
@@ -326,7 +335,7 @@ impl SideRuntime {
         };
         drop(room);
         let installed = thread.install();
-        let result = scheduler::run_one_call(&thread, mailbox);
+        let result = scheduler::run_one_call(&thread, call);
         // Only a worker runs this hook, and it may be long before another call wakes one.
         #[cfg(feature = "bundle")]
         if self.hooks.has_before_sleep() {

@@ -168,7 +168,10 @@ impl Boundary {
             report(&"an attached enclave overflowed its stack; raise its StackMaxSize");
             std::process::abort();
         }
-        self.forget(thread::current().id());
+        // A caller is not listed, and may be in a destructor that runs too late for `thread::current`.
+        if !on_callers_thread {
+            self.forget(thread::current().id());
+        }
         if let Some(ecall) = ECALL.with(|slot| slot.take()) {
             self.conclude(
                 ecall,

@@ -4,18 +4,22 @@ use std::cell::RefCell;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
+use std::thread;
 use std::time::Duration;
 
-use fastsgx::__private::backend::queue::{ChannelId, Ticket, SIDES};
-use fastsgx::__private::backend::SideRuntime;
+use fastsgx::__private::backend::queue::{Ticket, SIDES};
+use fastsgx::__private::backend::{QueuedCall, SideRuntime};
 use fastsgx::__private::host::{FallbackReason, Platform, ThreadContext};
 use fastsgx::{Cause, EnclaveId};
 
 use crate::state::inner::RuntimeInner;
 use crate::state::threads::ThreadLease;
 use crate::{lock, Error};
+
+/// How often a caller tries a lock that it can do without.
+const LOCK_TRIES: usize = 16;
 
 thread_local! {
     /// This thread's context in each runtime that it has called through. It has no destructor, so that it
@@ -24,22 +28,50 @@ thread_local! {
         const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
 
-/// Which enclaves may let a caller in while none of their workers sleeps. A call to any other then takes no lock.
-pub(crate) struct EntryHints([AtomicBool; SIDES]);
+/// When an enclave may let a caller in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum EntryHint {
+    /// Only while one of its workers sleeps, or shares the caller's CPU. Any other call then takes no lock.
+    Seldom,
+    /// At any time, by the runtime's own choice.
+    Often,
+    /// At any time, by the program's choice. It may have no worker.
+    Always,
+}
+
+/// The hint of each side.
+pub(crate) struct EntryHints([AtomicU8; SIDES]);
 
 impl Default for EntryHints {
     fn default() -> Self {
-        Self(std::array::from_fn(|_| AtomicBool::new(false)))
+        Self(std::array::from_fn(|_| AtomicU8::new(EntryHint::Seldom as u8)))
     }
 }
 
 impl EntryHints {
-    fn of(&self, enclave: EnclaveId) -> &AtomicBool {
+    fn of(&self, enclave: EnclaveId) -> &AtomicU8 {
         &self.0[enclave.get() as usize % SIDES]
     }
 
-    pub(crate) fn set(&self, enclave: EnclaveId, admits: bool) {
-        self.of(enclave).store(admits, Relaxed);
+    pub(crate) fn set(&self, enclave: EnclaveId, hint: EntryHint) {
+        self.of(enclave).store(hint as u8, Relaxed);
+    }
+
+    fn is(&self, enclave: EnclaveId, hint: EntryHint) -> bool {
+        self.of(enclave).load(Relaxed) == hint as u8
+    }
+
+    /// Locks `mutex` for a caller of `enclave`. Unless the program has asked for callers to enter, this soon gives
+    /// up and leaves the call to a worker. The holder may have stalled, or be this very thread in a subscriber.
+    pub(crate) fn lock<'a, T>(
+        &self,
+        enclave: EnclaveId,
+        mutex: &'a Mutex<T>,
+    ) -> Option<MutexGuard<'a, T>> {
+        if self.is(enclave, EntryHint::Always) {
+            return Some(lock(mutex));
+        }
+        (0..LOCK_TRIES).find_map(|_| mutex.try_lock().map_err(|_| thread::yield_now()).ok())
     }
 }
 
@@ -67,9 +99,9 @@ impl Platform for HostPlatform {
         Ok(context)
     }
 
-    fn fallback_call(&self, enclave: EnclaveId, mailbox: ChannelId, reason: FallbackReason) {
+    fn fallback_call(&self, enclave: EnclaveId, call: QueuedCall, reason: FallbackReason) {
         let runtime = self.runtime().filter(|runtime| {
-            runtime.entry_hints.of(enclave).load(Relaxed)
+            !runtime.entry_hints.is(enclave, EntryHint::Seldom)
                 || match reason {
                     FallbackReason::NoWorkerAwake => {
                         runtime.shared().idle_workers(enclave.get()) != 0
@@ -78,10 +110,11 @@ impl Platform for HostPlatform {
                     FallbackReason::Overdue => false,
                 }
         });
-        let loaded =
-            runtime.and_then(|runtime| lock(&runtime.table).enclaves.get(&enclave).cloned());
+        let loaded = runtime.and_then(|runtime| {
+            runtime.entry_hints.lock(enclave, &runtime.table)?.enclaves.get(&enclave).cloned()
+        });
         if let Some(loaded) = loaded {
-            loaded.run_fallback(mailbox, reason);
+            loaded.run_fallback(call, reason);
         }
     }
 

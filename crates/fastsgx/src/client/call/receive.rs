@@ -9,7 +9,7 @@ use crate::error::MISUSED;
 use crate::link::Ciphertext;
 use crate::protocol::HAS_LINKS;
 use crate::runtime::links::caller::CallerLink;
-use crate::runtime::side::FallbackReason;
+use crate::runtime::side::{FallbackReason, QueuedCall};
 use crate::runtime::thread::send::Fallback;
 use crate::runtime::thread::{Role, ThreadContext};
 use crate::wire::Reader;
@@ -74,7 +74,7 @@ impl RawCall {
             (fallback, thread.runtime.platform(), operation, sent.posted.position)
         {
             if thread.runtime.shared().head_position(mailbox) == Some(position) {
-                host.fallback_call(side, mailbox, reason);
+                host.fallback_call(side, QueuedCall { mailbox, position }, reason);
             }
         }
     }

@@ -7,7 +7,7 @@ use crate::error::UNENCODABLE;
 use crate::privacy::ClearPermit;
 use crate::protocol::command::Command;
 use crate::protocol::envelope::Envelope;
-use crate::runtime::side::FallbackReason;
+use crate::runtime::side::{FallbackReason, QueuedCall};
 use crate::wire::Store;
 use crate::{EnclaveId, Result};
 
@@ -119,7 +119,11 @@ impl ThreadContext {
         let shared = self.runtime.shared();
         if let (Fallback::Allowed, Some(host)) = (fallback, self.runtime.platform()) {
             if !shared.is_covered(mailbox, position) {
-                host.fallback_call(side, mailbox, FallbackReason::NoWorkerAwake);
+                host.fallback_call(
+                    side,
+                    QueuedCall { mailbox, position },
+                    FallbackReason::NoWorkerAwake,
+                );
             }
         }
         // A fallback call leaves the message covered, unless it found the enclave's heap full. `schedule`

@@ -5,7 +5,8 @@ use std::thread;
 
 use actors_enclave::Hop;
 use core_suite::{await_sleep, settle, ActorFixture};
-use fastsgx::{Cause, Error, Place};
+use fastsgx::__private::testing::{enter_for, mailbox};
+use fastsgx::{Cause, Error, Handle, Place};
 use fastsgx_host::Stats;
 use test_helpers::{in_child, os, until, watchdog, BRIEFLY, PATIENCE};
 
@@ -28,6 +29,21 @@ fn a_blocking_call_serves_itself_unless_it_has_a_timeout() {
     (1..=100).for_each(|total| assert_eq!(fixture.served_counter.add(1).wait(), Ok(total)));
     assert_eq!(fixture.enclave.stats().transitions - before, 100);
     assert_eq!(fixture.served_counter.add(1).timeout(BRIEFLY).wait(), Err(Error::TimedOut));
+}
+
+#[test]
+fn a_caller_whose_call_has_been_taken_runs_no_later_one() {
+    let (_watchdog, (_runtime, fixture)) = (watchdog(), ActorFixture::new());
+    remove_workers(&fixture);
+    let (counter, (side_runtime, _)) =
+        (&fixture.served_counter, (&fixture.enclave).__locate().unwrap());
+    let head = || side_runtime.shared().head_position(mailbox(counter)).unwrap();
+    counter.add(1).wait().unwrap();
+    counter.bump(1).tell().unwrap();
+    enter_for(counter, head().wrapping_sub(1));
+    assert_eq!(counter.stats().unwrap().depth, 1);
+    enter_for(counter, head());
+    assert_eq!(counter.stats().unwrap().depth, 0);
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use std::fmt::Debug;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use actors_enclave::{CounterRef, SaverRef, UserTextRef};
-use core_suite::ActorFixture;
+use core_suite::{await_sleep, ActorFixture};
 use fastsgx::Handle;
 use test_helpers::{assert_says, in_child, patient, until, watchdog};
 use tracing::field::Field;
@@ -17,6 +17,9 @@ static LINES: Mutex<Vec<String>> = Mutex::new(Vec::new());
 /// While this is set, the subscriber takes no event.
 static IS_HELD: AtomicBool = AtomicBool::new(false);
 
+/// The subscriber adds one to this for each event.
+static COUNTER: OnceLock<CounterRef> = OnceLock::new();
+
 /// Keeps the events that have a target which starts with this.
 struct Recorder(&'static str);
 
@@ -27,6 +30,7 @@ impl Subscriber for Recorder {
 
     fn event(&self, event: &Event<'_>) {
         until("the subscriber may go on", || !IS_HELD.load(SeqCst));
+        COUNTER.get().into_iter().for_each(|counter| _ = counter.add(1).wait());
         let mut line = event.metadata().level().to_string();
         event
             .record(&mut |field: &Field, value: &dyn Debug| line += &format!(" {field}={value:?}"));
@@ -130,6 +134,21 @@ fn a_users_text_stays_on_its_line_in_a_record_a_target_and_a_panic() {
         let error = fixture.enclave.status().unwrap_err();
         assert!(error.to_string().contains(&format!("no user {SHOWN}")), "{error}");
         assert!(logged(&format!("no user {SHOWN}")));
+    });
+}
+
+#[test]
+fn a_subscriber_can_call_the_enclave_that_it_is_being_told_of() {
+    in_child("seeing::a_subscriber_can_call_the_enclave_that_it_is_being_told_of", || {
+        tracing::subscriber::set_global_default(Recorder("fastsgx")).unwrap();
+        let (runtime, fixture) = ActorFixture::new();
+        let counter = COUNTER.get_or_init(|| fixture.served_counter.clone());
+        let worker = fixture.enclave.new_worker().unwrap();
+        await_sleep(&fixture.enclave);
+        // There is no enclave of this number, so the worker ends with an error.
+        runtime.worker().unwrap().send(worker.address(), 99, 0).unwrap();
+        until("the event has come", || !LINES.lock().unwrap().is_empty());
+        assert_eq!(counter.total().wait(), Ok(1));
     });
 }
 

@@ -108,13 +108,18 @@ fn a_destructor_takes_its_own_thread_into_an_enclave_that_has_no_worker() {
     let (_runtime, ActorFixture { enclave, served_counter }) = ActorFixture::new();
     enclave.set_fallback(true);
     enclave.set_workers(0..=0).unwrap();
-    let ((report, outcome), late) = (mpsc::channel(), served_counter.clone());
-    let thread = thread::spawn(move || {
-        in_a_rust_destructor(OnDrop(Some(Box::new(move || _ = report.send(late.echo(2).wait())))));
-        served_counter.echo(1).wait().unwrap();
-    });
-    assert_eq!(outcome.recv_timeout(PATIENCE), Ok(Ok(2)));
-    thread.join().unwrap();
+    for set_local in [in_a_rust_destructor, in_a_c_destructor] {
+        let ((report, outcome), early, late) =
+            (mpsc::channel(), served_counter.clone(), served_counter.clone());
+        let thread = thread::spawn(move || {
+            set_local(OnDrop(Some(Box::new(move || _ = report.send(late.echo(2).wait())))));
+            // The standard library now has a handle of this thread, and destroys that first.
+            drop(thread::current());
+            early.echo(1).wait().unwrap();
+        });
+        assert_eq!(outcome.recv_timeout(PATIENCE), Ok(Ok(2)));
+        thread.join().unwrap();
+    }
 }
 
 #[test]

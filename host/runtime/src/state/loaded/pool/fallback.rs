@@ -5,12 +5,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use fastsgx::__private::backend::queue::ChannelId;
+use fastsgx::__private::backend::QueuedCall;
 use fastsgx::__private::host::FallbackReason;
 use fastsgx::EnclaveId;
 
 use super::super::{LoadedEnclave, Outcome, State};
 use crate::instance::WorkerKind;
 use crate::metrics::Metrics;
+use crate::state::callers::EntryHint;
 use crate::state::threads::ThreadLease;
 use crate::{lock, trap};
 
@@ -66,11 +68,12 @@ impl LoadedEnclave {
     }
 
     fn publish_hint(&self, state: &State) {
-        let admits = match state.pool.mode {
-            FallbackMode::Automatic => state.pool.policy.has_allowance(),
-            mode => mode == FallbackMode::Always,
+        let hint = match state.pool.mode {
+            FallbackMode::Always => EntryHint::Always,
+            FallbackMode::Automatic if state.pool.policy.has_allowance() => EntryHint::Often,
+            _ => EntryHint::Seldom,
         };
-        self.runtime.entry_hints.set(self.id, admits);
+        self.runtime.entry_hints.set(self.id, hint);
     }
 
     fn workers_are_asleep(&self, state: &State) -> bool {
@@ -122,10 +125,10 @@ impl LoadedEnclave {
         }
     }
 
-    /// Enters the enclave on this thread, to serve one call of `mailbox`, if it allows that.
-    pub(crate) fn run_fallback(self: &Arc<Self>, mailbox: ChannelId, reason: FallbackReason) {
-        let mut state = lock(&self.state);
-        if !self.admits(&mut state, mailbox, reason) {
+    /// Enters the enclave on this thread, to serve its own `call`, if it allows that.
+    pub(crate) fn run_fallback(self: &Arc<Self>, call: QueuedCall, reason: FallbackReason) {
+        let Some(mut state) = self.runtime.entry_hints.lock(self.id, &self.state) else { return };
+        if !self.admits(&mut state, call.mailbox, reason) {
             return;
         }
         let Some(fallback_call) = state.instance.as_ref().and_then(|it| it.fallback_call()) else {
@@ -148,7 +151,7 @@ impl LoadedEnclave {
                 loaded.after_exit(state);
             }
         };
-        fallback_call(inbox, mailbox, Box::new(on_exit));
+        fallback_call(inbox, call, Box::new(on_exit));
 
         let mut state = lock(&self.state);
         state.pool.policy.note_exit(Instant::now(), self.metrics.transitions() - before);

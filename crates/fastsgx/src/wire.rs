@@ -30,6 +30,8 @@ mod shape;
 pub(crate) mod value;
 mod writer;
 
+use fastsgx_queue::InlineBytes;
+
 pub(crate) use self::bytes::{Store, SPARE_BYTES};
 pub use self::codec::{Bytes, Decode, Encode, List, Maybe, Outcome, Serde};
 pub use self::output::Output;
@@ -63,6 +65,19 @@ impl Encoded {
     #[inline(always)]
     pub(crate) fn of(store: Store, head_len: usize) -> Self {
         Self { store, head_len, is_local: false }
+    }
+
+    /// Values that are all head, in this side's own memory.
+    #[inline(always)]
+    pub(crate) fn short(bytes: InlineBytes) -> Self {
+        Self::of(Store::inline(bytes.padded(), bytes.len()), bytes.len())
+    }
+
+    /// The same bytes, if they are *short*: all head, and few enough to need no block.
+    #[inline(always)]
+    pub(crate) fn as_short(&self) -> Option<InlineBytes> {
+        let bytes = self.store.as_inline().filter(|_| self.head_len == self.store.len())?;
+        Some(InlineBytes::new(bytes, self.head_len))
     }
 
     /// The payload to receive a message from the region into.

@@ -31,6 +31,7 @@ pub(crate) mod counts;
 pub(crate) mod entry;
 pub(crate) mod hazard;
 pub(crate) mod id;
+pub(crate) mod inline;
 pub(crate) mod payload;
 pub(crate) mod receiver;
 pub(crate) mod segment;

@@ -12,10 +12,9 @@ pub use crate::digest::Digest;
 pub use crate::heap::{pinned, BoxFuture};
 pub use crate::protocol::ids::{InterfaceId, MethodId};
 pub use crate::protocol::interface::{enclosing_function, Interface, Method, Shapes};
-pub use crate::runtime::actor::dispatch::{
-    ActorValue, Constructed, LocalReply, ReplyEncoder, Request, Serve, Spawnable,
-};
+pub use crate::runtime::actor::dispatch::{ActorValue, Constructed, Request, Serve, Spawnable};
 pub use crate::runtime::actor::passing::{split, Passing};
+pub use crate::runtime::actor::result::{LocalReply, ReplyEncoder};
 pub use crate::runtime::program::Program;
 pub use crate::stack::Size;
 pub use crate::wire::{Bytes, Decode, Encode, List, Maybe, Outcome, Reader, Serde, Writer};

@@ -7,6 +7,7 @@
 //! | `Unsent` | `Unsent` | The mailbox or the region is full, so it can be tried again | `send` |
 //! | `Unsent` | `Sent` | It is queued, with a ticket for its reply | `send_for_reply` |
 //! | `Unsent` | `Sent` | A worker has taken it from a lane, and has started it | `try_lane` |
+//! | `Unsent` | `Spent` | A shortcut has given its result | `shortcut.rs` |
 //! | `Unsent` | `Spent` | It is queued and wants no reply, or it was encrypted and could not be queued | `send` |
 //! | `Sent` | `Spent` | Its reply has been taken | `take_reply` |
 //! | `Sent` | | It is dropped, and any reply will be thrown away | `give_up` |
@@ -19,6 +20,7 @@ mod local;
 mod receive;
 mod room;
 mod send;
+mod shortcut;
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -269,6 +271,18 @@ impl<R> Call<R> {
         if Size::<R>::IS_LARGE {
             return self.wait_large();
         }
+        let decode = self.decode;
+        let Some(result) = self.raw.try_blocking_shortcut(self.runtime.as_ref()) else {
+            return self.wait_and_decode();
+        };
+        let result = self.decode_short(result, decode);
+        self.release_after_lane();
+        core::mem::forget(self);
+        result
+    }
+
+    #[inline(never)]
+    fn wait_and_decode(&mut self) -> Result<R> {
         let decode = self.decode;
         self.with(|raw, thread| {
             raw.wait(thread)?;

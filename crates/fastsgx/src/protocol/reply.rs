@@ -36,6 +36,12 @@ pub(crate) fn result_words(head_len: usize) -> ReplyWords {
     ReplyWords { id: 0, word: head_len as u64 }
 }
 
+/// Whether a reply of `len` bytes is a result that has no bulk parts.
+#[inline(always)]
+pub(crate) fn is_all_head(header: &Header, len: usize) -> bool {
+    (header.id, header.word) == (0, len as u64)
+}
+
 /// The words of an error, and its bytes.
 #[cold]
 pub(crate) fn error_words(error: Error) -> (ReplyWords, Payload) {

@@ -4,7 +4,8 @@
 //! |---|---|
 //! | `running.rs` | When a `&self` or a `&mut self` handler may start |
 //! | `receive.rs` | How a message in the mailbox becomes a call |
-//! | `dispatch.rs` | How a call reaches the user's method, and its result the caller |
+//! | `dispatch.rs` | How a call reaches the user's method |
+//! | `result.rs` | How that method's result is encoded, and where it goes |
 //! | `scheduling.rs` | How an actor with messages gets a worker |
 //! | `lifecycle.rs` | How an actor starts and stops |
 //! | `local_call.rs` | How calls start that are in the side's own memory, and not in the mailbox |
@@ -20,6 +21,7 @@ pub(crate) mod nested;
 mod offer;
 pub(crate) mod passing;
 mod receive;
+pub(crate) mod result;
 mod running;
 mod scheduling;
 
@@ -29,7 +31,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use fastsgx_queue::{ActorField, ChannelId, Fault, Look, Mailbox, MailboxWatch};
+use fastsgx_queue::{ActorField, ChannelId, Fault, InlineBytes, Look, Mailbox, MailboxWatch};
 
 use self::lifecycle::Phase;
 use self::local_call::LocalCall;
@@ -230,8 +232,34 @@ impl Actor {
         message: TakenMessage,
         needs_worker: bool,
     ) -> Option<Guard<'a, ActorState>> {
+        let (access, header) = (message.access, message.taken.header());
+        let call = self.as_short_call(thread, &message).filter(|_| !needs_worker);
+        let (mut runner, (index, arguments)) = match (state.begin(thread, access), call) {
+            (Some(runner), Some(call)) => (runner, call),
+            (runner, _) => return self.start_other(thread, state, runner, message, needs_worker),
+        };
+        drop(state);
+        let handler = runner.handler();
+        handler.caller = Some(EnclaveId::new(header.side));
+        handler.responder.set(Responder::public(header.reply_to));
+        handler.chain.clear();
+        self.request(&mut runner, index, Some(arguments), access);
+        let progress = runner.poll(thread);
+        self.after_start(thread, runner, access, progress)
+    }
+
+    /// As `start_message`, for any message that [`begin`](ActorState::begin) has counted as running.
+    #[inline(never)]
+    fn start_other<'a>(
+        self: &'a Arc<Self>,
+        thread: &ThreadContext,
+        state: Guard<'a, ActorState>,
+        runner: Option<Box<Runner>>,
+        message: TakenMessage,
+        needs_worker: bool,
+    ) -> Option<Guard<'a, ActorState>> {
         let access = message.access;
-        let Some(mut runner) = state.begin(thread, access) else {
+        let Some(mut runner) = runner else {
             let mut handler = HandlerContext::default();
             let action = self.open_message(thread, state, message, needs_worker, &mut handler);
             return Some(self.skip(thread, handler.responder, None, access, action));
@@ -240,8 +268,8 @@ impl Actor {
         self.run(thread, runner, access, action)
     }
 
-    /// Carries out `action` for a message that [`begin`](ActorState::begin) has counted as running. Returns the
-    /// state, locked again, unless a handler has started and not ended.
+    /// Carries out `action` for a message that [`begin`](ActorState::begin) has counted as running, and whose
+    /// arguments wait in the thread. Returns the state, locked again, unless a handler has started and not ended.
     #[inline(always)]
     fn run<'a>(
         self: &'a Arc<Self>,
@@ -254,12 +282,41 @@ impl Actor {
             let responder = core::mem::take(&mut runner.handler().responder);
             return Some(self.skip(thread, responder, Some(runner), access, action));
         };
-        runner.handler().begin_call(
+        let arguments = thread.arguments.borrow();
+        let short = arguments.as_short().filter(|_| !arguments.is_local);
+        drop(arguments);
+        self.request(&mut runner, index, short, access);
+        let progress = runner.poll(thread);
+        self.after_start(thread, runner, access, progress)
+    }
+
+    /// Has the next poll of `runner`, which has its caller, start the method with this index.
+    #[inline(always)]
+    fn request(
+        &self,
+        runner: &mut Runner,
+        index: usize,
+        arguments: Option<InlineBytes>,
+        access: Access,
+    ) {
+        let handler = runner.handler();
+        let route = handler.responder.route();
+        handler.begin_call(
             ChainEntry { mailbox: self.mailbox, access },
             self.interface.methods.get(index),
         );
-        runner.request(index);
-        let progress = runner.poll(thread);
+        runner.request(index, arguments, route);
+    }
+
+    /// Acts on a handler's first poll. Returns the state, locked again, if it has ended.
+    #[inline(always)]
+    fn after_start<'a>(
+        self: &'a Arc<Self>,
+        thread: &ThreadContext,
+        runner: Box<Runner>,
+        access: Access,
+        progress: Progress,
+    ) -> Option<Guard<'a, ActorState>> {
         let Progress::Handled(outcome) = progress else {
             self.after_first_poll(thread, runner, progress);
             return None;

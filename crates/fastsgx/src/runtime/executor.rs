@@ -4,6 +4,7 @@
 //! in `tasks` until its `waker` makes it ready. `spawn` and `timer` are what the user's code calls.
 
 pub(crate) mod handler;
+mod handoff;
 pub(crate) mod runner;
 pub(crate) mod spawn;
 pub(crate) mod tasks;

@@ -8,14 +8,19 @@ pub(crate) mod failed_tells;
 pub(crate) mod local;
 pub(crate) mod unsent;
 
-use fastsgx_queue::{Answered, Fault, Payload, ReplyTo, ReplyWords, Ticket, WaitList};
+use fastsgx_queue::{Answered, Fault, InlineBytes, Payload, ReplyTo, ReplyWords, Ticket, WaitList};
 
+use super::actor::result::ResultRoute;
+use super::actor::CallOutcome;
 use super::thread::send::disclose;
 use super::thread::ThreadContext;
+
 use crate::link::{Ciphertext, LinkReplyPermit};
-use crate::privacy::{Privacy, Transport};
+use crate::privacy::{ClearPermit, Privacy, Transport};
 use crate::protocol::command::Command;
-use crate::protocol::reply::{error_bytes, error_words, parse_reply, result_words, ERROR_HEAD};
+use crate::protocol::reply::{
+    error_bytes, error_words, is_all_head, parse_reply, result_words, ERROR_HEAD,
+};
 use crate::wire::{Encoded, Store};
 use crate::{Cause, EnclaveId, Error, Result};
 
@@ -40,6 +45,15 @@ impl Responder {
         Self { reply_to, privacy: Privacy::Local }
     }
 
+    /// Becomes `new`. The old one seldom owns anything, so this is quicker than an assignment.
+    #[inline(always)]
+    pub(crate) fn set(&mut self, new: Self) {
+        if self.privacy.is_public() || self.privacy.is_local() {
+            return core::mem::forget(core::mem::replace(self, new));
+        }
+        *self = new;
+    }
+
     /// None if no reply is wanted.
     #[inline(always)]
     pub(crate) fn ticket(&self) -> Option<Ticket> {
@@ -59,6 +73,42 @@ impl Responder {
         check: impl FnOnce(&LinkReplyPermit) -> Result<()>,
     ) -> Result<()> {
         self.privacy.link().map_or(Ok(()), check)
+    }
+
+    /// Where the result of its call is to go.
+    #[inline(always)]
+    pub(crate) fn route(&self) -> ResultRoute {
+        match (self.privacy.is_public() || self.privacy.is_local(), self.ticket()) {
+            (true, Some(_)) => ResultRoute::Returned,
+            (true, None) => ResultRoute::Discarded,
+            (false, _) => ResultRoute::Sent,
+        }
+    }
+
+    /// Sends a result whose route is `Returned`. It needs no room.
+    #[inline(always)]
+    pub(crate) fn send_short(
+        &mut self,
+        thread: &ThreadContext,
+        result: InlineBytes,
+    ) -> CallOutcome {
+        if let (Some(ticket), Some(permit)) = (self.ticket(), self.privacy.clear_permit()) {
+            if thread.fill_cell_with_short(ticket, result, permit).is_ok() {
+                return CallOutcome::Succeeded;
+            }
+        }
+        self.send_short_or_fail(thread, result)
+    }
+
+    #[inline(never)]
+    fn send_short_or_fail(&mut self, thread: &ThreadContext, result: InlineBytes) -> CallOutcome {
+        match self.send_result(thread, thread.results_of(None), &mut Encoded::short(result)) {
+            Ok(_) => CallOutcome::Succeeded,
+            Err(error) => {
+                core::mem::take(self).answer(thread, Err(error.of_result()));
+                CallOutcome::Failed
+            }
+        }
     }
 
     /// Answers the call. Returns whether its caller was still waiting.
@@ -197,6 +247,23 @@ impl ThreadContext {
     #[inline(always)]
     fn fill_cell(&self, ticket: Ticket, words: ReplyWords, bytes: &mut Payload) -> Result<bool> {
         let answered = self.port.borrow_mut().answer(ticket, words, bytes);
+        self.after_answer(ticket, answered)
+    }
+
+    #[inline(always)]
+    fn fill_cell_with_short(
+        &self,
+        ticket: Ticket,
+        result: InlineBytes,
+        _: ClearPermit,
+    ) -> Result<bool> {
+        let answered =
+            self.port.borrow_mut().answer_inline(ticket, result_words(result.len()), result);
+        self.after_answer(ticket, answered)
+    }
+
+    #[inline(always)]
+    fn after_answer(&self, ticket: Ticket, answered: Result<Answered, Fault>) -> Result<bool> {
         match answered {
             Ok(Answered::Done) => Ok(true),
             Ok(Answered::WakeTask { side }) => {
@@ -205,6 +272,14 @@ impl ThreadContext {
             Err(Fault::Closed) => Ok(false),
             Err(fault) => Err(self.runtime.explain(fault, self.runtime.id())),
         }
+    }
+
+    /// Takes a reply that has come and frees its cell, if it is a short result.
+    #[inline(always)]
+    pub(crate) fn take_short_reply(&self, ticket: Ticket) -> Option<InlineBytes> {
+        let result = self.port.borrow_mut().take_inline_reply(ticket, is_all_head)?;
+        self.free_cell(ticket);
+        Some(result)
     }
 
     /// Takes a reply that has come, and frees its cell. Its bytes go to `bytes`. Returns the length of the

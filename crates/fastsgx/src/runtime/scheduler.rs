@@ -33,6 +33,8 @@ use crate::{EnclaveId, Error, Failure, Result};
 const BURST: usize = 32;
 /// A worker leaves its actor once this many calls in a row have come by lanes, and none by the mailbox.
 const QUIET_OFFERS: u32 = 64;
+/// A worker that never runs out of calls looks past a stalled sender in the run queue after this many turns.
+const THOROUGH_EVERY: u32 = 256;
 
 struct Scheduler<'a> {
     thread: &'a ThreadContext,
@@ -43,6 +45,8 @@ struct Scheduler<'a> {
     /// Where the current mailbox was last found empty, and the offers since that changed.
     watch: Option<MailboxWatch>,
     quiet_offers: u32,
+    /// The turns that lanes and the current actor have had since the last thorough look at the run queue.
+    turns: u32,
 }
 
 /// Runs handlers and tasks until this worker is told to stop.
@@ -74,18 +78,24 @@ pub(crate) fn run_one_call(thread: &ThreadContext, call: QueuedCall) -> Result<(
 
 impl<'a> Scheduler<'a> {
     fn new(thread: &'a ThreadContext, current: Option<Arc<Actor>>) -> Self {
-        Self { thread, current, offered: None, watch: None, quiet_offers: 0 }
+        Self { thread, current, offered: None, watch: None, quiet_offers: 0, turns: 0 }
     }
     fn round(&mut self) -> Result<(), Fault> {
         let runtime = &*self.thread.runtime;
-        let mut worked = self.poll_run_queue(Look::HeadOnly)?;
+        let look = if self.turns < THOROUGH_EVERY { Look::HeadOnly } else { Look::Thorough };
+        self.turns %= THOROUGH_EVERY;
+        let mut worked = self.poll_run_queue(look)?;
         if runtime.ready.any() {
             self.poll_task();
             worked = true;
         }
         let mut empty_mailbox = self.serve_current(Look::HeadOnly, &mut worked);
         loop {
-            if self.serve_lane(empty_mailbox) || (worked && empty_mailbox.is_none()) {
+            self.turns += 1;
+            if self.serve_lane(empty_mailbox)
+                || (worked && empty_mailbox.is_none())
+                || self.turns >= THOROUGH_EVERY
+            {
                 return Ok(());
             }
             let mut port = self.thread.port.borrow_mut();

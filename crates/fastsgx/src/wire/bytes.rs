@@ -39,6 +39,8 @@ enum Repr<P, V> {
 }
 
 impl Store {
+    /// No bytes.
+    pub(super) const EMPTY: Self = Self::Private(PrivateBytes(Private::Heap(Vec::new())));
     /// The first `len` of `bytes`, in private. The rest must be zeros.
     #[inline(always)]
     pub(crate) fn inline(bytes: [u8; INLINE_BYTES], len: usize) -> Self {

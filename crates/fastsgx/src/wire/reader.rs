@@ -7,7 +7,7 @@ use self::scratch::Scratch;
 use super::budget::Budget;
 use super::bulk::Bulk;
 use super::limit::{Limited, Positional};
-use super::{Encoded, SHORT, WINDOW};
+use super::{Encoded, Store, SHORT, WINDOW};
 use crate::error::UNDECODABLE;
 use crate::stack::StackLimit;
 use crate::{Error, Result};
@@ -16,6 +16,7 @@ pub(super) mod scratch;
 
 use alloc::vec::Vec;
 
+use fastsgx_queue::{InlineBytes, INLINE_BYTES};
 use serde::de::DeserializeOwned;
 
 impl Encoded {
@@ -58,6 +59,29 @@ pub struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    /// Decodes all of `head` with `read`.
+    #[inline(always)]
+    pub(crate) fn over<T>(
+        head: &[u8],
+        stack_limit: fn() -> StackLimit,
+        read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
+    ) -> Result<T> {
+        static NO_BULK: Store = Store::EMPTY;
+        let budget = Budget::new(head.len(), head.len(), stack_limit)?;
+        let mut reader = Reader { head, bulk: Bulk::new(&NO_BULK, 0), budget };
+        let value = read(&mut reader)?;
+        reader.head.is_empty().then_some(value).ok_or(UNDECODABLE)
+    }
+
+    /// Decodes all of some short values with `read`.
+    #[inline(always)]
+    pub(crate) fn over_short<T>(
+        bytes: InlineBytes,
+        stack_limit: fn() -> StackLimit,
+        read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
+    ) -> Result<T> {
+        Self::over(&bytes.padded()[..bytes.len().min(INLINE_BYTES)], stack_limit, read)
+    }
     /// Reads a serde value that is known to be positional, as the runtime's own are.
     #[inline(always)]
     pub fn value<T: DeserializeOwned>(&mut self) -> Result<T> {
@@ -96,11 +120,16 @@ impl Reader<'_> {
     #[cfg(feature = "testing")]
     pub(crate) fn rest(&mut self) -> Result<Encoded> {
         let mut bytes = Vec::new();
-        self.bulk.store.read_into(0, self.bulk.store.len(), &mut bytes)?;
+        self.bulk.store.read_into(
+            0,
+            self.bulk.store.len().saturating_sub(self.head.len()),
+            &mut bytes,
+        )?;
+        bytes.extend_from_slice(self.head);
         self.bulk = Bulk::new(self.bulk.store, 0);
         Ok(Encoded {
             is_local: false,
-            store: super::Store::from_vec(bytes),
+            store: Store::from_vec(bytes),
             head_len: core::mem::take(&mut self.head).len(),
         })
     }

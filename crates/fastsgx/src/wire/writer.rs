@@ -1,6 +1,6 @@
 //! From values to bytes.
 
-use fastsgx_queue::INLINE_BYTES;
+use fastsgx_queue::{InlineBytes, INLINE_BYTES};
 use serde::Serialize;
 
 use super::bytes::Store;
@@ -44,12 +44,13 @@ impl Encoded {
         place: impl FnOnce(usize) -> Result<Store>,
     ) -> Result<()> {
         self.head_len = measured.head_len();
-        self.store = match measured.as_inline() {
-            Some(store) => store,
+        match measured.as_short() {
+            Some(bytes) => self.store = Store::inline(bytes.padded(), bytes.len()),
             None => {
-                measured.fill(place(measured.bulk_len.saturating_add(self.head_len))?, write)?
+                let room = place(measured.bulk_len.saturating_add(self.head_len))?;
+                self.store = measured.fill(room, write)?;
             }
-        };
+        }
         Ok(())
     }
 }
@@ -95,18 +96,13 @@ impl<'a> Writer<'a> {
         Self::new(Pass::Measure, stack_limit)
     }
 
-    /// After measuring: whether the bytes are few enough to need no other pass. They are then all head.
+    /// After measuring: the bytes, if they are short and so need no other pass.
     #[inline(always)]
-    pub(crate) fn is_inline(&self) -> bool {
-        self.bulk_len == 0 && self.head_len() <= INLINE_BYTES
-    }
-
-    /// Those bytes, if they are.
-    #[inline(always)]
-    pub(crate) fn as_inline(&self) -> Option<Store> {
+    pub(crate) fn as_short(&self) -> Option<InlineBytes> {
         let mut inline = [0; INLINE_BYTES];
         inline.copy_from_slice(&self.window[..INLINE_BYTES]);
-        self.is_inline().then(|| Store::inline(inline, self.head_len()))
+        let is_short = self.bulk_len == 0 && self.head_len() <= INLINE_BYTES;
+        is_short.then(|| InlineBytes::new(&inline, self.head_len()))
     }
 
     #[inline(always)]

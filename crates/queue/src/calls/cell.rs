@@ -317,12 +317,19 @@ impl Shared {
 
     /// Copies out a reply that is there.
     #[inline(always)]
-    pub(crate) fn empty_cell(&self, ticket: Ticket) -> Entry {
+    pub(super) fn read_cell(&self, ticket: Ticket) -> Entry {
         let (cell, mut entry) = (self.cell(ticket), Entry::default());
         entry.read(cell, cell[1].load());
+        entry
+    }
+
+    /// The same, and takes its block if it has one.
+    #[inline(always)]
+    pub(crate) fn empty_cell(&self, ticket: Ticket) -> Entry {
+        let entry = self.read_cell(ticket);
         if entry.block(self).is_some() {
             // The block is ours now, and `reset_cells` must not free it.
-            cell[1].store(0);
+            self.cell(ticket)[1].store(0);
         }
         entry
     }

@@ -5,6 +5,7 @@ use super::mark::ScheduleMark;
 use super::run_queue::MAILBOXES_USED;
 use crate::channel::entry::{Entry, Header, WANTS_LANE};
 use crate::channel::id::ChannelId;
+use crate::channel::inline::InlineBytes;
 use crate::channel::payload::Payload;
 use crate::channel::receiver::{Look, Quick, Receiver};
 use crate::channel::side::Side;
@@ -169,20 +170,40 @@ impl Mailbox {
     }
 }
 
+/// A message that an actor's worker has taken. The host can forge all of it.
+#[must_use = "its payload is lost unless it is inline, or is given to `Port::receive_payload`"]
+pub struct Taken(pub(super) Entry);
+
+impl Taken {
+    /// Who sent it, and its words.
+    #[inline(always)]
+    pub fn header(&self) -> Header {
+        self.0.header()
+    }
+
+    /// Its payload, if that came in its slot.
+    #[inline(always)]
+    pub fn inline_bytes(&self) -> Option<InlineBytes> {
+        self.0.inline_bytes()
+    }
+}
+
 impl Port {
-    /// Takes the next message from `mailbox` if `admit` accepts it. Fails with `Empty` if there is
-    /// none, and with `Full` if `admit` refuses it.
-    ///
-    /// Returns what `admit` returned, the header, and whether the message's payload was valid. A
-    /// valid one is now in `payload`.
+    /// Puts the payload of `message` in `payload`. Returns false if it is not valid.
+    #[inline(always)]
+    pub fn receive_payload(&self, message: Taken, payload: &mut Payload) -> bool {
+        payload.receive(&self.state.cache, &message.0).is_ok()
+    }
+
+    /// Takes the next message from `mailbox` if `admit` accepts it, and returns it with what that
+    /// returned. Fails with `Empty` if there is none, and with `Full` if `admit` refuses it.
     #[inline(always)]
     pub fn take_from<T>(
         &mut self,
         mailbox: &mut Mailbox,
         look: Look,
-        payload: &mut Payload,
         admit: impl FnOnce(&Header) -> Option<T>,
-    ) -> Result<(T, Header, bool), Fault> {
+    ) -> Result<(T, Taken), Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
         let mut entry = Entry::default();
         let last_reply_cell = state.last_reply_cell.take();
@@ -226,6 +247,6 @@ impl Port {
             mailbox.receiver.prefetch(shared);
         }
         state.count_received(shared, 1);
-        Ok((admitted, header, payload.receive(&state.cache, &entry).is_ok()))
+        Ok((admitted, Taken(entry)))
     }
 }

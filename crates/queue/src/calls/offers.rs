@@ -2,7 +2,7 @@
 
 use super::cell::Ticket;
 use super::lane::Offer;
-use super::mailbox::MailboxWatch;
+use super::mailbox::{MailboxWatch, Taken};
 use super::post::RequestWords;
 use crate::channel::id::ChannelId;
 use crate::channel::payload::{Payload, Source};
@@ -104,19 +104,18 @@ impl Port {
         Some(offer)
     }
 
-    /// Makes an offer a call, unless it has been withdrawn. Returns whether its payload was valid. A valid one
-    /// is now in `payload`.
+    /// Makes an offer a call, unless it has been withdrawn.
     ///
     /// The actor's lock must be held, from finding its mailbox empty until the handler counts as running.
     #[inline(always)]
-    pub fn accept(&mut self, offer: &Offer, payload: &mut Payload) -> Option<bool> {
+    pub fn accept(&mut self, offer: &Offer) -> Option<Taken> {
         let (shared, state) = (&*self.shared, &mut self.state);
         if !shared.decide(offer.ticket) {
             return None;
         }
         state.lanes.note_call(offer.header().reply_to, true);
         state.count_received(shared, 1);
-        Some(payload.receive(&state.cache, &offer.entry).is_ok())
+        Some(Taken(offer.entry))
     }
 
     /// Has the caller send its call to the mailbox.

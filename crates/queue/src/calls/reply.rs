@@ -2,6 +2,7 @@
 
 use super::cell::{Listener, Ticket};
 use crate::channel::entry::{Entry, Header};
+use crate::channel::inline::InlineBytes;
 use crate::channel::payload::{Payload, Source};
 use crate::fault::Fault;
 use crate::port::Port;
@@ -46,29 +47,49 @@ impl Port {
     pub fn answer(
         &mut self,
         ticket: Ticket,
-        ReplyWords { id, word }: ReplyWords,
+        words: ReplyWords,
         payload: &mut Payload,
     ) -> Result<Answered, Fault> {
+        let (mut entry, mut source) = (self.reply_entry(words), Source::Payload(payload));
+        source.stage(&self.state.cache, None, &mut entry)?;
+        let answered = self.answer_with(ticket, &entry);
+        source.settle(&self.state.cache, &entry, answered.is_ok());
+        answered
+    }
+
+    /// The same, with bytes that travel in the cell.
+    #[inline(always)]
+    pub fn answer_inline(
+        &mut self,
+        ticket: Ticket,
+        words: ReplyWords,
+        bytes: InlineBytes,
+    ) -> Result<Answered, Fault> {
+        let mut entry = self.reply_entry(words);
+        entry.set_inline_within(bytes, self.shared.layout.limits().payload)?;
+        self.answer_with(ticket, &entry)
+    }
+
+    #[inline(always)]
+    fn reply_entry(&self, ReplyWords { id, word }: ReplyWords) -> Entry {
+        let (side, reply_to) = (self.state.side.id, self.state.inbox.channel.into());
+        Entry::new(Header { side, reply_to, id, word })
+    }
+
+    #[inline(always)]
+    fn answer_with(&mut self, ticket: Ticket, entry: &Entry) -> Result<Answered, Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
-        let mut entry = Entry::new(Header {
-            side: state.side.id,
-            reply_to: state.inbox.channel.into(),
-            id,
-            word,
-        });
-        let mut source = Source::Payload(payload);
-        source.stage(&state.cache, None, &mut entry)?;
         let opens_lane = state.opens_lane(ticket);
         let listener = shared.fill(
             ticket,
-            &entry,
+            entry,
             #[inline(always)]
             || match opens_lane {
                 true => shared.open_lane(ticket.next(), state.side.id),
                 false => 0,
             },
         );
-        source.settle(&state.cache, &entry, listener.is_some());
+
         state.count_sent(shared, 1);
         state.last_reply_cell = Some(ticket.offset());
         if opens_lane && listener.is_some() {
@@ -90,6 +111,20 @@ impl Port {
         let entry = self.shared.empty_cell(ticket);
         self.state.count_received(&self.shared, 1);
         payload.receive(&self.state.cache, &entry).map(|()| entry.header())
+    }
+
+    /// As [`take_reply`](Self::take_reply), if the reply's bytes came in its cell and `is_wanted` holds of its
+    /// header and their length. Otherwise it takes nothing.
+    #[inline(always)]
+    pub fn take_inline_reply(
+        &mut self,
+        ticket: Ticket,
+        is_wanted: impl FnOnce(&Header, usize) -> bool,
+    ) -> Option<InlineBytes> {
+        let entry = self.shared.read_cell(ticket);
+        let bytes = entry.inline_bytes().filter(|bytes| is_wanted(&entry.header(), bytes.len()))?;
+        self.state.count_received(&self.shared, 1);
+        Some(bytes)
     }
 
     /// Spins for a reply, and returns whether it came.

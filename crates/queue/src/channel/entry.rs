@@ -8,7 +8,9 @@
 
 use super::admission::Charge;
 use super::id::ChannelId;
+use super::inline::InlineBytes;
 use crate::bits::{halves, high_half};
+use crate::fault::Fault;
 use crate::region::access::Line;
 use crate::region::layout::{Block, LINE};
 use crate::region::shared::Shared;
@@ -71,16 +73,24 @@ pub struct Header {
 
 #[inline(always)]
 pub(crate) fn words_of(bytes: &[u8; INLINE_BYTES]) -> [u64; 4] {
-    core::array::from_fn(|i| bytes[8 * i..8 * i + 8].try_into().map_or(0, u64::from_le_bytes))
+    [word_at(bytes, 0), word_at(bytes, 8), word_at(bytes, 16), word_at(bytes, 24)]
 }
 
 #[inline(always)]
-pub(crate) fn bytes_of(words: [u64; 4]) -> [u8; INLINE_BYTES] {
+fn word_at(bytes: &[u8; INLINE_BYTES], start: usize) -> u64 {
+    let mut word = [0; 8];
+    word.copy_from_slice(&bytes[start..start + 8]);
+    u64::from_le_bytes(word)
+}
+
+// It has no loop, since the compiler does not always inline an iterator's.
+#[inline(always)]
+pub(crate) fn bytes_of([a, b, c, d]: [u64; 4]) -> [u8; INLINE_BYTES] {
     let mut bytes = [0; INLINE_BYTES];
-    bytes
-        .chunks_exact_mut(8)
-        .zip(words)
-        .for_each(|(to, word)| to.copy_from_slice(&word.to_le_bytes()));
+    bytes[..8].copy_from_slice(&a.to_le_bytes());
+    bytes[8..16].copy_from_slice(&b.to_le_bytes());
+    bytes[16..24].copy_from_slice(&c.to_le_bytes());
+    bytes[24..].copy_from_slice(&d.to_le_bytes());
     bytes
 }
 
@@ -100,6 +110,20 @@ impl Entry {
     pub(crate) fn set_inline(&mut self, [a, b, c, d]: [u64; 4], len: usize) {
         self.0[0] |= (len as u64) << FORM_SHIFT;
         (self.0[4], self.0[5], self.0[6], self.0[7]) = (a, b, c, d);
+    }
+
+    /// The same, unless there are more than `limit`.
+    #[inline(always)]
+    pub(crate) fn set_inline_within(
+        &mut self,
+        bytes: InlineBytes,
+        limit: usize,
+    ) -> Result<(), Fault> {
+        if bytes.len() > limit {
+            return Err(Fault::TooLarge(bytes.len()));
+        }
+        self.set_inline(bytes.words(), bytes.len());
+        Ok(())
     }
 
     #[inline]
@@ -139,6 +163,12 @@ impl Entry {
     #[inline(always)]
     pub(crate) fn inline_len(&self) -> Option<usize> {
         Some(self.form().into()).filter(|&len| len <= INLINE_BYTES)
+    }
+
+    #[inline(always)]
+    pub(crate) fn inline_bytes(&self) -> Option<InlineBytes> {
+        let [.., a, b, c, d] = self.0;
+        self.inline_len().map(|len| InlineBytes::from_words([a, b, c, d], len))
     }
 
     #[inline]

@@ -32,8 +32,7 @@ pub(super) fn answer(port: &mut Port, ticket: Ticket, word: u64) {
 
 /// Answers the next call in `mailbox` with its word plus one.
 pub(super) fn serve_mailbox(port: &mut Port, mailbox: &mut Mailbox) {
-    let taken = port.take_from(mailbox, Look::Thorough, &mut Payload::default(), |_| Some(()));
-    let (_, header, _) = taken.unwrap();
+    let header = port.take_from(mailbox, Look::Thorough, |_| Some(())).unwrap().1.header();
     answer(port, header.reply_to.ticket().unwrap(), header.word + 1);
 }
 

@@ -47,7 +47,8 @@ impl Worker {
         let (Some(offer), mut payload) = (self.port.find_offer(None), Payload::default()) else {
             return;
         };
-        if self.port.accept(&offer, &mut payload).is_some() {
+        if let Some(call) = self.port.accept(&offer) {
+            assert!(self.port.receive_payload(call, &mut payload));
             let header = offer.header();
             assert_eq!((offer.mailbox, header.side), (self.mailbox.id(), 0));
             self.accepted.push(bytes_of(&payload));
@@ -72,7 +73,8 @@ fn a_call_arrives_once_with_its_bytes_whenever_the_worker_looks() {
 
             let Worker { mut port, mut mailbox, mut accepted } =
                 Rc::into_inner(worker).unwrap().into_inner();
-            if port.take_from(&mut mailbox, Look::Thorough, &mut payload, |_| Some(())).is_ok() {
+            if let Ok(((), call)) = port.take_from(&mut mailbox, Look::Thorough, |_| Some(())) {
+                assert!(port.receive_payload(call, &mut payload));
                 accepted.push(bytes_of(&payload));
                 answer(&mut port, ticket, 8);
             }
@@ -168,7 +170,8 @@ fn a_worker_takes_few_steps_and_stays_in_bounds_whatever_its_lane_holds() {
             assert!(
                 offer.mailbox.is_mailbox_of(1) && offer.header().reply_to.ticket() == Some(ticket)
             );
-            let has_bytes = worker.port.accept(&offer, &mut payload);
+            let call = worker.port.accept(&offer);
+            let has_bytes = call.map(|call| worker.port.receive_payload(call, &mut payload));
             assert!(bytes_of(&payload).len() <= payload.capacity());
             accepted += usize::from(has_bytes == Some(true));
             invalid += usize::from(has_bytes == Some(false));

@@ -42,18 +42,24 @@ impl<R> Future for Call<R> {
         if Size::<R>::IS_LARGE {
             return self.poll_large(context.waker());
         }
-        let decode = self.decode;
-        let reply = self.with(|raw, thread| {
-            if raw.privacy.is_local() {
-                raw.try_inline(thread)?;
-            }
-            raw.poll(thread, context.waker())?.then(|| raw.decode(thread, decode)).transpose()
-        });
-        reply.transpose().map_or(Poll::Pending, Poll::Ready)
+        let (decode, this) = (self.decode, &mut *self);
+        match this.raw.try_async_shortcut(this.runtime.as_ref()) {
+            Some(result) => Poll::Ready(this.decode_short(result, decode)),
+            None => this.poll_and_decode(context.waker()),
+        }
     }
 }
 
 impl<R> Call<R> {
+    #[inline(never)]
+    fn poll_and_decode(&mut self, waker: &Waker) -> Poll<Result<R>> {
+        let decode = self.decode;
+        let reply = self.with(|raw, thread| {
+            raw.poll(thread, waker)?.then(|| raw.decode(thread, decode)).transpose()
+        });
+        reply.transpose().map_or(Poll::Pending, Poll::Ready)
+    }
+
     /// Runs `send` until it finds room.
     pub(super) async fn send_async(
         &mut self,
@@ -85,12 +91,6 @@ impl RawCall {
     /// Returns whether the reply is in `bytes`.
     #[inline(never)]
     pub(super) fn poll(&mut self, thread: &ThreadContext, waker: &Waker) -> Result<bool> {
-        // A task that calls its own side may be holding up the very worker that would answer.
-        if self.target.side != thread.runtime.id() {
-            if let Some(sent) = self.try_lane(thread) {
-                return self.take_reply(thread, sent).map(|()| true);
-            }
-        }
         let is_sent = matches!(self.stage, Stage::Sent(_)) && !self.is_waiting_for_room();
         if !is_sent
             && !self.poll_send(thread, waker, |this, thread| this.start(thread, Wait::Never))?

@@ -4,7 +4,7 @@
 //! is unusual about a call, or fails here, leaves it unsent. An encrypted call is offered later, once it has its
 //! number (`runtime/links/caller.rs`).
 
-use fastsgx_queue::{ChannelId, Offered, Ticket};
+use fastsgx_queue::{ChannelId, InlineBytes, Offered, Ticket};
 
 use super::send::Posted;
 use super::{Operation, RawCall, Sent, Stage};
@@ -15,10 +15,10 @@ use crate::runtime::thread::send::disclose;
 use crate::runtime::thread::ThreadContext;
 
 impl RawCall {
-    /// Sends the call if it is in the clear, and a worker of its side starts it at once. If its reply has come
-    /// too, this returns the call as sent, and the caller must take that.
+    /// Sends the call if it is in the clear, and a worker of its side starts it at once. Returns its result, if
+    /// that has come too and is short.
     #[inline(always)]
-    pub(super) fn try_lane(&mut self, thread: &ThreadContext) -> Option<Sent> {
+    pub(super) fn try_lane(&mut self, thread: &ThreadContext) -> Option<InlineBytes> {
         let (Stage::Unsent, Operation::Call(mailbox, method)) =
             (&self.stage, self.target.operation)
         else {
@@ -40,13 +40,19 @@ impl RawCall {
             (true, false) => self.offer(thread, ticket, (mailbox, method), &[]),
             (true, true) => self.offer_with_chain(thread, ticket, (mailbox, method)),
         };
-        let sent = Sent { ticket, posted: Posted::ELSEWHERE, has_waker: false };
-        match offered {
-            Offered::Withdrawn => thread.unreserve_cell(ticket),
-            Offered::Started => self.stage = Stage::Sent(sent),
-            Offered::Answered => return Some(sent),
-        }
-        None
+        let result = match offered {
+            Offered::Withdrawn => {
+                thread.unreserve_cell(ticket);
+                return None;
+            }
+            Offered::Started => None,
+            Offered::Answered => thread.take_short_reply(ticket),
+        };
+        self.stage = match result {
+            Some(_) => Stage::Spent,
+            None => Stage::Sent(Sent { ticket, posted: Posted::ELSEWHERE, has_waker: false }),
+        };
+        result
     }
 
     /// Whether sending it calls for nothing but getting it to its actor.

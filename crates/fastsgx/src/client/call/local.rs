@@ -5,16 +5,17 @@ use core::mem::{replace, take};
 use core::sync::atomic::Ordering::SeqCst;
 use core::task::Waker;
 
-use fastsgx_queue::{Deadline, Wait};
+use fastsgx_queue::{Deadline, InlineBytes, Wait};
 
 use super::send::{Posted, SendOptions};
 use super::{Operation, RawCall, Sent, Stage};
 use crate::error::MISUSED;
 use crate::protocol::chain::CallChain;
 use crate::protocol::interface::Method;
+use crate::runtime::actor::inline::Inlined;
 use crate::runtime::actor::local_call::{LocalCall, Origin};
 use crate::runtime::actor::Actor;
-use crate::runtime::executor::handler::HandlerContext;
+
 use crate::runtime::registry;
 use crate::runtime::reply::local::LocalListener;
 use crate::runtime::reply::Responder;
@@ -40,45 +41,58 @@ impl RawCall {
         IncomingRequest { caller: thread.runtime.id(), responder, chain, arguments }
     }
 
-    /// Runs the call on this thread, if its actor is free. Otherwise it stays unsent.
-    #[inline(never)]
-    pub(super) fn try_inline(&mut self, thread: &ThreadContext) -> Result<()> {
+    /// Runs the call on this thread, if its actor is free. Otherwise it stays unsent. Returns its result, if that
+    /// has come at once and is short.
+    #[inline(always)]
+    pub(super) fn try_inline(&mut self, thread: &ThreadContext) -> Result<Option<InlineBytes>> {
         let (Stage::Unsent, Operation::Call(mailbox, method)) =
             (&self.stage, self.target.operation)
         else {
-            return Ok(());
+            return Ok(None);
         };
         // A handler that is running inline cannot be cut short by a timeout.
         let is_suitable = thread.role == Role::Handlers && self.wait == Wait::Forever;
         let is_small = self.bytes.store.len() <= MAX_INLINE_BYTES;
-        let is_not_reentrant = |own: &HandlerContext| !own.is_awaited_by(mailbox);
-        if !(is_suitable
-            && is_small
-            && self.timers.is_none()
-            && thread.handler.borrow().as_deref().is_some_and(is_not_reentrant))
-        {
-            return Ok(());
+        let is_not_reentrant =
+            matches!(&*thread.handler.borrow(), Some(own) if !own.is_awaited_by(mailbox));
+        if !(is_suitable && is_small && self.timers.is_none() && is_not_reentrant) {
+            return Ok(None);
         }
-        let Some(actor) = thread.runtime.actor(mailbox) else { return Ok(()) };
+        let Some(actor) = thread.runtime.actor(mailbox) else { return Ok(None) };
         self.report_failed_tells(thread)?;
         let id = method.learn_id(stack_limit)?;
         let ticket = self.reserve_cell(thread)?;
-        let fill = |handler: &mut HandlerContext| {
-            handler.caller = Some(thread.runtime.id());
-            handler.responder = Responder::local(Some(ticket).into());
-            handler.chain = self.outgoing_chain(thread).unwrap_or_default();
-            let mut arguments = thread.arguments.borrow_mut();
-            *arguments = replace(&mut self.bytes, Encoded::empty());
-            arguments.is_local = true;
-        };
-        match actor.run_inline(thread, id, fill) {
-            true => {
+        let inlined = actor.run_inline(
+            thread,
+            id,
+            #[inline(always)]
+            |handler| {
+                handler.caller = Some(thread.runtime.id());
+                handler.responder.set(Responder::local(Some(ticket).into()));
+                if let Some(own) = &*thread.handler.borrow() {
+                    own.pass_chain_to(&mut handler.chain);
+                }
+                let short = self.bytes.as_short().filter(|_| self.handles.is_empty());
+                if short.is_none() {
+                    let arguments = replace(&mut self.bytes, Encoded::empty());
+                    thread.arguments.replace(Encoded { is_local: true, ..arguments });
+                }
+                short
+            },
+        );
+        match inlined {
+            Inlined::No => thread.unreserve_cell(ticket),
+            Inlined::Started => {
                 self.stage =
                     Stage::Sent(Sent { ticket, posted: Posted::IN_MAILBOX, has_waker: false })
             }
-            false => thread.unreserve_cell(ticket),
+            Inlined::Returned(result) => {
+                thread.unreserve_cell(ticket);
+                self.stage = Stage::Spent;
+                return Ok(Some(result));
+            }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Queues a call, or starts a spawn, a lookup or a stop.

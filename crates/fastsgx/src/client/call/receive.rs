@@ -32,15 +32,6 @@ impl RawCall {
         if thread.role == Role::Handlers {
             return Err(Error::failed(Failure::WouldBlock));
         }
-        match self.try_lane(thread) {
-            Some(sent) => self.take_reply(thread, sent),
-            None => self.send_and_wait(thread),
-        }
-    }
-
-    /// As `wait`, for a call whose reply has not come straight back in a lane.
-    #[inline(never)]
-    fn send_and_wait(&mut self, thread: &ThreadContext) -> Result<()> {
         let mut deadline = Deadline::new(self.wait);
         // A fallback call cannot be cut short, so a call with a timeout makes none.
         let fallback = if self.wait == Wait::Forever { Fallback::Allowed } else { Fallback::Never };

@@ -101,11 +101,7 @@ impl RawCall {
     /// The handlers that will await the call, if it comes from a handler or a task.
     #[inline(always)]
     pub(super) fn outgoing_chain(&self, thread: &ThreadContext) -> Option<CallChain> {
-        let handler = thread.handler.borrow();
-        let handler = handler.as_ref()?;
-        #[cfg(feature = "bundle")]
-        handler.has_made_call.set(true);
-        Some(handler.outgoing_chain())
+        thread.handler.borrow().as_ref().map(|handler| handler.outgoing_chain())
     }
 
     #[inline(always)]

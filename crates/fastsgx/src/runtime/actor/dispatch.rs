@@ -1,4 +1,4 @@
-//! How a call reaches the user's method, and how its result gets back.
+//! How a call reaches the user's method.
 //!
 //! `#[interface]` implements [`Serve`] with one `match` on the method's index. Each arm decodes a [`Request`],
 //! borrows the [`ActorValue`], awaits the user's method, and gives its result to a [`ReplyEncoder`].
@@ -7,26 +7,41 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 
 use core::future::Future;
+use core::mem::{needs_drop, size_of};
 
+use fastsgx_queue::InlineBytes;
 use spin::rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use super::result::{LocalReply, ReplyEncoder, ResultRoute};
+use crate::error::MISUSED;
 use crate::heap::BoxFuture;
 use crate::protocol::interface::Interface;
-use crate::runtime::executor::handler::HandlerContext;
+
 use crate::runtime::executor::runner;
 use crate::runtime::executor::runner::Factory;
-use crate::runtime::sent_handles::{DecodingLocal, SentHandles};
+use crate::runtime::sent_handles::DecodingLocal;
 use crate::runtime::thread::{stack_limit, ThreadContext};
-use crate::wire::{Encoded, Reader, Scratch, Store, Writer};
+use crate::wire::{Encoded, Reader, Scratch};
 use crate::{heap, Error, Failure, Result};
+
+/// Arguments that take no more than this, and own nothing, have their decoding compiled into their handler.
+const MAX_PLAIN_BYTES: usize = 64;
 
 /// One call, on its way to its handler.
 pub struct Request {
     /// The method's index in the table, or one of the hooks.
     pub method: usize,
-    /// None for a call from a mailbox. Its arguments wait in the thread, and its result goes straight
-    /// to its caller, so that neither is moved from future to future.
-    pub(crate) arguments: Option<Box<Encoded>>,
+    pub(crate) arguments: Arguments,
+    pub(crate) encoder: ReplyEncoder,
+}
+
+/// Where a call's arguments are.
+pub(crate) enum Arguments {
+    /// Here, since they are short. They hold no handle on an actor of this side, unless they are from another.
+    Short(InlineBytes),
+    /// They wait in the thread, so that they are not moved from future to future.
+    InThread,
+    Boxed(Box<Encoded>),
 }
 
 impl Request {
@@ -37,7 +52,8 @@ impl Request {
 
     /// A call whose arguments are at hand, and whose result is to be kept and not sent.
     pub(crate) fn new(method: usize, arguments: Encoded) -> Result<Self> {
-        Ok(Self { method, arguments: Some(heap::boxed(arguments)?) })
+        let arguments = Arguments::Boxed(heap::boxed(arguments)?);
+        Ok(Self { method, arguments, encoder: ReplyEncoder(ResultRoute::Kept) })
     }
 
     /// Fails unless the caller is attested.
@@ -52,119 +68,42 @@ impl Request {
         self,
         read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
     ) -> Result<(T, ReplyEncoder)> {
-        let thread = ThreadContext::current().ok();
-        let (mut waiting, mut given, fresh);
-        let sends = self.arguments.is_none();
-        let (arguments, scratch): (&mut Encoded, _) = match self.arguments {
-            None => {
-                let thread = thread.as_ref().ok_or(Error::NotAWorker)?;
-                waiting = thread.arguments.borrow_mut();
-                (&mut waiting, &thread.scratch)
-            }
-            Some(arguments) => {
-                given = arguments;
-                fresh = Scratch::default();
-                (&mut given, &fresh)
+        let is_plain = !needs_drop::<T>() && size_of::<T>() <= MAX_PLAIN_BYTES;
+        let values = match self.arguments {
+            Arguments::Short(bytes) if is_plain => Reader::over_short(bytes, stack_limit, read)?,
+            arguments => {
+                let (mut read, mut values) = (Some(read), None);
+                arguments.decode(&mut |reader| {
+                    values = Some(read.take().ok_or(MISUSED)?(reader)?);
+                    Ok(())
+                })?;
+                values.ok_or(MISUSED)?
             }
         };
-        let _local = thread.as_deref().filter(|_| arguments.is_local).map(DecodingLocal::begin);
-        let values = arguments.decode(scratch, stack_limit, read)?;
-        arguments.store.clear();
-        Ok((values, ReplyEncoder { sends }))
+        Ok((values, self.encoder))
     }
 }
 
-/// Encodes a result.
-#[derive(Clone, Copy)]
-pub struct ReplyEncoder {
-    /// Whether the call came from a mailbox, so that its result is sent and not kept.
-    sends: bool,
-}
-
-/// The result of a constructor, in private memory. For a call from a mailbox this is empty, unless
-/// the region has no room for the result yet.
-#[derive(Default)]
-pub struct LocalReply(pub(crate) Option<Box<Encoded>>);
-
-impl LocalReply {
-    /// The result.
-    pub(crate) fn into_encoded(self) -> Encoded {
-        self.0.map_or_else(Encoded::empty, |result| *result)
-    }
-}
-
-impl ReplyEncoder {
-    /// Encodes what `write` writes, and for a call from a mailbox sends it.
-    #[inline(always)]
-    pub fn encode(self, write: impl Fn(&mut Writer<'_>) -> Result<()>) -> Result<LocalReply> {
-        if !self.sends {
-            return keep(&write);
-        }
-        let thread = ThreadContext::current()?;
-        let wanted = |handler: &HandlerContext| {
-            handler.responder.ticket().is_some() || handler.responder.privacy.link().is_some()
-        };
-        if thread.handler.borrow().as_deref().is_some_and(wanted) {
-            let (mut writer, mut handles) =
-                (Writer::measuring(stack_limit), SentHandles::default());
-            thread
-                .handles
-                .collect(
-                    &mut handles,
-                    #[inline(always)]
-                    || write(&mut writer),
-                )
-                .map_err(Error::of_result)?;
-            if !(writer.is_inline() && handles.is_empty() && thread.send_short_result(&writer)) {
-                return reply(&thread, (&writer, &write), &handles);
+impl Arguments {
+    /// Every method shares this, so that each has less code of its own.
+    #[inline(never)]
+    fn decode(self, read: &mut dyn FnMut(&mut Reader<'_>) -> Result<()>) -> Result<()> {
+        match (self, ThreadContext::current()) {
+            (Self::Short(bytes), _) => Reader::over_short(bytes, stack_limit, read),
+            (Self::InThread, thread) => {
+                let thread = thread?;
+                let mut arguments = thread.arguments.borrow_mut();
+                thread.decode(&arguments, read)?;
+                arguments.store.clear();
+                Ok(())
+            }
+            (Self::Boxed(arguments), thread) => {
+                let local = thread.as_deref().ok().filter(|_| arguments.is_local);
+                let _local = local.map(DecodingLocal::begin);
+                arguments.decode(&Scratch::default(), stack_limit, read)
             }
         }
-        Ok(LocalReply(None))
     }
-}
-
-type Write<'a> = dyn Fn(&mut Writer<'_>) -> Result<()> + 'a;
-
-#[inline(never)]
-fn keep(write: &Write<'_>) -> Result<LocalReply> {
-    let mut result = Encoded::empty();
-    let mut encode = || result.write(stack_limit, write, Store::private);
-    match ThreadContext::current() {
-        Ok(thread) => {
-            let mut handles = SentHandles::default();
-            thread.handles.collect(&mut handles, encode)?;
-            handles.export(&thread.runtime);
-        }
-        Err(_) => encode()?,
-    }
-    Ok(LocalReply(Some(heap::boxed(result)?)))
-}
-
-/// Finishes encoding a result that has been measured and holds `handles`, and sends it.
-#[inline(never)]
-fn reply(
-    thread: &ThreadContext,
-    (measured, write): (&Writer<'_>, &Write<'_>),
-    handles: &SentHandles,
-) -> Result<LocalReply> {
-    let (result, mut later_handles) = (&mut Encoded::empty(), SentHandles::default());
-    let finish = || result.finish(measured, write, |capacity| thread.store_for_result(capacity));
-    thread.handles.collect(&mut later_handles, finish).map_err(Error::of_result)?;
-    result.is_local = thread.has_local_caller();
-    if !result.is_local {
-        handles.export(&thread.runtime);
-        later_handles.export(&thread.runtime);
-    }
-    let sent = match thread.send_own_result(result) {
-        Err(Error::Full(_)) => {
-            match heap::boxed_with(|| core::mem::replace(result, Encoded::empty())) {
-                Ok(unsent) => return Ok(LocalReply(Some(unsent))),
-                Err(_) => thread.block_for_own_result(result),
-            }
-        }
-        sent => sent,
-    };
-    sent.map(|()| LocalReply(None)).map_err(Error::of_result)
 }
 
 /// Where an extension keeps what lives as long as an actor's value.

@@ -6,9 +6,9 @@
 use alloc::sync::Arc;
 use core::cell::Cell;
 
-use fastsgx_queue::stack_pointer;
+use fastsgx_queue::{stack_pointer, InlineBytes, ReplyTo};
 
-use super::{Action, Actor};
+use super::{Actor, CallOutcome};
 use crate::protocol::ids::MethodId;
 use crate::runtime::executor::handler::HandlerContext;
 use crate::runtime::thread::ThreadContext;
@@ -43,37 +43,57 @@ impl InlineCalls {
     }
 }
 
+/// What came of trying to run a call inline.
+pub(crate) enum Inlined {
+    /// It must be queued instead.
+    No,
+    /// Its reply goes to its cell.
+    Started,
+    /// It has ended with this short result, and its cell is unused.
+    Returned(InlineBytes),
+}
+
 impl Actor {
-    /// Runs a call of `method` until it ends or suspends. `fill` gives it its caller, and the thread its
-    /// arguments. Returns false, and does not run `fill`, if the call must be queued instead.
+    /// Runs a call of `method` until it ends or suspends, if it may. Only then does `fill` run, which gives it its
+    /// caller, and returns its arguments or leaves them in the thread.
     #[inline(always)]
     pub(crate) fn run_inline(
         self: &Arc<Self>,
         thread: &ThreadContext,
         method: MethodId,
-        fill: impl FnOnce(&mut HandlerContext),
-    ) -> bool {
+        fill: impl FnOnce(&mut HandlerContext) -> Option<InlineBytes>,
+    ) -> Inlined {
         let calls = &thread.inline_calls;
-        let (Some(index), access) = self.find_method(method) else { return false };
+        let (Some(index), access) = self.find_method(method) else { return Inlined::No };
         if !calls.allows_another(thread.runtime.program.stack) {
-            return false;
+            return Inlined::No;
         }
         let mut state = self.state(thread);
         if !state.is_free(thread, access) {
-            return false;
+            return Inlined::No;
         }
         let Some(mut runner) = state.begin(thread, access) else {
             state.running.finish(access);
-            return false;
+            return Inlined::No;
         };
         drop(state);
-        fill(runner.handler());
+        let arguments = fill(runner.handler());
+        self.request(&mut runner, index, arguments, access);
+        let mut inlined = Inlined::Started;
         calls.depth.set(calls.depth.get() + 1);
-        let ended = self.run(thread, runner, access, Action::Run(index));
+        let progress = runner.poll_with(thread, |responder, result| {
+            responder.reply_to = ReplyTo::NOBODY;
+            inlined = Inlined::Returned(result);
+            CallOutcome::Succeeded
+        });
         calls.depth.set(calls.depth.get() - 1);
-        if ended.map_or(true, |mut state| state.needs_look(thread)) {
+        let is_settled = match self.after_start(thread, runner, access, progress) {
+            Some(mut state) => !state.needs_look(thread),
+            None => false,
+        };
+        if !is_settled {
             self.leave(thread);
         }
-        true
+        inlined
     }
 }

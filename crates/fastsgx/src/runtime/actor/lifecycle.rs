@@ -19,6 +19,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use fastsgx_queue::SideCount;
 
 use super::dispatch::Request;
+use super::result::ResultRoute;
 use super::{Actor, ActorState, CallOutcome, RunOutcome};
 use crate::link::Link;
 use crate::lock::Guard;
@@ -111,7 +112,7 @@ impl Actor {
         drop(state);
         let entry = Some(ChainEntry { mailbox: self.mailbox, access: Access::Exclusive });
         *runner.handler() = HandlerContext { entry, responder, ..HandlerContext::default() };
-        runner.request(hook);
+        runner.request(hook, None, ResultRoute::Discarded);
         let progress = runner.poll(thread);
         self.after_first_poll(thread, runner, progress);
         RunOutcome::Ran

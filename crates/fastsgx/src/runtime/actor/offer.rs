@@ -37,11 +37,9 @@ impl Actor {
             thread.port.borrow_mut().decline(offer);
             return false;
         }
-        let accepted =
-            thread.port.borrow_mut().accept(offer, thread.arguments.borrow_mut().incoming());
-        let Some(has_bytes) = accepted else { return false };
+        let Some(taken) = thread.port.borrow_mut().accept(offer) else { return false };
         let needs_worker = is_current && state.before_handler(thread, access);
-        let message = TakenMessage { header, method, access, has_bytes };
+        let message = TakenMessage { taken, method, access };
         match self.start_message(thread, state, message, needs_worker) {
             Some(mut state) if is_current => {
                 state.mailbox.cover_next(thread.runtime.shared());

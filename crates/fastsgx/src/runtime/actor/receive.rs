@@ -4,7 +4,7 @@ use alloc::collections::VecDeque;
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use fastsgx_queue::{Fault, Header, Look, TellId};
+use fastsgx_queue::{Fault, Header, InlineBytes, Look, Taken, TellId};
 
 use super::local_call::LocalCall;
 use super::{Action, Actor, ActorState};
@@ -23,15 +23,12 @@ use crate::runtime::request::{open_request, Route};
 use crate::runtime::thread::ThreadContext;
 use crate::{EnclaveId, Error, Failure, Result};
 
-/// A message that has been taken from the mailbox. Its bytes are in the thread's `arguments`.
-#[derive(Clone, Copy)]
+/// A message that has been taken from the mailbox or from a lane.
 pub(super) struct TakenMessage {
-    pub(super) header: Header,
+    pub(super) taken: Taken,
     /// The method's index, if the message is a call in the clear and the actor has that method.
     pub(super) method: Option<usize>,
     pub(super) access: Access,
-    /// False if the message named bytes that are not in the region.
-    pub(super) has_bytes: bool,
 }
 
 impl Actor {
@@ -61,13 +58,32 @@ impl Actor {
             };
             running.may_start(access).then_some((method, access))
         };
-        let mut arguments = thread.arguments.borrow_mut();
-        let bytes = arguments.incoming();
+
         // A closed mailbox that seems empty stops the actor, so no message may be missed there.
         let look = if *is_closed { Look::Thorough } else { look };
-        let taken = thread.port.borrow_mut().take_from(mailbox, look, bytes, admit);
-        let ((method, access), header, has_bytes) = taken?;
-        Ok(TakenMessage { header, method, access, has_bytes })
+        let ((method, access), taken) = thread.port.borrow_mut().take_from(mailbox, look, admit)?;
+        Ok(TakenMessage { taken, method, access })
+    }
+
+    /// The method's index, if `message` is a call in the clear that no handler awaits, and nothing can refuse it.
+    #[inline(always)]
+    fn as_plain_call(&self, thread: &ThreadContext, message: &TakenMessage) -> Option<usize> {
+        let control = Envelope::from_header(&message.taken.header()).control;
+        message.method.filter(|_| {
+            control.tail_words() == 0 && self.is_exported.load(Relaxed) && !has_failed_tells(thread)
+        })
+    }
+
+    /// The same with its arguments, if those are short too. This is the commonest message.
+    #[inline(always)]
+    pub(super) fn as_short_call(
+        &self,
+        thread: &ThreadContext,
+        message: &TakenMessage,
+    ) -> Option<(usize, InlineBytes)> {
+        let head_len = Envelope::from_header(&message.taken.header()).control.head_len();
+        let arguments = message.taken.inline_bytes().filter(|bytes| bytes.len() == head_len)?;
+        Some((self.as_plain_call(thread, message)?, arguments))
     }
 
     /// Runs `work` on the handles' links that lead to this actor, while no message is being taken.
@@ -89,8 +105,8 @@ impl Actor {
         }
     }
 
-    /// Fills in `handler` from a message, and unlocks the state. If the actor `needs_worker` for its next
-    /// message, this also schedules it.
+    /// Fills in `handler` from a message, puts its bytes in the thread's `arguments`, and unlocks the state. If the
+    /// actor `needs_worker` for its next message, this also schedules it.
     #[inline(always)]
     pub(super) fn open_message(
         &self,
@@ -100,38 +116,32 @@ impl Actor {
         needs_worker: bool,
         handler: &mut HandlerContext,
     ) -> Action {
-        let envelope = Envelope::from_header(&message.header);
-        handler.caller = Some(EnclaveId::new(message.header.side));
-        handler.responder = Responder::public(envelope.reply_to);
-        let has_failed_tells =
-            || thread.runtime.shared().unreported_tells(thread.runtime.id().get()) != 0;
-        match message.method {
-            // The commonest message: a call in the clear, that no handler awaits.
-            Some(index)
-                if message.has_bytes
-                    && envelope.control.tail_words() == 0
-                    && self.is_exported.load(Relaxed)
-                    && !needs_worker
-                    && !has_failed_tells() =>
-            {
-                thread.arguments.borrow_mut().head_len = envelope.control.head_len();
-                handler.chain.clear();
-                Action::Run(index)
-            }
-            _ => {
-                // This runs under the lock, so that no call over a link starts before the last is known to be good.
-                let action = self
-                    .open_other(thread, &mut state, message, handler)
-                    .unwrap_or_else(Action::Refuse);
-                drop(state);
-                if needs_worker {
-                    self.schedule(thread);
-                }
-                match has_failed_tells() {
-                    true => self.unless_tell_failed(thread, message.header, action),
-                    false => action,
-                }
-            }
+        let (header, access) = (message.taken.header(), message.access);
+        let plain_call = self.as_plain_call(thread, &message).filter(|_| !needs_worker);
+        let mut arguments = thread.arguments.borrow_mut();
+        let has_bytes = thread.port.borrow().receive_payload(message.taken, arguments.incoming());
+        arguments.head_len = Envelope::from_header(&header).control.head_len();
+        drop(arguments);
+        handler.caller = Some(EnclaveId::new(header.side));
+        handler.responder.set(Responder::public(header.reply_to));
+        if let Some(index) = plain_call.filter(|_| has_bytes) {
+            handler.chain.clear();
+            return Action::Run(index);
+        }
+        // This runs under the lock, so that no call over a link starts before the last is known to be good.
+        let opened = match (has_bytes, Envelope::from_header(&header).control.link()) {
+            (true, _) => self.open_other(thread, &mut state, (header, access), handler),
+            (false, Some(_)) => Err(Error::failed(Failure::Altered)),
+            (false, None) => Err(Error::Corrupt),
+        };
+        drop(state);
+        if needs_worker {
+            self.schedule(thread);
+        }
+        let action = opened.unwrap_or_else(Action::Refuse);
+        match has_failed_tells(thread) {
+            true => self.unless_tell_failed(thread, header, action),
+            false => action,
         }
     }
 
@@ -148,24 +158,17 @@ impl Actor {
             .map_or_else(Action::Refuse, |()| action)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn open_other(
         &self,
         thread: &ThreadContext,
         state: &mut ActorState,
-        message: TakenMessage,
+        (header, admitted): (Header, Access),
         handler: &mut HandlerContext,
     ) -> Result<Action> {
-        let envelope = Envelope::from_header(&message.header);
+        let envelope = Envelope::from_header(&header);
         let is_encrypted = envelope.control.link().is_some();
-        if !message.has_bytes {
-            return Err(if is_encrypted {
-                Error::failed(Failure::Altered)
-            } else {
-                Error::Corrupt
-            });
-        }
-        let caller = EnclaveId::new(message.header.side);
+        let caller = EnclaveId::new(header.side);
         let command = open_request(
             &thread.runtime,
             (Route::Mailbox { caller, mailbox: self.mailbox, links: &mut state.links }, envelope),
@@ -196,9 +199,14 @@ impl Actor {
         };
         // An encrypted call was admitted for the access that it claimed, which was unverified then.
         match self.find_method(method) {
-            (Some(index), access) if access == message.access => Ok(Action::Run(index)),
+            (Some(index), access) if access == admitted => Ok(Action::Run(index)),
             (Some(_), _) => Err(Error::failed(Failure::Mismatch)),
             (None, _) => Err(self.interface.refusal(method)),
         }
     }
+}
+
+#[inline(always)]
+fn has_failed_tells(thread: &ThreadContext) -> bool {
+    thread.runtime.shared().unreported_tells(thread.runtime.id().get()) != 0
 }

@@ -65,11 +65,23 @@ impl HandlerContext {
     /// The chain of a call that this awaits.
     #[inline(always)]
     pub(crate) fn outgoing_chain(&self) -> CallChain {
-        let mut chain = self.chain;
+        let mut chain = CallChain::default();
+        self.pass_chain_to(&mut chain);
+        chain
+    }
+
+    /// The same, in place.
+    #[inline(always)]
+    pub(crate) fn pass_chain_to(&self, chain: &mut CallChain) {
+        #[cfg(feature = "bundle")]
+        self.has_made_call.set(true);
+        match self.chain.words() {
+            [] => chain.clear(),
+            _ => *chain = self.chain,
+        }
         if let Some(entry) = self.entry.filter(|entry| chain.find(entry.mailbox).is_none()) {
             chain.push(entry);
         }
-        chain
     }
 }
 

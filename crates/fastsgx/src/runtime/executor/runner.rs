@@ -6,17 +6,23 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
-use core::future::{poll_fn, Future};
-use core::pin::pin;
-use core::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
+use core::future::Future;
+use core::mem::swap;
+use core::pin::{pin, Pin};
+
 use core::task::{Context, Poll, Waker};
 
+use fastsgx_queue::InlineBytes;
+
 use super::handler::{with_handler, HandlerContext};
+use super::handoff::Ending;
 use super::waker::TaskWaker;
 use crate::heap::BoxFuture;
-use crate::runtime::actor::dispatch::{ActorValue, Request, Serve};
+use crate::runtime::actor::dispatch::{ActorValue, Serve};
+use crate::runtime::actor::result::{LocalReply, ResultRoute, Unsent};
 use crate::runtime::actor::CallOutcome;
 use crate::runtime::reply::unsent::send_when_room;
+use crate::runtime::reply::Responder;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
 use crate::runtime::unfinished::Unfinished;
@@ -25,29 +31,9 @@ use crate::{heap, Error, Result};
 /// Makes the futures of one actor's runners. It owns the actor's value.
 pub(crate) type Factory = Arc<dyn Fn(Arc<TaskWaker>) -> Result<BoxFuture<()>> + Send + Sync>;
 
-/// How a runner asks its future for a handler, and hears how that ended.
-///
-/// ```text
-///                 Runner::request              run_handlers starts it        it ends
-/// DONE or FAILED ─────────────────▶ REQUESTED ────────────────────────▶ BUSY ───────▶ DONE or FAILED
-/// ```
-///
-/// Only the thread that holds the runner uses this. It is atomic because the future must be `Send`.
-#[derive(Default)]
-pub(crate) struct Handoff {
-    state: AtomicU8,
-    method: AtomicUsize,
-}
-
-/// A task's runner never leaves this state.
-const BUSY: u8 = 0;
-const REQUESTED: u8 = 1;
-const DONE: u8 = 2;
-const FAILED: u8 = 3;
-
 pub(crate) struct Runner {
     future: BoxFuture<()>,
-    /// Absent only while the thread has it, during a poll.
+    /// During a poll the thread has it, and this holds what the thread had.
     handler: Option<Box<HandlerContext>>,
     pub(crate) task_waker: Arc<TaskWaker>,
     waker: Waker,
@@ -90,7 +76,10 @@ impl Runner {
 
     #[inline(always)]
     pub(crate) fn handler(&mut self) -> &mut HandlerContext {
-        self.handler.get_or_insert_with(Box::default)
+        match &mut self.handler {
+            Some(handler) => handler,
+            absent => replace_lost(absent),
+        }
     }
 
     /// The context of a runner that is not being polled.
@@ -98,30 +87,57 @@ impl Runner {
         self.handler.as_deref()
     }
 
-    /// Has the next poll start the method with this index, or a hook.
+    /// Has the next poll start the method with this index, or a hook. Arguments that are not given wait in the thread.
     #[inline(always)]
-    pub(crate) fn request(&self, method: usize) {
-        self.task_waker.handoff.method.store(method, Relaxed);
-        self.task_waker.handoff.state.store(REQUESTED, Relaxed);
+    pub(crate) fn request(
+        &self,
+        method: usize,
+        arguments: Option<InlineBytes>,
+        route: ResultRoute,
+    ) {
+        self.task_waker.handoff.request(method, arguments, route);
     }
 
     #[inline(always)]
     pub(crate) fn poll(&mut self, thread: &ThreadContext) -> Progress {
-        let outer = thread.handler.replace(self.handler.take());
+        self.poll_with(
+            thread,
+            #[inline(always)]
+            |responder, result| responder.send_short(thread, result),
+        )
+    }
+
+    /// As `poll`. If the handler returns a short result, `deliver` must pass that on.
+    #[inline(always)]
+    pub(crate) fn poll_with(
+        &mut self,
+        thread: &ThreadContext,
+        deliver: impl FnOnce(&mut Responder, InlineBytes) -> CallOutcome,
+    ) -> Progress {
+        swap(&mut *thread.handler.borrow_mut(), &mut self.handler);
         let polled = catch_host_panic(thread, || {
             self.future.as_mut().poll(&mut Context::from_waker(&self.waker))
         });
-        self.handler = thread.handler.replace(outer);
+        swap(&mut *thread.handler.borrow_mut(), &mut self.handler);
         match polled {
             None => Progress::Panicked,
             Some(Poll::Ready(())) => Progress::Finished,
-            Some(Poll::Pending) => match self.task_waker.handoff.state.load(Relaxed) {
-                DONE => Progress::Handled(CallOutcome::Succeeded),
-                FAILED => Progress::Handled(CallOutcome::Failed),
-                _ => Progress::Suspended,
+            Some(Poll::Pending) => match self.task_waker.handoff.ending() {
+                Some(Ending::Returned) => {
+                    let result = self.task_waker.handoff.bytes();
+                    Progress::Handled(deliver(&mut self.handler().responder, result))
+                }
+                Some(Ending::Done) => Progress::Handled(CallOutcome::Succeeded),
+                Some(Ending::Failed) => Progress::Handled(CallOutcome::Failed),
+                None => Progress::Suspended,
             },
         }
     }
+}
+
+#[cold]
+fn replace_lost(handler: &mut Option<Box<HandlerContext>>) -> &mut HandlerContext {
+    handler.insert(Box::default())
 }
 
 /// Runs the user's code. In an enclave a panic ends the whole enclave. On the host it only gives `None`.
@@ -148,9 +164,26 @@ fn fail_call(&error: &Error) {
 
 /// `forward` never returns. Its handler ends instead, by being dropped.
 #[inline(never)]
-fn end_if_forwarded() -> Poll<u8> {
-    let ended = with_handler(|handler| core::mem::take(&mut handler.has_forwarded).then_some(DONE));
+fn end_if_forwarded() -> Poll<Ending> {
+    let ended =
+        with_handler(|handler| core::mem::take(&mut handler.has_forwarded).then_some(Ending::Done));
     ended.map_or(Poll::Pending, Poll::Ready)
+}
+
+/// As `poll_fn`, which the compiler does not always inline.
+struct PollInline<F>(F);
+
+fn poll_inline<T, F: FnMut(&mut Context<'_>) -> Poll<T> + Unpin>(poll: F) -> PollInline<F> {
+    PollInline(poll)
+}
+
+impl<T, F: FnMut(&mut Context<'_>) -> Poll<T> + Unpin> Future for PollInline<F> {
+    type Output = T;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        (self.0)(context)
+    }
 }
 
 /// The future of an actor's runner. It never finishes.
@@ -161,35 +194,37 @@ pub(crate) async fn run_handlers<A: Send + Sync + 'static, H: Serve<A>>(
     let (value, handoff) = (&*value, &task_waker.handoff);
     loop {
         // Straight after a handler there is no request, so this suspends, and the poll returns.
-        poll_fn(|_| match handoff.state.load(Relaxed) {
-            REQUESTED => Poll::Ready(()),
-            _ => Poll::Pending,
-        })
-        .await;
-        handoff.state.store(BUSY, Relaxed);
-        let request = Request { method: handoff.method.load(Relaxed), arguments: None };
-        let mut future = pin!(H::dispatch(value, request));
+        poll_inline(|_| if handoff.is_requested() { Poll::Ready(()) } else { Poll::Pending }).await;
+        let mut future = pin!(H::dispatch(value, handoff.take_request()));
         let mut unsent = None;
         // The output is matched in place. Moving it would read in wide pieces what was written in narrow ones, and
         // stall the CPU.
-        let outcome = poll_fn(|context| match &mut future.as_mut().poll(context) {
-            Poll::Ready(Ok(reply)) => {
-                unsent = reply.0.take();
-                Poll::Ready(DONE)
-            }
-            Poll::Ready(Err(error)) => {
-                fail_call(error);
-                Poll::Ready(FAILED)
-            }
-            Poll::Pending => end_if_forwarded(),
-        });
-        let mut outcome = outcome.await;
+        let ending = poll_inline(
+            #[inline(always)]
+            |context| match future.as_mut().poll(context) {
+                Poll::Ready(Ok(LocalReply(Unsent::Short(result)))) => {
+                    handoff.set_bytes(result);
+                    Poll::Ready(Ending::Returned)
+                }
+                Poll::Ready(Ok(LocalReply(Unsent::Nothing))) => Poll::Ready(Ending::Done),
+                Poll::Ready(Ok(LocalReply(Unsent::Boxed(result)))) => {
+                    unsent = Some(result);
+                    Poll::Ready(Ending::Done)
+                }
+                Poll::Ready(Err(ref error)) => {
+                    fail_call(error);
+                    Poll::Ready(Ending::Failed)
+                }
+                Poll::Pending => end_if_forwarded(),
+            },
+        );
+        let mut ending = ending.await;
         if let Some(result) = unsent {
             if let Err(error) = send_when_room(result).await {
                 fail_call(&error);
-                outcome = FAILED;
+                ending = Ending::Failed;
             }
         }
-        handoff.state.store(outcome, Relaxed);
+        handoff.end(ending);
     }
 }

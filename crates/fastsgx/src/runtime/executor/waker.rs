@@ -5,14 +5,14 @@ use alloc::task::Wake;
 
 use fastsgx_queue::TaskState;
 
-use super::runner::Handoff;
+use super::handoff::Handoff;
 use crate::runtime::side::SideRuntime;
 
 /// What a runner's wakers share. It does not own the runner, so that the side can drop that when it ends.
 pub(crate) struct TaskWaker {
     runtime: Weak<SideRuntime>,
     pub(super) state: TaskState,
-    pub(crate) handoff: Handoff,
+    pub(super) handoff: Handoff,
 }
 
 impl TaskWaker {

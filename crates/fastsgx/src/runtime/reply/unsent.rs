@@ -15,13 +15,11 @@ use fastsgx_queue::{
     ChannelId, Deadline, Fault, Payload, Priority, Ticket, Wait, WaitList, WaiterId,
 };
 
-use crate::error::UNENCODABLE;
 use crate::protocol::command::Command;
-use crate::protocol::reply::result_words;
-use crate::runtime::executor::handler::HandlerContext;
+
 use crate::runtime::room::{RoomWaker, TaskWaiter, TRIES_IN_A_POLL};
 use crate::runtime::thread::ThreadContext;
-use crate::wire::{Encoded, Store, Writer};
+use crate::wire::{Encoded, Store};
 use crate::{heap, EnclaveId, Error, Result};
 
 /// A result waits in the heap only if that has room for this many like it, since other handlers may be
@@ -111,22 +109,6 @@ impl ThreadContext {
 
     fn is_awaited(&self, ticket: Option<Ticket>) -> bool {
         ticket.is_some_and(|ticket| self.runtime.shared().is_awaited(ticket))
-    }
-
-    /// Sends the running handler's result if that goes in the clear, and `measured` holds all of it. Returns
-    /// whether it did. Such a result needs no room.
-    #[inline(never)]
-    pub(crate) fn send_short_result(&self, measured: &Writer<'_>) -> bool {
-        let public = |handler: &HandlerContext| {
-            handler.responder.ticket().zip(handler.responder.privacy.clear_permit())
-        };
-        let Some((ticket, permit)) = self.handler.borrow().as_deref().and_then(public) else {
-            return false;
-        };
-        let Some(mut store) = measured.as_inline() else { return false };
-        let words = result_words(store.len());
-        let payload = store.disclose(0, permit, |_| Err(UNENCODABLE));
-        payload.and_then(|payload| self.fill_cell(ticket, words, payload)).is_ok()
     }
 
     /// Tries to send the running handler's result.

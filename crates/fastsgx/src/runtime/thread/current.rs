@@ -84,6 +84,12 @@ impl ThreadContext {
         with_slot(ContextSlot::get).flatten().ok_or(Error::NotAWorker)
     }
 
+    /// The current context, if that is on `runtime`.
+    #[inline(always)]
+    pub(crate) fn current_on(runtime: &Arc<SideRuntime>) -> Option<Rc<Self>> {
+        Self::current().ok().filter(|thread| Arc::ptr_eq(&thread.runtime, runtime))
+    }
+
     /// The current context, if this thread is a worker.
     pub(crate) fn worker() -> Result<Rc<Self>> {
         Self::current().ok().filter(|thread| thread.role != Role::Caller).ok_or(Error::NotAWorker)
@@ -93,9 +99,9 @@ impl ThreadContext {
     #[inline(always)]
     pub fn with<T>(runtime: &Arc<SideRuntime>, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         let mut _restore = None;
-        let thread = match Self::current() {
-            Ok(thread) if Arc::ptr_eq(&thread.runtime, runtime) => thread,
-            _ => Self::become_caller(runtime, &mut _restore)?,
+        let thread = match Self::current_on(runtime) {
+            Some(thread) => thread,
+            None => Self::become_caller(runtime, &mut _restore)?,
         };
         work(&thread)
     }

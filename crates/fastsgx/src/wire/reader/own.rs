@@ -5,27 +5,10 @@ use alloc::vec::Vec;
 
 use super::Reader;
 use crate::error::UNDECODABLE;
-use crate::stack::StackLimit;
-use crate::wire::budget::Budget;
-use crate::wire::bulk::Bulk;
-use crate::wire::Encoded;
+
 use crate::{Error, Result};
 
 impl<'a> Reader<'a> {
-    /// Decodes all of `head` with `read`.
-    #[inline]
-    pub(crate) fn over<T>(
-        head: &[u8],
-        stack_limit: fn() -> StackLimit,
-        read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let (nothing, budget) =
-            (Encoded::empty(), Budget::new(head.len(), head.len(), stack_limit)?);
-        let mut reader = Reader { head, bulk: Bulk::new(&nothing.store, 0), budget };
-        let value = read(&mut reader)?;
-        reader.head.is_empty().then_some(value).ok_or(UNDECODABLE)
-    }
-
     /// How many bytes of the head are left.
     #[inline]
     pub fn left(&self) -> usize {

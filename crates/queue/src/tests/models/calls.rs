@@ -57,13 +57,9 @@ fn a_mailbox_that_shrinks_under_a_sender_loses_nothing() {
         let sender = spawn(move || [1, 2].map(|word| sender.try_send(id, word, word)));
         mailbox.shrink(&fixture.side);
         assert_eq!(sender.join().unwrap(), [Ok(()); 2]);
-        let take = || {
-            worker
-                .take_from(&mut mailbox, Look::Thorough, &mut Payload::default(), |_| Some(()))
-                .ok()
-        };
+        let take = || worker.take_from(&mut mailbox, Look::Thorough, |_| Some(())).ok();
         assert_eq!(
-            Vec::from_iter(std::iter::from_fn(take).map(|(_, header, _)| header.word)),
+            Vec::from_iter(std::iter::from_fn(take).map(|(_, call)| call.header().word)),
             [1, 2]
         );
     });
@@ -80,8 +76,7 @@ fn a_call_that_races_a_stop_is_either_refused_or_served() {
         fixture.shared().refuse_sends(id, 0);
         let mut served = 0;
         while mailbox.shut_out_senders(&fixture.side) {
-            let payload = &mut Payload::default();
-            worker.take_from(&mut mailbox, Look::Thorough, payload, |_| Some(())).unwrap();
+            assert!(worker.take_from(&mut mailbox, Look::Thorough, |_| Some(())).is_ok());
             served += 1;
         }
         let accepted = sender.join().unwrap().into_iter().filter(|&is_ok| is_ok).count();

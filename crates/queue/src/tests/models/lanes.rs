@@ -20,8 +20,7 @@ fn an_offer_is_either_accepted_whole_or_withdrawn() {
         let id = mailbox.id();
         let worker = spawn(move || {
             let offer = worker.find_offer(None)?;
-            worker.accept(&offer, &mut Payload::default())?;
-            let header = offer.header();
+            let header = worker.accept(&offer)?.header();
             assert_eq!((offer.mailbox, header.id, header.word), (id, 7, 7), "a torn offer");
             answer(&mut worker, ticket, 8);
             Some(())

@@ -106,10 +106,10 @@ impl Worker {
             |call: &Header| (call.id & EXCLUSIVE == 0 || *shared_running == 0).then_some(());
         let taken = match exclusive_running {
             true => Err(Fault::Full),
-            false => self.port.take_from(mailbox, look, &mut Payload::default(), may_start),
+            false => self.port.take_from(mailbox, look, may_start),
         };
         let call = match taken {
-            Ok(((), call, _)) => call,
+            Ok(((), call)) => call.header(),
             Err(Fault::Empty) => {
                 mailbox.cover_next(&self.port.shared);
                 return Turn::Empty(mailbox.watch_point());

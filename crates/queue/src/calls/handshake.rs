@@ -41,6 +41,11 @@ pub struct Handshake {
     number: u32,
 }
 
+/// The words that hold a message. The miniature layout of the models has none.
+fn message_words() -> impl Iterator<Item = usize> {
+    (0..HANDSHAKE_WORDS).skip(MESSAGE)
+}
+
 impl Handshake {
     /// Begins a handshake of `initiator`, which must have no other under way.
     pub fn begin(shared: &Shared, initiator: u32, responder: u32) -> Self {
@@ -86,7 +91,7 @@ impl Handshake {
         if self.state(shared) != HandshakeState::Sent(sent) {
             return;
         }
-        for (index, bytes) in (MESSAGE..HANDSHAKE_WORDS).zip(message.chunks(8)) {
+        for (index, bytes) in message_words().zip(message.chunks(8)) {
             let mut word = [0; 8];
             word[..bytes.len()].copy_from_slice(bytes);
             self.word(shared, index).store(u64::from_le_bytes(word));
@@ -99,7 +104,7 @@ impl Handshake {
 
     /// Copies the last message out.
     pub fn read(self, shared: &Shared, message: &mut [u8]) {
-        for (index, bytes) in (MESSAGE..HANDSHAKE_WORDS).zip(message.chunks_mut(8)) {
+        for (index, bytes) in message_words().zip(message.chunks_mut(8)) {
             bytes.copy_from_slice(&self.word(shared, index).load().to_le_bytes()[..bytes.len()]);
         }
     }

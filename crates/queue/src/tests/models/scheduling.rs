@@ -13,7 +13,7 @@ use super::{model, spawn, workers, ROOMY};
 use crate::tests::fixture::Fixture;
 use crate::{
     ActorStatus, AfterLeaving, ChannelId, Deadline, Fault, Header, Look, Mailbox, MailboxWatch,
-    Payload, Port, ReadyTasks, ReplyTo, RequestWords, Source, Wait,
+    Port, ReadyTasks, ReplyTo, RequestWords, Source, Wait,
 };
 
 // A call's id says which kind of handler it has. Its word is its own bit in `Actor::started`.

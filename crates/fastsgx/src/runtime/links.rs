@@ -17,7 +17,6 @@ use fastsgx_queue::{ChannelId, SIDES};
 use self::caller::CallerEnd;
 use super::actor::Actor;
 use super::side::SideRuntime;
-use super::thread::send::Fallback;
 use super::thread::ThreadContext;
 use crate::link::Link;
 use crate::protocol::command::Command;
@@ -142,7 +141,7 @@ impl ThreadContext {
         let Some(actor) = runtime.actor(link.actor()) else { return runtime.forget_link(id) };
         // If this fails the actor is stopping, and will forget its links when it has stopped.
         if let Ok(position) = self.post_marker(actor.mailbox, Command::Unlink { link: id }) {
-            self.announce(runtime.id(), actor.mailbox, position, Fallback::Never);
+            self.announce(runtime.id(), actor.mailbox, position, None);
         }
     }
 

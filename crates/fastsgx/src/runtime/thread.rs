@@ -11,6 +11,7 @@ use core::cell::{Cell, RefCell};
 use fastsgx_queue::{ChannelId, Port};
 
 use super::actor::inline::InlineCalls;
+use super::actor::result::ResultRoute;
 use super::executor::handler::HandlerContext;
 use super::links::caller::CallerLink;
 use super::program::Program;
@@ -98,6 +99,14 @@ impl ThreadContext {
     ) -> Result<T> {
         let _local = encoded.is_local.then(|| DecodingLocal::begin(self));
         encoded.decode(&self.scratch, stack_limit, read)
+    }
+
+    /// Whether anyone is to get the running handler's result.
+    pub(crate) fn has_caller(&self) -> bool {
+        self.handler
+            .borrow()
+            .as_ref()
+            .is_some_and(|it| it.responder.route() != ResultRoute::Discarded)
     }
 
     /// Whether the running handler's result is to stay in this enclave.

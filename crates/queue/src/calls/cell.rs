@@ -273,6 +273,11 @@ impl Shared {
         flags.is_some_and(|flags| flags & WANTED != 0)
     }
 
+    /// Whether the result of `ticket` is waiting for room.
+    pub fn is_result_held(&self, ticket: Ticket) -> bool {
+        ticket.own(self.flags(ticket).load()) & HELD != 0
+    }
+
     /// For a caller that stops to wait for a reply from `server`. The first time, this returns the side
     /// that holds the result for lack of room, if one does.
     pub fn want_result(&self, ticket: Ticket, server: u32) -> Option<u32> {

@@ -2,7 +2,10 @@
 
 use alloc::vec;
 use alloc::vec::Vec;
+use core::future::{poll_fn, Future};
+use core::pin::pin;
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use core::task::Poll;
 use core::time::Duration;
 
 use fastsgx::{Handle, Here, Result};
@@ -27,6 +30,8 @@ pub trait Keeper {
     async fn set(&mut self, secret: Vec<u8>);
     /// Passes its caller on to `other`'s `swap`.
     async fn swap_in(&self, other: KeeperRef, secret: Vec<u8>) -> Vec<u8>;
+    /// Does as `swap_in`, but drops the forward once it has gone, and returns a longer secret to nobody.
+    async fn swap_in_and_return(&self, other: KeeperRef, secret: Vec<u8>) -> Vec<u8>;
     /// Awaits the last of `others` with the rest, and returns how many calls followed.
     async fn depth(&self, others: Vec<KeeperRef>) -> usize;
     /// The length of its secret.
@@ -54,6 +59,12 @@ impl Keeper for Kept {
 
     async fn swap_in(&self, other: KeeperRef, secret: Vec<u8>) -> Vec<u8> {
         other.swap(secret).forward().await
+    }
+
+    async fn swap_in_and_return(&self, other: KeeperRef, secret: Vec<u8>) -> Vec<u8> {
+        let mut forward = pin!(other.swap(secret.clone()).forward());
+        assert!(poll_fn(|context| Poll::Ready(forward.as_mut().poll(context))).await.is_pending());
+        [&secret[..], &SECRET_WORD].concat()
     }
 
     async fn depth(&self, mut others: Vec<KeeperRef>) -> usize {
@@ -125,6 +136,7 @@ impl Front for FrontActor {
             swap().timeout(Duration::from_secs(60)).await,
             fastsgx::spawn(swap()).unwrap().await.unwrap(),
             second.swap_in(first.clone(), secret(words)).await,
+            second.swap_in_and_return(first.clone(), secret(words)).await,
         ];
         first.stop().await.unwrap();
         refused == secret(words + 1) && results.iter().all(|result| *result == Ok(secret(words)))

@@ -44,11 +44,11 @@ impl RawCall {
     /// Runs the call on this thread, if its actor is free. Otherwise it stays unsent. Returns its result, if that
     /// has come at once and is short.
     #[inline(always)]
-    pub(super) fn try_inline(&mut self, thread: &ThreadContext) -> Result<Option<InlineBytes>> {
+    pub(super) fn try_inline(&mut self, thread: &ThreadContext) -> Option<InlineBytes> {
         let (Stage::Unsent, Operation::Call(mailbox, method)) =
             (&self.stage, self.target.operation)
         else {
-            return Ok(None);
+            return None;
         };
         // A handler that is running inline cannot be cut short by a timeout.
         let is_suitable = thread.role == Role::Handlers && self.wait == Wait::Forever;
@@ -56,12 +56,17 @@ impl RawCall {
         let is_not_reentrant =
             matches!(&*thread.handler.borrow(), Some(own) if !own.is_awaited_by(mailbox));
         if !(is_suitable && is_small && self.timers.is_none() && is_not_reentrant) {
-            return Ok(None);
+            return None;
         }
-        let Some(actor) = thread.runtime.actor(mailbox) else { return Ok(None) };
-        self.report_failed_tells(thread)?;
-        let id = method.learn_id(stack_limit)?;
-        let ticket = self.reserve_cell(thread)?;
+        let actor = thread.runtime.actor(mailbox)?;
+        // Whatever fails here does so again when the call is sent, and is reported then.
+        thread
+            .runtime
+            .local_tells
+            .check(thread.runtime.shared(), self.target.tell_id(thread)?)
+            .ok()?;
+        let id = method.known_id()?;
+        let ticket = self.reserve_cell(thread).ok()?;
         let inlined = actor.run_inline(
             thread,
             id,
@@ -89,10 +94,10 @@ impl RawCall {
             Inlined::Returned(result) => {
                 thread.unreserve_cell(ticket);
                 self.stage = Stage::Spent;
-                return Ok(Some(result));
+                return Some(result);
             }
         }
-        Ok(None)
+        None
     }
 
     /// Queues a call, or starts a spawn, a lookup or a stop.

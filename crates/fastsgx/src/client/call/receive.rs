@@ -61,11 +61,15 @@ impl RawCall {
         reason: FallbackReason,
     ) {
         let Target { side, operation, .. } = self.target;
-        if let (Fallback::Allowed, Some(host), Operation::Call(mailbox, _), Some(position)) =
-            (fallback, thread.runtime.platform(), operation, sent.posted.position)
+        if let (Fallback::Allowed, Operation::Call(mailbox, _), Some(position)) =
+            (fallback, operation, sent.posted.position)
         {
             if thread.runtime.shared().head_position(mailbox) == Some(position) {
-                host.fallback_call(side, QueuedCall { mailbox, position }, reason);
+                thread.offer_to_enter(
+                    side,
+                    (QueuedCall { mailbox, position }, sent.ticket),
+                    reason,
+                );
             }
         }
     }
@@ -120,7 +124,10 @@ impl RawCall {
             _ if shared.is_answered(sent.ticket) => self.take_reply(thread, sent).map(|()| true),
             Ok(()) if thread.runtime.has_ended() => Err(Error::Stopped),
             Ok(()) => {
-                thread.want_result(sent.ticket, self.target.side);
+                // A caller that only looks may be looking at all of its calls, and would have each result go ahead.
+                if listener != Listener::Polling || shared.is_result_held(sent.ticket) {
+                    thread.want_result(sent.ticket, self.target.side);
+                }
                 Ok(false)
             }
             Err(fault) => Err(self.explain_wait(thread, fault)),

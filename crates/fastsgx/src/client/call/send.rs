@@ -232,7 +232,8 @@ impl RawCall {
         #[cfg(feature = "bundle")]
         target.count_change(thread, options);
         if let (Operation::Call(mailbox, _), Some(position)) = (target.operation, posted.position) {
-            thread.announce(target.side, mailbox, position, options.fallback);
+            let own = options.reply_to.ticket().filter(|_| options.fallback == Fallback::Allowed);
+            thread.announce(target.side, mailbox, position, own);
         }
         Ok(posted)
     }

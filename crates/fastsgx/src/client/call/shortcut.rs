@@ -6,7 +6,7 @@ use alloc::sync::Arc;
 
 use fastsgx_queue::InlineBytes;
 
-use super::{Call, RawCall, Stage};
+use super::{Call, RawCall};
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::{stack_limit, Role, ThreadContext};
 use crate::wire::Reader;
@@ -31,10 +31,7 @@ impl RawCall {
     ) -> Option<InlineBytes> {
         let thread = ThreadContext::current_on(runtime?)?;
         if self.privacy.is_local() {
-            return self.try_inline(&thread).unwrap_or_else(|error| {
-                self.stage = Stage::Failed(error);
-                None
-            });
+            return self.try_inline(&thread);
         }
         // A task that calls its own side may be holding up the very worker that would answer.
         if self.target.side == thread.runtime.id() {

@@ -5,8 +5,9 @@
 
 use alloc::sync::Arc;
 use core::cell::Cell;
+use core::mem::take;
 
-use fastsgx_queue::{stack_pointer, InlineBytes, ReplyTo};
+use fastsgx_queue::{stack_pointer, InlineBytes};
 
 use super::{Actor, CallOutcome};
 use crate::protocol::ids::MethodId;
@@ -82,8 +83,10 @@ impl Actor {
         let mut inlined = Inlined::Started;
         calls.depth.set(calls.depth.get() + 1);
         let progress = runner.poll_with(thread, |responder, result| {
-            responder.reply_to = ReplyTo::NOBODY;
-            inlined = Inlined::Returned(result);
+            // A handler that has passed its caller on has no ticket, and the next actor answers.
+            if take(&mut responder.reply_to).ticket().is_some() {
+                inlined = Inlined::Returned(result);
+            }
             CallOutcome::Succeeded
         });
         calls.depth.set(calls.depth.get() - 1);

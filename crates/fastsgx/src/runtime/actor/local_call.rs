@@ -18,7 +18,6 @@ use crate::protocol::ids::MethodId;
 use crate::protocol::interface::Access;
 use crate::runtime::executor::handler::HandlerContext;
 use crate::runtime::request::IncomingRequest;
-use crate::runtime::thread::send::Fallback;
 use crate::runtime::thread::ThreadContext;
 use crate::{heap, Error, Failure, Result};
 
@@ -127,7 +126,7 @@ impl Actor {
             posted.map_err(|fault| runtime.explain(thread.unless_retired(fault), runtime.id()))?;
         state.local_calls.push_back(make());
         drop(state);
-        thread.announce(runtime.id(), self.mailbox, position, Fallback::Never);
+        thread.announce(runtime.id(), self.mailbox, position, None);
         Ok(())
     }
 }

@@ -128,6 +128,10 @@ fn reply(
     handles: &SentHandles,
 ) -> Result<LocalReply> {
     let thread = &*ThreadContext::current()?;
+    // A handler can pass its caller on and return even so.
+    if !thread.has_caller() {
+        return Ok(LocalReply::default());
+    }
     let (result, mut later_handles) = (&mut Encoded::empty(), SentHandles::default());
     let finish = || result.finish(measured, write, |capacity| thread.store_for_result(capacity));
     thread.handles.collect(&mut later_handles, finish).map_err(Error::of_result)?;

@@ -11,7 +11,6 @@ use crate::protocol::command::{Command, Destination};
 use crate::protocol::envelope::Envelope;
 use crate::protocol::ids::LinkId;
 use crate::runtime::side::SideRuntime;
-use crate::runtime::thread::send::Fallback;
 use crate::runtime::thread::ThreadContext;
 use crate::wire::Encoded;
 use crate::{heap, EnclaveId, Error, Failure, Result};
@@ -296,9 +295,7 @@ impl Drop for Opened {
         let _ = ThreadContext::with(&self.runtime, |thread| {
             // There is one of these for each handle that has made a call, so they cannot flood the mailbox.
             let posted = thread.post_marker(self.mailbox, Command::Unlink { link: self.id });
-            Ok(posted.map(|position| {
-                thread.announce(self.side, self.mailbox, position, Fallback::Never)
-            }))
+            Ok(posted.map(|position| thread.announce(self.side, self.mailbox, position, None)))
         });
     }
 }

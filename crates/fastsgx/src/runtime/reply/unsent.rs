@@ -67,8 +67,8 @@ impl ThreadContext {
     /// Room to encode the running handler's result into.
     pub(crate) fn store_for_result(&self, capacity: usize) -> Result<Store> {
         let handler = self.handler.borrow();
-        let public =
-            handler.as_ref().and_then(|it| Some((it, it.responder.privacy.clear_permit()?)));
+        let public = handler.as_ref().filter(|it| it.responder.ticket().is_some());
+        let public = public.and_then(|it| Some((it, it.responder.privacy.clear_permit()?)));
         let Some((handler, permit)) = public else { return Store::private(capacity) };
         let results = self.results_of(handler.entry.map(|entry| entry.mailbox));
         let allocate = || self.allocate_result((results, handler.responder.ticket()), capacity);

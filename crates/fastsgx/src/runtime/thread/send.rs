@@ -1,6 +1,6 @@
 //! What a thread needs to send: room in the region, the run queue, and a worker to take the message.
 
-use fastsgx_queue::{ChannelId, Fault, Payload, Source};
+use fastsgx_queue::{ChannelId, Fault, Payload, Source, Ticket};
 
 use super::{Role, ThreadContext};
 use crate::error::UNENCODABLE;
@@ -94,17 +94,31 @@ impl ThreadContext {
     }
 
     /// Makes sure that a worker will take the message at `position` in a mailbox of `side`. This is the
-    /// sender's half of `actor/scheduling.rs`.
+    /// sender's half of `actor/scheduling.rs`. A sender that may serve the call itself gives its ticket.
     #[inline(always)]
     pub(crate) fn announce(
         &self,
         side: EnclaveId,
         mailbox: ChannelId,
         position: u32,
-        fallback: Fallback,
+        own: Option<Ticket>,
     ) {
         if !self.runtime.shared().is_covered(mailbox, position) {
-            self.schedule_mailbox(side, mailbox, position, fallback);
+            self.schedule_mailbox(side, mailbox, position, own);
+        }
+    }
+
+    /// Makes a fallback call, if this is a thread of the host and the enclave allows that.
+    pub(crate) fn offer_to_enter(
+        &self,
+        side: EnclaveId,
+        (call, ticket): (QueuedCall, Ticket),
+        reason: FallbackReason,
+    ) {
+        if let Some(host) = self.runtime.platform() {
+            // Once it is inside, it could not say so.
+            self.want_result(ticket, side);
+            host.fallback_call(side, call, reason);
         }
     }
 
@@ -114,17 +128,14 @@ impl ThreadContext {
         side: EnclaveId,
         mailbox: ChannelId,
         position: u32,
-        fallback: Fallback,
+        own: Option<Ticket>,
     ) {
-        let shared = self.runtime.shared();
-        if let (Fallback::Allowed, Some(host)) = (fallback, self.runtime.platform()) {
-            if !shared.is_covered(mailbox, position) {
-                host.fallback_call(
-                    side,
-                    QueuedCall { mailbox, position },
-                    FallbackReason::NoWorkerAwake,
-                );
-            }
+        if let Some(ticket) = own.filter(|_| !self.runtime.shared().is_covered(mailbox, position)) {
+            self.offer_to_enter(
+                side,
+                (QueuedCall { mailbox, position }, ticket),
+                FallbackReason::NoWorkerAwake,
+            );
         }
         // A fallback call leaves the message covered, unless it found the enclave's heap full. `schedule`
         // reads the mark again.

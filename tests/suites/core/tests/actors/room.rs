@@ -146,11 +146,14 @@ fn an_awaited_result_passes_the_uncollected_ones_of_later_calls() {
         let (_watchdog, (_runtime, fixture)) = (watchdog(), ActorFixture::with(small_region()));
         let counter = fixture.counter();
         counter.bump(CHUNK as u64).wait().unwrap();
+        fixture.enclave.set_workers(0..=0).unwrap();
+        until("the workers have left", || fixture.enclave.stats().workers == 0);
         let slow = Vec::from_iter((0..3).map(|_| counter.late_sevens().start().unwrap()));
-        let mut quick = Vec::from_iter((0..100).map(|_| counter.sevens().start().unwrap()));
+        let mut quick = Vec::from_iter((0..100).map(|_| counter.sevens()));
+        // Looking once for a result is not waiting for it.
+        quick.iter_mut().for_each(|call| assert_eq!(call.try_wait(), Ok(None)));
+        fixture.enclave.set_workers(1..=2).unwrap();
         until("results fill their share", || counter.stats().unwrap().calls > 50);
-        // Looking once for a result that is not there yet is not waiting for it.
-        quick[60..].iter_mut().for_each(|call| assert_eq!(call.try_wait(), Ok(None)));
         thread::scope(|scope| {
             let (opens_after, collects_after) = if is_ready_first { (1, 2) } else { (2, 1) };
             let fixture = &fixture;

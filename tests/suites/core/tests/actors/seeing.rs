@@ -143,11 +143,11 @@ fn a_subscriber_can_call_the_enclave_that_it_is_being_told_of() {
         tracing::subscriber::set_global_default(Recorder("fastsgx")).unwrap();
         let (runtime, fixture) = ActorFixture::new();
         let counter = COUNTER.get_or_init(|| fixture.served_counter.clone());
-        let worker = fixture.enclave.new_worker().unwrap();
         await_sleep(&fixture.enclave);
+        let worker = fixture.enclave.new_worker().unwrap();
         // There is no enclave of this number, so the worker ends with an error.
         runtime.worker().unwrap().send(worker.address(), 99, 0).unwrap();
-        until("the event has come", || !LINES.lock().unwrap().is_empty());
+        until("the event has come", || LINES.lock().unwrap().iter().any(|it| it.contains("ended")));
         assert_eq!(counter.total().wait(), Ok(1));
     });
 }

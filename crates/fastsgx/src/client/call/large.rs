@@ -5,7 +5,7 @@ use core::task::{Poll, Waker};
 
 use super::{Call, RawCall};
 use crate::runtime::thread::ThreadContext;
-use crate::wire::Reader;
+use crate::wire::{Encoded, Reader};
 use crate::{heap, Result};
 
 impl RawCall {
@@ -26,9 +26,12 @@ impl RawCall {
 
 impl<R> Call<R> {
     pub(super) fn wait_large(&mut self) -> Result<R> {
-        let decode = self.decode;
+        let (decode, short) = (self.decode, self.raw.try_blocking_shortcut(self.runtime.as_ref()));
         *self.with(|raw, thread| {
-            raw.wait(thread)?;
+            match short {
+                Some(result) => raw.bytes = Encoded::short(result),
+                None => raw.wait(thread)?,
+            }
             raw.decode_boxed(thread, decode)
         })?
     }
@@ -61,8 +64,18 @@ impl<R> Call<R> {
             })
         }
         let decode = self.decode;
+        // A handler with a large result needs all of a thread's stack, so it never runs inline.
+        let runtime = self.runtime.as_ref().filter(|_| !self.raw.privacy.is_local());
+        let short = self.raw.try_async_shortcut(runtime);
         let result = self.with(|raw, thread| {
-            raw.poll(thread, waker)?.then(|| raw.decode_boxed(thread, decode)).transpose()
+            let has_reply = match short {
+                Some(result) => {
+                    raw.bytes = Encoded::short(result);
+                    true
+                }
+                None => raw.poll(thread, waker)?,
+            };
+            has_reply.then(|| raw.decode_boxed(thread, decode)).transpose()
         });
         match result.transpose() {
             Some(result) => unbox(result),

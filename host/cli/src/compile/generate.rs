@@ -32,7 +32,12 @@ pub fn generate<'a>(
     let (mut manifest, added) = manifest(project, trusted, heap)?;
     let lock = lockfile::for_enclave(&project.root, &trusted.fastsgx, &added)?;
     let advice = || {
-        let (added, name) = (added.join(" and "), &trusted.package.name);
+        let describe = |&package: &&str| match package == RUNTIME && trusted.settings.links {
+            true => format!("{package} with its `links` feature"),
+            false => package.to_owned(),
+        };
+        let (added, name) =
+            (Vec::from_iter(added.iter().map(describe)).join(" and "), &trusted.package.name);
         format!(
             "add {added} to the `[dev-dependencies]` of {name}, from the same source as fastsgx"
         )

@@ -45,7 +45,8 @@ fn profiles_flags_patches_and_vendored_sources_reach_the_enclave() {
     let runtime = project.path_of("enclave");
     project.configure(&format!(
         "named.path = '../named'\npatched = '=0.0.0'\n[dev-dependencies]\ntuned-app.path = 'app'\n\
-         fastsgx-enclave.path = {runtime}\n[patch.crates-io]\npatched.path = '../patched'\n{PROFILES}"
+         fastsgx-enclave = {{ path = {runtime}, features = ['links'] }}\n\
+         [patch.crates-io]\npatched.path = '../patched'\n{PROFILES}"
     ));
     // They lie outside the workspace, so they are no members.
     for name in ["named", "patched"] {
@@ -107,15 +108,17 @@ fn a_locked_or_vendored_build_uses_only_the_packages_that_it_was_given() {
 
     // The lock file now has the trusted crate's dependencies, and not those of our runtime.
     project.run("cargo vendor -q");
-    let advice = "add fastsgx-enclave to the `[dev-dependencies]` of vendored";
-    project.tool("build --frozen").refuses("the enclave needs sgx_types", advice);
+    let advice =
+        "add fastsgx-enclave with its `links` feature to the `[dev-dependencies]` of vendored";
+    project.tool("build --frozen").refuses("the enclave needs aegis", advice);
     let replaced = "source.crates-io.replace-with = 'here'\nsource.here.directory = 'vendor'";
     let config = project.write(".cargo/config.toml", replaced);
     project.tool("build").refuses("if yours are vendored", advice);
 
     fs::remove_file(config).unwrap();
     let runtime = project.path_of("enclave");
-    project.configure(&format!("[dev-dependencies]\nfastsgx-enclave.path = {runtime}"));
+    let runtime = format!("fastsgx-enclave = {{ path = {runtime}, features = ['links'] }}");
+    project.configure(&format!("[dev-dependencies]\n{runtime}"));
     project.tool("build").succeeds();
     assert_has(&project.tool("build --frozen").succeeds(), "Fresh");
 }

@@ -88,6 +88,7 @@ impl Source {
         if let Self::Unpacked(_) = self {
             let inner = [
                 ("fastsgx", "crates/fastsgx"),
+                ("fastsgx-attest", "crates/attest"),
                 ("fastsgx-macros", "crates/macros"),
                 ("fastsgx-queue", "crates/queue"),
                 ("fastsgx-host", "host/runtime"),

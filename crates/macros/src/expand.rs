@@ -310,7 +310,7 @@ fn dispatch(interface: &Interface, handle: &Ident) -> TokenStream {
                 #decode
                 #borrow
                 let #result = #result_of(#handler.await)?;
-                #replier.encode_value(&#result, #[inline(always)] |#writer| #write)
+                #replier.encode( #[inline(always)] |#writer| #write)
             }
         }
     });

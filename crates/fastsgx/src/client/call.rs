@@ -129,13 +129,15 @@ pub(crate) enum Operation {
 }
 
 impl Operation {
-    /// False if its arguments can hold none.
+    /// Whether the handles in its arguments must be collected. A type that has no destructor can still serialize
+    /// one. That matters only in an enclave, whose actor it would otherwise export.
     #[inline(always)]
-    fn may_send_handles(self) -> bool {
+    fn may_send_handles(self, sender: EnclaveId) -> bool {
         match self {
-            Self::Call(_, method) | Self::Spawn(Interface { constructor: method, .. }) => {
-                method.shapes.as_ref().is_some_and(|shapes| shapes.arguments_need_drop)
-            }
+            Self::Call(_, method) | Self::Spawn(Interface { constructor: method, .. }) => method
+                .shapes
+                .as_ref()
+                .is_some_and(|shapes| shapes.arguments_need_drop || sender != EnclaveId::HOST),
             Self::Lookup(_) | Self::Stop(..) => false,
         }
     }
@@ -199,7 +201,7 @@ impl<R> Call<R> {
         let mut stage = Stage::Unsent;
         let mut bytes = Encoded::empty();
         let mut handles = SentHandles::default();
-        let filled = match target.operation.may_send_handles() {
+        let filled = match target.operation.may_send_handles(runtime.id()) {
             true => ThreadContext::with(runtime, |thread| {
                 thread.handles.collect(&mut handles, || fill(&mut bytes, &privacy))
             }),

@@ -115,7 +115,7 @@ pub struct Method {
 pub struct Shapes {
     /// Computes it.
     pub learn: fn(fn() -> StackLimit) -> Result<Digest>,
-    /// False if none of those arguments has a destructor, and so none holds a handle.
+    /// False if none of those arguments has a destructor, and so none owns an actor.
     pub arguments_need_drop: bool,
     /// Keeps 32 bits of it, or zero. A table is a constant, and so cannot refer to a static itself.
     pub cache: fn() -> &'static AtomicU32,

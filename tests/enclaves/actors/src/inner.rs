@@ -3,12 +3,14 @@
 use alloc::vec;
 use alloc::vec::Vec;
 use core::future::{poll_fn, Future};
+use core::mem::ManuallyDrop;
 use core::pin::pin;
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use core::task::Poll;
 use core::time::Duration;
 
 use fastsgx::{Handle, Here, Result};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::CounterRef;
 
@@ -17,6 +19,21 @@ pub const SECRET_WORD: [u8; 8] = *b"s3cr3t!!";
 
 fn secret(words: usize) -> Vec<u8> {
     SECRET_WORD.repeat(words)
+}
+
+/// A handle in a type that has no destructor.
+pub struct Lent(ManuallyDrop<KeeperRef>);
+
+impl Serialize for Lent {
+    fn serialize<S: Serializer>(&self, to: S) -> core::result::Result<S::Ok, S::Error> {
+        KeeperRef::serialize(&self.0, to)
+    }
+}
+
+impl<'de> Deserialize<'de> for Lent {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> core::result::Result<Self, D::Error> {
+        KeeperRef::deserialize(from).map(|keeper| Self(ManuallyDrop::new(keeper)))
+    }
 }
 
 /// Keeps a secret.
@@ -34,6 +51,8 @@ pub trait Keeper {
     async fn swap_in_and_return(&self, other: KeeperRef, secret: Vec<u8>) -> Vec<u8>;
     /// Awaits the last of `others` with the rest, and returns how many calls followed.
     async fn depth(&self, others: Vec<KeeperRef>) -> usize;
+    /// Returns `other`.
+    async fn lend(&self, other: Lent) -> Lent;
     /// The length of its secret.
     async fn secret_len(&self) -> usize;
 }
@@ -74,6 +93,10 @@ impl Keeper for Kept {
         }
     }
 
+    async fn lend(&self, other: Lent) -> Lent {
+        other
+    }
+
     async fn secret_len(&self) -> usize {
         self.0.len()
     }
@@ -95,6 +118,8 @@ pub trait Front {
     async fn withhold(&self, outside: CounterRef, words: usize);
     /// Spawns a keeper and owns it, and serves an actor whose trait is not `pub`.
     async fn prepare(&mut self);
+    /// Sends that keeper a handle on itself, and gets it back. Neither leaves the enclave.
+    async fn lend_inside(&self);
     /// A handle on that keeper.
     async fn share(&self) -> KeeperRef;
     /// Calls `keeper`.
@@ -149,6 +174,11 @@ impl Front for FrontActor {
     async fn prepare(&mut self) {
         self.keeper = Some(keeper().await);
         HiddenRef::serve(Here, ()).unwrap().detach();
+    }
+
+    async fn lend_inside(&self) {
+        let keeper = self.keeper.as_ref().unwrap();
+        keeper.lend(Lent(ManuallyDrop::new(keeper.clone()))).await.unwrap();
     }
 
     async fn share(&self) -> KeeperRef {

@@ -1,7 +1,6 @@
 //! Encoding a handler's result, and choosing the way that it goes.
 
 use alloc::boxed::Box;
-use core::mem::needs_drop;
 
 use fastsgx_queue::InlineBytes;
 
@@ -56,40 +55,23 @@ impl ReplyEncoder {
     /// Encodes what `write` writes, and passes it on.
     #[inline(always)]
     pub fn encode(self, write: impl Fn(&mut Writer<'_>) -> Result<()>) -> Result<LocalReply> {
-        self.encode_with(true, write)
-    }
-
-    /// The same, if that is only `_result`. A type that has no destructor holds no handle.
-    #[inline(always)]
-    pub fn encode_value<R>(
-        self,
-        _result: &R,
-        write: impl Fn(&mut Writer<'_>) -> Result<()>,
-    ) -> Result<LocalReply> {
-        self.encode_with(needs_drop::<R>(), write)
-    }
-
-    #[inline(always)]
-    fn encode_with(
-        self,
-        may_hold_handles: bool,
-        write: impl Fn(&mut Writer<'_>) -> Result<()>,
-    ) -> Result<LocalReply> {
         match self.0 {
             ResultRoute::Discarded => return Ok(LocalReply::default()),
             ResultRoute::Kept => return keep(&write),
             ResultRoute::Returned | ResultRoute::Sent => {}
         }
         let (mut writer, mut handles) = (Writer::measuring(stack_limit), SentHandles::default());
-        let measured = match may_hold_handles {
-            true => measure(&mut writer, &write, &mut handles),
-            false => write(&mut writer),
-        };
+        let thread = ThreadContext::current()?;
+        let measured = thread.handles.collect(
+            &mut handles,
+            #[inline(always)]
+            || write(&mut writer),
+        );
         measured.map_err(Error::of_result)?;
         match writer.as_short().filter(|_| handles.is_empty()) {
             Some(bytes) if self.0 == ResultRoute::Returned => Ok(LocalReply(Unsent::Short(bytes))),
-            Some(bytes) => reply_short(bytes),
-            None => reply((&writer, &write), &handles),
+            Some(bytes) => reply_short(&thread, bytes),
+            None => reply(&thread, (&writer, &write), &handles),
         }
     }
 }
@@ -112,22 +94,17 @@ fn keep(write: &Write<'_>) -> Result<LocalReply> {
 }
 
 #[inline(never)]
-fn measure(writer: &mut Writer<'_>, write: &Write<'_>, handles: &mut SentHandles) -> Result<()> {
-    ThreadContext::current()?.handles.collect(handles, || write(writer))
-}
-
-#[inline(never)]
-fn reply_short(bytes: InlineBytes) -> Result<LocalReply> {
-    send(&*ThreadContext::current()?, &mut Encoded::short(bytes))
+fn reply_short(thread: &ThreadContext, bytes: InlineBytes) -> Result<LocalReply> {
+    send(thread, &mut Encoded::short(bytes))
 }
 
 /// Finishes encoding a result that has been measured and holds `handles`, and sends it.
 #[inline(never)]
 fn reply(
+    thread: &ThreadContext,
     (measured, write): (&Writer<'_>, &Write<'_>),
     handles: &SentHandles,
 ) -> Result<LocalReply> {
-    let thread = &*ThreadContext::current()?;
     // A handler can pass its caller on and return even so.
     if !thread.has_caller() {
         return Ok(LocalReply::default());

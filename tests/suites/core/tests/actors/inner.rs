@@ -52,6 +52,7 @@ fn no_secret_of_a_call_within_an_enclave_or_of_an_unsent_one_reaches_the_region(
 #[test]
 fn the_host_can_neither_call_nor_stop_an_inner_actor_until_it_is_sent_a_handle() {
     let (_watchdog, (_runtime, _fixture, front)) = (watchdog(), front());
+    front.lend_inside().wait().unwrap();
     let forged: Vec<KeeperRef> = forge_handles(&front);
     let answering =
         |call: &dyn Fn(&KeeperRef) -> bool| forged.iter().filter(|keeper| call(keeper)).count();

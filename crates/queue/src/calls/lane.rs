@@ -2,7 +2,7 @@
 //!
 //! A worker that answers a call goes on polling that call's cell. If the caller will wait for its
 //! next call, it *offers* that in the cell, and names the actor there. Request and reply then share
-//! one line, no mailbox or run queue is involved, and every actor of the side costs the same.
+//! one line, and no mailbox or run queue is involved, whichever actor of the side it is for.
 //!
 //! An offer is not yet a call. The worker *accepts* it only if its handler can start at once, and
 //! the actor's mailbox is empty, so it overtakes nothing. Otherwise the caller *withdraws* it, and

@@ -82,9 +82,19 @@ impl Backoff {
 
     /// Polls `ready` within the budget, after up to `pauses` pauses. Returns whether it held.
     #[inline(always)]
-    pub(crate) fn spin_until(&mut self, pauses: u32, mut ready: impl FnMut() -> bool) -> bool {
+    pub(crate) fn spin_until(&mut self, pauses: u32, ready: impl FnMut() -> bool) -> bool {
         let polls = self.polls();
         (0..pauses.min(polls)).for_each(|_| spin_loop());
+        let is_ready = self.spin_briefly(polls, ready);
+        if !is_ready {
+            self.failed();
+        }
+        is_ready
+    }
+
+    /// Polls `ready` up to `polls` times, and returns whether it held. A failure leaves the budget alone.
+    #[inline(always)]
+    pub(crate) fn spin_briefly(&mut self, polls: u32, mut ready: impl FnMut() -> bool) -> bool {
         for used in 0..polls {
             spin_loop();
             if ready() {
@@ -95,24 +105,8 @@ impl Backoff {
                 return true;
             }
         }
-        self.failed();
-        false
-    }
-
-    /// Polls `ready` up to `polls` times. A longer wait follows if it fails, so that leaves the budget alone.
-    #[inline(always)]
-    pub(crate) fn spin_briefly(&mut self, polls: u32, mut ready: impl FnMut() -> bool) {
         self.used = u32::MAX;
-        for used in 0..polls {
-            spin_loop();
-            if ready() {
-                self.used = used;
-                if self.budget < self.max {
-                    self.succeeded(used);
-                }
-                return;
-            }
-        }
+        false
     }
 
     /// After a spin that failed: yields the CPU a few times, and polls `ready` after each. If two
@@ -183,7 +177,6 @@ impl Backoff {
 
     #[cold]
     fn failed(&mut self) {
-        self.used = u32::MAX;
         // Shrink slowly. If one bad moment left the budget shorter than a wake takes, every later
         // spin would fail too.
         self.budget -= self.budget.div_ceil(if self.ban == 0 { 16 } else { 4 });

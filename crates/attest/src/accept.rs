@@ -62,7 +62,7 @@ pub fn accept(policies: &[Policy]) -> fastsgx::Result<()> {
 }
 
 /// In a handler or a constructor, the identity of the caller, or `None` unless the call came through an
-/// attested handle. It is never `None` in a method that is marked `#[fastsgx(attested)]`.
+/// attested handle, or from an enclave on another machine that a `fastsgx_remote::Server` has accepted. It is never `None` in a method that is marked `#[fastsgx(attested)]`.
 pub fn caller() -> Option<Identity> {
     verified_caller()
 }

@@ -24,7 +24,7 @@ pub enum Error {
     Refused(Objection),
     /// The CPU made no report or no key.
     Cpu,
-    /// A report's data starts as that of a handshake does.
+    /// A report's data could pass for that of a handshake or of a certificate.
     Reserved,
     /// The bytes are not sealed data.
     NotSealed,
@@ -73,6 +73,8 @@ pub enum Objection {
     Full,
     /// It runs in 32-bit mode or was never initialized, so its measurement does not say what it does.
     Attributes,
+    /// The policy compares it with the verifier's own enclave, and the verifier is in none.
+    NoOwnIdentity,
 }
 
 impl Objection {
@@ -111,6 +113,7 @@ impl fmt::Display for Objection {
             }
             Self::Full => "there is no room for its link; drop some attested handles",
             Self::Attributes => "it is not an initialized 64-bit enclave",
+Self::NoOwnIdentity => "`own_signer` and `own_enclave` mean nothing outside an enclave; use `Policy::signer`",
         })
     }
 }
@@ -123,7 +126,7 @@ impl fmt::Display for Error {
             Self::Untrusted(objection) => write!(f, "the other enclave is not trusted: {objection}"),
             Self::Refused(objection) => write!(f, "the other enclave refuses this one: {objection}"),
             Self::Cpu => f.write_str("the CPU made no report or key"),
-            Self::Reserved => f.write_str("this report data is reserved for handshakes; put a digest of it in the report"),
+            Self::Reserved => f.write_str("this report data is reserved for handshakes and certificates; put a digest of it in the report"),
             Self::NotSealed => f.write_str("this is not sealed data, or it is damaged or cut short; restore it from a copy"),
             Self::UnknownFormat(format) => write!(f, "this data is in sealed format {format}; upgrade `fastsgx-attest`"),
             Self::LaterVersion(version) => write!(f, "this data was sealed under security version {version}; only that or a later one can unseal it"),

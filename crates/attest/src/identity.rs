@@ -5,7 +5,7 @@ use core::fmt;
 use fastsgx::__private::attest::with_cpu;
 use fastsgx::__private::backend::{Report, TargetInfo};
 
-use crate::{Error, Objection, Result};
+use crate::{Error, Objection, Policy, Result};
 
 // Where the fields of a report start.
 pub(crate) const CPU_VERSION: usize = 0;
@@ -25,7 +25,11 @@ const MODE64BIT: u8 = 1 << 2;
 const KSS: u8 = 1 << 7;
 
 /// The data of a handshake's report starts with this. [`report`] refuses data that does.
-pub(crate) const HANDSHAKE: &[u8; 32] = b"fastsgx link handshake, report 1";
+pub const HANDSHAKE: &[u8; 32] = b"fastsgx link handshake, report 1";
+
+/// The data of a certificate's report ends with this, since the format prescribes its start. [`report`] refuses data
+/// that does.
+pub const CERTIFICATE: &[u8; 32] = b"fastsgx certificate, own key, v1";
 
 /// The fields of a report that say who made it: all that comes before its data.
 pub(crate) type ReportBody = [u8; DATA];
@@ -108,6 +112,22 @@ pub(crate) fn open(report: &Report) -> Result<(ReportBody, [u8; 64])> {
     Ok((body, field(report, DATA)))
 }
 
+/// Who the signed part of a report says that its maker is, and its data. Nothing here shows that it is genuine.
+pub fn read_report(signed: &[u8; 384]) -> (Identity, [u8; 64]) {
+    (Identity::of(&field(signed, 0)), field(signed, DATA))
+}
+
+/// As `Policy::check`, for the signed part of a report. A verifier that is no enclave has no `own` identity.
+pub fn check_report(
+    policy: &Policy,
+    own: Option<&Identity>,
+    signed: &[u8; 384],
+) -> Result<(), Objection> {
+    let body = field(signed, 0);
+    check_attributes(&body)?;
+    policy.evaluate_for(own, &Identity::of(&body))
+}
+
 /// A measurement does not cover the attributes. The host could sign the same bytes as a 32-bit
 /// enclave, where they would decode as different instructions. So such a report is always refused.
 fn check_attributes(body: &ReportBody) -> Result<(), Objection> {
@@ -133,15 +153,18 @@ pub fn target_info() -> Result<[u8; 512]> {
 /// This enclave's `sgx_report_t`, with `data` in it, for the enclave whose `sgx_target_info_t` is
 /// `target`. For a remote quote, that is the quoting enclave's.
 ///
-/// It refuses data that could pass for a handshake's, so it is safe to let the host choose `data`.
+/// It refuses data that fastsgx would take for that of a handshake or of a certificate, so as far as fastsgx goes it is
+/// safe to let the host choose `data`. Other RA-TLS verifiers look only at its first 32 bytes: if they are to
+/// trust this enclave, those must be of its own choosing.
 pub fn report(target: &[u8; 512], data: &[u8; 64]) -> Result<[u8; 432]> {
-    match data.starts_with(HANDSHAKE) {
+    match data.starts_with(HANDSHAKE) || data.ends_with(CERTIFICATE) {
         true => Err(Error::Reserved),
         false => any_report(target, data),
     }
 }
 
-pub(crate) fn any_report(target: &TargetInfo, data: &[u8; 64]) -> Result<Report> {
+/// As [`report`], with any data.
+pub fn any_report(target: &TargetInfo, data: &[u8; 64]) -> Result<Report> {
     with_cpu(|cpu| cpu.report(target, data))?.map_err(|error| Error::of_cpu(error, Error::Cpu))
 }
 

@@ -67,10 +67,11 @@ pub use identity::{identity, random, report, target_info, verify_report, Identit
 pub use policy::Policy;
 pub use seal::{seal, unseal, SealTo};
 
-/// What back ends need, and the handshake's interface for tests that play the host. None of it is stable.
+/// What back ends and remote attestation need, and the handshake's interface for tests that play the host. None of it is stable.
 #[doc(hidden)]
 pub mod __private {
     #[cfg(feature = "testing")]
     pub use crate::accept::{Acceptor, AcceptorRef};
+    pub use crate::identity::{any_report, check_report, read_report, CERTIFICATE, HANDSHAKE};
     pub use crate::session::KEY_EXCHANGE;
 }

@@ -96,18 +96,33 @@ impl Policy {
     }
 
     pub(crate) fn evaluate(&self, own: &Identity, other: &Identity) -> Result<(), Objection> {
+        self.evaluate_for(Some(own), other)
+    }
+
+    /// The same, for a verifier that may be no enclave.
+    pub(crate) fn evaluate_for(
+        &self,
+        own: Option<&Identity>,
+        other: &Identity,
+    ) -> Result<(), Objection> {
         let debug_allowed = self.debug == DebugRule::Allowed
-            || (self.debug == DebugRule::IfThisIsDebug && own.debug);
-        let is_own_product =
-            self.trusted == Trusted::Signer(None) && other.product_id == own.product_id;
-        let own_version = if is_own_product { own.security_version } else { 0 };
+            || (self.debug == DebugRule::IfThisIsDebug && own.is_some_and(|own| own.debug));
+        let is_own_product = |own: &&Identity| {
+            self.trusted == Trusted::Signer(None) && other.product_id == own.product_id
+        };
+        let own_version = own.filter(is_own_product).map_or(0, |own| own.security_version);
         Err(match self.trusted {
+            Trusted::Measurement(None) | Trusted::Signer(None) if own.is_none() => {
+                Objection::NoOwnIdentity
+            }
             Trusted::Measurement(wanted)
-                if other.measurement != wanted.unwrap_or(own.measurement) =>
+                if Some(other.measurement) != wanted.or(own.map(|own| own.measurement)) =>
             {
                 Objection::Measurement
             }
-            Trusted::Signer(wanted) if other.signer != wanted.unwrap_or(own.signer) => {
+            Trusted::Signer(wanted)
+                if Some(other.signer) != wanted.or(own.map(|own| own.signer)) =>
+            {
                 Objection::Signer
             }
             _ if self.product.is_some_and(|wanted| other.product_id != wanted) => {

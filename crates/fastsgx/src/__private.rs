@@ -8,7 +8,7 @@
 //! | `backend` | Whatever runs a side: `fastsgx-enclave`, and `fastsgx-host` | |
 //! | `extension` | Every extension crate | |
 //! | `host` | `fastsgx-host` and `fastsgx-host-io` | `std` |
-//! | `attest`, `bundle`, `io` | That one extension | The same name |
+//! | `attest`, `bundle`, `io`, `remote` | That one extension | The same name |
 //! | `testing` | Tests and fuzz targets that play a hostile caller | `testing` |
 
 #[cfg(feature = "attest")]
@@ -22,5 +22,7 @@ pub mod extension;
 pub mod host;
 #[cfg(feature = "io")]
 pub mod io;
+#[cfg(feature = "remote")]
+pub mod remote;
 #[cfg(feature = "testing")]
 pub mod testing;

@@ -13,6 +13,9 @@ impl EnclaveId {
     /// The host, which is number 0.
     pub const HOST: Self = Self(0);
 
+    /// Stands for whatever is at the other end of a connection between two machines.
+    pub const REMOTE: Self = Self(u32::MAX);
+
     /// The enclave numbered `number`. Sending to one that does not exist is an error.
     pub const fn new(number: u32) -> Self {
         Self(number)
@@ -40,6 +43,7 @@ impl fmt::Display for EnclaveId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::HOST => f.write_str("the host"),
+            Self::REMOTE => f.write_str("the remote enclave"),
             Self(number) => write!(f, "enclave {number}"),
         }
     }

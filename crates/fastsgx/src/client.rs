@@ -4,5 +4,7 @@
 
 pub(crate) mod actor_ref;
 pub(crate) mod call;
+pub(crate) mod connection;
 pub(crate) mod handle;
+pub(crate) mod mailbox_ref;
 mod owner;

@@ -181,6 +181,8 @@ pub enum Cause {
     OutOfMemory,
     /// The CPU stopped one of the enclave's workers, for a bad address or an illegal instruction.
     Crashed,
+    /// The enclave is on another machine, and the connection to it was closed, was altered or went silent.
+    ConnectionLost,
 }
 
 impl Cause {
@@ -195,12 +197,22 @@ impl Cause {
             Self::StackOverflow => 5,
             Self::OutOfMemory => 6,
             Self::Crashed => 7,
+            Self::ConnectionLost => 8,
         }
     }
 
     pub(crate) fn from_code(code: u64) -> Self {
         use Cause::*;
-        let known = [Panicked, Lost, WorkerEnded, Failed, StackOverflow, OutOfMemory, Crashed];
+        let known = [
+            Panicked,
+            Lost,
+            WorkerEnded,
+            Failed,
+            StackOverflow,
+            OutOfMemory,
+            Crashed,
+            ConnectionLost,
+        ];
         known.into_iter().find(|cause| cause.code() == code).unwrap_or(Self::Unloaded)
     }
 }
@@ -228,6 +240,7 @@ impl fmt::Display for Cause {
                 "has stopped, because it used a bad address or an illegal instruction; check its \
                  unsafe and C code, then load it again and use the new id"
             }
+            Self::ConnectionLost => "is no longer connected; connect again and use the new handle",
             Self::Lost => "was lost to a suspend or a fork; load it again and use the new id",
         })
     }
@@ -237,6 +250,10 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Empty => f.write_str("no matching message is waiting"),
+            Self::Full(to) if to.enclave == EnclaveId::REMOTE => write!(
+                f,
+                "not sent: {to} has yet to answer as many calls as a connection allows; try again"
+            ),
             Self::Full(to) => write!(
                 f,
                 "not sent: the channel to {to} is full; try again, or raise `channel_capacity` or \

@@ -71,11 +71,15 @@ pub enum Failure {
     LinksOff,
     /// The actor is in another enclave, and the handshake with that could not be made or was altered.
     HandshakeFailed,
+    /// The enclave on another machine exposes no actor under this interface, or the call was a `stop`.
+    NotExposed,
+    /// The arguments of a call between two machines hold a handle; or the handler ran, and its result does.
+    RemoteHandle,
 }
 
 impl Failure {
     /// In the order of their numbers.
-    pub(crate) const ALL: [Self; 27] = {
+    pub(crate) const ALL: [Self; 29] = {
         use Failure::*;
         [
             Stopped,
@@ -105,6 +109,8 @@ impl Failure {
             Untrusted,
             LinksOff,
             HandshakeFailed,
+            NotExposed,
+            RemoteHandle,
         ]
     };
 }
@@ -138,6 +144,8 @@ impl fmt::Display for Failure {
             Self::Untrusted => "was not sent, as the actor's enclave has another signer, is a debug enclave or is an older version of this one; to trust it all the same, use `fastsgx_attest::attest` with a policy",
             Self::LinksOff => "was not sent, as one of the two enclaves cannot encrypt it; remove `links = false` from its settings, or turn on the `links` feature of `fastsgx-enclave` if you link it yourself; or if the host may read it, mark the trait `#[fastsgx::interface(public)]`",
             Self::HandshakeFailed => "was not sent, as the handshake with the actor's enclave failed; check that it has a thread slot and some heap to spare, and try again",
+            Self::NotExposed => "is not exposed to other machines, which can only call the methods of an actor that was served at a `fastsgx_remote::Server`",
+            Self::RemoteHandle => "would pass a handle between two machines, where it means nothing; expose that actor too, and `connect` to it",
             Self::StackTooSmall => "passes a value that is too large for the stack; use a `&[u8; N]` or a `Vec`, or raise `stack` under [package.metadata.fastsgx] in the enclave's Cargo.toml",
         })
     }

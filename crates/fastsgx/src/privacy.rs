@@ -22,6 +22,9 @@
 //! of the enclave. The host can skip the sender's checks, so the receiver makes its own:
 //! `Request::require_attested` for a method, and `runtime/registry.rs` for a spawn or a stop.
 //!
+//! A call between two machines never enters the region either. `fastsgx-remote` puts it in a TLS connection that ends
+//! inside the enclave, where it goes on as a local call (`runtime/remote.rs`).
+//!
 //! Workers' messages, `Buffer`s, log records and I/O are not calls: the user puts those in the region.
 
 use crate::protocol::interface::{Interface, Method};
@@ -132,7 +135,14 @@ impl<L> Privacy<L> {
 
     /// Makes this the privacy of a call that is forwarded by a handler whose reply has privacy `reply`.
     pub(crate) fn inherit<M>(&mut self, reply: &Privacy<M>) {
-        if reply.needs_attesting() && !matches!(self, Self::Local | Self::Attested(_)) {
+        if reply.needs_attesting() {
+            self.require_attested();
+        }
+    }
+
+    /// Lets the bytes leave the enclave only over an attested link.
+    pub(crate) fn require_attested(&mut self) {
+        if !matches!(self, Self::Local | Self::Attested(_)) {
             *self = Self::Private;
         }
     }

@@ -22,3 +22,6 @@ pub(crate) mod tail;
 /// Whether `fastsgx-attest` is in the build, as it is unless an enclave turns links off. Without it no message is taken for encrypted, and the
 /// optimizer removes all the code for links.
 pub const HAS_LINKS: bool = cfg!(feature = "attest");
+
+/// Whether `fastsgx-remote` is in the build. Without it the optimizer removes all the code for remote calls.
+pub(crate) const HAS_REMOTE: bool = cfg!(feature = "remote");

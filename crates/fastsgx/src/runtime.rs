@@ -12,6 +12,7 @@
 //! | `executor/` | Polling handlers and tasks, waking them, and timers |
 //! | `reply` | Answering a call, and taking the answer |
 //! | `links` | The side's encrypted links |
+//! | `remote` | Calls that have come from other machines |
 //! | `deadlock` | Finding handlers and tasks that wait for each other |
 //! | `worker` | The public `Worker`, which sends plain messages |
 //!
@@ -30,6 +31,7 @@ pub(crate) mod locals;
 pub(crate) mod logging;
 pub(crate) mod program;
 pub(crate) mod registry;
+pub(crate) mod remote;
 pub(crate) mod reply;
 pub(crate) mod request;
 pub(crate) mod room;

@@ -6,7 +6,6 @@ use core::any::Any;
 use core::mem::size_of;
 use core::sync::atomic::{fence, Ordering::SeqCst};
 
-use fastsgx::__private::bundle::is_attested;
 use fastsgx::__private::bundle::memo::{self, ExtensionState};
 use fastsgx::__private::codegen::{ActorRef, Interface};
 use fastsgx::__private::extension::heap;
@@ -28,7 +27,7 @@ impl ActorCaches {
 
 /// The cache for the running call to fill, if it may use one.
 ///
-/// An attested call may not, since the host can read the cache. Nor may a call that has started ahead
+/// A private call may not, since the host can read the cache. Nor may a call that has started ahead
 /// of the mailbox, since the host would take its reply as proof that earlier changes have run.
 #[inline]
 pub(super) fn cache_of<'a>(
@@ -37,7 +36,7 @@ pub(super) fn cache_of<'a>(
     index: usize,
     layout: Layout,
 ) -> Option<&'a Cache> {
-    if is_attested() || memo::is_reentrant() {
+    if !memo::has_public_caller() || memo::is_reentrant() {
         return None;
     }
     let caches = extension
@@ -91,9 +90,9 @@ pub(super) fn caches(
     interface: &'static str,
     method: &'static str,
 ) -> Result<Option<Arc<ActorCaches>>> {
-    if !actor.is_local() {
+    let Some(actor) = actor.as_mailbox().filter(|actor| actor.is_local()) else {
         return Err(Error::Call { interface, method, failure: Failure::Misused });
-    }
+    };
     let directory = actor.find_local::<Directory<ActorCaches>>();
     Ok(directory.and_then(|directory| directory.get((actor.mailbox().raw(), 0))))
 }

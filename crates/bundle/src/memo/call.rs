@@ -20,7 +20,7 @@ use super::reader::{CacheReader, LazyReader};
 ///
 /// The cache is asked at the moment when the call would be sent. On a hit nothing is sent. While a
 /// change that was sent earlier may still be in the actor's mailbox, the call queues behind it. In an
-/// enclave the cache is never asked.
+/// enclave, or on another machine, the cache is never asked.
 #[must_use = "a call does nothing until it is awaited, or given `.wait()`, `.start()` or `.invalidate()`"]
 pub struct Memoized<'a, R> {
     request: Request<'a, R>,
@@ -68,7 +68,7 @@ impl<'a, R> Request<'a, R> {
             self.failure.is_none() && key.bytes().len() <= 8 * self.layout.body
         };
         let key = Some(&self.key).filter(fits)?;
-        Some((self.view.reader(self.actor, self.filling.method, self.layout)?, key))
+        Some((self.view.reader(self.actor.as_mailbox()?, self.filling.method, self.layout)?, key))
     }
 
     /// An answer that does not decode has been altered, and counts as none.
@@ -76,8 +76,9 @@ impl<'a, R> Request<'a, R> {
     fn hit(&self) -> Option<R> {
         let (reader, key) = self.cache()?;
         let mut answer = PrivateValues::empty();
-        reader.read(self.actor, self.layout, key, &mut answer)?;
-        self.actor.decode_result(&self.plain, &answer).ok()
+        let actor = self.actor.as_mailbox()?;
+        reader.read(actor, self.layout, key, &mut answer)?;
+        actor.decode_result(&self.plain, &answer).ok()
     }
 
     #[inline(always)]
@@ -93,13 +94,13 @@ impl<'a, R> Request<'a, R> {
     fn miss(&self) -> Option<Miss<R>> {
         let (reader, key) = self.cache()?;
         let call = self.call(&self.filling, Some(reader.choose_slot(key)));
-        Some(Miss { call, changes_before: self.actor.changes_sent() })
+        Some(Miss { call, changes_before: self.actor.as_mailbox()?.changes_sent() })
     }
 
     #[inline(always)]
     fn filled(&self, (name, answer): (u32, R), changes_before: u64) -> R {
-        if let Some((reader, _)) = self.cache() {
-            reader.record_reply(self.actor, name, changes_before);
+        if let (Some((reader, _)), Some(actor)) = (self.cache(), self.actor.as_mailbox()) {
+            reader.record_reply(actor, name, changes_before);
         }
         answer
     }

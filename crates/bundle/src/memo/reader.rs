@@ -9,8 +9,8 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use fastsgx::__private::backend::queue::window::Window;
-use fastsgx::__private::bundle::memo::PrivateValues;
-use fastsgx::__private::codegen::{ActorRef, Method};
+use fastsgx::__private::bundle::memo::{MailboxRef, PrivateValues};
+use fastsgx::__private::codegen::Method;
 use spin::mutex::SpinMutex;
 use spin::Once;
 
@@ -27,7 +27,7 @@ impl LazyReader {
     #[inline(always)]
     pub(super) fn reader(
         &self,
-        actor: &ActorRef,
+        actor: &MailboxRef,
         method: &Method,
         layout: Layout,
     ) -> Option<&CacheReader> {
@@ -36,7 +36,7 @@ impl LazyReader {
 }
 
 #[cold]
-fn find(actor: &ActorRef, method: &Method, layout: Layout) -> Option<Arc<Option<CacheReader>>> {
+fn find(actor: &MailboxRef, method: &Method, layout: Layout) -> Option<Arc<Option<CacheReader>>> {
     actor.is_from_host_to_enclave().then(|| {
         let directory = actor.local::<Directory<Option<CacheReader>>>();
         directory.get_or_insert((actor.mailbox().raw(), method.id.0), || CacheReader::new(layout))
@@ -116,7 +116,7 @@ impl CacheReader {
     /// Takes in the reply to a miss: the cache's `name` in the region, and the count of changes from
     /// before the miss was sent.
     #[inline]
-    pub(super) fn record_reply(&self, actor: &ActorRef, name: u32, changes_before: u64) {
+    pub(super) fn record_reply(&self, actor: &MailboxRef, name: u32, changes_before: u64) {
         if name == NO_CACHE {
             return;
         }
@@ -132,7 +132,7 @@ impl CacheReader {
     #[inline(always)]
     pub(super) fn read(
         &self,
-        actor: &ActorRef,
+        actor: &MailboxRef,
         layout: Layout,
         key: &PrivateValues,
         answer: &mut PrivateValues,

@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 use core::any::Any;
 
 use crate::client::actor_ref::ActorRef;
-use crate::client::call::Call;
+use crate::client::call::{Call, Operation};
 use crate::client::handle::{Handle, Place};
 use crate::error::MISUSED;
 pub use crate::link::{Cipher, Direction, Trust};
@@ -35,9 +35,12 @@ pub fn accept_link(
     Ok(id)
 }
 
-/// In a handler or a constructor whose call came over an attested link, what was verified of its caller.
+/// In a handler or a constructor whose caller is attested, what was verified of its caller.
 pub fn verified_caller<T: Any + Clone>() -> Option<T> {
-    with_handler(|handler| handler.responder.privacy.link()?.link().peer().cloned())
+    let remote = || {
+        ThreadContext::current().ok()?.remote_caller()?.identity.as_ref()?.downcast_ref().cloned()
+    };
+    with_handler(|handler| handler.responder.privacy.link()?.link().peer().cloned()).or_else(remote)
 }
 
 impl CallerLink {
@@ -69,20 +72,32 @@ impl Place for Arc<CallerLink> {
 impl ActorRef {
     /// What was verified of the actor's enclave, if the handle is attested.
     pub fn verified_peer<T: Any + Clone>(&self) -> Option<T> {
-        self.privacy.attested_link()?.end(self.runtime.shared())?.link.peer().cloned()
+        match self {
+            Self::Mailbox(actor) => {
+                actor.privacy.attested_link()?.end(actor.runtime.shared())?.link.peer().cloned()
+            }
+            Self::Remote(actor) => actor.peer(),
+        }
     }
 
     /// A call that ties a new link to this actor. The handle that it gives owns nothing.
     pub fn tie<H: Handle>(&self, link: Arc<CallerLink>) -> Call<H> {
+        let Self::Mailbox(actor) = self else {
+            return Call::failed(Operation::Lookup(H::INTERFACE), MISUSED);
+        };
         // An enclave's link to itself runs through the region, as any other does.
-        if self.side == self.runtime.id() {
-            self.runtime.export(self.mailbox);
+        if actor.side == actor.runtime.id() {
+            actor.runtime.export(actor.mailbox);
         }
-        Self::find(link, Some(self.mailbox))
+        Self::find(link, Some(actor.mailbox))
     }
 
     /// A copy that also owns the actor, if `other` does.
     pub fn owned_like(&self, other: &Self) -> Self {
-        Self { owner: other.owner.clone(), ..self.clone() }
+        let mut copy = self.clone();
+        if let (Self::Mailbox(copy), Self::Mailbox(other)) = (&mut copy, other) {
+            copy.owner.clone_from(&other.owner);
+        }
+        copy
     }
 }

@@ -19,6 +19,7 @@ use crate::protocol::interface::Method;
 use crate::runtime::actor::dispatch::Request;
 pub use crate::runtime::actor::nested::{nested, Nested};
 use crate::runtime::actor::result::LocalReply;
+use crate::runtime::remote::for_caller;
 use crate::runtime::thread::{stack_limit, ThreadContext};
 pub use crate::wire::large::{assemble, option, push, read_boxed, result};
 pub use crate::wire::Output;
@@ -44,10 +45,10 @@ pub fn is_attested() -> bool {
 }
 
 impl ActorRef {
-    /// Whether its calls go over an attested link.
+    /// Whether its calls may count as attested ones. For a remote call, the server decides.
     #[inline]
     pub fn is_attested(&self) -> bool {
-        self.privacy.attested_link().is_some()
+        self.as_mailbox().map_or(true, |actor| actor.privacy.attested_link().is_some())
     }
 }
 
@@ -76,11 +77,11 @@ pub fn encode<T: Serialize + DeserializeOwned + 'static>(
     value: &T,
     output: &mut impl Output,
 ) -> Result<()> {
-    value::write(value, output, stack_limit)
+    for_caller(|| value::write(value, output, stack_limit))
 }
 
 /// Decodes all of `head`, which is in this side's own memory, under the limits of any message.
 #[inline]
 pub fn decode<T>(head: &[u8], read: impl FnOnce(&mut Reader<'_>) -> Result<T>) -> Result<T> {
-    Reader::over(head, stack_limit, read)
+    for_caller(|| Reader::over(head, stack_limit, read))
 }

@@ -9,6 +9,7 @@ use fastsgx_queue::ChannelId;
 use crate::client::actor_ref::ActorRef;
 use crate::client::call::Call;
 use crate::client::handle::Handle;
+use crate::client::mailbox_ref::MailboxRef;
 use crate::protocol::ids::MethodId;
 use crate::protocol::interface::Method;
 use crate::runtime::actor::dispatch::{ActorValue, Request, Serve};
@@ -50,7 +51,7 @@ pub fn call_encoded(
     method: &'static Method,
     arguments: Encoded,
 ) -> Call<Encoded> {
-    let actor = handle.__actor_ref();
+    let actor = mailbox_ref(handle);
     let fill = |bytes: &mut Encoded, _: &_| {
         *bytes = arguments;
         Ok(())
@@ -66,12 +67,12 @@ pub fn call_encoded(
 
 /// The mailbox of a handle's actor.
 pub fn mailbox(handle: &impl Handle) -> ChannelId {
-    handle.__actor_ref().mailbox
+    mailbox_ref(handle).mailbox
 }
 
 /// Has this host thread ask to enter, as a caller does whose call at `position` is overdue.
 pub fn enter_for(handle: &impl Handle, position: u32) {
-    let actor = handle.__actor_ref();
+    let actor = mailbox_ref(handle);
     if let Some(host) = actor.runtime.platform() {
         let call = QueuedCall { mailbox: actor.mailbox, position };
         host.fallback_call(actor.side, call, FallbackReason::Overdue);
@@ -80,15 +81,21 @@ pub fn enter_for(handle: &impl Handle, position: u32) {
 
 /// A handle with the mailbox of `known`, which says that its actor is on `side`.
 pub fn forge_handle<H: Handle>(known: &H, side: EnclaveId) -> H {
-    H::__from_actor_ref(ActorRef { side, ..known.__actor_ref().clone() })
+    H::__from_actor_ref(ActorRef::Mailbox(MailboxRef { side, ..mailbox_ref(known).clone() }))
 }
 
 /// Handles of type `H` on every actor of the side that `known` is on, as a host can make from the region.
 pub fn forge_handles<H: Handle>(known: &impl Handle) -> Vec<H> {
-    let ActorRef { runtime, side, .. } = known.__actor_ref();
+    let MailboxRef { runtime, side, .. } = mailbox_ref(known);
     let open = runtime.shared().mailboxes(side.get()).filter(|&it| runtime.shared().is_open(it));
     open.map(|mailbox| {
-        H::__from_actor_ref(ActorRef::new(*side, mailbox, Arc::clone(runtime)).unwrap())
+        H::__from_actor_ref(ActorRef::Mailbox(
+            MailboxRef::new(*side, mailbox, Arc::clone(runtime)).unwrap(),
+        ))
     })
     .collect()
+}
+
+fn mailbox_ref(handle: &impl Handle) -> &MailboxRef {
+    handle.__actor_ref().as_mailbox().expect("the actor is in this runtime")
 }

@@ -14,10 +14,13 @@
 
 mod forward;
 mod future;
+#[cfg(feature = "remote")]
+pub(crate) mod incoming;
 mod lane;
 mod large;
 mod local;
 mod receive;
+mod remote;
 mod room;
 mod send;
 mod shortcut;
@@ -30,6 +33,7 @@ use core::time::Duration;
 use fastsgx_queue::{ChannelId, Ticket, Wait};
 
 use self::future::CallTimers;
+use self::remote::{Goal, RemoteCall};
 use self::room::store_for_arguments;
 use self::send::Posted;
 use crate::error::MISUSED;
@@ -61,8 +65,10 @@ use crate::{EnclaveId, Error, Result};
 /// cannot read or alter an enclave's other calls.
 #[must_use = "a call does nothing until it is awaited, or given `.wait()`, `.tell()` or `.start()`"]
 pub struct Call<R> {
-    /// Absent only from a call that failed before it knew which side it was made on.
+    /// Absent from a remote call, and from one that failed before it knew which side it was made on.
     runtime: Option<Arc<SideRuntime>>,
+    /// Present if its actor is on another machine. `remote.rs` then does all that it is asked.
+    remote: Option<Box<RemoteCall>>,
     raw: RawCall,
     decode: fn(&mut Reader<'_>) -> Result<R>,
 }
@@ -223,7 +229,7 @@ impl<R> Call<R> {
             timers: None,
             wait_entry: WaitEntry::default(),
         };
-        Self { runtime, raw, decode }
+        Self { runtime, remote: None, raw, decode }
     }
 
     /// A call that can only give `error`.
@@ -240,13 +246,14 @@ impl<R> Call<R> {
             timers: None,
             wait_entry: WaitEntry::default(),
         };
-        Self { runtime: None, raw, decode: |_| Err(MISUSED) }
+        Self { runtime: None, remote: None, raw, decode: |_| Err(MISUSED) }
     }
 
     /// Limits how long the next step may wait. If there is no room for that long, it fails with
     /// [`Error::Full`] and the call was not sent; otherwise with [`Error::TimedOut`], and it may run.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.raw.timers = None;
+        self.remote.iter_mut().for_each(|call| call.cancel_timer());
         self.raw.wait = Wait::For(timeout);
         self
     }
@@ -285,6 +292,9 @@ impl<R> Call<R> {
 
     #[inline(never)]
     fn wait_and_decode(&mut self) -> Result<R> {
+        if self.is_remote() {
+            return self.wait_remote();
+        }
         let decode = self.decode;
         self.with(|raw, thread| {
             raw.wait(thread)?;
@@ -295,6 +305,9 @@ impl<R> Call<R> {
     /// Sends the call unless it has been sent, and returns its result if that is there already.
     /// After `None`, or [`Error::Full`], it can be tried again.
     pub fn try_wait(&mut self) -> Result<Option<R>> {
+        if self.is_remote() {
+            return self.try_wait_remote();
+        }
         if Size::<R>::IS_LARGE {
             return self.try_wait_large();
         }
@@ -307,11 +320,17 @@ impl<R> Call<R> {
     /// Sends the call, blocking while there is no room, and returns it to be waited for later.
     #[inline]
     pub fn start(mut self) -> Result<Self> {
+        if self.is_remote() {
+            return self.send_remote(Goal::Start).map(|()| self);
+        }
         self.with(|raw, thread| raw.start(thread, raw.wait)).map(|()| self)
     }
 
     /// Sends the call, or fails with [`Error::Full`] and leaves it to be tried again.
     pub fn try_start(&mut self) -> Result<()> {
+        if self.is_remote() {
+            return self.try_send_remote(Goal::Start);
+        }
         self.with(|raw, thread| raw.start(thread, Wait::Never))
     }
 }
@@ -321,12 +340,18 @@ impl Call<()> {
     /// fails, the handle's next call gives [`Error::TellFailed`]; or if there is none, the shutdown reports it.
     #[inline(always)]
     pub fn tell(mut self) -> Result<()> {
+        if self.is_remote() {
+            return self.send_remote(Goal::Tell);
+        }
         self.with(|raw, thread| raw.tell(thread, raw.wait))
     }
 
     /// As [`tell`](Self::tell), or fails with [`Error::Full`] and leaves the call to be tried again.
     #[inline]
     pub fn try_tell(&mut self) -> Result<()> {
+        if self.is_remote() {
+            return self.try_send_remote(Goal::Tell);
+        }
         self.with(|raw, thread| raw.tell(thread, Wait::Never))
     }
 }

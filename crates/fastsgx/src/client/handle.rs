@@ -6,6 +6,8 @@ use fastsgx_queue::ActorField;
 
 use super::actor_ref::ActorRef;
 use super::call::{Call, Operation, Target};
+use super::connection::NO_MAILBOX;
+use super::mailbox_ref::MailboxRef;
 use crate::protocol::interface::Interface;
 use crate::runtime::executor::handler::with_handler;
 use crate::runtime::links::caller::CallerLink;
@@ -24,14 +26,14 @@ pub trait Handle: Clone + Send + Sync + 'static {
     #[doc(hidden)]
     fn __from_actor_ref(actor: ActorRef) -> Self;
 
-    /// The enclave that the actor is in.
+    /// The enclave that the actor is in, which is [`EnclaveId::REMOTE`] if that is on another machine.
     fn enclave(&self) -> EnclaveId {
-        self.__actor_ref().side
+        self.__actor_ref().as_mailbox().map_or(EnclaveId::REMOTE, |actor| actor.side)
     }
 
-    /// The actor's counters, or none once it has stopped. They lie where the host can alter them.
+    /// The actor's counters, or none if it has stopped or is on another machine. They lie where the host can alter them.
     fn stats(&self) -> Option<ActorStats> {
-        let ActorRef { runtime, mailbox, .. } = self.__actor_ref();
+        let MailboxRef { runtime, mailbox, .. } = self.__actor_ref().as_mailbox()?;
         let shared = runtime.shared();
         let [calls, errors] = [ActorField::Calls, ActorField::Errors]
             .map(|field| shared.actor_field(*mailbox, field));
@@ -41,9 +43,13 @@ pub trait Handle: Clone + Send + Sync + 'static {
 
     /// Stops the actor, whoever owns it. It refuses new calls, serves those in its mailbox, runs
     /// its `on_stop` and is dropped; the call finishes when all that has. An actor with a method for
-    /// attested callers can be stopped only by such a caller, or from within its enclave.
+    /// attested callers can be stopped only by such a caller, or from within its enclave. None can be
+    /// stopped from another machine.
     fn stop(&self) -> Call<()> {
-        let actor = self.__actor_ref();
+        let Some(actor) = self.__actor_ref().as_mailbox() else {
+            let operation = Operation::Stop(NO_MAILBOX, Self::INTERFACE);
+            return Call::failed(operation, Error::failed(Failure::NotExposed));
+        };
         let target = Target {
             side: actor.side,
             handle: actor.number,
@@ -56,7 +62,10 @@ pub trait Handle: Clone + Send + Sync + 'static {
     /// Gives up ownership, for this handle and its clones: the actor then runs until it is stopped
     /// or its enclave ends.
     fn detach(&self) {
-        self.__actor_ref().owner.iter().for_each(|owner| owner.detach());
+        if let Some(owner) = self.__actor_ref().as_mailbox().and_then(|actor| actor.owner.as_ref())
+        {
+            owner.detach();
+        }
     }
 
     /// In a handler or a hook of an actor of this interface, a handle on that actor. It does not
@@ -71,11 +80,8 @@ pub trait Handle: Clone + Send + Sync + 'static {
             method: "this",
             failure: Failure::Misused,
         };
-        Ok(Self::__from_actor_ref(ActorRef::new(
-            runtime.id(),
-            actor.ok_or(misused)?.mailbox,
-            runtime,
-        )?))
+        let own = MailboxRef::new(runtime.id(), actor.ok_or(misused)?.mailbox, runtime)?;
+        Ok(Self::__from_actor_ref(ActorRef::Mailbox(own)))
     }
 }
 
@@ -103,6 +109,17 @@ pub trait Place {
     fn __link(&self) -> Option<Arc<CallerLink>> {
         None
     }
+
+    #[doc(hidden)]
+    fn __server(&self) -> Option<Arc<dyn RemoteServer>> {
+        None
+    }
+}
+
+/// What takes calls from other machines. As the place of a `serve`, it alone can reach the new actor from outside.
+pub trait RemoteServer {
+    /// Lets its clients call `actor`.
+    fn expose(&self, interface: &'static Interface, actor: &ActorRef) -> Result<()>;
 }
 
 /// The side that the running handler, task or worker is on.

@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fastsgx_queue::ReplyTo;
 
-use super::actor_ref::ActorRef;
+use super::mailbox_ref::MailboxRef;
 use crate::link::OutgoingRequest;
 use crate::privacy::Transport;
 use crate::protocol::chain::CallChain;
@@ -27,13 +27,13 @@ pub(super) enum Origin {
 /// What the clones of an owning handle share.
 pub(crate) struct Owner {
     /// It has no owner itself.
-    actor: ActorRef,
+    actor: MailboxRef,
     origin: Origin,
     detached: AtomicBool,
 }
 
 impl Owner {
-    pub(super) fn new(actor: ActorRef, origin: Origin) -> Self {
+    pub(super) fn new(actor: MailboxRef, origin: Origin) -> Self {
         if origin == Origin::Spawned {
             actor.runtime.note_spawned();
         }
@@ -82,7 +82,7 @@ impl Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let ActorRef { runtime, mailbox, privacy, .. } = &self.actor;
+        let MailboxRef { runtime, mailbox, privacy, .. } = &self.actor;
         let is_own = self.origin == Origin::Served || privacy.is_local();
         if *self.detached.get_mut() || !(is_own || runtime.shared().is_open(*mailbox)) {
             return;

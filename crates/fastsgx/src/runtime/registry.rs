@@ -30,7 +30,7 @@ pub(crate) struct Registry {
     /// Indexed by mailbox number, from the first that is for actors. A mailbox that has used up its ids
     /// keeps an empty entry for good.
     actors: Slab<Option<Arc<Actor>>>,
-    /// The actors that were served and not spawned, oldest first. Only these can be looked up.
+    /// The actors that can be looked up, oldest first.
     served: Vec<Arc<Actor>>,
     /// The last id that each mailbox had. The region records that too, but the host could set it back, and
     /// so make an old handle reach a new actor.
@@ -127,6 +127,13 @@ impl SideRuntime {
     }
 }
 
+/// Whether a lookup can find an actor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Listing {
+    Listed,
+    Unlisted,
+}
+
 /// The right to make one actor, which counts against `max_actors` until it is used or dropped.
 struct ActorPermit(Option<Arc<SideRuntime>>);
 
@@ -153,7 +160,7 @@ impl ActorPermit {
         thread: &ThreadContext,
         interface: &'static Interface,
         factory: Factory,
-        spawner: Option<EnclaveId>,
+        (spawner, listing): (Option<EnclaveId>, Listing),
         responder: &mut Responder,
     ) -> Result<ChannelId> {
         let runtime = &thread.runtime;
@@ -172,7 +179,7 @@ impl ActorPermit {
         ));
         let index = registry.actors.insert(Some(Arc::clone(&actor)));
         debug_assert_eq!(index + ChannelId::FIRST_ACTOR, actor.mailbox.mailbox_number());
-        if spawner.is_none() {
+        if listing == Listing::Listed {
             registry.served.push(Arc::clone(&actor));
         }
         // From here `unregister` lowers the count, and dropping the permit must not.
@@ -200,13 +207,14 @@ pub(crate) fn serve(
     thread: &ThreadContext,
     interface: &'static Interface,
     factory: Factory,
+    listing: Listing,
 ) -> Result<ChannelId> {
     if !thread.runtime.program.serves {
         return Err(Error::NotAWorker);
     }
     let permit = ActorPermit::reserve(&thread.runtime)?;
     interface.learn_shapes(stack_limit)?;
-    permit.register(thread, interface, factory, None, &mut Responder::default())
+    permit.register(thread, interface, factory, (None, listing), &mut Responder::default())
 }
 
 /// The result of a spawn or a lookup, which `ActorRef::read_found` reads: `false` for "the constructor did
@@ -255,7 +263,7 @@ pub(crate) fn spawn(
                     &thread,
                     spawnable.interface,
                     factory,
-                    spawner,
+                    (spawner, Listing::Unlisted),
                     &mut responder,
                 ) {
                     Ok(_) => return,

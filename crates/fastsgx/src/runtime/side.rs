@@ -19,6 +19,7 @@ use super::links::Links;
 use super::locals::Locals;
 use super::program::Program;
 use super::registry::Registry;
+use super::remote::RemoteCalls;
 use super::reply::cells::Cells;
 use super::reply::failed_tells::LocalTells;
 use super::reply::local::LocalCell;
@@ -121,6 +122,7 @@ pub struct SideRuntime {
     /// The length of `local_cells`.
     pub(crate) local_cell_count: AtomicUsize,
     pub(crate) local_tells: LocalTells,
+    pub(crate) remote_calls: Lock<RemoteCalls>,
     pub(crate) registry: Lock<Registry>,
     pub(crate) links: Lock<Links>,
     /// Whether a thread is making a session with another enclave.
@@ -189,6 +191,7 @@ impl SideRuntime {
             local_cells: Lock::default(),
             local_cell_count: AtomicUsize::new(0),
             local_tells: LocalTells::new(),
+            remote_calls: Lock::default(),
             registry: Lock::default(),
             links: Lock::default(),
             is_handshaking: AtomicBool::new(false),

@@ -115,10 +115,11 @@ impl ThreadContext {
         self.handler.borrow().as_ref().is_some_and(|handler| handler.responder.privacy.is_local())
     }
 
-    /// Whether the running handler's call came over an attested link.
+    /// Whether the running handler's call came over an attested link, or from an attested enclave on another machine.
     #[inline]
     pub(crate) fn has_attested_caller(&self) -> bool {
         self.handler.borrow().as_ref().is_some_and(|handler| handler.responder.is_attested())
+            || self.remote_caller().is_some_and(|caller| caller.identity.is_some())
     }
 }
 

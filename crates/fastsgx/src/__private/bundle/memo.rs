@@ -14,6 +14,7 @@ use fastsgx_queue::{ActorField, ChannelId, INLINE_BYTES};
 
 use crate::client::actor_ref::{ActorRef, Descriptor};
 use crate::client::call::Call;
+pub use crate::client::mailbox_ref::MailboxRef;
 use crate::protocol::interface::Interface;
 pub use crate::runtime::actor::dispatch::ExtensionState;
 use crate::runtime::executor::handler::with_handler;
@@ -150,12 +151,21 @@ impl ActorRef {
         arguments: Result<&PrivateValues>,
         note: Option<u32>,
     ) -> Call<R> {
-        let privacy = self.privacy.for_call(to.method);
-        Call::new(&self.runtime, self.target(to.method), privacy, to.decode, |out, _| {
-            arguments?.send(note, out)
-        })
+        match self {
+            Self::Mailbox(actor) => {
+                let privacy = actor.privacy.for_call(to.method);
+                Call::new(&actor.runtime, actor.target(to.method), privacy, to.decode, |out, _| {
+                    arguments?.send(note, out)
+                })
+            }
+            Self::Remote(actor) => {
+                Call::remote(actor, to.method, to.decode, |out| arguments?.send(note, out))
+            }
+        }
     }
+}
 
+impl MailboxRef {
     /// Decodes a result as if the actor had sent it.
     #[inline(always)]
     pub fn decode_result<R>(&self, of: &Descriptor<R>, result: &PrivateValues) -> Result<R> {
@@ -208,7 +218,7 @@ impl ActorRef {
     }
 }
 
-/// In a handler, the [`mailbox`](ActorRef::mailbox) of its actor, as a word.
+/// In a handler, the [`mailbox`](MailboxRef::mailbox) of its actor, as a word.
 pub fn running_actor() -> Option<u64> {
     with_handler(|handler| Some(handler.entry?.mailbox.raw()))
 }
@@ -217,6 +227,12 @@ pub fn running_actor() -> Option<u64> {
 #[inline]
 pub fn is_reentrant() -> bool {
     with_handler(|handler| handler.chain.find(handler.entry?.mailbox)).is_some()
+}
+
+/// Whether the host may see the running handler's result.
+#[inline]
+pub fn has_public_caller() -> bool {
+    with_handler(|handler| Some(handler.responder.privacy.is_public())) == Some(true)
 }
 
 /// Whether the running handler has called an actor for a reply.

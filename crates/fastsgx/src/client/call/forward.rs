@@ -31,7 +31,7 @@ impl<R: 'static> Call<R> {
     /// be sent, the caller gets the error.
     ///
     /// Within an enclave, nothing of the call reaches the host. An attested caller leaves its enclave only
-    /// through an attested handle. Through any attested handle, the handler makes the call as itself, awaits
+    /// through an attested handle. Through any attested or remote handle, the handler makes the call as itself, awaits
     /// it, and returns the result. So it does too if only one of the two methods hides the bytes of its result
     /// behind an alias, in an execution graph, and when the host calls a memoized method. The actor stays
     /// borrowed meanwhile.
@@ -43,6 +43,9 @@ impl<R: 'static> Call<R> {
         let own =
             with_handler(|handler| Some((handler.method?, handler.responder.privacy.is_public())));
         let (own, has_public_caller) = own.expect("`forward` is for handlers only");
+        if ThreadContext::current().is_ok_and(|thread| thread.has_attested_caller()) {
+            self.raw.privacy.require_attested();
+        }
         with_handler(|handler| {
             self.raw.privacy.inherit(&handler.responder.privacy);
             Some(())
@@ -58,7 +61,8 @@ impl<R: 'static> Call<R> {
         let has_same_codec = matches!(self.raw.target.operation, Operation::Call(_, next) if (next.codec)() == (own.codec)());
         let sent = if (own.returns)() != TypeId::of::<R>() {
             self.with(|_, _| Err(MISUSED))
-        } else if has_same_codec && self.raw.privacy.attested_link().is_none() {
+        } else if has_same_codec && self.raw.privacy.attested_link().is_none() && !self.is_remote()
+        {
             let is_own_enclave = |runtime: &Arc<SideRuntime>| {
                 runtime.id() == self.raw.target.side && runtime.id() != EnclaveId::HOST
             };
@@ -205,13 +209,16 @@ impl RawCall {
         let (id, len) = (method.learn_id(stack_limit)?, self.bytes.store.len());
         let own = with_handler(|it| Some((it.responder.reply_to, it.chain, it.caller)));
         let (reply_to, chain, caller) = own.ok_or(MISUSED)?;
-        let origin = if thread.has_local_caller() { Origin::Inside } else { Origin::Outside };
+        let is_remote = thread.remote_caller().is_some();
+        let origin =
+            if thread.has_local_caller() && !is_remote { Origin::Inside } else { Origin::Outside };
         self.note_forwarded(thread, reply_to.ticket(), &chain);
         let make = || {
             let responder = with_handler(|handler| Some(take(&mut handler.responder)));
             let mut request = self.take_request(thread, responder.unwrap_or_default(), chain);
-            request.caller =
-                caller.filter(|_| request.responder.is_attested()).unwrap_or(request.caller);
+            request.caller = caller
+                .filter(|_| is_remote || request.responder.is_attested())
+                .unwrap_or(request.caller);
             LocalCall { method: id, handle: None, request }
         };
         deliver(thread, actor, method, &chain, (origin, len), make)?;

@@ -8,6 +8,7 @@ use core::task::{Context, Poll, Waker};
 
 use fastsgx_queue::{Listener, Priority, SpinLimit, Wait};
 
+use super::remote::Goal;
 use super::{Call, Operation, RawCall, Sent, Stage};
 use crate::error::MISUSED;
 use crate::runtime::deadlock::waits::{call_id, Awaited};
@@ -53,6 +54,9 @@ impl<R> Future for Call<R> {
 impl<R> Call<R> {
     #[inline(never)]
     fn poll_and_decode(&mut self, waker: &Waker) -> Poll<Result<R>> {
+        if self.is_remote() {
+            return self.poll_remote(waker);
+        }
         let decode = self.decode;
         let reply = self.with(|raw, thread| {
             raw.poll(thread, waker)?.then(|| raw.decode(thread, decode)).transpose()
@@ -74,6 +78,9 @@ impl<R> Call<R> {
 
     /// Sends the call, waiting while there is no room, and returns it to be awaited later.
     pub async fn start_async(mut self) -> Result<Self> {
+        if self.is_remote() {
+            return self.send_remote_async(Goal::Start).await.map(|()| self);
+        }
         self.send_async(|raw, thread| raw.start(thread, Wait::Never)).await?;
         self.raw.timers = None;
         Ok(self)
@@ -83,6 +90,9 @@ impl<R> Call<R> {
 impl Call<()> {
     /// As [`tell`](Self::tell), waiting while there is no room.
     pub async fn tell_async(mut self) -> Result<()> {
+        if self.is_remote() {
+            return self.send_remote_async(Goal::Tell).await;
+        }
         self.send_async(|raw, thread| raw.tell(thread, Wait::Never)).await
     }
 }

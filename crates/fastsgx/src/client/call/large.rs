@@ -26,6 +26,9 @@ impl RawCall {
 
 impl<R> Call<R> {
     pub(super) fn wait_large(&mut self) -> Result<R> {
+        if self.is_remote() {
+            return self.wait_remote();
+        }
         let (decode, short) = (self.decode, self.raw.try_blocking_shortcut(self.runtime.as_ref()));
         *self.with(|raw, thread| {
             match short {
@@ -56,6 +59,9 @@ impl<R> Call<R> {
     }
 
     pub(super) fn poll_large(&mut self, waker: &Waker) -> Poll<Result<R>> {
+        if self.is_remote() {
+            return self.poll_remote(waker);
+        }
         #[inline(never)]
         fn unbox<R>(result: Result<Box<Result<R>>>) -> Poll<Result<R>> {
             Poll::Ready(match result {

@@ -19,6 +19,7 @@ use crate::protocol::interface::Interface;
 
 use crate::runtime::executor::runner;
 use crate::runtime::executor::runner::Factory;
+use crate::runtime::remote::for_caller;
 use crate::runtime::sent_handles::DecodingLocal;
 use crate::runtime::thread::{stack_limit, ThreadContext};
 use crate::wire::{Encoded, Reader, Scratch};
@@ -89,11 +90,14 @@ impl Arguments {
     #[inline(never)]
     fn decode(self, read: &mut dyn FnMut(&mut Reader<'_>) -> Result<()>) -> Result<()> {
         match (self, ThreadContext::current()) {
-            (Self::Short(bytes), _) => Reader::over_short(bytes, stack_limit, read),
+            (Self::Short(bytes), _) => for_caller(|| Reader::over_short(bytes, stack_limit, read)),
             (Self::InThread, thread) => {
                 let thread = thread?;
                 let mut arguments = thread.arguments.borrow_mut();
-                thread.decode(&arguments, read)?;
+                match arguments.is_local {
+                    true => thread.decode(&arguments, read)?,
+                    false => for_caller(|| thread.decode(&arguments, read))?,
+                }
                 arguments.store.clear();
                 Ok(())
             }

@@ -53,6 +53,9 @@ impl LocalCall {
         self.handle.map_or(Ok(()), |handle| {
             thread.runtime.local_tells.check(thread.runtime.shared(), handle)
         })?;
+        if let Some(ticket) = handler.remote_ticket() {
+            thread.runtime.check_remote_tells(ticket)?;
+        }
         handler.responder.check_link(LinkReplyPermit::check).map(|()| self.method)
     }
 }

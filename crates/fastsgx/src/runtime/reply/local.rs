@@ -16,6 +16,7 @@ use core::task::Waker;
 
 use fastsgx_queue::{ChannelId, ThreadRecord, Ticket};
 
+use crate::protocol::HAS_REMOTE;
 use crate::runtime::side::SideRuntime;
 use crate::wire::Encoded;
 use crate::{Error, Result};
@@ -74,6 +75,9 @@ impl SideRuntime {
 
     /// Answers a local call. Returns whether its caller was still waiting.
     pub(crate) fn answer_locally(&self, ticket: Ticket, reply: Result<Encoded>) -> bool {
+        if let (Err(error), true) = (&reply, HAS_REMOTE) {
+            self.note_remote_failure(ticket, *error);
+        }
         let listener = self.with_local_cell(ticket, |cell| match take(&mut cell.state) {
             State::Abandoned => Err(take(cell)),
             _ => {

@@ -14,12 +14,17 @@ use crate::{Error, Result};
 
 /// Where a thread keeps its context. It is not `Sync`, so a reference stays on that thread.
 #[derive(Default)]
-pub struct ContextSlot(Cell<Option<Rc<ThreadContext>>>);
+pub struct ContextSlot {
+    context: Cell<Option<Rc<ThreadContext>>>,
+    /// While a message of a remote call is encoded or decoded: whether a handle has been met in it. A client's
+    /// threads have no context, so this is not part of that.
+    pub(crate) remote_handle: Cell<Option<bool>>,
+}
 
 impl ContextSlot {
     /// An empty slot.
     pub const fn new() -> Self {
-        Self(Cell::new(None))
+        Self { context: Cell::new(None), remote_handle: Cell::new(None) }
     }
 
     /// Tells a build without `std` how to find the current thread's slot. Fails if it has been told already.
@@ -29,8 +34,8 @@ impl ContextSlot {
 
     #[inline(always)]
     fn get(&self) -> Option<Rc<ThreadContext>> {
-        let thread = self.0.take();
-        self.0.set(thread.clone());
+        let thread = self.context.take();
+        self.context.set(thread.clone());
         thread
     }
 }
@@ -46,7 +51,7 @@ std::thread_local! {
 }
 
 #[inline(always)]
-fn with_slot<T>(work: impl FnOnce(&ContextSlot) -> T) -> Option<T> {
+pub(crate) fn with_slot<T>(work: impl FnOnce(&ContextSlot) -> T) -> Option<T> {
     #[cfg(feature = "std")]
     return SLOT.try_with(|slot| work(slot)).ok();
     #[cfg(not(feature = "std"))]
@@ -68,14 +73,14 @@ pub(crate) struct RestoreSlot(Option<Rc<ThreadContext>>);
 
 impl Drop for RestoreSlot {
     fn drop(&mut self) {
-        with_slot(|slot| slot.0.replace(self.0.take()));
+        with_slot(|slot| slot.context.replace(self.0.take()));
     }
 }
 
 impl ThreadContext {
     /// Makes this the current context until the result is dropped.
     pub(crate) fn install(self: &Rc<Self>) -> RestoreSlot {
-        RestoreSlot(with_slot(|slot| slot.0.replace(Some(Rc::clone(self)))).flatten())
+        RestoreSlot(with_slot(|slot| slot.context.replace(Some(Rc::clone(self)))).flatten())
     }
 
     /// Whatever this thread's slot holds.
@@ -114,7 +119,7 @@ impl ThreadContext {
         restore: &mut Option<RestoreSlot>,
     ) -> Result<Rc<Self>> {
         let thread = runtime.platform().ok_or(Error::NotAWorker)?.caller(runtime)?;
-        let previous = with_slot(|slot| slot.0.replace(Some(Rc::clone(&thread)))).flatten();
+        let previous = with_slot(|slot| slot.context.replace(Some(Rc::clone(&thread)))).flatten();
         let worker = previous.filter(|previous| previous.role != Role::Caller);
         *restore = worker.map(|worker| RestoreSlot(Some(worker)));
         Ok(thread)
@@ -141,7 +146,7 @@ impl ThreadContext {
     /// Empties this thread's slot, if it holds a caller's context that `is_unwanted`.
     pub fn forget_caller(is_unwanted: impl FnOnce(&Self) -> bool) {
         if Self::current().is_ok_and(|thread| thread.role == Role::Caller && is_unwanted(&thread)) {
-            with_slot(|slot| slot.0.take());
+            with_slot(|slot| slot.context.take());
         }
     }
 

@@ -1,0 +1,161 @@
+//! Giving a call from another machine to its actor. `runtime/remote.rs` says how it differs from a local one.
+
+use alloc::sync::Arc;
+use core::future::Future;
+use core::pin::pin;
+use core::task::{Context, Poll};
+
+use super::send::Posted;
+use super::{Call, Operation, RawCall, Sent, Stage};
+use crate::client::actor_ref::ActorRef;
+use crate::client::connection::Values;
+use crate::client::mailbox_ref::MailboxRef;
+use crate::error::MISUSED;
+use crate::privacy::Privacy;
+use crate::protocol::chain::CallChain;
+use crate::protocol::ids::{InterfaceId, MethodId};
+use crate::protocol::interface::Interface;
+use crate::runtime::actor::local_call::{LocalCall, Origin};
+use crate::runtime::remote::{RemoteCaller, Wanted};
+use crate::runtime::reply::local::LocalListener;
+use crate::runtime::reply::Responder;
+use crate::runtime::thread::ThreadContext;
+use crate::wire::{Encoded, Store};
+use crate::{Cause, EnclaveId, Error, Failure, Result};
+
+/// An actor of this enclave that other machines may call. It owns the actor if the handle that it came from does.
+#[derive(Clone)]
+pub struct Exposed {
+    interface: &'static Interface,
+    actor: MailboxRef,
+}
+
+impl Exposed {
+    /// Fails unless `actor` is in the enclave that holds it.
+    pub fn new(interface: &'static Interface, actor: &ActorRef) -> Result<Self> {
+        let actor = actor.as_mailbox().filter(|actor| actor.privacy.is_local());
+        // The host can hand over a handle of one type on an actor of another.
+        let is_of_this_type = |actor: &&MailboxRef| {
+            actor.runtime.actor(actor.mailbox).is_some_and(|it| it.interface.id() == interface.id())
+        };
+        let actor = actor.filter(is_of_this_type).cloned();
+        Ok(Self { interface, actor: actor.ok_or(MISUSED.naming((interface.name, "expose")))? })
+    }
+
+    /// The id and the version of its interface.
+    pub fn interface(&self) -> (InterfaceId, u32) {
+        (self.interface.id(), self.interface.version)
+    }
+
+    /// A call of `method` that has yet to be queued.
+    pub fn call(
+        &self,
+        (caller, wanted): (&Arc<RemoteCaller>, Wanted),
+        method: MethodId,
+        arguments: Values,
+    ) -> IncomingCall {
+        // Only the actor knows which method this is. The constructor stands in for it, and names any error.
+        let target = self.actor.target(&self.interface.constructor);
+        let fill = |bytes: &mut Encoded, _: &_| {
+            *bytes = Encoded::of(Store::from_vec(arguments.bytes), arguments.head_len);
+            Ok(())
+        };
+        let call = Call::new(&self.actor.runtime, target, Privacy::Local, |_| Ok(()), fill);
+        IncomingCall { call, method, caller: Arc::clone(caller), wanted }
+    }
+}
+
+/// A call from another machine. Poll it from a task of the actor's enclave.
+pub struct IncomingCall {
+    call: Call<()>,
+    method: MethodId,
+    caller: Arc<RemoteCaller>,
+    wanted: Wanted,
+}
+
+impl IncomingCall {
+    /// Queues it, waiting its turn while the actor has no room. After an error it has ended.
+    pub fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
+        let Self { call, method, caller, wanted } = self;
+        let send = |raw: &mut RawCall, thread: &ThreadContext| {
+            raw.queue_incoming(thread, *method, (Arc::clone(caller), *wanted))
+        };
+        let sent = core::task::ready!(pin!(call.send_async(send)).poll(context));
+        if let (Err(error), Wanted::Acknowledgement) = (sent, *wanted) {
+            caller.failed_tells.lock().add(1, error);
+        }
+        Poll::Ready(sent.map_err(for_client))
+    }
+
+    /// Takes its result, once it has been queued.
+    pub fn poll_reply(&mut self, context: &mut Context<'_>) -> Poll<Result<Values>> {
+        let reply = self.call.with(|raw, thread| {
+            let Stage::Sent(sent) = raw.stage else { return Err(MISUSED) };
+            let runtime = &thread.runtime;
+            let listener = LocalListener::Task(context.waker().clone());
+            let Some(reply) = runtime.poll_local_reply(sent.ticket, Some(listener)) else {
+                return if runtime.has_ended() { Err(Error::Stopped) } else { Ok(None) };
+            };
+            raw.stage = Stage::Spent;
+            runtime.remote_calls.lock(runtime.shared())[sent.ticket.cell()] = None;
+            thread.unreserve_cell(sent.ticket);
+            let mut reply = reply?;
+            Ok(Some(Values { bytes: reply.store.take_vec()?, head_len: reply.head_len }))
+        });
+        reply.map_err(for_client).transpose().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+/// To a caller, `Stopped` would mean that its own side has stopped.
+fn for_client(error: Error) -> Error {
+    match error {
+        Error::Stopped => {
+            Error::Disconnected { from: EnclaveId::REMOTE.into(), cause: Cause::Unloaded }
+        }
+        other => other,
+    }
+}
+
+impl RawCall {
+    fn queue_incoming(
+        &mut self,
+        thread: &ThreadContext,
+        method: MethodId,
+        origin: (Arc<RemoteCaller>, Wanted),
+    ) -> Result<()> {
+        let (Operation::Call(mailbox, _), Stage::Unsent) = (self.target.operation, &self.stage)
+        else {
+            return Err(MISUSED);
+        };
+        let runtime = &thread.runtime;
+        // Clients that kept sending would otherwise hold up a shutdown.
+        if let Some(cause) = runtime.cause(runtime.id()) {
+            return Err(Error::Closed { to: EnclaveId::REMOTE.into(), cause });
+        }
+        let actor = runtime.actor(mailbox).ok_or(Error::failed(Failure::Stopped))?;
+        let (ticket, len) = (self.reserve_cell(thread)?, self.bytes.store.len());
+        let set_origin = |origin| {
+            let mut calls = runtime.remote_calls.lock(runtime.shared());
+            let missing = (ticket.cell() + 1).saturating_sub(calls.len());
+            calls.try_reserve(missing).map_err(|_| Error::OutOfMemory)?;
+            calls.extend((0..missing).map(|_| None));
+            Ok(core::mem::replace(&mut calls[ticket.cell()], origin))
+        };
+        let make = || {
+            let responder = Responder::local(Some(ticket).into());
+            let mut request = self.take_request(thread, responder, CallChain::default());
+            request.caller = EnclaveId::REMOTE;
+            request.arguments.is_local = false;
+            LocalCall { method, handle: None, request }
+        };
+        let queued = set_origin(Some(origin))
+            .and_then(|_| actor.queue_local(thread, (Origin::Outside, len), make));
+        if queued.is_err() {
+            drop(set_origin(None));
+            thread.unreserve_cell(ticket);
+            return queued;
+        }
+        self.stage = Stage::Sent(Sent { ticket, posted: Posted::IN_MAILBOX, has_waker: false });
+        Ok(())
+    }
+}

@@ -98,6 +98,7 @@ errors! {
     21 TimedOut TimedOut "the peer did not respond in time; try again later",
     22 UnexpectedEof Other "the bytes ended before enough were read; treat them as cut short",
     23 TooLarge Other "the file is longer than was allowed; raise the limit, or read it in pieces",
+    24 UnknownName NotFound "the host found no address for this name; check its spelling, or try again later",
 }
 
 /// How the host broke the protocol.

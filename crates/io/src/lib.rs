@@ -44,6 +44,8 @@ pub mod fs;
 pub mod net;
 #[doc(hidden)]
 pub mod protocol;
+mod time;
 
 pub use embedded_io_async::{self, Read, ReadExactError, Seek, SeekFrom, Write};
 pub use error::{Error, Lie, Result};
+pub use time::unix_time;

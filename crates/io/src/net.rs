@@ -2,6 +2,7 @@
 
 mod address;
 mod listener;
+mod lookup;
 mod reader;
 mod stream;
 mod udp;
@@ -9,6 +10,7 @@ mod writer;
 
 pub use address::{IpAddr, SocketAddr};
 pub use listener::TcpListener;
+pub use lookup::lookup_host;
 pub use reader::TcpReader;
 pub use stream::TcpStream;
 pub use udp::{UdpReceiver, UdpSender, UdpSocket};

@@ -4,11 +4,16 @@
 //! 2. It sends that loop messages, in order. Each has a [`Tag`] as its id. The enclave numbers its own
 //!    handles, so it can close one whose opening it has given up on.
 //! 3. The loop answers each *request* exactly once, under the same tag, with a status of zero or
-//!    that of an [`Error`](crate::Error). A *notice* gets no answer.
+//!    that of an [`Error`]. A *notice* gets no answer.
 //! 4. A handle has two lanes, and each has at most one request that is not yet answered. Closing a
 //!    handle answers those too.
 
+use alloc::vec::Vec;
+use core::time::Duration;
+
 use fastsgx::EnclaveId;
+
+use crate::Error;
 
 /// The actor that tells each enclave which loop serves it.
 #[fastsgx::interface(public)]
@@ -19,7 +24,25 @@ pub trait Io {
     async fn register(&mut self, enclave: EnclaveId, address: [u8; 16]) -> bool;
     /// For the host: forgets the loop of `enclave`.
     async fn unregister(&mut self, enclave: EnclaveId);
+    /// What looks names up for the caller, if it has been granted any.
+    async fn resolver(&self) -> Option<ResolverRef>;
+    /// For the host: gives `enclave` that.
+    async fn set_resolver(&mut self, enclave: EnclaveId, resolver: ResolverRef);
+    /// The time since the start of 1970.
+    async fn unix_time(&self) -> Duration;
 }
+
+/// The actor that looks names up for one enclave.
+#[fastsgx::interface(public)]
+pub trait Resolver {
+    /// The addresses of `name`, at most [`MAX_ADDRESSES`].
+    async fn resolve(&self, name: &str, port: u16) -> Result<Vec<[u8; ADDRESS]>, Error>;
+}
+
+/// The most addresses of a name.
+pub const MAX_ADDRESSES: usize = 16;
+/// The most bytes in a name, as DNS has it.
+pub const MAX_NAME: usize = 253;
 
 /// The most handles of an enclave.
 pub const MAX_HANDLES: usize = 1 << 16;

@@ -2,28 +2,47 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, UNIX_EPOCH};
 
 use fastsgx::{EnclaveId, Failure, Handle};
 use fastsgx_host::Runtime;
-use fastsgx_io::protocol::{Io, IoRef};
+use fastsgx_io::protocol::{Io, IoRef, ResolverRef};
 
 #[derive(Default)]
-struct Directory(BTreeMap<EnclaveId, [u8; 16]>);
+struct Directory {
+    loops: BTreeMap<EnclaveId, [u8; 16]>,
+    resolvers: BTreeMap<EnclaveId, ResolverRef>,
+}
 
 impl Io for Directory {
     async fn find(&self) -> Option<[u8; 16]> {
-        self.0.get(&fastsgx::caller()?).copied()
+        self.loops.get(&fastsgx::caller()?).copied()
     }
 
     async fn register(&mut self, enclave: EnclaveId, address: [u8; 16]) -> bool {
         fastsgx::caller() == Some(EnclaveId::HOST)
-            && *self.0.entry(enclave).or_insert(address) == address
+            && *self.loops.entry(enclave).or_insert(address) == address
     }
 
     async fn unregister(&mut self, enclave: EnclaveId) {
         if fastsgx::caller() == Some(EnclaveId::HOST) {
-            self.0.remove(&enclave);
+            self.loops.remove(&enclave);
+            self.resolvers.remove(&enclave);
         }
+    }
+
+    async fn resolver(&self) -> Option<ResolverRef> {
+        self.resolvers.get(&fastsgx::caller()?).cloned()
+    }
+
+    async fn set_resolver(&mut self, enclave: EnclaveId, resolver: ResolverRef) {
+        if fastsgx::caller() == Some(EnclaveId::HOST) {
+            self.resolvers.insert(enclave, resolver);
+        }
+    }
+
+    async fn unix_time(&self) -> Duration {
+        UNIX_EPOCH.elapsed().unwrap_or_default()
     }
 }
 

@@ -2,13 +2,21 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
+
+use crate::resolver::Resolved;
 
 /// The addresses and directories that one enclave may use. It may use nothing else.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Grants {
     addresses: Vec<(Use, Addresses)>,
+    pub(crate) names: Vec<(String, u16)>,
+    /// Whether it may look up names besides those.
+    pub(crate) any_name: bool,
+    /// What `names` have led to.
+    pub(crate) resolved: Arc<Resolved>,
     pub(crate) dirs: Vec<(String, PathBuf, Access)>,
     pub(crate) max_handles: usize,
     pub(crate) linger: Duration,
@@ -70,7 +78,8 @@ impl<I: Into<IpAddr>> From<(I, u16)> for Addresses {
 impl Default for Grants {
     fn default() -> Self {
         let linger = Duration::from_secs(10);
-        Self { addresses: Vec::new(), dirs: Vec::new(), max_handles: 4096, linger }
+        let (addresses, names, resolved, dirs) = Default::default();
+        Self { addresses, names, any_name: false, resolved, dirs, max_handles: 4096, linger }
     }
 }
 
@@ -93,6 +102,18 @@ impl Grants {
     /// Lets it make TCP connections to these addresses.
     pub fn connect(self, addresses: impl Into<Addresses>) -> Self {
         self.with(Use::Connect, addresses.into())
+    }
+
+    /// Lets it look up `name`, and make TCP connections to `port` at the addresses that this gives.
+    pub fn connect_to(mut self, name: &str, port: u16) -> Self {
+        self.names.push((name.into(), port));
+        self
+    }
+
+    /// Lets it look up any name. To use the addresses, it needs [`connect`](Self::connect) too.
+    pub fn look_up_any_name(mut self) -> Self {
+        self.any_name = true;
+        self
     }
 
     /// Lets it bind UDP sockets to these addresses, and receive from anyone who can reach them.
@@ -133,7 +154,8 @@ impl Grants {
         let address = fastsgx_io::net::SocketAddr::from_bytes(crate::sys::trailer(bytes)?);
         let address = address.ok_or(fastsgx_io::Error::InvalidInput)?.into();
         let granted =
-            self.addresses.iter().any(|(of, set)| *of == purpose && set.contains(address));
+            self.addresses.iter().any(|(of, set)| *of == purpose && set.contains(address))
+                || (purpose == Use::Connect && self.resolved.contains(address));
         granted.then_some(address).ok_or(fastsgx_io::Error::NotGranted)
     }
 }

@@ -25,6 +25,7 @@ mod files;
 mod grants;
 mod listener;
 mod permissions;
+mod resolver;
 mod server;
 mod stream;
 #[allow(unsafe_code)]

@@ -5,22 +5,27 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use fastsgx_host::{Enclave, Runtime};
-use fastsgx_io::protocol::MAX_HANDLES;
+use fastsgx_io::protocol::{ResolverRef, MAX_HANDLES};
 
 use crate::endpoint::IoEndpoint;
 use crate::event_loop::{Control, EventLoop};
 use crate::files::Roots;
+use crate::resolver::NameResolver;
 use crate::{directory, Error, Grants};
 
 /// Serves the sockets and files of `enclave`, which `runtime` has loaded, until it ends. Call this
 /// before the enclave tries any I/O, and not from a handler.
-pub fn serve(runtime: &Runtime, enclave: &Enclave, grants: Grants) -> Result<Server, Error> {
+pub fn serve(runtime: &Runtime, enclave: &Enclave, mut grants: Grants) -> Result<Server, Error> {
     if grants.max_handles > MAX_HANDLES {
         let count = grants.max_handles;
         return Err(Error::Grant(format!("`max_handles` is {count}; {MAX_HANDLES} is the most")));
     }
     enclave.status()?;
     let (id, roots) = (enclave.id(), Roots::open(&grants.dirs)?);
+    // A clone of the grants may serve another enclave.
+    grants.resolved = Arc::default();
+    let resolver = NameResolver::new(&grants.names, grants.any_name, &grants.resolved)?;
+    let resolver = resolver.map(|resolver| ResolverRef::serve(runtime, resolver)).transpose()?;
     let endpoint = IoEndpoint::new(runtime.worker()?, id);
     let address = endpoint.worker().address().to_bytes();
     let mut event_loop =
@@ -29,9 +34,13 @@ pub fn serve(runtime: &Runtime, enclave: &Enclave, grants: Grants) -> Result<Ser
     if !directory.register(id, address).wait()? {
         return Err(Error::AlreadyServed(id));
     }
+    if let Some(resolver) = &resolver {
+        directory.set_resolver(id, resolver.clone()).wait()?;
+    }
     let theirs = directory.clone();
     let run = move || {
         event_loop.run();
+        drop(resolver);
         // A revoked enclave stays registered, since it would not find another loop.
         if event_loop.enclave_has_ended() {
             let _ = theirs.unregister(id).try_tell();

@@ -3,7 +3,7 @@
 use fastsgx::__private::io::IoMessage;
 use fastsgx::{Call, EnclaveId};
 use fastsgx_host_io::IoEndpoint;
-use fastsgx_io::protocol::{Io, IoRef, Op, Tag, ADDRESS};
+use fastsgx_io::protocol::{Io, IoRef, Op, ResolverRef, Tag, ADDRESS};
 use fastsgx_io::{Error, Lie};
 
 use crate::fixture::*;
@@ -12,6 +12,16 @@ use test_helpers::until;
 struct FakeDirectory([u8; 16]);
 
 impl Io for FakeDirectory {
+    async fn resolver(&self) -> Option<ResolverRef> {
+        None
+    }
+
+    async fn set_resolver(&mut self, _: EnclaveId, _: ResolverRef) {}
+
+    async fn unix_time(&self) -> std::time::Duration {
+        std::time::Duration::ZERO
+    }
+
     async fn find(&self) -> Option<[u8; 16]> {
         Some(self.0)
     }

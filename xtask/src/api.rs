@@ -18,12 +18,17 @@ const CRATES: &[&str] = &[
     "fastsgx",
     "fastsgx-attest",
     "fastsgx-bundle",
+    "fastsgx-client",
     "fastsgx-enclave",
     "fastsgx-heap",
     "fastsgx-host",
     "fastsgx-host-io",
+    "fastsgx-host-quote",
     "fastsgx-io",
+    "fastsgx-remote",
     "fastsgx-suvm",
+    "fastsgx-tls",
+    "fastsgx-verify",
     "vault",
 ];
 

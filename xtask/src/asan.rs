@@ -15,8 +15,11 @@ const LIBRARIES: &[&str] = &[
     "fastsgx-heap",
     "fastsgx-host",
     "fastsgx-host-io",
+    "fastsgx-host-quote",
     "fastsgx-io",
+    "fastsgx-remote",
     "fastsgx-suvm",
+    "fastsgx-tls",
 ];
 
 /// Tests that the sanitizer defeats, by parts of their names.

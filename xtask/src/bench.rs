@@ -19,7 +19,8 @@ impl Bench {
         let mut command = cargo::run_on_back_end();
         cargo::run(
             command
-                .args(["--release", "--package", "fastsgx-benches", "--bin", "compare", "--"])
+                .args(["--release", "--package", "fastsgx-benches", "--features", "aws-lc,tarpc"])
+                .args(["--bin", "compare", "--"])
                 .args(self.arguments),
         )
     }

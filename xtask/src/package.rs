@@ -24,6 +24,11 @@ const LIBRARIES: &[&str] = &[
     "fastsgx-io",
     "fastsgx-host-io",
     "fastsgx-suvm",
+    "fastsgx-verify",
+    "fastsgx-tls",
+    "fastsgx-remote",
+    "fastsgx-client",
+    "fastsgx-host-quote",
 ];
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

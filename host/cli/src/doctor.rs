@@ -11,6 +11,7 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 use fastsgx_host::sgx::{check_loader, open_device};
 use fastsgx_host::{Backend, Error};
+use fastsgx_host_quote::__private::{check_access, Libraries, Platform};
 use rustix::fs::{statvfs, StatVfsMountFlags};
 
 use crate::sdk::Sdk;
@@ -60,6 +61,13 @@ pub fn run() -> Result<ExitCode> {
             Err(text) => ("missing", text),
         };
         print_check(name, verdict, &text);
+    }
+    // Only a program that attests itself to other machines needs these.
+    for (name, finding) in quoting().into_iter().filter(|_| !simulation) {
+        match finding {
+            Ok(text) => print_check(name, "ok", &text),
+            Err(text) => print_check(name, "optional", &format!("for remote attestation: {text}")),
+        }
     }
     if builds && faults.is_empty() {
         shell::status("Trying", "a small enclave, which is slow to compile the first time");
@@ -169,6 +177,23 @@ fn loader(backend: Backend) -> Finding {
         }
         Err(error) => Err(error.to_string()),
     }
+}
+
+/// Intel's DCAP libraries, the right to load the quoting enclave, and then that enclave itself.
+fn quoting() -> [(&'static str, Finding); 3] {
+    let (libraries, access) = (Libraries::open(), check_access());
+    let loaded = match (&libraries, &access) {
+        (Ok(libraries), Ok(_)) => libraries.target().map_err(|error| error.to_string()),
+        _ => Err("it cannot be checked until the two above are".into()),
+    };
+    [
+        (
+            "DCAP",
+            libraries.map(|_| "both libraries open".into()).map_err(|error| error.to_string()),
+        ),
+        ("provision", access.map_err(|error| error.to_string())),
+        ("quotes", loaded.map(|_| "the quoting enclave loads, and has a certified key".into())),
+    ]
 }
 
 fn sdk() -> Finding {

@@ -17,6 +17,7 @@ mod project;
 mod sdk;
 mod shell;
 mod sign;
+mod verify;
 mod wrapper;
 
 use std::ffi::OsString;
@@ -84,6 +85,8 @@ enum Command {
         /// The linked or signed enclave
         image: PathBuf,
     },
+    /// Say who the enclave at HOST:PORT or in a certificate is, and why it is or is not accepted
+    Verify(verify::Verify),
     /// Check the CPU, the device, the SDK and the loader, and then call a small enclave
     Doctor,
     /// Print fastsgx.edl, for an enclave that you build yourself
@@ -148,6 +151,7 @@ fn run() -> Result<ExitCode> {
                 format_args!("{}: nothing that hardware refuses", image.display()),
             );
         }
+        Command::Verify(verify) => return verify.run(),
         Command::Doctor => return doctor::run(),
         Command::Edl => print!("{}", fastsgx_enclave::EDL),
     }

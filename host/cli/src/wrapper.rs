@@ -6,10 +6,11 @@
 //!
 //! It is also the one place where a single dependency can be given a flag.
 
-use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 
@@ -46,8 +47,9 @@ pub fn run() -> Result<ExitCode> {
             words.extend(["--cfg", option, "-Aexplicit_builtin_cfgs_in_flags"].map(OsString::from));
         }
         // The user's lints are for the user's code, and not for the generated crate.
-        if env::var_os("CARGO_PRIMARY_PACKAGE").is_some() {
-            words.push("--cap-lints=allow".into());
+        match env::var_os("CARGO_PRIMARY_PACKAGE") {
+            Some(_) => words.push("--cap-lints=allow".into()),
+            None => leave_out_c_libraries(&mut words)?,
         }
         for (variable, suffix) in [("CARGO_MANIFEST_DIR", ""), ("OUT_DIR", "/out")] {
             if let Some(folder) = env::var_os(variable) {
@@ -58,6 +60,25 @@ pub fn run() -> Result<ExitCode> {
         }
     }
     Err(rustc.args(words).exec()).context("could not run rustc")
+}
+
+/// Cargo builds every kind of library that a dependency lists. One for C would need a panic handler of its own, and
+/// nothing would link it. Each is left as an empty file, without which cargo would build the crate again every time.
+fn leave_out_c_libraries(words: &mut Vec<OsString>) -> Result<()> {
+    let value_of =
+        |flag: &str| words.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1].clone());
+    let (Some(name), Some(folder)) = (value_of("--crate-name"), value_of("--out-dir")) else {
+        return Ok(());
+    };
+    let suffix = words.iter().find_map(|word| word.to_str()?.strip_prefix("extra-filename="));
+    let stem = format!("lib{}{}", name.to_string_lossy(), suffix.unwrap_or_default());
+    for (kind, extension) in [("cdylib", "so"), ("staticlib", "a")] {
+        if let Some(index) = words.windows(2).position(|pair| pair == ["--crate-type", kind]) {
+            words.drain(index..index + 2);
+            fs::write(Path::new(&folder).join(format!("{stem}.{extension}")), [])?;
+        }
+    }
+    Ok(())
 }
 
 /// A second platform for a crate to believe itself on, if its code for Linux cannot run in an enclave

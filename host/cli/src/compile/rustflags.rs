@@ -4,7 +4,9 @@ use anyhow::{bail, Result};
 use fastsgx_host::settings::Settings;
 
 /// These follow the user's flags, and so override them.
-const REQUIRED: [&str; 3] = [
+const REQUIRED: [&str; 4] = [
+    // For a manifest that gives an enclave other dependencies than the host.
+    "--cfg=fastsgx_enclave",
     "-Cpanic=abort",
     "-Crelocation-model=pie",
     // Every CPU with SGX has these, and a crate that is told so neither probes nor uses tables.

@@ -8,15 +8,20 @@ use toml::{Table, Value};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The crates that a project may want, and their folders in a checkout.
-const CRATES: [(&str, &str); 8] = [
+const CRATES: [(&str, &str); 13] = [
     ("fastsgx", "crates/fastsgx"),
     ("fastsgx-attest", "crates/attest"),
     ("fastsgx-bundle", "crates/bundle"),
+    ("fastsgx-client", "host/client"),
     ("fastsgx-heap", "crates/heap"),
     ("fastsgx-host", "host/runtime"),
     ("fastsgx-host-io", "host/io"),
+    ("fastsgx-host-quote", "host/quote"),
     ("fastsgx-io", "crates/io"),
+    ("fastsgx-remote", "crates/remote"),
     ("fastsgx-suvm", "crates/suvm"),
+    ("fastsgx-tls", "crates/tls"),
+    ("fastsgx-verify", "crates/verify"),
 ];
 
 #[derive(Debug, PartialEq, Eq)]

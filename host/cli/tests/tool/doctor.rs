@@ -57,6 +57,14 @@ fn hardware_is_told_whether_there_is_a_device() {
     let is_missing = open_device().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
     let finding = "FAILED   there is no /dev/sgx_enclave; use Linux 5.11";
     assert_eq!(line(&report, "device").contains(finding), is_missing, "{report}");
+    let lacks_library = line(&report, "DCAP").contains("install Intel's package `libsgx-dcap-");
+    assert_eq!(
+        lacks_library,
+        fastsgx_host_quote::__private::Libraries::open().is_err(),
+        "{report}"
+    );
+    let lacks_device = line(&report, "provision").contains("there is no /dev/sgx_provision");
+    assert_eq!(lacks_device, !std::path::Path::new("/dev/sgx_provision").exists(), "{report}");
     let verdict = line(&report, "Not ready for SGX hardware");
     assert_eq!(verdict.contains("device, permissions, loader"), is_missing, "{report}");
 }

@@ -1,0 +1,116 @@
+//! The task that sends a connection's calls and hands out its replies.
+
+use alloc::sync::Arc;
+use core::task::{ready, Context, Poll, Waker};
+use core::time::Duration;
+
+use fastsgx::__private::remote::Values;
+use fastsgx_tls::__private::Timer;
+
+use super::calls::Calls;
+use super::Executor;
+use crate::channel::{out_of_turn, Channel, Input};
+use crate::frame::FromServer;
+use crate::lock::Lock;
+use crate::{Error, Result};
+
+/// How long the connection stays after its last handle is dropped, to hear how its tells have ended.
+const LINGER: Duration = Duration::from_secs(10);
+const MIN_TICK: Duration = Duration::from_millis(10);
+const MAX_TICK: Duration = Duration::from_secs(1);
+
+pub(super) struct Driver<T: Executor> {
+    channel: Channel<T, FromServer>,
+    calls: Arc<Lock<Calls>>,
+    /// It ticks for as long as any call waits.
+    timer: Timer,
+    silence_limit: Duration,
+    silent_for: Duration,
+    lingering_for: Duration,
+}
+
+impl<T: Executor> Driver<T> {
+    pub(super) fn new(
+        channel: Channel<T, FromServer>,
+        calls: Arc<Lock<Calls>>,
+        silence_limit: Duration,
+    ) -> Self {
+        let (timer, silent_for, lingering_for) = Default::default();
+        Self { channel, calls, timer, silence_limit, silent_for, lingering_for }
+    }
+
+    /// Ready once the connection has ended. Dropping the driver then fails the calls that are left.
+    pub(super) fn poll(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        if let Err(error) = ready!(self.poll_open(context)) {
+            log::info!("the connection to a remote enclave is lost: {error}");
+        }
+        self.channel.close(context);
+        Poll::Ready(())
+    }
+
+    fn poll_open(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
+        self.take_replies(context)?;
+        loop {
+            let is_flushed = self.channel.poll_flush(context)?.is_ready();
+            let mut calls = self.calls.lock();
+            let has_more = is_flushed && !calls.outbox.is_empty();
+            match has_more {
+                true => core::mem::swap(&mut calls.outbox, &mut self.channel.outbox),
+                false => calls.driver = Some(context.waker().clone()),
+            }
+            let (is_awaited, is_dropped) = (calls.is_awaited(), calls.is_dropped);
+            let is_finished = is_dropped && calls.unanswered_tells == 0 && is_flushed;
+            // Each call that takes its turn wakes the next. A tick does too, in case one is never polled again.
+            let next = calls.next_in_turn();
+            drop(calls);
+            next.into_iter().for_each(Waker::wake);
+            if has_more {
+                continue;
+            } else if is_finished {
+                return Poll::Ready(Ok(()));
+            } else if !(is_awaited || self.timer.is_set()) {
+                return Poll::Pending;
+            }
+            let tick = (self.silence_limit / 4).clamp(MIN_TICK, MAX_TICK);
+            ready!(self.timer.poll::<T>(context, tick))?;
+            let is_silent = !core::mem::take(&mut self.channel.has_read) && is_awaited;
+            self.silent_for = if is_silent { self.silent_for + tick } else { Duration::ZERO };
+            self.lingering_for += if is_dropped { tick } else { Duration::ZERO };
+            if self.silent_for > self.silence_limit || self.lingering_for >= LINGER {
+                return Poll::Ready(Err(Error::TimedOut));
+            }
+        }
+    }
+
+    fn take_replies(&mut self, context: &mut Context<'_>) -> Result<()> {
+        while let Poll::Ready(input) = self.channel.poll_input(context) {
+            match input? {
+                Input::Frame(FromServer::Reply { number, head_len }, payload) => {
+                    let reply = head_len
+                        .and_then(|len| Ok(Values { bytes: payload?, head_len: len as usize }));
+                    let waker = self.calls.lock().answer(number, reply);
+                    waker.map_err(|()| out_of_turn())?.into_iter().for_each(Waker::wake);
+                }
+                Input::Frame(FromServer::Heartbeat, _) => {}
+                Input::Frame(..) => return Err(out_of_turn()),
+                Input::NoRoom => self.channel.decoder.skip(),
+                Input::End => return Err(Error::protocol("the server has closed the connection")),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<T: Executor> Drop for Driver<T> {
+    fn drop(&mut self) {
+        let mut calls = self.calls.lock();
+        calls.lose();
+        // Under the lock, so that a program that is waiting to exit does not do so first.
+        if let Some(Err(error)) = calls.is_dropped.then(|| calls.report_failed_tells()) {
+            T::report(format_args!("{error}"));
+        }
+        drop(calls);
+        let mut from = 0;
+        core::iter::from_fn(|| self.calls.lock().next_to_fail(&mut from)).for_each(Waker::wake);
+    }
+}

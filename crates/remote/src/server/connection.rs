@@ -1,0 +1,258 @@
+//! Serving one client's calls, once it has been greeted.
+//!
+//! A call that has come whole runs, whatever then happens to the connection. Reading stops while the actor has no
+//! room, while the window is full, and while the client is behind with its replies. TCP then holds the client back.
+
+use alloc::collections::VecDeque;
+use alloc::sync::Arc;
+use core::task::{ready, Context, Poll};
+use core::time::Duration;
+
+use fastsgx::__private::codegen::MethodId;
+use fastsgx::__private::extension::heap;
+use fastsgx::__private::remote::{Exposed, IncomingCall, RemoteCaller, Values, Wanted};
+use fastsgx::Failure;
+use fastsgx_io::net::TcpStream;
+use fastsgx_tls::__private::{Slot, Timer, HEADROOM};
+
+use super::Limits;
+use crate::channel::{out_of_turn, Channel, Input};
+use crate::frame::{FromClient, FromServer, Payload, WINDOW};
+use crate::{Error, Result};
+
+/// No call is read while this many bytes of replies wait.
+const MAX_BACKLOG: usize = 256 << 10;
+/// Replies wait for others that are about to follow, until they fill a record.
+const BATCH_BYTES: usize = 16 << 10;
+const MIN_TICK: Duration = Duration::from_millis(20);
+const MAX_TICK: Duration = Duration::from_secs(5);
+
+pub(super) struct Connection {
+    channel: Channel<TcpStream, FromClient>,
+    actor: Exposed,
+    caller: Arc<RemoteCaller>,
+    limits: Limits,
+    /// The call that waits for room at the actor.
+    next: Option<Call>,
+    /// The calls that the actor has, oldest first.
+    running: VecDeque<Call>,
+    /// How the client's input has ended, if it has.
+    end: Option<Result<()>>,
+    /// Whether replies are thrown away, since they cannot be sent.
+    is_broken: bool,
+    /// Setting a timer costs a transition. So there is one, which ticks for as long as there is anything to do.
+    timer: Timer,
+    tick: Duration,
+    /// For how long it has waited for the rest of a frame.
+    reading_for: Duration,
+    /// For how long the socket has taken nothing.
+    writing_for: Duration,
+}
+
+struct Call {
+    number: u64,
+    is_tell: bool,
+    inner: IncomingCall,
+}
+
+impl Connection {
+    pub(super) fn new(
+        mut channel: Channel<TcpStream, FromClient>,
+        (actor, caller): (Exposed, Arc<RemoteCaller>),
+        limits: Limits,
+        heartbeat: Duration,
+    ) -> Self {
+        channel.decoder.limit = limits.message_bytes;
+        let tick = heartbeat.min(limits.message_time / 4).clamp(MIN_TICK, MAX_TICK);
+        let (next, running, end, is_broken, timer, reading_for, writing_for) = Default::default();
+        Self {
+            channel,
+            actor,
+            caller,
+            limits,
+            next,
+            running,
+            end,
+            is_broken,
+            timer,
+            tick,
+            reading_for,
+            writing_for,
+        }
+    }
+
+    /// Ready once the client's input has ended, and all its calls have.
+    pub(super) fn poll(&mut self, context: &mut Context<'_>, slot: &Slot) -> Poll<Result<()>> {
+        // An actor mostly answers in order. While it keeps doing so, let it go on, and send its replies together.
+        if self.take_first_replies(context)
+            && !self.running.is_empty()
+            && self.channel.queued() < BATCH_BYTES
+        {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let wants_input = self.take_calls(context);
+        let has_replied = self.take_replies(context);
+        let was_behind = self.channel.queued() >= MAX_BACKLOG;
+        let is_writing = self.flush(context);
+        // Either of those may have made room for more calls.
+        if !wants_input && (has_replied || (was_behind && self.channel.queued() < MAX_BACKLOG)) {
+            context.waker().wake_by_ref();
+        }
+
+        let is_running = !self.running.is_empty() || self.next.is_some();
+        slot.set_busy(is_running);
+        if !is_running {
+            self.running.shrink_to_fit();
+            if let Some(end) = self.end.take_if(|_| !is_writing) {
+                self.channel.close(context);
+                return Poll::Ready(end);
+            }
+        }
+        let is_reading = wants_input && self.channel.is_mid_frame();
+        if is_running || is_reading || is_writing || self.timer.is_set() {
+            match ready!(self.timer.poll::<TcpStream>(context, self.tick)) {
+                Ok(()) => self.on_tick(is_running, is_reading, is_writing),
+                Err(error) => self.break_off(error),
+            }
+            context.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+
+    fn on_tick(&mut self, is_running: bool, is_reading: bool, is_writing: bool) {
+        let has_written = core::mem::take(&mut self.channel.has_written);
+        self.writing_for =
+            if is_writing && !has_written { self.writing_for + self.tick } else { Duration::ZERO };
+        self.reading_for += if is_reading { self.tick } else { Duration::ZERO };
+        let holds_scarce_heap = !self.writing_for.is_zero() && !heap::has_room(HEADROOM);
+        if self.reading_for.max(self.writing_for) > self.limits.message_time || holds_scarce_heap {
+            self.break_off(Error::TimedOut);
+        } else if (is_running || is_reading) && !is_writing && !self.is_broken {
+            // With no room for one, the next tick tries again.
+            let _ = self.channel.queue(FromServer::Heartbeat, &[]);
+        }
+    }
+
+    /// Reads no more, and writes no more.
+    fn break_off(&mut self, error: Error) {
+        self.end.get_or_insert(Err(error));
+        self.is_broken = true;
+        self.channel.decoder.skip();
+        self.channel.discard_queued();
+    }
+
+    /// Returns whether the socket has yet to take something.
+    fn flush(&mut self, context: &mut Context<'_>) -> bool {
+        match (!self.is_broken).then(|| self.channel.poll_flush(context)) {
+            Some(Poll::Pending) => return true,
+            // The client may have gone with calls still to be read.
+            Some(Poll::Ready(Err(Error::Io(_)))) => {
+                self.is_broken = true;
+                self.channel.discard_queued();
+            }
+            Some(Poll::Ready(Err(error))) => self.break_off(error),
+            Some(Poll::Ready(Ok(()))) | None => {}
+        }
+        false
+    }
+
+    /// Gives the actor each call that has come, while it can. Returns whether it is now waiting for the client.
+    fn take_calls(&mut self, context: &mut Context<'_>) -> bool {
+        loop {
+            if let Some(mut call) = self.next.take() {
+                match call.inner.poll_send(context) {
+                    Poll::Pending => {
+                        self.next = Some(call);
+                        return false;
+                    }
+                    Poll::Ready(Ok(())) => self.running.push_back(call),
+                    Poll::Ready(Err(error)) => self.reply(call.number, Err(error)),
+                }
+            }
+            if self.end.is_some()
+                || self.running.len() == WINDOW
+                || self.channel.queued() >= MAX_BACKLOG
+            {
+                return false;
+            }
+            match self.channel.poll_input(context) {
+                Poll::Pending => return true,
+                Poll::Ready(Ok(Input::Frame(message, payload))) => self.accept(message, payload),
+                // The calls that are running will free some.
+                Poll::Ready(Ok(Input::NoRoom)) if !self.running.is_empty() => return false,
+                Poll::Ready(Ok(Input::NoRoom)) => self.channel.decoder.skip(),
+                Poll::Ready(Ok(Input::End)) => self.end = Some(Ok(())),
+                Poll::Ready(Err(error)) => self.break_off(error),
+            }
+        }
+    }
+
+    fn accept(&mut self, message: FromClient, payload: Payload) {
+        let FromClient::Call { number, method, head_len, reported_tells } = message else {
+            return self.break_off(out_of_turn());
+        };
+        self.reading_for = Duration::ZERO;
+        let wanted = reported_tells
+            .map_or(Wanted::Acknowledgement, |reported_tells| Wanted::Result { reported_tells });
+        let is_tell = wanted == Wanted::Acknowledgement;
+        let room = self.running.try_reserve(1).map_err(|_| fastsgx::Error::OutOfMemory);
+        match room.and(payload) {
+            Ok(bytes) => {
+                let arguments = Values { bytes, head_len: head_len as usize };
+                let inner = self.actor.call((&self.caller, wanted), MethodId(method), arguments);
+                self.next = Some(Call { number, is_tell, inner });
+            }
+            Err(error) => {
+                if is_tell {
+                    self.caller.failed_tells.lock().add(1, error);
+                }
+                self.reply(number, Err(error));
+            }
+        }
+    }
+
+    /// Replies to the call at `index`, if that has ended. Returns whether it had.
+    fn take_reply(&mut self, index: usize, context: &mut Context<'_>) -> bool {
+        let Some(call) = self.running.get_mut(index) else { return false };
+        let Poll::Ready(result) = call.inner.poll_reply(context) else { return false };
+        let (number, is_tell) = (call.number, call.is_tell);
+        self.running.remove(index);
+        self.reply(number, result.map(|result| if is_tell { Values::default() } else { result }));
+        true
+    }
+
+    /// Replies to the oldest calls, up to the first that has not ended. Returns whether there were any.
+    fn take_first_replies(&mut self, context: &mut Context<'_>) -> bool {
+        let before = self.running.len();
+        while self.take_reply(0, context) {}
+        self.running.len() != before
+    }
+
+    /// The same for all calls. Any other will wake the task.
+    fn take_replies(&mut self, context: &mut Context<'_>) -> bool {
+        let (before, mut index) = (self.running.len(), 0);
+        while index < self.running.len() {
+            index += usize::from(!self.take_reply(index, context));
+        }
+        self.running.len() != before
+    }
+
+    fn reply(&mut self, number: u64, result: fastsgx::Result<Values>) {
+        const TOO_LARGE: fastsgx::Error =
+            fastsgx::Error::Call { interface: "", method: "", failure: Failure::ResultTooLarge };
+        if self.is_broken {
+            return;
+        }
+        let reply = |head_len| FromServer::Reply { number, head_len };
+        let queued = result.and_then(|Values { bytes, head_len }| {
+            match bytes.len() > self.limits.message_bytes {
+                true => Err(TOO_LARGE),
+                false => self.channel.queue(reply(Ok(head_len as u32)), &bytes),
+            }
+        });
+        if let Err(error) = queued.or_else(|error| self.channel.queue(reply(Err(error)), &[])) {
+            self.break_off(error.into());
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Gets quotes and their collateral for the enclaves that use `fastsgx-tls` or `fastsgx-remote`.
+//!
+//! ```
+//! let runtime = fastsgx_host::Runtime::builder().backend(fastsgx_host::Backend::Embedded).build()?;
+//! fastsgx_host_quote::serve(&runtime)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! On SGX hardware the quotes are Intel's DCAP quotes, from libraries that are opened at run time. Embedded, simulated
+//! and emulated enclaves get quotes under a test root, which no client trusts unless it is told to.
+
+mod cache;
+mod error;
+mod intel;
+mod platform;
+mod service;
+mod test_platform;
+
+use fastsgx_host::{Backend, Runtime};
+
+pub use error::Error;
+
+/// It is 1 while hardware images run in the emulation, which has no quoting enclave.
+const EMULATION: &str = "FASTSGX_EMULATION";
+
+/// Serves quotes to all the enclaves of `runtime`, for as long as that runs. Call this before any of them needs one,
+/// and not from a handler.
+///
+/// On hardware it fails at once if Intel's libraries are missing, or cannot load the quoting enclave.
+pub fn serve(runtime: &Runtime) -> Result<(), Error> {
+    match runtime.backend() {
+        Backend::Hardware if std::env::var_os(EMULATION).is_none_or(|value| value != "1") => {
+            service::serve(runtime, intel::Libraries::open()?)
+        }
+        _ => service::serve(runtime, test_platform::TestPlatform::default()),
+    }
+}
+
+/// What `cargo fastsgx doctor` and our tests need. None of it is stable.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::intel::{check_access, Libraries};
+    pub use crate::platform::Platform;
+    pub use crate::service::serve;
+    pub use crate::test_platform::TestPlatform;
+}

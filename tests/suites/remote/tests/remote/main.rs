@@ -1,0 +1,19 @@
+//! Quotes, TLS and calls from other machines.
+
+mod authority;
+mod calls;
+mod endings;
+mod fixture;
+mod load;
+mod mutual;
+mod ordinary;
+mod other_clients;
+mod raw;
+mod reach;
+mod relay;
+mod samples;
+mod trust;
+
+/// Holds an embedded enclave to its `heap`.
+#[global_allocator]
+static HEAP: fastsgx_host::HeapLimit = fastsgx_host::HeapLimit::new(std::alloc::System);

@@ -47,11 +47,15 @@ impl Server {
             Grants::new().listen(wanted).max_handles(connections + SPARE_DESCRIPTORS as usize);
         let io = fastsgx_host_io::serve(&runtime, &enclave, grants)?;
 
+        if options.tls {
+            fastsgx_host_quote::serve(&runtime)?;
+        }
+
         let (started, mut seed) = ((Instant::now(), UNIX_EPOCH.elapsed()?), [0; 16]);
         getrandom(&mut seed, GetRandomFlags::empty())?;
         let (now, pid) = (started.1.as_secs().try_into()?, std::process::id());
-        let config =
-            Config { address: wanted.into(), memory, page_cache, connections, seed, now, pid };
+        let (address, tls) = (wanted.into(), options.tls);
+        let config = Config { address, tls, memory, page_cache, connections, seed, now, pid };
         let cache = CacheRef::spawn(&enclave, config)?.map_err(|why| advice(why, wanted))?;
         let address = cache.address().wait()?.into();
         Ok(Self { runtime, io, enclave, cache, address, started })
@@ -123,6 +127,7 @@ fn advice(refusal: Refusal, address: SocketAddr) -> String {
         Refusal::Io(fastsgx_io::Error::AddrInUse) => {
             format!("{address} is in use; choose another --port")
         }
+        Refusal::Tls(error) => format!("cannot speak TLS: {error}"),
         Refusal::Io(error) => format!("cannot listen on {address}: {error}"),
     }
 }

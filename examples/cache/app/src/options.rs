@@ -6,7 +6,7 @@ use clap::{value_parser, Parser};
 
 /// A memcached server whose parser and store run in an enclave, on the back end that SGX_MODE names.
 ///
-/// The wire is not encrypted, and clients are not authenticated.
+/// The wire is encrypted only with --tls, and clients are not authenticated.
 #[derive(Clone, Debug, Parser)]
 #[command(name = "cache")]
 pub struct Options {
@@ -26,6 +26,9 @@ pub struct Options {
     /// How many clients may be connected at once
     #[arg(short, long, default_value_t = 1024, value_parser = value_parser!(u16).range(1..=60_000))]
     pub connections: u16,
+    /// Speak TLS 1.3 that ends inside the enclave, under a certificate that attests it
+    #[arg(long)]
+    pub tls: bool,
 }
 
 impl Default for Options {

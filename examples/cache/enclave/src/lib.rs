@@ -1,7 +1,8 @@
 //! A memcached server as an actor. It listens, parses and stores inside the enclave, and the host
 //! only moves bytes.
 //!
-//! **The wire is not encrypted.** The host can read and alter every request and reply.
+//! **Without TLS the host can read and alter every request and reply.** With it the host sees neither, but can still
+//! connect as a client.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -16,9 +17,11 @@ use alloc::sync::Arc;
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use cache_core::Store;
-use fastsgx_io::net::{SocketAddr, TcpListener};
+use fastsgx_io::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 use spin::Mutex;
+
+use self::serve::Listener;
 
 fastsgx::enclave! { actors: [Server as Cache], max_actors: 1 }
 
@@ -27,6 +30,8 @@ fastsgx::enclave! { actors: [Server as Cache], max_actors: 1 }
 pub struct Config {
     /// Where to listen. The host must have granted it.
     pub address: SocketAddr,
+    /// Whether clients speak TLS, to a certificate that attests this enclave.
+    pub tls: bool,
     /// Bytes for the items and their index.
     pub memory: usize,
     /// If values are to be kept encrypted outside the enclave, how many bytes of them to cache.
@@ -50,6 +55,8 @@ pub enum Refusal {
     Paging(String),
     /// It could not listen.
     Io(fastsgx_io::Error),
+    /// It could not get a certificate.
+    Tls(fastsgx_tls::Error),
 }
 
 /// A server, which runs until its enclave ends.
@@ -75,14 +82,14 @@ struct Server {
 impl Cache for Server {
     async fn open(config: Config) -> Result<Self, Refusal> {
         let store = Arc::new(Mutex::new(memory::store(config)?));
-        let listener = TcpListener::bind(config.address).await.map_err(Refusal::Io)?;
+        let listener = Listener::bind(config).await?;
         // A server outlives its actor, and the heap was measured for one.
         let opened = fastsgx::local::<Opened>().map_err(|error| Refusal::Io(error.into()))?;
         if opened.0.swap(true, SeqCst) {
             return Err(Refusal::Io(fastsgx_io::Error::AlreadyExists));
         }
         let (address, health) = (listener.local_addr(), Arc::new(Mutex::new(Ok(()))));
-        let (accepting, report) = (serve::accept(listener, store.clone()), health.clone());
+        let (accepting, report) = (listener.accept_all(store.clone()), health.clone());
         let task = async move {
             let outcome = accepting.await;
             *report.lock() = outcome;

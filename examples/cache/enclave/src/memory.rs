@@ -11,6 +11,8 @@ use crate::{Config, Refusal};
 
 /// What a connection takes of the heap: its session, its task and its socket.
 const CONNECTION_BYTES: usize = Session::BYTES + (3 << 10);
+/// What TLS adds to that: its keys, and a buffer of 64 KiB for each direction.
+const TLS_BYTES: usize = 152 << 10;
 /// What is left in the heap for the runtime.
 const SPARE_BYTES: usize = 2 << 20;
 
@@ -44,7 +46,8 @@ pub(crate) fn store(config: Config) -> Result<Store, Refusal> {
         Some(cache) => cache.saturating_add(cache / 32 + memory / 100),
     };
     let index = page_cache.map_or(0, |_| settings.index_bytes());
-    let clients = connections.saturating_mul(CONNECTION_BYTES);
+    let clients =
+        connections.saturating_mul(CONNECTION_BYTES + usize::from(config.tls) * TLS_BYTES);
     let needed = [items, index, clients, LONG_LINES_BYTES]
         .into_iter()
         .fold(SPARE_BYTES, usize::saturating_add);

@@ -1,4 +1,4 @@
-//! Other people's programs, to compare the cache with and to put in front of it.
+//! Other people's programs, to compare the cache with, and to put in front of it and of other examples.
 //!
 //! Each server listens on a free loopback port, and is killed when it is dropped.
 
@@ -21,7 +21,7 @@ pub fn program(name: &str) -> Result<Command> {
     let folders = env::split_paths(&path).chain(["/usr/sbin".into()]);
     let found = folders.map(|folder| folder.join(name)).find(|file| file.is_file());
     found.map(Command::new).ok_or_else(|| {
-        let advice = "install Debian's memcached, libmemcached-tools and nutcracker";
+        let advice = "install Debian's memcached, libmemcached-tools, nutcracker and haproxy";
         Error::new(ErrorKind::NotFound, format!("needs `{name}`; {advice}"))
     })
 }
@@ -56,6 +56,22 @@ impl Peer {
         Self::start(command, address, folder)
     }
 
+    /// HAProxy, which passes each TCP connection on to the next of `servers` that takes it.
+    pub fn haproxy(servers: &[SocketAddr]) -> Result<Self> {
+        let (mut command, folder, (_held, address)) =
+            (program("haproxy")?, TempDir::new()?, free_port()?);
+        let mut settings = format!(
+            "global\n  maxconn 100\nlisten enclaves\n  bind {address}\n  mode tcp\n  balance roundrobin\n  retries 3\n  \
+             option redispatch 1\n  timeout connect 5s\n  timeout client 1h\n  timeout server 1h\n"
+        );
+        settings.extend(
+            servers.iter().zip(1..).map(|(at, name)| format!("  server enclave{name} {at}\n")),
+        );
+        fs::write(folder.path().join("haproxy.cfg"), settings)?;
+        command.current_dir(&folder).args(["-db", "-q", "-f", "haproxy.cfg"]);
+        Self::start(command, address, folder)
+    }
+
     fn start(mut command: Command, address: SocketAddr, folder: TempDir) -> Result<Self> {
         let mut peer = Self { address, child: command.spawn()?, _folder: folder };
         let start = Instant::now();
@@ -77,7 +93,7 @@ impl Drop for Peer {
 
 /// A port, and a socket that keeps the kernel from picking it for anyone else. A server that asks
 /// for it by number can still have it, since this socket does not listen.
-fn free_port() -> Result<(OwnedFd, SocketAddr)> {
+pub fn free_port() -> Result<(OwnedFd, SocketAddr)> {
     let socket =
         net::socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
     net::bind(&socket, &SocketAddr::from((Ipv4Addr::LOCALHOST, 0)))?;

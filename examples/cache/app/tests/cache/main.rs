@@ -10,3 +10,4 @@ mod script;
 mod server;
 mod splits;
 mod store;
+mod tls;

@@ -21,5 +21,6 @@ pub(crate) mod rtrb;
 pub(crate) mod sdk;
 pub(crate) mod service;
 pub(crate) mod suvm;
+pub(crate) mod tls;
 pub(crate) mod tokio;
 mod worker_map;

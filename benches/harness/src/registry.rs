@@ -39,6 +39,7 @@ pub fn groups() -> Vec<Group> {
         crate::contestants::cache::group(),
         crate::contestants::suvm::group(),
         crate::contestants::bundle::group(),
+        crate::contestants::tls::group(),
     ]
 }
 

@@ -78,25 +78,12 @@ impl Keys {
 }
 
 impl Cipher for Keys {
-    fn encrypt(
-        &self,
-        direction: Direction,
-        nonce: u128,
-        associated: &[u8],
-        text: &mut [u8],
-    ) -> [u8; TAG] {
-        crypto::encrypt(self.of(direction), nonce.to_le_bytes(), associated, text)
+    fn encrypt(&self, direction: Direction, nonce: u128, text: &mut [u8]) -> [u8; TAG] {
+        crypto::encrypt(self.of(direction), nonce.to_le_bytes(), &[], text)
     }
 
-    fn decrypt(
-        &self,
-        direction: Direction,
-        nonce: u128,
-        associated: &[u8],
-        text: &mut [u8],
-        tag: &[u8; TAG],
-    ) -> bool {
-        crypto::decrypt(self.of(direction), nonce.to_le_bytes(), associated, text, tag)
+    fn decrypt(&self, direction: Direction, nonce: u128, text: &mut [u8], tag: &[u8; TAG]) -> bool {
+        crypto::decrypt(self.of(direction), nonce.to_le_bytes(), &[], text, tag)
     }
 
     /// The new keys are the cipher's key stream, with `label` as its nonce. Nothing else is ever encrypted under

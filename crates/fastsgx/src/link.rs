@@ -18,11 +18,10 @@
 //!
 //! | Part of a request | Holds |
 //! |---|---|
-//! | Plaintext | The arguments; then the head's length if they have bulk parts, or for a stop what was sent to the mailbox before it; then the command's subject |
+//! | Plaintext | The arguments; then the head's length if they have bulk parts, or for a stop what was sent to the mailbox before it; then the tail; then the command's subject |
 //! | Nonce | The control word, the number of tells before it, and the request's [`Serial`] |
-//! | Associated data | The tail |
 //! | Subject word | The last 8 bytes of the ciphertext |
-//! | Bytes | The rest of the ciphertext, the tag, and the tail |
+//! | Bytes | The rest of the ciphertext, and the tag. The first call over a handle's link adds the link's number, on which its keys depend. |
 //!
 //! Replies have a key of their own. A reply's nonce is its head's length and its request's serial, and
 //! its bytes are the ciphertext and the tag. An error is encrypted like a result, unless its request could not

@@ -30,9 +30,9 @@ mod shape;
 pub(crate) mod value;
 mod writer;
 
-use fastsgx_queue::InlineBytes;
+use fastsgx_queue::{CallPayload, InlineBytes, INLINE_BYTES};
 
-pub(crate) use self::bytes::{Store, SPARE_BYTES};
+pub(crate) use self::bytes::{Carrier, Store};
 pub use self::codec::{Bytes, Decode, Encode, List, Maybe, Outcome, Serde};
 pub use self::output::Output;
 pub(crate) use self::reader::scratch::Scratch;
@@ -58,7 +58,7 @@ impl Encoded {
     /// No values.
     #[inline]
     pub(crate) fn empty() -> Self {
-        Self::of(Store::inline(Default::default(), 0), 0)
+        Self::of(Store::inline(&[], 0), 0)
     }
 
     /// Bytes that may have come from anywhere.
@@ -70,19 +70,20 @@ impl Encoded {
     /// Values that are all head, in this side's own memory.
     #[inline(always)]
     pub(crate) fn short(bytes: InlineBytes) -> Self {
-        Self::of(Store::inline(bytes.padded(), bytes.len()), bytes.len())
+        Self::of(Store::inline(&bytes.padded(), bytes.len()), bytes.len())
     }
 
-    /// The same bytes, if they are *short*: all head, and few enough to need no block.
+    /// The same bytes, if they are *short*: all head, and few enough for a slot.
     #[inline(always)]
     pub(crate) fn as_short(&self) -> Option<InlineBytes> {
-        let bytes = self.store.as_inline().filter(|_| self.head_len == self.store.len())?;
-        Some(InlineBytes::new(bytes, self.head_len))
+        let is_short = self.head_len == self.store.len() && self.head_len <= INLINE_BYTES;
+        let bytes = self.store.as_inline().filter(|_| is_short)?;
+        Some(InlineBytes::new(bytes[..INLINE_BYTES].try_into().ok()?, self.head_len))
     }
 
     /// The payload to receive a message from the region into.
     #[inline(always)]
-    pub(crate) fn incoming(&mut self) -> &mut fastsgx_queue::Payload {
+    pub(crate) fn incoming(&mut self) -> &mut CallPayload {
         self.is_local = false;
         self.store.incoming()
     }

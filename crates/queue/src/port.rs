@@ -13,7 +13,7 @@ use self::lanes::Lanes;
 use crate::channel::admission::{Admission, Charge};
 use crate::channel::entry::{Entry, ReplyTo};
 use crate::channel::id::ChannelId;
-use crate::channel::payload::Payload;
+use crate::channel::payload::{Payload, SecondLine};
 use crate::channel::receiver::Receiver;
 use crate::channel::sender::Sender;
 use crate::channel::side::Side;
@@ -21,6 +21,7 @@ use crate::channel::wait_list::WaitList;
 use crate::fault::Fault;
 use crate::memory::cache::BlockCache;
 use crate::region::access::Offset;
+use crate::region::layout::LINE;
 use crate::region::shared::Shared;
 use crate::region::thread::{ThreadRecord, COUNTERS, PORT_HAZARDS, SENDERS};
 use crate::sync::Word;
@@ -72,6 +73,8 @@ pub(crate) struct State {
     /// The cell of the last reply sent, until the next call is first polled for.
     pub(crate) last_reply_cell: Option<Offset>,
     pub(crate) lanes: Lanes,
+    /// A copy of the second line of the last offer that had one.
+    pub(crate) second_line: SecondLine,
     /// The ticket of a call that is to ask for a lane, if it goes to a mailbox.
     pub(crate) asks_for_lane: ReplyTo,
 
@@ -134,6 +137,7 @@ impl Port {
             sent_call: false,
             last_reply_cell: None,
             lanes: Lanes::default(),
+            second_line: [0; 8 * LINE],
             asks_for_lane: ReplyTo::NOBODY,
             send_run: 0,
             receive_run: 0,

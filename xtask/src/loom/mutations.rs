@@ -457,6 +457,22 @@ pub const MUTATIONS: &[Mutation] = &[
         model: "lanes::an_offer_is_either_accepted_whole_or_withdrawn",
     },
     Mutation {
+        fault: "an offer is published before its second line is written",
+        file: "calls/lane.rs",
+        function: "write_offer",
+        old: "self.write_second_line(ticket, second_line)",
+        new: "cell[1].store(0); entry.write_contents(cell); cell[0].store(first); self.write_second_line(ticket, second_line)",
+        model: "lanes::an_offer_of_two_lines_arrives_whole",
+    },
+    Mutation {
+        fault: "a reply is published before its second line is written",
+        file: "calls/cell.rs",
+        function: "fill",
+        old: "self.write_second_line(ticket, second_line)",
+        new: "entry.write_contents(cell); cell[1].store(entry.0[0]); cell[0].store(first); self.write_second_line(ticket, second_line)",
+        model: "lanes::a_reply_of_two_lines_arrives_whole",
+    },
+    Mutation {
         fault: "an offer is taken for its own reply",
         file: "calls/cell.rs",
         function: "is_answered_in",

@@ -6,10 +6,12 @@
 //! | | `Failed` | They could not be, or its place does not exist. Every use gives that error. | `Call::new`, `Call::failed` |
 //! | `Unsent` | `Unsent` | The mailbox or the region is full, so it can be tried again | `send` |
 //! | `Unsent` | `Sent` | It is queued, with a ticket for its reply | `send_for_reply` |
-//! | `Unsent` | `Sent` | A worker has taken it from a lane, and has started it | `try_lane` |
+//! | `Unsent` | `Sent` | A worker has taken it from a lane, or it was encrypted for one and then queued | `try_lane` |
+//! | `Unsent` | `Answered` | A lane has given a result that is not short. The same step then decodes it. | `try_lane` |
+//! | `Unsent` | `Failed` | It was encrypted for a lane, and could not be sent, or its reply is an error | `try_lane` |
 //! | `Unsent` | `Spent` | A shortcut has given its result | `shortcut.rs` |
 //! | `Unsent` | `Spent` | It is queued and wants no reply, or it was encrypted and could not be queued | `send` |
-//! | `Sent` | `Spent` | Its reply has been taken | `take_reply` |
+//! | `Sent`, `Answered` | `Spent` | Its reply has been taken | `take_reply`, `take_answer` |
 //! | `Sent` | | It is dropped, and any reply will be thrown away | `give_up` |
 
 mod forward;
@@ -84,8 +86,6 @@ struct RawCall {
     privacy: Privacy<Arc<CallerLink>>,
     /// Once it has been sent over a link, what can decrypt its reply.
     link_end: Option<Arc<CallerEnd>>,
-    /// Whether it is encrypted, and its sender will spin for the reply.
-    spins: bool,
     /// How long the next step may wait.
     wait: Wait,
     timers: Option<Box<CallTimers>>,
@@ -96,6 +96,8 @@ struct RawCall {
 enum Stage {
     Unsent,
     Sent(Sent),
+    /// A shortcut has put its result in `bytes`.
+    Answered,
     Failed(Error),
     Spent,
 }
@@ -224,7 +226,7 @@ impl<R> Call<R> {
             handles,
             privacy,
             link_end: None,
-            spins: false,
+
             wait: Wait::Forever,
             timers: None,
             wait_entry: WaitEntry::default(),
@@ -241,7 +243,7 @@ impl<R> Call<R> {
             handles: SentHandles::default(),
             privacy: Privacy::Private,
             link_end: None,
-            spins: false,
+
             wait: Wait::Forever,
             timers: None,
             wait_entry: WaitEntry::default(),
@@ -297,7 +299,9 @@ impl<R> Call<R> {
         }
         let decode = self.decode;
         self.with(|raw, thread| {
-            raw.wait(thread)?;
+            if !raw.take_answer() {
+                raw.wait(thread)?;
+            }
             raw.decode(thread, decode)
         })
     }

@@ -68,7 +68,6 @@ impl Owner {
             };
             let allocate = |capacity| thread.allocate(capacity);
             let context = SendContext {
-                spins: false,
                 thread,
                 side: self.actor.side,
                 timeout: None,

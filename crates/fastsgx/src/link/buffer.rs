@@ -1,131 +1,80 @@
 //! Encrypted bytes, and the private buffer in which they are encrypted and decrypted.
+//!
+//! Both work in place, in the store that has the plaintext. A message of up to a cell's bytes then needs no heap.
 
-use alloc::vec::Vec;
-
-use fastsgx_queue::{Payload, INLINE_BYTES};
+use fastsgx_queue::{CallPayload, Payload};
 
 use super::cipher::TAG_BYTES;
-use crate::error::UNENCODABLE;
-use crate::wire::{Store, SPARE_BYTES};
+use crate::wire::{Carrier, Store};
 use crate::Result;
 
-/// Bytes that a link has encrypted, or that a message says it has. Nothing can decode them: they become
-/// values only through a link that finds them authentic.
-#[derive(Default)]
-pub(crate) struct Ciphertext(Payload);
+/// Bytes that a link has encrypted, on their way out.
+pub(crate) struct Ciphertext<'a> {
+    store: &'a mut Store,
+    /// Where they go if their carrier has no room for them.
+    room: Payload,
+}
 
-impl Ciphertext {
-    /// Takes the bytes of a received message that says it is encrypted.
+impl<'a> Ciphertext<'a> {
+    /// For a store whose bytes have just been encrypted.
     #[inline(always)]
-    pub(crate) fn take_from(received: &mut Store) -> Self {
-        Self(core::mem::take(received.incoming()))
+    pub(super) fn new(store: &'a mut Store, room: Payload) -> Self {
+        Self { store, room }
     }
 
-    /// The bytes, to send.
+    /// The bytes, to send in `carrier`.
     #[inline(always)]
-    pub(crate) fn payload(&mut self) -> &mut Payload {
-        &mut self.0
+    pub(crate) fn payload(&mut self, carrier: Carrier) -> Result<&mut CallPayload> {
+        self.store.disclose_encrypted(carrier, &mut self.room)
     }
 }
 
-const SHORT_BYTES: usize = INLINE_BYTES + SPARE_BYTES;
-
-/// Bytes in this side's own memory, where the host can neither read the plaintext nor change the
-/// ciphertext while it is checked. At most `SPARE_BYTES` are ever pushed.
-pub(super) enum CipherBuffer {
-    /// This many bytes, which need no heap.
-    Short([u8; SHORT_BYTES], usize),
-    Long(Vec<u8>),
+/// A store's bytes and some room after them, where the host cannot read them.
+pub(super) struct CipherBuffer<'a> {
+    bytes: &'a mut [u8],
+    len: usize,
 }
 
-impl CipherBuffer {
-    pub(super) const EMPTY: Self = Self::Short([0; SHORT_BYTES], 0);
-
-    /// Fills an empty buffer with the bytes of `store`. It works in place, since a CPU stalls if it moves
-    /// what it has only just written.
+impl<'a> CipherBuffer<'a> {
+    /// The bytes of `store`, to which exactly `extra` more will be added.
     #[inline(always)]
-    pub(super) fn load(&mut self, store: &mut Store) -> Result<()> {
-        match (&mut *self, store.as_inline()) {
-            (Self::Short(bytes, len), Some(inline)) => {
-                bytes[..INLINE_BYTES].copy_from_slice(inline);
-                *len = store.len();
-            }
-            _ => *self = Self::Long(store.take_vec()?),
-        }
-        Ok(())
-    }
-
-    /// Fills an empty buffer with bytes to decrypt.
-    #[inline(always)]
-    pub(super) fn load_ciphertext(&mut self, ciphertext: Ciphertext) -> Result<()> {
-        self.load(&mut Store::received(ciphertext.0))
+    pub(super) fn new(store: &'a mut Store, extra: usize) -> Result<Self> {
+        let bytes = store.make_private(extra)?;
+        Ok(Self { len: bytes.len() - extra, bytes })
     }
 
     #[inline(always)]
     pub(super) fn bytes(&mut self) -> &mut [u8] {
-        match self {
-            Self::Short(bytes, len) => &mut bytes[..*len],
-            Self::Long(bytes) => bytes,
-        }
+        &mut self.bytes[..self.len]
     }
 
     #[inline(always)]
     pub(super) fn push<const N: usize>(&mut self, more: [u8; N]) {
-        match self {
-            Self::Short(bytes, len) => {
-                bytes[*len..*len + N].copy_from_slice(&more);
-                *len += N;
-            }
-            Self::Long(bytes) => bytes.extend_from_slice(&more),
-        }
+        self.bytes[self.len..][..N].copy_from_slice(&more);
+        self.len += N;
     }
 
-    /// Takes the last `N` bytes, and leaves zeros where they were.
+    /// Takes the last word. The store still has it, unless it is overwritten.
     #[inline(always)]
-    pub(super) fn pop<const N: usize>(&mut self) -> Option<[u8; N]> {
-        let rest = self.bytes().len().checked_sub(N)?;
-        let mut last = [0; N];
-        self.bytes()[rest..rest + N].swap_with_slice(&mut last);
-        match self {
-            Self::Short(_, len) => *len = rest,
-            Self::Long(bytes) => bytes.truncate(rest),
-        }
-        Some(last)
+    pub(super) fn pop_word(&mut self) -> Option<u64> {
+        self.pop(8)?.try_into().map(u64::from_le_bytes).ok()
     }
 
-    /// After decrypting: moves the bytes to `store`, in private. They must be no more than were loaded.
+    /// The same for a tag. As an array, the compiler would move it in five pieces.
     #[inline(always)]
-    pub(super) fn store_plaintext(&mut self, store: &mut Store) {
-        *store = match self {
-            Self::Short(bytes, len) => Store::inline(first_bytes(bytes), *len),
-            Self::Long(bytes) => Store::from_vec(core::mem::take(bytes)),
-        };
+    pub(super) fn pop_tag(&mut self) -> Option<u128> {
+        self.pop(TAG_BYTES)?.try_into().map(u128::from_le_bytes).ok()
     }
 
-    /// After encrypting: writes the bytes, `tag` and `tail` to `out`, which is empty and has room for them.
     #[inline(always)]
-    pub(super) fn store_ciphertext(
-        &mut self,
-        tag: [u8; TAG_BYTES],
-        tail: &[u64],
-        out: &mut Ciphertext,
-    ) -> Result<()> {
-        let out = &mut out.0;
-        match &*self {
-            Self::Short(bytes, len) if out.as_inline().is_some() => {
-                *out = Payload::inline(first_bytes(bytes), *len)
-            }
-            _ => out.write_at(0, self.bytes()).map_err(|_| UNENCODABLE)?,
-        }
-        let tag = u128::from_le_bytes(tag);
-        let mut push = |word| out.push_word(word).map_err(|_| UNENCODABLE);
-        push(tag as u64)?;
-        push((tag >> u64::BITS) as u64)?;
-        tail.iter().try_for_each(|&word| push(word))
+    fn pop(&mut self, len: usize) -> Option<&[u8]> {
+        self.len = self.len.checked_sub(len)?;
+        self.bytes.get(self.len..self.len + len)
     }
 }
 
+/// After decrypting: takes the bytes in which the tag came off the end of `store`.
 #[inline(always)]
-fn first_bytes(bytes: &[u8; SHORT_BYTES]) -> [u8; INLINE_BYTES] {
-    core::array::from_fn(|index| bytes[index])
+pub(super) fn remove_tag(store: &mut Store) {
+    store.pop::<TAG_BYTES>();
 }

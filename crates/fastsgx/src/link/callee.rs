@@ -3,17 +3,18 @@
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::SeqCst;
 
-use fastsgx_queue::{ChannelId, Shared};
+use fastsgx_queue::{ChannelId, Payload, Shared};
 
-use super::buffer::{CipherBuffer, Ciphertext};
+use super::buffer::{remove_tag, CipherBuffer, Ciphertext};
 use super::cipher::{Direction, TAG_BYTES};
 use super::state::CloseReason;
 use super::{Kind, Link, Serial};
 use crate::error::MISUSED;
+use crate::protocol::chain::CallChain;
 use crate::protocol::command::{Command, Destination};
 use crate::protocol::envelope::Envelope;
 use crate::protocol::ids::LinkId;
-use crate::protocol::tail::{Tail, TailBytes};
+use crate::protocol::tail;
 use crate::wire::Encoded;
 use crate::{Error, Failure, Result};
 
@@ -40,25 +41,24 @@ impl Drop for LinkReplyPermit {
 }
 
 impl Link {
-    /// Checks that a request is the next from its channel, and decrypts it into `arguments`. Takes its
-    /// command's operands off `tail`. Any error closes the link, unless the heap is too full for the request.
-    #[inline]
+    /// Checks that a request is the next from its channel, and decrypts it. Its bytes are in `arguments`, which
+    /// keeps only the arguments. Any error closes the link, unless the heap is too full for the request.
+    #[inline(always)]
     pub(crate) fn decrypt_request(
         self: Arc<Self>,
         shared: &Shared,
         (from, mut envelope): (Destination, Envelope),
-        tail: &mut Tail,
+        chain: &mut CallChain,
         arguments: &mut Encoded,
     ) -> Result<(Command, LinkReplyPermit)> {
         let control = envelope.control;
-        let ciphertext = Ciphertext::take_from(&mut arguments.store);
+
         // Check the actor before the count moves. Otherwise the host could bring a call to another actor,
         // and the link's own actor could meanwhile run the call after it.
         if let Destination::Mailbox(mailbox) = from {
             self.check_actor(mailbox)?;
         }
-        let mut text = CipherBuffer::EMPTY;
-        let loaded = text.load_ciphertext(ciphertext);
+        let text = CipherBuffer::new(&mut arguments.store, 0);
 
         let mut counts = self.counts(from).lock(shared);
         self.check()?;
@@ -66,19 +66,17 @@ impl Link {
             return Err(self.state.close(CloseReason::OutOfOrder));
         }
         let serial = Serial::new(counts.requests, from, envelope.reply_to.ticket());
-        if let Err(error) = loaded {
+        let mut text = text.map_err(|error| {
             // The request counts as one that failed. If the host has lied about whether it was a tell, the next
             // request's nonce will not match.
             counts.add(serial);
             self.note_failure(serial, error);
-            return Err(error);
-        }
-        let tag = text.pop().ok_or_else(|| self.state.close(CloseReason::Altered))?;
+            error
+        })?;
+        let tag = text.pop_tag().ok_or_else(|| self.state.close(CloseReason::Altered))?;
         text.push(envelope.subject.to_le_bytes());
-        let mut buffer: TailBytes = core::array::from_fn(|_| 0);
-        let associated = tail.write_bytes(&mut buffer);
         let nonce = serial.request_nonce(control, counts.tells);
-        if !self.cipher.decrypt(Direction::Request, nonce, associated, text.bytes(), &tag) {
+        if !self.cipher.decrypt(Direction::Request, nonce, text.bytes(), &tag.to_le_bytes()) {
             return Err(self.state.close(CloseReason::Altered));
         }
         counts.add(serial);
@@ -86,19 +84,17 @@ impl Link {
 
         let mut permit =
             LinkReplyPermit { link: self, serial, sent_before_stop: None, is_settled: false };
-        envelope.subject = text.pop().map_or(0, u64::from_le_bytes);
-        if control.opens_link() {
-            tail.pop()?;
-        }
-        let command = Command::parse(from, envelope, tail)?;
+        envelope.subject = text.pop_word().unwrap_or(0);
+        let store = &mut arguments.store;
+        remove_tag(store);
+        let command = tail::read((from, envelope), chain, || store.pop_word())?;
         if let Command::Stop { .. } = command {
-            permit.sent_before_stop = text.pop().map(u64::from_le_bytes);
+            permit.sent_before_stop = store.pop_word();
         }
         arguments.head_len = match control.has_bulk() {
-            true => text.pop().map_or(u32::MAX, u32::from_le_bytes) as usize,
-            false => text.bytes().len(),
+            true => store.pop().map_or(u32::MAX, u32::from_le_bytes) as usize,
+            false => store.len(),
         };
-        text.store_plaintext(&mut arguments.store);
         Ok((command, permit))
     }
 
@@ -201,15 +197,18 @@ impl LinkReplyPermit {
         result.store.len() + TAG_BYTES
     }
 
-    /// Encrypts `result` into `out`, which is empty and has room for [`reply_len`](Self::reply_len) bytes.
+    /// Encrypts `result` in place. `room` must be enough for [`reply_len`](Self::reply_len) bytes to go in a cell.
     #[inline(always)]
-    pub(crate) fn encrypt_reply(self, result: &mut Encoded, out: &mut Ciphertext) -> Result<()> {
-        let mut text = CipherBuffer::EMPTY;
-        text.load(&mut result.store)?;
+    pub(crate) fn encrypt_reply(
+        self,
+        result: &mut Encoded,
+        room: Payload,
+    ) -> Result<Ciphertext<'_>> {
+        let mut text = CipherBuffer::new(&mut result.store, TAG_BYTES)?;
         let nonce = self.serial.reply_nonce(result.head_len);
-        let tag = self.link.cipher.encrypt(Direction::Reply, nonce, &[], text.bytes());
-        text.store_ciphertext(tag, &[], out)?;
+        let tag = self.link.cipher.encrypt(Direction::Reply, nonce, text.bytes());
+        text.push(tag);
         self.succeed();
-        Ok(())
+        Ok(Ciphertext::new(&mut result.store, room))
     }
 }

@@ -2,7 +2,7 @@
 
 use fastsgx_queue::{Payload, ReplyTo, Shared};
 
-use super::buffer::{CipherBuffer, Ciphertext};
+use super::buffer::{remove_tag, CipherBuffer, Ciphertext};
 use super::cipher::{Direction, TAG_BYTES};
 use super::state::CloseReason;
 use super::{Link, Serial};
@@ -11,7 +11,7 @@ use crate::protocol::command::{Command, Destination};
 use crate::protocol::envelope::{Control, Envelope};
 use crate::protocol::interface::Access;
 use crate::protocol::reply::{parse_error_bytes, ERROR_HEAD};
-use crate::protocol::tail::{Tail, TailBytes};
+
 use crate::wire::Encoded;
 use crate::{Error, Failure, Result};
 
@@ -49,7 +49,7 @@ impl Link {
     /// Numbers and encrypts a request, which uses up `arguments`. Returns its serial and what `post`
     /// returned.
     ///
-    /// `reserve` gives an empty payload room for some bytes. `post` queues the request. It runs under the
+    /// `reserve` gives room for some bytes to go in a slot. `post` queues the request. It runs under the
     /// count's lock, so it must not block, and if it fails the link closes.
     #[inline(always)]
     pub(crate) fn send_request<T>(
@@ -57,27 +57,19 @@ impl Link {
         shared: &Shared,
         (request, extra): (OutgoingRequest<'_>, Extra),
         arguments: &mut Encoded,
-        reserve: impl FnOnce(&mut Payload, usize) -> Result<()>,
-        post: impl FnOnce(Envelope, &mut Ciphertext) -> Result<T>,
+        reserve: impl FnOnce(usize) -> Result<Payload>,
+        post: impl FnOnce(Envelope, &mut Ciphertext<'_>) -> Result<T>,
     ) -> Result<(Serial, T)> {
         let OutgoingRequest { destination, command, access, reply_to, chain } = request;
-        let is_stop = matches!(extra, Extra::Stops(_));
         let has_bulk = arguments.head_len != arguments.store.len();
         let command = command.encode();
-        let mut tail = Tail::new(chain, &command);
-        if let Extra::Opens(number) = extra {
-            tail.push(number);
-        }
-        let mut control = Control::encrypted(&command, self.id, tail.words().len(), access);
-        if let Extra::Opens(_) = extra {
-            control = control.opening_link();
-        }
+        let tail_words = chain.words().len() + command.operands().len();
+        let mut control = Control::encrypted(&command, self.id, tail_words, access);
 
-        let len = arguments.store.len() + 4 * usize::from(has_bulk) + 8 * usize::from(is_stop);
-        let mut ciphertext = Ciphertext::default();
-        reserve(ciphertext.payload(), len + TAG_BYTES + 8 * tail.words().len())?;
-        let mut text = CipherBuffer::EMPTY;
-        text.load(&mut arguments.store)?;
+        let words = tail_words + usize::from(extra != Extra::Nothing);
+        let added = 4 * usize::from(has_bulk) + 8 * words + TAG_BYTES;
+        let room = reserve(arguments.store.len() + added)?;
+        let mut text = CipherBuffer::new(&mut arguments.store, added)?;
         // A stop has no arguments, and so never has bulk parts too.
         if let Extra::Stops(sent) = extra {
             text.push(sent.to_le_bytes());
@@ -85,7 +77,15 @@ impl Link {
             text.push((arguments.head_len as u32).to_le_bytes());
             control = control.with_bulk();
         }
+        for words in [chain.words(), command.operands()] {
+            for word in words {
+                text.push(word.to_le_bytes());
+            }
+        }
         text.push(command.subject.to_le_bytes());
+        if let Extra::Opens(_) = extra {
+            control = control.opening_link();
+        }
 
         let mut counts = self.counts(destination).lock(shared);
         self.check()?;
@@ -93,18 +93,14 @@ impl Link {
         let serial = Serial::new(counts.requests, destination, reply_to.ticket());
         let tells = counts.tells;
         counts.add(serial);
-        let mut buffer: TailBytes = core::array::from_fn(|_| 0);
-        let associated = tail.write_bytes(&mut buffer);
-        let tag = self.cipher.encrypt(
-            Direction::Request,
-            serial.request_nonce(control, tells),
-            associated,
-            text.bytes(),
-        );
-        let envelope =
-            Envelope { reply_to, subject: text.pop().map_or(0, u64::from_le_bytes), control };
-        let stored = text.store_ciphertext(tag, tail.words(), &mut ciphertext);
-        let posted = stored.and_then(|()| post(envelope, &mut ciphertext));
+        let nonce = serial.request_nonce(control, tells);
+        let tag = self.cipher.encrypt(Direction::Request, nonce, text.bytes());
+        let envelope = Envelope { reply_to, subject: text.pop_word().unwrap_or(0), control };
+        text.push(tag);
+        if let Extra::Opens(number) = extra {
+            text.push(number.to_le_bytes());
+        }
+        let posted = post(envelope, &mut Ciphertext::new(&mut arguments.store, room));
         if posted.is_err() {
             // Its sender hears of this one, so a stop need not miss it.
             counts.tells = tells;
@@ -113,24 +109,25 @@ impl Link {
         Ok((serial, posted?))
     }
 
-    /// Decrypts the reply to the request with this serial into `result`, which already has the length of
-    /// the head that the reply gave. The inner error is one that the actor's side has sent.
-    #[inline]
-    pub(crate) fn decrypt_reply(
-        &self,
-        serial: Serial,
-        reply: Ciphertext,
-        result: &mut Encoded,
-    ) -> Result<Result<()>> {
-        let mut text = CipherBuffer::EMPTY;
-        text.load_ciphertext(reply)?;
+    /// Decrypts the reply to the request with this serial. `result` has its bytes, and the length of the head
+    /// that it gave. The inner error is one that the actor's side has sent.
+    #[inline(always)]
+    pub(crate) fn decrypt_reply(&self, serial: Serial, result: &mut Encoded) -> Result<Result<()>> {
+        let mut text = CipherBuffer::new(&mut result.store, 0)?;
         let nonce = serial.reply_nonce(result.head_len);
-        match text.pop() {
-            Some(tag) if self.cipher.decrypt(Direction::Reply, nonce, &[], text.bytes(), &tag) => {
+        match text.pop_tag() {
+            Some(tag)
+                if self.cipher.decrypt(
+                    Direction::Reply,
+                    nonce,
+                    text.bytes(),
+                    &tag.to_le_bytes(),
+                ) =>
+            {
                 if result.head_len == ERROR_HEAD {
                     return Ok(Err(parse_error_bytes(text.bytes())));
                 }
-                text.store_plaintext(&mut result.store);
+                remove_tag(&mut result.store);
                 Ok(Ok(()))
             }
             _ => Err(Error::failed(Failure::Altered)),

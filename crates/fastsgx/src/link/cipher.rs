@@ -18,20 +18,14 @@ pub enum Direction {
 /// Authenticated encryption under the keys of one link.
 pub trait Cipher: Send + Sync {
     /// Encrypts `text` in place, and returns the tag.
-    fn encrypt(
-        &self,
-        direction: Direction,
-        nonce: u128,
-        associated: &[u8],
-        text: &mut [u8],
-    ) -> [u8; TAG_BYTES];
+    fn encrypt(&self, direction: Direction, nonce: u128, text: &mut [u8]) -> [u8; TAG_BYTES];
 
     /// Decrypts `text` in place. Returns whether it is authentic.
     fn decrypt(
         &self,
         direction: Direction,
         nonce: u128,
-        associated: &[u8],
+
         text: &mut [u8],
         tag: &[u8; TAG_BYTES],
     ) -> bool;

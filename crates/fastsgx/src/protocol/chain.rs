@@ -62,6 +62,21 @@ impl CallChain {
         self.len = 0;
     }
 
+    /// Becomes the `len` words that `pop` gives, innermost first, unless there are too few or too many.
+    #[inline(always)]
+    pub(crate) fn fill_from_end(
+        &mut self,
+        len: usize,
+        mut pop: impl FnMut() -> Option<u64>,
+    ) -> Option<()> {
+        self.len = 0;
+        for word in self.words.get_mut(..len)?.iter_mut().rev() {
+            *word = pop()?;
+        }
+        self.len = len;
+        Some(())
+    }
+
     #[inline]
     pub(crate) fn entries(&self) -> impl Iterator<Item = ChainEntry> + '_ {
         self.words().iter().copied().map(ChainEntry::from_word)
@@ -80,14 +95,19 @@ impl CallChain {
     }
 
     /// Forgets each entry that the host could have forged, unless `keep` accepts it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn filter_unverified(&mut self, keep: impl Fn(ChainEntry) -> bool) {
         let is_kept =
             |&word: &u64| word & UNVERIFIED_ENTRY == 0 || keep(ChainEntry::from_word(word));
         if !self.words().iter().all(is_kept) {
-            let all = core::mem::take(self);
-            all.words().iter().copied().filter(is_kept).for_each(|word| self.push_word(word));
+            self.retain(&is_kept);
         }
+    }
+
+    #[cold]
+    fn retain(&mut self, is_kept: &dyn Fn(&u64) -> bool) {
+        let all = core::mem::take(self);
+        all.words().iter().copied().filter(is_kept).for_each(|word| self.push_word(word));
     }
 
     /// Adds an innermost handler. If the chain is full, it forgets its outermost.
@@ -97,7 +117,7 @@ impl CallChain {
     }
 
     #[inline]
-    pub(super) fn push_word(&mut self, word: u64) {
+    fn push_word(&mut self, word: u64) {
         if self.len >= MAX_CHAIN {
             self.words.copy_within(1.., 0);
             self.len = MAX_CHAIN - 1;

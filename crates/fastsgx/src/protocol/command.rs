@@ -18,9 +18,12 @@ use fastsgx_queue::{ChannelId, WaiterId};
 use super::chain::ChainEntry;
 use super::envelope::Envelope;
 use super::ids::{InterfaceId, LinkId, MethodId};
-use super::tail::{Tail, MAX_OPERANDS};
+
 use crate::error::UNDECODABLE;
 use crate::{EnclaveId, Result};
+
+/// The most words that a command has besides its subject.
+pub(super) const MAX_OPERANDS: usize = 2;
 
 /// The channel that a request travels in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,23 +141,38 @@ pub(crate) struct EncodedCommand {
     /// Takes the place of the head's length in the control word.
     pub(super) value: Option<u32>,
     /// These go at the end of the tail.
-    pub(super) operands: [Option<u64>; MAX_OPERANDS],
+    operands: [u64; MAX_OPERANDS],
+    operand_count: usize,
+}
+
+impl EncodedCommand {
+    #[inline(always)]
+    pub(crate) fn operands(&self) -> &[u64] {
+        &self.operands[..self.operand_count]
+    }
 }
 
 impl Command {
     #[inline(always)]
     pub(crate) fn encode(self) -> EncodedCommand {
-        let plain =
-            |opcode, subject| EncodedCommand { opcode, subject, value: None, operands: [None; 2] };
+        let plain = |opcode, subject| EncodedCommand {
+            opcode,
+            subject,
+            value: None,
+            operands: [0; 2],
+            operand_count: 0,
+        };
         let versioned =
             |opcode, interface: InterfaceId, version: u32, constructor: MethodId| EncodedCommand {
-                operands: [Some(version.into()), Some(constructor.0)],
+                operands: [version.into(), constructor.0],
+                operand_count: 2,
                 ..plain(opcode, interface.0)
             };
         match self {
             Self::Call { method } => plain(opcode::CALL, method.0),
             Self::ReentrantCall { actor, method } => EncodedCommand {
-                operands: [Some(actor.raw()), None],
+                operands: [actor.raw(), 0],
+                operand_count: 1,
                 ..plain(opcode::CALL, method.0)
             },
             Self::StartLocal => plain(opcode::START_LOCAL, 0),
@@ -185,10 +203,15 @@ impl Command {
         }
     }
 
-    /// Undoes [`encode`](Self::encode), and takes the command's operands off `tail`. If the request was
+    /// Undoes [`encode`](Self::encode). `pop` gives the command's operands, the last first. If the request was
     /// encrypted, `envelope` must have the subject that was decrypted.
     #[inline]
-    pub(crate) fn parse(from: Destination, envelope: Envelope, tail: &mut Tail) -> Result<Self> {
+    pub(crate) fn parse(
+        from: Destination,
+        envelope: Envelope,
+        pop: &mut dyn FnMut() -> Option<u64>,
+    ) -> Result<Self> {
+        let mut operand = || pop().ok_or(UNDECODABLE);
         let Envelope { subject, control, .. } = envelope;
         let actor = ChannelId::from_raw(subject);
         Ok(match control.opcode() {
@@ -196,14 +219,14 @@ impl Command {
                 Self::Call { method: MethodId(subject) }
             }
             opcode::CALL => {
-                let actor = ChainEntry::from_word(tail.pop()?).mailbox;
+                let actor = ChainEntry::from_word(operand()?).mailbox;
                 Self::ReentrantCall { actor, method: MethodId(subject) }
             }
             opcode::START_LOCAL => Self::StartLocal,
             opcode @ (opcode::SPAWN | opcode::LOOKUP) => {
                 let interface = InterfaceId(subject);
-                let constructor = MethodId(tail.pop()?);
-                let version = u32::try_from(tail.pop()?).map_err(|_| UNDECODABLE)?;
+                let constructor = MethodId(operand()?);
+                let version = u32::try_from(operand()?).map_err(|_| UNDECODABLE)?;
                 match opcode {
                     opcode::SPAWN => Self::Spawn { interface, version, constructor },
                     _ => Self::Lookup { interface, version, constructor },
@@ -233,7 +256,14 @@ impl Command {
     /// encrypted request only the variant means anything.
     #[inline]
     pub(crate) fn peek(from: Destination, envelope: Envelope) -> Option<Self> {
-        Self::parse(from, envelope, &mut Tail::default()).ok()
+        Self::parse(from, envelope, &mut || None).ok()
+    }
+
+    /// The method, if [`parse`](Self::parse) would give a `Call`. This is quicker.
+    #[inline(always)]
+    pub(super) fn as_call(from: Destination, envelope: Envelope) -> Option<MethodId> {
+        let is_call = from != Destination::RunQueue && envelope.control.opcode() == opcode::CALL;
+        is_call.then_some(MethodId(envelope.subject))
     }
 
     /// The method, if this message in a mailbox is a `Call` in the clear. Nearly all are, and this
@@ -249,6 +279,7 @@ mod tests {
     use super::*;
     use crate::protocol::chain::CallChain;
     use crate::protocol::envelope::Control;
+    use crate::protocol::tail::Tail;
 
     #[test]
     fn every_command_has_its_fixed_words_and_is_parsed_from_them() {
@@ -276,7 +307,7 @@ mod tests {
         ];
         for (command, subject, control_word, operands) in commands {
             let encoded = command.encode();
-            let mut tail = Tail::new(&CallChain::default(), &encoded);
+            let tail = Tail::new(&CallChain::default(), &encoded);
             let control = Control::clear(&encoded, 0, tail.words().len());
             assert_eq!(
                 (encoded.subject, control.raw(), tail.words()),
@@ -287,8 +318,9 @@ mod tests {
                 _ => Destination::RunQueue,
             };
             let envelope = Envelope { reply_to: Default::default(), subject, control };
-            assert_eq!(Command::parse(from, envelope, &mut tail), Ok(command));
-            assert_eq!(tail.words(), []);
+            let mut words = tail.words().iter().copied();
+            assert_eq!(Command::parse(from, envelope, &mut || words.next_back()), Ok(command));
+            assert_eq!(words.len(), 0);
         }
     }
 }

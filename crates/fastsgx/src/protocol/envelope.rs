@@ -14,7 +14,7 @@
 //! | 44 | Clear | Set |
 //! | 45 | | Set if the method takes `&mut self` |
 //! | 46 | | Set if the arguments have bulk parts |
-//! | 47 | | Set in the first call over a handle's link, whose tail then ends with that link's number |
+//! | 47 | | Set in the first call over a handle's link, whose bytes then end with that link's number |
 //! | 48 to 63 | In a call, the number of its handle | The low bits of the link's count |
 
 use fastsgx_queue::{Header, ReplyTo, RequestWords};
@@ -168,7 +168,7 @@ impl Envelope {
     #[inline(always)]
     pub(crate) fn bare(command: Command) -> Self {
         let command = command.encode();
-        debug_assert!(command.operands.iter().all(Option::is_none), "this command needs a tail");
+        debug_assert!(command.operands().is_empty(), "this command needs a tail");
         Self {
             reply_to: ReplyTo::NOBODY,
             subject: command.subject,

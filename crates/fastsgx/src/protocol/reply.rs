@@ -6,7 +6,7 @@
 //! | An error in the clear | Its kind | Its first detail | Its other two details, unless both are zero |
 //! | An encrypted error | Zero | [`ERROR_HEAD`] | Its kind and its first detail, and the others unless both are zero |
 
-use fastsgx_queue::{Header, Payload, ReplyWords, INLINE_BYTES};
+use fastsgx_queue::{CallPayload, Header, ReplyWords, INLINE_BYTES};
 
 use crate::error::words::{decode_result, encode_result};
 use crate::{Error, Result};
@@ -44,9 +44,9 @@ pub(crate) fn is_all_head(header: &Header, len: usize) -> bool {
 
 /// The words of an error, and its bytes.
 #[cold]
-pub(crate) fn error_words(error: Error) -> (ReplyWords, Payload) {
+pub(crate) fn error_words(error: Error) -> (ReplyWords, CallPayload) {
     let [kind, first, second, third] = encode_result(Err(error));
-    let mut bytes = Payload::default();
+    let mut bytes = CallPayload::default();
     // Most errors need no bytes, and so can be sent however low the limit on a message's size is.
     if [second, third] != [0; 2] {
         let _ = [second, third].map(|word| bytes.push_word(word));
@@ -56,7 +56,7 @@ pub(crate) fn error_words(error: Error) -> (ReplyWords, Payload) {
 
 /// The length of the result's head, or the error.
 #[inline(always)]
-pub(crate) fn parse_reply(header: &Header, bytes: &mut Payload) -> Result<usize> {
+pub(crate) fn parse_reply(header: &Header, bytes: &mut CallPayload) -> Result<usize> {
     match header.id {
         0 => Ok(header.word as usize),
         kind => Err(parse_error(kind, header.word, bytes)),
@@ -64,7 +64,7 @@ pub(crate) fn parse_reply(header: &Header, bytes: &mut Payload) -> Result<usize>
 }
 
 #[cold]
-fn parse_error(kind: u64, first: u64, bytes: &mut Payload) -> Error {
-    let [third, second] = [(); 2].map(|()| bytes.pop_word().unwrap_or(0));
+fn parse_error(kind: u64, first: u64, bytes: &mut CallPayload) -> Error {
+    let [third, second] = [(); 2].map(|()| bytes.pop().map_or(0, u64::from_le_bytes));
     decode_result([kind, first, second, third]).err().unwrap_or(Error::Corrupt)
 }

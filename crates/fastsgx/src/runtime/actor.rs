@@ -35,7 +35,7 @@ use fastsgx_queue::{ActorField, ChannelId, Fault, InlineBytes, Look, Mailbox, Ma
 
 use self::lifecycle::Phase;
 use self::local_call::LocalCall;
-use self::receive::TakenMessage;
+use self::receive::{read_short_chain, TakenMessage};
 use self::running::RunningHandlers;
 use super::executor::handler::HandlerContext;
 use super::executor::runner::{Factory, Progress, Runner};
@@ -233,8 +233,9 @@ impl Actor {
         needs_worker: bool,
     ) -> Option<Guard<'a, ActorState>> {
         let (access, header) = (message.access, message.taken.header());
+        let head_len = message.envelope().control.head_len();
         let call = self.as_short_call(thread, &message).filter(|_| !needs_worker);
-        let (mut runner, (index, arguments)) = match (state.begin(thread, access), call) {
+        let (mut runner, (index, bytes)) = match (state.begin(thread, access), call) {
             (Some(runner), Some(call)) => (runner, call),
             (runner, _) => return self.start_other(thread, state, runner, message, needs_worker),
         };
@@ -242,7 +243,8 @@ impl Actor {
         let handler = runner.handler();
         handler.caller = Some(EnclaveId::new(header.side));
         handler.responder.set(Responder::public(header.reply_to));
-        handler.chain.clear();
+        read_short_chain(thread, (bytes, head_len), &mut handler.chain);
+        let arguments = InlineBytes::from_words(bytes.words(), head_len);
         self.request(&mut runner, index, Some(arguments), access);
         let progress = runner.poll(thread);
         self.after_start(thread, runner, access, progress)

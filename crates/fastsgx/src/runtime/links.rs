@@ -99,7 +99,7 @@ impl Links {
     }
 }
 
-const LINK_CLOSED: Error = Error::failed(Failure::LinkClosed);
+pub(super) const LINK_CLOSED: Error = Error::failed(Failure::LinkClosed);
 
 impl SideRuntime {
     fn link(&self, id: LinkId) -> Option<Arc<Link>> {

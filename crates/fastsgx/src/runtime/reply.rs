@@ -8,20 +8,22 @@ pub(crate) mod failed_tells;
 pub(crate) mod local;
 pub(crate) mod unsent;
 
-use fastsgx_queue::{Answered, Fault, InlineBytes, Payload, ReplyTo, ReplyWords, Ticket, WaitList};
+use fastsgx_queue::{
+    Answered, CallPayload, Fault, InlineBytes, ReplyTo, ReplyWords, Ticket, WaitList,
+};
 
 use super::actor::result::ResultRoute;
 use super::actor::CallOutcome;
 use super::thread::send::disclose;
 use super::thread::ThreadContext;
 
-use crate::link::{Ciphertext, LinkReplyPermit};
+use crate::link::LinkReplyPermit;
 use crate::privacy::{ClearPermit, Privacy, Transport};
 use crate::protocol::command::Command;
 use crate::protocol::reply::{
     error_bytes, error_words, is_all_head, parse_reply, result_words, ERROR_HEAD,
 };
-use crate::wire::{Encoded, Store};
+use crate::wire::{Carrier, Encoded, Store};
 use crate::{Cause, EnclaveId, Error, Result};
 
 /// The right to answer one call. It cannot be copied. The default one is of a call that wants no reply.
@@ -48,7 +50,7 @@ impl Responder {
     /// Becomes `new`. The old one seldom owns anything, so this is quicker than an assignment.
     #[inline(always)]
     pub(crate) fn set(&mut self, new: Self) {
-        if self.privacy.is_public() || self.privacy.is_local() {
+        if self.privacy.link().is_none() {
             return core::mem::forget(core::mem::replace(self, new));
         }
         *self = new;
@@ -72,16 +74,20 @@ impl Responder {
         &self,
         check: impl FnOnce(&LinkReplyPermit) -> Result<()>,
     ) -> Result<()> {
-        self.privacy.link().map_or(Ok(()), check)
+        match self.privacy.link() {
+            Some(permit) => check(permit),
+            None => Ok(()),
+        }
     }
 
     /// Where the result of its call is to go.
     #[inline(always)]
     pub(crate) fn route(&self) -> ResultRoute {
-        match (self.privacy.is_public() || self.privacy.is_local(), self.ticket()) {
-            (true, Some(_)) => ResultRoute::Returned,
-            (true, None) => ResultRoute::Discarded,
-            (false, _) => ResultRoute::Sent,
+        match (self.ticket(), self.privacy.is_public() || self.privacy.is_local()) {
+            (Some(_), _) => ResultRoute::Returned,
+            (None, true) => ResultRoute::Discarded,
+            // Its link must hear that the tell has succeeded.
+            (None, false) => ResultRoute::Sent,
         }
     }
 
@@ -145,11 +151,13 @@ impl Responder {
         permit.fail(error);
         let encrypted = self.ticket().and_then(|ticket| {
             let (bytes, len) = error_bytes(thread.for_caller_elsewhere(error));
-            let mut plaintext = Encoded::of(Store::inline(bytes, len), ERROR_HEAD);
-            let (mut reply, len) = (Ciphertext::default(), LinkReplyPermit::reply_len(&plaintext));
-            thread.reserve(reply.payload(), len, |capacity| thread.allocate(capacity)).ok()?;
-            permit.encrypt_reply(&mut plaintext, &mut reply).ok()?;
-            thread.fill_cell(ticket, result_words(ERROR_HEAD), reply.payload()).ok()
+            let mut plaintext = Encoded::of(Store::inline(&bytes, len), ERROR_HEAD);
+            let len = LinkReplyPermit::reply_len(&plaintext);
+            let room = thread.reserve((Carrier::Cell, len), |len| thread.allocate(len)).ok()?;
+            let mut reply = permit.encrypt_reply(&mut plaintext, room).ok()?;
+            thread
+                .fill_cell(ticket, result_words(ERROR_HEAD), reply.payload(Carrier::Cell).ok()?)
+                .ok()
         });
         encrypted.unwrap_or_else(|| thread.refuse(self.reply_to, error))
     }
@@ -192,13 +200,13 @@ impl Responder {
             }
             (Transport::Clear(permit), Some(ticket)) => {
                 let allocate = |capacity| thread.allocate_result((results, Some(ticket)), capacity);
-                let payload = disclose(&mut result.store, &[], permit, allocate)?;
+                let payload = disclose(&mut result.store, (Carrier::Cell, &[]), permit, allocate)?;
                 thread.fill_cell(ticket, result_words(result.head_len), payload)
             }
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn send_encrypted(
         &mut self,
         thread: &ThreadContext,
@@ -210,12 +218,11 @@ impl Responder {
             return Ok(false);
         };
         // Room comes first, since the permit can be used only once.
-        let mut reply = Ciphertext::default();
         let allocate = |capacity| thread.allocate_result((results, Some(ticket)), capacity);
-        thread.reserve(reply.payload(), LinkReplyPermit::reply_len(result), allocate)?;
+        let room = thread.reserve((Carrier::Cell, LinkReplyPermit::reply_len(result)), allocate)?;
         let Some(permit) = self.privacy.take_link() else { return Ok(false) };
-        permit.encrypt_reply(result, &mut reply)?;
-        thread.fill_cell(ticket, result_words(result.head_len), reply.payload())
+        let words = result_words(result.head_len);
+        thread.fill_cell(ticket, words, permit.encrypt_reply(result, room)?.payload(Carrier::Cell)?)
     }
 }
 
@@ -245,7 +252,12 @@ impl ThreadContext {
 
     /// Writes a reply, and wakes its caller. Returns whether that was still waiting.
     #[inline(always)]
-    fn fill_cell(&self, ticket: Ticket, words: ReplyWords, bytes: &mut Payload) -> Result<bool> {
+    fn fill_cell(
+        &self,
+        ticket: Ticket,
+        words: ReplyWords,
+        bytes: &mut CallPayload,
+    ) -> Result<bool> {
         let answered = self.port.borrow_mut().answer(ticket, words, bytes);
         self.after_answer(ticket, answered)
     }
@@ -285,7 +297,7 @@ impl ThreadContext {
     /// Takes a reply that has come, and frees its cell. Its bytes go to `bytes`. Returns the length of the
     /// result's head, or the error that the reply holds.
     #[inline(always)]
-    pub(crate) fn take_reply(&self, ticket: Ticket, bytes: &mut Payload) -> Result<usize> {
+    pub(crate) fn take_reply(&self, ticket: Ticket, bytes: &mut CallPayload) -> Result<usize> {
         let header = self.port.borrow_mut().take_reply(ticket, bytes);
         self.free_cell(ticket);
         parse_reply(&header.map_err(|_| Error::Corrupt)?, bytes)

@@ -11,9 +11,13 @@ use serde::de::{self, Deserialize, SeqAccess, Visitor};
 use super::byte_vec::NoteVisitor;
 use super::encoder::Refused;
 
-/// The longest of those lengths. Each is a multiple of `CHUNK`.
+/// The longest of those lengths.
 const MAX_LEN: usize = 32;
-pub(super) const CHUNK: usize = 4;
+
+/// How many items `InChunks` reads of `len` bytes: whole words, and then perhaps half of one.
+pub(super) const fn chunks(len: usize) -> usize {
+    len.div_ceil(8)
+}
 
 /// The bytes of `value`, if it is such an array. The optimizer decides that at compile time.
 #[inline(always)]
@@ -48,7 +52,7 @@ fn visitor_of<T: Deserialize<'static>>() -> Option<TypeId> {
     visitor
 }
 
-/// Reads the array of such a visitor from a postcard tuple that has an item for each `CHUNK`.
+/// Reads the array of such a visitor from a postcard tuple of so many [`chunks`].
 pub(super) struct InChunks<V>(pub(super) V);
 
 impl<'de, V: Visitor<'de>> Visitor<'de> for InChunks<V> {
@@ -62,10 +66,14 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for InChunks<V> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut chunks: A) -> Result<V::Value, A::Error> {
         let mut buffer = [0; MAX_LEN];
         let bytes = &mut buffer[..core::mem::size_of::<V::Value>().min(MAX_LEN)];
-        for chunk in bytes.chunks_exact_mut(CHUNK) {
-            // postcard reads a float's bytes with one load.
-            let float: f32 = chunks.next_element()?.ok_or_else(|| de::Error::custom(Refused))?;
-            chunk.copy_from_slice(&float.to_le_bytes());
+        let missing = || de::Error::custom(Refused);
+        // postcard reads a float's bytes with one load.
+        let mut words = bytes.chunks_exact_mut(8);
+        for word in &mut words {
+            word.copy_from_slice(&chunks.next_element::<f64>()?.ok_or_else(missing)?.to_le_bytes());
+        }
+        if let half @ [_, _, _, _] = words.into_remainder() {
+            half.copy_from_slice(&chunks.next_element::<f32>()?.ok_or_else(missing)?.to_le_bytes());
         }
         self.0.visit_seq(SeqDeserializer::new(bytes.iter().copied()))
     }

@@ -195,7 +195,7 @@ impl<'de, D: Deserializer<'de>, F: Form> Deserializer<'de> for Limited<D, F> {
     ) -> Result<V::Value, D::Error> {
         let form = self.form;
         self.nest::<V, _>(|inner| match form.is_positional() && byte_array::is_visitor::<V>() {
-            true => inner.deserialize_tuple(len / byte_array::CHUNK, InChunks(visitor)),
+            true => inner.deserialize_tuple(byte_array::chunks(len), InChunks(visitor)),
             false => inner.deserialize_tuple(len, Limited::new(visitor, form)),
         })
     }

@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | 0 | postcard (`positional.rs`) | The value's `Serialize` agrees with its type's shape |
 //! | 1 | an 8-byte fingerprint, and CBOR (`cbor.rs`) | Otherwise |
-//! | 2 | as 0, with integers at their full width | As for 0, if the type is a few words that own nothing |
+//! | 2 | as 0, with integers at their full width | As for 0, if the type is small or medium (`Widths`), and owns nothing |
 //!
 //! A primitive is postcard with no such byte.
 
@@ -33,15 +33,25 @@ const WIDE: u8 = 2;
 
 /// A type of up to this size still fits a queue's slot at full width, which takes a move for each
 /// integer and no loop.
-const MAX_WIDE_WRITTEN: usize = 28;
-/// The other side's compiler may have laid the type out in fewer bytes.
-const MAX_WIDE_READ: usize = 4 * MAX_WIDE_WRITTEN;
+const MAX_SMALL: usize = 28;
+/// A type of one of these sizes would seldom fit a slot in any form, and at full width still fits a cell.
+const MIN_MEDIUM: usize = 57;
+const MAX_MEDIUM: usize = 88;
+/// The other side's compiler may have laid the type out in fewer bytes, by up to this factor.
+const LAYOUT_MARGIN: usize = 4;
 
 struct Widths<T>(T);
 
 impl<T> Widths<T> {
-    const WRITES_WIDE: bool = !needs_drop::<T>() && size_of::<T>() <= MAX_WIDE_WRITTEN;
-    const READS_WIDE: bool = !needs_drop::<T>() && size_of::<T>() <= MAX_WIDE_READ;
+    const IS_SMALL: bool = Self::is_within(0, MAX_SMALL);
+    const IS_MEDIUM: bool = Self::is_within(MIN_MEDIUM, MAX_MEDIUM);
+    const READS_WIDE: bool = Self::is_within(0, LAYOUT_MARGIN * MAX_MEDIUM);
+    const READS_WIDE_INLINE: bool = Self::is_within(0, LAYOUT_MARGIN * MAX_SMALL);
+
+    /// Whether `T` owns nothing, and has a size in this range.
+    const fn is_within(least: usize, most: usize) -> bool {
+        !needs_drop::<T>() && least <= size_of::<T>() && size_of::<T>() <= most
+    }
 }
 
 /// The optimizer reduces this to a constant.
@@ -80,22 +90,31 @@ fn write_compound<T: Serialize + DeserializeOwned + 'static, O: Output>(
     stack: fn() -> StackLimit,
 ) -> Result<()> {
     let shape = Shape::of::<T>(stack)?;
-    let written = output.attempt(
-        #[inline(always)]
-        |output| match Widths::<T>::WRITES_WIDE {
-            true => {
-                output.extend(&[WIDE]).is_ok() && positional::write::<T, true>(value, shape, output)
-            }
-            false => {
-                output.extend(&[POSITIONAL]).is_ok()
-                    && positional::write::<T, false>(value, shape, output)
-            }
-        },
-    );
+    let is_wide = (Widths::<T>::IS_SMALL || Widths::<T>::IS_MEDIUM)
+        && write_positional::<T, O, true>(value, shape, output);
+    // A medium type may hold a sequence of bounded length, which has no wide form.
+    let written = is_wide
+        || (!Widths::<T>::IS_SMALL && write_positional::<T, O, false>(value, shape, output));
     match written {
         true => Ok(()),
         false => write_self_describing(value, shape, output),
     }
+}
+
+/// Returns false and writes nothing if `value` has no such form.
+#[inline(always)]
+fn write_positional<T: Serialize, O: Output, const IS_WIDE: bool>(
+    value: &T,
+    shape: &Shape,
+    output: &mut O,
+) -> bool {
+    output.attempt(
+        #[inline(always)]
+        |output| {
+            output.extend(&[if IS_WIDE { WIDE } else { POSITIONAL }]).is_ok()
+                && positional::write::<T, IS_WIDE>(value, shape, output)
+        },
+    )
 }
 
 #[inline(never)]
@@ -136,21 +155,21 @@ impl Reader<'_> {
             return self.value();
         }
         let [form] = self.array()?;
-        if Widths::<T>::READS_WIDE && form == WIDE {
+        if Widths::<T>::READS_WIDE_INLINE && form == WIDE {
             return self.positional::<T, true>();
         }
-        self.compact_or_self_describing(form)
+        self.value_in_form(form)
     }
 
     /// What the value owns may be large, and so must not widen the frame that an actor's methods share.
     #[inline(never)]
-    fn compact_or_self_describing<T: Serialize + DeserializeOwned + 'static>(
-        &mut self,
-        form: u8,
-    ) -> Result<T> {
+    fn value_in_form<T: Serialize + DeserializeOwned + 'static>(&mut self, form: u8) -> Result<T> {
         match form {
             POSITIONAL => self.value(),
             SELF_DESCRIBING => self.self_describing(),
+            WIDE if Widths::<T>::READS_WIDE && !Widths::<T>::READS_WIDE_INLINE => {
+                self.positional::<T, true>()
+            }
             _ => Err(UNDECODABLE),
         }
     }

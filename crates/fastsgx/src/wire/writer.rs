@@ -1,6 +1,6 @@
 //! From values to bytes.
 
-use fastsgx_queue::{InlineBytes, INLINE_BYTES};
+use fastsgx_queue::{InlineBytes, CELL_BYTES, INLINE_BYTES};
 use serde::Serialize;
 
 use super::bytes::Store;
@@ -44,13 +44,13 @@ impl Encoded {
         place: impl FnOnce(usize) -> Result<Store>,
     ) -> Result<()> {
         self.head_len = measured.head_len();
-        match measured.as_short() {
-            Some(bytes) => self.store = Store::inline(bytes.padded(), bytes.len()),
-            None => {
+        self.store = match measured.bulk_len == 0 && self.head_len <= CELL_BYTES {
+            true => Store::inline(&measured.window, self.head_len),
+            false => {
                 let room = place(measured.bulk_len.saturating_add(self.head_len))?;
-                self.store = measured.fill(room, write)?;
+                measured.fill(room, write)?
             }
-        }
+        };
         Ok(())
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! A caller owns a cell, and numbers its calls there. The cell and the number make a [`Ticket`].
 //! The caller need write nothing there to start a call, and polls the cell's *reply line*. So a quick
-//! call moves one cache line each way. That line can carry the request too (`lane.rs`).
+//! call moves one cache line each way. That line can carry the request too (`lane.rs`). Bytes that a slot
+//! would have no room for go on in a *second line*, which is untouched otherwise.
 //!
 //! A cell has two more words, its *claim* and its *flags*. They lie on another line, which stays in
 //! the replier's cache. On the reply line, the caller's polls would take the line away between the
@@ -10,7 +11,7 @@
 //!
 //! To reply (`fill`):
 //! 1. Raise the claim to the ticket's number, by compare-and-swap.
-//! 2. Write the reply line. Its first word goes last, and holds the same number.
+//! 2. Write the reply. The first word of its line goes last, and holds the same number.
 //! 3. After a fence, read the flags, which say whom to wake.
 //!
 //! A caller that gives up raises the claim itself (`abandon`), so a late reply fails step 1. A
@@ -18,12 +19,13 @@
 //! flags also name the side that must reply, so that the host can fail the call if that side ends.
 
 use crate::bits::{halves, high_half};
-use crate::channel::entry::{Entry, ReplyTo};
+use crate::channel::entry::{word_at, Entry, ReplyTo};
 use crate::channel::id::ChannelId;
+use crate::channel::payload::SecondLine;
 
 use crate::fault::{Fault, RETRIES};
 use crate::region::access::{Line, Offset};
-use crate::region::layout::{CELLS, CELL_TABLE, CLAIM_TABLE, LINE, SIDES};
+use crate::region::layout::{CELLS, CELL_TABLE, CELL_WORDS, CLAIM_TABLE, LINE, SIDES};
 use crate::region::shared::Shared;
 use crate::region::thread::ThreadRecord;
 use crate::sync::Word;
@@ -121,7 +123,7 @@ impl Ticket {
 
     #[inline(always)]
     pub(crate) fn offset(self) -> Offset {
-        CELL_TABLE + self.table_index() * LINE
+        CELL_TABLE + self.table_index() * CELL_WORDS
     }
 
     /// Where the reply line lies in the region, in words, for a test that plays the host.
@@ -178,6 +180,23 @@ impl Shared {
     #[inline(always)]
     pub(crate) fn cell(&self, ticket: Ticket) -> &Line {
         self.region.line(ticket.offset())
+    }
+
+    #[inline(always)]
+    pub(super) fn write_second_line(&self, ticket: Ticket, bytes: Option<&SecondLine>) {
+        let Some(bytes) = bytes else { return };
+        let line = self.region.line(ticket.offset() + LINE);
+        (0..LINE).for_each(|index| line[index].store(word_at(bytes, 8 * index)));
+    }
+
+    #[inline(always)]
+    pub(super) fn read_second_line(&self, ticket: Ticket, out: &mut [u8]) {
+        // The next message in this cell is this thread's, so one trip fetches the line for both.
+        self.region.prefetch_for_write(ticket.offset() + LINE);
+        let line = self.region.line(ticket.offset() + LINE);
+        for (bytes, word) in out.chunks_exact_mut(8).zip(line) {
+            bytes.copy_from_slice(&word.load().to_le_bytes());
+        }
     }
 
     #[inline(always)]
@@ -300,7 +319,7 @@ impl Shared {
     pub(crate) fn fill(
         &self,
         ticket: Ticket,
-        entry: &Entry,
+        (entry, second_line): (&Entry, Option<&SecondLine>),
         watch: impl FnOnce() -> u64,
     ) -> Option<Listener> {
         if !self.abandon(ticket) {
@@ -308,6 +327,7 @@ impl Shared {
         }
         let first = ticket.finished() | watch();
         let cell = self.cell(ticket);
+        self.write_second_line(ticket, second_line);
         entry.write_contents(cell);
         cell[1].store(entry.0[0]);
         cell[0].store(first);

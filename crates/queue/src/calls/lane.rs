@@ -29,7 +29,7 @@
 //! |---|---|
 //! | 0 | `OFFERED`, the payload's form (bits 8 to 15), the mailbox's number (16 to 31), the call's number |
 //! | 1 | The mailbox's generation, from bit 16 |
-//! | 2 to 7 | As in a slot |
+//! | 2 to 7 | As in a slot. More bytes may follow in the cell's second line. |
 //!
 //! The loom models in `tests/models/lanes.rs` run this file.
 
@@ -37,6 +37,7 @@ use super::cell::{Ticket, DECISION, OFFERED, WATCHED};
 use crate::bits::halves;
 use crate::channel::entry::{Entry, Header, FORM};
 use crate::channel::id::ChannelId;
+use crate::channel::payload::SecondLine;
 use crate::region::layout::SIDES;
 use crate::region::shared::Shared;
 
@@ -100,10 +101,16 @@ impl Shared {
 
     /// Step 2. Returns the first word.
     #[inline(always)]
-    pub(super) fn write_offer(&self, ticket: Ticket, mailbox: ChannelId, entry: &Entry) -> u64 {
+    pub(super) fn write_offer(
+        &self,
+        ticket: Ticket,
+        mailbox: ChannelId,
+        (entry, second_line): (&Entry, Option<&SecondLine>),
+    ) -> u64 {
         let cell = self.cell(ticket);
         let number = (mailbox.mailbox_number() as u64) << MAILBOX_SHIFT;
         let first = ticket.finished() | number | entry.0[0] & FORM | OFFERED;
+        self.write_second_line(ticket, second_line);
         cell[1].store(mailbox.generation() << MAILBOX_SHIFT);
         entry.write_contents(cell);
         cell[0].store(first);
@@ -117,9 +124,13 @@ impl Shared {
         ticket: Ticket,
         (caller, side): (u32, u32),
         first: u64,
+        second_line: &mut SecondLine,
     ) -> Offer {
         let mut entry = Entry::default();
         entry.read(self.cell(ticket), halves(caller, 0) | first & FORM);
+        if entry.two_line_len().is_some() {
+            self.read_second_line(ticket, second_line);
+        }
         let generation = core::mem::replace(&mut entry.0[1], ticket.raw()) >> MAILBOX_SHIFT;
         let number = (first as u32 >> MAILBOX_SHIFT) as usize;
         Offer { ticket, mailbox: ChannelId::of_mailbox(side, number, generation), entry }

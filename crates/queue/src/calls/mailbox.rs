@@ -6,7 +6,7 @@ use super::run_queue::MAILBOXES_USED;
 use crate::channel::entry::{Entry, Header, WANTS_LANE};
 use crate::channel::id::ChannelId;
 use crate::channel::inline::InlineBytes;
-use crate::channel::payload::Payload;
+use crate::channel::payload::CallPayload;
 use crate::channel::receiver::{Look, Quick, Receiver};
 use crate::channel::side::Side;
 use crate::channel::state::STATE;
@@ -189,10 +189,13 @@ impl Taken {
 }
 
 impl Port {
-    /// Puts the payload of `message` in `payload`. Returns false if it is not valid.
+    /// Puts the payload of `message` in `payload`, before this port finds another offer. Returns false if it is
+    /// not valid.
     #[inline(always)]
-    pub fn receive_payload(&self, message: Taken, payload: &mut Payload) -> bool {
-        payload.receive(&self.state.cache, &message.0).is_ok()
+    pub fn receive_payload(&self, message: Taken, payload: &mut CallPayload) -> bool {
+        // A slot that claims to have a second line gets bytes which the host could have written there too.
+        let second_line = |out: &mut [u8]| out.copy_from_slice(&self.state.second_line);
+        payload.receive_from_cell(&self.state.cache, &message.0, second_line).is_ok()
     }
 
     /// Takes the next message from `mailbox` if `admit` accepts it, and returns it with what that

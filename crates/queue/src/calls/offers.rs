@@ -4,8 +4,10 @@ use super::cell::Ticket;
 use super::lane::Offer;
 use super::mailbox::{MailboxWatch, Taken};
 use super::post::RequestWords;
+use crate::channel::entry::{Entry, CELL_BYTES};
 use crate::channel::id::ChannelId;
-use crate::channel::payload::{Payload, Source};
+use crate::channel::payload::CallPayload;
+use crate::channel::wait_list::WaitList;
 use crate::port::lanes::Lane;
 use crate::port::{Port, State};
 use crate::region::layout::scaled;
@@ -48,19 +50,20 @@ impl Port {
         &mut self,
         mailbox: ChannelId,
         words: RequestWords,
-        payload: &mut Payload,
+        payload: &mut CallPayload,
     ) -> Offered {
         let (shared, state) = (&*self.shared, &mut self.state);
         let Some(ticket) = words.reply_to.ticket() else { return Offered::Withdrawn };
         let has_block = payload.as_inline().is_none();
-        let mut source = Source::Payload(payload);
-        let Ok(entry) = state.stage(mailbox, words.header(0), &source) else {
+        let mut entry = Entry::new(words.header(0));
+        let to = Some((WaitList::payloads(mailbox), &mut state.admission));
+        if payload.stage(&state.cache, to, (&mut entry, CELL_BYTES)).is_err() {
             return Offered::Withdrawn;
-        };
-        let offered = shared.write_offer(ticket, mailbox, &entry);
+        }
+        let offered = shared.write_offer(ticket, mailbox, (&entry, payload.second_line()));
         let outcome = state.await_decision(shared, ticket, offered);
         if has_block {
-            source.settle(&state.cache, &entry, outcome != Offered::Withdrawn);
+            payload.settle(&state.cache, &entry, outcome != Offered::Withdrawn);
         }
         if outcome != Offered::Withdrawn {
             state.count_sent(shared, 1);
@@ -98,7 +101,8 @@ impl Port {
         let lane = state.lanes.remove(index)?;
         // Any other change means that the call has gone another way.
         let ticket = lane.ticket.ticket().filter(|ticket| ticket.is_offered_in(first))?;
-        let offer = shared.read_offer(ticket, (lane.caller, state.side.id), first);
+        let sides = (lane.caller, state.side.id);
+        let offer = shared.read_offer(ticket, sides, first, &mut state.second_line);
         // The line comes back for the reply while the handler runs.
         shared.region.prefetch_for_write(lane.word);
         Some(offer)

@@ -1,9 +1,9 @@
 //! Answering a call, and waiting for the answer. The protocol is in `cell.rs`.
 
 use super::cell::{Listener, Ticket};
-use crate::channel::entry::{Entry, Header};
+use crate::channel::entry::{Entry, Header, CELL_BYTES};
 use crate::channel::inline::InlineBytes;
-use crate::channel::payload::{Payload, Source};
+use crate::channel::payload::{CallPayload, SecondLine};
 use crate::fault::Fault;
 use crate::port::Port;
 use crate::region::thread::ThreadRecord;
@@ -48,16 +48,16 @@ impl Port {
         &mut self,
         ticket: Ticket,
         words: ReplyWords,
-        payload: &mut Payload,
+        payload: &mut CallPayload,
     ) -> Result<Answered, Fault> {
-        let (mut entry, mut source) = (self.reply_entry(words), Source::Payload(payload));
-        source.stage(&self.state.cache, None, &mut entry)?;
-        let answered = self.answer_with(ticket, &entry);
-        source.settle(&self.state.cache, &entry, answered.is_ok());
+        let mut entry = self.reply_entry(words);
+        payload.stage(&self.state.cache, None, (&mut entry, CELL_BYTES))?;
+        let answered = self.answer_with(ticket, (&entry, payload.second_line()));
+        payload.settle(&self.state.cache, &entry, answered.is_ok());
         answered
     }
 
-    /// The same, with bytes that travel in the cell.
+    /// The same, with bytes that travel in the reply line.
     #[inline(always)]
     pub fn answer_inline(
         &mut self,
@@ -67,7 +67,7 @@ impl Port {
     ) -> Result<Answered, Fault> {
         let mut entry = self.reply_entry(words);
         entry.set_inline_within(bytes, self.shared.layout.limits().payload)?;
-        self.answer_with(ticket, &entry)
+        self.answer_with(ticket, (&entry, None))
     }
 
     #[inline(always)]
@@ -77,12 +77,16 @@ impl Port {
     }
 
     #[inline(always)]
-    fn answer_with(&mut self, ticket: Ticket, entry: &Entry) -> Result<Answered, Fault> {
+    fn answer_with(
+        &mut self,
+        ticket: Ticket,
+        reply: (&Entry, Option<&SecondLine>),
+    ) -> Result<Answered, Fault> {
         let (shared, state) = (&*self.shared, &mut self.state);
         let opens_lane = state.opens_lane(ticket);
         let listener = shared.fill(
             ticket,
-            entry,
+            reply,
             #[inline(always)]
             || match opens_lane {
                 true => shared.open_lane(ticket.next(), state.side.id),
@@ -107,13 +111,18 @@ impl Port {
 
     /// Takes a reply that is there, and puts its bytes in `payload`.
     #[inline(always)]
-    pub fn take_reply(&mut self, ticket: Ticket, payload: &mut Payload) -> Result<Header, Fault> {
+    pub fn take_reply(
+        &mut self,
+        ticket: Ticket,
+        payload: &mut CallPayload,
+    ) -> Result<Header, Fault> {
         let entry = self.shared.empty_cell(ticket);
         self.state.count_received(&self.shared, 1);
-        payload.receive(&self.state.cache, &entry).map(|()| entry.header())
+        let second_line = |out: &mut [u8]| self.shared.read_second_line(ticket, out);
+        payload.receive_from_cell(&self.state.cache, &entry, second_line).map(|()| entry.header())
     }
 
-    /// As [`take_reply`](Self::take_reply), if the reply's bytes came in its cell and `is_wanted` holds of its
+    /// As [`take_reply`](Self::take_reply), if the reply's bytes came in one line and `is_wanted` holds of its
     /// header and their length. Otherwise it takes nothing.
     #[inline(always)]
     pub fn take_inline_reply(

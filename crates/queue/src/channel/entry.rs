@@ -26,7 +26,9 @@ pub(crate) const STAMP: u64 = 0xffff << STAMP_SHIFT;
 
 /// The most bytes that travel in the slot itself.
 pub const INLINE_BYTES: usize = 32;
-/// The form of a payload in a block. Any other form is the length of one in the slot.
+/// The most bytes that travel in a cell: as many as in a slot, and a second line of them.
+pub const CELL_BYTES: usize = INLINE_BYTES + 8 * LINE;
+/// The form of a payload in a block. Any other form is the length of one in the slot or the cell.
 const IN_BLOCK: u8 = 0xff;
 
 /// Where the answer to a message goes: the inbox of the thread that sent it, the ticket of a call,
@@ -77,7 +79,7 @@ pub(crate) fn words_of(bytes: &[u8; INLINE_BYTES]) -> [u64; 4] {
 }
 
 #[inline(always)]
-fn word_at(bytes: &[u8; INLINE_BYTES], start: usize) -> u64 {
+pub(crate) fn word_at<const N: usize>(bytes: &[u8; N], start: usize) -> u64 {
     let mut word = [0; 8];
     word.copy_from_slice(&bytes[start..start + 8]);
     u64::from_le_bytes(word)
@@ -163,6 +165,12 @@ impl Entry {
     #[inline(always)]
     pub(crate) fn inline_len(&self) -> Option<usize> {
         Some(self.form().into()).filter(|&len| len <= INLINE_BYTES)
+    }
+
+    /// The payload's length, if that goes on in a cell's second line.
+    #[inline(always)]
+    pub(crate) fn two_line_len(&self) -> Option<usize> {
+        Some(self.form().into()).filter(|len| (INLINE_BYTES + 1..=CELL_BYTES).contains(len))
     }
 
     #[inline(always)]

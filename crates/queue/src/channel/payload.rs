@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use super::admission::{Admission, Charge};
-use super::entry::{bytes_of, words_of, Entry, INLINE_BYTES};
+use super::entry::{bytes_of, words_of, Entry, CELL_BYTES, INLINE_BYTES};
 use super::wait_list::WaitList;
 use crate::fault::Fault;
 use crate::memory::cache::BlockCache;
@@ -12,24 +12,43 @@ use crate::region::access::{Offset, Padding};
 use crate::region::layout::{Block, LINE};
 use crate::region::shared::Shared;
 
-/// An owned run of bytes that can only be copied in and out.
+/// An owned run of bytes that can only be copied in and out. It holds up to `N` itself.
 ///
 /// It is a struct and not an enum for speed. Every message moves one, and a CPU stalls when it
 /// reads memory in a different width from the one that it has just written.
-#[derive(Default)]
-pub struct Payload {
+pub struct Payload<const N: usize = INLINE_BYTES> {
     pub(crate) len: usize,
     /// With no `owner`, the bytes and then zeros. With one, the first word names the block, and
-    /// the last two may name the backlog that it was taken for.
-    pub(crate) bytes: [u8; INLINE_BYTES],
+    /// the third and fourth may name the backlog that it was taken for.
+    pub(crate) bytes: [u8; N],
     /// The cache that the block goes back to, if the bytes are in a block.
     owner: Option<Arc<BlockCache>>,
 }
 
-impl Drop for Payload {
+/// The payload of a call or a reply, which may travel in a cell.
+pub type CallPayload = Payload<CELL_BYTES>;
+
+/// The bytes that travel in a cell's second line.
+pub(crate) type SecondLine = [u8; CELL_BYTES - INLINE_BYTES];
+
+impl<const N: usize> Default for Payload<N> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self { len: 0, bytes: [0; N], owner: None }
+    }
+}
+
+impl<const N: usize> Drop for Payload<N> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.clear();
+        self.free_block();
+    }
+}
+
+impl From<Payload> for CallPayload {
+    #[inline(always)]
+    fn from(mut payload: Payload) -> Self {
+        payload.resized()
     }
 }
 
@@ -56,26 +75,96 @@ impl Payload {
             owner: Some(Arc::clone(cache)),
         })
     }
+}
 
+impl CallPayload {
+    /// The same bytes, unless they are in this handle and too many for a slot.
+    pub fn into_payload(mut self) -> Option<Payload> {
+        self.second_line().is_none().then(|| self.resized())
+    }
+
+    /// The bytes that a slot has no room for, if there are any in this handle.
+    #[inline(always)]
+    pub(crate) fn second_line(&self) -> Option<&SecondLine> {
+        let is_long = self.owner.is_none() && self.len > INLINE_BYTES;
+        self.bytes[INLINE_BYTES..].try_into().ok().filter(|_| is_long)
+    }
+
+    /// As `receive`, for an entry from a cell. If it has a second line, `read` must copy all of that.
+    #[inline(always)]
+    pub(crate) fn receive_from_cell(
+        &mut self,
+        cache: &Arc<BlockCache>,
+        entry: &Entry,
+        read: impl FnOnce(&mut [u8]),
+    ) -> Result<(), Fault> {
+        let Some(len) = entry.two_line_len() else { return self.receive(cache, entry) };
+        let [.., a, b, c, d] = entry.0;
+        self.free_block();
+        self.len = len;
+        self.set_first_words([a, b, c, d]);
+        read(&mut self.bytes[INLINE_BYTES..]);
+        Ok(())
+    }
+}
+
+impl<const N: usize> Payload<N> {
     /// The first `len` of `bytes`. The rest must be zeros, since they are sent too.
     #[inline(always)]
-    pub fn inline(bytes: [u8; INLINE_BYTES], len: usize) -> Self {
-        Self { len: len.min(INLINE_BYTES), bytes, owner: None }
+    pub fn inline<const M: usize>(bytes: &[u8; M], len: usize) -> Self {
+        let (mut payload, most) = (Self::default(), M.min(N));
+        payload.bytes[..most].copy_from_slice(&bytes[..most]);
+        payload.len = len.min(most);
+        payload
+    }
+
+    /// Moves the bytes to a handle of another size, which must have room for those that are in this one.
+    #[inline(always)]
+    fn resized<const M: usize>(&mut self) -> Payload<M> {
+        let mut resized = Payload { len: self.len, bytes: [0; M], owner: self.owner.take() };
+        resized.set_first_words(self.first_words());
+        resized
+    }
+
+    /// The part of `bytes` that a slot carries.
+    #[inline(always)]
+    fn first_words(&self) -> [u64; INLINE_BYTES / 8] {
+        let mut first = [0; INLINE_BYTES];
+        first.copy_from_slice(&self.bytes[..INLINE_BYTES]);
+        words_of(&first)
+    }
+
+    #[inline(always)]
+    fn set_first_words(&mut self, words: [u64; INLINE_BYTES / 8]) {
+        self.bytes[..INLINE_BYTES].copy_from_slice(&bytes_of(words));
     }
 
     /// The bytes and then padding, if they are in this handle and so out of the host's reach.
     #[inline(always)]
-    pub fn as_inline(&self) -> Option<&[u8; INLINE_BYTES]> {
+    pub fn as_inline(&self) -> Option<&[u8; N]> {
         self.owner.is_none().then_some(&self.bytes)
+    }
+
+    /// Adds `extra` bytes to be overwritten, and returns all the bytes, if those can be in this handle.
+    #[inline(always)]
+    pub fn grow_inline(&mut self, extra: usize) -> Option<&mut [u8]> {
+        let bytes = self.bytes.get_mut(..self.len + extra).filter(|_| self.owner.is_none())?;
+        self.len = bytes.len();
+        Some(bytes)
     }
 
     /// Frees the bytes, and leaves none.
     #[inline(always)]
     pub fn clear(&mut self) {
+        self.free_block();
+        (self.len, self.bytes) = (0, [0; N]);
+    }
+
+    #[inline(always)]
+    fn free_block(&mut self) {
         if let Some(owner) = self.owner.take() {
             give_back(owner, self.block());
         }
-        (self.len, self.bytes) = (0, [0; INLINE_BYTES]);
     }
 
     /// Takes ownership of what a received entry carries, in place of what this held.
@@ -93,14 +182,14 @@ impl Payload {
                 b as usize
             }
         };
-        self.bytes = bytes_of([a, b, c, d]);
+        self.set_first_words([a, b, c, d]);
         Ok(())
     }
 
     /// Meaningful only with a `owner`.
     #[inline(always)]
     fn block(&self) -> Block {
-        Block::trusted(words_of(&self.bytes)[0])
+        Block::trusted(self.first_words()[0])
     }
 
     /// Adds a word at the end.
@@ -114,16 +203,25 @@ impl Payload {
         Ok(())
     }
 
-    /// Takes a word off the end.
+    /// Takes `M` bytes off the end.
     #[inline(always)]
-    pub fn pop_word(&mut self) -> Option<u64> {
-        let (start, mut word) = (self.len.checked_sub(8)?, [0; 8]);
-        match self.bytes.get_mut(start..start + 8) {
-            Some(end) if self.owner.is_none() => end.swap_with_slice(&mut word),
-            _ => self.read_at(start, &mut word).ok()?,
+    pub fn pop<const M: usize>(&mut self) -> Option<[u8; M]> {
+        let (start, mut last) = (self.len.checked_sub(M)?, [0; M]);
+        match self.bytes.get_mut(start..self.len) {
+            Some(end) if self.owner.is_none() => {
+                last.copy_from_slice(end);
+                end.copy_from_slice(&[0; M]);
+            }
+            _ => last = self.read_array(start)?,
         }
         self.len = start;
-        Some(u64::from_le_bytes(word))
+        Some(last)
+    }
+
+    #[inline(never)]
+    fn read_array<const M: usize>(&self, offset: usize) -> Option<[u8; M]> {
+        let mut bytes = [0; M];
+        self.read_at(offset, &mut bytes).ok().map(|()| bytes)
     }
 
     /// The view that the block lies in, and where.
@@ -148,7 +246,7 @@ impl Payload {
     /// How many bytes fit.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.owner.as_ref().map_or(INLINE_BYTES, |owner| capacity(&owner.shared, self.block()))
+        self.owner.as_ref().map_or(N, |owner| capacity(&owner.shared, self.block()))
     }
 
     /// Shortens the payload to at most `len` bytes.
@@ -207,6 +305,51 @@ impl Payload {
         self.len = self.len.max(end);
         Ok(())
     }
+
+    /// As [`Source::stage`], for an entry that goes where `room` bytes need no block.
+    #[inline(always)]
+    pub(crate) fn stage(
+        &self,
+        cache: &BlockCache,
+        to: Option<(WaitList, &mut Admission)>,
+        (entry, room): (&mut Entry, usize),
+    ) -> Result<(), Fault> {
+        match &self.owner {
+            None if self.len > cache.shared.layout.limits().payload
+                || (N > room && self.len > room) =>
+            {
+                return Err(Fault::TooLarge(self.len))
+            }
+            None => entry.set_inline(self.first_words(), self.len),
+            Some(owner) if owner.shared.region.is(&cache.shared.region) => {
+                let block = self.block();
+                let [.., c, d] = self.first_words();
+                let mut backlog = Charge([c, d]).list();
+                if let Some((list, admission)) = to {
+                    admission.admit_block(&cache.shared, list, block)?;
+                    backlog = Some(list);
+                }
+                owner.shared.note_released(block);
+                let charge = backlog.map(|list| cache.shared.charge(list, block));
+                entry.set_block(block, self.len, charge.unwrap_or_default());
+            }
+            Some(_) => return Err(Fault::Foreign),
+        }
+        Ok(())
+    }
+
+    /// As [`Source::settle`].
+    #[inline(always)]
+    pub(crate) fn settle(&mut self, cache: &BlockCache, entry: &Entry, sent: bool) {
+        if sent {
+            self.owner = None;
+            self.len = 0;
+            self.bytes = [0; N];
+        } else if let Some(owner) = &self.owner {
+            owner.shared.note_held(self.block());
+            cache.shared.refund(entry.charge(), self.block());
+        }
+    }
 }
 
 fn capacity(shared: &Shared, block: Block) -> usize {
@@ -237,6 +380,8 @@ pub enum Source<'a> {
     Bytes(&'a [u8]),
     /// They are passed where they lie. A send that succeeds leaves the payload empty.
     Payload(&'a mut Payload),
+    /// The same. They must be in a block, or few enough for a slot.
+    Call(&'a mut CallPayload),
 }
 
 impl Source<'_> {
@@ -265,23 +410,8 @@ impl Source<'_> {
                 copy_in(&cache.shared, block, bytes);
                 entry.set_block(block, bytes.len(), cache.shared.charge(list, block));
             }
-            Self::Payload(payload) => match &payload.owner {
-                None if payload.len > limit => return Err(Fault::TooLarge(payload.len)),
-                None => entry.set_inline(words_of(&payload.bytes), payload.len),
-                Some(owner) if owner.shared.region.is(&cache.shared.region) => {
-                    let block = payload.block();
-                    let [.., c, d] = words_of(&payload.bytes);
-                    let mut backlog = Charge([c, d]).list();
-                    if let Some((list, admission)) = to {
-                        admission.admit_block(&cache.shared, list, block)?;
-                        backlog = Some(list);
-                    }
-                    owner.shared.note_released(block);
-                    let charge = backlog.map(|list| cache.shared.charge(list, block));
-                    entry.set_block(block, payload.len, charge.unwrap_or_default());
-                }
-                Some(_) => return Err(Fault::Foreign),
-            },
+            Self::Payload(payload) => payload.stage(cache, to, (entry, INLINE_BYTES))?,
+            Self::Call(payload) => payload.stage(cache, to, (entry, INLINE_BYTES))?,
         }
         Ok(())
     }
@@ -290,16 +420,8 @@ impl Source<'_> {
     #[inline(always)]
     pub(crate) fn settle(&mut self, cache: &BlockCache, entry: &Entry, sent: bool) {
         match self {
-            Self::Payload(payload) if sent => {
-                payload.owner = None;
-                payload.len = 0;
-                payload.bytes = [0; INLINE_BYTES];
-            }
-            Self::Payload(payload) => {
-                let Some(owner) = &payload.owner else { return };
-                owner.shared.note_held(payload.block());
-                cache.shared.refund(entry.charge(), payload.block());
-            }
+            Self::Payload(payload) => payload.settle(cache, entry, sent),
+            Self::Call(payload) => payload.settle(cache, entry, sent),
             Self::Bytes(_) if !sent => {
                 let Some(block) = entry.block(&cache.shared) else { return };
                 cache.shared.note_held(block);

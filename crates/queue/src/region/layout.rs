@@ -60,9 +60,11 @@ const CLASSES: usize = scaled(32, 2);
 pub(crate) const CHANNEL_TABLE: Offset = Offset(POOLS + CLASSES * POOL_WORDS);
 pub(crate) const RECORD_TABLE: Offset = Offset(CHANNEL_TABLE.0 + CHANNELS * CHANNEL_WORDS);
 
+/// A cell's two lines are a pair that some CPUs fetch together.
+pub(crate) const CELL_WORDS: usize = 2 * LINE;
 pub(crate) const CELL_TABLE: Offset =
-    Offset((RECORD_TABLE.0 + MAX_THREADS * RECORD_WORDS).next_multiple_of(LINE));
-pub(crate) const CLAIM_TABLE: Offset = Offset(CELL_TABLE.0 + SIDES * CELLS * LINE);
+    Offset((RECORD_TABLE.0 + MAX_THREADS * RECORD_WORDS).next_multiple_of(CELL_WORDS));
+pub(crate) const CLAIM_TABLE: Offset = Offset(CELL_TABLE.0 + SIDES * CELLS * CELL_WORDS);
 
 /// A bit for each thread record that is in use.
 pub(crate) const LIVE_RECORDS: Offset = Offset(CLAIM_TABLE.0 + SIDES * CELLS * LINE);

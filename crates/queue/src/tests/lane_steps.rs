@@ -1,7 +1,8 @@
 //! The steps of a call that may go by a lane, for the tests and the models.
 
 use crate::{
-    ChannelId, Look, Mailbox, Offered, Payload, Port, ReplyWords, RequestWords, Source, Ticket,
+    CallPayload, ChannelId, Look, Mailbox, Offered, Payload, Port, ReplyWords, RequestWords,
+    Source, Ticket, CELL_BYTES,
 };
 
 /// A call whose id is its word.
@@ -9,19 +10,38 @@ pub(super) fn request(ticket: Ticket, word: u64) -> RequestWords {
     RequestWords { reply_to: Some(ticket).into(), id: word, word }
 }
 
+/// A payload that has these bytes, in a block only if a cell has no room for them.
+pub(super) fn payload_of(port: &Port, bytes: &[u8]) -> CallPayload {
+    let in_block = (bytes.len() > CELL_BYTES).then(|| port.payload(bytes.len()).unwrap());
+    let mut payload = CallPayload::from(in_block.unwrap_or_default());
+    payload.write_at(0, bytes).unwrap();
+    payload
+}
+
+pub(super) fn bytes_of(payload: &CallPayload) -> Vec<u8> {
+    let mut bytes = vec![0; payload.len()];
+    payload.read_at(0, &mut bytes).unwrap();
+    bytes
+}
+
 /// Offers a call if there is a lane, and otherwise or after withdrawing it sends it to the mailbox.
 pub(super) fn call(
     port: &mut Port,
     to: ChannelId,
     words: RequestWords,
-    payload: &mut Payload,
+    payload: &mut CallPayload,
 ) -> Offered {
     let offered = match port.has_lane(words.reply_to.ticket().unwrap(), to) {
         true => port.call_in_lane(to, words, payload),
         false => Offered::Withdrawn,
     };
     if offered == Offered::Withdrawn {
-        port.offer(to, words, &mut Source::Payload(payload)).unwrap();
+        // Bytes that only a cell has room for go to a block.
+        let source = &mut match payload.second_line() {
+            Some(_) => Source::Bytes(&payload.bytes[..payload.len()]),
+            None => Source::Call(payload),
+        };
+        port.offer(to, words, source).unwrap();
     }
     offered
 }

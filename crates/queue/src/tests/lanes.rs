@@ -8,27 +8,20 @@ use fastrand::Rng;
 use super::atomic::hooked;
 use super::fixture::{Fixture, Shorthand};
 use super::frozen::{at_every_step, freeze};
-use super::lane_steps::{answer, call, open_lane, reply, request, serve_mailbox};
+use super::lane_steps::{
+    answer, bytes_of, call, open_lane, payload_of, reply, request, serve_mailbox,
+};
 use crate::region::access::Offset;
-use crate::{ChannelId, Look, Mailbox, Offered, Payload, Port, ReadyTasks, Ticket};
+use crate::{
+    ChannelId, Fault, Look, Mailbox, Offered, Payload, Port, ReadyTasks, ReplyWords, Source,
+    Ticket, CELL_BYTES,
+};
 
 struct Worker {
     port: Port,
     mailbox: Mailbox,
     /// The bytes of each call that it has accepted.
     accepted: Vec<Vec<u8>>,
-}
-
-fn bytes_of(payload: &Payload) -> Vec<u8> {
-    let mut bytes = vec![0; payload.len()];
-    payload.read_at(0, &mut bytes).unwrap();
-    bytes
-}
-
-fn payload_of(port: &Port, bytes: &[u8]) -> Payload {
-    let mut payload = port.payload(bytes.len()).unwrap();
-    payload.write_at(0, bytes).unwrap();
-    payload
 }
 
 impl Worker {
@@ -59,8 +52,9 @@ impl Worker {
 
 #[test]
 fn a_call_arrives_once_with_its_bytes_whenever_the_worker_looks() {
-    for len in [0, 32, 100, 40_000] {
-        let (bytes, mut outcomes) = (vec![7; len], Vec::new());
+    for len in [0, 32, 33, 96, 97, 40_000] {
+        let (bytes, mut outcomes) =
+            (Vec::from_iter((1..=len).map(|index| index as u8)), Vec::new());
         at_every_step(|&step| {
             let fixture = Fixture::new(8);
             let (mut caller, mut worker) = (fixture.port(), Worker::new(&fixture));
@@ -86,6 +80,64 @@ fn a_call_arrives_once_with_its_bytes_whenever_the_worker_looks() {
         });
         assert!(outcomes.contains(&Offered::Answered) && outcomes.contains(&Offered::Withdrawn));
     }
+}
+
+#[test]
+fn a_reply_that_fits_its_cell_takes_no_block_and_leaves_no_earlier_bytes() {
+    let fixture = Fixture::new(8);
+    let (mut caller, mut worker) = (fixture.port(), fixture.port());
+    let (mut ticket, mut taken) = (fixture.shared().first_ticket(0, 0), Payload::default());
+    for len in (0..=CELL_BYTES as u8).rev() {
+        let bytes = Vec::from_iter(len..2 * len);
+        let (words, mut payload) = (ReplyWords { id: 0, word: 0 }, payload_of(&worker, &bytes));
+        worker.answer(ticket, words, &mut payload).map(drop).unwrap();
+        assert_eq!(fixture.payload_bytes(), 0);
+        caller.take_reply(ticket, &mut taken).unwrap();
+        assert_eq!(bytes_of(&taken), bytes);
+        assert!(taken.as_inline().unwrap()[bytes.len()..].iter().all(|&byte| byte == 0));
+        ticket = ticket.next();
+    }
+}
+
+#[test]
+fn a_call_that_is_given_up_keeps_its_bytes_when_its_cell_is_used_again() {
+    let mut has_started = false;
+    at_every_step(|&step| {
+        let fixture = Fixture::new(8);
+        let (mut caller, mut worker) = (fixture.port(), Worker::new(&fixture));
+        let (ticket, id) = (worker.open_lane(&mut caller), worker.mailbox.id());
+        let worker = Rc::new(RefCell::new((worker.port, None)));
+        let (theirs, mut payload) = (Rc::clone(&worker), payload_of(&caller, &[7; CELL_BYTES]));
+        let accept = move || {
+            let (port, call) = &mut *theirs.borrow_mut();
+            *call = port.find_offer(None).and_then(|offer| port.accept(&offer));
+        };
+        let has_looked =
+            freeze(step, accept, || _ = caller.call_in_lane(id, request(ticket, 7), &mut payload));
+        if let (port, Some(call)) = Rc::into_inner(worker).unwrap().into_inner() {
+            assert!(fixture.shared().abandon(ticket));
+            let (words, mut later) =
+                (ReplyWords { id: 0, word: 0 }, payload_of(&caller, &[9; CELL_BYTES]));
+            caller.answer(ticket.next(), words, &mut later).map(drop).unwrap();
+            assert!(port.receive_payload(call, &mut later));
+            assert_eq!(bytes_of(&later), [7; CELL_BYTES], "step {step}");
+            has_started = true;
+        }
+        has_looked
+    });
+    assert!(has_started);
+}
+
+#[test]
+fn a_slot_refuses_bytes_that_only_a_cell_has_room_for() {
+    let fixture = Fixture::new(8);
+    let (mut caller, worker) = (fixture.port(), Worker::new(&fixture));
+    let (ticket, mut payload) =
+        (fixture.shared().first_ticket(0, 0), payload_of(&caller, &[7; 33]));
+    let sent =
+        caller.offer(worker.mailbox.id(), request(ticket, 7), &mut Source::Call(&mut payload));
+    assert_eq!(sent, Err(Fault::TooLarge(33)));
+    assert!(payload.into_payload().is_none());
 }
 
 #[test]

@@ -23,6 +23,15 @@ impl Board for () {}
 pub trait Courier {
     /// Sends secrets of several lengths to `server`, and has them back, in each way that a call can be made.
     async fn call(&self, server: ServerRef) -> TextResult<()>;
+    /// Has `server` echo a secret of each length below `limit`, one call straight after another.
+    async fn echo_each_length(&self, server: ServerRef, limit: usize) -> TextResult<()>;
+    /// The same, but `server` is busy at each call, and `other` of its enclave has just answered some.
+    async fn echo_while_busy(
+        &self,
+        server: ServerRef,
+        other: ServerRef,
+        limit: usize,
+    ) -> TextResult<()>;
     /// Has a secret forwarded along `route`.
     async fn forward(&self, route: Vec<ServerRef>) -> TextResult<()>;
     /// Gives secrets to a constructor in `enclave` that fails, and to one that does not, and stops that actor.
@@ -50,6 +59,27 @@ impl Courier for () {
             drop(server.echo(secret(len)));
             assert!(with_text_error(server.echo(secret(len)).await)? == (secret(len), 7));
             assert!(with_text_error(started.await)? == (secret(len), 7));
+        }
+        Ok(())
+    }
+
+    async fn echo_each_length(&self, server: ServerRef, limit: usize) -> TextResult<()> {
+        for len in (0..limit).rev() {
+            assert!(with_text_error(server.echo(secret(len)).await)? == (secret(len), 7));
+        }
+        Ok(())
+    }
+
+    async fn echo_while_busy(
+        &self,
+        server: ServerRef,
+        other: ServerRef,
+        limit: usize,
+    ) -> TextResult<()> {
+        for len in 0..limit {
+            with_text_error(server.nap().tell_async().await)?;
+            self.echo_each_length(other.clone(), 8).await?;
+            assert!(with_text_error(server.echo(secret(len)).await)? == (secret(len), 7));
         }
         Ok(())
     }

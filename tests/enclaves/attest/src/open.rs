@@ -31,6 +31,10 @@ pub trait Server {
     async fn note_non_zero(&mut self, word: NonZero);
     /// Makes a note of the length of `bytes`.
     async fn note_len(&mut self, bytes: &[u8]);
+    /// Keeps the actor borrowed for a moment, and leaves its worker free.
+    async fn nap(&mut self) {
+        fastsgx::sleep(core::time::Duration::from_millis(1)).await.ok();
+    }
     /// Returns `bytes`, and the product id of an attested caller or else 7.
     async fn echo(&self, bytes: Vec<u8>) -> (Vec<u8>, u16);
     /// Passes its caller on through each of `route`, the last first, and then returns `bytes`.

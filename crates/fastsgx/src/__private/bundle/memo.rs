@@ -77,10 +77,12 @@ impl PrivateValues {
     #[inline(always)]
     pub fn new(limit: usize, write: impl Fn(&mut Writer<'_>) -> Result<()>) -> Result<Self> {
         let mut encoded = Encoded::empty();
-        encoded.write(stack_limit, write, |len| match len > limit {
+        let check = |len| match len > limit.max(INLINE_BYTES) {
             true => Err(Error::TooLarge { len, limit }),
-            false => Store::private(len),
-        })?;
+            false => Ok(len),
+        };
+        encoded.write(stack_limit, write, |len| Store::private(check(len)?))?;
+        check(encoded.store.len())?;
         Ok(Self(encoded))
     }
 
@@ -134,7 +136,7 @@ impl PrivateValues {
         if len <= INLINE_BYTES {
             inline[..bytes.len()].copy_from_slice(bytes);
             inline[bytes.len()..len].copy_from_slice(note);
-            out.store = Store::inline(inline, len);
+            out.store = Store::inline(&inline, len);
             return Ok(());
         }
         out.store = Store::private(len)?;

@@ -53,13 +53,14 @@ impl<R> Future for Call<R> {
 
 impl<R> Call<R> {
     #[inline(never)]
-    fn poll_and_decode(&mut self, waker: &Waker) -> Poll<Result<R>> {
+    pub(super) fn poll_and_decode(&mut self, waker: &Waker) -> Poll<Result<R>> {
         if self.is_remote() {
             return self.poll_remote(waker);
         }
         let decode = self.decode;
         let reply = self.with(|raw, thread| {
-            raw.poll(thread, waker)?.then(|| raw.decode(thread, decode)).transpose()
+            let has_reply = raw.take_answer() || raw.poll(thread, waker)?;
+            has_reply.then(|| raw.decode(thread, decode)).transpose()
         });
         reply.transpose().map_or(Poll::Pending, Poll::Ready)
     }

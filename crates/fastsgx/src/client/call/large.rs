@@ -33,6 +33,7 @@ impl<R> Call<R> {
         *self.with(|raw, thread| {
             match short {
                 Some(result) => raw.bytes = Encoded::short(result),
+                None if raw.take_answer() => {}
                 None => raw.wait(thread)?,
             }
             raw.decode_boxed(thread, decode)
@@ -79,7 +80,7 @@ impl<R> Call<R> {
                     raw.bytes = Encoded::short(result);
                     true
                 }
-                None => raw.poll(thread, waker)?,
+                None => raw.take_answer() || raw.poll(thread, waker)?,
             };
             has_reply.then(|| raw.decode_boxed(thread, decode)).transpose()
         });

@@ -6,7 +6,7 @@ use fastsgx_queue::{Deadline, Fault, Listener, SpinLimit, Wait, WaitList};
 
 use super::{Call, Operation, RawCall, Sent, Stage, Target};
 use crate::error::MISUSED;
-use crate::link::Ciphertext;
+
 use crate::protocol::HAS_LINKS;
 use crate::runtime::links::caller::CallerLink;
 use crate::runtime::side::{FallbackReason, QueuedCall};
@@ -183,13 +183,21 @@ impl RawCall {
         if sent.has_waker {
             thread.runtime.swap_waker(sent.ticket.cell(), None);
         }
-        let Some(end) = self.link_end.as_ref().filter(|_| HAS_LINKS) else {
-            self.bytes.head_len = thread.take_reply(sent.ticket, self.bytes.store.incoming())?;
-            return Ok(Ok(()));
-        };
-        let mut reply = Ciphertext::default();
-        self.bytes.head_len = thread.take_reply(sent.ticket, reply.payload())?;
-        end.link.decrypt_reply(sent.posted.serial, reply, &mut self.bytes)
+        self.bytes.head_len = thread.take_reply(sent.ticket, self.bytes.store.incoming())?;
+        match self.link_end.as_ref().filter(|_| HAS_LINKS) {
+            Some(end) => end.link.decrypt_reply(sent.posted.serial, &mut self.bytes),
+            None => Ok(Ok(())),
+        }
+    }
+
+    /// Whether a shortcut has just put the result in `bytes`. The call is then spent.
+    #[inline(always)]
+    pub(super) fn take_answer(&mut self) -> bool {
+        let is_answered = matches!(self.stage, Stage::Answered);
+        if is_answered {
+            self.stage = Stage::Spent;
+        }
+        is_answered
     }
 
     /// Decodes the reply in `bytes`, and frees those.

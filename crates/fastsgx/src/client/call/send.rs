@@ -18,7 +18,7 @@ use crate::runtime::links::caller::{CallerLink, SendContext, SentRequest};
 use crate::runtime::reply::failed_tells;
 use crate::runtime::thread::send::{disclose, Fallback};
 use crate::runtime::thread::{stack_limit, Role, ThreadContext};
-use crate::wire::Encoded;
+use crate::wire::{Carrier, Encoded};
 use crate::{Cause, EnclaveId, Error, Failure, Result};
 
 /// How a call is sent.
@@ -212,17 +212,15 @@ impl RawCall {
         let posted = match (target.operation, options.chain, self.privacy.clear_permit()) {
             // The commonest call: one in the clear, that no handler awaits. It needs no tail.
             (Operation::Call(mailbox, method), None, Some(permit)) => {
-                let command = Command::Call { method: method.learn_id(stack_limit)? }.encode();
-                let control =
-                    Control::clear(&command, self.bytes.head_len, 0).with_handle(target.handle);
+                let command = Command::Call { method: method.learn_id(stack_limit)? };
                 let words =
-                    Envelope { reply_to: options.reply_to, subject: command.subject, control }
-                        .to_words();
+                    target.clear_envelope(command, options.reply_to, (&self.bytes, &[])).to_words();
                 let allocate =
                     |capacity| target.allocate(thread, Destination::Mailbox(mailbox), capacity);
-                let payload = disclose(&mut self.bytes.store, &[], permit, allocate)?;
+                let payload =
+                    disclose(&mut self.bytes.store, (Carrier::Slot, &[]), permit, allocate)?;
                 let position =
-                    thread.port.borrow_mut().offer(mailbox, words, &mut Source::Payload(payload));
+                    thread.port.borrow_mut().offer(mailbox, words, &mut Source::Call(payload));
                 let position = position.map_err(|fault| self.target.explain_send(thread, fault))?;
                 Posted { position: Some(position), serial: Serial::NONE }
             }
@@ -246,25 +244,14 @@ impl RawCall {
         options: &SendOptions<'_>,
     ) -> Result<Posted> {
         let mut chain = options.chain.copied().unwrap_or_default();
-        // A `&self` entry lets the call pass those that were sent before it. The host must not have it do that.
-        chain.filter_unverified(|entry| {
-            let must_keep_order =
-                |link: &Arc<CallerLink>| link.must_keep_order(thread.runtime.shared());
-            entry.access == Access::Exclusive || !self.privacy.link().is_some_and(must_keep_order)
-        });
+        self.keep_order(thread, &mut chain);
         let request = self.request(thread, options.reply_to, &chain)?;
         let (target, destination) = (self.target, request.destination);
         let (serial, position) = match self.privacy.transport()? {
             Transport::Link(link) => {
-                let context = SendContext {
-                    thread,
-                    side: target.side,
-                    timeout: if let Wait::For(timeout) = self.wait { Some(timeout) } else { None },
-                    spins: self.spins,
-                    allocate: &|capacity| target.allocate(thread, destination, capacity),
-                    explain: &|fault| target.explain_send(thread, fault),
-                };
-                let sent = link.send(&context, request, &mut self.bytes);
+                let sent = target.with_send_context(thread, (destination, self.wait), |context| {
+                    link.send(context, request, &mut self.bytes)
+                });
                 // Encrypting uses the arguments up, so the call cannot be tried again.
                 if !matches!(sent, Err(Error::Full(_))) {
                     self.stage = Stage::Spent;
@@ -280,6 +267,17 @@ impl RawCall {
             }
         };
         Ok(Posted { position: position.filter(|_| destination != Destination::RunQueue), serial })
+    }
+
+    /// A `&self` entry of its chain lets a call pass those that were sent before it. This forgets any by which the
+    /// host could have it do that.
+    #[inline(always)]
+    pub(super) fn keep_order(&self, thread: &ThreadContext, chain: &mut CallChain) {
+        chain.filter_unverified(|entry| {
+            let must_keep_order =
+                |link: &Arc<CallerLink>| link.must_keep_order(thread.runtime.shared());
+            entry.access == Access::Exclusive || !self.privacy.link().is_some_and(must_keep_order)
+        });
     }
 
     /// Chooses the call's command and its channel. Refuses a call that would wait for a handler which is
@@ -339,6 +337,36 @@ impl RawCall {
 }
 
 impl Target {
+    /// The words of a request in the clear that has these arguments and this tail.
+    #[inline(always)]
+    pub(super) fn clear_envelope(
+        self,
+        command: Command,
+        reply_to: ReplyTo,
+        (arguments, tail): (&Encoded, &[u64]),
+    ) -> Envelope {
+        let command = command.encode();
+        let control = Control::clear(&command, arguments.head_len, tail.len());
+        Envelope { reply_to, subject: command.subject, control: control.with_handle(self.handle) }
+    }
+
+    /// Runs `send` with what a link needs to send a request to `destination`.
+    #[inline(always)]
+    pub(super) fn with_send_context<T>(
+        &self,
+        thread: &ThreadContext,
+        (destination, wait): (Destination, Wait),
+        send: impl FnOnce(&SendContext<'_>) -> T,
+    ) -> T {
+        send(&SendContext {
+            thread,
+            side: self.side,
+            timeout: if let Wait::For(timeout) = wait { Some(timeout) } else { None },
+            allocate: &|capacity| self.allocate(thread, destination, capacity),
+            explain: &|fault| self.explain_send(thread, fault),
+        })
+    }
+
     /// What names its handle, if it has one.
     #[inline(always)]
     pub(super) fn tell_id(self, thread: &ThreadContext) -> Option<TellId> {
@@ -411,15 +439,13 @@ fn send_in_clear(
     arguments: &mut Encoded,
     permit: ClearPermit,
 ) -> Result<u32> {
-    let command = request.command.encode();
-    let tail = Tail::new(request.chain, &command);
-    let control = Control::clear(&command, arguments.head_len, tail.words().len());
-    let control = control.with_handle(target.handle);
-    let envelope = Envelope { reply_to: request.reply_to, subject: command.subject, control };
+    let tail = Tail::new(request.chain, &request.command.encode());
+    let envelope =
+        target.clear_envelope(request.command, request.reply_to, (arguments, tail.words()));
     let len = arguments.store.len();
     let allocate = |capacity| target.allocate(thread, request.destination, capacity);
-    let payload = disclose(&mut arguments.store, tail.words(), permit, allocate)?;
-    let mut source = Source::Payload(payload);
+    let payload = disclose(&mut arguments.store, (Carrier::Slot, tail.words()), permit, allocate)?;
+    let mut source = Source::Call(payload);
     let sent = match request.destination {
         Destination::Mailbox(mailbox) => {
             thread.port.borrow_mut().offer(mailbox, envelope.to_words(), &mut source)

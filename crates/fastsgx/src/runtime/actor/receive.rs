@@ -9,8 +9,9 @@ use fastsgx_queue::{Fault, Header, InlineBytes, Look, Taken, TellId};
 use super::local_call::LocalCall;
 use super::{Action, Actor, ActorState};
 use crate::error::UNDECODABLE;
-use crate::link::LinkReplyPermit;
+use crate::link::{LinkReplyPermit, Trust};
 use crate::lock::Guard;
+use crate::protocol::chain::CallChain;
 use crate::protocol::command::{Command, Destination};
 use crate::protocol::envelope::Envelope;
 use crate::protocol::ids::MethodId;
@@ -19,7 +20,7 @@ use crate::protocol::HAS_LINKS;
 use crate::runtime::executor::handler::HandlerContext;
 use crate::runtime::links::incoming::IncomingLinks;
 use crate::runtime::reply::{failed_tells, Responder};
-use crate::runtime::request::{open_request, Route};
+use crate::runtime::request::{check_chain, open_request, Route};
 use crate::runtime::thread::ThreadContext;
 use crate::{EnclaveId, Error, Failure, Result};
 
@@ -29,6 +30,33 @@ pub(super) struct TakenMessage {
     /// The method's index, if the message is a call in the clear and the actor has that method.
     pub(super) method: Option<usize>,
     pub(super) access: Access,
+}
+
+impl TakenMessage {
+    #[inline(always)]
+    pub(super) fn envelope(&self) -> Envelope {
+        Envelope::from_header(&self.taken.header())
+    }
+}
+
+/// Makes `chain` the tail of a short call, which follows `head_len` of its bytes.
+#[inline(always)]
+pub(super) fn read_short_chain(
+    thread: &ThreadContext,
+    (bytes, head_len): (InlineBytes, usize),
+    chain: &mut CallChain,
+) {
+    chain.clear();
+    if bytes.len() != head_len {
+        read_chain(thread, &bytes.padded()[head_len..bytes.len()], chain);
+    }
+}
+
+#[inline(never)]
+fn read_chain(thread: &ThreadContext, tail: &[u8], chain: &mut CallChain) {
+    let mut words = tail.chunks_exact(8).map(|word| word.try_into().map(u64::from_le_bytes));
+    chain.fill_from_end(words.len(), || words.next_back()?.ok());
+    check_chain(&thread.runtime, chain, Trust::Untrusted);
 }
 
 impl Actor {
@@ -65,25 +93,23 @@ impl Actor {
         Ok(TakenMessage { taken, method, access })
     }
 
-    /// The method's index, if `message` is a call in the clear that no handler awaits, and nothing can refuse it.
+    /// The method's index, if `message` is a call in the clear that nothing can refuse.
     #[inline(always)]
     fn as_plain_call(&self, thread: &ThreadContext, message: &TakenMessage) -> Option<usize> {
-        let control = Envelope::from_header(&message.taken.header()).control;
-        message.method.filter(|_| {
-            control.tail_words() == 0 && self.is_exported.load(Relaxed) && !has_failed_tells(thread)
-        })
+        message.method.filter(|_| self.is_exported.load(Relaxed) && !has_failed_tells(thread))
     }
 
-    /// The same with its arguments, if those are short too. This is the commonest message.
+    /// The same with its bytes, if those are all head and tail, and came in one line. This is the commonest message.
     #[inline(always)]
     pub(super) fn as_short_call(
         &self,
         thread: &ThreadContext,
         message: &TakenMessage,
     ) -> Option<(usize, InlineBytes)> {
-        let head_len = Envelope::from_header(&message.taken.header()).control.head_len();
-        let arguments = message.taken.inline_bytes().filter(|bytes| bytes.len() == head_len)?;
-        Some((self.as_plain_call(thread, message)?, arguments))
+        let control = message.envelope().control;
+        let len = control.head_len() + 8 * control.tail_words();
+        let bytes = message.taken.inline_bytes().filter(|bytes| bytes.len() == len)?;
+        Some((self.as_plain_call(thread, message)?, bytes))
     }
 
     /// Runs `work` on the handles' links that lead to this actor, while no message is being taken.
@@ -116,21 +142,23 @@ impl Actor {
         needs_worker: bool,
         handler: &mut HandlerContext,
     ) -> Action {
-        let (header, access) = (message.taken.header(), message.access);
-        let plain_call = self.as_plain_call(thread, &message).filter(|_| !needs_worker);
+        let (envelope, access) = (message.envelope(), message.access);
+        let caller = EnclaveId::new(message.taken.header().side);
+        let is_simple = envelope.control.tail_words() == 0 && !needs_worker;
+        let plain_call = self.as_plain_call(thread, &message).filter(|_| is_simple);
         let mut arguments = thread.arguments.borrow_mut();
         let has_bytes = thread.port.borrow().receive_payload(message.taken, arguments.incoming());
-        arguments.head_len = Envelope::from_header(&header).control.head_len();
+        arguments.head_len = envelope.control.head_len();
         drop(arguments);
-        handler.caller = Some(EnclaveId::new(header.side));
-        handler.responder.set(Responder::public(header.reply_to));
+        handler.caller = Some(caller);
+        handler.responder.set(Responder::public(envelope.reply_to));
         if let Some(index) = plain_call.filter(|_| has_bytes) {
             handler.chain.clear();
             return Action::Run(index);
         }
         // This runs under the lock, so that no call over a link starts before the last is known to be good.
-        let opened = match (has_bytes, Envelope::from_header(&header).control.link()) {
-            (true, _) => self.open_other(thread, &mut state, (header, access), handler),
+        let opened = match (has_bytes, envelope.control.link()) {
+            (true, _) => self.open_other(thread, &mut state, (caller, envelope, access), handler),
             (false, Some(_)) => Err(Error::failed(Failure::Altered)),
             (false, None) => Err(Error::Corrupt),
         };
@@ -140,7 +168,7 @@ impl Actor {
         }
         let action = opened.unwrap_or_else(Action::Refuse);
         match has_failed_tells(thread) {
-            true => self.unless_tell_failed(thread, header, action),
+            true => self.unless_tell_failed(thread, (caller, envelope), action),
             false => action,
         }
     }
@@ -148,12 +176,16 @@ impl Actor {
     /// Refuses a call that wants a reply, if it follows a failed tell of its handle. An encrypted one is
     /// refused by its link.
     #[cold]
-    fn unless_tell_failed(&self, thread: &ThreadContext, header: Header, action: Action) -> Action {
-        let envelope = Envelope::from_header(&header);
+    fn unless_tell_failed(
+        &self,
+        thread: &ThreadContext,
+        (caller, envelope): (EnclaveId, Envelope),
+        action: Action,
+    ) -> Action {
         if envelope.reply_to.ticket().is_none() || Command::plain_call(envelope).is_none() {
             return action;
         }
-        let handle = TellId::new(header.side, envelope.control.handle().0, self.mailbox);
+        let handle = TellId::new(caller.get(), envelope.control.handle().0, self.mailbox);
         failed_tells::check(thread.runtime.shared(), handle)
             .map_or_else(Action::Refuse, |()| action)
     }
@@ -163,12 +195,10 @@ impl Actor {
         &self,
         thread: &ThreadContext,
         state: &mut ActorState,
-        (header, admitted): (Header, Access),
+        (caller, envelope, admitted): (EnclaveId, Envelope, Access),
         handler: &mut HandlerContext,
     ) -> Result<Action> {
-        let envelope = Envelope::from_header(&header);
         let is_encrypted = envelope.control.link().is_some();
-        let caller = EnclaveId::new(header.side);
         let command = open_request(
             &thread.runtime,
             (Route::Mailbox { caller, mailbox: self.mailbox, links: &mut state.links }, envelope),

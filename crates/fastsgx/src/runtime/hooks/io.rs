@@ -58,7 +58,8 @@ impl SideRuntime {
         if request.caller == self.id() {
             return receiver.reminded();
         }
-        let bytes = Buffer(core::mem::take(request.arguments.store.incoming()));
+        let payload = core::mem::take(request.arguments.store.incoming()).into_payload();
+        let bytes = Buffer(payload.unwrap_or_default());
         receiver.receive(IoMessage { id, word, bytes });
     }
 }

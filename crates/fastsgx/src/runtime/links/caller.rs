@@ -12,7 +12,7 @@ use crate::protocol::envelope::Envelope;
 use crate::protocol::ids::LinkId;
 use crate::runtime::side::SideRuntime;
 use crate::runtime::thread::ThreadContext;
-use crate::wire::Encoded;
+use crate::wire::{Carrier, Encoded};
 use crate::{heap, EnclaveId, Error, Failure, Result};
 
 /// What a handle and its clones share to encrypt their calls.
@@ -62,8 +62,6 @@ pub(crate) struct SendContext<'a> {
     pub(crate) side: EnclaveId,
     /// The timeout of the call, which also limits a handshake.
     pub(crate) timeout: Option<Duration>,
-    /// Whether the caller is about to spin for the reply, so that the request may go by a lane.
-    pub(crate) spins: bool,
     /// Gives room in the region. If it fails, the arguments and the link are as they were.
     pub(crate) allocate: &'a dyn Fn(usize) -> Result<Payload>,
     /// Gives the error if the request cannot be queued.
@@ -143,6 +141,36 @@ impl CallerLink {
                 session.send(context, (request, extra), arguments)
             }
         }
+    }
+
+    /// As `send`, for a call to a mailbox that is first offered in its ticket's lane. Gives `None` and does nothing
+    /// unless the link is open and the call could go to the mailbox at once.
+    #[inline(always)]
+    pub(crate) fn offer(
+        &self,
+        context: &SendContext<'_>,
+        request: OutgoingRequest<'_>,
+        arguments: &mut Encoded,
+    ) -> Option<Result<SentRequest>> {
+        let Destination::Mailbox(mailbox) = request.destination else { return None };
+        let current = self.0.lock(context.thread.runtime.shared());
+        // An offer keeps the link locked until it is accepted or withdrawn. So none is made while another call
+        // holds this end.
+        let is_free =
+            |end: &&Arc<CallerEnd>| Arc::strong_count(end) == 1 && end.link.check().is_ok();
+        let end = current.end.as_ref().filter(is_free)?;
+        context.thread.port.borrow_mut().check_room(mailbox).ok()?;
+        let post = |envelope: Envelope, ciphertext: &mut Ciphertext<'_>| {
+            let (words, payload) = (envelope.to_words(), ciphertext.payload(Carrier::Cell)?);
+            let offered = context.thread.port.borrow_mut().call_in_lane(mailbox, words, payload);
+            match offered {
+                Offered::Withdrawn => {
+                    context.post(Destination::Mailbox(mailbox), envelope, ciphertext)
+                }
+                Offered::Started | Offered::Answered => Ok(None),
+            }
+        };
+        Some(Arc::clone(end).send_with(context, (request, Extra::Nothing), arguments, post))
     }
 
     /// Sends the first call over a new link, unless a clone of the handle makes one meanwhile.
@@ -236,44 +264,55 @@ impl CallerEnd {
     #[inline(never)]
     fn send(
         self: Arc<Self>,
-        &SendContext { thread, side, spins, allocate, explain, .. }: &SendContext<'_>,
+        context: &SendContext<'_>,
         request: (OutgoingRequest<'_>, Extra),
         arguments: &mut Encoded,
     ) -> Result<SentRequest> {
         let destination = request.0.destination;
-        // An offer keeps the link locked until it is accepted or withdrawn. So none is made while another call
-        // holds this end, besides this call and its handle.
-        let may_offer = spins && request.1 == Extra::Nothing && Arc::strong_count(&self) <= 2;
-        let post = |envelope: Envelope, ciphertext: &mut Ciphertext| {
-            if let (true, Destination::Mailbox(mailbox), Some(ticket)) =
-                (may_offer, destination, envelope.reply_to.ticket())
-            {
-                let mut port = thread.port.borrow_mut();
-                if port.has_lane(ticket, mailbox)
-                    && port.call_in_lane(mailbox, envelope.to_words(), ciphertext.payload())
-                        != Offered::Withdrawn
-                {
-                    return Ok(None);
-                }
-            }
-            let source = Source::Payload(ciphertext.payload());
-            let posted = match destination {
-                Destination::Mailbox(mailbox) => {
-                    thread.port.borrow_mut().force_send(mailbox, envelope.to_words(), source)
-                }
-                Destination::RunQueue => thread.post_to_run_queue(side, envelope, source),
-            };
-            // `Full` would have the call tried again, and its arguments are used up.
-            posted.map(Some).map_err(|fault| match explain(fault) {
-                Error::Full(_) => Error::RegionExhausted,
-                error => error,
-            })
-        };
-        let reserve = |payload: &mut Payload, capacity| thread.reserve(payload, capacity, allocate);
+        self.send_with(context, request, arguments, |envelope, ciphertext| {
+            context.post(destination, envelope, ciphertext)
+        })
+    }
+
+    /// Encrypts a request, and has `post` send it and give its position.
+    #[inline(always)]
+    fn send_with(
+        self: Arc<Self>,
+        &SendContext { thread, allocate, .. }: &SendContext<'_>,
+        request: (OutgoingRequest<'_>, Extra),
+        arguments: &mut Encoded,
+        post: impl FnOnce(Envelope, &mut Ciphertext<'_>) -> Result<Option<u32>>,
+    ) -> Result<SentRequest> {
+        // Even an offer has room for a slot, since it cannot be taken back once it has its number.
+        let reserve = |len| thread.reserve((Carrier::Slot, len), allocate);
         let shared = thread.runtime.shared();
         let (serial, position) =
             self.link.send_request(shared, request, arguments, reserve, post)?;
         Ok(SentRequest { end: self, serial, position })
+    }
+}
+
+impl SendContext<'_> {
+    /// Queues an encrypted request, even if its mailbox is full, and returns its position.
+    #[inline(never)]
+    fn post(
+        &self,
+        destination: Destination,
+        envelope: Envelope,
+        ciphertext: &mut Ciphertext<'_>,
+    ) -> Result<Option<u32>> {
+        let source = Source::Call(ciphertext.payload(Carrier::Slot)?);
+        let posted = match destination {
+            Destination::Mailbox(mailbox) => {
+                self.thread.port.borrow_mut().force_send(mailbox, envelope.to_words(), source)
+            }
+            Destination::RunQueue => self.thread.post_to_run_queue(self.side, envelope, source),
+        };
+        // `Full` would have the call tried again, and its arguments are used up.
+        posted.map(Some).map_err(|fault| match (self.explain)(fault) {
+            Error::Full(_) => Error::RegionExhausted,
+            error => error,
+        })
     }
 }
 

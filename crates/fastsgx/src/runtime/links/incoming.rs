@@ -12,10 +12,10 @@ use fastsgx_queue::ChannelId;
 
 use super::{BySide, LINK_CLOSED};
 use crate::link::{Link, LinkReplyPermit};
+use crate::protocol::chain::CallChain;
 use crate::protocol::command::{Command, Destination};
 use crate::protocol::envelope::Envelope;
 use crate::protocol::ids::LinkId;
-use crate::protocol::tail::Tail;
 use crate::runtime::side::SideRuntime;
 use crate::wire::Encoded;
 use crate::{heap, EnclaveId, Error, Failure, Result};
@@ -35,35 +35,17 @@ impl IncomingLinks {
         self.0.get(side)?.links.get(&id)
     }
 
-    /// Decrypts a call that says it came from `side` over link `id`, and opens that link if it is the first.
-    #[inline]
-    pub(crate) fn decrypt(
+    /// Decrypts the first call over a link, which says it came from `side`, and opens that link.
+    #[inline(never)]
+    pub(crate) fn open(
         &mut self,
         runtime: &SideRuntime,
         (side, id): (EnclaveId, LinkId),
         (mailbox, envelope): (ChannelId, Envelope),
-        tail: &mut Tail,
+        chain: &mut CallChain,
         arguments: &mut Encoded,
     ) -> Result<(Command, LinkReplyPermit)> {
-        let number = tail.words().last().copied();
-        let mut decrypt = |link: &Arc<Link>| {
-            let request = (Destination::Mailbox(mailbox), envelope);
-            Arc::clone(link).decrypt_request(runtime.shared(), request, tail, arguments)
-        };
-        match envelope.control.opens_link() {
-            true => self.open(runtime, (side, id), (mailbox, number.unwrap_or(0)), &mut decrypt),
-            false => decrypt(self.get(side, id).ok_or(LINK_CLOSED)?),
-        }
-    }
-
-    #[inline(never)]
-    fn open<T>(
-        &mut self,
-        runtime: &SideRuntime,
-        (side, id): (EnclaveId, LinkId),
-        (mailbox, number): (ChannelId, u64),
-        decrypt: &mut dyn FnMut(&Arc<Link>) -> Result<T>,
-    ) -> Result<T> {
+        let number = arguments.store.pop_word().ok_or(Error::failed(Failure::Altered))?;
         let session = runtime.session_from(side).ok_or(LINK_CLOSED)?;
         let known = self.0.get(side).filter(|known| known.session == session.id);
         if number <= known.map_or(0, |known| known.last_number) {
@@ -72,7 +54,9 @@ impl IncomingLinks {
         let link = session.derive(id, mailbox, number)?;
         // The host can have any number of links opened, and can keep them from being forgotten.
         let link = heap::reserve_to_keep(0).map(|_room| Arc::new(link))?;
-        let decrypted = decrypt(&link);
+        let request = (Destination::Mailbox(mailbox), envelope);
+        let decrypted =
+            Arc::clone(&link).decrypt_request(runtime.shared(), request, chain, arguments);
         // A call that is too large for the heap leaves its link open for those behind it.
         if link.check().is_ok() {
             self.keep(&session, number, link)?;

@@ -74,6 +74,7 @@ impl SideRuntime {
     }
 
     /// Answers a local call. Returns whether its caller was still waiting.
+    #[allow(clippy::result_large_err)] // An abandoned cell is moved out to be dropped after the lock.
     pub(crate) fn answer_locally(&self, ticket: Ticket, reply: Result<Encoded>) -> bool {
         if let (Err(error), true) = (&reply, HAS_REMOTE) {
             self.note_remote_failure(ticket, *error);

@@ -1,6 +1,6 @@
 //! What a thread needs to send: room in the region, the run queue, and a worker to take the message.
 
-use fastsgx_queue::{ChannelId, Fault, Payload, Source, Ticket};
+use fastsgx_queue::{CallPayload, ChannelId, Fault, Payload, Source, Ticket};
 
 use super::{Role, ThreadContext};
 use crate::error::UNENCODABLE;
@@ -8,7 +8,7 @@ use crate::privacy::ClearPermit;
 use crate::protocol::command::Command;
 use crate::protocol::envelope::Envelope;
 use crate::runtime::side::{FallbackReason, QueuedCall};
-use crate::wire::Store;
+use crate::wire::{Carrier, Store};
 use crate::{EnclaveId, Result};
 
 /// Whether a host thread may enter the enclave to serve its own call, when no worker will.
@@ -18,16 +18,16 @@ pub(crate) enum Fallback {
     Never,
 }
 
-/// The bytes of `store` and then `tail`, as a payload to send in the clear. `allocate` gives room for
+/// The bytes of `store` and then `tail`, as a payload to send in the clear in `carrier`. `allocate` gives room for
 /// them, if they have to move.
 #[inline(always)]
 pub(crate) fn disclose<'a>(
     store: &'a mut Store,
-    tail: &[u64],
+    (carrier, tail): (Carrier, &[u64]),
     permit: ClearPermit,
     allocate: impl FnOnce(usize) -> Result<Payload>,
-) -> Result<&'a mut Payload> {
-    let payload = store.disclose(8 * tail.len(), permit, allocate)?;
+) -> Result<&'a mut CallPayload> {
+    let payload = store.disclose((carrier, 8 * tail.len()), permit, allocate)?;
     for &word in tail {
         payload.push_word(word).map_err(|_| UNENCODABLE)?;
     }
@@ -41,18 +41,17 @@ impl ThreadContext {
         payload.map_err(|fault| self.runtime.explain(fault, self.runtime.id()))
     }
 
-    /// Gives an empty payload room for `capacity` bytes, from `allocate` if it has too little.
+    /// Room for `len` bytes to go in `carrier`. It comes from `allocate` if they need a block.
     #[inline(always)]
     pub(crate) fn reserve(
         &self,
-        payload: &mut Payload,
-        capacity: usize,
+        (carrier, len): (Carrier, usize),
         allocate: impl FnOnce(usize) -> Result<Payload>,
-    ) -> Result<()> {
-        if capacity > payload.capacity().min(self.runtime.shared().layout().limits().payload) {
-            *payload = allocate(capacity)?;
+    ) -> Result<Payload> {
+        match len > carrier.inline_bytes().min(self.runtime.shared().layout().limits().payload) {
+            true => allocate(len),
+            false => Ok(Payload::default()),
         }
-        Ok(())
     }
 
     /// Puts a command that has no bytes and wants no reply in the run queue of `side`.

@@ -2,8 +2,13 @@
 
 use super::{model_reaching, spawn};
 use crate::tests::fixture::{Fixture, Shorthand};
-use crate::tests::lane_steps::{answer, call, open_lane, reply, request, serve_mailbox};
-use crate::{Mailbox, Offered, Payload, Port, Ticket};
+use crate::tests::lane_steps::{
+    answer, bytes_of, call, open_lane, payload_of, reply, request, serve_mailbox,
+};
+use crate::{Mailbox, Offered, Payload, Port, ReplyWords, Ticket};
+
+/// A length that needs a cell's second line, and that the models' limit on a payload allows.
+const TWO_LINES: usize = 64;
 
 /// A caller, the worker that polls its lane, a mailbox, and the ticket of the caller's next call.
 fn setup(fixture: &Fixture) -> (Port, Port, Mailbox, Ticket) {
@@ -35,6 +40,42 @@ fn an_offer_is_either_accepted_whole_or_withdrawn() {
         assert_eq!(is_accepted, offered != Offered::Withdrawn, "a call ran twice, or never");
         assert_eq!(reply(&mut me, ticket), 8);
         is_accepted
+    });
+}
+
+#[test]
+fn an_offer_of_two_lines_arrives_whole() {
+    model_reaching(2, |fixture| {
+        let (mut me, mut worker, mailbox, ticket) = setup(fixture);
+        let worker = spawn(move || {
+            let (offer, mut payload) = (worker.find_offer(None)?, Payload::default());
+            let call = worker.accept(&offer)?;
+            assert!(worker.receive_payload(call, &mut payload));
+            assert_eq!(bytes_of(&payload), [7; TWO_LINES], "a torn offer");
+            Some(())
+        });
+        let mut payload = payload_of(&me, &[7; TWO_LINES]);
+        me.call_in_lane(mailbox.id(), request(ticket, 7), &mut payload);
+        worker.join().unwrap().is_some()
+    });
+}
+
+#[test]
+fn a_reply_of_two_lines_arrives_whole() {
+    model_reaching(2, |fixture| {
+        let (mut me, mut worker) = (fixture.port(), fixture.port());
+        let (ticket, mut payload) = (fixture.shared().first_ticket(0, 0), Payload::default());
+        let me = spawn(move || {
+            let is_answered = me.shared.is_answered(ticket);
+            if is_answered {
+                me.take_reply(ticket, &mut payload).unwrap();
+                assert_eq!(bytes_of(&payload), [8; TWO_LINES], "a torn reply");
+            }
+            is_answered
+        });
+        let mut payload = payload_of(&worker, &[8; TWO_LINES]);
+        worker.answer(ticket, ReplyWords { id: 8, word: 8 }, &mut payload).map(drop).unwrap();
+        me.join().unwrap()
     });
 }
 

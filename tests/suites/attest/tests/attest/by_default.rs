@@ -42,6 +42,31 @@ fn no_feature_puts_a_secret_in_the_region() {
 }
 
 #[test]
+fn secrets_of_each_length_go_encrypted_by_a_lane() {
+    let (_watchdog, (runtime, near, far)) = (watchdog(), pair());
+    let ((host, _), courier) = (runtime.__locate().unwrap(), courier(&near));
+    let head = || host.shared().head_position(mailbox(&far.open)).unwrap();
+    let has_cpus = std::thread::available_parallelism().unwrap().get() >= 2;
+    until("most of a run of calls pass no mailbox", || {
+        let before = head();
+        assert_eq!(courier.echo_each_length(far.open.clone(), 200).wait(), Ok(Ok(())));
+        head().wrapping_sub(before) < 100 || !has_cpus
+    });
+    assert!(!RegionScanner::on(&runtime).sees_a_secret());
+}
+
+#[test]
+fn an_encrypted_call_of_each_length_goes_to_the_mailbox_if_its_offer_is_declined() {
+    let (_watchdog, (runtime, near, far)) = (watchdog(), pair());
+    let other = open::ServerRef::spawn(&far.enclave, Vec::new()).unwrap().unwrap();
+    assert_eq!(
+        courier(&near).echo_while_busy(far.open.clone(), other.clone(), 100).wait(),
+        Ok(Ok(()))
+    );
+    assert!(!RegionScanner::on(&runtime).sees_a_secret());
+}
+
+#[test]
 fn a_public_trait_goes_in_the_clear_to_any_other_side() {
     for is_on_host in [false, true] {
         let (_watchdog, (runtime, near, far)) = (watchdog(), pair());

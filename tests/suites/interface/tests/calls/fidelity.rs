@@ -124,6 +124,18 @@ types! {
         c: Option<u32>,
     }
 
+    /// It owns nothing, and at full width takes both lines of a cell.
+    struct Medium {
+        small: Small,
+        digest: [u8; 20],
+        nonce: [u8; 12],
+        last: i64,
+    }
+
+    /// It has such a size too, and is written as a sequence.
+    #[serde(from = "Vec<u64>", into = "Vec<u64>")]
+    struct Bounded([u64; 8]);
+
     struct Blobs {
         first: Vec<u8>,
         more: Vec<Vec<u8>>,
@@ -333,6 +345,18 @@ impl<'de> Deserialize<'de> for ByPosition {
     }
 }
 
+impl From<Vec<u64>> for Bounded {
+    fn from(words: Vec<u64>) -> Self {
+        Self(words.try_into().unwrap_or_default())
+    }
+}
+
+impl From<Bounded> for Vec<u64> {
+    fn from(bounded: Bounded) -> Self {
+        bounded.0.into()
+    }
+}
+
 macro_rules! echo {
     ($($method:ident: $type:ty,)*) => {
         #[fastsgx::interface]
@@ -345,7 +369,9 @@ macro_rules! echo {
 echo! {
     holder: Holder,
     small: Small,
-    role: Role,
+ medium: Medium,
+ bounded: Bounded,
+ role: Role,
     even: Even,
     twins: Twins,
     by_position: ByPosition,
@@ -429,6 +455,18 @@ fn small_values_and_values_of_both_forms_among_bulk_bytes_arrive_equal() {
             let bytes = vec![7; seed as usize % 150];
             let mixed = (bytes.clone(), generate(seed), bytes, generate(seed + 1));
             assert_eq!(echo.mixed(mixed.clone()).wait(), Ok(mixed));
+        }
+    });
+}
+
+#[test]
+fn medium_values_arrive_equal_whether_or_not_they_have_a_wide_form() {
+    with_echo(|echo| {
+        for seed in 0..500 {
+            let (medium, bounded): (Medium, Bounded) = generate(seed);
+            assert_eq!(echo.medium(medium.clone()).wait(), Ok(medium.clone()));
+            assert_eq!(echo.medium(medium.clone()).start().unwrap().wait(), Ok(medium));
+            assert_eq!(echo.bounded(bounded.clone()).wait(), Ok(bounded));
         }
     });
 }

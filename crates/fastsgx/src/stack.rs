@@ -7,6 +7,9 @@ use crate::{Error, Failure, Result};
 
 /// A value of up to this many bytes is moved on the stack, and so costs no allocation.
 const SMALL: usize = 512;
+/// A result of up to this many bytes is decoded on the stack too, if that would hold it this many times.
+const MODEST: usize = 2 << 10;
+const MODEST_SHARE: usize = 128;
 /// The most copies of a large value that a step has on the stack.
 pub(crate) const COPIES: usize = 3;
 /// The stack that the runtime's own frames take around a handler.
@@ -18,6 +21,13 @@ pub struct Size<T>(PhantomData<T>);
 impl<T> Size<T> {
     /// Whether a `T` is kept in a box.
     pub const IS_LARGE: bool = size_of::<T>() > SMALL;
+
+    /// Whether a function of its own may move a large `T` on this stack as it would a small one. Boxing it would
+    /// take longer than the rest of a call.
+    #[inline(always)]
+    pub(crate) fn is_modest(stack_limit: fn() -> StackLimit) -> bool {
+        size_of::<T>() <= MODEST && MODEST_SHARE * size_of::<T>() <= stack_limit().bytes
+    }
 }
 
 /// How much stack a thread has.

@@ -7,4 +7,6 @@ extern crate alloc;
 #[path = "../../large-arrays/src/pages.rs"]
 pub mod pages;
 
-fastsgx::enclave! { actors: [pages::PagesActor as pages::Pages, pages::DigestsActor as pages::Digests] }
+fastsgx::enclave! {
+    actors: [pages::PagesActor as pages::Pages, pages::DigestsActor as pages::Digests, () as pages::Sheets]
+}

@@ -6,4 +6,6 @@ extern crate alloc;
 
 pub mod pages;
 
-fastsgx::enclave! { actors: [pages::PagesActor as pages::Pages, pages::DigestsActor as pages::Digests] }
+fastsgx::enclave! {
+    actors: [pages::PagesActor as pages::Pages, pages::DigestsActor as pages::Digests, () as pages::Sheets]
+}

@@ -9,6 +9,8 @@ use fastsgx_bundle::{Graphs, Limits, Lru};
 
 /// A quarter of the stack.
 pub const PAGE: usize = 64 << 10;
+/// With its `Option`, the largest result that is decoded on this stack.
+pub const SHEET: usize = (2 << 10) - 1;
 /// Four times the stack.
 pub const VOLUME: usize = 1 << 20;
 
@@ -106,3 +108,18 @@ impl Digests for DigestsActor {
         (self.0, self.1)
     }
 }
+
+/// Its result is large, and yet modest for the stack.
+#[fastsgx::interface]
+pub trait Sheets {
+    async fn sheet(&self, byte: Option<u8>) -> Option<[u8; SHEET]> {
+        byte.map(|byte| [byte; SHEET])
+    }
+    /// Awaits its own `sheet`, and returns the digest of that.
+    async fn sheet_as_a_caller(&self, byte: u8) -> Option<u64> {
+        let call = SheetsRef::this().expect("in a handler").sheet(Some(byte));
+        call.await.expect("it is read").map(|sheet| digest(&sheet))
+    }
+}
+
+impl Sheets for () {}

@@ -1,6 +1,6 @@
 //! Large arguments and results on the default stack, at each level of optimization.
 
-use large_arrays_enclave::pages::{digest, PAGE, VOLUME};
+use large_arrays_enclave::pages::{digest, PAGE, SHEET, VOLUME};
 
 fn pattern<const N: usize>(seed: usize) -> Box<[u8; N]> {
     Vec::from_iter((0..N).map(|index| ((index + seed) % 251) as u8)).try_into().unwrap()
@@ -16,7 +16,7 @@ macro_rules! tests {
     ($($level:ident: $enclave:ident),*) => {$(mod $level {
         use fastsgx::Failure::StackTooSmall;
         use fastsgx_bundle::Builder;
-        use $enclave::pages::{PagesRef, DigestsRef};
+        use $enclave::pages::{DigestsRef, PagesRef, SheetsRef};
         use test_helpers::{block_on, failure, patient};
 
         use super::*;
@@ -55,6 +55,18 @@ macro_rules! tests {
                 test_helpers::until("it is read", || call.try_wait().unwrap() == Some(*pattern(0)));
                 drop(pages.read().start().unwrap());
             }));
+        }
+
+        #[test]
+        fn a_modest_result_is_collected_in_every_way() {
+            let (_watchdog, runtime) = (test_helpers::watchdog(), patient().build().unwrap());
+            let sheets = SheetsRef::spawn(&runtime.load(&$enclave::ENCLAVE).unwrap()).unwrap();
+            assert!(sheets.sheet(None).wait() == Ok(None));
+            assert!(sheets.sheet(Some(1)).wait() == Ok(Some([1; SHEET])));
+            assert!(block_on(sheets.sheet(Some(2))) == Ok(Some([2; SHEET])));
+            let mut call = sheets.sheet(Some(3));
+            test_helpers::until("it is read", || call.try_wait() == Ok(Some(Some([3; SHEET]))));
+            assert_eq!(sheets.sheet_as_a_caller(4).wait(), Ok(Some(digest(&[4; SHEET]))));
         }
 
         #[test]

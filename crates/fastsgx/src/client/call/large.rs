@@ -1,10 +1,11 @@
-//! Collecting a large result, which stays in a box until it is returned.
+//! Collecting a large result, which stays in a box until it is returned, unless it is modest for its stack.
 
 use alloc::boxed::Box;
 use core::task::{Poll, Waker};
 
 use super::{Call, RawCall};
-use crate::runtime::thread::ThreadContext;
+use crate::runtime::thread::{stack_limit, ThreadContext};
+use crate::stack::Size;
 use crate::wire::{Encoded, Reader};
 use crate::{heap, Result};
 
@@ -30,6 +31,9 @@ impl<R> Call<R> {
             return self.wait_remote();
         }
         let (decode, short) = (self.decode, self.raw.try_blocking_shortcut(self.runtime.as_ref()));
+        if short.is_none() && Size::<R>::is_modest(stack_limit) {
+            return self.wait_and_decode();
+        }
         *self.with(|raw, thread| {
             match short {
                 Some(result) => raw.bytes = Encoded::short(result),
@@ -74,6 +78,9 @@ impl<R> Call<R> {
         // A handler with a large result needs all of a thread's stack, so it never runs inline.
         let runtime = self.runtime.as_ref().filter(|_| !self.raw.privacy.is_local());
         let short = self.raw.try_async_shortcut(runtime);
+        if short.is_none() && Size::<R>::is_modest(stack_limit) {
+            return self.poll_and_decode(waker);
+        }
         let result = self.with(|raw, thread| {
             let has_reply = match short {
                 Some(result) => {

@@ -8,6 +8,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 
 use crate::runtime::thread::stack_limit;
+use crate::stack::Size;
 use crate::wire::{Decode, Reader};
 use crate::{heap, Error, Failure, Result};
 
@@ -61,6 +62,13 @@ impl Passing<true> {
         #[allow(clippy::boxed_local)]
         fn unbox<T>(value: Box<T>) -> Result<T> {
             Ok(*value)
+        }
+        #[inline(never)]
+        fn on_stack<C: Decode<T>, T>(reader: &mut Reader<'_>) -> Result<T> {
+            C::decode(reader)
+        }
+        if Size::<T>::is_modest(stack_limit) {
+            return on_stack::<C, T>(reader);
         }
         unbox(C::decode_boxed(reader)?)
     }

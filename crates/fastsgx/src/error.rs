@@ -115,6 +115,7 @@ impl Error {
         match self {
             Self::Call { failure, .. } => failure,
             Self::OutOfMemory => Failure::OutOfMemory,
+            Self::Disconnected { cause: Cause::ConnectionLost, .. } => Failure::Unconfirmed,
             _ => Failure::Undelivered,
         }
     }

@@ -75,11 +75,14 @@ pub enum Failure {
     NotExposed,
     /// The arguments of a call between two machines hold a handle; or the handler ran, and its result does.
     RemoteHandle,
+    /// Only in [`Error::TellFailed`](crate::Error::TellFailed): the connection to another machine was lost before that
+    /// had confirmed the tell, which may have run.
+    Unconfirmed,
 }
 
 impl Failure {
     /// In the order of their numbers.
-    pub(crate) const ALL: [Self; 29] = {
+    pub(crate) const ALL: [Self; 30] = {
         use Failure::*;
         [
             Stopped,
@@ -111,6 +114,7 @@ impl Failure {
             HandshakeFailed,
             NotExposed,
             RemoteHandle,
+            Unconfirmed,
         ]
     };
 }
@@ -144,6 +148,7 @@ impl fmt::Display for Failure {
             Self::Untrusted => "was not sent, as the actor's enclave has another signer, is a debug enclave or is an older version of this one; to trust it all the same, use `fastsgx_attest::attest` with a policy",
             Self::LinksOff => "was not sent, as one of the two enclaves cannot encrypt it; remove `links = false` from its settings, or turn on the `links` feature of `fastsgx-enclave` if you link it yourself; or if the host may read it, mark the trait `#[fastsgx::interface(public)]`",
             Self::HandshakeFailed => "was not sent, as the handshake with the actor's enclave failed; check that it has a thread slot and some heap to spare, and try again",
+            Self::Unconfirmed => "may or may not have run, since its connection was lost first; connect again, and ask the actor",
             Self::NotExposed => "is not exposed to other machines, which can only call the methods of an actor that was served at a `fastsgx_remote::Server`",
             Self::RemoteHandle => "would pass a handle between two machines, where it means nothing; expose that actor too, and `connect` to it",
             Self::StackTooSmall => "passes a value that is too large for the stack; use a `&[u8; N]` or a `Vec`, or raise `stack` under [package.metadata.fastsgx] in the enclave's Cargo.toml",

@@ -19,8 +19,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
-/// The most calls of a connection that have no reply yet. A client sends no more, and a server reads no more.
-pub(crate) const WINDOW: usize = 256;
 /// The most bytes in a payload before the `Welcome`, which is room for a quote.
 pub(crate) const MAX_GREETING: usize = 8 << 10;
 /// No message is longer.

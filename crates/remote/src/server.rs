@@ -153,7 +153,7 @@ impl Server {
         channel.send(FromServer::Welcome(limit), &[]).await?;
         let (caller, heartbeat) =
             (caller_of(channel.session.peer())?, Duration::from_millis(heartbeat_millis.into()));
-        Ok(Connection::new(channel, (actor?, caller), self.limits, heartbeat))
+        Connection::new(channel, (actor?, caller), self.limits, heartbeat)
     }
 }
 
@@ -164,7 +164,7 @@ fn caller_of(peer: &Peer) -> Result<Arc<RemoteCaller>> {
         _ => None,
     };
     let peer = Box::new(Arc::new(peer.clone()));
-    Ok(Arc::new(RemoteCaller { identity, peer, failed_tells: Default::default() }))
+    Ok(Arc::new(RemoteCaller::new(identity, peer)))
 }
 
 /// The task of one connection.

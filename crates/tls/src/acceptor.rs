@@ -35,6 +35,8 @@ impl Clients {
     }
 
     /// The enclaves that `verifier` trusts. A [`Policy`](crate::Policy) will do for that.
+    ///
+    /// In an enclave the date is the host's word: see [`Verifier::min_tcb_evaluation`].
     pub fn enclaves(verifier: impl Into<Verifier>) -> Self {
         Self(Trust::Enclaves(verifier.into()))
     }

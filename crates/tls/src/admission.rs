@@ -6,8 +6,10 @@
 //! - If 1,024 handshakes are unfinished, the oldest of those.
 //! - If the enclave is short of sockets or of heap, the oldest handshake too, as long as handshakes are many. So a flood
 //!   of them does not push out the clients that have been verified.
-//! - If they are few, the connection that has been idle for longest. The order is that of the clock algorithm, so that a
-//!   call need take no lock.
+//! - If they are few, the connection that has been idle for longest. Time is counted in arrivals, and a connection
+//!   is moved in the table only when it comes up for closing, so that a call need take no lock. A stream that `TlsListener` has handed out has no slot, and is never closed here.
+//!
+//! A handshake takes more heap as it goes on. So each of its steps also makes room, and it ends if there is too little.
 
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
@@ -18,6 +20,7 @@ use core::task::{Poll, Waker};
 use core::time::Duration;
 
 use fastsgx::__private::extension::heap;
+use fastsgx::__private::remote::MIN_FREE_HEAP;
 use fastsgx_io::net::{TcpListener, TcpStream};
 use spin::mutex::SpinMutex;
 
@@ -65,92 +68,111 @@ impl Signal {
 #[derive(Default)]
 struct Entry {
     close: Signal,
-    /// Its key among all connections. It changes only under the table's lock.
+    /// How many connections had come when it was last busy, or when it came.
+    last_busy: AtomicU64,
+    /// The value of that under which it is in the table. It changes only under the table's lock.
     position: AtomicU64,
+    has_shaken_hands: AtomicBool,
     is_busy: AtomicBool,
-    /// Whether it has been busy since it was last considered for closing.
-    was_busy: AtomicBool,
 }
 
-/// The connections of all of an enclave's listeners, oldest first.
+/// The connections of all of an enclave's listeners. Each is numbered as it comes.
 #[derive(Default)]
 struct Table {
-    all: BTreeMap<u64, Arc<Entry>>,
+    /// By position and number.
+    all: BTreeMap<(u64, u64), Arc<Entry>>,
     handshakes: BTreeMap<u64, Arc<Entry>>,
-    last_position: u64,
 }
 
 impl Table {
-    fn push(&mut self, entry: Arc<Entry>) -> u64 {
-        self.last_position += 1;
-        entry.position.store(self.last_position, Relaxed);
-        self.all.insert(self.last_position, entry);
-        self.last_position
-    }
-
-    fn take_idlest(&mut self) -> Option<Arc<Entry>> {
+    fn take_idlest(&mut self, newest: u64) -> Option<Arc<Entry>> {
         if self.handshakes.len() > FEW_HANDSHAKES.max(self.all.len() / HANDSHAKE_SHARE) {
             return self.handshakes.pop_first().map(|(_, entry)| entry);
         }
-        for _ in 0..2 * self.all.len() {
-            let (_, entry) = self.all.pop_first()?;
-            if !(entry.was_busy.swap(false, Relaxed) | entry.is_busy.load(Relaxed)) {
-                return Some(entry);
+        // The newest has the last place, and is never closed: a listener that is full says so with nobody waiting.
+        let mut rest = (0, 0)..(newest, newest);
+        loop {
+            let (&(position, number), entry) = self.all.range(rest.clone()).next()?;
+            let (is_busy, last_busy) = (entry.is_busy.load(Relaxed), entry.last_busy.load(Relaxed));
+            rest.start = (position, number + 1);
+            if last_busy > position {
+                entry.position.store(last_busy, Relaxed);
+                let entry = self.all.remove(&(position, number))?;
+                self.all.insert((last_busy, number), entry);
+            } else if !is_busy {
+                return self.all.remove(&(position, number));
             }
-            self.push(entry);
         }
-        None
     }
 }
 
-type SharedTable = SpinMutex<Table>;
+#[derive(Default)]
+struct SharedTable {
+    table: SpinMutex<Table>,
+    /// The number of the newest connection. It changes only under the lock.
+    newest: AtomicU64,
+}
 
 /// Returns whether there was one to close.
-fn close_idlest(table: &SharedTable) -> bool {
-    let idlest = heap::reserve(0).ok().and_then(|_room| table.lock().take_idlest());
-    idlest.map(|entry| entry.close.raise()).is_some()
+fn close_idlest(shared: &SharedTable) -> bool {
+    let take = |_room| shared.table.lock().take_idlest(shared.newest.load(Relaxed));
+    heap::reserve(0).ok().and_then(take).map(|entry| entry.close.raise()).is_some()
+}
+
+/// Closes two connections if the heap is short, so that the shortage passes though one has come. Returns whether enough
+/// is left for a handshake to go on.
+fn make_room(table: &SharedTable) -> bool {
+    heap::has_room(HEADROOM) || {
+        let _ = close_idlest(table) && close_idlest(table);
+        heap::has_room(MIN_FREE_HEAP)
+    }
 }
 
 /// One connection's place among an enclave's.
 pub struct Slot {
-    table: Arc<SharedTable>,
+    shared: Arc<SharedTable>,
     entry: Arc<Entry>,
-    /// Its key among the handshakes.
     number: u64,
 }
 
 impl Slot {
-    fn new(table: &Arc<SharedTable>) -> Result<Self> {
-        let _room = heap::reserve_to_keep(0)?;
-        let (entry, mut locked) = (Arc::new(Entry::default()), table.lock());
-        let number = locked.push(Arc::clone(&entry));
-        locked.handshakes.insert(number, Arc::clone(&entry));
-        let is_crowded = locked.handshakes.len() > MAX_HANDSHAKES;
-        let oldest = is_crowded.then(|| locked.handshakes.pop_first()).flatten();
-        drop(locked);
+    fn new(shared: &Arc<SharedTable>) -> Result<Self> {
+        let (_room, mut table) = (heap::reserve_to_keep(0)?, shared.table.lock());
+        let number = shared.newest.fetch_add(1, Relaxed) + 1;
+        let entry = Arc::new(Entry {
+            last_busy: number.into(),
+            position: number.into(),
+            ..Entry::default()
+        });
+        table.all.insert((number, number), Arc::clone(&entry));
+        table.handshakes.insert(number, Arc::clone(&entry));
+        let is_crowded = table.handshakes.len() > MAX_HANDSHAKES;
+        let oldest = is_crowded.then(|| table.handshakes.pop_first()).flatten();
+        drop(table);
         oldest.into_iter().for_each(|(_, oldest)| oldest.close.raise());
-        Ok(Self { table: Arc::clone(table), entry, number })
+        Ok(Self { shared: Arc::clone(shared), entry, number })
     }
 
     /// Says that the connection's handshake is over.
     pub fn finish_handshake(&self) {
-        self.table.lock().handshakes.remove(&self.number);
+        self.entry.has_shaken_hands.store(true, Relaxed);
+        self.shared.table.lock().handshakes.remove(&self.number);
     }
 
     /// Says whether an actor is at work for the connection. It is not closed meanwhile.
     pub fn set_busy(&self, is_busy: bool) {
-        self.entry.is_busy.store(is_busy, Relaxed);
-        if is_busy {
-            self.entry.was_busy.store(true, Relaxed);
+        if is_busy || self.entry.is_busy.load(Relaxed) {
+            self.entry.is_busy.store(is_busy, Relaxed);
+            self.entry.last_busy.store(self.shared.newest.load(Relaxed), Relaxed);
         }
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let mut table = self.table.lock();
+        let mut table = self.shared.table.lock();
         table.handshakes.remove(&self.number);
-        table.all.remove(&self.entry.position.load(Relaxed));
+        table.all.remove(&(self.entry.position.load(Relaxed), self.number));
     }
 }
 
@@ -177,10 +199,7 @@ pub fn accept_all<F: Future<Output = ()> + Send + 'static>(
         loop {
             let pause = match listener.accept().await {
                 Ok((socket, _)) => {
-                    // Closing two for each new one makes the shortage pass.
-                    for _ in 0..2 {
-                        let _ = heap::has_room(HEADROOM) || close_idlest(&table);
-                    }
+                    make_room(&table);
                     if let Err(error) = start(&table, |slot| serve(socket, slot)) {
                         log::debug!("a connection was closed at once: {error}");
                     }
@@ -212,7 +231,15 @@ fn start<F: Future<Output = ()> + Send + 'static>(
     let slot = Slot::new(table)?;
     let entry = Arc::clone(&slot.entry);
     // In a box, since each future that wraps it would otherwise keep room for a copy.
-    let work = heap::pinned(|| serve(slot))?;
-    fastsgx::spawn(async move { entry.close.cancels(work).await })?;
+    let (mut work, table) = (heap::pinned(|| serve(slot))?, Arc::clone(table));
+    fastsgx::spawn(async move {
+        let watched = poll_fn(|context| match work.as_mut().poll(context) {
+            Poll::Pending if entry.has_shaken_hands.load(Relaxed) || make_room(&table) => {
+                Poll::Pending
+            }
+            _ => Poll::Ready(()),
+        });
+        entry.close.cancels(watched).await;
+    })?;
     Ok(())
 }

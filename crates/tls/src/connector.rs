@@ -49,6 +49,9 @@ impl Connector {
     }
 
     /// Reaches the enclaves that `verifier` trusts. A [`Policy`](crate::Policy) will do for that.
+    ///
+    /// It checks the certificate's quote, which may be old: only `fastsgx-remote` asks for a fresh one.
+    /// In an enclave the date is the host's word: see [`Verifier::min_tcb_evaluation`].
     pub fn to_enclaves(verifier: impl Into<Verifier>) -> Self {
         Self::new(Trust::Enclaves(verifier.into()))
     }

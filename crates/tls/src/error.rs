@@ -56,6 +56,10 @@ impl Error {
     pub(crate) fn of_rustls(error: rustls::Error) -> Self {
         match error {
             rustls::Error::AlertReceived(alert) => Self::Alert(format!("{alert:?}")),
+            // Without `std`, `rustls` has no sentence for this one.
+            rustls::Error::InvalidCertificate(
+                rustls::CertificateError::NotValidForNameContext { expected, .. },
+            ) => Self::Certificate(format!("it is not valid for name {}", expected.to_str())),
             rustls::Error::InvalidCertificate(reason) => Self::Certificate(reason.to_string()),
             rustls::Error::NoCertificatesPresented => Self::Certificate("it has none".into()),
             rustls::Error::FailedToGetRandomBytes => Self::Core(fastsgx::Error::NoRandomness),

@@ -75,7 +75,7 @@ pub mod __private {
     pub use crate::connector::{open, split_address};
     pub use crate::provider::provider;
     pub use crate::quoting::{prove_fresh, verify_fresh, Prover, Quoter, QuoterRef};
-    pub use crate::session::Session;
+    pub use crate::session::{Session, PARSING_COST};
     pub use crate::transport::{unix_time, within, Timer, Transport};
     pub use crate::trust::{client_config, verify_signature, verify_tls12_signature};
 }

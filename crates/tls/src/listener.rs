@@ -16,7 +16,8 @@ use crate::{Acceptor, Result, TlsStream};
 /// A socket that takes TLS connections. Dropping it closes it.
 ///
 /// Handshakes run side by side in tasks of their own, so a slow client holds up no other. One that fails is logged at
-/// the level `Info`, and its connection is closed.
+/// the level `Info`, and its connection is closed. A stream that `accept` has returned is yours: close it if its client
+/// stays idle, since an enclave has only so many sockets.
 pub struct TlsListener {
     backlog: Arc<SpinMutex<Backlog>>,
     listening: Listening,

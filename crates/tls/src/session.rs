@@ -36,7 +36,7 @@ const MAX_READ: usize = 64 << 10;
 const MAX_MESSAGE: usize = 96 << 10;
 
 /// Parsing and verifying take no more heap than this for each byte. A list of one-byte names comes nearest.
-pub(crate) const PARSING_COST: usize = 48;
+pub const PARSING_COST: usize = 48;
 /// The heap that a step of a handshake takes besides. Most is for copies of this side's certificate.
 pub(crate) const HANDSHAKE_COST: usize = 384 << 10;
 /// The same, once the handshake is over.
@@ -265,6 +265,10 @@ impl<T: Transport> Session<T> {
                 self.seen + HEADER_BYTES + usize::from(u16::from_be_bytes([high, low]))
             });
             match end.filter(|&end| end <= available) {
+                // `rustls` skips any number of these after `early_data`, and reads them all again for each.
+                Some(end) if end == self.seen + HEADER_BYTES => {
+                    return Err(Error::protocol("a record is empty"))
+                }
                 Some(end) if end > MAX_MESSAGE => {
                     return Err(Error::protocol("a handshake message is too large"))
                 }
@@ -280,7 +284,7 @@ impl<T: Transport> Session<T> {
         Ok(())
     }
 
-    fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.failure.clone().map_or(Ok(()), Err)
     }
 

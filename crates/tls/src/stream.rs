@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::future::{poll_fn, Future};
 use core::pin::pin;
-use core::task::{ready, Context, Poll};
+use core::task::{ready, Context, Poll, Waker};
 
 use fastsgx::__private::extension::heap;
 use fastsgx_io::embedded_io_async::ErrorType;
@@ -27,13 +27,20 @@ pub struct TlsStream {
     protocol: Option<Vec<u8>>,
 }
 
-type Shared = Arc<SpinMutex<Box<Session<TcpStream>>>>;
+type Shared = Arc<SpinMutex<Halves>>;
+
+/// What the two directions share.
+struct Halves {
+    session: Box<Session<TcpStream>>,
+    /// The writer, while it waits. A read that fails sends an alert, and the socket then forgets the writer's waker.
+    writer: Option<Waker>,
+}
 
 impl TlsStream {
     pub(crate) fn new(session: Box<Session<TcpStream>>) -> Result<Self> {
         let _room = heap::reserve(2 * session.peer_certificate().map_or(0, <[u8]>::len))?;
         let (peer, protocol) = (session.peer().clone(), session.protocol().map(<[u8]>::to_vec));
-        let shared = Arc::new(SpinMutex::new(session));
+        let shared = Arc::new(SpinMutex::new(Halves { session, writer: None }));
         Ok(Self {
             reader: TlsReader(Arc::clone(&shared)),
             writer: TlsWriter(shared),
@@ -49,7 +56,7 @@ impl TlsStream {
 
     /// The address of the other end. It is the host's word.
     pub fn peer_addr(&self) -> SocketAddr {
-        self.reader.0.lock().transport().peer_addr()
+        self.reader.0.lock().session.transport().peer_addr()
     }
 
     /// The protocol that the two ends have agreed on by ALPN.
@@ -59,7 +66,7 @@ impl TlsStream {
 
     /// The `tls-exporter` value of RFC 9266, which is the same at both ends and differs for each connection.
     pub fn channel_binding(&self) -> [u8; 32] {
-        self.reader.0.lock().channel_binding()
+        self.reader.0.lock().session.channel_binding()
     }
 
     /// See [`TlsReader::read_onto`].
@@ -101,15 +108,22 @@ impl TlsReader {
         mut take: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<usize> {
         poll_fn(|context| {
-            let mut session = self.0.lock();
-            while max_len != 0
-                && session.received().is_empty()
-                && ready!(session.poll_receive(context))?
-            {}
-            let len = max_len.min(session.received().len());
-            take(&session.received()[..len])?;
-            session.consume(len);
-            Poll::Ready(Ok(len))
+            let mut halves = self.0.lock();
+            let session = &mut halves.session;
+            let read = (|| {
+                while max_len != 0
+                    && session.received().is_empty()
+                    && ready!(session.poll_receive(context))?
+                {}
+                let len = max_len.min(session.received().len());
+                take(&session.received()[..len])?;
+                session.consume(len);
+                Poll::Ready(Ok(len))
+            })();
+            let writer = session.check().is_err().then(|| halves.writer.take());
+            drop(halves);
+            writer.flatten().into_iter().for_each(Waker::wake);
+            read
         })
         .await
     }
@@ -134,7 +148,7 @@ pub struct TlsWriter(Shared);
 impl TlsWriter {
     /// Tells the peer that nothing more is coming, and flushes. Reading goes on.
     pub async fn shutdown(&mut self) -> Result<()> {
-        self.0.lock().close()?;
+        self.0.lock().session.close()?;
         self.send_then(|socket, context| pin!(socket.shutdown()).poll(context)).await
     }
 
@@ -144,9 +158,13 @@ impl TlsWriter {
         next: fn(&mut TcpStream, &mut Context<'_>) -> Poll<fastsgx_io::Result<()>>,
     ) -> Result<()> {
         poll_fn(|context| {
-            let mut session = self.0.lock();
-            ready!(session.poll_send(context))?;
-            next(session.transport(), context).map_err(Error::Io)
+            let mut halves = self.0.lock();
+            let sent = match halves.session.poll_send(context) {
+                Poll::Ready(Ok(())) => next(halves.session.transport(), context).map_err(Error::Io),
+                unsent => unsent,
+            };
+            halves.writer = sent.is_pending().then(|| context.waker().clone());
+            sent
         })
         .await
     }
@@ -159,7 +177,7 @@ impl TlsWriter {
 impl Write for TlsWriter {
     async fn write(&mut self, bytes: &[u8]) -> Result<usize> {
         self.send().await?;
-        let len = self.0.lock().encrypt(bytes)?;
+        let len = self.0.lock().session.encrypt(bytes)?;
         self.send().await.map(|()| len)
     }
 

@@ -26,6 +26,8 @@ const INTEL_ROOT_DIGEST: &str = "44a0196b2b99f889b8e149e95b807a350e7424964399e88
 const VERSION_3: [u8; 2] = 3_u16.to_le_bytes();
 /// Where such a quote has the enclave's report.
 const REPORT: Range<usize> = 48..432;
+/// The report's signature, its key, the quoting enclave's report, and the signature of that.
+const FIXED_SIGNATURE_BYTES: usize = 64 + 64 + 384 + 64;
 
 /// Who vouches for a quote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,10 +67,23 @@ pub(crate) fn signed_report(quote: &[u8]) -> Result<&[u8; 384], Refusal> {
     report.and_then(|report| report.try_into().ok()).ok_or(Refusal::malformed("quote"))
 }
 
+/// `dcap-qvl` allocates whatever a length claims, up to 1 MiB, before it looks for the bytes. So this first checks
+/// that the quote holds them.
+fn parse(quote: &[u8]) -> Option<Quote> {
+    let signed = quote.get(REPORT.end..).filter(|_| quote.starts_with(&VERSION_3))?;
+    let (len, signatures) = signed.split_first_chunk()?;
+    let signatures = signatures.get(..u32::from_le_bytes(*len) as usize)?;
+    let (len, authentication) = signatures.get(FIXED_SIGNATURE_BYTES..)?.split_first_chunk()?;
+    // Two bytes give the type of the certification data.
+    let (len, certification) =
+        authentication.get(usize::from(u16::from_le_bytes(*len)) + 2..)?.split_first_chunk()?;
+    certification.get(..u32::from_le_bytes(*len) as usize).and_then(|_| Quote::parse(quote).ok())
+}
+
 /// The model of a quote's platform (its FMSPC), and the name of the authority that certifies it. Intel files
 /// collateral under these.
 pub fn platform_of(quote: &[u8]) -> Option<([u8; 6], &'static str)> {
-    let quote = Quote::parse(quote).ok()?;
+    let quote = parse(quote)?;
     let authority = quote_ca_with::<RustCryptoConfig>(&quote).ok()?;
     Some((quote_fmspc_with::<RustCryptoConfig>(&quote).ok()?, authority.as_id_str()))
 }
@@ -78,8 +93,7 @@ impl Attestation {
     /// does not say that the enclave is to be trusted**: a [`Verifier`](crate::Verifier) does.
     pub fn of(quote: &[u8], collateral: &Collateral, time: Duration) -> Result<Self, Refusal> {
         let report = *signed_report(quote)?;
-        let chain = Quote::parse(quote).and_then(|quote| extract_cert_chain(&quote));
-        let claimed_root = chain.ok().and_then(|mut chain| chain.pop());
+        let claimed_root = parse(quote).and_then(|quote| extract_cert_chain(&quote).ok()?.pop());
         let claimed_root = claimed_root.ok_or(Refusal::malformed("quote"))?;
         let (root, verifier) = match claimed_root == TEST_ROOT {
             true => (Root::Test, QuoteVerifier::new(claimed_root.clone())),

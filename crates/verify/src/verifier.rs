@@ -13,8 +13,8 @@ use spin::mutex::SpinMutex;
 
 use crate::{Attestation, Certificate, Collateral, Refusal, Root};
 
-/// An enclave never takes the time to be earlier than this, 1 December 2026. Its host tells it the time, and
-/// could otherwise show it collateral from before a flaw in the peer's CPU was known.
+/// An enclave refuses what had expired by this time, 1 December 2026. Its host tells it the time, and could otherwise
+/// show it collateral of any age.
 pub const EARLIEST_TIME: Duration = Duration::from_secs(1_796_083_200);
 
 /// Which enclaves on other machines to trust, and on which platforms.
@@ -88,8 +88,11 @@ impl Verifier {
         Self { trusts_test_root: true, ..self }
     }
 
-    /// Refuses collateral whose `tcbEvaluationDataNumber` is lower. An enclave has no clock of its own, so this is how
-    /// it can insist on Intel's latest judgement.
+    /// Refuses collateral whose `tcbEvaluationDataNumber` is lower.
+    ///
+    /// **An enclave has no clock**, so its host can have it accept any collateral that was valid on 1 December 2026 or
+    /// since, and so hide a flaw that Intel has published later. This is how it can insist on a later judgement. It does
+    /// not date the lists of revoked platforms.
     pub fn min_tcb_evaluation(self, number: u32) -> Self {
         Self { min_tcb_evaluation: number, ..self }
     }

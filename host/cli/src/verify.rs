@@ -42,7 +42,7 @@ pub struct Verify {
     /// Judge as of this time, such as 2027-01-31T00:00:00Z
     #[arg(long, value_name = "TIME")]
     at: Option<DateTime>,
-    /// If it is accepted, write its certificate as PEM, for a client that cannot check a quote itself
+    /// If it is accepted, write its certificate as PEM, for a client that cannot check a quote itself. It serves until the enclave renews it, within 12 hours
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
 }

@@ -17,7 +17,8 @@ use crate::Verifier;
 /// [`Policy`](crate::Policy) will do for that.
 ///
 /// Give them to `reqwest::ClientBuilder::tls_backend_preconfigured`, to `tokio_rustls::TlsConnector::from`, or to
-/// `rustls::ClientConnection::new`.
+/// `rustls::ClientConnection::new`. They check the certificate's quote, which may be old: only
+/// [`Connect`](crate::Connect) asks for a fresh one.
 pub fn tls_config(verifier: impl Into<Verifier>) -> ClientConfig {
     client_config(Arc::new(CertificateVerifier::new(verifier)), Arc::new(DefaultTimeProvider))
 }

@@ -5,6 +5,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
+use fastsgx::EnclaveId;
 use fastsgx_io::protocol::{Resolver, ADDRESS, MAX_ADDRESSES, MAX_NAME};
 use fastsgx_io::Error;
 use futures_channel::oneshot;
@@ -34,6 +35,8 @@ impl Resolved {
 }
 
 pub(crate) struct NameResolver {
+    /// Any other can look this actor up too.
+    enclave: EnclaveId,
     names: Vec<(String, u16)>,
     any_name: bool,
     resolved: Arc<Resolved>,
@@ -44,6 +47,7 @@ pub(crate) struct NameResolver {
 impl NameResolver {
     /// None if no name is granted.
     pub(crate) fn new(
+        enclave: EnclaveId,
         names: &[(String, u16)],
         any_name: bool,
         resolved: &Arc<Resolved>,
@@ -53,7 +57,7 @@ impl NameResolver {
             return Err(crate::Error::Grant(format!("{name:?} is no host name; {advice}")));
         }
         let (resolved, lookups) = (Arc::clone(resolved), Arc::default());
-        let resolver = Self { names: names.to_vec(), any_name, resolved, lookups };
+        let resolver = Self { enclave, names: names.to_vec(), any_name, resolved, lookups };
         Ok((any_name || !names.is_empty()).then_some(resolver))
     }
 }
@@ -68,6 +72,7 @@ impl Resolver for NameResolver {
         let grant =
             self.names.iter().position(|it| it.0.eq_ignore_ascii_case(name) && it.1 == port);
         match grant {
+            _ if fastsgx::caller() != Some(self.enclave) => return Err(Error::NotGranted),
             None if !self.any_name => return Err(Error::NotGranted),
             _ if !is_name(name) => return Err(Error::InvalidInput),
             _ if Arc::strong_count(&self.lookups) > MAX_LOOKUPS => {

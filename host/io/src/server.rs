@@ -24,7 +24,7 @@ pub fn serve(runtime: &Runtime, enclave: &Enclave, mut grants: Grants) -> Result
     let (id, roots) = (enclave.id(), Roots::open(&grants.dirs)?);
     // A clone of the grants may serve another enclave.
     grants.resolved = Arc::default();
-    let resolver = NameResolver::new(&grants.names, grants.any_name, &grants.resolved)?;
+    let resolver = NameResolver::new(id, &grants.names, grants.any_name, &grants.resolved)?;
     let resolver = resolver.map(|resolver| ResolverRef::serve(runtime, resolver)).transpose()?;
     let endpoint = IoEndpoint::new(runtime.worker()?, id);
     let address = endpoint.worker().address().to_bytes();

@@ -9,6 +9,7 @@
 //! On SGX hardware the quotes are Intel's DCAP quotes, from libraries that are opened at run time. Embedded, simulated
 //! and emulated enclaves get quotes under a test root, which no client trusts unless it is told to.
 
+mod blocking;
 mod cache;
 mod error;
 mod intel;

@@ -1,7 +1,6 @@
 //! The actor that enclaves ask for quotes.
 
-use std::sync::{mpsc, Arc};
-use std::thread;
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use fastsgx::Handle;
@@ -9,8 +8,8 @@ use fastsgx_host::Runtime;
 use fastsgx_tls::__private::{Quoter, QuoterRef};
 use fastsgx_verify::__private::platform_of;
 use fastsgx_verify::Collateral;
-use futures_channel::oneshot;
 
+use crate::blocking::Blocking;
 use crate::cache::Cache;
 use crate::platform::Platform;
 use crate::Error;
@@ -52,36 +51,5 @@ impl Quoter for Service {
             cache.get(now, || platform.collateral(fmspc, authority))
         };
         self.collateral.run(get).await
-    }
-}
-
-type Job<S> = Box<dyn FnOnce(&mut S) + Send>;
-
-/// A thread that runs jobs one at a time, with a state of its own. It ends when this is dropped.
-struct Blocking<S>(mpsc::Sender<Job<S>>);
-
-impl<S: Default + 'static> Blocking<S> {
-    fn start(name: &str) -> Result<Self, Error> {
-        let (sender, jobs) = mpsc::channel::<Job<S>>();
-        let work = move || {
-            let mut state = S::default();
-            jobs.into_iter().for_each(|job| job(&mut state));
-        };
-        let started = thread::Builder::new().name(name.into()).spawn(work);
-        started.map(|_| Self(sender)).map_err(|error| Error::Thread(error.to_string()))
-    }
-
-    async fn run<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&mut S) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, String> {
-        let (sender, result) = oneshot::channel();
-        // If the thread is gone, the job is dropped, and its sender with it.
-        let _ = self.0.send(Box::new(move |state| drop(sender.send(job(state)))));
-        let result =
-            result.await.map_err(|_| "its thread has panicked; restart the host program")?;
-        result
-            .inspect_err(|error| tracing::warn!("an enclave got no quote: {error}"))
-            .map_err(|error| error.to_string())
     }
 }

@@ -4,12 +4,12 @@ use alloc::sync::Arc;
 use core::any::Any;
 
 use crate::client::actor_ref::ActorRef;
-pub use crate::client::call::incoming::{Exposed, IncomingCall};
+pub use crate::client::call::incoming::{Exposed, IncomingCall, TakenResults};
 use crate::client::connection::RemoteRef;
 pub use crate::client::connection::{Connection, Request, Values};
 pub use crate::client::handle::RemoteServer;
 pub use crate::runtime::executor::block::{block_on, may_block};
-pub use crate::runtime::remote::{FailedTells, RemoteCaller, Wanted};
+pub use crate::runtime::remote::{FailedTells, RemoteCaller, Wanted, MIN_FREE_HEAP, WINDOW};
 use crate::runtime::thread::ThreadContext;
 use crate::Handle;
 

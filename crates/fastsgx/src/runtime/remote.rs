@@ -6,22 +6,38 @@
 //!
 //! - Its caller is [`EnclaveId::REMOTE`]. What is known of that caller is kept here, under the call's cell.
 //! - It has a cell even if it is a tell, since the client must hear when each call has ended.
-//! - Its values may hold no handle. One that came in would reach an actor that was never exposed.
+//! - Its arguments may hold no handle, which would reach an actor that was never exposed. A handle in its result
+//!   exports nothing, and the client refuses it.
+//! - It is *postponed* if its turn comes while its client has much left to take of earlier results. So a client that
+//!   reads slowly holds up only its own calls, and their results do not fill the heap.
 
 use alloc::boxed::Box;
+use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::any::Any;
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use fastsgx_queue::Ticket;
 use spin::mutex::SpinMutex;
 
+use super::actor::local_call::LocalCall;
 use super::executor::handler::{with_handler, HandlerContext};
 use super::side::SideRuntime;
 use super::thread::current::with_slot;
 use super::thread::ThreadContext;
 use crate::protocol::HAS_REMOTE;
-use crate::{EnclaveId, Error, Failure, Result};
+use crate::wire::Encoded;
+use crate::{heap, EnclaveId, Error, Failure, Result};
+
+/// The most calls of a connection that have no reply yet. A client sends no more, and a server reads no more.
+pub const WINDOW: usize = 256;
+/// What remote clients must leave free of the heap. Every connection needs up to 1 MiB for a moment, to read a record.
+pub const MIN_FREE_HEAP: usize = 3 << 19;
+/// A result of no more than this is not counted, since a connection has a bounded number of calls.
+pub(crate) const SMALL_RESULT: usize = 1024;
+/// A client's calls are postponed while its results that have yet to be sent have more bytes than this.
+const MAX_UNSENT: usize = 256 << 10;
 
 /// The client at the other end of one connection.
 pub struct RemoteCaller {
@@ -31,32 +47,70 @@ pub struct RemoteCaller {
     pub peer: Box<dyn Any + Send + Sync>,
     /// The tells of this connection that have failed.
     pub failed_tells: SpinMutex<FailedTells>,
+    /// The bytes of its results that are not small, from when they are made until they are sent.
+    pub(crate) unsent: AtomicUsize,
+    /// Its postponed calls, oldest first. They come and go under their actor's lock.
+    pub(crate) postponed: SpinMutex<VecDeque<LocalCall>>,
+    /// Whether its connection has ended, so that nobody would resume its calls.
+    pub is_gone: AtomicBool,
 }
 
-/// How many tells have failed, and why the latest did.
+impl RemoteCaller {
+    /// A client that has made no call yet.
+    pub fn new(
+        identity: Option<Box<dyn Any + Send + Sync>>,
+        peer: Box<dyn Any + Send + Sync>,
+    ) -> Self {
+        let (failed_tells, unsent, postponed, is_gone) = Default::default();
+        Self { identity, peer, failed_tells, unsent, postponed, is_gone }
+    }
+
+    pub(crate) fn is_behind(&self) -> bool {
+        self.unsent.load(Relaxed) > MAX_UNSENT && !self.is_gone.load(Relaxed)
+    }
+}
+
+/// How many tells have failed, and why.
 #[derive(Clone, Copy, Default)]
-pub struct FailedTells(Option<(u64, Failure)>);
+pub struct FailedTells {
+    count: u64,
+    /// How many their sender is known to have been told of.
+    reported: u64,
+    /// Why the first after those failed, and why the latest did.
+    failures: Option<(Failure, Failure)>,
+}
 
 impl FailedTells {
     /// Counts `count` more.
     pub fn add(&mut self, count: u64, error: Error) {
-        self.0 = Some((self.count() + count, error.of_tell()));
-    }
-
-    /// How many there are.
-    pub fn count(self) -> u64 {
-        self.0.map_or(0, |(count, _)| count)
+        let (latest, earlier) =
+            (error.of_tell(), self.failures.filter(|_| self.count > self.reported));
+        self.failures = Some((earlier.map_or(latest, |(first, _)| first), latest));
+        self.count += count;
     }
 
     /// Fails unless the sender has been told of them all. It has been told of `reported`.
-    pub fn check(self, reported: u64) -> Result<()> {
-        match self.0 {
-            Some((count, failure)) if count > reported => {
-                let count = u32::try_from(count - reported).unwrap_or(u32::MAX);
+    pub fn check(&mut self, reported: u64) -> Result<()> {
+        self.reported = self.reported.max(reported);
+        let count = u32::try_from(self.count.saturating_sub(reported)).unwrap_or(u32::MAX);
+        match (count, self.failures) {
+            (1, Some((_, failure))) | (2.., Some((failure, _))) => {
                 Err(Error::TellFailed { count, failure })
             }
             _ => Ok(()),
         }
+    }
+
+    /// For the sender itself: fails if there are any that it has not been told of, and takes those as told.
+    pub fn report(&mut self) -> Result<()> {
+        let checked = self.check(self.reported);
+        self.reported = self.reported.max(self.count);
+        checked
+    }
+
+    /// How many the sender is known to have been told of.
+    pub fn reported(&self) -> u64 {
+        self.reported
     }
 }
 
@@ -80,11 +134,53 @@ impl SideRuntime {
         self.remote_calls.lock(self.shared()).get(ticket.cell())?.clone()
     }
 
-    /// Call this before a local call is answered with `error`. If it is a remote tell, the next call is refused.
-    #[cold]
-    pub(crate) fn note_remote_failure(&self, ticket: Ticket, error: Error) {
-        if let Some((caller, Wanted::Acknowledgement)) = self.remote_call(ticket) {
-            caller.failed_tells.lock().add(1, error);
+    /// Call this before a local call is answered, unless with a small result. If the call is a remote one, it counts a
+    /// result, or replaces one that the heap cannot spare room for. After a failed tell, the next call is refused.
+    #[inline(never)]
+    pub(crate) fn note_remote_reply(&self, ticket: Ticket, reply: &mut Result<Encoded>) {
+        let Some((caller, wanted)) = self.remote_call(ticket) else { return };
+        match (reply.as_ref().map(|result| result.store.len()), wanted) {
+            (Ok(_), Wanted::Acknowledgement) => *reply = Ok(Encoded::empty()),
+            // It is copied once more, into its frame.
+            (Ok(len), _) if heap::has_room(len + MIN_FREE_HEAP) => {
+                caller.unsent.fetch_add(len, Relaxed);
+            }
+            (Ok(_), _) => *reply = Err(Error::OutOfMemory),
+            (Err(error), Wanted::Acknowledgement) => caller.failed_tells.lock().add(1, *error),
+            (Err(_), _) => {}
+        }
+    }
+
+    /// Gives back a call whose turn has come, unless it is now postponed. Call this under its actor's lock.
+    #[inline(always)]
+    pub(crate) fn unless_postponed(&self, call: LocalCall) -> Option<LocalCall> {
+        // One that a handler has forwarded has started already.
+        let is_remote = HAS_REMOTE
+            && call.request.caller == EnclaveId::REMOTE
+            && !call.request.arguments.is_local;
+        let remote = call
+            .request
+            .responder
+            .ticket()
+            .filter(|_| is_remote)
+            .and_then(|ticket| self.remote_call(ticket));
+        let Some((caller, _)) = remote else { return Some(call) };
+        // There is room for all of a connection's calls or for none, since none may pass one that is postponed.
+        let mut postponed = caller.postponed.lock();
+        if postponed.is_empty()
+            && !(caller.is_behind() && postponed.try_reserve_exact(WINDOW).is_ok())
+        {
+            return Some(call);
+        }
+        postponed.push_back(call);
+        None
+    }
+
+    /// Call this before the cell of a local call is used again.
+    pub(crate) fn forget_remote_call(&self, ticket: Ticket) {
+        if HAS_REMOTE {
+            let _dropped_after_the_lock =
+                self.remote_calls.lock(self.shared()).get_mut(ticket.cell()).and_then(Option::take);
         }
     }
 

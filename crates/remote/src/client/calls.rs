@@ -11,11 +11,13 @@ use core::task::{Poll, Waker};
 use core::time::Duration;
 
 use fastsgx::__private::codegen::BoxFuture;
-use fastsgx::__private::remote::{block_on, may_block, Connection, FailedTells, Request, Values};
+use fastsgx::__private::remote::{
+    block_on, may_block, Connection, FailedTells, Request, Values, WINDOW,
+};
 use fastsgx::{Cause, EnclaveId, Error, Result};
 
 use super::Executor;
-use crate::frame::{encode, FromClient, WINDOW};
+use crate::frame::{encode, FromClient};
 use crate::lock::Lock;
 use crate::{Attestation, Identity};
 
@@ -32,11 +34,11 @@ pub(super) struct Calls {
     pub(super) unanswered: usize,
     /// How many of those are tells.
     pub(super) unanswered_tells: usize,
-    /// The calls that wait for room, oldest first.
-    waiting: BTreeMap<u64, Waker>,
-    failed_tells: FailedTells,
-    /// How many failed tells some caller has been told of.
-    reported_tells: u64,
+    /// The calls that wait for room, oldest first. The first has no waker once it has been woken for its turn.
+    waiting: BTreeMap<u64, Option<Waker>>,
+    /// The call that had been woken for its turn at the last tick.
+    woken_at_tick: Option<u64>,
+    pub(super) failed_tells: FailedTells,
     /// Whether the last handle is gone.
     pub(super) is_dropped: bool,
     /// Whether the driver has ended.
@@ -71,16 +73,23 @@ impl Calls {
         self.unanswered != 0 || !self.waiting.is_empty()
     }
 
-    /// Takes the oldest of the calls that wait for room, if there is some.
-    pub(super) fn next_in_turn(&mut self) -> Option<Waker> {
-        self.has_room().then(|| self.waiting.pop_first()).flatten().map(|(_, waker)| waker)
+    /// Whether the call with this number may be queued now.
+    fn has_turn(&self, number: u64) -> bool {
+        self.has_room() && self.waiting.first_key_value().is_none_or(|(&first, _)| number <= first)
     }
 
-    /// Fails, once, if tells have failed.
-    pub(super) fn report_failed_tells(&mut self) -> Result<()> {
-        let checked = self.failed_tells.check(self.reported_tells);
-        self.reported_tells = self.reported_tells.max(self.failed_tells.count());
-        checked
+    /// Whom to wake: the oldest of the calls that wait, if there is room.
+    pub(super) fn next_in_turn(&mut self) -> Option<Waker> {
+        self.has_room().then(|| self.waiting.first_entry())??.get_mut().take()
+    }
+
+    /// If a call has left its turn untaken for a whole tick, its future may never be polled again, and so may many.
+    /// This then gives all that wait, to be woken. Those that are polled take their places again.
+    pub(super) fn on_tick(&mut self) -> impl Iterator<Item = Waker> {
+        let woken = self.waiting.first_key_value().filter(|(_, waker)| waker.is_none());
+        let woken = woken.map(|(&number, _)| number);
+        let is_stale = replace(&mut self.woken_at_tick, woken) == woken && woken.is_some();
+        is_stale.then(|| take(&mut self.waiting)).unwrap_or_default().into_values().flatten()
     }
 
     /// Records a reply, and returns whom to wake. It fails if no such call awaits one.
@@ -126,7 +135,9 @@ impl Calls {
                 _ => None,
             }
         });
-        awaited.or_else(|| Some(self.waiting.pop_first()?.1)).or_else(|| self.dropper.take())
+        let waiting =
+            || core::iter::from_fn(|| self.waiting.pop_first()).find_map(|(_, waker)| waker);
+        awaited.or_else(waiting).or_else(|| self.dropper.take())
     }
 }
 
@@ -156,7 +167,7 @@ impl<T: Executor> Client<T> {
     /// Queues a call that has room.
     fn queue(calls: &mut Calls, request: Request<'_>) -> Result<()> {
         let Request { number, method, is_tell, bytes, head_len } = request;
-        let reported_tells = calls.reported_tells;
+        let reported_tells = calls.failed_tells.reported();
         let message = FromClient::Call {
             number,
             method: method.0,
@@ -189,23 +200,27 @@ impl<T: Executor> Connection for Client<T> {
         // A waker is the user's code, so it is cloned before the lock, and woken or dropped after.
         let (waker, mut calls) = (waker.cloned(), self.calls.lock());
         let earlier = calls.waiting.remove(&request.number);
-        let sent = match calls.report_failed_tells() {
+        let sent = match calls.failed_tells.report() {
             Err(error) => Poll::Ready(Err(error)),
             Ok(()) if calls.is_lost => Poll::Ready(Err(Error::Closed {
                 to: EnclaveId::REMOTE.into(),
                 cause: Cause::ConnectionLost,
             })),
-            Ok(()) if calls.has_room() => Poll::Ready(Self::queue(&mut calls, request)),
+            Ok(()) if calls.has_turn(request.number) => {
+                Poll::Ready(Self::queue(&mut calls, request))
+            }
             Ok(()) => match T::reserve(0) {
                 Ok(_room) => {
-                    calls.waiting.extend(waker.map(|waker| (request.number, waker)));
+                    calls.waiting.extend(waker.map(|waker| (request.number, Some(waker))));
                     Poll::Pending
                 }
                 Err(error) => Poll::Ready(Err(error)),
             },
         };
-        let to_wake =
-            [calls.next_in_turn(), sent.is_ready().then(|| calls.driver.take()).flatten()];
+        let to_wake = [
+            calls.next_in_turn(),
+            (sent.is_ready() || calls.has_room()).then(|| calls.driver.take()).flatten(),
+        ];
         drop((calls, earlier));
         to_wake.into_iter().flatten().for_each(Waker::wake);
         sent
@@ -226,7 +241,8 @@ impl<T: Executor> Connection for Client<T> {
             reported_tells,
         }) = state
         {
-            calls.reported_tells = calls.reported_tells.max(reported_tells + u64::from(count));
+            // This caller is being told of those. Any others are for the next.
+            let _ = calls.failed_tells.check(reported_tells + u64::from(count));
         }
         drop(calls);
         Poll::Ready(match state {
@@ -261,7 +277,7 @@ impl<T: Executor> Drop for Client<T> {
         let mut calls = self.calls.lock();
         calls.is_dropped = true;
         // Failures that the driver finds from now on, it reports itself.
-        let (failed, has_tells) = (calls.report_failed_tells(), calls.unanswered_tells != 0);
+        let (failed, has_tells) = (calls.failed_tells.report(), calls.unanswered_tells != 0);
         let driver = calls.driver.take();
         drop(calls);
         driver.into_iter().for_each(Waker::wake);

@@ -60,7 +60,7 @@ impl<T: Executor> Driver<T> {
             }
             let (is_awaited, is_dropped) = (calls.is_awaited(), calls.is_dropped);
             let is_finished = is_dropped && calls.unanswered_tells == 0 && is_flushed;
-            // Each call that takes its turn wakes the next. A tick does too, in case one is never polled again.
+            // Each call that takes its turn wakes the next.
             let next = calls.next_in_turn();
             drop(calls);
             next.into_iter().for_each(Waker::wake);
@@ -73,7 +73,12 @@ impl<T: Executor> Driver<T> {
             }
             let tick = (self.silence_limit / 4).clamp(MIN_TICK, MAX_TICK);
             ready!(self.timer.poll::<T>(context, tick))?;
-            let is_silent = !core::mem::take(&mut self.channel.has_read) && is_awaited;
+            let (passed_over, has_sent) = {
+                let mut calls = self.calls.lock();
+                (calls.on_tick(), calls.unanswered != 0)
+            };
+            passed_over.for_each(Waker::wake);
+            let is_silent = !core::mem::take(&mut self.channel.has_read) && has_sent;
             self.silent_for = if is_silent { self.silent_for + tick } else { Duration::ZERO };
             self.lingering_for += if is_dropped { tick } else { Duration::ZERO };
             if self.silent_for > self.silence_limit || self.lingering_for >= LINGER {
@@ -106,7 +111,7 @@ impl<T: Executor> Drop for Driver<T> {
         let mut calls = self.calls.lock();
         calls.lose();
         // Under the lock, so that a program that is waiting to exit does not do so first.
-        if let Some(Err(error)) = calls.is_dropped.then(|| calls.report_failed_tells()) {
+        if let Some(Err(error)) = calls.is_dropped.then(|| calls.failed_tells.report()) {
             T::report(format_args!("{error}"));
         }
         drop(calls);

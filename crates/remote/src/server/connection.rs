@@ -2,22 +2,28 @@
 //!
 //! A call that has come whole runs, whatever then happens to the connection. Reading stops while the actor has no
 //! room, while the window is full, and while the client is behind with its replies. TCP then holds the client back.
+//!
+//! A client keeps memory in use for as long as it leaves a frame unfinished or a reply untaken. While the heap is short,
+//! it is cut off after `PATIENCE`, and at once if the heap has less than `MIN_FREE_HEAP`.
 
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use core::task::{ready, Context, Poll};
 use core::time::Duration;
 
 use fastsgx::__private::codegen::MethodId;
 use fastsgx::__private::extension::heap;
-use fastsgx::__private::remote::{Exposed, IncomingCall, RemoteCaller, Values, Wanted};
+use fastsgx::__private::remote::{
+    Exposed, IncomingCall, RemoteCaller, TakenResults, Values, Wanted, MIN_FREE_HEAP, WINDOW,
+};
 use fastsgx::Failure;
 use fastsgx_io::net::TcpStream;
 use fastsgx_tls::__private::{Slot, Timer, HEADROOM};
 
 use super::Limits;
 use crate::channel::{out_of_turn, Channel, Input};
-use crate::frame::{FromClient, FromServer, Payload, WINDOW};
+use crate::frame::{FromClient, FromServer, Payload};
 use crate::{Error, Result};
 
 /// No call is read while this many bytes of replies wait.
@@ -25,7 +31,13 @@ const MAX_BACKLOG: usize = 256 << 10;
 /// Replies wait for others that are about to follow, until they fill a record.
 const BATCH_BYTES: usize = 16 << 10;
 const MIN_TICK: Duration = Duration::from_millis(20);
-const MAX_TICK: Duration = Duration::from_secs(5);
+const MAX_TICK: Duration = Duration::from_secs(1);
+/// How long a client may keep the server waiting while the heap is short.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// How often any connection of the enclave has found the heap short.
+#[derive(Default)]
+struct Shortages(AtomicU64);
 
 pub(super) struct Connection {
     channel: Channel<TcpStream, FromClient>,
@@ -36,6 +48,13 @@ pub(super) struct Connection {
     next: Option<Call>,
     /// The calls that the actor has, oldest first.
     running: VecDeque<Call>,
+    /// The results in the channel, which may have yet to be sent.
+    taken: TakenResults,
+    /// Whether postponed calls wait for room at the actor.
+    is_resuming: bool,
+    shortages: Arc<Shortages>,
+    /// Their count at the last tick.
+    shortages_seen: u64,
     /// How the client's input has ended, if it has.
     end: Option<Result<()>>,
     /// Whether replies are thrown away, since they cannot be sent.
@@ -51,7 +70,6 @@ pub(super) struct Connection {
 
 struct Call {
     number: u64,
-    is_tell: bool,
     inner: IncomingCall,
 }
 
@@ -61,11 +79,16 @@ impl Connection {
         (actor, caller): (Exposed, Arc<RemoteCaller>),
         limits: Limits,
         heartbeat: Duration,
-    ) -> Self {
+    ) -> Result<Self> {
         channel.decoder.limit = limits.message_bytes;
         let tick = heartbeat.min(limits.message_time / 4).clamp(MIN_TICK, MAX_TICK);
         let (next, running, end, is_broken, timer, reading_for, writing_for) = Default::default();
-        Self {
+        let shortages = fastsgx::local::<Shortages>()?;
+        Ok(Self {
+            taken: TakenResults::default(),
+            is_resuming: false,
+            shortages_seen: shortages.0.load(Relaxed),
+            shortages,
             channel,
             actor,
             caller,
@@ -78,7 +101,7 @@ impl Connection {
             tick,
             reading_for,
             writing_for,
-        }
+        })
     }
 
     /// Ready once the client's input has ended, and all its calls have.
@@ -91,10 +114,13 @@ impl Connection {
             context.waker().wake_by_ref();
             return Poll::Pending;
         }
-        let wants_input = self.take_calls(context);
+        let wants_input = self.take_calls(context, slot);
         let has_replied = self.take_replies(context);
         let was_behind = self.channel.queued() >= MAX_BACKLOG;
         let is_writing = self.flush(context);
+        if self.channel.queued() < MAX_BACKLOG && (self.is_resuming || !self.taken.is_empty()) {
+            self.is_resuming = self.actor.note_sent(&self.caller, core::mem::take(&mut self.taken));
+        }
         // Either of those may have made room for more calls.
         if !wants_input && (has_replied || (was_behind && self.channel.queued() < MAX_BACKLOG)) {
             context.waker().wake_by_ref();
@@ -110,7 +136,15 @@ impl Connection {
             }
         }
         let is_reading = wants_input && self.channel.is_mid_frame();
-        if is_running || is_reading || is_writing || self.timer.is_set() {
+        if (is_reading || is_writing) && !heap::has_room(HEADROOM) {
+            self.note_shortage();
+            if !heap::has_room(MIN_FREE_HEAP) {
+                self.break_off(fastsgx::Error::OutOfMemory.into());
+                context.waker().wake_by_ref();
+            }
+        }
+        let is_cut_off = self.is_broken && self.end.is_some() && !self.is_resuming;
+        if !is_cut_off && (is_running || is_reading || is_writing || self.timer.is_set()) {
             match ready!(self.timer.poll::<TcpStream>(context, self.tick)) {
                 Ok(()) => self.on_tick(is_running, is_reading, is_writing),
                 Err(error) => self.break_off(error),
@@ -125,13 +159,19 @@ impl Connection {
         self.writing_for =
             if is_writing && !has_written { self.writing_for + self.tick } else { Duration::ZERO };
         self.reading_for += if is_reading { self.tick } else { Duration::ZERO };
-        let holds_scarce_heap = !self.writing_for.is_zero() && !heap::has_room(HEADROOM);
-        if self.reading_for.max(self.writing_for) > self.limits.message_time || holds_scarce_heap {
+        let shortages = self.shortages.0.load(Relaxed);
+        let is_short = core::mem::replace(&mut self.shortages_seen, shortages) != shortages;
+        let waited = self.reading_for.max(self.writing_for);
+        if waited > self.limits.message_time || (is_short && waited >= PATIENCE) {
             self.break_off(Error::TimedOut);
         } else if (is_running || is_reading) && !is_writing && !self.is_broken {
             // With no room for one, the next tick tries again.
             let _ = self.channel.queue(FromServer::Heartbeat, &[]);
         }
+    }
+
+    fn note_shortage(&self) {
+        self.shortages.0.fetch_add(1, Relaxed);
     }
 
     /// Reads no more, and writes no more.
@@ -147,7 +187,7 @@ impl Connection {
         match (!self.is_broken).then(|| self.channel.poll_flush(context)) {
             Some(Poll::Pending) => return true,
             // The client may have gone with calls still to be read.
-            Some(Poll::Ready(Err(Error::Io(_)))) => {
+            Some(Poll::Ready(Err(Error::Io(error)))) if error != fastsgx_io::Error::OutOfMemory => {
                 self.is_broken = true;
                 self.channel.discard_queued();
             }
@@ -158,7 +198,7 @@ impl Connection {
     }
 
     /// Gives the actor each call that has come, while it can. Returns whether it is now waiting for the client.
-    fn take_calls(&mut self, context: &mut Context<'_>) -> bool {
+    fn take_calls(&mut self, context: &mut Context<'_>, slot: &Slot) -> bool {
         loop {
             if let Some(mut call) = self.next.take() {
                 match call.inner.poll_send(context) {
@@ -178,10 +218,16 @@ impl Connection {
             }
             match self.channel.poll_input(context) {
                 Poll::Pending => return true,
-                Poll::Ready(Ok(Input::Frame(message, payload))) => self.accept(message, payload),
+                Poll::Ready(Ok(Input::Frame(message, payload))) => {
+                    slot.set_busy(true);
+                    self.accept(message, payload);
+                }
                 // The calls that are running will free some.
                 Poll::Ready(Ok(Input::NoRoom)) if !self.running.is_empty() => return false,
-                Poll::Ready(Ok(Input::NoRoom)) => self.channel.decoder.skip(),
+                Poll::Ready(Ok(Input::NoRoom)) => {
+                    self.note_shortage();
+                    self.channel.decoder.skip();
+                }
                 Poll::Ready(Ok(Input::End)) => self.end = Some(Ok(())),
                 Poll::Ready(Err(error)) => self.break_off(error),
             }
@@ -195,16 +241,16 @@ impl Connection {
         self.reading_for = Duration::ZERO;
         let wanted = reported_tells
             .map_or(Wanted::Acknowledgement, |reported_tells| Wanted::Result { reported_tells });
-        let is_tell = wanted == Wanted::Acknowledgement;
+
         let room = self.running.try_reserve(1).map_err(|_| fastsgx::Error::OutOfMemory);
         match room.and(payload) {
             Ok(bytes) => {
                 let arguments = Values { bytes, head_len: head_len as usize };
                 let inner = self.actor.call((&self.caller, wanted), MethodId(method), arguments);
-                self.next = Some(Call { number, is_tell, inner });
+                self.next = Some(Call { number, inner });
             }
             Err(error) => {
-                if is_tell {
+                if wanted == Wanted::Acknowledgement {
                     self.caller.failed_tells.lock().add(1, error);
                 }
                 self.reply(number, Err(error));
@@ -215,10 +261,15 @@ impl Connection {
     /// Replies to the call at `index`, if that has ended. Returns whether it had.
     fn take_reply(&mut self, index: usize, context: &mut Context<'_>) -> bool {
         let Some(call) = self.running.get_mut(index) else { return false };
-        let Poll::Ready(result) = call.inner.poll_reply(context) else { return false };
-        let (number, is_tell) = (call.number, call.is_tell);
+        let Poll::Ready(result) = call.inner.poll_reply(context, &mut self.taken) else {
+            return false;
+        };
+        let number = call.number;
         self.running.remove(index);
-        self.reply(number, result.map(|result| if is_tell { Values::default() } else { result }));
+        if matches!(result, Err(fastsgx::Error::OutOfMemory)) {
+            self.note_shortage();
+        }
+        self.reply(number, result);
         true
     }
 
@@ -254,5 +305,12 @@ impl Connection {
         if let Err(error) = queued.or_else(|error| self.channel.queue(reply(Err(error)), &[])) {
             self.break_off(error.into());
         }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.caller.is_gone.store(true, Relaxed);
+        self.actor.note_sent(&self.caller, TakenResults::default());
     }
 }

@@ -40,7 +40,8 @@ trait Replica {
 /// What the host spawns.
 #[fastsgx::interface]
 pub trait Service {
-    /// Listens for clients and for the other machine, whose port for copies is at `other`.
+    /// Listens for clients and for the other machine, whose port for copies is at `other`. That it is another machine is
+    /// the host's word: a host can always lose its own copies, though never read them.
     async fn start(
         for_clients: SocketAddr,
         for_copies: SocketAddr,

@@ -51,6 +51,14 @@ pub fn for_enclave(project: &Project, tree: &Tree, args: &CargoArgs) -> Table {
             overflow-checks = checks
         });
     }
+    // One of its assertions fails if a peer sends a forged record after this side's `close_notify`.
+    if tree.holds("rustls") {
+        let spec = specs
+            .iter()
+            .find(|spec| package_name(spec) == "rustls")
+            .map_or("rustls", String::as_str);
+        table(overrides, spec).insert("debug-assertions".into(), false.into());
+    }
     profiles
 }
 

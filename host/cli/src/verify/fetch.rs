@@ -2,7 +2,7 @@
 
 use std::net::{TcpStream, ToSocketAddrs};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{mpsc, Arc};
 use std::time::Duration;
 
 use anyhow::{anyhow, Context, Result};
@@ -23,7 +23,7 @@ const DER_START: [u8; 2] = [0x30, 0x82];
 pub fn certificate(place: &str) -> Result<Vec<u8>> {
     match (Path::new(place).exists(), split_address(place)) {
         (true, _) => read(Path::new(place)),
-        (false, Ok((name, port))) => download(name, port)
+        (false, Ok((name, port))) => download_in_time(name, port)
             .with_context(|| format!("could not get a certificate from {name} port {port}")),
         (false, Err(error)) => Err(anyhow!("there is no such file, and {error}")),
     }
@@ -42,6 +42,13 @@ fn read(file: &Path) -> Result<Vec<u8>> {
             file.display()
         )
     })
+}
+
+/// A server that sends a byte now and then would meet any limit on one read.
+fn download_in_time(name: &str, port: u16) -> Result<Vec<u8>> {
+    let ((sender, result), name) = (mpsc::channel(), name.to_owned());
+    std::thread::spawn(move || sender.send(download(&name, port)));
+    result.recv_timeout(3 * TIMEOUT).context("it takes too long")?
 }
 
 /// Makes a handshake, which shows that the server holds the certificate's key, and sends nothing.

@@ -5,6 +5,7 @@
 //! | `/down/N` | The first `N` bytes of the pattern |
 //! | `/up/N` | Whether the body was the first `N` bytes of the pattern |
 //! | `/binding` | The channel binding, in hexadecimal |
+//! | `/split`, `/shut` | Bytes without end from another task, or none. It then reads, and enters the gate if that fails. |
 //! | Any other | Who the client is |
 
 use alloc::format;
@@ -13,6 +14,8 @@ use alloc::vec::Vec;
 
 use fastsgx_io::Write;
 use fastsgx_tls::{Result, TlsStream};
+
+use crate::store::Gate;
 
 /// A prime, so that a record that is lost or repeated shows.
 const PERIOD: usize = 65_521;
@@ -47,6 +50,7 @@ pub async fn serve(mut stream: TlsStream) -> Result<()> {
             return stream.shutdown().await;
         }
         (_, Some(len)) => format!("{}", is_pattern(&mut stream, bytes, len).await?),
+        _ if path == "/split" || path == "/shut" => return read_on(stream, path == "/split").await,
         _ if path == "/binding" => {
             stream.channel_binding().iter().map(|byte| format!("{byte:02X}")).collect()
         }
@@ -54,6 +58,20 @@ pub async fn serve(mut stream: TlsStream) -> Result<()> {
     };
     stream.write_all((header(body.len()) + &body).as_bytes()).await?;
     stream.shutdown().await
+}
+
+async fn read_on(stream: TlsStream, is_writing: bool) -> Result<()> {
+    let (mut reader, mut writer) = stream.split();
+    match is_writing {
+        true => {
+            drop(fastsgx::spawn(
+                async move { while writer.write_all(&[0; 16_000]).await.is_ok() {} },
+            )?)
+        }
+        false => writer.shutdown().await?,
+    }
+    let read = reader.read_onto(&mut Vec::new(), 1).await;
+    read.map(drop).inspect_err(|_| Gate::get().enter())
 }
 
 async fn is_pattern(stream: &mut TlsStream, mut bytes: Vec<u8>, len: usize) -> Result<bool> {

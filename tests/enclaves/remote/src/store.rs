@@ -50,6 +50,8 @@ pub trait Store {
     async fn hold(&self, word: u32) -> u32;
     /// The same, and no other call starts meanwhile.
     async fn hold_alone(&mut self, bytes: Vec<u8>) -> usize;
+    /// Takes a millisecond.
+    async fn nap(&self);
     /// Who the caller is.
     async fn who(&self) -> String;
     /// The same, as an inner actor sees it after a forward, and after a call.
@@ -91,8 +93,12 @@ impl Gate {
         self.entered.load(SeqCst)
     }
 
-    async fn pass(&self) {
+    pub fn enter(&self) {
         self.entered.fetch_add(1, SeqCst);
+    }
+
+    async fn pass(&self) {
+        self.enter();
         while !self.is_open.load(SeqCst) {
             fastsgx::sleep(Duration::from_millis(10)).await.unwrap();
         }
@@ -162,6 +168,10 @@ impl Store for Shelf {
     async fn hold_alone(&mut self, bytes: Vec<u8>) -> usize {
         Gate::get().pass().await;
         bytes.len()
+    }
+
+    async fn nap(&self) {
+        fastsgx::sleep(Duration::from_millis(1)).await.unwrap();
     }
 
     async fn who(&self) -> String {

@@ -128,17 +128,18 @@ impl RawCall {
         let (ticket, chain) =
             with_handler(|it| Some((it.responder.ticket(), it.chain))).ok_or(MISUSED)?;
         let (runtime, side) = (&thread.runtime, thread.runtime.id().get());
+        // The task would take memory at the request of another side, or of another machine.
+        if (!thread.has_local_caller() || thread.remote_caller().is_some()) && !heap::has_room(0) {
+            return Err(Error::OutOfMemory);
+        }
         match (ticket, thread.has_local_caller()) {
             (Some(ticket), true) => {
                 runtime.with_local_cell(ticket, |cell| cell.forwarded_to = Some(None))
             }
-            (None, true) => {}
-            // The task takes memory at the request of another side.
-            _ if !heap::has_room(0) => return Err(Error::OutOfMemory),
             (Some(ticket), false) => {
                 runtime.shared().set_forwarded_to(ticket, side, ChannelId::run_queue(side))
             }
-            (None, false) => {}
+            (None, _) => {}
         }
         self.send_with_chain(thread, Some(&chain), &mut Deadline::new(Wait::Never), Fallback::Never)
             .map(drop)

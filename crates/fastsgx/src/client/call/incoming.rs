@@ -3,6 +3,7 @@
 use alloc::sync::Arc;
 use core::future::Future;
 use core::pin::pin;
+use core::sync::atomic::Ordering::Relaxed;
 use core::task::{Context, Poll};
 
 use super::send::Posted;
@@ -16,12 +17,14 @@ use crate::protocol::chain::CallChain;
 use crate::protocol::ids::{InterfaceId, MethodId};
 use crate::protocol::interface::Interface;
 use crate::runtime::actor::local_call::{LocalCall, Origin};
-use crate::runtime::remote::{RemoteCaller, Wanted};
+use crate::runtime::remote::{RemoteCaller, Wanted, SMALL_RESULT};
 use crate::runtime::reply::local::LocalListener;
 use crate::runtime::reply::Responder;
 use crate::runtime::thread::ThreadContext;
 use crate::wire::{Encoded, Store};
 use crate::{Cause, EnclaveId, Error, Failure, Result};
+
+const STOPPED: Error = Error::failed(Failure::Stopped);
 
 /// An actor of this enclave that other machines may call. It owns the actor if the handle that it came from does.
 #[derive(Clone)]
@@ -63,6 +66,37 @@ impl Exposed {
         let call = Call::new(&self.actor.runtime, target, Privacy::Local, |_| Ok(()), fill);
         IncomingCall { call, method, caller: Arc::clone(caller), wanted }
     }
+
+    /// Says that these `results` of `caller` have been sent, and lets its postponed calls run if it has caught up.
+    /// Returns whether some stay postponed for want of room. Call this again later then.
+    pub fn note_sent(&self, caller: &RemoteCaller, results: TakenResults) -> bool {
+        caller.unsent.fetch_sub(results.0, Relaxed);
+        // The lock orders this with a call that is being postponed: either that sees the new count, or this sees it.
+        if caller.postponed.lock().is_empty() || caller.is_behind() {
+            return false;
+        }
+        let Ok(thread) = ThreadContext::current() else { return false };
+        let actor = thread.runtime.actor(self.actor.mailbox).ok_or(STOPPED);
+        let resumed = actor.and_then(|actor| actor.resume(&thread, caller));
+        if resumed == Err(STOPPED) {
+            let calls = core::mem::take(&mut *caller.postponed.lock());
+            for call in calls {
+                call.request.responder.answer(&thread, Err(STOPPED));
+            }
+        }
+        resumed.is_err_and(|error| error != STOPPED)
+    }
+}
+
+/// Results that have been taken, and that count against their caller until [`Exposed::note_sent`] is given this.
+#[derive(Default)]
+pub struct TakenResults(usize);
+
+impl TakenResults {
+    /// Whether it holds none.
+    pub fn is_empty(&self) -> bool {
+        self.0 == 0
+    }
 }
 
 /// A call from another machine. Poll it from a task of the actor's enclave.
@@ -87,8 +121,13 @@ impl IncomingCall {
         Poll::Ready(sent.map_err(for_client))
     }
 
-    /// Takes its result, once it has been queued.
-    pub fn poll_reply(&mut self, context: &mut Context<'_>) -> Poll<Result<Values>> {
+    /// Takes its result, once it has been queued, and adds it to `taken`. A tell's is empty.
+    pub fn poll_reply(
+        &mut self,
+        context: &mut Context<'_>,
+        taken: &mut TakenResults,
+    ) -> Poll<Result<Values>> {
+        let is_tell = self.wanted == Wanted::Acknowledgement;
         let reply = self.call.with(|raw, thread| {
             let Stage::Sent(sent) = raw.stage else { return Err(MISUSED) };
             let runtime = &thread.runtime;
@@ -97,9 +136,13 @@ impl IncomingCall {
                 return if runtime.has_ended() { Err(Error::Stopped) } else { Ok(None) };
             };
             raw.stage = Stage::Spent;
-            runtime.remote_calls.lock(runtime.shared())[sent.ticket.cell()] = None;
+            runtime.forget_remote_call(sent.ticket);
             thread.unreserve_cell(sent.ticket);
             let mut reply = reply?;
+            if is_tell {
+                return Ok(Some(Values::default()));
+            }
+            taken.0 += Some(reply.store.len()).filter(|&len| len > SMALL_RESULT).unwrap_or(0);
             Ok(Some(Values { bytes: reply.store.take_vec()?, head_len: reply.head_len }))
         });
         reply.map_err(for_client).transpose().map_or(Poll::Pending, Poll::Ready)
@@ -132,7 +175,7 @@ impl RawCall {
         if let Some(cause) = runtime.cause(runtime.id()) {
             return Err(Error::Closed { to: EnclaveId::REMOTE.into(), cause });
         }
-        let actor = runtime.actor(mailbox).ok_or(Error::failed(Failure::Stopped))?;
+        let actor = runtime.actor(mailbox).ok_or(STOPPED)?;
         let (ticket, len) = (self.reserve_cell(thread)?, self.bytes.store.len());
         let set_origin = |origin| {
             let mut calls = runtime.remote_calls.lock(runtime.shared());

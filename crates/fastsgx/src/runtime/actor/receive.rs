@@ -216,7 +216,11 @@ impl Actor {
                 method
             }
             Command::StartLocal if !is_encrypted => {
-                state.local_calls.pop_front().ok_or(UNDECODABLE)?.begin(thread, handler)?
+                let call = state.local_calls.pop_front().ok_or(UNDECODABLE)?;
+                let Some(call) = thread.runtime.unless_postponed(call) else {
+                    return Ok(Action::Done);
+                };
+                call.begin(thread, handler)?
             }
             Command::Unlink { link } if HAS_LINKS && !is_encrypted => {
                 match link.is_attested() {

@@ -17,6 +17,7 @@ use core::task::Waker;
 use fastsgx_queue::{ChannelId, ThreadRecord, Ticket};
 
 use crate::protocol::HAS_REMOTE;
+use crate::runtime::remote::SMALL_RESULT;
 use crate::runtime::side::SideRuntime;
 use crate::wire::Encoded;
 use crate::{Error, Result};
@@ -75,9 +76,9 @@ impl SideRuntime {
 
     /// Answers a local call. Returns whether its caller was still waiting.
     #[allow(clippy::result_large_err)] // An abandoned cell is moved out to be dropped after the lock.
-    pub(crate) fn answer_locally(&self, ticket: Ticket, reply: Result<Encoded>) -> bool {
-        if let (Err(error), true) = (&reply, HAS_REMOTE) {
-            self.note_remote_failure(ticket, *error);
+    pub(crate) fn answer_locally(&self, ticket: Ticket, mut reply: Result<Encoded>) -> bool {
+        if HAS_REMOTE && !reply.as_ref().is_ok_and(|result| result.store.len() <= SMALL_RESULT) {
+            self.note_remote_reply(ticket, &mut reply);
         }
         let listener = self.with_local_cell(ticket, |cell| match take(&mut cell.state) {
             State::Abandoned => Err(take(cell)),
@@ -91,6 +92,7 @@ impl SideRuntime {
             Ok(Some(LocalListener::Thread(record))) => self.shared().wake_thread(record),
             Ok(None) => {}
             Err(_) => {
+                self.forget_remote_call(ticket);
                 self.return_cell(ticket);
                 return false;
             }
@@ -136,6 +138,7 @@ impl SideRuntime {
             old
         });
         let State::Answered(reply) = old.state else { return None };
+        self.forget_remote_call(ticket);
         self.return_cell(ticket);
         Some(reply)
     }

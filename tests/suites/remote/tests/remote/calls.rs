@@ -1,5 +1,7 @@
 //! A remote handle does what a local one does.
 
+use std::future::Future;
+use std::task::{Context, Waker};
 use std::thread;
 use std::time::Duration;
 
@@ -87,6 +89,46 @@ fn large_values_pass_whole_and_larger_ones_are_refused() {
     ));
     assert_eq!(failure(store.zeros(5 << 20).wait()), Failure::ResultTooLarge);
     assert_eq!(store.get(2).get(), None);
+}
+
+#[test]
+fn results_that_together_exceed_the_heap_all_arrive_and_their_calls_keep_their_order() {
+    let machine = Machine::new();
+    let store = machine.store();
+    store.put(1, vec![7; 1 << 20]).get();
+    let held = store.hold_alone(Vec::new()).start().unwrap();
+    let start = |word| {
+        store.push(word).tell().unwrap();
+        (word, store.get(1).start().unwrap(), store.words().start().unwrap())
+    };
+    let started = Vec::from_iter((0..80).map(start));
+    machine.service.release().get();
+    held.get();
+    for (word, value, words) in started {
+        assert!(value.get() == Some(vec![7; 1 << 20]));
+        assert!(words.get().into_iter().eq(0..=word));
+    }
+}
+
+#[test]
+fn calls_that_wait_for_room_go_in_turn_and_one_that_is_left_holds_up_none_for_ever() {
+    let machine = Machine::new();
+    let store = machine.store();
+    let held = Vec::from_iter((0..WINDOW).map(|word| store.hold(word).start().unwrap()));
+    let mut context = Context::from_waker(Waker::noop());
+    let [mut first, mut second, mut left] =
+        [1, 2, 3].map(|word| Box::pin(store.push(word).tell_async()));
+    assert!(first.as_mut().poll(&mut context).is_pending());
+    machine.service.release().get();
+    assert!(held.into_iter().map(Get::get).eq(0..WINDOW));
+
+    let is_sent = second.as_mut().poll(&mut context).is_ready();
+    let is_left_waiting = left.as_mut().poll(&mut context).is_pending();
+    block_on(first).unwrap();
+    if !is_sent {
+        block_on(second).unwrap();
+    }
+    assert!(is_left_waiting && store.words().get() == [1, 2]);
 }
 
 #[test]

@@ -1,15 +1,19 @@
 //! What each end learns when the other goes.
 
+use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use fastsgx::{Cause, EnclaveId, Error, Failure};
 use fastsgx_client::{Connect, Verifier};
 use remote_enclave::store::StoreRef;
-use remote_enclave::Setup;
+use remote_enclave::{Setup, Trust};
 use test_helpers::{assert_says, until};
 
-use crate::fixture::{connect, loopback, Get, Machine};
+use crate::fixture::{connect, loopback, request, tls, Get, Machine};
 use crate::raw::{self, Raw};
+
+const FORGED_RECORD: [u8; 22] = *b"\x17\x03\x03\x00\x11seventeen letters";
 
 #[test]
 fn a_lost_connection_tells_calls_that_may_have_run_from_those_that_were_not_sent() {
@@ -24,7 +28,7 @@ fn a_lost_connection_tells_calls_that_may_have_run_from_those_that_were_not_sent
     assert_eq!(held.wait(), Err(Error::Disconnected { from: remote, cause }));
     assert_eq!(
         store.get(1).wait(),
-        Err(Error::TellFailed { count: 1, failure: Failure::Undelivered })
+        Err(Error::TellFailed { count: 1, failure: Failure::Unconfirmed })
     );
     assert_eq!(store.get(1).wait(), Err(Error::Closed { to: remote, cause }));
     assert_says(store.push(1).tell().unwrap_err(), &["not sent", "connect again"]);
@@ -54,6 +58,33 @@ fn a_call_that_has_come_whole_runs_though_its_client_has_gone() {
     client.stream.sock.shutdown(std::net::Shutdown::Write).unwrap();
     let store = connect(&address);
     until("all have run", || store.words().get().into_iter().eq(0..500));
+}
+
+#[test]
+fn a_writer_that_is_waiting_ends_after_its_reader_has_failed() {
+    let machine = Machine::new();
+    let mut stream = tls(&machine.serve_http(Trust::Anyone), Verifier::any_test_enclave()).unwrap();
+    stream.write_all(&request("/split")).unwrap();
+    let mut last = 0;
+    until("the socket takes no more", || {
+        std::thread::sleep(Duration::from_millis(200));
+        let waiting = rustix::io::ioctl_fionread(&stream.sock).unwrap();
+        waiting != 0 && std::mem::replace(&mut last, waiting) == waiting
+    });
+    stream.sock.write_all(&FORGED_RECORD).unwrap();
+    until("the reader has failed", || machine.service.held().get() == 1);
+    drop(stream);
+    until("only the listener is left", || machine.io.handles() == 1);
+}
+
+#[test]
+fn a_forged_record_after_a_shutdown_fails_only_the_read() {
+    let machine = Machine::new();
+    let mut stream = tls(&machine.serve_http(Trust::Anyone), Verifier::any_test_enclave()).unwrap();
+    stream.write_all(&request("/shut")).unwrap();
+    assert_eq!(stream.read(&mut [0]).unwrap(), 0);
+    stream.sock.write_all(&FORGED_RECORD).unwrap();
+    until("the reader has failed", || machine.service.held().get() == 1);
 }
 
 #[test]

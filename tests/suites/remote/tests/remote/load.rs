@@ -11,10 +11,13 @@ use fastsgx_client::Verifier;
 use fastsgx_remote::__private::{FromClient, FromServer};
 use remote_enclave::{Setup, Trust};
 use rustix::process::{getrlimit, setrlimit, Resource, Rlimit};
+use rustls::ClientConnection;
 use test_helpers::until;
 
 use crate::fixture::{connect, http, loopback, read_until_closed, tcp, tls, Get, Machine};
 use crate::raw::{self, Raw};
+
+const FULL_RECORD: usize = 16_000;
 
 /// The tests that need thousands of descriptors take turns.
 fn many_descriptors() -> impl Sized {
@@ -88,14 +91,85 @@ fn unfinished_handshakes_that_would_fill_the_heap_stop_no_other() {
     // Three full records of a `ClientHello` that says it has 65,000 bytes.
     let mut start = [&[22, 3, 1, 0x40, 0][..], &[0; 0x4000]].concat().repeat(3);
     start[5..9].copy_from_slice(&[1, 0, 0xfd, 0xe8]);
-    let begin = |_| {
-        let mut stream = tcp(&address);
-        stream.write_all(&start).ok();
-        stream
-    };
-    let slow = Vec::from_iter((0..1000).map(begin));
-    assert_eq!((before.get(1).get(), connect(&address).get(1).get()), (None, None));
-    assert!(slow.iter().any(is_closed) && !slow.iter().all(is_closed));
+    // They connect while the heap is still free.
+    let mut slow = Vec::from_iter((0..1000).map(|_| tcp(&address)));
+    until("all are accepted", || machine.io.handles() == 1002);
+    slow.iter_mut().for_each(|stream| drop(stream.write_all(&start)));
+    until("some have been closed", || slow.iter().any(is_closed));
+    (0..20).for_each(|_| before.put(2, vec![0; FULL_RECORD]).get());
+    assert_eq!(connect(&address).get(1).get(), None);
+    assert!(!slow.iter().all(is_closed));
+}
+
+#[test]
+fn unfinished_calls_that_fill_the_heap_make_way_for_others() {
+    let machine = Machine::new();
+    let (address, config) = (machine.serve(patient()), raw::config());
+    let other = connect(&address);
+    let mut slow = Vec::from_iter((0..140).map(|_| Raw::greeted(&address, &config)));
+    let lens = [[3 << 20; 10], [1 << 20; 10], [200_000; 10], [40_000; 10]].concat();
+    for (client, len) in slow.iter_mut().zip(lens.into_iter().chain([15_000; 100])) {
+        client.send(&raw::call(1, "put", &vec![0; len])[..len]);
+        // Most of one more record.
+        client.stream.sock.write_all(&[&[23, 3, 3, 0x40, 0][..], &[0; 16_000]].concat()).ok();
+    }
+    until("a large call has room", || match other.put(1, vec![0; 3 << 20]).wait() {
+        Err(fastsgx::Error::OutOfMemory) => false,
+        put => put.map(|()| true).unwrap(),
+    });
+}
+
+#[test]
+fn results_that_their_clients_do_not_take_cannot_fill_the_heap() {
+    let machine = Machine::new();
+    let (address, config) = (machine.serve(patient()), raw::config());
+    let other = connect(&address);
+    other.put(1, vec![7; 1 << 20]).get();
+    let gets = (0..256).flat_map(|number| raw::call(number, "get", &1_u64.to_le_bytes()));
+    let (gets, mut deaf) =
+        (Vec::from_iter(gets), [(); 4].map(|()| Raw::greeted(&address, &config)));
+    deaf.iter_mut().for_each(|client| client.send(&gets));
+    for client in &mut deaf {
+        assert!(matches!(client.next(), Some(FromServer::Reply { head_len: Ok(_), .. })));
+    }
+    assert_eq!(other.get(1).get(), Some(vec![7; 1 << 20]));
+}
+
+#[test]
+fn a_client_that_has_just_come_is_not_the_one_to_make_way() {
+    let machine = Machine::granted(loopback().max_handles(8));
+    let (address, mut others) = (machine.serve(patient()), Vec::new());
+    for _ in 0..20 {
+        others.push(connect(&address));
+        assert_eq!(others.last().unwrap().get(1).get(), None);
+        // Each has now been at work since the last came.
+        others.retain(|other| other.nap().wait().is_ok());
+    }
+}
+
+#[test]
+fn records_that_cost_nothing_to_skip_are_refused() {
+    let machine = Machine::new();
+    let mut client = ClientConnection::new(raw::config(), "any.name".try_into().unwrap()).unwrap();
+    let mut hello = Vec::new();
+    client.write_tls(&mut hello).unwrap();
+    // After the extension `early_data`, a server skips the records that it cannot decrypt.
+    hello.extend([0, 42, 0, 0]);
+    let length_at =
+        |offset: usize| usize::from(u16::from_be_bytes([hello[offset], hello[offset + 1]]));
+    let suites = 44 + usize::from(hello[43]);
+    let extensions = suites + 2 + length_at(suites) + 2;
+    for offset in [3, 7, extensions] {
+        let longer = u16::from_be_bytes([hello[offset], hello[offset + 1]]) + 4;
+        hello[offset..][..2].copy_from_slice(&longer.to_be_bytes());
+    }
+    let mut stream = tcp(&machine.serve(patient()));
+    stream.write_all(&hello).unwrap();
+    let mut first = [0];
+    stream.read_exact(&mut first).unwrap();
+    assert_eq!(first, [22], "the server answers the hello");
+    stream.write_all(&[23, 3, 3, 0, 0]).unwrap();
+    read_until_closed(stream);
 }
 
 #[test]
@@ -160,7 +234,11 @@ fn garbage_inside_or_outside_tls_ends_only_its_own_connection() {
         let arguments = Vec::from_iter((0..random.usize(..80)).map(|_| random.u8(..4)));
         let method = <remote_enclave::store::StoreRef as fastsgx::Handle>::INTERFACE.methods.iter();
         let method = random
-            .choice(method.filter(|it| !it.name.starts_with("hold")).collect::<Vec<_>>())
+            .choice(
+                method
+                    .filter(|it| !it.name.starts_with("hold") && it.name != "nap")
+                    .collect::<Vec<_>>(),
+            )
             .unwrap();
         let (method, head_len) =
             (fastsgx::__private::bundle::method_id(method).unwrap().0, random.u32(..100));

@@ -8,6 +8,7 @@ mod load;
 mod mutual;
 mod ordinary;
 mod other_clients;
+mod parsing;
 mod raw;
 mod reach;
 mod relay;
@@ -16,4 +17,5 @@ mod trust;
 
 /// Holds an embedded enclave to its `heap`.
 #[global_allocator]
-static HEAP: fastsgx_host::HeapLimit = fastsgx_host::HeapLimit::new(std::alloc::System);
+static HEAP: fastsgx_host::HeapLimit<parsing::Measured> =
+    fastsgx_host::HeapLimit::new(parsing::Measured);

@@ -229,6 +229,8 @@ fn a_name_is_looked_up_only_under_a_grant_which_then_opens_only_that_port() {
 
     let curious = Machine::granted(Grants::new().look_up_any_name());
     assert!(curious.service.resolve("localhost", port).get().is_ok());
+    let of_another = fastsgx_io::protocol::ResolverRef::lookup(&curious.runtime).unwrap();
+    assert_eq!(of_another.resolve("localhost", port).get(), Err(NotGranted));
     assert_eq!(curious.service.resolve("a\nb", port).get(), Err(InvalidInput));
     let reached =
         curious.service.request(&format!("localhost:{port}"), Trust::OwnSigner, &[]).get();

@@ -1,9 +1,19 @@
-//! Sets `cfg(sgx_sdk)` where `SGX_SDK` names an SDK, so that tests that need one are otherwise ignored.
+//! Sets `cfg(sgx_sdk)` where `SGX_SDK` names an SDK, and `cfg(dcap_headers)` where the headers of Intel's libraries for
+//! quotes are installed, so that tests that need them are otherwise ignored.
+
+use std::path::Path;
 
 fn main() {
-    println!("cargo:rustc-check-cfg=cfg(sgx_sdk)");
+    println!("cargo:rustc-check-cfg=cfg(sgx_sdk, dcap_headers)");
     println!("cargo:rerun-if-env-changed=SGX_SDK");
     if std::env::var_os("SGX_SDK").is_some_and(|sdk| !sdk.is_empty()) {
         println!("cargo:rustc-cfg=sgx_sdk");
+    }
+    println!("cargo:rerun-if-env-changed=SGX_DCAP_INCLUDE");
+    let folder = std::env::var("SGX_DCAP_INCLUDE").unwrap_or("/usr/include".into());
+    println!("cargo:rustc-env=DCAP_INCLUDE={folder}");
+    let headers = ["sgx_dcap_ql_wrapper.h", "sgx_default_quote_provider.h"];
+    if headers.iter().all(|header| Path::new(&folder).join(header).is_file()) {
+        println!("cargo:rustc-cfg=dcap_headers");
     }
 }

@@ -154,6 +154,9 @@ fn crl_as_der(bytes: &[u8]) -> Option<Vec<u8>> {
 }
 
 #[cfg(test)]
+mod stand_in;
+
+#[cfg(test)]
 mod tests {
     use super::*;
     use crate::test_platform::TestPlatform;

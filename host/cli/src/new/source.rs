@@ -98,6 +98,9 @@ impl Source {
                 ("fastsgx-queue", "crates/queue"),
                 ("fastsgx-host", "host/runtime"),
                 ("fastsgx-io", "crates/io"),
+                ("fastsgx-remote", "crates/remote"),
+                ("fastsgx-tls", "crates/tls"),
+                ("fastsgx-verify", "crates/verify"),
             ];
             tables += "\n[patch.crates-io]\n";
             tables.extend(inner.map(|(name, folder)| line(name, folder)));

@@ -149,7 +149,96 @@ fn every_binding_matches_the_sdks_headers_and_the_bridges_of_our_edl() {
     assert_has(&check().fails(), "mismatched types");
 }
 
+/// `sys.rs` sees Intel's own types under the names of its three structs, once those have been compared.
+const QUOTING_CHECKS: &str = r#"
+#![allow(warnings)]
+use core::mem::{align_of, offset_of, size_of};
+mod intel;
+mod ours;
+mod sys;
+const _: () = {
+    assert!(size_of::<ours::TargetInfo>() == size_of::<intel::sgx_target_info_t>());
+    assert!(align_of::<ours::TargetInfo>() >= align_of::<intel::sgx_target_info_t>());
+    assert!(size_of::<ours::Report>() == size_of::<intel::sgx_report_t>());
+    assert!(align_of::<ours::Report>() >= align_of::<intel::sgx_report_t>());
+    assert!(size_of::<ours::Collateral>() == size_of::<intel::sgx_ql_qve_collateral_t>());
+    assert!(ours::SUCCESS == intel::SGX_QL_SUCCESS);
+};
+"#;
+
+#[test]
+#[cfg_attr(
+    not(all(sgx_sdk, dcap_headers)),
+    ignore = "needs SGX_SDK, and DCAP's headers in SGX_DCAP_INCLUDE or /usr/include"
+)]
+fn the_bindings_for_quotes_match_intels_headers() {
+    let (sdk, project) = (with_simulator!(), Project::new("quote-bindings"));
+    let source = "#include <sgx_dcap_ql_wrapper.h>\n#include <sgx_default_quote_provider.h>";
+    let folders = [&*sdk.join("include"), Path::new(env!("DCAP_INCLUDE"))];
+    let intel = builder(&project, source, &folders).clang_arg("-xc++").allowlist_item("sgx_.*");
+    project.write("src/intel.rs", intel.generate().unwrap().to_string());
+
+    let read =
+        |file| fs::read_to_string(repository().join("host/quote/src/intel").join(file)).unwrap();
+    let (sys, statuses, mut checks) =
+        (read("sys.rs"), read("status.rs"), QUOTING_CHECKS.to_owned());
+    let mut counts = [0; 3];
+    for line in sys.lines().map(str::trim) {
+        if let Some((name, symbol)) =
+            line.strip_prefix("pub const ").and_then(|it| it.split_once(": &str = "))
+        {
+            let alias = String::from_iter(
+                name.split('_').map(|word| word[..1].to_owned() + &word[1..].to_lowercase()),
+            );
+            writeln!(checks, "const _: sys::{alias} = intel::{}", symbol.replace('"', "")).unwrap();
+            counts[0] += 1;
+        } else if let Some((field, _)) =
+            line.strip_prefix("pub ").and_then(|it| it.split_once(": "))
+        {
+            // Intel's version is in a union that has no name.
+            if !field.contains(' ') && field != "version" {
+                let [ours, intel] = ["ours::Collateral", "intel::sgx_ql_qve_collateral_t"];
+                writeln!(checks, "const _: () = {{ assert!(offset_of!({ours}, {field}) == offset_of!({intel}, {field})); \
+                    fn same(a: {ours}, b: {intel}) {{ [a.{field}, b.{field}]; }} }};").unwrap();
+                counts[1] += 1;
+            }
+        }
+    }
+    for status in statuses
+        .split([',', '\n'])
+        .map(str::trim)
+        .filter(|it| it.starts_with("SGX_QL_") && it.contains(" = "))
+    {
+        writeln!(checks, "const _: () = assert!(intel::{});", status.replace(" = ", " == "))
+            .unwrap();
+        counts[2] += 1;
+    }
+    assert!(counts[..2] == [5, 15] && counts[2] > 40, "{counts:?}");
+    let with_intels_types = |sys: &str| {
+        let types = [
+            ("TargetInfo)", "sgx_target_info_t)"),
+            ("Report,", "sgx_report_t,"),
+            ("Collateral)", "sgx_ql_qve_collateral_t)"),
+        ];
+        types.iter().fold(sys.to_owned(), |sys, (ours, intel)| {
+            sys.replace(&format!(" {ours}"), &format!(" crate::intel::{intel}"))
+        })
+    };
+    project.write("src/lib.rs", &checks);
+    project.write("src/ours.rs", &sys);
+    project.write("src/sys.rs", with_intels_types(&sys));
+    let check = || project.command(Command::new(env!("CARGO")), "build");
+    check().succeeds();
+
+    project.write("src/sys.rs", with_intels_types(&sys.replace("u16", "u32")));
+    assert_has(&check().fails(), "mismatched types");
+}
+
 fn generate(project: &Project, source: &str, folders: &[&Path]) -> String {
+    builder(project, source, folders).generate().unwrap().to_string()
+}
+
+fn builder(project: &Project, source: &str, folders: &[&Path]) -> bindgen::Builder {
     bindgen::builder()
         .header(project.write("wrapper.h", source).to_str().unwrap())
         .clang_args(folders.iter().map(|folder| format!("-I{}", folder.display())))
@@ -160,9 +249,6 @@ fn generate(project: &Project, source: &str, folders: &[&Path]) -> String {
         .generate_comments(false)
         .layout_tests(false)
         .formatter(bindgen::Formatter::None)
-        .generate()
-        .unwrap()
-        .to_string()
 }
 
 /// All the Rust under `folder`, without its comments.

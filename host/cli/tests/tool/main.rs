@@ -33,3 +33,4 @@ mod run;
 mod sample;
 mod settings;
 mod signing;
+mod verify;

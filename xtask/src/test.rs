@@ -23,6 +23,7 @@ pub const IN_ENCLAVES: &[&str] = &[
     "cache",
     "flows",
     "keeper",
+    "locker",
     "maps",
     "signer",
     "web",

@@ -1,7 +1,7 @@
 //! The cache's binary protocol on any bytes.
 //!
 //! ```text
-//! cargo +nightly fuzz run cache_binary -- -max_total_time=60 -timeout=5 -malloc_limit_mb=16
+//! cargo +nightly fuzz run --features run cache_binary -- -max_total_time=60 -timeout=5 -malloc_limit_mb=16
 //! ```
 
 #![no_main]

@@ -2,7 +2,7 @@
 //! a certificate that `cargo fastsgx verify --save` has written, as DER.
 //!
 //! ```text
-//! cargo +nightly fuzz run certificate -- -max_total_time=60 -timeout=5 -malloc_limit_mb=1
+//! cargo +nightly fuzz run --features run certificate -- -max_total_time=60 -timeout=5 -malloc_limit_mb=1
 //! ```
 
 #![no_main]

@@ -1,7 +1,7 @@
 //! `Serve::dispatch` on any method, head length and bytes, in both forms of a serde value.
 //!
 //! ```text
-//! cargo +nightly fuzz run dispatch -- -max_total_time=60 -timeout=5 -malloc_limit_mb=16
+//! cargo +nightly fuzz run --features run dispatch -- -max_total_time=60 -timeout=5 -malloc_limit_mb=16
 //! ```
 
 #![no_main]

@@ -1,7 +1,7 @@
 //! The frames of a remote connection. Cutting the bytes up changes nothing, and no length asks for memory.
 //!
 //! ```text
-//! cargo +nightly fuzz run frames -- -max_total_time=60 -timeout=5 -malloc_limit_mb=1
+//! cargo +nightly fuzz run --features run frames -- -max_total_time=60 -timeout=5 -malloc_limit_mb=1
 //! ```
 
 #![no_main]

@@ -1,7 +1,7 @@
 //! Checking and running a graph of any bytes.
 //!
 //! ```text
-//! cargo +nightly fuzz run graph -- -max_total_time=60 -timeout=5 -malloc_limit_mb=16
+//! cargo +nightly fuzz run --features run graph -- -max_total_time=60 -timeout=5 -malloc_limit_mb=16
 //! ```
 
 #![no_main]

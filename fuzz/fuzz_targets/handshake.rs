@@ -1,7 +1,7 @@
 //! A running enclave's side of the handshake, and its unsealing, on any bytes.
 //!
 //! ```text
-//! cargo +nightly fuzz run handshake -- -max_total_time=60 -timeout=5 -len_control=0 -max_len=600
+//! cargo +nightly fuzz run --features run handshake -- -max_total_time=60 -timeout=5 -len_control=0 -max_len=600
 //! ```
 
 #![no_main]

@@ -1,7 +1,7 @@
 //! An enclave's table of I/O requests, under any order of requests, closes and answers.
 //!
 //! ```text
-//! cargo +nightly fuzz run io_answers -- -max_total_time=60 -timeout=5 -malloc_limit_mb=16
+//! cargo +nightly fuzz run --features run io_answers -- -max_total_time=60 -timeout=5 -malloc_limit_mb=16
 //! ```
 
 #![no_main]

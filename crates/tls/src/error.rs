@@ -58,8 +58,8 @@ impl Error {
             rustls::Error::AlertReceived(alert) => Self::Alert(format!("{alert:?}")),
             // Without `std`, `rustls` has no sentence for this one.
             rustls::Error::InvalidCertificate(
-                rustls::CertificateError::NotValidForNameContext { expected, .. },
-            ) => Self::Certificate(format!("it is not valid for name {}", expected.to_str())),
+                rustls::CertificateError::NotValidForNameContext { .. },
+            ) => Self::Certificate("it is for another name".into()),
             rustls::Error::InvalidCertificate(reason) => Self::Certificate(reason.to_string()),
             rustls::Error::NoCertificatesPresented => Self::Certificate("it has none".into()),
             rustls::Error::FailedToGetRandomBytes => Self::Core(fastsgx::Error::NoRandomness),

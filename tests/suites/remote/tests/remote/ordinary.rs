@@ -87,7 +87,7 @@ fn an_ordinary_server_is_refused_for_its_root_its_name_its_dates_or_its_lack_of_
     authority.issue("elsewhere", P256, "");
     assert_says(
         Server::start(&authority, "elsewhere").page(roots(&authority)).unwrap_err(),
-        &["not valid for name"],
+        &["for another name"],
     );
     authority.issue("localhost", P256, "-days -1");
     assert_says(

@@ -226,7 +226,6 @@ impl<R> Call<R> {
             handles,
             privacy,
             link_end: None,
-
             wait: Wait::Forever,
             timers: None,
             wait_entry: WaitEntry::default(),
@@ -235,6 +234,7 @@ impl<R> Call<R> {
     }
 
     /// A call that can only give `error`.
+    #[inline(always)]
     pub(crate) fn failed(operation: Operation, error: Error) -> Self {
         let raw = RawCall {
             target: Target::without_handle(EnclaveId::HOST, operation),
@@ -243,7 +243,6 @@ impl<R> Call<R> {
             handles: SentHandles::default(),
             privacy: Privacy::Private,
             link_end: None,
-
             wait: Wait::Forever,
             timers: None,
             wait_entry: WaitEntry::default(),

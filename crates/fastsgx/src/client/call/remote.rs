@@ -133,19 +133,20 @@ impl Drop for RemoteCall {
 }
 
 impl<R> Call<R> {
-    /// A remote call whose arguments `write` writes.
-    #[inline(never)]
+    /// A remote call whose arguments `write` writes. If this were not inlined, every other call would be built in a
+    /// temporary and then copied, and would not have its `decode` inlined.
+    #[inline(always)]
     pub(crate) fn encode_remote(
         actor: &RemoteRef,
         method: &'static Method,
         decode: fn(&mut Reader<'_>) -> Result<R>,
         write: impl Fn(&mut Writer<'_>) -> Result<()>,
     ) -> Self {
-        let write: &dyn Fn(&mut Writer<'_>) -> Result<()> = &write;
-        Self::remote(actor, method, decode, |out| encode(out, write))
+        Self::remote(actor, method, decode, move |out| encode(out, &write))
     }
 
     /// A remote call whose arguments `fill` puts in place.
+    #[inline(always)]
     pub(crate) fn remote(
         actor: &RemoteRef,
         method: &'static Method,
@@ -153,9 +154,10 @@ impl<R> Call<R> {
         mut fill: impl FnMut(&mut Encoded) -> Result<()>,
     ) -> Self {
         let mut call = Self::failed(Operation::Call(NO_MAILBOX, method), MISUSED);
+        call.decode = decode;
         if HAS_REMOTE {
             match prepare(actor, method, &mut fill) {
-                Ok(remote) => (call.remote, call.decode) = (Some(remote), decode),
+                Ok(remote) => call.remote = Some(remote),
                 Err(error) => call.raw.stage = Stage::Failed(error),
             }
         }
@@ -238,6 +240,7 @@ fn encode(out: &mut Encoded, write: &dyn Fn(&mut Writer<'_>) -> Result<()>) -> R
     out.write(stack_limit, write, Store::private)
 }
 
+#[cold]
 fn prepare(
     actor: &RemoteRef,
     method: &Method,

@@ -86,11 +86,13 @@ impl Cipher for Keys {
         crypto::decrypt(self.of(direction), nonce.to_le_bytes(), &[], text, tag)
     }
 
-    /// The new keys are the cipher's key stream, with `label` as its nonce. Nothing else is ever encrypted under
-    /// that key, and the stream never leaves the two enclaves.
-    fn derive(&self, label: u128) -> fastsgx::Result<Box<dyn Cipher>> {
-        let mut stream = Zeroizing::new([0; DERIVED_BYTES - REQUEST_KEY]);
-        crypto::encrypt(&self.derivation, label.to_le_bytes(), &[], &mut *stream);
+    /// The cipher's key stream, with the first label as its nonce, gives a key. That key's stream, with the second label,
+    /// gives the new keys. Nothing else is ever encrypted under either, and no stream leaves the two enclaves.
+    fn derive(&self, [first, second]: [u128; 2]) -> fastsgx::Result<Box<dyn Cipher>> {
+        let (mut key, mut stream) =
+            (Zeroizing::new([0; 16]), Zeroizing::new([0; DERIVED_BYTES - REQUEST_KEY]));
+        crypto::encrypt(&self.derivation, first.to_le_bytes(), &[], &mut *key);
+        crypto::encrypt(&key, second.to_le_bytes(), &[], &mut *stream);
         Ok(heap::boxed(Self::from_bytes(&*stream))?)
     }
 }

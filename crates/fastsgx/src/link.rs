@@ -121,8 +121,9 @@ impl Link {
 
     /// The same end of the handle's link that has this `number` in this session, and leads to `mailbox`.
     pub(crate) fn derive(&self, id: LinkId, mailbox: ChannelId, number: u64) -> Result<Self> {
-        let cipher =
-            self.cipher.derive(u128::from(mailbox.raw()) << u64::BITS | u128::from(number))?;
+        // The id is in the keys, since a nonce has it only mixed with the count of tells.
+        let label = u128::from(mailbox.raw()) << u64::BITS | u128::from(number);
+        let cipher = self.cipher.derive([label, id.0.into()])?;
         Ok(Self::new(self.side, id, cipher, Kind::Handle(self.trust(), self.id)))
     }
 

@@ -30,7 +30,7 @@ pub trait Cipher: Send + Sync {
         tag: &[u8; TAG_BYTES],
     ) -> bool;
 
-    /// A cipher whose keys depend on these and on `label`, and reveal nothing of any others. Fails if the heap is
+    /// A cipher whose keys depend on these and on `labels`, and reveal nothing of any others. Fails if the heap is
     /// full.
-    fn derive(&self, label: u128) -> Result<Box<dyn Cipher>>;
+    fn derive(&self, labels: [u128; 2]) -> Result<Box<dyn Cipher>>;
 }

@@ -1,7 +1,7 @@
 //! Where encoded values lie: in this side's own memory, or where the host can reach them.
 //!
-//! The fields here are private, so the compiler checks that private bytes are sent in only two ways:
-//! [`Store::disclose`] needs a [`ClearPermit`], and [`Store::disclose_encrypted`] is for `link::Ciphertext`.
+//! The fields here are private, so private bytes are sent in only two ways. [`Store::disclose`] needs a
+//! [`ClearPermit`], and only `link::Ciphertext` calls [`Store::disclose_encrypted`].
 
 use alloc::vec::Vec;
 

@@ -8,7 +8,7 @@ use fastsgx::__private::host::{Command, ThreadContext};
 use fastsgx::__private::testing::{forge_handle, mailbox};
 use fastsgx::{EnclaveId, Handle, Place};
 use fastsgx_host::Runtime;
-use test_helpers::{assert_says, patient, until, watchdog};
+use test_helpers::{assert_says, patient, until, watchdog, BRIEFLY};
 
 fn pair() -> (Runtime, Peer, Peer) {
     Peer::pair_with(Links::ByDefault)
@@ -310,6 +310,28 @@ fn a_tell_that_is_too_large_for_the_heap_is_reported_and_costs_no_other() {
     assert_says(first.unwrap_err(), &["earlier `tell`", "heap had no room"]);
     assert_eq!(second, Ok(8));
     assert_eq!(far.open.notes().wait().unwrap(), [5, 7]);
+}
+
+#[test]
+fn a_link_that_such_a_tell_opens_under_another_id_takes_no_call() {
+    const REPLY_TO: usize = 1;
+    const CONTROL: usize = 3;
+    let runtime = patient().max_message_bytes(8 << 20).build().unwrap();
+    let (_watchdog, near) = (watchdog(), Peer::load(&runtime, &attest_enclave::ENCLAVE));
+    let far = Peer::load(&runtime, &attest_other_product_enclave::ENCLAVE);
+    let (far, courier) = (Peer { links: Links::ByDefault, ..far }, courier(&near));
+    let (scanner, mut call) = (RegionScanner::on(&runtime), None);
+    far.holding(|| {
+        let [long, short, awaited] = scanner.calls(|| {
+            call = courier.tell_long(far.open.clone(), 2 << 20).start().ok();
+            until("the tells are queued", || far.open.stats().unwrap().depth >= 3);
+        });
+        // The first now seems to want a reply, so the actor counts one tell too few. Each id makes up for that.
+        long.flip(REPLY_TO, long.word(REPLY_TO) ^ awaited.word(REPLY_TO) ^ 1 << 20);
+        [long, short].into_iter().for_each(|slot| slot.flip(CONTROL, 1));
+    });
+    drop(call.unwrap().timeout(BRIEFLY).wait());
+    assert!(!far.open.notes().wait().unwrap().contains(&5), "the host could hide a lost tell so");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use fastsgx_bundle::Builder;
 use fastsgx_host::{Enclave, HeapLimit};
 use low_heap_enclave::target::{Record, TargetRef};
 use low_heap_enclave::trials::Full;
-use test_helpers::{patient, watchdog};
+use test_helpers::{patient, until, watchdog};
 
 #[global_allocator]
 static HEAP: HeapLimit = HeapLimit::new(std::alloc::System);
@@ -43,7 +43,10 @@ fn race(room: usize, attempt: impl Fn(&Enclave, &TargetRef) -> Result<(), Full> 
         is_over.store(true, SeqCst);
         assert_eq!(failures, 0, "{:?}", enclave.status());
     });
-    // With the competitor at rest, the same room is enough.
+    // With the competitor at rest, the same room is enough. With several workers that would depend on which of them
+    // takes the call.
+    enclave.set_workers(1..=1).unwrap();
+    until("the others have left", || enclave.stats().workers == 1);
     assert_eq!(attempt(&enclave, &targets[0]), Ok(()));
     competitor.stop().wait().unwrap();
     assert_eq!(targets[0].record(Record::sample(300)).wait(), Ok(Record::sample(300)));

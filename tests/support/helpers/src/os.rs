@@ -56,6 +56,13 @@ pub fn resident_bytes() -> usize {
     line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
 }
 
+/// The part of those that is in files, such as the program's code.
+pub fn resident_file_bytes() -> usize {
+    let text = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = text.lines().find_map(|line| line.strip_prefix("RssFile:")).unwrap();
+    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+}
+
 /// How many threads this process has.
 pub fn threads() -> usize {
     std::fs::read_dir("/proc/self/task").unwrap().count()

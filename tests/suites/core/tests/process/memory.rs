@@ -10,10 +10,10 @@ use workers_enclave::{command::*, pattern};
 
 const MIB: usize = 1 << 20;
 
-/// The whole process; or only the region, where the process also holds an enclave's fixed heap.
+/// The whole process but its code, whose size depends on what else the workspace has built; or only the region, where the process also holds an enclave's fixed heap.
 fn resident(fixture: &WorkerFixture) -> usize {
     match fixture.runtime.backend() {
-        Backend::Embedded => os::resident_bytes(),
+        Backend::Embedded => os::resident_bytes() - os::resident_file_bytes(),
         _ => Region::of(&fixture.runtime).resident_pages().len() * os::page_size(),
     }
 }

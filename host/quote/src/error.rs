@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::intel::explain;
+use crate::status::explain;
 
 /// Why quotes cannot be served. Its `Debug` form is its message, so that `main` can return it.
 #[derive(Clone, PartialEq, Eq)]

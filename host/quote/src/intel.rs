@@ -1,7 +1,7 @@
 //! Quotes and collateral from Intel's DCAP libraries.
 
 mod access;
-mod status;
+
 mod sys;
 
 use std::ffi::{c_char, CString};
@@ -12,9 +12,9 @@ use libloading::Library;
 use x509_cert::der::{pem, AnyRef, Decode, Encode, SliceReader};
 
 pub use self::access::check_access;
-pub(crate) use self::status::explain;
+
 use crate::platform::Platform;
-use crate::Error;
+use crate::{status, Error};
 
 /// A file, and the Debian package that has it.
 type Source = (&'static str, &'static str);

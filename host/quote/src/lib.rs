@@ -15,6 +15,7 @@ mod error;
 mod intel;
 mod platform;
 mod service;
+mod status;
 mod test_platform;
 
 use fastsgx_host::{Backend, Runtime};

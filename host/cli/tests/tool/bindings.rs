@@ -178,10 +178,9 @@ fn the_bindings_for_quotes_match_intels_headers() {
     let intel = builder(&project, source, &folders).clang_arg("-xc++").allowlist_item("sgx_.*");
     project.write("src/intel.rs", intel.generate().unwrap().to_string());
 
-    let read =
-        |file| fs::read_to_string(repository().join("host/quote/src/intel").join(file)).unwrap();
+    let read = |file| fs::read_to_string(repository().join("host/quote/src").join(file)).unwrap();
     let (sys, statuses, mut checks) =
-        (read("sys.rs"), read("status.rs"), QUOTING_CHECKS.to_owned());
+        (read("intel/sys.rs"), read("status.rs"), QUOTING_CHECKS.to_owned());
     let mut counts = [0; 3];
     for line in sys.lines().map(str::trim) {
         if let Some((name, symbol)) =

@@ -74,7 +74,7 @@ statuses! {
 }
 
 /// Whether a missing device, group or service could be the cause.
-pub(super) fn may_be_access(status: u32) -> bool {
+pub(crate) fn may_be_access(status: u32) -> bool {
     matches!(
         status,
         SGX_QL_ERROR_UNEXPECTED

@@ -120,6 +120,9 @@ pub trait Executor: Transport + Sized {
     /// Starts a task.
     fn spawn(task: BoxFuture<()>) -> Result<()>;
 
+    /// Lets other threads run for some microseconds, until `is_done`. Returns whether that came true.
+    fn wait_briefly(is_done: impl Fn() -> bool) -> bool;
+
     /// Tells the user of a failure that no call is left to report.
     fn report(text: fmt::Arguments<'_>);
 }
@@ -133,6 +136,11 @@ impl Executor for TcpStream {
 
     fn spawn(task: BoxFuture<()>) -> Result<()> {
         Ok(fastsgx::spawn(task).map(drop)?)
+    }
+
+    /// An enclave's callers are tasks, which have had their turn before the connection's.
+    fn wait_briefly(_: impl Fn() -> bool) -> bool {
+        false
     }
 
     fn report(text: fmt::Arguments<'_>) {

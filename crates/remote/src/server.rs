@@ -168,7 +168,7 @@ fn caller_of(peer: &Peer) -> Result<Arc<RemoteCaller>> {
 }
 
 /// The task of one connection.
-async fn serve(shared: Arc<(Server, Acceptor)>, socket: TcpStream, slot: Slot) {
+async fn serve(shared: Arc<(Server, Acceptor)>, socket: TcpStream, mut slot: Slot) {
     let (address, limit) = (socket.peer_addr(), shared.0.limits.handshake);
     // In a box, so that an idle connection does not keep room for a handshake.
     let greeting = heap::pinned(|| async move {
@@ -181,7 +181,7 @@ async fn serve(shared: Arc<(Server, Acceptor)>, socket: TcpStream, slot: Slot) {
     slot.finish_handshake();
     match greeted {
         Ok(mut connection) => {
-            if let Err(error) = poll_fn(|context| connection.poll(context, &slot)).await {
+            if let Err(error) = poll_fn(|context| connection.poll(context, &mut slot)).await {
                 log::debug!("the connection from {address} has ended: {error}");
             }
         }

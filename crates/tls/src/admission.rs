@@ -30,6 +30,8 @@ pub(crate) const MAX_HANDSHAKES: usize = 1024;
 /// Handshakes are many if they are more than this, and more than one connection in `HANDSHAKE_SHARE`.
 const FEW_HANDSHAKES: usize = 16;
 const HANDSHAKE_SHARE: usize = 8;
+/// So many connections cannot take the heap from `HEADROOM` to `MIN_FREE_HEAP` with their unfinished records.
+const FEW_WAITING: usize = 3;
 /// While the heap has less than this free, a new connection closes old ones and no large message is read.
 pub const HEADROOM: usize = 2 << 20;
 /// How long to leave a listener whose `accept` has failed.
@@ -82,6 +84,9 @@ struct Table {
     /// By position and number.
     all: BTreeMap<(u64, u64), Arc<Entry>>,
     handshakes: BTreeMap<u64, Arc<Entry>>,
+    /// Those that hold a buffer while they wait for their client, by when they began to.
+    waiting: BTreeMap<u64, Arc<Entry>>,
+    last_wait: u64,
 }
 
 impl Table {
@@ -133,6 +138,8 @@ pub struct Slot {
     shared: Arc<SharedTable>,
     entry: Arc<Entry>,
     number: u64,
+    /// Its key among those that wait.
+    wait: Option<u64>,
 }
 
 impl Slot {
@@ -150,13 +157,37 @@ impl Slot {
         let oldest = is_crowded.then(|| table.handshakes.pop_first()).flatten();
         drop(table);
         oldest.into_iter().for_each(|(_, oldest)| oldest.close.raise());
-        Ok(Self { shared: Arc::clone(shared), entry, number })
+        Ok(Self { shared: Arc::clone(shared), entry, number, wait: None })
     }
 
     /// Says that the connection's handshake is over.
     pub fn finish_handshake(&self) {
         self.entry.has_shaken_hands.store(true, Relaxed);
         self.shared.table.lock().handshakes.remove(&self.number);
+    }
+
+    /// Says whether the connection holds a buffer, and waits for its client to send the rest or to take it.
+    pub fn set_waiting(&mut self, is_waiting: bool) {
+        if is_waiting == self.wait.is_some() {
+            return;
+        }
+        let (room, mut table) = (heap::reserve(0), self.shared.table.lock());
+        if let Some(wait) = self.wait.take() {
+            table.waiting.remove(&wait);
+        } else if room.is_ok() {
+            let wait = *self.wait.insert(table.last_wait + 1);
+            table.last_wait = wait;
+            table.waiting.insert(wait, Arc::clone(&self.entry));
+        }
+    }
+
+    /// Closes the two connections that have waited for longest, unless few wait.
+    pub fn close_longest_waiting(&self) {
+        let mut table = self.shared.table.lock();
+        let longest = [(); 2]
+            .map(|()| (table.waiting.len() > FEW_WAITING).then(|| table.waiting.pop_first())?);
+        drop(table);
+        longest.into_iter().flatten().for_each(|(_, entry)| entry.close.raise());
     }
 
     /// Says whether an actor is at work for the connection. It is not closed meanwhile.
@@ -172,6 +203,7 @@ impl Drop for Slot {
     fn drop(&mut self) {
         let mut table = self.shared.table.lock();
         table.handshakes.remove(&self.number);
+        self.wait.and_then(|wait| table.waiting.remove(&wait));
         table.all.remove(&(self.entry.position.load(Relaxed), self.number));
     }
 }

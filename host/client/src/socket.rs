@@ -7,7 +7,7 @@ use std::num::NonZeroUsize;
 use std::pin::{pin, Pin};
 use std::sync::LazyLock;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastsgx::__private::backend::Reservation;
 use fastsgx::__private::codegen::BoxFuture;
@@ -20,6 +20,8 @@ use tokio::runtime::{Builder, Runtime};
 use crate::{Error, Result};
 
 const MAX_THREADS: usize = 4;
+/// Several times what a caller takes from one reply to its next call.
+const BRIEFLY: Duration = Duration::from_micros(10);
 
 /// The executor, whose threads start with the first connection and sleep while there is nothing to do.
 pub fn runtime() -> Result<&'static Runtime> {
@@ -88,6 +90,17 @@ impl Executor for Socket {
     fn spawn(task: BoxFuture<()>) -> Result<()> {
         runtime()?.spawn(task);
         Ok(())
+    }
+
+    fn wait_briefly(is_done: impl Fn() -> bool) -> bool {
+        let start = Instant::now();
+        loop {
+            std::thread::yield_now();
+            let is_done = is_done();
+            if is_done || start.elapsed() > BRIEFLY {
+                return is_done;
+            }
+        }
     }
 
     /// A program may have no logger, and this is about work that was lost.

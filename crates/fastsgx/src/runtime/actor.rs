@@ -20,6 +20,7 @@ pub(crate) mod local_call;
 pub(crate) mod nested;
 mod offer;
 pub(crate) mod passing;
+mod postponed;
 mod receive;
 pub(crate) mod result;
 mod running;
@@ -35,6 +36,7 @@ use fastsgx_queue::{ActorField, ChannelId, Fault, InlineBytes, Look, Mailbox, Ma
 
 use self::lifecycle::Phase;
 use self::local_call::LocalCall;
+use self::postponed::Postponed;
 use self::receive::{read_short_chain, TakenMessage};
 use self::running::RunningHandlers;
 use super::executor::handler::HandlerContext;
@@ -81,6 +83,7 @@ struct ActorState {
     stop_waiters: Vec<Responder>,
     /// Calls that wait here, out of the host's sight. Each has a `StartLocal` in the mailbox.
     local_calls: VecDeque<LocalCall>,
+    postponed: Postponed,
     links: IncomingLinks,
     calls: u64,
     errors: u64,
@@ -138,6 +141,7 @@ impl Actor {
             // With this room the actor can be stopped, and so free its memory, however full the heap is.
             stop_waiters: Vec::with_capacity(1),
             local_calls: VecDeque::new(),
+            postponed: Postponed::default(),
             links: IncomingLinks::default(),
             calls: 0,
             errors: 0,

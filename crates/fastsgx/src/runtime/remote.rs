@@ -8,11 +8,10 @@
 //! - It has a cell even if it is a tell, since the client must hear when each call has ended.
 //! - Its arguments may hold no handle, which would reach an actor that was never exposed. A handle in its result
 //!   exports nothing, and the client refuses it.
-//! - It is *postponed* if its turn comes while its client has much left to take of earlier results. So a client that
-//!   reads slowly holds up only its own calls, and their results do not fill the heap.
+//! - It waits while its client is behind with earlier results (`actor/postponed.rs`).
 
 use alloc::boxed::Box;
-use alloc::collections::VecDeque;
+
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::any::Any;
@@ -21,7 +20,6 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use fastsgx_queue::Ticket;
 use spin::mutex::SpinMutex;
 
-use super::actor::local_call::LocalCall;
 use super::executor::handler::{with_handler, HandlerContext};
 use super::side::SideRuntime;
 use super::thread::current::with_slot;
@@ -49,8 +47,6 @@ pub struct RemoteCaller {
     pub failed_tells: SpinMutex<FailedTells>,
     /// The bytes of its results that are not small, from when they are made until they are sent.
     pub(crate) unsent: AtomicUsize,
-    /// Its postponed calls, oldest first. They come and go under their actor's lock.
-    pub(crate) postponed: SpinMutex<VecDeque<LocalCall>>,
     /// Whether its connection has ended, so that nobody would resume its calls.
     pub is_gone: AtomicBool,
 }
@@ -61,8 +57,8 @@ impl RemoteCaller {
         identity: Option<Box<dyn Any + Send + Sync>>,
         peer: Box<dyn Any + Send + Sync>,
     ) -> Self {
-        let (failed_tells, unsent, postponed, is_gone) = Default::default();
-        Self { identity, peer, failed_tells, unsent, postponed, is_gone }
+        let (failed_tells, unsent, is_gone) = Default::default();
+        Self { identity, peer, failed_tells, unsent, is_gone }
     }
 
     pub(crate) fn is_behind(&self) -> bool {
@@ -130,7 +126,7 @@ pub enum Wanted {
 pub(crate) type RemoteCalls = Vec<Option<(Arc<RemoteCaller>, Wanted)>>;
 
 impl SideRuntime {
-    fn remote_call(&self, ticket: Ticket) -> Option<(Arc<RemoteCaller>, Wanted)> {
+    pub(crate) fn remote_call(&self, ticket: Ticket) -> Option<(Arc<RemoteCaller>, Wanted)> {
         self.remote_calls.lock(self.shared()).get(ticket.cell())?.clone()
     }
 
@@ -149,31 +145,6 @@ impl SideRuntime {
             (Err(error), Wanted::Acknowledgement) => caller.failed_tells.lock().add(1, *error),
             (Err(_), _) => {}
         }
-    }
-
-    /// Gives back a call whose turn has come, unless it is now postponed. Call this under its actor's lock.
-    #[inline(always)]
-    pub(crate) fn unless_postponed(&self, call: LocalCall) -> Option<LocalCall> {
-        // One that a handler has forwarded has started already.
-        let is_remote = HAS_REMOTE
-            && call.request.caller == EnclaveId::REMOTE
-            && !call.request.arguments.is_local;
-        let remote = call
-            .request
-            .responder
-            .ticket()
-            .filter(|_| is_remote)
-            .and_then(|ticket| self.remote_call(ticket));
-        let Some((caller, _)) = remote else { return Some(call) };
-        // There is room for all of a connection's calls or for none, since none may pass one that is postponed.
-        let mut postponed = caller.postponed.lock();
-        if postponed.is_empty()
-            && !(caller.is_behind() && postponed.try_reserve_exact(WINDOW).is_ok())
-        {
-            return Some(call);
-        }
-        postponed.push_back(call);
-        None
     }
 
     /// Call this before the cell of a local call is used again.

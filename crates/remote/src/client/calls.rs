@@ -28,6 +28,8 @@ const MAX_OUTBOX: usize = 1 << 20;
 pub(super) struct Calls {
     /// Frames for the driver to send.
     pub(super) outbox: Vec<u8>,
+    /// How many they are.
+    pub(super) in_outbox: usize,
     /// Each call that has been queued, by its number, until its reply has come and been taken.
     table: BTreeMap<u64, State>,
     /// How many of those have no reply yet.
@@ -89,7 +91,8 @@ impl Calls {
         let woken = self.waiting.first_key_value().filter(|(_, waker)| waker.is_none());
         let woken = woken.map(|(&number, _)| number);
         let is_stale = replace(&mut self.woken_at_tick, woken) == woken && woken.is_some();
-        is_stale.then(|| take(&mut self.waiting)).unwrap_or_default().into_values().flatten()
+        let passed_over = if is_stale { take(&mut self.waiting) } else { BTreeMap::new() };
+        passed_over.into_values().flatten()
     }
 
     /// Records a reply, and returns whom to wake. It fails if no such call awaits one.
@@ -181,6 +184,7 @@ impl<T: Executor> Client<T> {
             number,
             if is_tell { State::Tell } else { State::Awaited { waker: None, reported_tells } },
         );
+        calls.in_outbox += 1;
         calls.unanswered += 1;
         calls.unanswered_tells += usize::from(is_tell);
         Ok(())

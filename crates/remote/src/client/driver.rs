@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 use core::task::{ready, Context, Poll, Waker};
 use core::time::Duration;
 
-use fastsgx::__private::remote::Values;
+use fastsgx::__private::remote::{Values, WINDOW};
 use fastsgx_tls::__private::Timer;
 
 use super::calls::Calls;
@@ -16,12 +16,16 @@ use crate::{Error, Result};
 
 /// How long the connection stays after its last handle is dropped, to hear how its tells have ended.
 const LINGER: Duration = Duration::from_secs(10);
+/// So many calls are worth a trip of their own. The next batch can be made while the server works on this one.
+const BATCH: usize = 32;
 const MIN_TICK: Duration = Duration::from_millis(10);
 const MAX_TICK: Duration = Duration::from_secs(1);
 
 pub(super) struct Driver<T: Executor> {
     channel: Channel<T, FromServer>,
     calls: Arc<Lock<Calls>>,
+    /// How many of the replies that it has lately handed out have not been followed by a call.
+    replies: usize,
     /// It ticks for as long as any call waits.
     timer: Timer,
     silence_limit: Duration,
@@ -36,7 +40,7 @@ impl<T: Executor> Driver<T> {
         silence_limit: Duration,
     ) -> Self {
         let (timer, silent_for, lingering_for) = Default::default();
-        Self { channel, calls, timer, silence_limit, silent_for, lingering_for }
+        Self { channel, calls, replies: 0, timer, silence_limit, silent_for, lingering_for }
     }
 
     /// Ready once the connection has ended. Dropping the driver then fails the calls that are left.
@@ -52,10 +56,17 @@ impl<T: Executor> Driver<T> {
         self.take_replies(context)?;
         loop {
             let is_flushed = self.channel.poll_flush(context)?.is_ready();
+            if is_flushed && self.replies > 1 {
+                self.await_batch();
+            }
             let mut calls = self.calls.lock();
             let has_more = is_flushed && !calls.outbox.is_empty();
             match has_more {
-                true => core::mem::swap(&mut calls.outbox, &mut self.channel.outbox),
+                true => {
+                    core::mem::swap(&mut calls.outbox, &mut self.channel.outbox);
+                    self.replies =
+                        self.replies.saturating_sub(core::mem::take(&mut calls.in_outbox));
+                }
                 false => calls.driver = Some(context.waker().clone()),
             }
             let (is_awaited, is_dropped) = (calls.is_awaited(), calls.is_dropped);
@@ -87,6 +98,20 @@ impl<T: Executor> Driver<T> {
         }
     }
 
+    /// Callers whose replies came together mostly call again together. Sending the first of those calls at once would
+    /// cost each few calls a record and a system call, at both ends. So this waits for as long as they keep coming.
+    fn await_batch(&mut self) {
+        let (expected, count) = (self.replies.min(BATCH), || self.calls.lock().in_outbox);
+        let mut queued = count();
+        while (1..expected).contains(&queued) {
+            if !T::wait_briefly(|| count() != queued) {
+                self.replies = 0;
+                return;
+            }
+            queued = count();
+        }
+    }
+
     fn take_replies(&mut self, context: &mut Context<'_>) -> Result<()> {
         while let Poll::Ready(input) = self.channel.poll_input(context) {
             match input? {
@@ -94,7 +119,10 @@ impl<T: Executor> Driver<T> {
                     let reply = head_len
                         .and_then(|len| Ok(Values { bytes: payload?, head_len: len as usize }));
                     let waker = self.calls.lock().answer(number, reply);
-                    waker.map_err(|()| out_of_turn())?.into_iter().for_each(Waker::wake);
+                    if let Some(waker) = waker.map_err(|()| out_of_turn())? {
+                        self.replies = WINDOW.min(self.replies + 1);
+                        waker.wake();
+                    }
                 }
                 Input::Frame(FromServer::Heartbeat, _) => {}
                 Input::Frame(..) => return Err(out_of_turn()),

@@ -3,8 +3,9 @@
 //! A call that has come whole runs, whatever then happens to the connection. Reading stops while the actor has no
 //! room, while the window is full, and while the client is behind with its replies. TCP then holds the client back.
 //!
-//! A client keeps memory in use for as long as it leaves a frame unfinished or a reply untaken. While the heap is short,
-//! it is cut off after `PATIENCE`, and at once if the heap has less than `MIN_FREE_HEAP`.
+//! A client keeps memory in use for as long as it leaves a frame unfinished or a reply untaken. If another call is refused for
+//! want of heap, it is cut off after `PATIENCE`. Below `HEADROOM`, those that have waited for longest are cut off at once,
+//! and below `MIN_FREE_HEAP` any is.
 
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
@@ -105,7 +106,7 @@ impl Connection {
     }
 
     /// Ready once the client's input has ended, and all its calls have.
-    pub(super) fn poll(&mut self, context: &mut Context<'_>, slot: &Slot) -> Poll<Result<()>> {
+    pub(super) fn poll(&mut self, context: &mut Context<'_>, slot: &mut Slot) -> Poll<Result<()>> {
         // An actor mostly answers in order. While it keeps doing so, let it go on, and send its replies together.
         if self.take_first_replies(context)
             && !self.running.is_empty()
@@ -114,15 +115,19 @@ impl Connection {
             context.waker().wake_by_ref();
             return Poll::Pending;
         }
+        let was_idle = self.running.is_empty();
         let wants_input = self.take_calls(context, slot);
-        let has_replied = self.take_replies(context);
+        // None of these can have ended yet. The actor is ahead in the run queue, so by the next poll most will have.
+        let is_early = was_idle && !self.running.is_empty();
+        let has_replied = !is_early && self.take_replies(context);
         let was_behind = self.channel.queued() >= MAX_BACKLOG;
         let is_writing = self.flush(context);
         if self.channel.queued() < MAX_BACKLOG && (self.is_resuming || !self.taken.is_empty()) {
             self.is_resuming = self.actor.note_sent(&self.caller, core::mem::take(&mut self.taken));
         }
         // Either of those may have made room for more calls.
-        if !wants_input && (has_replied || (was_behind && self.channel.queued() < MAX_BACKLOG)) {
+        let has_room = has_replied || (was_behind && self.channel.queued() < MAX_BACKLOG);
+        if is_early || (!wants_input && has_room) {
             context.waker().wake_by_ref();
         }
 
@@ -136,8 +141,10 @@ impl Connection {
             }
         }
         let is_reading = wants_input && self.channel.is_mid_frame();
+        slot.set_waiting(is_reading || is_writing);
         if (is_reading || is_writing) && !heap::has_room(HEADROOM) {
             self.note_shortage();
+            slot.close_longest_waiting();
             if !heap::has_room(MIN_FREE_HEAP) {
                 self.break_off(fastsgx::Error::OutOfMemory.into());
                 context.waker().wake_by_ref();

@@ -50,6 +50,7 @@ pub trait Store {
     async fn hold(&self, word: u32) -> u32;
     /// The same, and no other call starts meanwhile.
     async fn hold_alone(&mut self, bytes: Vec<u8>) -> usize;
+    async fn stop_itself(&self);
     /// Takes a millisecond.
     async fn nap(&self);
     /// Who the caller is.
@@ -168,6 +169,10 @@ impl Store for Shelf {
     async fn hold_alone(&mut self, bytes: Vec<u8>) -> usize {
         Gate::get().pass().await;
         bytes.len()
+    }
+
+    async fn stop_itself(&self) {
+        StoreRef::this().unwrap().stop().tell().unwrap();
     }
 
     async fn nap(&self) {

@@ -24,8 +24,6 @@ use crate::runtime::thread::ThreadContext;
 use crate::wire::{Encoded, Store};
 use crate::{Cause, EnclaveId, Error, Failure, Result};
 
-const STOPPED: Error = Error::failed(Failure::Stopped);
-
 /// An actor of this enclave that other machines may call. It owns the actor if the handle that it came from does.
 #[derive(Clone)]
 pub struct Exposed {
@@ -69,22 +67,15 @@ impl Exposed {
 
     /// Says that these `results` of `caller` have been sent, and lets its postponed calls run if it has caught up.
     /// Returns whether some stay postponed for want of room. Call this again later then.
-    pub fn note_sent(&self, caller: &RemoteCaller, results: TakenResults) -> bool {
+    pub fn note_sent(&self, caller: &Arc<RemoteCaller>, results: TakenResults) -> bool {
+        // The actor's lock orders this with a call that is being postponed: either that sees the new count, or it is
+        // resumed here.
         caller.unsent.fetch_sub(results.0, Relaxed);
-        // The lock orders this with a call that is being postponed: either that sees the new count, or this sees it.
-        if caller.postponed.lock().is_empty() || caller.is_behind() {
-            return false;
-        }
         let Ok(thread) = ThreadContext::current() else { return false };
-        let actor = thread.runtime.actor(self.actor.mailbox).ok_or(STOPPED);
-        let resumed = actor.and_then(|actor| actor.resume(&thread, caller));
-        if resumed == Err(STOPPED) {
-            let calls = core::mem::take(&mut *caller.postponed.lock());
-            for call in calls {
-                call.request.responder.answer(&thread, Err(STOPPED));
-            }
-        }
-        resumed.is_err_and(|error| error != STOPPED)
+        thread
+            .runtime
+            .actor(self.actor.mailbox)
+            .is_some_and(|actor| actor.resume(&thread, caller).is_err())
     }
 }
 
@@ -175,7 +166,7 @@ impl RawCall {
         if let Some(cause) = runtime.cause(runtime.id()) {
             return Err(Error::Closed { to: EnclaveId::REMOTE.into(), cause });
         }
-        let actor = runtime.actor(mailbox).ok_or(STOPPED)?;
+        let actor = runtime.actor(mailbox).ok_or(Error::failed(Failure::Stopped))?;
         let (ticket, len) = (self.reserve_cell(thread)?, self.bytes.store.len());
         let set_origin = |origin| {
             let mut calls = runtime.remote_calls.lock(runtime.shared());

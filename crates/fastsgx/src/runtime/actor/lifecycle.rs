@@ -88,9 +88,10 @@ impl Actor {
             Phase::Stopped => return RunOutcome::Blocked,
             _ if !state.running.is_idle() => return self.block(thread, state),
             Phase::Created => (Request::START, Phase::Starting),
-            Phase::Serving => match state.local_calls.pop_front() {
+            Phase::Serving => match state.postponed.pop().or_else(|| state.local_calls.pop_front())
+            {
                 None => (Request::STOP, Phase::Stopping),
-                // The host has taken this call's marker out of the mailbox.
+                // It was postponed, or the host has taken its marker out of the mailbox.
                 Some(call) => {
                     self.start_local(thread, state, self.find_method(call.method), call);
                     return RunOutcome::Ran;
@@ -196,7 +197,8 @@ impl Actor {
         state.enter(thread, Phase::Stopped);
         let value = (state.spare.take(), state.factory.take());
         let stop_waiters = take(&mut state.stop_waiters);
-        let local_calls = take(&mut state.local_calls);
+        let (mut postponed, local_calls) =
+            (take(&mut state.postponed), take(&mut state.local_calls));
         let links = take(&mut state.links);
         drop(state);
         if catch_host_panic(thread, || drop(value)).is_none() {
@@ -206,7 +208,7 @@ impl Actor {
             thread.refuse(header.reply_to, STOPPED);
         });
         registry::unregister(thread, self);
-        for call in local_calls {
+        for call in core::iter::from_fn(|| postponed.pop()).chain(local_calls) {
             call.request.responder.answer(thread, Err(STOPPED));
         }
         for waiter in stop_waiters {

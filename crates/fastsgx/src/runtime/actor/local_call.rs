@@ -4,7 +4,6 @@
 //! away, if a handler has forwarded that. A *reentrant* call comes back to an actor one of whose `&self`
 //! handlers awaits it.
 
-use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 
 use fastsgx_queue::{Source, TellId};
@@ -18,7 +17,7 @@ use crate::protocol::envelope::Envelope;
 use crate::protocol::ids::MethodId;
 use crate::protocol::interface::Access;
 use crate::runtime::executor::handler::HandlerContext;
-use crate::runtime::remote::RemoteCaller;
+
 use crate::runtime::request::IncomingRequest;
 use crate::runtime::thread::ThreadContext;
 use crate::{heap, Error, Failure, Result};
@@ -133,32 +132,6 @@ impl Actor {
         drop(state);
         thread.announce(runtime.id(), self.mailbox, position, None);
         Ok(())
-    }
-
-    /// Puts the postponed calls of `caller` back, ahead of its later ones. Fails with `Stopped` if they will never run,
-    /// and otherwise if some stay postponed for want of room.
-    pub(crate) fn resume(&self, thread: &ThreadContext, caller: &RemoteCaller) -> Result<()> {
-        let (side, mut state) = (thread.runtime.id(), self.state(thread));
-        if state.is_closed || state.phase != Phase::Serving {
-            return Err(Error::failed(Failure::Stopped));
-        }
-        let (mut postponed, mut last) = (caller.postponed.lock(), None);
-        state.local_calls.try_reserve(postponed.len()).map_err(|_| Error::OutOfMemory)?;
-        let marker = Envelope::bare(Command::StartLocal).to_words();
-        // The latest first, so that any that stay are the earliest, and the others are postponed again behind them.
-        while !postponed.is_empty() {
-            let posted = thread.port.borrow_mut().offer(self.mailbox, marker, &mut Source::Nothing);
-            let Ok(position) = posted else { break };
-            last = Some(position);
-            postponed.pop_back().into_iter().for_each(|call| state.local_calls.push_front(call));
-        }
-        let is_done = postponed.is_empty();
-        if is_done {
-            *postponed = VecDeque::new();
-        }
-        drop((postponed, state));
-        last.into_iter().for_each(|position| thread.announce(side, self.mailbox, position, None));
-        is_done.then_some(()).ok_or(Error::Full(side.into()))
     }
 }
 

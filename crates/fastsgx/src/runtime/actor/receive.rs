@@ -217,7 +217,7 @@ impl Actor {
             }
             Command::StartLocal if !is_encrypted => {
                 let call = state.local_calls.pop_front().ok_or(UNDECODABLE)?;
-                let Some(call) = thread.runtime.unless_postponed(call) else {
+                let Some(call) = state.postponed.unless_postponed(&thread.runtime, call) else {
                     return Ok(Action::Done);
                 };
                 call.begin(thread, handler)?

@@ -10,7 +10,7 @@ use fastsgx_bundle::Builder;
 use fastsgx_client::{Connect, Options, Root, Verifier};
 use remote_enclave::store::{Even, StoreRef};
 use remote_enclave::Setup;
-use test_helpers::{assert_says, block_on, failure, until, BRIEFLY};
+use test_helpers::{assert_says, block_on, failure, patient, until, BRIEFLY};
 
 use crate::fixture::{connect, Get, Machine};
 
@@ -93,7 +93,12 @@ fn large_values_pass_whole_and_larger_ones_are_refused() {
 
 #[test]
 fn results_that_together_exceed_the_heap_all_arrive_and_their_calls_keep_their_order() {
-    let machine = Machine::new();
+    for capacity in [4, 4096] {
+        collect_large_results(&Machine::with(patient().channel_capacity(capacity)));
+    }
+}
+
+fn collect_large_results(machine: &Machine) {
     let store = machine.store();
     store.put(1, vec![7; 1 << 20]).get();
     let held = store.hold_alone(Vec::new()).start().unwrap();

@@ -88,6 +88,20 @@ fn a_forged_record_after_a_shutdown_fails_only_the_read() {
 }
 
 #[test]
+fn calls_that_wait_for_their_client_to_catch_up_run_before_their_actor_stops() {
+    let machine = Machine::new();
+    let address = machine.serve(Setup::default());
+    let (store, mut deaf) = (connect(&address), Raw::greeted(&address, &raw::config()));
+    store.put(1, vec![7; 3 << 20]).get();
+    let gets = (0..8).map(|number| raw::call(number, "get", &1_u64.to_le_bytes()));
+    deaf.send(&Vec::from_iter(gets.chain([raw::call(8, "hold", &[0; 4])]).flatten()));
+    deaf.next().unwrap();
+    machine.service.release().get();
+    store.stop_itself().get();
+    until("the last has run", || machine.service.held().get() == 1);
+}
+
+#[test]
 fn a_shutdown_is_not_held_up_by_a_client_that_keeps_calling() {
     let machine = Machine::new();
     let store = machine.store();

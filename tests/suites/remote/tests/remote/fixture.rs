@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fastsgx::Call;
 use fastsgx_client::{tls_config, Connect, Verifier};
-use fastsgx_host::{Enclave, Runtime};
+use fastsgx_host::{Builder, Enclave, Runtime};
 use fastsgx_host_io::{Addresses, Grants};
 use fastsgx_host_quote::__private::Platform;
 use remote_enclave::store::StoreRef;
@@ -62,8 +62,20 @@ impl Machine {
     }
 
     #[track_caller]
+    pub fn with(builder: Builder) -> Self {
+        let machine = Self::start(builder, loopback());
+        fastsgx_host_quote::serve(&machine.runtime).unwrap();
+        machine
+    }
+
+    #[track_caller]
     pub fn without_quotes(grants: Grants) -> Self {
-        let runtime = patient().build().unwrap();
+        Self::start(patient(), grants)
+    }
+
+    #[track_caller]
+    fn start(builder: Builder, grants: Grants) -> Self {
+        let runtime = builder.build().unwrap();
         let enclave = runtime.load(&remote_enclave::ENCLAVE).unwrap();
         let io = fastsgx_host_io::serve(&runtime, &enclave, grants).unwrap();
         let service = ServiceRef::spawn(&enclave).unwrap();

@@ -236,7 +236,7 @@ fn garbage_inside_or_outside_tls_ends_only_its_own_connection() {
         let method = random
             .choice(
                 method
-                    .filter(|it| !it.name.starts_with("hold") && it.name != "nap")
+                    .filter(|it| !["hold", "hold_alone", "nap", "stop_itself"].contains(&it.name))
                     .collect::<Vec<_>>(),
             )
             .unwrap();

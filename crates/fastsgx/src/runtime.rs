@@ -31,6 +31,7 @@ pub(crate) mod locals;
 pub(crate) mod logging;
 pub(crate) mod program;
 pub(crate) mod registry;
+#[cfg_attr(not(feature = "remote"), allow(dead_code))]
 pub(crate) mod remote;
 pub(crate) mod reply;
 pub(crate) mod request;

@@ -26,6 +26,7 @@ pub struct Values {
 
 /// A call that is about to be sent.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "remote"), allow(dead_code))]
 pub struct Request<'a> {
     /// What [`Connection::next_number`] gave for it.
     pub number: u64,

@@ -67,6 +67,7 @@ impl Postponed {
 impl Actor {
     /// Puts the postponed calls of `caller` back, ahead of its later ones, if it has caught up. After an error they
     /// stay postponed. An actor that is stopping runs them by itself.
+    #[cfg_attr(not(feature = "remote"), allow(dead_code))]
     pub(crate) fn resume(&self, thread: &ThreadContext, caller: &Arc<RemoteCaller>) -> Result<()> {
         let mut state = self.state(thread);
         let index =

@@ -20,7 +20,7 @@ use core::task::{Poll, Waker};
 use core::time::Duration;
 
 use fastsgx::__private::extension::heap;
-use fastsgx::__private::remote::MIN_FREE_HEAP;
+
 use fastsgx_io::net::{TcpListener, TcpStream};
 use spin::mutex::SpinMutex;
 
@@ -34,6 +34,8 @@ const HANDSHAKE_SHARE: usize = 8;
 const FEW_WAITING: usize = 3;
 /// While the heap has less than this free, a new connection closes old ones and no large message is read.
 pub const HEADROOM: usize = 2 << 20;
+/// With less than this free, no handshake goes on. Every connection needs up to 1 MiB for a moment, to read a record.
+const MIN_FREE_HEAP: usize = HEADROOM / 4 * 3;
 /// How long to leave a listener whose `accept` has failed.
 const RETRY: Duration = Duration::from_millis(1);
 /// The same, if no connection could be closed to help it.

@@ -40,7 +40,7 @@ pub struct Verify {
     #[arg(long)]
     trust_test_root: bool,
     /// Judge as of this time, such as 2027-01-31T00:00:00Z
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", value_parser = time)]
     at: Option<DateTime>,
     /// If it is accepted, write its certificate as PEM, for a client that cannot check a quote itself. It serves until the enclave renews it, within 12 hours
     #[arg(long, value_name = "FILE")]
@@ -62,15 +62,21 @@ impl Verify {
         match (verdict, policy) {
             (Err(refusal), _) => {
                 println!("\nNot accepted: {refusal}.");
-                flags_for(&refusal).into_iter().for_each(|flags| println!("For this command, that is `{flags}`."));
+                flags_for(&refusal)
+                    .into_iter()
+                    .for_each(|flags| println!("For this command, that is `{flags}`."));
             }
             (Ok(_), None) => println!(
-                "\nNot accepted: it is genuine, but nothing says that it is the enclave you want; pass \
+                "\nNot accepted: nothing says that it is the enclave you want; pass \
                  `--identity` with the NAME.identity.json of your build."
             ),
             (Ok(_), Some(_)) => {
                 if let Some(file) = &self.save {
-                    shell::write(file, pem::encode_string("CERTIFICATE", LineEnding::LF, &der).map_err(|error| anyhow!("{error}"))?)?;
+                    shell::write(
+                        file,
+                        pem::encode_string("CERTIFICATE", LineEnding::LF, &der)
+                            .map_err(|error| anyhow!("{error}"))?,
+                    )?;
                 }
                 println!("\nAccepted: it is the enclave that the identity file names, on a platform that you accept.");
                 return Ok(ExitCode::SUCCESS);
@@ -98,6 +104,10 @@ impl Verify {
             .iter()
             .fold(verifier, |verifier, name| verifier.accept_advisory(name.trim()))
     }
+}
+
+fn time(text: &str) -> Result<DateTime, &'static str> {
+    text.parse().map_err(|_| "write it as 2027-01-31T00:00:00Z")
 }
 
 /// Prints who the enclave is, and what Intel says of its platform.

@@ -13,7 +13,7 @@ pub type Token = [u8; 32];
 /// What clients call.
 #[fastsgx::interface]
 pub trait Locker {
-    /// Gives no token if the locker is full.
+    /// Gives no token if the locker is full, or the secret has over 1,000 bytes.
     async fn store(&mut self, secret: String) -> Option<Token>;
     /// Gives the secret back.
     async fn fetch(&self, token: Token) -> Option<String>;
@@ -25,7 +25,7 @@ struct Secrets(BTreeMap<Token, String>);
 impl Locker for Secrets {
     async fn store(&mut self, secret: String) -> Option<Token> {
         // A full heap would end the enclave, and anyone may call this.
-        if self.0.len() == 10_000 {
+        if self.0.len() == 10_000 || secret.len() > 1000 {
             return None;
         }
         let mut token = Token::default();
@@ -50,7 +50,7 @@ struct Listening;
 
 impl Service for Listening {
     async fn listen(address: SocketAddr) -> Result<Self, Error> {
-        let server = Server::new(Clients::anyone())?.max_message_bytes(1024);
+        let server = Server::new(Clients::anyone())?;
         LockerRef::serve(&server, Secrets::default())?;
         server.listen(address).await?;
         Ok(Self)

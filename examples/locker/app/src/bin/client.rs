@@ -9,7 +9,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let verifier = match trusted.as_str() {
         "--test" => Verifier::any_test_enclave(),
-        file => Verifier::new(std::fs::read_to_string(file)?.parse::<IdentityFile>()?.policy()),
+        file => {
+            let text = std::fs::read_to_string(file).map_err(|error| format!("{file}: {error}"))?;
+            Verifier::new(text.parse::<IdentityFile>()?.policy())
+        }
     };
 
     let locker = LockerRef::connect(&address, verifier)?; // nothing is sent unless this succeeds

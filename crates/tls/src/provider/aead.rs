@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use core::marker::PhantomData;
 
 use aes_gcm::aead::consts::{U12, U16};
-use aes_gcm::{AeadInOut, KeyInit};
+use aes_gcm::{AeadInPlace, KeyInit};
 use rustls::crypto::cipher::{
     make_tls13_aad, AeadKey, InboundOpaqueMessage, InboundPlainMessage, Iv, MessageDecrypter,
     MessageEncrypter, Nonce, OutboundOpaqueMessage, OutboundPlainMessage, PrefixedPayload,
@@ -17,7 +17,7 @@ const TAG_BYTES: usize = 16;
 const TYPE_BYTES: usize = 1;
 
 pub(super) trait Cipher:
-    AeadInOut<NonceSize = U12, TagSize = U16> + KeyInit + Send + Sync + 'static
+    AeadInPlace<NonceSize = U12, TagSize = U16> + KeyInit + Send + Sync + 'static
 {
 }
 
@@ -75,11 +75,8 @@ impl<C: Cipher> MessageEncrypter for RecordKey<C> {
         record.extend_from_chunks(&message.payload);
         record.extend_from_slice(&[message.typ.into()]);
         let nonce = Nonce::new(&self.iv, sequence).0.into();
-        let tag = self.cipher.encrypt_inout_detached(
-            &nonce,
-            &make_tls13_aad(len),
-            record.as_mut().into(),
-        );
+        let tag =
+            self.cipher.encrypt_in_place_detached(&nonce, &make_tls13_aad(len), record.as_mut());
         record.extend_from_slice(&tag.map_err(|_| Error::EncryptError)?);
         // Every encrypted record claims this type and this version.
         Ok(OutboundOpaqueMessage::new(
@@ -104,8 +101,7 @@ impl<C: Cipher> MessageDecrypter for RecordKey<C> {
         let (text, tag) =
             message.payload.split_last_chunk_mut::<TAG_BYTES>().ok_or(Error::DecryptError)?;
         let (nonce, len) = (Nonce::new(&self.iv, sequence).0.into(), text.len());
-        let opened =
-            self.cipher.decrypt_inout_detached(&nonce, &header, text.into(), &(*tag).into());
+        let opened = self.cipher.decrypt_in_place_detached(&nonce, &header, text, &(*tag).into());
         opened.map_err(|_| Error::DecryptError)?;
         message.payload.truncate(len);
         message.into_tls13_unpadded_message()

@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use aes_gcm::{AeadInOut, Aes128Gcm, Aes256Gcm, KeyInit};
+use aes_gcm::{AeadInPlace, Aes128Gcm, Aes256Gcm, KeyInit};
 use hex_literal::hex;
 use rustls::crypto::cipher::{
     InboundOpaqueMessage, MessageDecrypter, MessageEncrypter, OutboundPlainMessage,
@@ -99,13 +99,10 @@ fn records_as_in_rfc_8448() {
 #[test]
 fn aes_256_as_in_case_14_of_the_specification_of_gcm() {
     let mut block = [0; 16];
-    let tag = Aes256Gcm::new(&[0; 32].into()).encrypt_inout_detached(
-        &[0; 12].into(),
-        &[],
-        block.as_mut_slice().into(),
-    );
+    let tag =
+        Aes256Gcm::new(&[0; 32].into()).encrypt_in_place_detached(&[0; 12].into(), &[], &mut block);
     assert_eq!(block, hex!("cea7403d4d606b6e074ec5d3baf39d18"));
-    assert_eq!(tag.unwrap(), hex!("d0d1c8a799996bf0265b98b5d48ab919"));
+    assert_eq!(tag.unwrap()[..], hex!("d0d1c8a799996bf0265b98b5d48ab919"));
 }
 
 #[test]

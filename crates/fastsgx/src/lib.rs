@@ -97,7 +97,25 @@ pub use client::handle::{ActorStats, Handle, Here, Place};
 pub use client::supervised::supervise;
 pub use error::{BatchError, Cause, Error, Result};
 pub use failure::Failure;
-pub use fastsgx_macros::{interface, test};
+/// Turns a trait of `async fn`s into an interface, and generates its handle: `StoreRef` for `Store`.
+///
+/// ```
+/// #[fastsgx::interface]
+/// pub trait Store {
+///     fn new(capacity: usize) -> Self;
+///     async fn put(&mut self, name: &str, value: Vec<u8>) -> bool;
+///     async fn contains(&self, name: &str) -> bool;
+/// }
+///
+/// async fn use_store(enclave: fastsgx::EnclaveId) -> fastsgx::Result<bool> {
+///     let store = StoreRef::spawn_async(enclave, 100).await?;
+///     store.put("key", vec![1, 2, 3]).await?;
+///     store.contains("key").await
+/// }
+/// ```
+///
+pub use fastsgx_macros::interface;
+pub use fastsgx_macros::test;
 pub use filter::Filter;
 pub use image::Image;
 pub use runtime::executor::handler::caller;

@@ -15,10 +15,8 @@ mod tokens;
 use proc_macro::TokenStream;
 use quote::quote;
 
-/// Turns a trait of `async fn`s into an interface, and generates its handle: `StoreRef` for `Store`.
-///
-/// A method takes `&self`, and runs beside others like it, or `&mut self`, and runs alone. Its
-/// arguments are serde types, `&str`, `&[u8]` or byte arrays of any length, and its result is any of
+/// A method of an interface takes `&self`, and runs beside others like it, or `&mut self`, and runs alone.
+/// Its arguments are serde types, `&str`, `&[u8]` or byte arrays of any length, and its result is any of
 /// those that is owned. A value arrives equal to what was sent, whatever its serde attributes, or the call
 /// fails. A `Vec<u8>` moves in bulk wherever it is. A byte array of more than 32 must be written out, alone
 /// or within an `Option`, a `Result`, a `Vec` or a tuple of up to four.
@@ -73,7 +71,7 @@ pub fn interface(arguments: TokenStream, item: TokenStream) -> TokenStream {
 }
 
 /// Runs an `async fn` as a test, inside an embedded enclave of its own. It needs `fastsgx-test` under
-/// `[dev-dependencies]`.
+/// `[dev-dependencies]`, and that crate's front page has an example.
 ///
 /// The test is a task of that enclave, so it can do what a handler can: seal, spawn, sleep, use files, and
 /// call actors. Like any task, it must be `Send`. It may return a `Result`, and have `#[should_panic]` or

@@ -49,7 +49,8 @@ fn resident() -> [usize; 2] {
 }
 
 /// The bytes in which the runtime remembers the last 65,536 host actors that panicked. That takes longer
-/// than most soaks to fill, and would look like a leak meanwhile.
+/// than most soaks to fill, and would look like a leak meanwhile. The limit is the manual's and not the runtime's own, so
+/// that a record which outgrows it shows as a leak.
 fn remembered_panics(world: &World) -> usize {
     world.host_panics.load(Relaxed).min(65_536).next_power_of_two() * size_of::<u64>()
 }

@@ -274,7 +274,9 @@ fn a_handshake_that_the_host_alters_sends_nothing_and_the_next_call_tries_again(
 #[test]
 fn an_enclave_that_ends_during_its_own_handshake_does_not_blame_the_other() {
     let _watchdog = watchdog();
-    for _ in 0..10 {
+    let mut cut_short = 0;
+    // A round in which the handshake wins the race has another result.
+    until("three handshakes have been cut short", || {
         let runtime = runtime();
         let [near, far] = [(); 2].map(|()| Peer::load(&runtime, &attest_enclave::ENCLAVE));
         let ((host, _), courier) = (runtime.__locate().unwrap(), courier(&near));
@@ -290,9 +292,11 @@ fn an_enclave_that_ends_during_its_own_handshake_does_not_blame_the_other() {
         shared.end(ChannelId::of_side(initiator));
         handshake.end(shared, sent, Failure::Undelivered as u8);
         std::thread::sleep(BRIEFLY);
-        let result = format!("{:?}", call.wait());
-        assert!(!result.to_lowercase().contains("handshake"), "{result}");
-    }
+        let result = call.wait();
+        assert!(!format!("{result:?}").to_lowercase().contains("handshake"), "{result:?}");
+        cut_short += usize::from(result == Ok(Err(fastsgx::Error::Stopped.to_string())));
+        cut_short == 3
+    });
 }
 
 #[test]

@@ -42,9 +42,7 @@ use fastsgx_queue::{ChannelId, Shared, Ticket};
 pub(crate) use self::buffer::Ciphertext;
 pub(crate) use self::callee::LinkReplyPermit;
 pub(crate) use self::caller::{Extra, OutgoingRequest};
-pub use self::cipher::Cipher;
-#[cfg(feature = "attest")]
-pub use self::cipher::Direction;
+pub use self::cipher::{Cipher, Direction};
 use self::state::{LinkState, TellFailures};
 use crate::lock::Lock;
 use crate::protocol::command::Destination;
@@ -151,6 +149,13 @@ impl Link {
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
         self.state.check()
+    }
+
+    /// What shows that the owner of an attested link's actor has been dropped: the tag of an empty text.
+    pub(crate) fn release_proof(&self) -> [u64; 2] {
+        // No request has a nonce of zero, since its control word says that it is encrypted.
+        let tag = u128::from_le_bytes(self.cipher.encrypt(Direction::Request, 0, &mut []));
+        [tag as u64, (tag >> u64::BITS) as u64]
     }
 
     /// How many tells have gone to the mailbox, modulo 2^32.

@@ -1,5 +1,6 @@
 //! Stopping an actor when the last handle that owns it is dropped.
 
+use alloc::sync::Arc;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fastsgx_queue::ReplyTo;
@@ -10,7 +11,7 @@ use crate::privacy::Transport;
 use crate::protocol::chain::CallChain;
 use crate::protocol::command::{Command, Destination};
 use crate::protocol::interface::Access;
-use crate::runtime::links::caller::SendContext;
+use crate::runtime::links::caller::{CallerEnd, SendContext};
 use crate::runtime::reply::Responder;
 use crate::runtime::thread::ThreadContext;
 use crate::wire::Encoded;
@@ -48,8 +49,24 @@ impl Owner {
         self.actor.runtime.note_shared(self.actor.mailbox);
         // Another side must be told, or it would stop the actor when this side ends.
         if !self.detached.swap(true, Relaxed) && self.actor.side != self.actor.runtime.id() {
-            self.send(Command::Detach { actor: self.actor.mailbox });
+            let detach = Command::Detach { actor: self.actor.mailbox };
+            match self.attested_end() {
+                // Anyone may detach an actor, so this needs no link.
+                Some(_) => self.post(detach),
+                None => self.send(detach),
+            }
         }
+    }
+
+    /// The handle's link, if it is attested. No request can go over that once either end has closed it.
+    fn attested_end(&self) -> Option<Arc<CallerEnd>> {
+        self.actor.privacy.attested_link()?.end(self.actor.runtime.shared())
+    }
+
+    /// Sends a command to the actor's side, in the clear.
+    fn post(&self, command: Command) {
+        let MailboxRef { runtime, side, .. } = &self.actor;
+        let _ = ThreadContext::with(runtime, |thread| Ok(thread.post(*side, command)));
     }
 
     /// Sends a command to the actor's side, over the handle's link if it has one.
@@ -95,7 +112,12 @@ impl Drop for Owner {
                 });
             }
             None if is_own => {}
-            None => self.send(Command::Stop { actor: *mailbox }),
+            None => match self.attested_end() {
+                Some(end) => {
+                    self.post(Command::Release { actor: *mailbox, proof: end.link.release_proof() })
+                }
+                None => self.send(Command::Stop { actor: *mailbox }),
+            },
         }
     }
 }

@@ -7,7 +7,7 @@
 pub use crate::error::words::{decode_result, encode_result};
 
 /// Changes whenever the frames, the commands or the region's layout do.
-pub const PROTOCOL: u64 = 5;
+pub const PROTOCOL: u64 = 6;
 
 /// The arguments of a crossing, and then its results.
 pub type Frame = [u64; 16];

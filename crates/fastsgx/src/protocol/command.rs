@@ -8,8 +8,8 @@
 //!    `runtime/scheduler.rs`; see also whether `must_keep_order` there should name it. One that must keep its
 //!    order with an actor's calls goes in the mailbox instead, and needs an arm in `open_other` in
 //!    `runtime/actor/receive.rs`.
-//! 3. Send it. `ThreadContext::post` sends one with no bytes, operands or reply to a run queue, and
-//!    `post_marker` and then `announce` send such a one to a mailbox. One that the user awaits needs an
+//! 3. Send it. `ThreadContext::post` sends one with no bytes or reply to a run queue, and
+//!    `post_marker` and then `announce` send one with no operands either to a mailbox. One that the user awaits needs an
 //!    `Operation` in `client/call.rs`.
 //! 4. Raise `abi::PROTOCOL`, since older enclaves lack it.
 
@@ -51,6 +51,9 @@ pub enum Command {
     Lookup { interface: InterfaceId, version: u32, constructor: MethodId },
     /// Stop `actor`, and reply when it has stopped.
     Stop { actor: ChannelId },
+    /// Stop `actor`, which was spawned over an attested link, since its owner has been dropped. It goes in the clear, and
+    /// so works after that link has closed. `proof` shows that its sender has the link's keys.
+    Release { actor: ChannelId, proof: [u64; 2] },
     /// Reply when `actor` has stopped.
     Watch { actor: ChannelId },
     /// Take a step for the streams of a call.
@@ -152,6 +155,7 @@ mod opcode {
     pub(super) const STOP: u8 = 7;
     pub(super) const SHUTDOWN: u8 = 8;
     pub(super) const DETACH: u8 = 9;
+    /// `Unlink` with the value 0, and `Release` with 1.
     pub(super) const UNLINK: u8 = 10;
     pub(super) const START_LOCAL: u8 = 11;
     pub(super) const IO: u8 = 12;
@@ -229,6 +233,12 @@ impl Command {
             Self::Ended { side } => plain(opcode::ENDED, side.get().into()),
             Self::Shutdown { group } => plain(opcode::SHUTDOWN, group as u64),
             Self::Unlink { link } => plain(opcode::UNLINK, link.0.into()),
+            Self::Release { actor, proof } => EncodedCommand {
+                value: Some(1),
+                operands: proof,
+                operand_count: 2,
+                ..plain(opcode::UNLINK, actor.raw())
+            },
             Self::Deadlock(step) => {
                 let (value, subject) = match step {
                     DeadlockStep::Search => (0, 0),
@@ -283,6 +293,10 @@ impl Command {
             opcode::ALARM => Self::Alarm { now: subject },
             opcode::ENDED => Self::Ended { side: EnclaveId::new(subject as u32) },
             opcode::SHUTDOWN => Self::Shutdown { group: StopGroup::from_word(subject)? },
+            opcode::UNLINK if control.value() == 1 => {
+                let last = operand()?;
+                Self::Release { actor, proof: [operand()?, last] }
+            }
             opcode::UNLINK => Self::Unlink { link: LinkId(subject as u32) },
             opcode::DEADLOCK => Self::Deadlock(match control.value() {
                 0 => DeadlockStep::Search,
@@ -328,7 +342,7 @@ mod tests {
     fn every_command_has_its_fixed_words_and_is_parsed_from_them() {
         let (actor, method, interface) = (ChannelId::from_raw(7), MethodId(8), InterfaceId(9));
         let (version, constructor) = (3, method);
-        let commands: [(Command, u64, u64, &[u64]); 21] = [
+        let commands: [(Command, u64, u64, &[u64]); 22] = [
             (Command::Watch { actor }, 16, 0xe01_0000_0000, &[7]),
             (Command::Stream(StreamStep::Push), 3, 0xe00_0000_0000, &[]),
             (Command::Metrics, 17, 0xe00_0000_0000, &[]),
@@ -345,6 +359,7 @@ mod tests {
             (Command::Shutdown { group: StopGroup::Inner }, 3, 0x800_0000_0000, &[]),
             (Command::Detach { actor }, 7, 0x900_0000_0000, &[]),
             (Command::Unlink { link: LinkId(5) }, 5, 0xa00_0000_0000, &[]),
+            (Command::Release { actor, proof: [5, 6] }, 7, 0xa02_0000_0001, &[5, 6]),
             (Command::StartLocal, 0, 0xb00_0000_0000, &[]),
             (Command::Deadlock(DeadlockStep::Search), 0, 0xd00_0000_0000, &[]),
             (Command::Deadlock(DeadlockStep::Report), 0, 0xd00_0000_0001, &[]),

@@ -169,10 +169,16 @@ impl Envelope {
     pub(crate) fn bare(command: Command) -> Self {
         let command = command.encode();
         debug_assert!(command.operands().is_empty(), "this command needs a tail");
+        Self::before_operands(&command)
+    }
+
+    /// The words of a request that wants no reply, and whose only bytes are its command's operands.
+    #[inline(always)]
+    pub(crate) fn before_operands(command: &EncodedCommand) -> Self {
         Self {
             reply_to: ReplyTo::NOBODY,
             subject: command.subject,
-            control: Control::clear(&command, 0, 0),
+            control: Control::clear(command, 0, command.operands().len()),
         }
     }
 

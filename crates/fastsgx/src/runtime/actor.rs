@@ -60,7 +60,9 @@ pub(crate) struct Actor {
     pub(crate) interface: &'static Interface,
     /// The side whose handle owns it, if it was spawned.
     pub(crate) spawner: Option<EnclaveId>,
-    /// Whether that side has given up ownership.
+    /// What a `Command::Release` must bring, if it was spawned over an attested link. The link may be forgotten first.
+    pub(crate) release_proof: Option<[u64; 2]>,
+    /// Whether its spawner has given up ownership.
     pub(crate) detached: AtomicBool,
     /// Whether it has been told to stop by someone who may.
     pub(crate) stop_requested: AtomicBool,
@@ -138,6 +140,8 @@ impl Actor {
         let is_spawned_outside = spawner.is_some() && !start_waiter.privacy.is_local();
         let is_exported =
             AtomicBool::new(is_spawned_outside || thread.runtime.id() == EnclaveId::HOST);
+        let release_proof =
+            start_waiter.privacy.attested_link().map(|it| it.link().release_proof());
         let state = ActorState {
             mailbox,
             factory: Some(factory),
@@ -162,6 +166,7 @@ impl Actor {
             mailbox: id,
             interface,
             spawner,
+            release_proof,
             detached,
             stop_requested,
             is_exported,

@@ -364,6 +364,15 @@ pub(crate) fn stop(
     Ok(())
 }
 
+/// Stops an actor whose attested owner has been dropped, if `proof` is that owner's.
+pub(crate) fn release(thread: &ThreadContext, mailbox: ChannelId, proof: [u64; 2]) {
+    // The time that this takes does not show which word differs.
+    let matches = |own: [u64; 2]| (own[0] ^ proof[0]) | (own[1] ^ proof[1]) == 0;
+    let actor =
+        thread.runtime.actor(mailbox).filter(|actor| actor.release_proof.is_some_and(matches));
+    actor.iter().for_each(|actor| actor.stop(thread, Responder::default()));
+}
+
 /// Lets an actor outlive the side that spawned it.
 pub(crate) fn detach(thread: &ThreadContext, mailbox: ChannelId) {
     if let Some(actor) = thread.runtime.exported_actor(mailbox) {

@@ -288,6 +288,7 @@ impl<'a> Scheduler<'a> {
                 take(&mut request.responder).answer(thread, found);
             }
             Command::Stop { actor } => registry::stop(thread, actor, &mut request.responder)?,
+            Command::Release { actor, proof } => registry::release(thread, actor, proof),
             Command::Watch { actor } => watchers::watch(thread, actor, &mut request.responder)?,
             Command::Stream(step) => streams::execute(thread, step, request, order)?,
             Command::Metrics => meters::report::answer(thread, &mut request.responder)?,

@@ -79,6 +79,8 @@ pub enum Step {
     Hold,
     /// Await its stop.
     Stop,
+    /// Detach it.
+    Detach,
     /// Tell an open server a note that it cannot decode.
     NoteZero,
 }
@@ -259,6 +261,10 @@ impl Client for ClientActor {
             }
             Step::Hold => with_text_error(on_either!(hold()).tell_async().await).map(|()| 0),
             Step::Stop => with_text_error(on_either!(stop()).await).map(|()| 0),
+            Step::Detach => {
+                server().detach();
+                Ok(0)
+            }
         }
     }
 

@@ -67,7 +67,9 @@ pub trait Dependent {
     async fn break_link(&self);
     /// Closes an attested link while `other` is reading a stream over it, and then drops that call and keeps the handle.
     async fn break_link_under_stream(&mut self, other: EnclaveId);
-    /// A call over that link.
+    /// Drops the handle that `break_link_under_stream` kept.
+    async fn drop_broken(&mut self);
+    /// A call over the link that `break_link` closes.
     async fn use_link(&self) -> TextResult<u64>;
 }
 
@@ -155,6 +157,10 @@ impl Dependent for DependentActor {
             clone.fail(local).await
         });
         restricted.drain(words).await.unwrap_err();
+    }
+
+    async fn drop_broken(&mut self) {
+        self.broken = None;
     }
 
     async fn use_link(&self) -> TextResult<u64> {

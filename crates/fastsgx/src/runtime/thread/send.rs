@@ -54,9 +54,13 @@ impl ThreadContext {
         }
     }
 
-    /// Puts a command that has no bytes and wants no reply in the run queue of `side`.
+    /// Puts a command that has no arguments and wants no reply in the run queue of `side`.
     pub fn post(&self, side: EnclaveId, command: Command) -> Result<(), Fault> {
-        self.post_to_run_queue(side, Envelope::bare(command), Source::Nothing).map(drop)
+        let (command, mut tail) = (command.encode(), CallPayload::default());
+        command.operands().iter().try_for_each(|&word| tail.push_word(word))?;
+        let source =
+            if command.operands().is_empty() { Source::Nothing } else { Source::Call(&mut tail) };
+        self.post_to_run_queue(side, Envelope::before_operands(&command), source).map(drop)
     }
 
     /// As [`post`](Self::post), for the wake-up for a reply that is already in place. It goes out even if this side

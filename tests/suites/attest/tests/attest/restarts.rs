@@ -66,6 +66,20 @@ fn a_handler_does_not_go_on_waiting_for_a_stream_whose_link_has_closed() {
 }
 
 #[test]
+fn an_actor_whose_link_closed_under_a_stream_stops_when_its_owner_is_dropped() {
+    let (_watchdog, runtime) = (watchdog(), runtime());
+    let [near, far] = [(); 2].map(|()| supervised(&runtime));
+    let (dependent, before) = (dependent(&near, &far), actors(&far));
+    dependent.break_link_under_stream(far.id()).wait().unwrap();
+    until("the handler has ended", || {
+        far.metrics().unwrap().interfaces["Restricted"].methods.contains_key("drain")
+    });
+    assert_eq!(actors(&far), before + 1);
+    dependent.drop_broken().wait().unwrap();
+    until("it has stopped", || actors(&far) == before);
+}
+
+#[test]
 fn another_enclave_does_not_find_a_load_before_it_is_set_up() {
     let (_watchdog, runtime) = (watchdog(), runtime());
     let [near, far] = [(); 2].map(|()| supervised(&runtime));

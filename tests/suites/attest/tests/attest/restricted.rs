@@ -1,10 +1,11 @@
 //! What the host cannot do to an actor that has methods for attested callers.
 
-use attest_enclave::{secret, ServerRef, Step::*};
+use attest_enclave::{secret, PolicySpec, ServerRef, Step::*};
 use attest_suite::{Peer, RegionScanner};
 use fastsgx::__private::host::{Command, ThreadContext};
-use fastsgx::__private::testing::{call_encoded, Encoded};
+use fastsgx::__private::testing::{call_encoded, mailbox, Encoded};
 use fastsgx::{Failure::NotAttested, Handle, Place};
+use fastsgx_host::Runtime;
 use test_helpers::{assert_says, failure, until, watchdog};
 
 #[test]
@@ -44,16 +45,75 @@ fn the_host_cannot_spawn_or_stop_a_restricted_actor_and_an_attested_caller_can()
     assert_eq!(far.server.stats(), None);
 }
 
+/// Has the client of `owner` spawn a server in `far` over an attested link. The handle that this gives owns nothing.
+fn spawn(owner: &Peer, far: &Peer) -> ServerRef {
+    owner.client.connect(far.enclave.id(), Some(8)).wait().unwrap().unwrap()
+}
+
+/// Sends a command in the clear, as the host.
+fn post(runtime: &Runtime, to: &Peer, command: Command) {
+    let (host, _) = runtime.__locate().unwrap();
+    ThreadContext::with(&host, |thread| Ok(thread.post(to.enclave.id(), command)))
+        .unwrap()
+        .unwrap();
+}
+
+/// Closes the link of the client of `near`, with a call that fails.
+fn close_link(near: &Peer) {
+    near.step(ForwardPublic(near.server.clone())).unwrap_err();
+    assert_says(near.step(Bump(1)).unwrap_err(), &["link", "closed"]);
+}
+
+#[test]
+fn dropping_its_owner_stops_a_restricted_actor_even_after_its_link_has_closed() {
+    let (_watchdog, (_runtime, near, far)) = (watchdog(), Peer::pair());
+    for is_closed in [false, true] {
+        let owned = spawn(&near, &far);
+        if is_closed {
+            close_link(&near);
+        }
+        assert!(owned.stats().is_some());
+        near.client.adopt(None).wait().unwrap();
+        until("it has stopped", || owned.stats().is_none());
+    }
+}
+
+#[test]
+fn the_host_cannot_forge_the_drop_of_an_owner() {
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
+    far.enclave.set_workers(1..=1).unwrap();
+    until("one worker is left", || far.enclave.stats().workers <= 1);
+    let owned = spawn(&near, &far);
+    for actor in [mailbox(&owned), mailbox(&far.server)] {
+        post(&runtime, &far, Command::Release { actor, proof: [0; 2] });
+    }
+    // A lookup follows them in the run queue.
+    ServerRef::lookup(&far.enclave).unwrap();
+    assert_eq!((near.step(Bump(1)), far.notes()), (Ok(2), vec![]));
+}
+
+#[test]
+fn a_restricted_actor_that_is_detached_after_its_link_has_closed_outlives_its_owner() {
+    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
+    far.enclave.set_workers(1..=1).unwrap();
+    until("one worker is left", || far.enclave.stats().workers <= 1);
+    let detached = spawn(&near, &far);
+    close_link(&near);
+    near.step(Detach).unwrap();
+    let owned = spawn(&near, &far);
+    post(&runtime, &far, Command::Ended { side: near.enclave.id() });
+    until("the other has stopped", || owned.stats().is_none());
+    far.client.attest(detached, PolicySpec::OwnSigner).wait().unwrap().unwrap();
+    assert_eq!(far.step(Bump(1)), Ok(2));
+}
+
 #[test]
 fn the_end_of_an_enclave_stops_the_restricted_actors_that_it_owned_and_no_others() {
     let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
     let other = Peer::load(&runtime, &attest_enclave::ENCLAVE);
-    let [owned, others] = [&near, &other]
-        .map(|it| it.client.connect(far.enclave.id(), Some(8)).wait().unwrap().unwrap());
+    let [owned, others] = [&near, &other].map(|owner| spawn(owner, &far));
     // Only the host can say so, whether or not it is true.
-    let (host, _) = runtime.__locate().unwrap();
-    let ended = Command::Ended { side: near.enclave.id() };
-    ThreadContext::with(&host, |thread| Ok(thread.post(far.enclave.id(), ended))).unwrap().unwrap();
+    post(&runtime, &far, Command::Ended { side: near.enclave.id() });
     until("it has stopped", || owned.stats().is_none());
     assert!(near.step(Bump(1)).is_err());
     assert!(others.stats().is_some() && far.server.stats().is_some());

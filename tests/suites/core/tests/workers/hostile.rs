@@ -38,6 +38,11 @@ fn victims() -> (WorkerFixture, [EnclaveId; 2]) {
     (fixture, ids)
 }
 
+/// Whether a side has ended because a worker for its actors found the damage. The damage itself can ask for such a worker.
+fn met_corruption(failure: &HostError) -> bool {
+    matches!(failure, HostError::Failed { error: Error::Corrupt, .. })
+}
+
 /// Attacks one runtime, and returns how many of its trusted workers met `Corrupt`.
 fn attack(seed: u64, during_shutdown: bool) -> usize {
     let ((mut fixture, ids), mut random) = (victims(), Rng::with_seed(seed));
@@ -68,11 +73,8 @@ fn attack(seed: u64, during_shutdown: bool) -> usize {
         match result {
             None | Some(Ok(()) | Err(HostError::Stuck(_))) => {}
             Some(result) => {
-                for failure in abandoned(result).failures {
-                    let is_corrupt =
-                        matches!(failure, HostError::Failed { error: Error::Corrupt, .. });
-                    assert!(is_corrupt, "seed {seed}: {failure}");
-                }
+                let lost = abandoned(result);
+                assert!(lost.failures.iter().all(met_corruption), "seed {seed}: {lost}");
             }
         }
     });
@@ -81,10 +83,13 @@ fn attack(seed: u64, during_shutdown: bool) -> usize {
     for error in &failures {
         assert!(matches!(error, HostError::Core(Error::Corrupt)), "seed {seed}: {error}");
     }
-    // Messages to the workers that have left are lost, but no enclave has failed and no worker is stuck.
+    // Messages to the workers that have left are lost, but nothing has panicked or crashed, and no worker is stuck.
     if let Some(result @ Err(_)) = runtime.map(Runtime::shutdown) {
         let lost = abandoned(result);
-        assert!(lost.failures.is_empty() && lost.stuck.is_empty(), "seed {seed}: {lost}");
+        assert!(
+            lost.failures.iter().all(met_corruption) && lost.stuck.is_empty(),
+            "seed {seed}: {lost}"
+        );
     }
     failures.len()
 }

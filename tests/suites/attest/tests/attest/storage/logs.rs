@@ -65,6 +65,8 @@ fn a_second_writer_is_refused_even_after_a_replace_or_without_the_lock_file() {
     fs::remove_file(machine.path("log.lock")).unwrap();
     assert_refused();
     machine.append(2, 8);
+    // Those that were refused had locked a new lock file first, and the host releases that in the background.
+    test_helpers::until("it opens", || machine.open().is_ok());
     assert_eq!(machine.open().unwrap().ids, [0, 1, 2]);
 }
 

@@ -9,7 +9,8 @@ use fastsgx_tls::__private::{Session, Transport, HEADROOM};
 use serde::de::DeserializeOwned;
 use serde::Serialize;
 
-use crate::frame::{encode, Decoder, Payload};
+use crate::frame::{Decoder, Payload};
+use crate::outbox::Outbox;
 use crate::{Error, Result};
 
 /// The name by which the two ends agree, through ALPN, to speak as `frame.rs` says.
@@ -28,9 +29,8 @@ pub(crate) enum Input<M> {
 pub struct Channel<T, M> {
     pub(crate) session: Box<Session<T>>,
     pub(crate) decoder: Decoder<M>,
-    /// Frames that are yet to be encrypted, from `encrypted` on.
-    pub(crate) outbox: Vec<u8>,
-    encrypted: usize,
+    /// What `poll_flush` sends.
+    pub(crate) outbox: Outbox,
     /// Set whenever some bytes have come.
     pub(crate) has_read: bool,
     /// Set whenever the socket has taken all that was encrypted.
@@ -43,8 +43,8 @@ impl<T: Transport, M: DeserializeOwned> Channel<T, M> {
         if session.protocol() != Some(PROTOCOL.as_bytes()) {
             return Err(Error::protocol("it speaks TLS, but not the calls of `fastsgx-remote`"));
         }
-        let (decoder, outbox, encrypted, has_read, has_written) = Default::default();
-        Ok(Self { session, decoder, outbox, encrypted, has_read, has_written })
+        let (decoder, outbox, has_read, has_written) = Default::default();
+        Ok(Self { session, decoder, outbox, has_read, has_written })
     }
 
     pub(crate) fn poll_input(&mut self, context: &mut Context<'_>) -> Poll<Result<Input<M>>> {
@@ -73,33 +73,16 @@ impl<T: Transport, M: DeserializeOwned> Channel<T, M> {
             || self.session.is_mid_record()
     }
 
-    /// Adds a frame for `poll_flush` to send.
-    pub(crate) fn queue(&mut self, message: impl Serialize, payload: &[u8]) -> fastsgx::Result<()> {
-        if self.encrypted >= self.queued() {
-            self.outbox.drain(..core::mem::take(&mut self.encrypted));
-        }
-        encode(message, payload, &mut self.outbox)
-    }
-
-    /// How many bytes of frames are yet to be encrypted.
-    pub(crate) fn queued(&self) -> usize {
-        self.outbox.len() - self.encrypted
-    }
-
-    pub(crate) fn discard_queued(&mut self) {
-        (self.outbox, self.encrypted) = Default::default();
-    }
-
     /// Ready once the socket has taken every frame.
     pub(crate) fn poll_flush(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
         loop {
             ready!(self.session.poll_send(context))?;
             self.has_written = true;
-            if self.queued() == 0 {
-                self.discard_queued();
+            if self.outbox.len() == 0 {
                 return Poll::Ready(Ok(()));
             }
-            self.encrypted += self.session.encrypt(&self.outbox[self.encrypted..])?;
+            let len = self.session.encrypt(self.outbox.front())?;
+            self.outbox.consume(len);
         }
     }
 
@@ -112,7 +95,7 @@ impl<T: Transport, M: DeserializeOwned> Channel<T, M> {
 
     /// Sends one frame.
     pub async fn send(&mut self, message: impl Serialize, payload: &[u8]) -> Result<()> {
-        self.queue(message, payload)?;
+        self.outbox.push(message, payload)?;
         poll_fn(|context| self.poll_flush(context)).await
     }
 

@@ -52,12 +52,22 @@ pub enum FromServer {
 
 /// Adds a frame to `out`, or nothing if the heap has no room for it.
 pub fn encode(message: impl Serialize, payload: &[u8], out: &mut Vec<u8>) -> fastsgx::Result<()> {
-    let mut header = [0; MAX_HEADER];
-    let header = postcard::to_slice(&(message, payload.len() as u64), &mut header);
-    let header = header.map_err(|_| fastsgx::Error::OutOfRange)?;
-    out.try_reserve(header.len() + payload.len()).map_err(|_| fastsgx::Error::OutOfMemory)?;
-    out.extend_from_slice(header);
+    encode_header(message, (payload.len(), payload.len()), out)?;
     out.extend_from_slice(payload);
+    Ok(())
+}
+
+/// Adds what comes before a payload of `len` bytes, and makes room for `spare` bytes more.
+pub(crate) fn encode_header(
+    message: impl Serialize,
+    (len, spare): (usize, usize),
+    out: &mut Vec<u8>,
+) -> fastsgx::Result<()> {
+    let mut header = [0; MAX_HEADER];
+    let header = postcard::to_slice(&(message, len as u64), &mut header);
+    let header = header.map_err(|_| fastsgx::Error::OutOfRange)?;
+    out.try_reserve(header.len() + spare).map_err(|_| fastsgx::Error::OutOfMemory)?;
+    out.extend_from_slice(header);
     Ok(())
 }
 

@@ -45,6 +45,7 @@ extern crate std;
 mod channel;
 mod frame;
 mod lock;
+mod outbox;
 
 mod client;
 mod server;

@@ -63,7 +63,7 @@ impl<T: Executor> Driver<T> {
             let has_more = is_flushed && !calls.outbox.is_empty();
             match has_more {
                 true => {
-                    core::mem::swap(&mut calls.outbox, &mut self.channel.outbox);
+                    self.channel.outbox = core::mem::take(&mut calls.outbox).into();
                     self.replies =
                         self.replies.saturating_sub(core::mem::take(&mut calls.in_outbox));
                 }

@@ -26,6 +26,7 @@ use fastsgx_tls::__private::{Slot, Timer, HEADROOM};
 use super::Limits;
 use crate::channel::{out_of_turn, Channel, Input};
 use crate::frame::{FromClient, FromServer, Payload};
+use crate::outbox::Outbox;
 use crate::{Error, Result};
 
 /// No call is read while this many bytes of replies wait, or of calls.
@@ -114,7 +115,7 @@ impl Connection {
         // An actor mostly answers in order. While it keeps doing so, let it go on, and send its replies together.
         if self.take_first_replies(context)
             && !self.running.is_empty()
-            && self.channel.queued() < BATCH_BYTES
+            && self.channel.outbox.len() < BATCH_BYTES
         {
             context.waker().wake_by_ref();
             return Poll::Pending;
@@ -128,13 +129,13 @@ impl Connection {
         // None of these can have ended yet. The actor is ahead in the run queue, so by the next poll most will have.
         let is_early = was_idle && !self.running.is_empty();
         let has_replied = !is_early && self.take_replies(context);
-        let was_behind = self.channel.queued() >= MAX_BACKLOG;
+        let was_behind = self.channel.outbox.len() >= MAX_BACKLOG;
         let is_writing = self.flush(context);
-        if self.channel.queued() < MAX_BACKLOG && (self.is_resuming || !self.taken.is_empty()) {
+        if self.channel.outbox.len() < MAX_BACKLOG && (self.is_resuming || !self.taken.is_empty()) {
             self.is_resuming = self.actor.note_sent(&self.caller, core::mem::take(&mut self.taken));
         }
         // Either of those may have made room for more calls.
-        let has_room = has_replied || (was_behind && self.channel.queued() < MAX_BACKLOG);
+        let has_room = has_replied || (was_behind && self.channel.outbox.len() < MAX_BACKLOG);
         if is_early || (!wants_input && has_room) {
             context.waker().wake_by_ref();
         }
@@ -185,7 +186,7 @@ impl Connection {
             self.break_off(Error::TimedOut);
         } else if (is_running || is_reading) && !is_writing && !self.is_broken {
             // With no room for one, the next tick tries again.
-            let _ = self.channel.queue(FromServer::Heartbeat, &[]);
+            let _ = self.channel.outbox.push(FromServer::Heartbeat, &[]);
         }
     }
 
@@ -198,7 +199,7 @@ impl Connection {
         self.end.get_or_insert(Err(error));
         self.is_broken = true;
         self.channel.decoder.skip();
-        self.channel.discard_queued();
+        self.channel.outbox = Outbox::default();
     }
 
     /// Returns whether the socket has yet to take something.
@@ -208,7 +209,7 @@ impl Connection {
             // The client may have gone with calls still to be read.
             Some(Poll::Ready(Err(Error::Io(error)))) if error != fastsgx_io::Error::OutOfMemory => {
                 self.is_broken = true;
-                self.channel.discard_queued();
+                self.channel.outbox = Outbox::default();
             }
             Some(Poll::Ready(Err(error))) => self.break_off(error),
             Some(Poll::Ready(Ok(()))) | None => {}
@@ -264,7 +265,7 @@ impl Connection {
         };
         self.end.is_none()
             && self.running.len() + self.waiting.len() < SERVER_WINDOW
-            && self.channel.queued() < MAX_BACKLOG
+            && self.channel.outbox.len() < MAX_BACKLOG
             && (self.waiting.is_empty() || may_pass())
     }
 
@@ -339,10 +340,11 @@ impl Connection {
         let queued = result.and_then(|Values { bytes, head_len }| {
             match bytes.len() > self.limits.message_bytes {
                 true => Err(TOO_LARGE),
-                false => self.channel.queue(reply(Ok(head_len as u32)), &bytes),
+                false => self.channel.outbox.push_owned(reply(Ok(head_len as u32)), bytes),
             }
         });
-        if let Err(error) = queued.or_else(|error| self.channel.queue(reply(Err(error)), &[])) {
+        if let Err(error) = queued.or_else(|error| self.channel.outbox.push(reply(Err(error)), &[]))
+        {
             self.break_off(error.into());
         }
     }

@@ -140,7 +140,7 @@ impl SideRuntime {
         let Some((caller, wanted)) = self.remote_call(ticket) else { return };
         match (reply.as_ref().map(|result| result.store.len()), wanted) {
             (Ok(_), Wanted::Acknowledgement) => *reply = Ok(Encoded::empty()),
-            // It is copied once more, into its frame.
+            // The next handler may make another as large.
             (Ok(len), _) if heap::has_room(len + MIN_FREE_HEAP) => {
                 caller.unsent.fetch_add(len, Relaxed);
             }

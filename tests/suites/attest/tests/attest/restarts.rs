@@ -29,6 +29,14 @@ fn await_links(dependent: &DependentRef) {
     until("the last link works", || dependent.use_link().wait() == Ok(Ok(2)));
 }
 
+/// Closes a link while a handler in `far` reads a stream over it, and fails unless that handler ends.
+fn break_link_and_await_handler(dependent: &DependentRef, far: &Enclave) {
+    dependent.break_link_under_stream(far.id()).wait().unwrap();
+    until("the handler has ended", || {
+        far.metrics().unwrap().interfaces["Restricted"].methods.contains_key("drain")
+    });
+}
+
 fn actors(enclave: &Enclave) -> u64 {
     enclave.metrics().unwrap().interfaces.values().map(|interface| interface.actors).sum()
 }
@@ -59,10 +67,7 @@ fn a_handler_does_not_go_on_waiting_for_a_stream_whose_link_has_closed() {
     let (_watchdog, runtime) = (watchdog(), runtime());
     let [near, far] = [(); 2].map(|()| supervised(&runtime));
     let (dependent, _) = (dependent(&near, &far), far.metrics().unwrap());
-    dependent.break_link_under_stream(far.id()).wait().unwrap();
-    until("the handler has ended", || {
-        far.metrics().unwrap().interfaces["Restricted"].methods.contains_key("drain")
-    });
+    break_link_and_await_handler(&dependent, &far);
 }
 
 #[test]
@@ -70,10 +75,7 @@ fn an_actor_whose_link_closed_under_a_stream_stops_when_its_owner_is_dropped() {
     let (_watchdog, runtime) = (watchdog(), runtime());
     let [near, far] = [(); 2].map(|()| supervised(&runtime));
     let (dependent, before) = (dependent(&near, &far), actors(&far));
-    dependent.break_link_under_stream(far.id()).wait().unwrap();
-    until("the handler has ended", || {
-        far.metrics().unwrap().interfaces["Restricted"].methods.contains_key("drain")
-    });
+    break_link_and_await_handler(&dependent, &far);
     assert_eq!(actors(&far), before + 1);
     dependent.drop_broken().wait().unwrap();
     until("it has stopped", || actors(&far) == before);

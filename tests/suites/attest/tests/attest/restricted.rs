@@ -45,6 +45,14 @@ fn the_host_cannot_spawn_or_stop_a_restricted_actor_and_an_attested_caller_can()
     assert_eq!(far.server.stats(), None);
 }
 
+/// A pair whose second enclave finishes each command before it starts the next.
+fn pair_with_one_far_worker() -> (Runtime, Peer, Peer) {
+    let (runtime, near, far) = Peer::pair();
+    far.enclave.set_workers(1..=1).unwrap();
+    until("one worker is left", || far.enclave.stats().workers <= 1);
+    (runtime, near, far)
+}
+
 /// Has the client of `owner` spawn a server in `far` over an attested link. The handle that this gives owns nothing.
 fn spawn(owner: &Peer, far: &Peer) -> ServerRef {
     owner.client.connect(far.enclave.id(), Some(8)).wait().unwrap().unwrap()
@@ -80,9 +88,7 @@ fn dropping_its_owner_stops_a_restricted_actor_even_after_its_link_has_closed() 
 
 #[test]
 fn the_host_cannot_forge_the_drop_of_an_owner() {
-    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
-    far.enclave.set_workers(1..=1).unwrap();
-    until("one worker is left", || far.enclave.stats().workers <= 1);
+    let (_watchdog, (runtime, near, far)) = (watchdog(), pair_with_one_far_worker());
     let owned = spawn(&near, &far);
     for actor in [mailbox(&owned), mailbox(&far.server)] {
         post(&runtime, &far, Command::Release { actor, proof: [0; 2] });
@@ -94,9 +100,7 @@ fn the_host_cannot_forge_the_drop_of_an_owner() {
 
 #[test]
 fn a_restricted_actor_that_is_detached_after_its_link_has_closed_outlives_its_owner() {
-    let (_watchdog, (runtime, near, far)) = (watchdog(), Peer::pair());
-    far.enclave.set_workers(1..=1).unwrap();
-    until("one worker is left", || far.enclave.stats().workers <= 1);
+    let (_watchdog, (runtime, near, far)) = (watchdog(), pair_with_one_far_worker());
     let detached = spawn(&near, &far);
     close_link(&near);
     near.step(Detach).unwrap();
